@@ -1,0 +1,120 @@
+"""Builds each real cohort with the default settings, and prints the scorer's figures beside their limits.
+
+python benchmarks/accuracy.py DATA SCORER [CASE...] [--half first|second]
+"""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import against, parser_with_data, print_header, print_row, run_morphfield, run_scorer
+
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.volume import Volume
+from morphfield.io.shapes import read_subject, without_extension, write_shape
+from morphfield.io.volumes import write_volume
+from morphfield.synthetic.cohorts import random_pose
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: str
+    limits: dict[str, str]
+    options: tuple[str, ...] = ()
+    first: int | None = None  # how many subjects, by name
+    random_pose: bool = False
+    scorer_options: tuple[str, ...] = ()
+
+
+ON_OUTLINE = {"landmark_worst_subject": "≤ 25", "off_outline": "≤ 0.05", "missed_mean": "≤ 0.1", "missed_max": "≤ 8"}
+NO_FOLDS = {"folds_per_subject": "≤ 0.1"}
+HIPPOCAMPUS_FIT = {"dice": "≥ 0.965", "dice_min": "≥ 0.94", **NO_FOLDS}
+DENSE = ("--points", "2048")
+CASES = {
+    "right-lungs": Case("right-lungs/outlines", {"landmark_error": "≤ 3.0", "length_ratio": "≤ 0.85", **ON_OUTLINE}),
+    "heart-shadows": Case("heart-shadows/outlines", {"landmark_error": "≤ 6.5", "length_ratio": "≤ 1.0", **ON_OUTLINE}),
+    "drawn-hearts": Case("drawn-hearts/outlines", {"landmark_error": "≤ 5.5", "length_ratio": "≤ 0.76", **ON_OUTLINE}),
+    "hippocampus": Case(
+        "hippocampus/labels",
+        {**HIPPOCAMPUS_FIT, "generalisation": "≤ 0.37", "specificity": "≤ 0.52", "crowding": "≤ 1.3"},
+        first=30,
+    ),
+    "femur": Case(
+        "femur/meshes",
+        {"landmark_error": "≤ 2.4", "landmark_worst_subject": "≤ 5", "distance": "≤ 0.25", **NO_FOLDS},
+        DENSE,
+    ),
+    "livers": Case("livers/meshes", {"distance": "≤ 1.0", "folds_per_subject": "≤ 1.5"}, DENSE),
+}
+CASES |= {f"{name}-posed": replace(CASES[name], random_pose=True) for name in ("right-lungs", "hippocampus", "femur")}
+
+
+def chosen_files(data: Path, case: Case, half: str | None) -> list[Path]:
+    files = sorted((data / case.folder).iterdir())
+    if half is None:
+        return files[: case.first]
+    middle = len(files) // 2
+    return (files[:middle] if half == "first" else files[middle:])[: case.first]
+
+
+def copy_in_random_poses(files: list[Path], landmarks: pd.DataFrame | None, folder: Path) -> None:
+    """Turns and shifts each subject, and its landmarks with it. Sizes stay, so that distances keep their unit."""
+    rng = np.random.default_rng(0)
+    for file in files:
+        id_, shape = without_extension(file.name), read_subject(file)[0]
+        axes = ["x", "y"] if isinstance(shape, Outline) else ["x", "y", "z"]
+        pose = replace(random_pose(rng, len(axes)), scale=1.0)
+        if isinstance(shape, Volume):
+            write_volume(folder / file.name, Volume(shape.values, pose.rotation @ shape.axes, pose(shape.origin)))
+        else:
+            write_shape(folder, id_, shape.transformed(pose))
+        if landmarks is not None:
+            landmarks.loc[landmarks.id == id_, axes] = pose(landmarks.loc[landmarks.id == id_, axes].to_numpy())
+
+
+def measure(data: Path, scorer: Path, case: Case, half: str | None, work: Path) -> dict[str, float]:
+    inputs, marks_file = work / "inputs", (data / case.folder).parent / "landmarks.csv"
+    inputs.mkdir(parents=True)
+    landmarks = pd.read_csv(marks_file, dtype={"id": str, "x": float, "y": float}) if marks_file.exists() else None
+    files = chosen_files(data, case, half)
+    if case.random_pose:
+        copy_in_random_poses(files, landmarks, inputs)
+    else:
+        for file in files:
+            shutil.copyfile(file, inputs / file.name)
+    run_morphfield("build", inputs, "-o", work / "study", *(option.format(data=data) for option in case.options))
+
+    options = list(case.scorer_options)
+    if landmarks is not None:
+        landmarks.to_csv(work / "landmarks.csv", index=False)
+        options += ["--landmarks", str(work / "landmarks.csv")]
+    kind = "outlines" if files[0].suffix == ".csv" else "surfaces"
+    return run_scorer(scorer, kind, work / "study" / "points", inputs, *options)
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("scorer", type=Path, help="score.py")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument("--half", choices=["first", "second"], help="build from that half of each cohort, by name")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the studies")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"no case named {min(unknown)}")
+
+    print_header("Case", "Subjects", "Defects", "Figures (limit)")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.cases or CASES:
+            work = (arguments.keep or Path(scratch)) / name
+            found = measure(arguments.data, arguments.scorer, CASES[name], arguments.half, work)
+            figures = [f"{figure} {against(found[figure], limit)}" for figure, limit in CASES[name].limits.items()]
+            print_row(name, int(found["subjects"]), int(found["defects"]), ", ".join(figures))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Running the command and the scorer as a user would, and printing figures beside their limits."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float  # user and system, of the command and its workers
+    peak_megabytes: float  # of its largest process
+
+
+def run_morphfield(*arguments: object) -> Usage:
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([sys.executable, "-m", "morphfield", *map(str, arguments)], stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            raise SystemExit(log.read())
+    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def run_scorer(scorer: Path, *arguments: object) -> dict[str, float]:
+    return json.loads(subprocess.check_output([sys.executable, scorer, *map(str, arguments)]))
+
+
+def parser_with_data(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="the folder of cohorts that docs/benchmarks.md describes")
+    return parser
+
+
+def print_header(*columns: str) -> None:
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def against(value: float, limit: str) -> str:
+    """The value beside a limit such as "≤ 3.0", marked if it misses."""
+    sign, bound = limit.split()
+    met = value <= float(bound) if sign == "≤" else value >= float(bound)
+    return f"{value:.4g} ({limit})" + ("" if met else " **missed**")

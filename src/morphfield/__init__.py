@@ -1,0 +1,61 @@
+"""Statistical shape models from outlines, masks and meshes.
+
+study = morphfield.build("labels/", table="subjects.csv", output="study/")
+study.scores
+model = morphfield.load("study/").model
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from morphfield.errors import InputError
+from morphfield.version import __version__
+
+if TYPE_CHECKING:
+    from morphfield.api.build import build, load
+    from morphfield.api.demo import demo
+    from morphfield.api.sample import sample
+    from morphfield.geometry.mesh import Mesh
+    from morphfield.geometry.outline import Outline
+    from morphfield.geometry.volume import Volume
+    from morphfield.models.point_model import PointModel
+    from morphfield.study.study import Study
+
+__all__ = [
+    "InputError",
+    "Mesh",
+    "Outline",
+    "PointModel",
+    "Study",
+    "Volume",
+    "__version__",
+    "build",
+    "demo",
+    "load",
+    "sample",
+]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "build": "api.build",
+    "load": "api.build",
+    "demo": "api.demo",
+    "sample": "api.sample",
+    "Mesh": "geometry.mesh",
+    "Outline": "geometry.outline",
+    "Volume": "geometry.volume",
+    "PointModel": "models.point_model",
+    "Study": "study.study",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'morphfield' has no attribute '{name}'")
+    return getattr(import_module(f"morphfield.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,64 @@
+"""How well each subject is represented, so that the doubtful ones can be looked at first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Shape
+
+# A subject is pointed out when it is this many times worse than the median one.
+SUSPECT_RATIO = 3.0
+# Gaps under this share of the radius are no concern, however they compare.
+HARMLESS_GAP = 0.004
+# A mean gap over this share of the radius is a concern, even if every subject has it.
+LARGE_GAP = 0.05
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Distances between a subject and the shape that its points make, measured both ways."""
+
+    mean: float
+    largest: float
+
+
+def gap_between(subject: Shape, fitted: Shape) -> Gap:
+    ways = [other.distances(_spread_over(one)) for one, other in ((subject, fitted), (fitted, subject))]
+    return Gap(float(np.mean([way.mean() for way in ways])), float(max(way.max() for way in ways)))
+
+
+def _spread_over(shape: Shape) -> FloatArray:
+    return shape.spread_points(2000)[0] if isinstance(shape, Mesh) else shape.resampled(500).points
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """For each subject: its gap and its distance from the mean shape, each over the cohort's median."""
+
+    from_mean: FloatArray  # mean distance from the mean shape, in the model's units
+    gap_ratio: FloatArray
+    shape_ratio: FloatArray
+
+    @classmethod
+    def of(cls, gaps: FloatArray, sizes: FloatArray, aligned: FloatArray) -> Doubts:
+        from_mean = lengths(aligned - aligned.mean(axis=0)).mean(axis=1)
+        shares = gaps / sizes
+        usual_gap = np.clip(np.median(shares), HARMLESS_GAP, LARGE_GAP / SUSPECT_RATIO)
+        usual_distance = max(np.median(from_mean), HARMLESS_GAP * rms_radius(aligned).mean())
+        return cls(from_mean, shares / usual_gap, from_mean / usual_distance)
+
+    @property
+    def worst_first(self) -> list[int]:
+        return np.argsort(-np.maximum(self.gap_ratio, self.shape_ratio), kind="stable").tolist()
+
+    def notes(self, subject: int) -> list[str]:
+        notes = []
+        if self.gap_ratio[subject] > SUSPECT_RATIO:
+            notes.append("its points fit it poorly; look at it in the report")
+        if self.shape_ratio[subject] > SUSPECT_RATIO:
+            notes.append(f"{self.shape_ratio[subject]:.1f} times as far from the mean shape as the median subject")
+        return notes

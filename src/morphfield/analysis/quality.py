@@ -1,0 +1,53 @@
+"""Compactness, generalisation and specificity (Davies et al.), against the number of modes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.correspondence.settings import evenly_chosen
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import FloatArray, lengths
+
+MOST_MODES = 15
+MOST_LEFT_OUT = 100
+DRAWS = 100
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Entry k is for a model of k + 1 modes. Lower is better in all three."""
+
+    compactness: FloatArray  # variance in those modes, for each point
+    generalisation: FloatArray  # mean distance between a subject and its reconstruction by a model of the others
+    specificity: FloatArray  # mean distance between a random sample and the nearest subject
+
+
+def quality(aligned: FloatArray, rng: np.random.Generator) -> Quality:
+    """For superimposed points (subjects, points, dim), in their units."""
+    count, points, dim = aligned.shape
+    rows = aligned.reshape(count, -1)
+    model = LowRankGaussian.fit(rows)
+    modes = min(MOST_MODES, model.rank)
+
+    def distances(differences: FloatArray) -> FloatArray:
+        return lengths(differences.reshape(len(differences), points, dim)).mean(axis=1)
+
+    # Leaving out is done on coordinates along the modes, which are far fewer than the points'.
+    coordinates = (rows - model.mean) @ model.modes.T
+    reduced = LowRankGaussian(np.zeros(model.rank), np.eye(model.rank), model.variances)
+    errors = []
+    for subject in coordinates[evenly_chosen(count, MOST_LEFT_OUT)]:
+        others = reduced.without(subject, count).truncate(modes)
+        offset = subject - others.mean
+        explained = np.zeros((modes, model.rank))
+        explained[: others.rank] = (others.modes @ offset)[:, None] * others.modes
+        errors.append(distances((offset - explained.cumsum(axis=0)) @ model.modes))
+
+    draws = rng.standard_normal((DRAWS, modes)) * np.sqrt(model.variances[:modes])
+    specificity = []
+    for used in range(1, modes + 1):
+        nearest = ((coordinates**2).sum(axis=1) - 2 * draws[:, :used] @ coordinates[:, :used].T).argmin(axis=1)
+        specificity.append(distances(model.mean + draws[:, :used] @ model.modes[:used] - rows[nearest]).mean())
+    return Quality(model.variances[:modes].cumsum() / points, np.mean(errors, axis=0), np.array(specificity))

@@ -1,0 +1,1 @@
+"""The public functions. Each command is a few lines over the function of the same name."""

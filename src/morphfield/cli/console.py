@@ -1,0 +1,72 @@
+"""Progress, warnings and errors, all on standard error."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from morphfield.errors import InputError
+
+# In a log file, a long stage gets a line this often.
+_SECONDS_BETWEEN_LINES = 10
+
+
+def say(text: str) -> None:
+    """Control characters in a file's name must not reach the terminal."""
+    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), file=sys.stderr, flush=True)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._stage, self._said = "", 0.0
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if stage != self._stage or time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
+            say(f"{stage}: {done} of {total}" if done else f"{stage} ...")
+            self._stage, self._said = stage, time.monotonic()
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+@contextmanager
+def running() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a progress callback. Bad input ends the command with its message and status 2."""
+    log, handler = logging.getLogger("morphfield"), _Warnings()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with _progress() as progress:
+            yield progress
+    except InputError as error:
+        say(f"error: {error}")
+        raise typer.Exit(2) from None
+    except MemoryError:
+        say("error: out of memory; try fewer --points or --jobs")
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        say("interrupted")
+        raise typer.Exit(130) from None
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,75 @@
+"""Correspondence for a groomed cohort, of either kind, in the subjects' own spaces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.correspondence.given import match_given
+from morphfield.correspondence.outlines.driver import match_outlines
+from morphfield.correspondence.pose import commonest_pose
+from morphfield.correspondence.result import Matched
+from morphfield.correspondence.settings import Settings
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.groomed import Groomed
+from morphfield.grooming.tunnels import commonest_genus
+from morphfield.work import Map, serial_map
+
+# The cut is this many pixels, voxels or vertex spacings: about what is left of their rounding after smoothing.
+CUT_IN_PIXELS = 0.13
+# As a share of the radius. The lower limit for outlines is the paper's cut.
+CUT_LIMITS = {2: (0.003, 0.01), 3: (0.001, 0.015)}
+
+
+@dataclass(frozen=True)
+class Correspondence:
+    matched: Matched
+    to_posed: list[Similarity]  # from each subject's own space to the frame of `matched`
+
+    def in_own_space(self, posed: FloatArray) -> FloatArray:
+        return np.array([transform.inverse()(points) for transform, points in zip(self.to_posed, posed, strict=True)])
+
+    def upright(self, posed: FloatArray) -> FloatArray:
+        """The points at life size and all of one hand, lying as most of the unmirrored subjects do."""
+        plain = [pose for pose in self.matched.choice.poses if not pose.mirrored]
+        sized = posed / np.array([transform.scale for transform in self.to_posed])[:, None, None]
+        return sized @ commonest_pose(plain)[0] if plain else sized
+
+
+def correspond(subjects: Sequence[Groomed], settings: Settings, map_: Map = serial_map) -> Correspondence:
+    to_unit, shapes = [], []
+    for subject in subjects:
+        shape = subject.shape.bare() if isinstance(subject.shape, Mesh) else subject.shape
+        to_unit.append(Similarity.about(*shape.centre_and_radius()))
+        shapes.append(shape.transformed(to_unit[-1]))
+    resolution = np.median([s.resolution * transform.scale for s, transform in zip(subjects, to_unit, strict=True)])
+    cut = float(np.clip(CUT_IN_PIXELS * resolution, *CUT_LIMITS[settings.dim]))
+
+    if settings.method == "given":
+        matched = match_given(shapes, cut, settings)
+    elif settings.dim == 2:
+        matched = match_outlines([shape for shape in shapes if isinstance(shape, Outline)], cut, settings, map_)
+    else:
+        from morphfield.correspondence.surfaces.driver import match_surfaces
+
+        meshes = [shape.bare() for shape in shapes if isinstance(shape, Mesh)]
+        matched = match_surfaces(meshes, _template_candidates(subjects), cut, settings, map_)
+    turns = [Similarity.turning(pose.rotation) for pose in matched.choice.poses]
+    return Correspondence(matched, [first.then(turn) for first, turn in zip(to_unit, turns, strict=True)])
+
+
+def _template_candidates(subjects: Sequence[Groomed]) -> list[int]:
+    genus = commonest_genus(subjects)
+    candidates = [number for number, subject in enumerate(subjects) if subject.genus == genus]
+    if not candidates:
+        raise InputError(
+            "every mesh has edges or vertices where more than two sheets meet, so none can be the template; "
+            "repair at least one (in MeshLab: Repair non Manifold Edges), or give the segmentations instead"
+        )
+    return candidates

@@ -1,0 +1,1 @@
+"""Correspondence on outlines: points slide along the curve, so each is one fraction of its length."""

@@ -1,0 +1,123 @@
+"""Elastic matching of closed outlines, by dynamic programming on square-root velocities.
+
+A curve of unit length is held as its square-root velocity, one complex number for each of m equal steps of its
+parameter. The squared distance between two of them charges for both bending and stretching. A warp gives, for each of
+the template's m + 1 knots, the matching fraction of the subject's length; it rises by exactly one around the curve.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray
+from morphfield.geometry.outline import Outline
+
+# How many steps of the template and of the subject one move may take. No part stretches more than threefold.
+_MOVES = np.array([(1, 1), (1, 2), (2, 1), (2, 3), (3, 2), (1, 3), (3, 1)])
+_LONGEST = int(_MOVES.max())
+
+
+def velocities(outline: Outline, warps: FloatArray) -> ComplexArray:
+    """Square-root velocities (..., m), of mean square one, between the fractions `warps` (..., m + 1)."""
+    steps = np.diff(outline.at(warps) @ np.array([1, 1j]), axis=-1)
+    return _normalised(steps / np.sqrt(np.maximum(np.abs(steps), 1e-300)))
+
+
+def _normalised(velocity: ComplexArray) -> ComplexArray:
+    return velocity / np.sqrt((np.abs(velocity) ** 2).mean(axis=-1, keepdims=True))
+
+
+def even_warps(starts: FloatArray, steps: int) -> FloatArray:
+    return starts[..., None] + np.linspace(0, 1, steps + 1)
+
+
+def warp_at(warp: FloatArray, fractions: FloatArray) -> FloatArray:
+    """A warp's values at any fractions of the template, beyond one lap too."""
+    laps, within = np.divmod(fractions, 1)
+    return laps + np.interp(within, np.linspace(0, 1, len(warp)), warp)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Several matches of one subject to a template."""
+
+    warps: FloatArray  # (matches, m + 1)
+    turns: ComplexArray  # (matches,), of modulus one: times the subject gives the template's orientation
+    costs: FloatArray  # (matches,)
+
+    @classmethod
+    def of(cls, template: ComplexArray, outline: Outline, warps: FloatArray) -> Matches:
+        overlap = (template * velocities(outline, warps).conj()).mean(axis=-1)
+        return cls(warps, np.exp(1j * np.angle(overlap)), 2 - 2 * np.abs(overlap))
+
+    def __getitem__(self, which: IntArray) -> Matches:
+        return Matches(self.warps[which], self.turns[which], self.costs[which])
+
+    def refined(self, template: ComplexArray, outline: Outline, seam: int) -> Matches:
+        """The best warps for the present turns that agree with the present warps at knot `seam`.
+
+        Dynamic programming needs one point fixed, so callers move the seam from pass to pass.
+        """
+        steps = len(template)
+        starts = self.warps[:, seam]
+        subjects = velocities(outline, even_warps(starts, steps)) * self.turns[:, None]
+        from_seam = starts[:, None] + best_warps(np.roll(template, -seam), subjects)
+        warps = np.concatenate([from_seam[:, steps - seam : -1] - 1, from_seam[:, : steps - seam + 1]], axis=1)
+        return Matches.of(template, outline, warps)
+
+
+def best_warps(template: ComplexArray, subjects: ComplexArray) -> FloatArray:
+    """The warps (n, m + 1), from 0 to 1, that bring each of `subjects` (n, m) closest to `template` (m,)."""
+    count, steps = subjects.shape
+    width = steps + 1 + _LONGEST
+    # The gain of a move is the product of what it covers on the two curves.
+    ours = _covered(template[None], _MOVES[:, 0])[..., 0].T  # (knots, moves)
+    theirs = _covered(subjects, _MOVES[:, 1])  # (moves, knots, subjects)
+    ours_x, ours_y = (part.astype(np.float32)[:, :, None, None] for part in (ours.real, ours.imag))
+    theirs_x, theirs_y = (np.ascontiguousarray(part, np.float32) for part in (theirs.real, theirs.imag))
+    gains = ours_x * theirs_x + ours_y * theirs_y
+
+    # Rows of `best` are grid cells, padded so that no move starts outside it.
+    best = np.full((width * width, count), -np.inf, dtype=np.float32)
+    origin = _LONGEST * width + _LONGEST
+    best[origin] = 0
+    sources = origin + np.arange(steps + 1) - (_MOVES @ [width, 1])[:, None]
+    for knot in range(1, steps + 1):
+        gains[knot] += best[knot * width :].take(sources, axis=0)
+        row = origin + knot * width
+        gains[knot].max(axis=0, out=best[row : row + steps + 1])
+
+    moves = _MOVES.tolist()
+    warps = np.empty((count, steps + 1))
+    for subject, warp in enumerate(warps):
+        path = [(steps, steps)]
+        while path[-1][0]:
+            knot, place = path[-1]
+            back, down = moves[gains[knot, :, place, subject].argmax()]
+            path.append((knot - back, place - down))
+        knots, places = np.array(path[::-1]).T
+        warp[:] = np.interp(np.arange(steps + 1), knots, places) / steps
+    return warps
+
+
+def _covered(curves: ComplexArray, spans: IntArray) -> ComplexArray:
+    """(spans, knots, curves): the sum of the velocities over each span that ends at each knot, over √span."""
+    totals = np.pad(np.cumsum(curves.T, axis=0), [(1, 0), (0, 0)])
+    starts = np.maximum(np.arange(len(totals)) - spans[:, None], 0)
+    return (totals - totals[starts]) / np.sqrt(spans)[:, None, None]
+
+
+def centred_warps(warps: FloatArray) -> FloatArray:
+    """The same correspondence (subjects, m + 1), with the knots respaced so that the mean warp is even."""
+    even = np.linspace(0, 1, warps.shape[1])
+    knots = np.interp(even, (warps - warps[:, :1]).mean(axis=0), even)
+    return np.array([np.interp(knots, even, warp) for warp in warps])
+
+
+def mean_velocity(template: ComplexArray, outlines: list[Outline], warps: FloatArray) -> ComplexArray:
+    """The mean of the warped outlines, each turned onto `template`."""
+    each = np.array([velocities(outline, warp) for outline, warp in zip(outlines, warps, strict=True)])
+    turns = np.exp(1j * np.angle(each.conj() @ template))
+    return _normalised(turns @ each)

@@ -1,0 +1,112 @@
+"""Deciding each subject's pose and hand from how well the alternatives match a template.
+
+The best match alone misleads: a near-symmetric subject matches about as well turned or mirrored, and then noise
+decides. So the cohort is asked first whether it shares a pose, and whether it has a handedness at all. A subject is
+turned out of a shared pose, or mirrored, only when that is clearly better.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeAlias, TypeVar
+
+import numpy as np
+
+from morphfield.geometry.arrays import BoolArray, FloatArray
+from morphfield.geometry.similarity import best_rotation, rotation_angle
+
+PoseRule: TypeAlias = Literal["auto", "keep", "free"]
+
+# Subjects within this angle of each other lie the same way.
+SAME_POSE = np.radians(40)
+# The rest are ratios of costs, which are squared distances.
+ABOUT_AS_GOOD = 1.3
+HANDED_COHORT = 1.6
+# The least and the most that a lone subject must gain to be turned or mirrored.
+CLEARLY_BETTER = (1.5, 3.0)
+# From this share of mirrored subjects on, the cohort is a mix of both hands and neither is favoured.
+MIXED_HANDS = 0.15
+# The share of subjects that must match about as well as they lie.
+SHARED_POSE_QUORUM = 0.6
+# Keeps ratios meaningful among exact copies, whose costs are rounding and sampling.
+COST_FLOOR = 1e-4
+
+
+@dataclass(frozen=True)
+class Pose:
+    """One way to lay a subject of unit radius over the template."""
+
+    rotation: FloatArray  # (dim, dim), of determinant −1 for a mirror
+    cost: float
+    strayed: bool  # it began as the subject lies, but had to turn far from there
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.rotation) < 0)
+
+
+P = TypeVar("P", bound=Pose)
+
+
+@dataclass(frozen=True)
+class PoseOptions(Generic[P]):
+    """The best poses of one subject, each as (plain, mirrored)."""
+
+    kept: tuple[P, P]  # refined from how it lies, or from its reflection in a coordinate plane
+    free: tuple[P, P]  # from any start
+
+
+@dataclass(frozen=True)
+class PoseChoice(Generic[P]):
+    poses: list[P]
+    shared: bool  # whether the cohort was taken to lie in one pose
+    turned: BoolArray  # (subjects,): found to lie otherwise than a shared pose
+
+
+def choose_poses(
+    options: Sequence[PoseOptions[P]], rule: PoseRule, mirrored: BoolArray | None, lenient: bool = False
+) -> PoseChoice[P]:
+    """`mirrored` says which subjects to mirror, or is None to go by the evidence.
+
+    `lenient` asks for less evidence. It is for making a template, since a mean of both hands would have neither.
+    """
+    kept = np.array([[pose.cost for pose in o.kept] for o in options]) + COST_FLOOR
+    free = np.array([[pose.cost for pose in o.free] for o in options]) + COST_FLOOR
+    strayed = np.array([[pose.strayed for pose in o.kept] for o in options])
+    rows = np.arange(len(options))
+
+    content = (kept <= ABOUT_AS_GOOD * free.min(axis=1, keepdims=True)) & ~strayed
+    shared = rule == "keep" or (rule == "auto" and bool(content.any(axis=1).mean() >= SHARED_POSE_QUORUM))
+    # Where a wrong pose costs the typical subject much, it rarely wins by chance, so a smaller gain is proof.
+    clear = float(np.clip(7 / np.median(free.max(axis=1) / free.min(axis=1)), *CLEARLY_BETTER))
+    stays = np.full(kept.shape, shared)
+    if rule == "auto":
+        stays &= kept < clear * free
+    costs = np.where(stays, kept, free)
+
+    hands = (_clearly_mirrored(costs, clear, lenient) if mirrored is None else mirrored).astype(int)
+    stays, strayed = stays[rows, hands], strayed[rows, hands]
+    poses = [(o.kept if stay else o.free)[hand] for o, stay, hand in zip(options, stays, hands, strict=True)]
+    return PoseChoice(poses, shared, turned=(~stays | strayed) & (shared and rule == "auto"))
+
+
+def _clearly_mirrored(costs: FloatArray, clear: float, lenient: bool) -> BoolArray:
+    """From the costs (subjects, 2) of each hand."""
+    evidence = np.log(costs[:, 0] / costs[:, 1]) * (3 if lenient else 1)
+    # In a cohort with no handedness, asymmetry is spread around zero, so many subjects show little of it.
+    # A small cohort needs more, since its template is drawn towards each of its members.
+    handed = np.quantile(np.abs(evidence), 0.25) > np.log(HANDED_COHORT) * (1 + 6 / len(costs))
+    likely = evidence > np.log(ABOUT_AS_GOOD)
+    return (likely if likely.mean() >= MIXED_HANDS else evidence > np.log(clear)) & handed
+
+
+def commonest_pose(poses: Sequence[Pose]) -> tuple[FloatArray, float]:
+    """Among subjects of the commoner hand, the mean rotation of the largest group that lie alike, and its share."""
+    hands = np.array([pose.mirrored for pose in poses])
+    hand = bool(hands.mean() > 0.5 or (hands.mean() == 0.5 and hands[0]))
+    rotations = np.array([pose.rotation for pose in poses])[hands == hand]
+    candidates = rotations[:: len(rotations) // 200 + 1]
+    alike = rotation_angle(np.einsum("aij,bkj->abik", candidates, rotations)) < SAME_POSE
+    group = rotations[alike[alike.sum(axis=1).argmax()]]
+    return best_rotation(np.eye(group.shape[1]), group.mean(axis=0).T, mirrored=hand), len(group) / len(rotations)

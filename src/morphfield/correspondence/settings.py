@@ -1,0 +1,30 @@
+"""What a user may choose about the correspondence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from morphfield.correspondence.pose import PoseRule
+from morphfield.geometry.arrays import BoolArray
+
+Method: TypeAlias = Literal["mdl", "equal", "given"]
+
+DEFAULT_POINTS = {2: 128, 3: 1024}
+
+
+@dataclass(frozen=True)
+class Settings:
+    dim: int
+    points: int
+    method: Method = "mdl"
+    pose: PoseRule = "auto"
+    mirrored: BoolArray | None = None  # (subjects,), or None to go by the evidence
+    curvature: float = 1.0  # times the default weight
+
+
+def evenly_chosen(count: int, most: int) -> list[int]:
+    """Up to `most` indices, spread over the cohort so that no group that sorts together is missed."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -1,0 +1,1 @@
+"""Correspondence on surfaces: one template mesh is fitted to every subject, so any topology will do."""

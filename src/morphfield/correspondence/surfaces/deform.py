@@ -1,0 +1,103 @@
+"""One Gauss-Newton step of the template on one subject.
+
+The cost is the squared distance to the surface, measured both ways so that no part is missed, plus the membrane and
+bending energy of whatever is not affine. Distances are to tangent planes, which leaves the points free to slide.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from morphfield.correspondence.surfaces.folds import unfolded
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.mesh import Mesh
+
+# Conjugate-gradient steps. The matches change after every step, so an exact solve would be wasted.
+SOLVER_STEPS = 10
+# The share of the weight on distances from the subject to the template.
+BACKWARD_SHARE = 0.3
+DAMPING = 0.01
+# The preconditioner's stand-in for the distance term, which is 1 along the normal and 0 across it.
+HOLD = 0.15
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A further cost, its gradient, and its second derivative as a function of a move."""
+
+    cost: float
+    gradient: FloatArray  # (vertices, 3)
+    curvature_times: Callable[[FloatArray], FloatArray]
+
+
+def surface_residuals(
+    template: Template, mesh: Mesh, subject: Samples, fine: bool
+) -> tuple[FloatArray, sparse.csr_array]:
+    """Weighted distances between the two surfaces, and their derivatives with respect to the flattened vertices.
+
+    A fine match probes the centres of the faces too. With three quarters of the weight there, the mean over a flat
+    triangle of a curved surface's height comes out exact.
+    """
+    count = len(mesh.points)
+    places, normals, weights = mesh.points, mesh.vertex_normals, np.full(count, 1 / count)
+    if fine:
+        places, normals = np.concatenate([places, mesh.face_centres]), np.concatenate([normals, mesh.face_normals])
+        weights = np.concatenate([weights / 4, np.full(len(mesh.faces), 0.75 / len(mesh.faces))])
+    else:
+        subject = subject.coarse
+    some = subject.thinned(2 * count if fine else count)
+    ahead = subject.nearest(places, normals)
+    probe = np.concatenate(
+        [np.arange(len(places)), Samples(places, normals, subject.reach).nearest(some.points, some.normals)]
+    )
+    targets, planes = (
+        np.concatenate([subject.points[ahead], some.points]),
+        np.concatenate([subject.normals[ahead], some.normals]),
+    )
+
+    weights = np.concatenate([(1 - BACKWARD_SHARE) * weights, np.full(len(some), BACKWARD_SHARE / len(some))])
+    # A match that faces the other way is on another part, or inside a tunnel that the template bridges.
+    facing = dots(planes, normals[probe])
+    scaled = planes * (np.sqrt(weights) * np.clip(2 * facing, 0, 1))[:, None]
+    columns = (3 * template.probes[probe][:, :, None] + np.arange(3)).ravel()
+    entries = np.tile(scaled / 3, 3).ravel(), columns, np.arange(0, len(columns) + 1, 9)
+    return dots(places[probe] - targets, scaled), sparse.csr_array(entries, shape=(len(probe), 3 * count))
+
+
+def deformed(
+    template: Template, mesh: Mesh, subject: Samples, stiffness: Stiffness, fine: bool, pull: Pull | None = None
+) -> Mesh:
+    count = len(mesh.points)
+    residuals, slopes = surface_residuals(template, mesh, subject, fine)
+    transposed, distortion = slopes.T, template.distortion(stiffness)
+
+    def tension(points: FloatArray) -> FloatArray:
+        return template.beyond_affine(distortion @ template.beyond_affine(points))
+
+    def curvature_times(flat: FloatArray) -> FloatArray:
+        move = flat.reshape(count, 3)
+        force = tension(move) + DAMPING / count * move
+        if pull is not None:
+            force += pull.curvature_times(move)
+        return force.ravel() + transposed @ (slopes @ flat)
+
+    gradient = transposed @ residuals + tension(mesh.points).ravel()
+    if pull is not None:
+        gradient += pull.gradient.ravel()
+    smooth = template.smoother(stiffness, HOLD)
+    shape = (3 * count, 3 * count)
+    step, _ = cg(
+        LinearOperator(shape, curvature_times, dtype=float),
+        -gradient,
+        M=LinearOperator(shape, lambda flat: smooth(flat.reshape(count, 3)).ravel(), dtype=float),
+        maxiter=SOLVER_STEPS,
+        rtol=1e-9,
+    )
+    return unfolded(mesh.moved(mesh.points + step.reshape(count, 3)))

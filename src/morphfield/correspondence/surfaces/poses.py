@@ -1,0 +1,106 @@
+"""The pose search for surfaces: rigid closest-point matching from many starts.
+
+Principal axes alone turn near-symmetric subjects the wrong way, so every way of laying the subject's axes along the
+template's is tried, in both hands, and so is the pose that the subject came in.
+"""
+
+from __future__ import annotations
+
+from itertools import permutations, product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.similarity import axis_mirrors, rotation_angle
+
+_AXIS_SWAPS = np.array(
+    [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
+)
+# Axes whose lengths differ by more than this factor are not mistaken for each other.
+_DISTINCT_AXES = 1.7
+FINALISTS = 2
+# Points and steps of each pass.
+ROUGH = (96, 4)
+FINE = (320, 6)
+# The cost of an affine change of proportions, beside the same distance left unexplained.
+AFFINE_STIFFNESS = 0.05
+
+
+def search_pose(template: Samples, subject: Samples) -> PoseOptions[Pose]:
+    """For a template and a subject that are both centred and of unit radius."""
+    (spreads, ours), (_, theirs) = (np.linalg.eigh(np.cov(s.points.T)) for s in (template, subject))
+    extents = np.log(np.maximum(spreads, 1e-12)) / 2
+    plausible = np.abs(np.abs(_AXIS_SWAPS) @ extents - extents).max(axis=1) < np.log(_DISTINCT_AXES)
+    lying = np.concatenate([np.eye(3)[None], axis_mirrors(3)])
+    rotations, costs = _rigid_match(
+        template, subject, np.concatenate([lying, ours @ _AXIS_SWAPS[plausible] @ theirs.T]), *ROUGH
+    )
+
+    mirrored = np.linalg.det(rotations) < 0
+    starts = [0, 1 + int(costs[1:4].argmin())]
+    for hand in (False, True):
+        starts += _distinct_best(rotations, np.where(mirrored == hand, costs, np.inf), taken=[starts[hand]])
+    rotations, _ = _rigid_match(template, subject, rotations[starts], *FINE)
+    costs = np.array([_mismatch(template, subject.thinned(2048).turned(rotation)) for rotation in rotations])
+
+    strayed = rotation_angle(rotations[:2] @ lying[starts[:2]]) > SAME_POSE
+    kept = [Pose(rotations[hand], float(costs[hand]), bool(strayed[hand])) for hand in (0, 1)]
+    best = [int(np.where(mirrored[starts] == hand, costs, np.inf).argmin()) for hand in (False, True)]
+    free = [Pose(rotations[k], float(costs[k]), False) for k in best]
+    return PoseOptions((kept[0], kept[1]), (free[0], free[1]))
+
+
+def _distinct_best(rotations: FloatArray, costs: FloatArray, taken: list[int]) -> list[int]:
+    chosen: list[int] = []
+    for k in np.argsort(costs)[: np.isfinite(costs).sum()]:
+        if (
+            len(chosen) < FINALISTS
+            and (rotation_angle(rotations[taken + chosen] @ rotations[k].T) > np.radians(15)).all()
+        ):
+            chosen.append(int(k))
+    return chosen
+
+
+def _rigid_match(
+    template: Samples, subject: Samples, rotations: FloatArray, count: int, steps: int
+) -> tuple[FloatArray, FloatArray]:
+    """Refines all `rotations` (n, 3, 3) at once, by point-to-plane steps."""
+    subject = subject.thinned(count)
+    shifts = np.zeros((len(rotations), 1, 3))
+    for _ in range(steps):
+        back = rotations.transpose(0, 2, 1)
+        points, normals = subject.points @ back + shifts, subject.normals @ back
+        nearest = template.nearest(points, normals)
+        gaps, planes = template.points[nearest] - points, template.normals[nearest]
+        slopes = np.concatenate([np.cross(points, planes), planes], axis=2)
+        normal_matrix = slopes.transpose(0, 2, 1) @ slopes
+        # Damping in proportion to each direction's own lever, so that a long bone still turns about its shaft.
+        levers = dots(points, points).sum(axis=1)[:, None, None] * np.eye(3) - points.transpose(0, 2, 1) @ points
+        normal_matrix[:, :3, :3] += 0.02 * levers
+        normal_matrix[:, 3:, 3:] += 0.02 * len(subject) * np.eye(3)
+        move = np.linalg.solve(normal_matrix, slopes.transpose(0, 2, 1) @ dots(gaps, planes)[..., None])[..., 0]
+        turn = Rotation.from_rotvec(move[:, :3]).as_matrix()
+        rotations, shifts = turn @ rotations, shifts @ turn.transpose(0, 2, 1) + move[:, None, 3:]
+    return rotations, (dots(gaps, gaps) + template.reach**2 * dots(normals - planes, normals - planes)).mean(axis=1)
+
+
+def _mismatch(template: Samples, subject: Samples) -> float:
+    """The mean squared distance both ways, once proportions have been allowed for."""
+    ours, theirs = template.thinned(384), subject.thinned(384)
+    stretch, shift = np.eye(3), np.zeros(3)
+    for _ in range(2):
+        ahead = template.nearest(theirs.points @ stretch + shift, theirs.normals)
+        back = subject.nearest((ours.points - shift) @ np.linalg.inv(stretch), ours.normals)
+        sources = np.concatenate([theirs.points, subject.points[back]])
+        planes = np.concatenate([template.normals[ahead], ours.normals])
+        gaps = dots(np.concatenate([template.points[ahead], ours.points]) - sources, planes)
+
+        basis = np.column_stack([sources, np.ones(len(sources))])
+        slopes = (basis[:, :, None] * planes[:, None]).reshape(-1, 12)
+        resistance = AFFINE_STIFFNESS * np.kron(basis.T @ basis, np.eye(3))
+        change = np.linalg.solve(slopes.T @ slopes + resistance, slopes.T @ gaps)
+        stretch, shift = np.eye(3) + change[:9].reshape(3, 3), change[9:]
+    return float(((gaps - slopes @ change) ** 2).sum() + change @ resistance @ change) / len(gaps)

@@ -1,0 +1,57 @@
+"""A surface as points with normals, which is all that matching needs of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.mesh import Mesh
+
+# As a share of the square root of the area.
+REACH = 0.05
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Points that each stand for the same area.
+
+    Nearness counts the normal as well as the place, so that the two sides of a thin part are not confused:
+    a difference of one between unit normals is as far as `reach`.
+    """
+
+    points: FloatArray  # (samples, 3)
+    normals: FloatArray  # (samples, 3)
+    reach: float
+
+    @classmethod
+    def of(cls, mesh: Mesh, count: int) -> Samples:
+        points, faces = mesh.spread_points(count)
+        return cls(points, mesh.face_normals[faces], REACH * np.sqrt(mesh.area))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Samples, (self.points, self.normals, self.reach)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def thinned(self, count: int) -> Samples:
+        kept = np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(int)
+        return Samples(self.points[kept], self.normals[kept], self.reach)
+
+    @cached_property
+    def coarse(self) -> Samples:
+        return self.thinned(len(self) // 4)
+
+    def turned(self, rotation: FloatArray) -> Samples:
+        return Samples(self.points @ rotation.T, self.normals @ rotation.T, self.reach)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(np.hstack([self.points, self.reach * self.normals]), balanced_tree=False, compact_nodes=False)
+
+    def nearest(self, points: FloatArray, normals: FloatArray) -> IntArray:
+        return self._tree.query(np.concatenate([points, self.reach * normals], axis=-1))[1]

@@ -1,0 +1,86 @@
+"""Sliding one subject's points over its surface, by Gauss-Newton steps on the objective."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.correspondence.objective import Placement, Reference, SubjectObjective
+from morphfield.correspondence.surfaces.deform import Pull, deformed
+from morphfield.correspondence.surfaces.registration import SUPPLE
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.procrustes import Superimposition
+
+# What a move away from the model costs, beside the same move away from the surface, for a subject within the cut.
+MODEL_WEIGHT = 0.19
+# The reach of the smoothing, as a share of the square root of the area.
+CURVATURE_SCALE = 0.01
+# Curvature, in units of one over the square root of the area, beyond which it counts by its logarithm.
+CURVATURE_KNEE = 10.0
+
+
+@dataclass(frozen=True)
+class SurfaceTrack:
+    """Features on the registered template, where points look them up as they slide."""
+
+    mesh: Mesh
+    features: FloatArray  # (vertices, features)
+
+
+def curvatures(template: Template, mesh: Mesh) -> FloatArray:
+    """(vertices, 2): the mean of the principal curvatures and half their difference, smoothed and compressed."""
+    count = len(mesh.points)
+    # The shape operator is the gradient of the normal.
+    on_faces = mesh.vertex_normals[mesh.faces].transpose(0, 2, 1) @ mesh.corner_gradients
+    weighted = mesh.summed_at_vertices(on_faces.reshape(-1, 9) * mesh.face_areas[:, None] / 3)
+    at_vertices = weighted / np.maximum(mesh.vertex_areas, 1e-300)[:, None]
+    operator = template.smoother(Stiffness(CURVATURE_SCALE, 0), 1.0)(at_vertices / count).reshape(-1, 3, 3)
+    mean = np.trace(operator, axis1=1, axis2=2) / 2
+    difference = np.sqrt(np.maximum((operator**2).sum(axis=(1, 2)) / 2 - mean**2, 0))
+    return np.arcsinh(np.column_stack([mean, difference]) * np.sqrt(mesh.area) / CURVATURE_KNEE)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A placement, with the gradients (vertices, features, 3) of its features."""
+
+    placement: Placement
+    slopes: FloatArray
+
+    @classmethod
+    def of(cls, template: Template, track: SurfaceTrack, points: FloatArray) -> Seat:
+        features, slopes = track.mesh.values_near(track.features, points)
+        nodes = Superimposition.of(points, template.mesh.points).aligned * np.sqrt(len(points))
+        return cls(Placement(points, nodes, features), slopes)
+
+
+def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, weight: float) -> Pull:
+    """The objective near a subject's present points, times `weight`."""
+    own = seat.placement
+    length = objective.length(own.points)
+    node_cost, node_gradient = objective.node(own.nodes)
+    feature_cost, feature_gradient = objective.feature(own.features)
+    gradient = (
+        length.gradient
+        + Superimposition.of(own.points, template.mesh.points).pull_back(node_gradient) * np.sqrt(len(own.points))
+        + np.einsum("vf,vfd->vd", feature_gradient, seat.slopes)
+    )
+    springs = (seat.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ seat.slopes
+    springs += objective.node.stiffness * np.eye(3)
+    return Pull(
+        weight * (length.cost + node_cost + feature_cost),
+        weight * gradient,
+        lambda move: weight * (length.curvature_times(move) + np.einsum("vij,vj->vi", springs, move)),
+    )
+
+
+def slide(template: Template, reference: Reference, subject: Samples, track: SurfaceTrack, seat: Seat) -> Seat:
+    """A member's seat after one step."""
+    weight = MODEL_WEIGHT * reference.objective.cut**2 / 2
+    pull = objective_pull(template, reference.for_member(seat.placement), seat, weight)
+    mesh = deformed(template, template.mesh.moved(seat.placement.points), subject, SUPPLE, True, pull)
+    return Seat.of(template, track, mesh.points)

@@ -1,0 +1,81 @@
+"""The mesh that is fitted to every subject, with the operators that fitting needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from morphfield.correspondence.surfaces.folds import unfolded
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.remesh import remeshed
+from morphfield.geometry.similarity import Similarity
+
+
+@dataclass(frozen=True)
+class Stiffness:
+    """The distances over which a displacement is kept smooth, as shares of the square root of the area."""
+
+    membrane: float
+    bending: float
+
+
+@dataclass(frozen=True)
+class Template:
+    """An evenly triangulated surface, centred and of unit radius."""
+
+    mesh: Mesh
+    _factors: dict[tuple[Stiffness, float], Callable[[FloatArray], FloatArray]] = field(default_factory=dict)
+    _forms: dict[Stiffness, sparse.csr_array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, surface: Mesh, vertices: int) -> Template:
+        even = unfolded(remeshed(surface, vertices))
+        return cls(even.transformed(Similarity.about(*even.centre_and_radius())))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Template, (self.mesh,)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return Samples.of(self.mesh, 3000)
+
+    @cached_property
+    def probes(self) -> IntArray:
+        """(probes, 3): the vertices whose mean each probe is. Every vertex is one, then every face's centre."""
+        return np.concatenate([np.repeat(np.arange(len(self.mesh.points))[:, None], 3, axis=1), self.mesh.faces])
+
+    def distortion(self, stiffness: Stiffness) -> sparse.csr_array:
+        """The quadratic form that gives the mean membrane and bending energy of a displacement."""
+        if stiffness not in self._forms:
+            adjacency = self.mesh.topology.adjacency
+            # On equilateral triangles, the cotangent weight of every edge is 1/√3.
+            laplacian = (sparse.diags_array(adjacency.sum(axis=1)) - adjacency) / np.sqrt(3)
+            bending = len(self.mesh.points) * laplacian @ laplacian
+            self._forms[stiffness] = sparse.csr_array(
+                stiffness.membrane**2 * laplacian + stiffness.bending**4 * bending
+            )
+        return self._forms[stiffness]
+
+    def smoother(self, stiffness: Stiffness, hold: float) -> Callable[[FloatArray], FloatArray]:
+        """Solves for the displacement under given forces, when every vertex is also held with a share of `hold`."""
+        if (stiffness, hold) not in self._factors:
+            count = len(self.mesh.points)
+            matrix = sparse.csc_array(self.distortion(stiffness) + hold / count * sparse.eye_array(count))
+            factor = splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+            self._factors[stiffness, hold] = factor.solve
+        return self._factors[stiffness, hold]
+
+    @cached_property
+    def _affine_basis(self) -> FloatArray:
+        return np.linalg.qr(np.column_stack([self.mesh.points, np.ones(len(self.mesh.points))]))[0]
+
+    def beyond_affine(self, points: FloatArray) -> FloatArray:
+        """What is left of `points` when the nearest affine image of the template is taken away."""
+        return points - self._affine_basis @ (self._affine_basis.T @ points)

@@ -1,0 +1,1 @@
+"""Gaussian distributions on arrays, with no knowledge of shapes."""

@@ -1,0 +1,36 @@
+"""Array types, and the few vector operations that every shape needs."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray: TypeAlias = NDArray[np.floating[Any]]
+ComplexArray: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+IntArray: TypeAlias = NDArray[np.integer[Any]]
+BoolArray: TypeAlias = NDArray[np.bool_]
+
+
+def dots(one: FloatArray, other: FloatArray) -> FloatArray:
+    return np.einsum("...d,...d->...", one, other)
+
+
+def lengths(vectors: FloatArray) -> FloatArray:
+    return np.sqrt(dots(vectors, vectors))
+
+
+def unit(vectors: FloatArray) -> FloatArray:
+    """Vectors of length one; a zero vector stays zero."""
+    return vectors / np.maximum(lengths(vectors), 1e-300)[..., None]
+
+
+def sum_by(groups: IntArray, rows: FloatArray, count: int) -> FloatArray:
+    """The sum of the `rows` (n, d) in each of `count` groups."""
+    return np.stack([np.bincount(groups, column, count) for column in rows.T], axis=-1)
+
+
+def rms_radius(points: FloatArray) -> FloatArray:
+    """Root-mean-square distance from the centroid, for points (..., n, dim)."""
+    return np.sqrt(points.var(axis=-2).sum(axis=-1))

@@ -1,0 +1,218 @@
+"""Triangle meshes. Connectivity is kept apart from positions, so that a cohort shares one `Topology`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, sum_by, unit
+from morphfield.geometry.similarity import Similarity
+
+# Steps of a low-discrepancy sequence in the unit square: the inverse powers of the plastic number.
+_SEQUENCE_STEPS = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Which vertices make which triangles. Half-edge 3f + k runs from corner k of face f to the next corner."""
+
+    faces: IntArray  # (faces, 3)
+    vertex_count: int
+
+    @property
+    def half_edges(self) -> IntArray:
+        return self.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+
+    @cached_property
+    def _edge_table(self) -> tuple[IntArray, IntArray, IntArray]:
+        ends = np.sort(self.half_edges, axis=1)
+        keys, edge_of, uses = np.unique(
+            ends[:, 0] * self.vertex_count + ends[:, 1], return_inverse=True, return_counts=True
+        )
+        return np.stack(np.divmod(keys, self.vertex_count), axis=1), edge_of, uses
+
+    @property
+    def edges(self) -> IntArray:
+        return self._edge_table[0]
+
+    @property
+    def border(self) -> IntArray:
+        """The half-edges (n, 2) that have no face on their other side."""
+        _, edge_of, uses = self._edge_table
+        return self.half_edges[uses[edge_of] == 1]
+
+    @cached_property
+    def twins(self) -> IntArray:
+        """The two half-edges (n, 2) of each edge that lies between exactly two faces."""
+        _, edge_of, uses = self._edge_table
+        shared = np.flatnonzero(uses[edge_of] == 2)
+        return shared[np.argsort(edge_of[shared], kind="stable")].reshape(-1, 2)
+
+    @property
+    def is_closed_manifold(self) -> bool:
+        """Whether every edge lies between exactly two faces."""
+        return bool((self._edge_table[2] == 2).all())
+
+    @property
+    def genus(self) -> int:
+        """The number of tunnels through a closed, connected surface."""
+        return (2 - (self.vertex_count - len(self.edges) + len(self.faces))) // 2
+
+    @cached_property
+    def adjacency(self) -> sparse.csr_array:
+        one, other = self.edges.T
+        entries = np.ones(2 * len(one)), (np.r_[one, other], np.r_[other, one])
+        return sparse.csr_array(entries, shape=(self.vertex_count, self.vertex_count))
+
+    @cached_property
+    def neighbour_mean(self) -> sparse.csr_array:
+        """The matrix that replaces each vertex's value by the mean of its neighbours'."""
+        return sparse.diags_array(1 / np.maximum(self.adjacency.sum(axis=1), 1)) @ self.adjacency
+
+    def face_pieces(self) -> IntArray:
+        """For each face, the number of the piece that it belongs to. Pieces are joined along edges."""
+        one, other = (self.twins // 3).T
+        touching = sparse.coo_array((np.ones(len(one)), (one, other)), shape=(len(self.faces),) * 2)
+        return connected_components(touching, directed=False)[1]
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """A surface. The faces of a closed one run anticlockwise when seen from outside."""
+
+    points: FloatArray  # (vertices, 3)
+    topology: Topology
+
+    @classmethod
+    def of(cls, points: FloatArray, faces: IntArray) -> Mesh:
+        points = np.ascontiguousarray(points, dtype=np.float64)
+        return cls(points, Topology(np.ascontiguousarray(faces, dtype=np.int64), len(points)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # What is cached is several times the size of the mesh, and quicker to work out again than to send.
+        return Mesh.of, (self.points, self.faces)
+
+    @property
+    def faces(self) -> IntArray:
+        return self.topology.faces
+
+    @property
+    def cells(self) -> IntArray:
+        return self.faces
+
+    def moved(self, points: FloatArray) -> Mesh:
+        return Mesh(np.ascontiguousarray(points), self.topology)
+
+    def bare(self) -> Mesh:
+        """The same mesh with nothing cached, for keeping a cohort in memory."""
+        return Mesh.of(self.points, self.faces)
+
+    def with_faces(self, faces: IntArray) -> Mesh:
+        """These faces, and only the vertices that they use."""
+        used, renumbered = np.unique(faces, return_inverse=True)
+        return Mesh.of(self.points[used], renumbered.reshape(-1, 3))
+
+    def inside_out(self) -> Mesh:
+        return Mesh.of(self.points, self.faces[:, ::-1])
+
+    def transformed(self, transform: Similarity) -> Mesh:
+        """The moved mesh. A mirror also reverses its faces, so that they still point outward."""
+        moved = self.moved(transform(self.points))
+        return moved.inside_out() if transform.mirrored else moved
+
+    @cached_property
+    def face_vectors(self) -> FloatArray:
+        """Each face's normal, with its area as length."""
+        a, b, c = self.points.take(self.faces.T, axis=0)
+        return np.cross(b - a, c - a) / 2
+
+    @property
+    def face_areas(self) -> FloatArray:
+        return lengths(self.face_vectors)
+
+    @cached_property
+    def face_normals(self) -> FloatArray:
+        return unit(self.face_vectors)
+
+    @property
+    def face_centres(self) -> FloatArray:
+        a, b, c = self.points.take(self.faces.T, axis=0)
+        return (a + b + c) / 3
+
+    def summed_at_vertices(self, values: FloatArray) -> FloatArray:
+        """For each vertex, the sum of the `values` (faces, k) of the faces around it."""
+        return sum_by(self.faces.ravel(), np.repeat(values, 3, axis=0), len(self.points))
+
+    @cached_property
+    def vertex_normals(self) -> FloatArray:
+        return unit(self.summed_at_vertices(self.face_vectors))
+
+    @property
+    def vertex_areas(self) -> FloatArray:
+        return self.summed_at_vertices(self.face_areas[:, None] / 3)[:, 0]
+
+    @property
+    def area(self) -> float:
+        return float(self.face_areas.sum())
+
+    @property
+    def signed_volume(self) -> float:
+        """Positive when the faces point outward."""
+        return float(dots(self.face_centres - self.points[0], self.face_vectors).sum()) / 3
+
+    def centre_and_radius(self) -> tuple[FloatArray, float]:
+        """Centroid and root-mean-square radius of the surface itself, however it is triangulated."""
+        centre = np.average(self.face_centres, axis=0, weights=self.face_areas)
+        corners = self.points[self.faces] - centre
+        total = corners.sum(axis=1)
+        squared = (dots(corners, corners).sum(axis=1) + dots(total, total)) / 12
+        return centre, float(np.sqrt(np.average(squared, weights=self.face_areas)))
+
+    def spread_points(self, count: int) -> tuple[FloatArray, IntArray]:
+        """Points that each stand for the same area, and their faces. No randomness is used."""
+        running = np.cumsum(self.face_areas)
+        faces = np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
+        square = (0.5 + np.arange(count)[:, None] * _SEQUENCE_STEPS) % 1
+        u, v = np.where(square.sum(axis=1, keepdims=True) > 1, 1 - square, square).T
+        a, b, c = self.points[self.faces[faces].T]
+        return a + u[:, None] * (b - a) + v[:, None] * (c - a), faces
+
+    def crease_cosines(self) -> FloatArray:
+        """The cosine of the angle by which the normal turns across each edge, in the order of `twins`."""
+        one, other = self.face_normals.take((self.topology.twins // 3).T, axis=0)
+        return dots(one, other)
+
+    def closest(self, points: FloatArray) -> tuple[FloatArray, IntArray]:
+        """The nearest place on the surface to each of `points` (n, 3), and the face that it lies on."""
+        import igl
+
+        _, face, place = igl.point_mesh_squared_distance(np.ascontiguousarray(points), self.points, self.faces)
+        return place, face
+
+    def distances(self, points: FloatArray) -> FloatArray:
+        return lengths(self.closest(points)[0] - points)
+
+    @cached_property
+    def corner_gradients(self) -> FloatArray:
+        """(faces, 3, 3): on each face, the gradient of the function that is one at a corner and zero at the others."""
+        corners = self.points[self.faces]
+        opposite = corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]
+        return np.cross(self.face_normals[:, None], opposite) / np.maximum(2 * self.face_areas, 1e-300)[:, None, None]
+
+    def values_near(self, values: FloatArray, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Vertex `values` (vertices, k) at the nearest places to `points`, and their gradients (n, k, 3) there."""
+        place, face = self.closest(points)
+        corners = self.faces[face]
+        gradients = values[corners].transpose(0, 2, 1) @ self.corner_gradients[face]
+        return values[corners[:, 0]] + dots(gradients, (place - self.points[corners[:, 0]])[:, None]), gradients
+
+    def smoothed(self, passes: int) -> Mesh:
+        """Taubin's filter: it removes roughness at the scale of the triangles and does not shrink the shape."""
+        points = self.points
+        for step in (0.5, -0.53) * passes:
+            points = points + step * (self.topology.neighbour_mean @ points - points)
+        return self.moved(points)

@@ -1,0 +1,77 @@
+"""A curve in the plane, as a polygon."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
+from morphfield.geometry.similarity import Similarity
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Points in order. A closed outline does not repeat its first point."""
+
+    points: FloatArray  # (points, 2)
+    closed: bool = True
+
+    @property
+    def cells(self) -> IntArray:
+        """The two ends of each segment, (segments, 2)."""
+        starts = np.arange(len(self.points) - (not self.closed))
+        return np.stack([starts, (starts + 1) % len(self.points)], axis=1)
+
+    @cached_property
+    def path(self) -> FloatArray:
+        """The points as a pen would visit them, back to the start if closed."""
+        return np.concatenate([self.points, self.points[:1]]) if self.closed else self.points
+
+    @cached_property
+    def segment_lengths(self) -> FloatArray:
+        return lengths(np.diff(self.path, axis=0))
+
+    @property
+    def length(self) -> float:
+        return float(self.segment_lengths.sum())
+
+    @property
+    def signed_area(self) -> float:
+        """Positive when the outline turns from the x axis towards the y axis."""
+        x, y = (self.points - self.points[0]).T
+        return float(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
+
+    def centre_and_radius(self) -> tuple[FloatArray, float]:
+        """Centroid and root-mean-square radius of the curve itself, however its points are spaced."""
+        middles = (self.path[:-1] + self.path[1:]) / 2
+        centre = np.average(middles, axis=0, weights=self.segment_lengths)
+        squared = dots(middles - centre, middles - centre) + self.segment_lengths**2 / 12
+        return centre, float(np.sqrt(np.average(squared, weights=self.segment_lengths)))
+
+    def at(self, fractions: FloatArray) -> FloatArray:
+        """The places at these fractions of the length. They wrap around a closed outline."""
+        knots = np.concatenate([[0], np.cumsum(self.segment_lengths)]) / self.length
+        fractions = fractions % 1 if self.closed else fractions
+        return np.stack([np.interp(fractions, knots, column) for column in self.path.T], axis=-1)
+
+    def resampled(self, count: int) -> Outline:
+        return replace(self, points=self.at(np.linspace(0, 1, count, endpoint=not self.closed)))
+
+    def reversed(self) -> Outline:
+        return replace(self, points=self.points[::-1])
+
+    def transformed(self, transform: Similarity) -> Outline:
+        """The moved outline. A mirror also reverses it, so that it turns the same way as before."""
+        moved = replace(self, points=transform(self.points))
+        return moved.reversed() if transform.mirrored else moved
+
+    def distances(self, points: FloatArray) -> FloatArray:
+        """Distance from each of `points` (n, 2) to the curve."""
+        import igl
+
+        def in_space(flat: FloatArray) -> FloatArray:
+            return np.pad(flat, [(0, 0), (0, 1)])
+
+        return np.sqrt(igl.point_mesh_squared_distance(in_space(points), in_space(self.points), self.cells)[0])

@@ -1,0 +1,36 @@
+"""Pixels and voxels, which never travel without their place in the world."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from morphfield.geometry.arrays import FloatArray
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A 2D or 3D grid. The centre of `values[i, j, k]` lies at `origin + axes @ (i, j, k)`."""
+
+    values: NDArray[Any]
+    axes: FloatArray  # (dim, dim); column k is one step along index k
+    origin: FloatArray  # (dim,)
+
+    @classmethod
+    def of_picture(cls, rows: NDArray[Any]) -> Volume:
+        """From a picture's rows, with x to the right, y down, and pixel centres on integers."""
+        return cls(rows.T, np.eye(2), np.zeros(2))
+
+    def to_world(self, indices: FloatArray) -> FloatArray:
+        return indices @ self.axes.T + self.origin
+
+    def cropped(self, margin: int) -> Volume:
+        """The box around the non-zero values, with `margin` zeros on every side."""
+        dims = range(self.values.ndim)
+        occupied = [np.flatnonzero(self.values.any(axis=tuple(d for d in dims if d != axis))) for axis in dims]
+        box = tuple(slice(along[0], along[-1] + 1) for along in occupied)
+        corner = np.array([side.start - margin for side in box], dtype=float)
+        return Volume(np.pad(self.values[box], margin), self.axes, self.to_world(corner))

@@ -1,0 +1,91 @@
+"""A subject after grooming, and the words for what was found on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape, enclosed
+from morphfield.geometry.volume import Volume
+
+Piece: TypeAlias = Literal["left", "right", "largest"]
+
+# A piece smaller than this share of the largest is a stray island; a larger one may be anatomy.
+ISLAND_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class GroomingSettings:
+    labels: tuple[int, ...] = ()  # none: every non-zero value
+    piece: Piece | None = None
+    as_given: bool = False  # the points already correspond, so they are checked and never changed
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the user should know about a subject. `repaired` says whether the shape was changed for it."""
+
+    text: str
+    repaired: bool = True
+
+
+@dataclass(frozen=True)
+class Groomed:
+    shape: Shape
+    resolution: float  # the size of a pixel or voxel, or the distance between vertices
+    enclosed: float  # area or volume; for a mask, that of its pixels or voxels
+    findings: tuple[Finding, ...] = ()
+    genus: int | None = None  # for a surface on which tunnels can be counted
+    mask: Volume | None = None  # kept only while it has tunnels that may need closing
+
+    @classmethod
+    def of(cls, shape: Shape, findings: Sequence[Finding] = (), genus: int | None = None) -> Groomed:
+        """For a shape that was not on a grid."""
+        spacing = (
+            shape.length / len(shape.points) if isinstance(shape, Outline) else np.sqrt(shape.area / len(shape.points))
+        )
+        return cls(
+            shape if isinstance(shape, Outline) else shape.bare(),
+            float(spacing),
+            enclosed(shape),
+            tuple(findings),
+            genus,
+        )
+
+    def noting(self, finding: Finding) -> Groomed:
+        return replace(self, findings=(*self.findings, finding))
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -> tuple[int, list[Finding]]:
+    """Which of an object's pieces is the subject. An object in several large pieces needs the user's word."""
+    large = np.flatnonzero(sizes >= ISLAND_SHARE * sizes.max())
+    findings = []
+    if len(large) > 1 and piece is None:
+        shares = ", ".join(f"{share:.0%}" for share in np.sort(sizes[large])[::-1][:5] / sizes.sum())
+        raise InputError(
+            f"the object is in {len(large)} large pieces ({shares}); choose one with --piece left, right or largest"
+        )
+    ranking = {"left": leftness, "right": -leftness}.get(piece or "", sizes)
+    chosen = int(large[ranking[large].argmax()])
+    if len(large) > 1:
+        findings.append(Finding(f"took the {piece} of {len(large)} large pieces", repaired=False))
+    elif piece in {"left", "right"}:
+        findings.append(Finding(f"has only one large piece, which may not be the {piece} one", repaired=False))
+    if islands := len(sizes) - len(large):
+        share = 1 - sizes[large].sum() / sizes.sum()
+        findings.append(Finding(f"removed {counted(islands, 'stray island')} ({percent(share)} of the object)"))
+    return chosen, findings

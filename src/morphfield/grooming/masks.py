@@ -1,0 +1,109 @@
+"""From a label image to the outline or surface of one solid piece."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import BoolArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece, counted
+
+# Just under a half, so that voxels that meet along an edge are joined, as `_neighbours` has it.
+_LEVEL = 0.499
+SMOOTHING_PASSES = 8
+FEWEST_VOXELS = 8
+
+
+def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
+    inside, findings = _selected(image, settings.labels)
+    if any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim)):
+        findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
+    mask, more = one_solid(replace(image, values=inside).cropped(margin=1), settings.piece)
+    if mask.values.sum() < FEWEST_VOXELS:
+        size = counted(int(mask.values.sum()), "pixel" if inside.ndim == 2 else "voxel")
+        raise InputError(f"the object is only {size}, too small to have a shape; check the segmentation")
+    cell = abs(float(np.linalg.det(mask.axes)))
+    resolution, enclosed = cell ** (1 / inside.ndim), cell * int(mask.values.sum())
+    if inside.ndim == 2:
+        return Groomed(_outline(mask), resolution, enclosed, (*findings, *more))
+    surface = mask_surface(mask)
+    genus = surface.topology.genus
+    return Groomed(surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None)
+
+
+def _selected(image: Volume, labels: tuple[int, ...]) -> tuple[BoolArray, list[Finding]]:
+    values = image.values
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all():
+            raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
+        values = np.rint(values)
+    inside = np.isin(values, labels) if labels else values != 0
+    if labels and not inside.any():
+        present = [str(int(value)) for value in np.unique(values) if value]
+        has = f"it has {', '.join(present[:40])}{', …' * (len(present) > 40)}" if present else "it is empty"
+        raise InputError(f"the image has no label {', '.join(map(str, labels))} ({has}); check --label")
+    if not inside.any():
+        raise InputError("the image is empty: every value is 0; check the segmentation")
+    if inside.all():
+        raise InputError("the object fills the whole image; give a mask with 0 as background, or choose with --label")
+    rim = np.concatenate([inside.take([0, -1], axis=axis).ravel() for axis in range(inside.ndim)])
+    if labels or rim.mean() < 0.9:
+        return inside, []
+    if values[inside].min() != values[inside].max() and inside.ndim == 3:
+        raise InputError("the image has no background of 0, so it is not a mask; give a segmentation, or use --label")
+    return ~inside, [Finding("read as a dark object on a light background", repaired=False)]
+
+
+def _neighbours(dim: int) -> BoolArray:
+    return ndimage.generate_binary_structure(dim, 2)
+
+
+def one_solid(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]:
+    """One piece of a mask that has a margin, with its cavities filled."""
+    dim = mask.values.ndim
+    pieces, _ = ndimage.label(mask.values, _neighbours(dim))
+    sizes = np.bincount(pieces.ravel())[1:].astype(float)
+    corners = np.array([[(side.start + side.stop) / 2 for side in box] for box in ndimage.find_objects(pieces)])
+    # The patient's left is +x in LPS; a picture's left is −x.
+    leftness = mask.to_world(corners)[:, 0] * (1 if dim == 3 else -1)
+    chosen, findings = choose_piece(sizes, leftness, piece)
+    solid = replace(mask, values=pieces == chosen + 1).cropped(margin=1)
+
+    spaces, count = ndimage.label(~solid.values)
+    if count > 1:
+        findings.append(Finding(f"filled {counted(count - 1, *(('cavity', 'cavities') if dim == 3 else ('hole',)))}"))
+    return replace(solid, values=spaces != spaces.flat[0]), findings
+
+
+def _outline(mask: Volume) -> Outline:
+    from skimage.measure import find_contours
+
+    contour = max(find_contours(mask.values, 0.5, fully_connected="high"), key=len)[:-1]
+    # Twice the smoothed curve less the curve smoothed twice: the steps go and the size stays.
+    once = ndimage.gaussian_filter1d(contour, 2.0, axis=0, mode="wrap")
+    outline = Outline(mask.to_world(2 * once - ndimage.gaussian_filter1d(once, 2.0, axis=0, mode="wrap")))
+    return outline if outline.signed_area > 0 else outline.reversed()
+
+
+def voxel_surface(inside: BoolArray) -> Mesh:
+    """The marching-cubes surface of a mask that has a margin, in voxel indices."""
+    from skimage.measure import marching_cubes
+
+    points, faces, _, _ = marching_cubes(inside.astype(np.float32), _LEVEL)
+    return Mesh.of(points, faces)
+
+
+def mask_surface(mask: Volume) -> Mesh:
+    """The smoothed outer surface of a solid mask, in the world, with its faces pointing outward."""
+    surface = voxel_surface(mask.values)
+    pieces = surface.topology.face_pieces()
+    if pieces.max() > 0:
+        surface = surface.with_faces(surface.faces[pieces == np.bincount(pieces).argmax()])
+    surface = surface.moved(mask.to_world(surface.points)).smoothed(SMOOTHING_PASSES)
+    return surface if surface.signed_volume > 0 else surface.inside_out()

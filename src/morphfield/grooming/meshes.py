@@ -1,0 +1,102 @@
+"""From triangles as a file holds them to one closed surface that faces outward."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import sum_by
+from morphfield.geometry.mesh import Mesh
+from morphfield.grooming.groomed import Finding, Groomed, Piece, choose_piece, counted, percent
+
+# Holes that add up to more than this share of the area are a border, not damage.
+LARGEST_HOLES = 0.05
+
+
+def check_mesh(mesh: Mesh) -> None:
+    if not len(mesh.faces):
+        raise InputError("the mesh has no faces; export it as a surface, not as a point cloud")
+    if not np.isfinite(mesh.points).all():
+        raise InputError("the mesh has NaN or infinite coordinates; export it again")
+    if mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.points):
+        raise InputError("a face refers to a vertex that does not exist; export the mesh again")
+    if not mesh.area > 0:
+        raise InputError("the mesh has no area; export it again")
+
+
+def groom_mesh(mesh: Mesh, piece: Piece | None) -> Groomed:
+    check_mesh(mesh)
+    mesh = mesh.with_faces(mesh.faces)
+    if not mesh.topology.is_closed_manifold:
+        mesh = _welded(mesh)
+    mesh, findings = _one_shell(mesh, piece)
+    mesh = _consistently_wound(mesh)
+    if len(mesh.topology.border):
+        mesh, filled = _without_holes(mesh)
+        findings.append(filled)
+    if abs(mesh.signed_volume) < 1e-6 * mesh.area**1.5:
+        raise InputError("the mesh encloses no volume; give a closed surface")
+    genus = mesh.topology.genus if _is_manifold(mesh) else None
+    return Groomed.of(mesh if mesh.signed_volume > 0 else mesh.inside_out(), findings, genus)
+
+
+def _is_manifold(mesh: Mesh) -> bool:
+    import igl
+
+    return mesh.topology.is_closed_manifold and bool(igl.is_vertex_manifold(mesh.faces).all())
+
+
+def _welded(mesh: Mesh) -> Mesh:
+    """Joins vertices at the same place, and drops the faces that collapse or repeat."""
+    points, number = np.unique(mesh.points + 0.0, axis=0, return_inverse=True)
+    faces = number.ravel()[mesh.faces]
+    corners, first = np.unique(np.sort(faces, axis=1), axis=0, return_index=True)
+    kept = np.sort(first[(np.diff(corners, axis=1) > 0).all(axis=1)])
+    return Mesh.of(points, faces).with_faces(faces[kept])
+
+
+def _one_shell(mesh: Mesh, piece: Piece | None) -> tuple[Mesh, list[Finding]]:
+    import igl
+
+    pieces = mesh.topology.face_pieces()
+    count = int(pieces.max()) + 1
+    if count == 1 and piece is None:
+        return mesh, []
+    areas = np.bincount(pieces, mesh.face_areas)
+    one_point_each = mesh.face_centres[np.unique(pieces, return_index=True)[1]]
+    largest = _consistently_wound(mesh.with_faces(mesh.faces[pieces == areas.argmax()]))
+    within = np.abs(igl.fast_winding_number(largest.points, largest.faces, one_point_each)) > 0.5
+    within[areas.argmax()] = False
+
+    outer = np.flatnonzero(~within)
+    centres = sum_by(pieces, mesh.face_centres, count) / np.bincount(pieces)[:, None]
+    chosen, findings = choose_piece(areas[outer] ** 1.5, centres[outer, 0], piece)
+    if within.any():
+        findings.append(Finding(f"filled {counted(int(within.sum()), 'cavity', 'cavities')}"))
+    return mesh.with_faces(mesh.faces[pieces == outer[chosen]]), findings
+
+
+def _consistently_wound(mesh: Mesh) -> Mesh:
+    import igl
+
+    one, other = mesh.topology.half_edges[mesh.topology.twins.T]
+    return mesh if (one[:, 0] == other[:, 1]).all() else Mesh.of(mesh.points, igl.bfs_orient(mesh.faces)[0])
+
+
+def _without_holes(mesh: Mesh) -> tuple[Mesh, Finding]:
+    """Closes each hole with a fan of triangles about its centre."""
+    start, end = mesh.topology.border.T
+    rims = sparse.coo_array((np.ones(len(start)), (start, end)), shape=(len(mesh.points),) * 2)
+    numbers, hole = np.unique(connected_components(rims, directed=False)[1][start], return_inverse=True)
+    centres = sum_by(hole, mesh.points[start], len(numbers)) / np.bincount(hole)[:, None]
+    fans = np.stack([end, start, len(mesh.points) + hole], axis=1)
+    closed = Mesh.of(np.concatenate([mesh.points, centres]), np.concatenate([mesh.faces, fans]))
+    share = 1 - mesh.area / closed.area
+    if share > LARGEST_HOLES:
+        raise InputError(
+            f"the surface is open (closing it would add {share:.0%} of its area); "
+            "close it, or use --method given if the meshes already correspond"
+        )
+    return closed, Finding(f"filled {counted(len(numbers), 'hole')} ({percent(share)} of the area)")

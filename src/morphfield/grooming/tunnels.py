@@ -1,0 +1,93 @@
+"""Bringing a subject's topology to the cohort's.
+
+A tunnel is an error only when the rest of the cohort lacks it, so this runs after every subject has been groomed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from morphfield.geometry.arrays import BoolArray
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groomed import Finding, Groomed, counted
+from morphfield.grooming.masks import mask_surface, one_solid, voxel_surface
+
+# Radii, in voxels, of the balls that look for plugs and for thin handles.
+_RADII = (1, 1.5, 2, 3, 5, 8)
+# No plug or cut may be more than this share of the object.
+_LARGEST_PATCH = 0.15
+
+
+def commonest_genus(subjects: Iterable[Groomed]) -> int:
+    """A tie goes to the simpler topology."""
+    counts = Counter(subject.genus for subject in subjects if subject.genus is not None)
+    return min(counts, key=lambda genus: (-counts[genus], genus), default=0)
+
+
+def with_genus(genus: int, subject: Groomed) -> Groomed:
+    """Plugs tunnels and cuts handles in a mask. On a mesh, the template bridges them when it is fitted."""
+    if subject.genus is None or subject.genus == genus:
+        return replace(subject, mask=None)
+    if subject.genus < genus:
+        lacking = counted(genus - subject.genus, "tunnel")
+        return replace(subject, mask=None).noting(Finding(f"lacks {lacking} that the cohort has; its points keep it"))
+    left = subject.genus
+    if subject.mask is not None:
+        surface = mask_surface(_simplified(subject.mask, subject.genus, genus))
+        left = surface.topology.genus
+        if left < subject.genus:
+            closed = Finding(f"closed {counted(subject.genus - left, 'tunnel')} that the cohort lacks")
+            subject = replace(subject, shape=surface.bare(), genus=left).noting(closed)
+    if left > genus:
+        subject = subject.noting(Finding(f"bridged {counted(left - genus, 'tunnel')} that the cohort lacks"))
+    return replace(subject, mask=None)
+
+
+def _simplified(mask: Volume, genus: int, wanted: int) -> Volume:
+    """Makes the smallest changes first, and only those that take a tunnel away."""
+    for radius in _RADII:
+        mask = mask.cropped(margin=int(radius) + 3)
+        inside = mask.values
+        for box, patch in _patches(inside, radius):
+            if _euler_number(inside[box] ^ patch) <= _euler_number(inside[box]):
+                continue
+            trial = inside.copy()
+            trial[box] ^= patch
+            trial_solid, findings = one_solid(replace(mask, values=trial), "largest")
+            left = voxel_surface(trial_solid.values).topology.genus
+            if not findings and wanted <= left < genus:
+                inside, genus = trial, left
+            if genus == wanted:
+                return replace(mask, values=inside)
+        mask = replace(mask, values=inside)
+    return mask
+
+
+def _patches(inside: BoolArray, radius: float) -> Iterator[tuple[tuple[slice, ...], BoolArray]]:
+    """The pieces that a closing would add or an opening remove, smallest first, each in a box with a margin."""
+
+    def grown(mask: BoolArray) -> BoolArray:
+        return ndimage.distance_transform_edt(~mask) <= radius
+
+    found = []
+    for change in (~grown(~grown(inside)) & ~inside, ~grown(~grown(~inside)) & inside):
+        pieces, _ = ndimage.label(change, np.ones((3, 3, 3)))
+        sizes = np.bincount(pieces.ravel())
+        found += [(sizes[k], k, box, pieces) for k, box in enumerate(ndimage.find_objects(pieces), start=1)]
+    largest = _LARGEST_PATCH * inside.sum()
+    for size, number, box, pieces in sorted(found, key=lambda patch: patch[0]):
+        if size <= largest:
+            wider = tuple(slice(side.start - 1, side.stop + 1) for side in box)
+            yield wider, pieces[wider] == number
+
+
+def _euler_number(inside: BoolArray) -> int:
+    if not inside.any():
+        return 0
+    surface = voxel_surface(np.pad(inside, 1))
+    return len(surface.points) - len(surface.faces) // 2

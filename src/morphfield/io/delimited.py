@@ -1,0 +1,94 @@
+"""Rows of text as spreadsheets save them and people type them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from morphfield.errors import InputError
+from morphfield.io.limits import MOST_TEXT_BYTES, check_file
+
+# In order of preference: a comma inside "1,5;2,5" or "a, b<tab>c" is not a separator.
+_SEPARATORS = "\t;|, "
+_POINT = re.compile(r"[+-]?(([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.I)
+_COMMA = re.compile(r"[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.I)
+_DIGIT_GROUPS = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]  # stripped, with no empty ones at the end
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_rows(path: Path) -> tuple[list[Row], str]:
+    """The rows that are not empty, and the separator."""
+    check_file(path, MOST_TEXT_BYTES)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        separator = max(_SEPARATORS, key=lambda candidate: _agreement(text[:20_000], candidate))
+        rows = _split(text, separator)
+    except UnicodeDecodeError:
+        raise InputError("the file is not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except csv.Error as error:
+        raise InputError(f"the file is not CSV ({error}); look for a quote that is never closed") from None
+    if not rows:
+        raise InputError("the file has no rows; export it again")
+    return rows, separator
+
+
+def _split(text: str, separator: str) -> list[Row]:
+    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = []
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append(Row(reader.line_num, cells))
+    return rows
+
+
+def _agreement(text: str, separator: str) -> float:
+    """How many of the first rows this separator splits into cells. Spaces count only where nothing else does."""
+    widths = Counter(len(row.cells) > 1 for row in islice(_split(text, separator), 50))
+    return widths[True] / (3 if separator == " " else 1.5 if separator == "," else 1)
+
+
+def is_number(cell: str) -> bool:
+    cell = _plain(cell)
+    return bool(_POINT.fullmatch(cell) or _COMMA.fullmatch(cell))
+
+
+def _plain(cell: str) -> str:
+    return _DIGIT_GROUPS.sub("", cell).replace("\u2212", "-")
+
+
+def parse_numbers(cells: Sequence[str], separator: str) -> list[float]:
+    """Numbers that share one decimal mark, a point or a comma. Every cell must pass `is_number`."""
+    cells = [_plain(cell) for cell in cells]
+    with_comma = next((cell for cell in cells if "," in cell), None)
+    if with_comma is None and all(cell.count(".") < 2 for cell in cells):
+        return [float(cell) for cell in cells]
+    point, comma = (all(pattern.fullmatch(cell) for cell in cells) for pattern in (_POINT, _COMMA))
+    if comma and (not point or separator == ";"):
+        return [float(cell.replace(".", "").replace(",", ".")) for cell in cells]
+    if point and not comma:
+        return [float(cell.replace(",", "")) for cell in cells]
+    problem = "could have a decimal comma or a thousands separator" if point else "is mixed with decimal points"
+    raise InputError(f"'{with_comma}' {problem}; save numbers with a decimal point and no thousands separator")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

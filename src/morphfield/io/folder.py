@@ -1,0 +1,126 @@
+"""Writing an output folder so that an earlier result stays whole until the new one is.
+
+Files are written to a hidden folder inside the output. Renaming that to `_READY` is the one step that commits them;
+they are then moved into place, and whoever opens the folder next finishes the move if it was cut short. summary.json
+lists the files that the result owns, so those of the user are never touched.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from morphfield.errors import InputError
+
+SUMMARY = "summary.json"
+_UNFINISHED = ".morphfield-unfinished-"
+_READY = ".morphfield-ready"
+# What file browsers leave in a folder that the user sees as empty.
+_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """The summary of a result in this folder, or nothing if there is none of ours."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return summary if isinstance(summary, dict) and summary.get("program") == "morphfield" else {}
+
+
+def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
+    """Refuses a folder that is neither new, nor empty, nor an earlier result of this kind."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so the output cannot go there; choose a new folder with -o")
+    with _errors_named(folder):
+        tempfile.TemporaryFile(dir=nearest).close()
+        if not folder.exists():
+            return
+        finish_pending(folder)
+        summary = read_summary(folder)
+        in_use = any(
+            entry.name not in _CLUTTER and not entry.name.startswith(_UNFINISHED) for entry in folder.iterdir()
+        )
+    if in_use and summary.get("kind") != kind:
+        raise InputError(f"{folder} is not empty and is not a morphfield {kind}; choose a new folder with -o")
+    owned = {path.resolve() for path in _owned(folder, summary)}
+    for path in inputs:
+        if path.resolve() in owned:
+            raise InputError(
+                f"the input {path} is part of the {kind} that would be replaced; choose another folder with -o"
+            )
+
+
+@contextmanager
+def replacing(folder: Path, kind: str, summary: dict[str, Any]) -> Iterator[Path]:
+    """Yields a folder to write into. If the block succeeds, its files replace the earlier result's."""
+    check_output(folder, kind)
+    is_new = not folder.exists()
+    with _errors_named(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        staging = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=folder))
+        try:
+            yield staging
+            files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
+            _check_nothing_in_the_way(folder, files)
+            text = json.dumps(
+                {"program": "morphfield", "kind": kind, **summary, "files": files}, indent=2, allow_nan=False
+            )
+            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
+            staging.rename(folder / _READY)
+        except BaseException:
+            shutil.rmtree(staging, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()
+            raise
+        try:
+            finish_pending(folder)
+        except KeyboardInterrupt:
+            finish_pending(folder)
+            raise
+
+
+def _check_nothing_in_the_way(folder: Path, files: list[str]) -> None:
+    owned = {str(path).casefold() for path in _owned(folder, read_summary(folder))}
+    for path in (folder / name for name in files):
+        if path.exists() and str(path).casefold() not in owned:
+            raise InputError(f"{path} was not written by morphfield and would be replaced; move it, or change -o")
+
+
+def finish_pending(folder: Path) -> None:
+    """Moves committed files into place. It can be stopped and run again at any point."""
+    ready = folder / _READY
+    if not ready.is_dir():
+        return
+    if summary := read_summary(ready):
+        new = _owned(folder, summary)
+        for stale in set(_owned(folder, read_summary(folder))) - set(new):
+            stale.unlink(missing_ok=True)
+        for target in new:
+            source = ready / target.relative_to(folder)
+            if source.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+    shutil.rmtree(ready)
+
+
+def _owned(folder: Path, summary: dict[str, Any]) -> list[Path]:
+    """With summary.json last. A name that leads out of the folder is not believed."""
+    names = [Path(name) for name in (*summary.get("files", ()), SUMMARY)] if summary else []
+    return [folder / name for name in names if not name.anchor and ".." not in name.parts]
+
+
+@contextmanager
+def _errors_named(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"cannot write to {folder} ({cause}); check its permissions and the free space") from error

@@ -1,0 +1,20 @@
+"""The largest inputs that are accepted. docs/inputs.md lists them for users."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from morphfield.errors import InputError
+
+MOST_VOXELS = 2**31
+MOST_PIXELS = 80_000_000
+MOST_TEXT_BYTES = 100 * 2**20
+MOST_MESH_BYTES = 2**30
+
+
+def check_file(path: Path, most_bytes: int | None = None) -> None:
+    size = path.stat().st_size
+    if not size:
+        raise InputError("the file is empty; export it again")
+    if most_bytes is not None and size > most_bytes:
+        raise InputError(f"the file has {size / 2**20:,.0f} MB and the limit is {most_bytes // 2**20:,} MB; reduce it")

@@ -1,0 +1,80 @@
+"""Mesh files, through VTK."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.mesh import Mesh
+from morphfield.io.limits import MOST_MESH_BYTES, check_file
+
+EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp")
+
+
+def read_mesh(path: Path, extension: str) -> Mesh:
+    import pyvista as pv
+
+    check_file(path, MOST_MESH_BYTES)
+    damaged = InputError(f"the file is damaged or is not a {extension} mesh; export it again")
+    # VTK reports a bad file in its log and returns what it has read so far.
+    with (
+        pv.vtk_verbosity("off"),
+        pv.VtkErrorCatcher(send_to_logging=False) as log,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        try:
+            data = pv.read(path, force_ext=extension)
+        except (OSError, ValueError, RuntimeError):
+            raise damaged from None
+    if log.error_events or not data.n_points:
+        raise damaged
+    return mesh_from_pyvista(data)
+
+
+def mesh_from_pyvista(data: Any) -> Mesh:
+    import pyvista as pv
+
+    if isinstance(data, pv.ImageData | pv.RectilinearGrid):
+        raise InputError("it holds an image, not a mesh; save label images as NRRD or NIfTI")
+    if not isinstance(data, pv.PolyData):
+        with warnings.catch_warnings(action="ignore"):
+            data = data.extract_surface()
+    corners = np.asarray(data.GetPolys().GetConnectivityArray())
+    if corners.size and (corners.min() < 0 or corners.max() >= data.n_points):
+        raise InputError("a face refers to a vertex that does not exist; export the mesh again")
+    if not data.is_all_triangles:
+        data = data.triangulate()
+    return Mesh.of(np.array(data.points), np.array(data.regular_faces).reshape(-1, 3))
+
+
+def stated_space(path: Path) -> str:
+    """LPS or RAS, if the file's header says so as 3D Slicer's do."""
+    with path.open("rb") as file:
+        match = re.search(rb"SPACE=(LPS|RAS)", file.read(1024))
+    return match[1].decode() if match else ""
+
+
+def write_mesh(path: Path, mesh: Mesh, space: str = "") -> None:
+    """A legacy VTK file in version 4.2, which old and new readers both take. 3D Slicer reads `space` from its title."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+    from vtkmodules.vtkCommonCore import vtkPoints
+    from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+    from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
+
+    points, faces, data, writer = vtkPoints(), vtkCellArray(), vtkPolyData(), vtkPolyDataWriter()
+    points.SetData(numpy_to_vtk(mesh.points, deep=True))
+    faces.SetData(3, numpy_to_vtkIdTypeArray(mesh.faces.ravel(), deep=True))
+    data.SetPoints(points)
+    data.SetPolys(faces)
+    writer.SetInputData(data)
+    writer.SetHeader(f"morphfield output. SPACE={space}" if space else "morphfield output.")
+    writer.SetFileVersion(42)
+    writer.SetFileTypeToBinary()
+    writer.SetFileName(str(path))
+    if not writer.Write():
+        raise OSError(f"could not write {path}")

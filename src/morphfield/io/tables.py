@@ -1,0 +1,142 @@
+"""Tables of covariates, joined to subjects by id and never by row order."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from morphfield.errors import InputError
+from morphfield.io.delimited import is_number, parse_numbers, read_rows, spreadsheet_text
+from morphfield.io.shapes import without_extension
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—", ".", "?"}
+_LEADING_ZERO = re.compile(r"0\d")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, so that an id keeps its leading zeros."""
+
+    name: str
+    cells: pd.DataFrame
+    separator: str = ","
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame) -> Table:
+        if frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex):
+            frame = frame.reset_index(drop=frame.index.name in frame.columns)
+        cells = frame.astype(object).map(lambda value: "" if pd.isna(value) else str(value).strip())
+        return cls("the table", cells.rename(columns=str))
+
+    def column(self, name: str) -> str | None:
+        """The column of this name, in any letter case."""
+        return next((c for c in self.cells if c == name), None) or next(
+            (c for c in self.cells if c.casefold() == name.casefold()), None
+        )
+
+    def required_column(self, name: str) -> str:
+        if (column := self.column(name)) is None:
+            raise InputError(f"{self.name} has no column '{name}'; its columns are {listed(list(self.cells), 30)}")
+        return column
+
+    def values(self, column: str) -> pd.Series:
+        """Numbers if every cell is one or is missing, and otherwise text. Codes such as 007 stay text."""
+        cells = self.cells[column]
+        present = cells[~cells.str.lower().isin(_MISSING)]
+        if len(present) and all(is_number(cell) and not _LEADING_ZERO.match(cell) for cell in present):
+            try:
+                numbers = parse_numbers(list(present), self.separator)
+            except InputError as error:
+                raise InputError(f"{self.name}, column '{column}': {error}") from None
+            return pd.Series(numbers, present.index, dtype=float).reindex(cells.index)
+        return present.reindex(cells.index)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def read_table(path: Path) -> Table:
+    try:
+        rows, separator = read_rows(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened ({error.strerror}); check the path") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    # Titles and notes above the header fill fewer cells than the rows do.
+    filled = [sum(map(bool, row.cells)) for row in rows]
+    usual = Counter(filled[-200:]).most_common(1)[0][0]
+    start = next(number for number, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
+    header, rows = rows[start], [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
+    for row in rows:
+        if len(row.cells) > len(header.cells):
+            raise InputError(
+                f"{path}: line {row.line} has more cells than the header on line {header.line}; "
+                "name every column, and put quotes around cells that hold the separator"
+            )
+    names = [name or f"column {number}" for number, name in enumerate(header.cells, start=1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path} has two columns named '{repeated[0]}'; rename one")
+    cells = pd.DataFrame(
+        [[row.cell(column) for column in range(len(names))] for row in rows], columns=names, dtype=object
+    )
+    return Table(str(path), cells, separator)
+
+
+def id_key(text: str) -> str:
+    """Ids are compared without letter case or accent encoding, as some file systems compare names."""
+    return unicodedata.normalize("NFC", text).strip().casefold()
+
+
+@dataclass(frozen=True)
+class Joined:
+    covariates: pd.DataFrame  # one row for each id, in their order
+    id_column: str
+    without_row: list[str]
+    without_subject: list[str]
+
+
+def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Joined:
+    by_key = {id_key(id_): id_ for id_ in ids}
+
+    def subjects_in(column: str) -> list[str | None]:
+        return [by_key.get(id_key(cell)) or by_key.get(id_key(without_extension(cell))) for cell in table.cells[column]]
+
+    if id_column is None:
+        found = {column: subjects_in(column) for column in table.cells}
+        counts = {column: len(set(subjects) - {None}) for column, subjects in found.items()}
+        best = [column for column, count in counts.items() if count == max(counts.values())]
+        id_column = named if (named := table.column("id")) and counts[named] else best[0]
+        if id_column != named and any(found[column] != found[id_column] for column in best):
+            raise InputError(f"in {table.name}, the ids could be in {listed(best)}; choose with --id-column")
+    id_column = table.required_column(id_column)
+    subjects = pd.Series(subjects_in(id_column), table.cells.index, dtype=object)
+    if subjects.isna().all():
+        raise InputError(
+            f"no row of {table.name} matches a subject: ids look like {listed(ids, 2)}, but column '{id_column}' has "
+            f"{listed(list(table.cells[id_column][:2])) or 'no rows'}; correct the table or use --id-column"
+        )
+    matched = subjects.dropna()
+    if matched.duplicated().any():
+        raise InputError(
+            f"{table.name} has several rows for {listed(sorted(set(matched[matched.duplicated()])))}; keep one"
+        )
+
+    used = Table(table.name, table.cells.loc[matched.index].set_axis(list(matched)), table.separator)
+    covariates = pd.DataFrame({c: used.values(c) for c in table.cells if c != id_column}, used.cells.index).reindex(ids)
+    strangers = [cell for cell in table.cells[id_column][subjects.isna()] if cell]
+    return Joined(covariates, id_column, sorted(set(ids) - set(matched)), strangers)
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    """With the index as the first column, and no cell that a spreadsheet would run."""
+    flat = frame.reset_index()
+    for column in flat.columns[[not pd.api.types.is_numeric_dtype(kind) for kind in flat.dtypes]]:
+        flat[column] = flat[column].map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
+    flat.rename(columns=spreadsheet_text).to_csv(path, index=False, float_format="%.15g", errors="backslashreplace")

@@ -1,0 +1,164 @@
+"""The point distribution model: equation 1 of Wang, Qi and Li, with size as a variable of its own.
+
+Shapes are superimposed, and then scaled so that each has the same extent along the mean (tangent coordinates). The
+modes are then exactly orthogonal to every change of pose and size, so `project` undoes `instance`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphfield.errors import InputError
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
+from morphfield.geometry.procrustes import centred, generalised_procrustes, turned_onto
+
+
+@dataclass(frozen=True)
+class SizeModel:
+    """The logarithm of the root-mean-square radius, as a regression on the mode scores."""
+
+    log_mean: float
+    slopes: FloatArray  # (modes,)
+    spread: float  # the standard deviation that the scores leave unexplained
+
+
+@dataclass(frozen=True)
+class PointModel:
+    """A Gaussian over corresponding points, centred on the origin and in the input's units.
+
+    Scores are in standard deviations. The model never changes: `truncate` and `posterior` return new ones.
+    """
+
+    gaussian: LowRankGaussian  # over (points · dim,)
+    cells: IntArray  # the segments or triangles that join the points
+    pole: FloatArray  # (points, dim): the cohort's mean, on which shapes are superimposed
+    size: SizeModel | None  # None when size is in the modes
+
+    @classmethod
+    def fit(cls, shapes: FloatArray, cells: IntArray, keep_size: bool = False) -> PointModel:
+        """From corresponding points (subjects, points, dim) of one hand, in any pose."""
+        sizes = rms_radius(shapes)
+        aligned = superimposed(shapes, keep_size)
+        gaussian = LowRankGaussian.fit(aligned.reshape(len(shapes), -1))
+        pole = aligned.mean(axis=0)
+        if keep_size:
+            return cls(gaussian, cells, pole, None)
+        logs = np.log(sizes) - np.log(sizes).mean()
+        scores = gaussian.project(aligned.reshape(len(shapes), -1))
+        slopes = logs @ scores / (len(shapes) - 1)
+        spread = float(np.std(logs - scores @ slopes, ddof=1))
+        return cls(gaussian, cells, pole, SizeModel(float(np.log(sizes).mean()), slopes, spread))
+
+    @property
+    def mean(self) -> FloatArray:
+        """(points, dim)"""
+        return self.gaussian.mean.reshape(self.pole.shape)
+
+    @property
+    def modes(self) -> FloatArray:
+        """(modes, points, dim), orthonormal. The largest coordinate of each is positive."""
+        return self.gaussian.modes.reshape(-1, *self.pole.shape)
+
+    @property
+    def variances(self) -> FloatArray:
+        """(modes,), in squared units, summed over the points."""
+        return self.gaussian.variances
+
+    @property
+    def variance_shares(self) -> FloatArray:
+        return self.variances / self.variances.sum()
+
+    def instance(self, scores: ArrayLike = (), size: float | None = None) -> FloatArray:
+        """The shape (points, dim) with these leading scores, at the cohort's mean size or at radius `size`."""
+        scores = np.atleast_1d(np.asarray(scores, dtype=float))
+        if scores.shape[-1] > self.gaussian.rank:
+            raise InputError(f"{scores.shape[-1]} scores were given, but the model has {self.gaussian.rank} modes")
+        if not np.isfinite(scores).all():
+            raise InputError("scores must be finite numbers, in standard deviations, such as 2,0,-1")
+        shape = self.gaussian.instance(scores).reshape(*scores.shape[:-1], *self.pole.shape)
+        return shape if size is None else shape * (size / rms_radius(shape))[..., None, None]
+
+    def project(self, shape: Any) -> FloatArray:
+        """The scores of corresponding points in any pose and either hand: an array, or anything with `.points`."""
+        points = np.asarray(getattr(shape, "points", shape), dtype=float)
+        if points.shape[-2:] != self.pole.shape or not np.isfinite(points).all():
+            raise InputError(
+                f"the model needs finite points of shape {self.pole.shape} in its own order, not {points.shape}; "
+                "take them from the study's points folder"
+            )
+        aligned = self.superimpose(points, mirrored=None)
+        return self.gaussian.project(aligned.reshape(*points.shape[:-2], -1))
+
+    def superimpose(self, shapes: FloatArray, mirrored: bool | None = False) -> FloatArray:
+        """Shapes (..., points, dim) in the model's frame. `mirrored` is as in `best_rotation`."""
+        turned = turned_onto(centred(shapes), self.pole, mirrored)
+        return turned if self.size is None else _in_tangent_plane(turned, self.pole)
+
+    def sample(self, rng: np.random.Generator, count: int | None = None) -> FloatArray:
+        """One shape (points, dim), or `count` of them, with size drawn jointly with shape."""
+        scores = rng.standard_normal((1 if count is None else count, self.gaussian.rank + 1))
+        shapes = self.instance(scores[:, 1:])
+        if self.size is not None:
+            sizes = np.exp(self.size.log_mean + scores @ np.append(self.size.spread, self.size.slopes))
+            shapes = shapes * (sizes / rms_radius(shapes))[:, None, None]
+        return shapes[0] if count is None else shapes
+
+    def truncate(self, modes: int) -> PointModel:
+        """The model of the first `modes` modes. Size keeps its whole variance."""
+        size = self.size
+        if size is not None:
+            spread = float(np.linalg.norm(np.append(size.slopes[modes:], size.spread)))
+            size = SizeModel(size.log_mean, size.slopes[:modes], spread)
+        return replace(self, gaussian=self.gaussian.truncate(modes), size=size)
+
+    def posterior(self, known: Mapping[int, ArrayLike], noise: float | None = None) -> PointModel:
+        """The model given where some points are: `known` maps a point's index to its place in the frame of `mean`.
+
+        `noise` is the standard deviation of each known coordinate; by default 0.3% of the radius.
+        """
+        count, dim = self.pole.shape
+        indices = np.array(list(known), dtype=int)
+        places = [np.asarray(place, dtype=float) for place in known.values()]
+        if any(place.shape != (dim,) or not np.isfinite(place).all() for place in places):
+            raise InputError(f"each known place needs {dim} finite coordinates")
+        if ((indices < 0) | (indices >= count)).any():
+            raise InputError(f"known points are numbered from 0 to {count - 1}")
+        noise = 0.003 * float(rms_radius(self.pole)) if noise is None else noise
+        if not noise > 0:
+            raise InputError("noise must be above zero")
+        observed = (dim * indices[:, None] + np.arange(dim)).ravel()
+        gaussian = self.gaussian.posterior(observed, np.array(places).ravel(), noise)
+
+        size = self.size
+        if size is not None:
+            per_coordinate = (size.slopes / np.sqrt(self.variances)) @ self.gaussian.modes
+            shift = float(per_coordinate @ (gaussian.mean - self.gaussian.mean))
+            size = SizeModel(size.log_mean + shift, gaussian.factor @ per_coordinate, size.spread)
+        return replace(self, gaussian=gaussian, size=size)
+
+
+def superimposed(shapes: FloatArray, keep_size: bool = False) -> FloatArray:
+    """A cohort (subjects, points, dim) in one pose: each at its own size, or all at the mean size."""
+    sizes = rms_radius(shapes)
+    aligned = generalised_procrustes(shapes) * np.sqrt(shapes.shape[1])
+    # Scaling changes the mean a little, and with it the best rotations, so the two are settled together.
+    for _ in range(100):
+        pole = aligned.mean(axis=0)
+        aligned = turned_onto(aligned, pole)
+        if keep_size:
+            aligned *= (sizes / rms_radius(aligned))[:, None, None]
+        else:
+            aligned = _in_tangent_plane(aligned, pole * sizes.mean() / rms_radius(pole))
+        if np.abs(aligned.mean(axis=0) - pole).max() < 1e-13 * sizes.mean():
+            break
+    return aligned
+
+
+def _in_tangent_plane(shapes: FloatArray, pole: FloatArray) -> FloatArray:
+    return shapes * (np.vdot(pole, pole) / np.einsum("...pd,pd->...", shapes, pole))[..., None, None]

@@ -1,0 +1,58 @@
+// Plotly figures with one look, and shapes as traces.
+"use strict";
+
+const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"];
+const element = (id) => document.getElementById(id);
+// Plotly reads tags in its labels, and ids and column names are only text.
+const asText = (value) => String(value).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const titled = (text, more) => ({ title: { text }, ...more });
+
+function plot(id, traces, layout, format = "svg") {
+  const base = { margin: { l: 60, r: 10, t: 30, b: 50 }, font: { family: "system-ui, sans-serif" }, colorway: PALETTE, showlegend: false };
+  const saving = { format, filename: id, scale: format === "png" ? 4 : 1 };
+  const config = { responsive: true, displaylogo: false, showSendToCloud: false, toImageButtonOptions: saving };
+  return Plotly.react(id, traces, { ...base, ...layout }, config);
+}
+
+function coordinates(points) {
+  const axes = SOLID ? ["x", "y", "z"] : ["x", "y"];
+  return Object.fromEntries(axes.map((name, axis) => [name, points.map((point) => point[axis])]));
+}
+
+function surface(points, cells) {
+  const [i, j, k] = [0, 1, 2].map((corner) => cells.map((cell) => cell[corner]));
+  return { type: "mesh3d", ...coordinates(points), i, j, k, hoverinfo: "skip", lighting: { ambient: 0.6, diffuse: 0.6, specular: 0.05 } };
+}
+
+function line(points, colour) {
+  const path = CELLS.length === MEAN.length ? [...points, points[0]] : points;
+  return { ...coordinates(path), mode: "lines", line: { color: colour, width: 1.5 }, hoverinfo: "skip" };
+}
+
+function dots(points, marker) {
+  const text = points.map((_, k) => `point ${k}`);
+  return { type: SOLID ? "scatter3d" : "scatter", ...coordinates(points), mode: "markers", marker: { size: 7, ...marker }, text, hoverinfo: "text" };
+}
+
+// The model's shape, coloured by one number at each point.
+function valuedShape(points, values, colorscale, cmin, cmax, title) {
+  const scale = { colorscale, cmin, cmax, showscale: true, colorbar: { title: { text: title, side: "right" }, thickness: 12, len: 0.8 } };
+  if (SOLID) return [{ ...surface(points, CELLS), intensity: values, ...scale }];
+  return [line(points, "#44505c"), dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
+}
+
+// The axes are fixed to hold all of `flats`, so that a shape does not jump as it changes.
+function plotShape(id, traces, flats) {
+  const all = flats.flatMap((flat) => inRows(flat, data.dim));
+  const reach = MEAN[0].map((_, axis) => 1.06 * largest(all.map((point) => Math.abs(point[axis]))));
+  if (!SOLID) {
+    const axis = (k, name, sign) => titled(`${name} (${data.unit})`, { range: [-sign * reach[k], sign * reach[k]], zeroline: false });
+    return plot(id, traces, { xaxis: axis(0, "x", 1), yaxis: { ...axis(1, "y", camera.yDown ? -1 : 1), scaleanchor: "x" } });
+  }
+  const radius = largest(all.map((point) => Math.hypot(...point)));
+  const hidden = { range: [-radius, radius], visible: false };
+  const vector = ([x, y, z], length) => ({ x: x * length, y: y * length, z: z * length });
+  const view = { eye: vector(data.view[2], 1.4), up: vector(data.view[1], 1) };
+  const scene = { xaxis: hidden, yaxis: hidden, zaxis: hidden, aspectmode: "cube", dragmode: "orbit", camera: view };
+  return plot(id, traces, { scene, uirevision: id, margin: { l: 0, r: 0, t: 0, b: 0 } }, "png");
+}

@@ -1,0 +1,121 @@
+// The page's data, and small pictures of shapes on plain canvases. A browser allows only a few WebGL views at once,
+// and a page has hundreds of these. Points are arrays of coordinates, and colours are [red, green, blue].
+"use strict";
+
+function unpack(key, value) {
+  if (!value || !value.packed) return value;
+  const bytes = Uint8Array.from(atob(value.base64), (letter) => letter.charCodeAt(0));
+  return Array.from(new window[value.packed + "Array"](bytes.buffer), (stored) => stored * value.step);
+}
+
+const data = JSON.parse(document.getElementById("data").textContent, unpack);
+const SOLID = data.dim === 3;
+
+const inRows = (flat, width) => Array.from({ length: flat.length / width }, (_, k) => flat.slice(k * width, (k + 1) * width));
+const dot = (a, b) => a.reduce((sum, x, k) => sum + x * b[k], 0);
+const minus = (a, b) => a.map((x, k) => x - b[k]);
+const cross = (a, b) => [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
+const unit = (a) => { const length = Math.hypot(...a) || 1; return a.map((x) => x / length); };
+const apply = (matrix, point) => matrix.map((row) => dot(row, point));
+const largest = (values) => values.reduce((most, x) => Math.max(most, x), 0);
+const css = (colour) => `rgb(${colour.map(Math.round)})`;
+
+const MEAN = inRows(data.mean, data.dim);
+const CELLS = inRows(data.cells, data.dim);
+
+function ramp(stops, share) {
+  const place = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
+  const k = Math.min(Math.floor(place), stops.length - 2);
+  return stops[k].map((x, channel) => x + (place - k) * (stops[k + 1][channel] - x));
+}
+
+// Lightness and hue both change, so that a flip shows in any colour vision.
+const PLACE_COLOURS = (() => {
+  const around = [[0, 60, 140], [86, 180, 233], [0, 158, 115], [240, 215, 50], [213, 94, 0], [190, 90, 170], [0, 60, 140]];
+  if (!SOLID) return MEAN.map((_, k) => ramp(around, k / MEAN.length));
+  const viewed = MEAN.map((point) => apply(data.view, point));
+  const reach = [0, 1, 2].map((axis) => largest(viewed.map((point) => Math.abs(point[axis]))) || 1);
+  return viewed.map((point) => {
+    const [along, up, depth] = point.map((x, axis) => x / reach[axis]);
+    const hue = ramp(around.slice(0, 6), (along + 1) / 2);
+    return hue.map((x) => x * (0.9 + 0.1 * depth) + (255 - x) * 0.55 * Math.max(up, 0));
+  });
+})();
+
+const modelShape = (flat, colours) => ({ points: inRows(flat, data.dim), cells: CELLS, colours });
+
+// Half the width and half the height that these shapes need in the first view.
+function extentOf(flats) {
+  const viewed = flats.flatMap((flat) => inRows(flat, data.dim).map((point) => apply(data.view, point)));
+  return [0, 1].map((axis) => largest(viewed.map((point) => Math.abs(point[axis]))));
+}
+
+const camera = { view: data.view, yDown: data.yDown };
+const pictures = new Map();
+const inSight = new Set();
+const watcher = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    if (isIntersecting) { inSight.add(target); paint(target); } else inSight.delete(target);
+  }
+}, { rootMargin: "150px" });
+
+// `describe` gives { points, cells, colours, extent } and perhaps a `turn` and, in 2D, a line to draw `under` it.
+function addPicture(canvas, describe) {
+  pictures.set(canvas, describe);
+  watcher.observe(canvas);
+  if (!SOLID) return;
+  canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
+  canvas.addEventListener("pointermove", (event) => {
+    if (!canvas.hasPointerCapture(event.pointerId)) return;
+    const spin = (a, b, angle) => [1, -1].map((sign, k) =>
+      [a, b][k].map((x, axis) => x * Math.cos(angle) + sign * [b, a][k][axis] * Math.sin(angle)));
+    let [right, up, out] = camera.view;
+    [right, out] = spin(right, out, event.movementX / 70);
+    [up, out] = spin(up, out, -event.movementY / 70);
+    camera.view = [right, up, out];
+    paint(canvas);
+  });
+  canvas.addEventListener("pointerup", repaint);
+}
+
+function repaint() { inSight.forEach(paint); }
+window.addEventListener("beforeprint", () => pictures.forEach((_, canvas) => paint(canvas)));
+
+function paint(canvas) {
+  const { points, cells, colours, extent, turn, under } = pictures.get(canvas)();
+  const [width, height] = [canvas.width, canvas.height] = [480, 360];
+  const pen = canvas.getContext("2d");
+  const scale = 0.47 * Math.min(width / extent[0], height / extent[1]);
+  const viewed = (list) => list.map((point) => apply(camera.view, turn ? apply(turn, point) : point));
+  const trace = (corners) => {
+    pen.beginPath();
+    for (const [x, y] of corners) pen.lineTo(width / 2 + scale * x, height / 2 + (camera.yDown ? scale : -scale) * y);
+  };
+  const placed = viewed(points);
+  pen.lineJoin = pen.lineCap = "round";
+  if (!SOLID) {
+    if (under) {
+      trace(viewed(inRows(under, 2)));
+      [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = ["#eef1f4", "#8794a1", 2];
+      pen.fill();
+      pen.stroke();
+    }
+    pen.lineWidth = 7;
+    for (const cell of cells) {
+      trace(cell.map((k) => placed[k]));
+      pen.strokeStyle = css(colours[cell[0]]);
+      pen.stroke();
+    }
+    return;
+  }
+  const depth = (cell) => placed[cell[0]][2] + placed[cell[1]][2] + placed[cell[2]][2];
+  for (const cell of cells.toSorted((a, b) => depth(a) - depth(b))) {
+    const [a, b, c] = cell.map((k) => placed[k]);
+    const light = 0.5 + 0.5 * Math.abs(dot(unit(cross(minus(b, a), minus(c, a))), [-0.25, 0.35, 0.9]));
+    const colour = [0, 1, 2].map((channel) => light * cell.reduce((sum, k) => sum + colours[k][channel], 0) / 3);
+    pen.fillStyle = pen.strokeStyle = css(colour);
+    trace([a, b, c, a]);
+    pen.fill();
+    pen.stroke();
+  }
+}

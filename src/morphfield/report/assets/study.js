@@ -1,0 +1,159 @@
+// The sections of a study's report.
+"use strict";
+
+const INWARD_OUTWARD = [[33, 102, 172], [225, 225, 225], [178, 24, 43]];
+const modeName = (mode) => `Mode ${mode + 1} (${(100 * data.shares[mode]).toFixed(1)}%)`;
+const instance = (mode, score) => data.mean.map((x, k) => x + score * data.modes[mode][k]);
+
+const NORMALS = (() => {
+  const sums = MEAN.map((point) => point.map(() => 0));
+  let enclosed = 0;
+  for (const cell of CELLS) {
+    const [a, b, c] = cell.map((k) => MEAN[k]);
+    const normal = SOLID ? cross(minus(b, a), minus(c, a)) : [b[1] - a[1], a[0] - b[0]];
+    enclosed += dot(a, normal);
+    for (const k of cell) sums[k] = sums[k].map((x, axis) => x + normal[axis]);
+  }
+  return sums.map((sum) => unit(sum).map((x) => (enclosed < 0 ? -x : x)));
+})();
+const OUTWARD = data.modes.map((mode) => inRows(mode, data.dim).map((step, k) => dot(step, NORMALS[k])));
+const farthest = (mode) => 3 * largest(OUTWARD[mode].map(Math.abs));
+
+function fill(id, names, chosen, onChange) {
+  names.forEach((name, k) => element(id).add(new Option(name, k, false, k === chosen)));
+  element(id).addEventListener("change", onChange);
+}
+
+function drawMean() {
+  const traces = valuedShape(MEAN, data.spread, "Viridis", 0, largest(data.spread), `variation (${data.unit})`);
+  plotShape("mean-plot", traces, [data.mean]);
+}
+
+function drawMode() {
+  const [mode, score] = [+element("mode-choice").value, +element("mode-score").value];
+  element("mode-score-text").textContent = `${score > 0 ? "+" : ""}${score.toFixed(1)} SD`;
+  const scale = INWARD_OUTWARD.map((colour, k) => [k / 2, css(colour)]);
+  const outward = OUTWARD[mode].map((x) => x * score);
+  const points = inRows(instance(mode, score), data.dim);
+  const traces = valuedShape(points, outward, scale, -farthest(mode), farthest(mode), `outward (${data.unit})`);
+  plotShape("mode-plot", SOLID ? traces : [line(MEAN, "#c3ccd5"), ...traces], [instance(mode, -3), instance(mode, 3)]);
+}
+
+function addModePictures() {
+  const canvases = [...document.querySelectorAll("canvas[data-mode]")];
+  const shapes = canvases.map(({ dataset }) => instance(+dataset.mode, +dataset.score));
+  const extent = extentOf(shapes);
+  canvases.forEach((canvas, k) => {
+    const [mode, score] = [+canvas.dataset.mode, +canvas.dataset.score];
+    const limit = farthest(mode) || 1;
+    const stops = SOLID ? INWARD_OUTWARD : INWARD_OUTWARD.with(1, [130, 130, 130]);
+    const colours = OUTWARD[mode].map((x) => ramp(stops, 0.5 + (0.5 * x * score) / limit));
+    addPicture(canvas, () => ({ ...modelShape(shapes[k], colours), extent, under: data.mean }));
+  });
+}
+
+function drawScores() {
+  const [across, up] = [+element("score-x").value, +element("score-y").value];
+  const column = data.columns[+element("score-colour").value];
+  const everyone = data.ids.map((_, k) => k);
+  const trace = (rows, name, marker) => ({
+    x: rows.map((k) => data.scores[across][k]),
+    y: rows.map((k) => data.scores[up][k]),
+    text: rows.map((k) => asText(`${data.ids[k]}: ${column.values[k] ?? "no value"}`)),
+    customdata: rows,
+    name: asText(name),
+    mode: "markers",
+    hoverinfo: "text",
+    marker: { size: data.ids.length > 300 ? 6 : 10, opacity: 0.85, ...marker },
+  });
+  const known = everyone.filter((k) => column.values[k] !== null);
+  let traces;
+  if (column.continuous) {
+    const colorbar = titled(asText(column.name), { thickness: 12, len: 0.7, y: 0.4 });
+    traces = [{ ...trace(known, column.name, { color: known.map((k) => column.values[k]), colorscale: "Viridis", colorbar }), showlegend: false }];
+  } else {
+    const levels = [...new Set(known.map((k) => column.values[k]))].sort();
+    traces = levels.map((level, n) =>
+      trace(known.filter((k) => column.values[k] === level), level, { symbol: Math.floor(n / PALETTE.length) % 20 }));
+  }
+  const unknown = everyone.filter((k) => column.values[k] === null);
+  if (unknown.length) traces.push(trace(unknown, "no value", { color: "#8794a1", symbol: "circle-open" }));
+  const axes = { xaxis: titled(`${modeName(across)}, SD`), yaxis: titled(`${modeName(up)}, SD`) };
+  return plot("score-plot", traces, { ...axes, showlegend: true, legend: column.continuous ? {} : titled(asText(column.name)) });
+}
+
+function drawQuality() {
+  for (const [measure, power] of [["compactness", "²"], ["generalisation", ""], ["specificity", ""]]) {
+    const curve = (curves, name, dash) => ({ x0: 1, dx: 1, y: curves[measure], name, mode: "lines+markers", line: { dash } });
+    const traces = [curve(data.quality, data.method, "solid")];
+    if (data.qualityOfEqual) traces.push(curve(data.qualityOfEqual, "equal", "dash"));
+    plot(measure, traces, {
+      xaxis: titled("modes", { dtick: data.quality[measure].length > 8 ? 2 : 1 }),
+      yaxis: titled(`${measure} (${data.unit}${power})`, { rangemode: "tozero" }),
+      showlegend: true,
+      legend: { orientation: "h", y: 1.12 },
+    });
+  }
+}
+
+const cards = [...document.querySelectorAll("figure[data-subject]")];
+let chosenSubject = 0;
+
+function drawSubject(number = chosenSubject) {
+  chosenSubject = number;
+  const subject = data.drawn[number];
+  cards.forEach((card, k) => card.classList.toggle("chosen", k === number));
+  element("subject-name").textContent = subject.id;
+  const [input, points] = [inRows(subject.input, data.dim), inRows(subject.points, data.dim)];
+  const traces = SOLID
+    ? [{ ...surface(input, inRows(subject.faces, 3)), vertexcolor: subject.nearest.map((k) => css(PLACE_COLOURS[k])) },
+      dots(points, { size: 1.5, color: "#1d2733" })]
+    : [line(input, "#8794a1"), dots(points, { color: PLACE_COLOURS.map(css) })];
+  plotShape("subject-plot", traces, [subject.input, subject.points]);
+}
+
+function subjectPicture(subject) {
+  const turn = element("frame").value === "own" ? subject.toOwn : null;
+  const input = inRows(subject.input, data.dim);
+  const extent = extentOf([turn ? input.flatMap((point) => apply(turn, point)) : subject.input]);
+  if (!SOLID) return { ...modelShape(subject.points, PLACE_COLOURS), under: subject.input, extent, turn };
+  return { points: input, cells: inRows(subject.faces, 3), colours: subject.nearest.map((k) => PLACE_COLOURS[k]), extent, turn };
+}
+
+function drawShapes() {
+  drawMean();
+  drawMode();
+  drawSubject();
+}
+
+const modeNames = data.modes.map((_, mode) => modeName(mode));
+fill("mode-choice", modeNames, 0, drawMode);
+fill("score-x", modeNames, 0, drawScores);
+fill("score-y", modeNames, Math.min(1, modeNames.length - 1), drawScores);
+fill("score-colour", data.columns.map((column) => column.name), 0, drawScores);
+element("mode-score").addEventListener("input", drawMode);
+element("frame").value = data.sharedPose ? "own" : "model";
+element("frame").addEventListener("change", repaint);
+cards.forEach((card, k) => {
+  addPicture(card.querySelector("canvas"), () => subjectPicture(data.drawn[k]));
+  card.addEventListener("click", () => drawSubject(k));
+  card.addEventListener("keydown", (event) => event.key === "Enter" && drawSubject(k));
+});
+if (!SOLID) {
+  element("y-down").checked = camera.yDown;
+  element("y-down").addEventListener("change", (event) => {
+    camera.yDown = event.target.checked;
+    repaint();
+    drawShapes();
+  });
+}
+
+addModePictures();
+drawQuality();
+drawShapes();
+drawScores().then((chart) => chart.on("plotly_click", ({ points }) => {
+  const number = data.drawn.findIndex((subject) => subject.id === data.ids[points[0].customdata]);
+  if (number < 0) return;
+  drawSubject(number);
+  cards[number].scrollIntoView({ block: "center", behavior: "smooth" });
+}));

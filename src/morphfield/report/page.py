@@ -1,0 +1,76 @@
+"""Filling a page's template, and packing arrays for its scripts."""
+
+from __future__ import annotations
+
+import base64
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.io.shapes import UNKNOWN_UNIT
+from morphfield.models.point_model import PointModel
+from morphfield.version import __version__
+
+
+def render(template: str, **values: Any) -> str:
+    """Every value is escaped, so that an id or a column's name stays text."""
+    environment = Environment(
+        loader=PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figure"] = _figure
+    return environment.get_template(template).render(asset=_asset, version=__version__, **values)
+
+
+def _asset(name: str) -> Markup:
+    if name == "plotly.js":
+        from plotly.offline import get_plotlyjs
+
+        return Markup(get_plotlyjs())
+    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+
+
+def _figure(value: float, digits: int = 3) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def unit_name(summary: dict[str, Any]) -> str:
+    return "input units" if summary["unit"] == UNKNOWN_UNIT else str(summary["unit"])
+
+
+def packed(values: FloatArray | IntArray) -> dict[str, Any]:
+    """An array as base64. Real numbers become 16-bit multiples of `step`, which is finer than any screen."""
+    if values.dtype.kind == "f":
+        step = float(np.abs(values).max(initial=0)) / 32767 or 1.0
+        kind, stored = "Int16", np.rint(values / step).astype("<i2")
+    else:
+        small = values.max(initial=0) < 2**16
+        step, kind, stored = 1, "Uint16" if small else "Uint32", values.astype("<u2" if small else "<u4")
+    return {"packed": kind, "step": step, "base64": base64.b64encode(stored.tobytes()).decode()}
+
+
+def model_data(model: PointModel, summary: dict[str, Any]) -> dict[str, Any]:
+    """What every page needs to draw a shape: the mean, how its points are joined, their colours, and a view."""
+    mean, dim = model.mean, model.mean.shape[1]
+    view = np.eye(2)
+    if dim == 3:
+        longest, middle = np.linalg.eigh(mean.T @ mean)[1].T[[2, 1]]
+        view = np.array([longest, middle, np.cross(longest, middle)])
+    return {
+        "dim": dim,
+        "unit": unit_name(summary),
+        "yDown": summary["unit"] == "px" and dim == 2,
+        "mean": packed(mean),
+        "cells": packed(model.cells),
+        "view": view.tolist(),
+    }

@@ -1,0 +1,60 @@
+"""The user's columns for each subject."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+import pandas as pd
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import BoolArray
+from morphfield.grooming.groomed import counted
+from morphfield.io.delimited import is_number
+from morphfield.io.tables import Table, join, listed
+
+log = logging.getLogger("morphfield")
+
+
+def covariates_for(
+    ids: Sequence[str], manifest: Table | None, table: Table | None, id_column: str | None
+) -> pd.DataFrame:
+    """One row for each id. Where the table and the list of files have the same column, the table's counts."""
+    frame = join(manifest, ids, "id").covariates if manifest else pd.DataFrame(index=list(ids))
+    if table is None:
+        if id_column is not None:
+            raise InputError("--id-column names a column of the table; give that with --table")
+        return frame
+    joined = join(table, ids, id_column)
+    if joined.id_column.lower() != "id":
+        log.info("%s: ids are in the column '%s'", table.name, joined.id_column)
+    if missing := joined.without_row:
+        log.warning("%s has no row for %s: %s", table.name, counted(len(missing), "subject"), listed(missing))
+    if spare := joined.without_subject:
+        log.warning("%s has %s for no subject: %s", table.name, counted(len(spare), "row"), listed(spare))
+    return frame.drop(columns=joined.covariates.columns, errors="ignore").join(joined.covariates)
+
+
+def mirrored_by(rule: str, covariates: pd.DataFrame) -> BoolArray | None:
+    """Which rows `--mirror` says to mirror, or None if the search decides."""
+    if rule == "auto":
+        return None
+    if rule == "never":
+        return covariates.index.isin([])
+    name, _, wanted = (part.strip() for part in rule.partition("="))
+    if covariates.columns.empty:
+        raise InputError(f"--mirror {rule} needs a table with the column '{name}'; give one with --table")
+    values = covariates[Table("the table", covariates).required_column(name)]
+    if values.isna().any():
+        raise InputError(
+            f"--mirror {rule}: '{name}' is empty for {listed(list(values.index[values.isna()]))}; fill it in"
+        )
+    if pd.api.types.is_numeric_dtype(values) and is_number(wanted):
+        chosen = values == float(wanted.replace(",", "."))
+    else:
+        chosen = values.astype(str).str.casefold() == wanted.casefold()
+    if not chosen.any():
+        raise InputError(
+            f"--mirror {rule} matches no subject; '{name}' has {listed(sorted(set(map(str, values))), 10)}"
+        )
+    return chosen.to_numpy(dtype=bool)

@@ -1,0 +1,74 @@
+"""The settings of a build, checked before any work is done."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import get_args
+
+from morphfield.correspondence.pose import PoseRule
+from morphfield.correspondence.settings import DEFAULT_POINTS, Method
+from morphfield.errors import InputError
+from morphfield.grooming.groomed import GroomingSettings, Piece
+
+POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    labels: tuple[int, ...] = ()
+    piece: Piece | None = None
+    points: int | None = None
+    pose: PoseRule = "auto"
+    mirror: str = "auto"
+    keep_size: bool = False
+    method: Method = "mdl"
+    curvature: float = 1.0
+    seed: int = 0
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        for option, value, choices in (
+            ("--method", self.method, get_args(Method)),
+            ("--pose", self.pose, get_args(PoseRule)),
+            ("--piece", self.piece or "largest", get_args(Piece)),
+        ):
+            if value not in choices:
+                raise InputError(f"{option} is '{value}'; use one of {', '.join(choices)}")
+        if self.mirror not in {"auto", "never"} and "=" not in self.mirror:
+            raise InputError(f"--mirror is '{self.mirror}'; use auto, never, or COLUMN=VALUE such as side=R")
+        if not (math.isfinite(self.curvature) and self.curvature >= 0):
+            raise InputError("--curvature must be 0 or more; 1 is the default weight")
+        if self.method == "given" and self.points is not None:
+            raise InputError("--method given keeps the points that the files have; leave out --points")
+        check_at_least("--seed", self.seed, 0)
+
+    @property
+    def grooming(self) -> GroomingSettings:
+        return GroomingSettings(self.labels, self.piece, as_given=self.method == "given")
+
+    def points_for(self, dim: int) -> int:
+        fewest, most = POINT_LIMITS[dim]
+        points = DEFAULT_POINTS[dim] if self.points is None else self.points
+        if not (isinstance(points, Integral) and fewest <= points <= most):
+            raise InputError(f"--points is {points}; in {dim}D use a whole number from {fewest} to {most}")
+        return int(points)
+
+
+def check_at_least(option: str, value: int | None, least: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and value >= least):
+        raise InputError(f"{option} is {value}; use a whole number of {least} or more")
+
+
+def parse_labels(label: int | str | Sequence[int] | None) -> tuple[str, tuple[int, ...]]:
+    """The object's name and its labels, from 17, [17, 53], "17,53" or "hippocampus=17"."""
+    if label is None:
+        return "shape", ()
+    text = ",".join(map(str, label)) if isinstance(label, list | tuple | range) else str(label)
+    name, _, numbers = text.rpartition("=")
+    try:
+        return name.strip() or "shape", tuple(int(number) for number in numbers.split(","))
+    except ValueError:
+        raise InputError(f"--label is '{text}'; use whole numbers, such as 17, or 17,53, or hippocampus=17") from None

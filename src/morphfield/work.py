@@ -1,0 +1,18 @@
+"""How numerical code asks for per-subject work without knowing where it runs or who watches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Map(Protocol):
+    """Like the built-in `map`, in order, with a name for the stage so that progress can be shown."""
+
+    def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]: ...
+
+
+def serial_map(stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+    return [function(*row) for row in zip(*columns, strict=True)]
