@@ -22,7 +22,7 @@ PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 SAME_POSE = np.radians(40)
 # The rest are ratios of costs, which are squared distances.
 ABOUT_AS_GOOD = 1.3
-HANDED_COHORT = 1.6
+TELLING = 1.6
 # The least and the most that a lone subject must gain to be turned or mirrored.
 CLEARLY_BETTER = (1.5, 3.0)
 # From this share of mirrored subjects on, the cohort is a mix of both hands and neither is favoured.
@@ -55,6 +55,7 @@ class PoseOptions(Generic[P]):
 
     kept: tuple[P, P]  # refined from how it lies, or from its reflection in a coordinate plane
     free: tuple[P, P]  # from any start
+    rival: tuple[float, float] = (np.inf, np.inf)  # the cost of the best that lies otherwise than `free`
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,13 @@ class PoseChoice(Generic[P]):
     poses: list[P]
     shared: bool  # whether the cohort was taken to lie in one pose
     turned: BoolArray  # (subjects,): found to lie otherwise than a shared pose
+    doubtful: BoolArray  # (subjects,): better mirrored, but not clearly enough
+
+
+def rival_cost(poses: Sequence[Pose]) -> float:
+    """Of poses of one hand, the least cost among those that lie otherwise than the best."""
+    best = min(poses, key=lambda pose: pose.cost)
+    return min((p.cost for p in poses if rotation_angle(p.rotation @ best.rotation.T) > SAME_POSE), default=np.inf)
 
 
 def choose_poses(
@@ -69,36 +77,45 @@ def choose_poses(
 ) -> PoseChoice[P]:
     """`mirrored` says which subjects to mirror, or is None to go by the evidence.
 
-    `lenient` asks for less evidence. It is for making a template, since a mean of both hands would have neither.
+    `lenient` asks for less evidence of a mirror. It is for making a template, since a mean of both hands has neither.
     """
     kept = np.array([[pose.cost for pose in o.kept] for o in options]) + COST_FLOOR
     free = np.array([[pose.cost for pose in o.free] for o in options]) + COST_FLOOR
+    rival = np.minimum(np.array([o.rival for o in options]) + COST_FLOOR, 10 * free)
     strayed = np.array([[pose.strayed for pose in o.kept] for o in options])
     rows = np.arange(len(options))
 
-    content = (kept <= ABOUT_AS_GOOD * free.min(axis=1, keepdims=True)) & ~strayed
+    # Where the best pose is hardly better than the next, as for ellipses, a subject may stay in either.
+    standard = free if _telling(np.log(rival / free)[rows, free.argmin(axis=1)]) else rival
+    content = (kept <= ABOUT_AS_GOOD * standard[rows, free.argmin(axis=1), None]) & ~strayed
     shared = rule == "keep" or (rule == "auto" and bool(content.any(axis=1).mean() >= SHARED_POSE_QUORUM))
     # Where a wrong pose costs the typical subject much, it rarely wins by chance, so a smaller gain is proof.
     clear = float(np.clip(7 / np.median(free.max(axis=1) / free.min(axis=1)), *CLEARLY_BETTER))
+    clear **= 1 + 2 / len(options)
     stays = np.full(kept.shape, shared)
     if rule == "auto":
-        stays &= kept < clear * free
+        stays &= kept < clear * standard
     costs = np.where(stays, kept, free)
 
-    hands = (_clearly_mirrored(costs, clear, lenient) if mirrored is None else mirrored).astype(int)
+    doubtful = np.zeros(len(options), dtype=bool)
+    if mirrored is None:
+        evidence = np.log(costs[:, 0] / costs[:, 1]) * (3 if lenient else 1)
+        likely = evidence > np.log(ABOUT_AS_GOOD)
+        mirrored = (likely if likely.mean() >= MIXED_HANDS else evidence > np.log(clear)) & _telling(evidence)
+        doubtful = likely & ~mirrored & (np.quantile(np.abs(evidence), 0.25) > np.log(ABOUT_AS_GOOD))
+    hands = mirrored.astype(int)
     stays, strayed = stays[rows, hands], strayed[rows, hands]
     poses = [(o.kept if stay else o.free)[hand] for o, stay, hand in zip(options, stays, hands, strict=True)]
-    return PoseChoice(poses, shared, turned=(~stays | strayed) & (shared and rule == "auto"))
+    return PoseChoice(poses, shared, (~stays | strayed) & (shared and rule == "auto"), doubtful)
 
 
-def _clearly_mirrored(costs: FloatArray, clear: float, lenient: bool) -> BoolArray:
-    """From the costs (subjects, 2) of each hand."""
-    evidence = np.log(costs[:, 0] / costs[:, 1]) * (3 if lenient else 1)
-    # In a cohort with no handedness, asymmetry is spread around zero, so many subjects show little of it.
-    # A small cohort needs more, since its template is drawn towards each of its members.
-    handed = np.quantile(np.abs(evidence), 0.25) > np.log(HANDED_COHORT) * (1 + 6 / len(costs))
-    likely = evidence > np.log(ABOUT_AS_GOOD)
-    return (likely if likely.mean() >= MIXED_HANDS else evidence > np.log(clear)) & handed
+def _telling(log_ratios: FloatArray) -> bool:
+    """Whether two alternatives differ for the cohort as a whole, from each subject's ratio of their costs.
+
+    Asymmetry that is only individual is spread around zero, so many subjects show little of it. A small cohort needs
+    more, since its template is drawn towards each of its members.
+    """
+    return bool(np.quantile(np.abs(log_ratios), 0.25) > np.log(TELLING) * (1 + 6 / len(log_ratios)))
 
 
 def commonest_pose(poses: Sequence[Pose]) -> tuple[FloatArray, float]:

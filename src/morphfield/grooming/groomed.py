@@ -38,7 +38,7 @@ class Finding:
 @dataclass(frozen=True)
 class Groomed:
     shape: Shape
-    resolution: float  # the size of a pixel or voxel, or the distance between vertices
+    resolution: float  # the size of a pixel or voxel, or the distance between a mesh's vertices
     enclosed: float  # area or volume; for a mask, that of its pixels or voxels
     findings: tuple[Finding, ...] = ()
     genus: int | None = None  # for a surface on which tunnels can be counted
@@ -46,16 +46,11 @@ class Groomed:
 
     @classmethod
     def of(cls, shape: Shape, findings: Sequence[Finding] = (), genus: int | None = None) -> Groomed:
-        """For a shape that was not on a grid."""
-        spacing = (
-            shape.length / len(shape.points) if isinstance(shape, Outline) else np.sqrt(shape.area / len(shape.points))
-        )
+        """For a shape that was not on a grid. A polygon is taken to be exact, however far apart its corners."""
+        if isinstance(shape, Outline):
+            return cls(shape, 0.0, enclosed(shape), tuple(findings))
         return cls(
-            shape if isinstance(shape, Outline) else shape.bare(),
-            float(spacing),
-            enclosed(shape),
-            tuple(findings),
-            genus,
+            shape.bare(), float(np.sqrt(shape.area / len(shape.points))), enclosed(shape), tuple(findings), genus
         )
 
     def noting(self, finding: Finding) -> Groomed:

@@ -36,11 +36,14 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         separator = max(_SEPARATORS, key=lambda candidate: _agreement(text[:20_000], candidate))
-        rows = _split(text, separator)
+        *rows, end = _split(f"{text}\nend", separator)
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as 'CSV UTF-8'") from None
     except csv.Error as error:
         raise InputError(f"the file is not CSV ({error}); look for a quote that is never closed") from None
+    # The csv module lets an open quote swallow the rest of the file, and with it the line added above.
+    if end.cells != ["end"]:
+        raise InputError(f"a quote after line {rows[-1].line if rows else 0} is never closed; close or remove it")
     if not rows:
         raise InputError("the file has no rows; export it again")
     return rows, separator

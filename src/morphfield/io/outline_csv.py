@@ -47,7 +47,7 @@ def _coordinate_columns(rows: list[Row]) -> tuple[list[int], list[Row]]:
             if axes.count("x") > 1 or axes.count("y") > 1:
                 raise InputError("it has several x or y columns; keep one outline in each file")
             if any(cell.lower() == "landmark" for cell in row.cells):
-                raise NotAnOutline("it is a table of landmarks")
+                raise NotAnOutline("it is a table of landmarks; it is not an outline")
             below = rows[number + 1 :]
             if below and len(below[0].cells) > len(row.cells):
                 raise InputError(
@@ -61,7 +61,7 @@ def _coordinate_columns(rows: list[Row]) -> tuple[list[int], list[Row]]:
                 return [0, 1], rows[number:]
             break
     if any(cell.lower() == "id" for row in rows[:10] for cell in row.cells):
-        raise NotAnOutline("it is a table with an id column")
+        raise NotAnOutline("it is a table with an id column; to use it as covariates, give it with --table")
     raise InputError("it has no columns named x and y; add a header row that names them")
 
 

@@ -35,6 +35,11 @@ def without_extension(name: str) -> str:
     return name[: len(name) - len(extension_of(name))]
 
 
+def needs_native_reader(path: Path) -> bool:
+    """VTK and ITK parse in C++, where a damaged file can end the process."""
+    return extension_of(path.name) in (*volumes.READERS, *meshes.EXTENSIONS)
+
+
 def read_subject(path: Path) -> tuple[Shape | Volume, Coordinates]:
     extension = extension_of(path.name)
     try:

@@ -17,11 +17,11 @@ from morphfield.grooming.groomed import Groomed, GroomingSettings, counted
 from morphfield.grooming.subject import groom
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.io.outline_csv import NotAnOutline
-from morphfield.io.shapes import Coordinates
+from morphfield.io.shapes import Coordinates, needs_native_reader
 from morphfield.io.tables import listed
+from morphfield.study.jobs import Runner
 from morphfield.study.options import BuildOptions
 from morphfield.study.sources import Source, Sources
-from morphfield.work import Map
 
 FEWEST_SUBJECTS = 3
 
@@ -66,10 +66,15 @@ def take_in(settings: GroomingSettings, source: Source) -> Member | Excluded:
         return Excluded(source, str(error), is_subject=not isinstance(error, NotAnOutline))
 
 
-def gather(sources: Sources, options: BuildOptions, map_: Map) -> Cohort:
+def gather(sources: Sources, options: BuildOptions, runner: Runner) -> Cohort:
     if sources.passed_over:
         log.warning("passed over files of other kinds: %s", listed([path.name for path in sources.passed_over]))
-    taken = map_("Reading", partial(take_in, options.grooming), sources.subjects)
+    read = partial(take_in, options.grooming)
+    if any(needs_native_reader(path) for path in sources.paths):
+        cause = "the file is damaged or too large, and crashed its reader; export it again"
+        taken = runner.guarded("Reading", read, sources.subjects, lambda source: Excluded(source, cause))
+    else:
+        taken = runner("Reading", read, sources.subjects)
     members = [entry for entry in taken if isinstance(entry, Member)]
     _check_one_dimension(members)
     if options.method == "given":
@@ -92,7 +97,7 @@ def gather(sources: Sources, options: BuildOptions, map_: Map) -> Cohort:
 
     if members[0].dim == 3:
         groomed = [member.groomed for member in members]
-        groomed = map_("Repairing tunnels", partial(with_genus, commonest_genus(groomed)), groomed)
+        groomed = runner("Repairing tunnels", partial(with_genus, commonest_genus(groomed)), groomed)
         members = [replace(member, groomed=each) for member, each in zip(members, groomed, strict=True)]
     return Cohort(members, excluded)
 

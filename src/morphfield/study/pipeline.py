@@ -99,6 +99,7 @@ def _subject_table(
         findings = member.groomed.findings
         notes = [finding.text for finding in findings]
         notes += ["lies in another pose than the rest, and was turned"] * bool(choice.turned[number])
+        notes += ["may be of the other hand, but not clearly; see --mirror"] * bool(choice.doubtful[number])
         notes += doubts.notes(number)
         if notes:
             log.warning("%s: %s", member.source.name, "; ".join(notes))

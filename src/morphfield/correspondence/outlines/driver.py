@@ -18,9 +18,9 @@ from morphfield.geometry.outline import Outline
 from morphfield.work import Map
 
 NODE_WEIGHT = 2000.0
-CURVATURE_WEIGHT = 58.0
+CURVATURE_WEIGHT = 46.0
 # The nodes that lead in each round, from coarse to fine.
-ROUNDS = (8, 16, 32, 32) + (64,) * 16
+ROUNDS = (8, 16, 32) + (64,) * 12
 
 
 def match_outlines(outlines: list[Outline], cut: float, settings: Settings, map_: Map) -> Matched:

@@ -20,7 +20,7 @@ POSITION_SCALE = 0.001
 # Curvature, in units of one over the radius, beyond which it counts by its logarithm.
 CURVATURE_KNEE = 3.0
 STRETCH_WEIGHT = 30.0
-KINK_WEIGHT = 0.012
+KINK_WEIGHT = 0.03
 # The others' model moves towards a subject while the subject moves towards it, so whole steps would overshoot.
 STEP_SHARE = 0.5
 MOMENTUM = 0.8

@@ -20,7 +20,7 @@ from morphfield.correspondence.outlines.elastic import (
     velocities,
     warp_at,
 )
-from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions
+from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions, rival_cost
 from morphfield.correspondence.settings import evenly_chosen
 from morphfield.geometry.arrays import ComplexArray, FloatArray
 from morphfield.geometry.outline import Outline
@@ -41,8 +41,8 @@ class OutlinePose(Pose):
     warp: FloatArray
 
 
-def _search_hand(template: ComplexArray, outline: Outline, hand: FloatArray) -> tuple[OutlinePose, OutlinePose]:
-    """The best pose from how the outline lies, and the best from any start."""
+def _search_hand(template: ComplexArray, outline: Outline, hand: FloatArray) -> tuple[OutlinePose, OutlinePose, float]:
+    """The best pose from how the outline lies, the best from any start, and its rival's cost."""
     outline = outline.transformed(Similarity.turning(hand))
     steps = len(template)
     # A mirror in the other axis is this one and half a turn.
@@ -68,9 +68,9 @@ def _search_hand(template: ComplexArray, outline: Outline, hand: FloatArray) -> 
         rotation = np.array([[turn.real, -turn.imag], [turn.imag, turn.real]]) @ hand
         return OutlinePose(rotation, float(matches.costs[which]), strayed, matches.warps[which])
 
-    kept = int(matches.costs[lying].argmin())
-    strayed = bool(abs(np.angle(matches.turns[kept] / as_it_lies[kept])) > SAME_POSE)
-    return pose(kept, strayed), pose(int(matches.costs.argmin()), False)
+    strayed = np.abs(np.angle(matches.turns[lying] / as_it_lies)) > SAME_POSE
+    poses = [pose(which, which in lying[strayed]) for which in range(len(matches.costs))]
+    return poses[matches.costs[lying].argmin()], poses[matches.costs.argmin()], rival_cost(poses)
 
 
 def most_typical(outlines: Sequence[Outline]) -> tuple[int, ComplexArray]:
@@ -91,7 +91,7 @@ class OutlineMatcher:
 
     def search(self, template: ComplexArray, subject: Outline) -> PoseOptions[OutlinePose]:
         plain, mirrored = (_search_hand(template, subject, hand) for hand in (np.eye(2), axis_mirrors(2)[0]))
-        return PoseOptions(kept=(plain[0], mirrored[0]), free=(plain[1], mirrored[1]))
+        return PoseOptions(kept=(plain[0], mirrored[0]), free=(plain[1], mirrored[1]), rival=(plain[2], mirrored[2]))
 
     def turned(self, template: ComplexArray, rotation: FloatArray) -> ComplexArray:
         turned = np.array([1, 1j]) @ rotation @ np.array([template.real, template.imag])

@@ -11,7 +11,7 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions
+from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions, rival_cost
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.similarity import axis_mirrors, rotation_angle
@@ -47,10 +47,10 @@ def search_pose(template: Samples, subject: Samples) -> PoseOptions[Pose]:
     costs = np.array([_mismatch(template, subject.thinned(2048).turned(rotation)) for rotation in rotations])
 
     strayed = rotation_angle(rotations[:2] @ lying[starts[:2]]) > SAME_POSE
-    kept = [Pose(rotations[hand], float(costs[hand]), bool(strayed[hand])) for hand in (0, 1)]
-    best = [int(np.where(mirrored[starts] == hand, costs, np.inf).argmin()) for hand in (False, True)]
-    free = [Pose(rotations[k], float(costs[k]), False) for k in best]
-    return PoseOptions((kept[0], kept[1]), (free[0], free[1]))
+    poses = [Pose(rotations[k], float(costs[k]), k < 2 and bool(strayed[k])) for k in range(len(starts))]
+    plain, reflected = ([pose for pose in poses if pose.mirrored == hand] for hand in (False, True))
+    best = min(plain, key=lambda pose: pose.cost), min(reflected, key=lambda pose: pose.cost)
+    return PoseOptions((poses[0], poses[1]), best, (rival_cost(plain), rival_cost(reflected)))
 
 
 def _distinct_best(rotations: FloatArray, costs: FloatArray, taken: list[int]) -> list[int]:
@@ -58,7 +58,7 @@ def _distinct_best(rotations: FloatArray, costs: FloatArray, taken: list[int]) -
     for k in np.argsort(costs)[: np.isfinite(costs).sum()]:
         if (
             len(chosen) < FINALISTS
-            and (rotation_angle(rotations[taken + chosen] @ rotations[k].T) > np.radians(15)).all()
+            and (rotation_angle(rotations[taken + chosen] @ rotations[k].T) > np.radians(25)).all()
         ):
             chosen.append(int(k))
     return chosen

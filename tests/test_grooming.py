@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from morphfield import InputError, Mesh, Outline, Volume
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.grooming.subject import groom
+from morphfield.grooming.tunnels import commonest_genus, with_genus
+from morphfield.synthetic.cohorts import sphere, torus, voxelised
+
+DEFAULTS = GroomingSettings()
+
+
+def ball(dim=3, radius=9, side=32):
+    return (np.linalg.norm(np.indices([side] * dim) - side / 2, axis=0) <= radius).astype(np.uint8)
+
+
+def volume(values):
+    return Volume(values, np.eye(values.ndim), np.zeros(values.ndim))
+
+
+def notes(groomed):
+    return "; ".join(finding.text for finding in groomed.findings)
+
+
+def together(*meshes):
+    offsets = np.cumsum([0] + [len(mesh.points) for mesh in meshes])
+    faces = [mesh.faces + offset for mesh, offset in zip(meshes, offsets, strict=False)]
+    return Mesh.of(np.concatenate([mesh.points for mesh in meshes]), np.concatenate(faces))
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_a_clean_mask_becomes_a_smooth_shape_of_the_same_size_and_place(dim):
+    groomed = groom(volume(ball(dim)), DEFAULTS)
+    radii = np.linalg.norm(groomed.shape.points - 16, axis=1)
+    assert not groomed.findings
+    assert groomed.enclosed == pytest.approx(ball(dim).sum())
+    assert radii.mean() == pytest.approx(9, abs=0.1) and radii.std() < 0.15
+
+
+@pytest.mark.parametrize(("dim", "word"), [(2, "hole"), (3, "cavity")])
+def test_islands_and_cavities_are_repaired_and_reported(dim, word):
+    values = ball(dim)
+    values[(2,) * dim], values[(16,) * dim] = 1, 0
+    groomed = groom(volume(values), DEFAULTS)
+    assert "removed 1 stray island" in notes(groomed) and f"filled 1 {word}" in notes(groomed)
+    np.testing.assert_array_equal(groomed.shape.points, groom(volume(ball(dim)), DEFAULTS).shape.points)
+
+
+def test_two_large_pieces_need_a_choice():
+    pair = volume(np.concatenate([ball(), ball(radius=8)]))
+    with pytest.raises(InputError, match=r"2 large pieces.*--piece"):
+        groom(pair, DEFAULTS)
+    for piece, x in (("largest", 16), ("right", 16), ("left", 48)):
+        assert groom(pair, GroomingSettings(piece=piece)).shape.points[:, 0].mean() == pytest.approx(x, abs=0.1)
+
+
+def test_a_dark_object_on_white_is_the_object():
+    assert groom(volume(255 * (1 - ball(2))), DEFAULTS).enclosed == ball(2).sum()
+
+
+@pytest.mark.parametrize("damage", ["tunnel", "handle"])
+def test_a_tunnel_that_the_cohort_lacks_is_closed_with_little_else_changed(damage):
+    values = ball()
+    if damage == "tunnel":
+        values[15:18, 15:18, :] = 0
+    else:
+        values[20:29, 13, 16] = values[20:29, 19, 16] = values[28, 13:20, 16] = 1
+    damaged, whole = groom(volume(values), DEFAULTS), groom(volume(ball()), DEFAULTS)
+    assert damaged.genus == 1 and commonest_genus([damaged, whole, whole]) == 0
+    repaired = with_genus(0, damaged)
+    assert repaired.shape.topology.genus == 0 and "closed 1 tunnel" in notes(repaired)
+    assert repaired.shape.signed_volume == pytest.approx(whole.shape.signed_volume, rel=0.02)
+
+
+def test_the_cohorts_own_tunnel_stays_while_a_stray_one_is_closed():
+    mask = voxelised(torus())
+    middle = mask.values.shape[1] // 2
+    mask.values[-12, middle, :] = 0
+    damaged = groom(mask, DEFAULTS)
+    assert (damaged.genus, with_genus(1, damaged).shape.topology.genus) == (2, 1)
+    assert with_genus(1, damaged).shape.signed_volume == pytest.approx(torus().signed_volume, rel=0.03)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0.0, 0.7]))
+def test_any_mask_gives_one_closed_outward_surface(seed, blur):
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(9, 9, 9)), blur)
+    flipped = replace(volume(np.pad(noise > np.median(noise), 1)), axes=np.diag([1, -2, 1.0]))
+    surface = groom(flipped, GroomingSettings(piece="largest")).shape
+    assert surface.topology.is_closed_manifold and surface.topology.face_pieces().max() == 0
+    assert surface.signed_volume > 0
+
+
+def test_loose_triangles_in_any_winding_become_one_outward_surface(rng):
+    whole = sphere()
+    faces = np.arange(whole.faces.size).reshape(-1, 3)
+    faces = np.where(rng.random((len(faces), 1)) < 0.5, faces, faces[:, ::-1])
+    groomed = groom(Mesh.of(whole.points[whole.faces.ravel()], faces), DEFAULTS)
+    assert (len(groomed.shape.points), groomed.genus) == (len(whole.points), 0)
+    assert groomed.shape.signed_volume == pytest.approx(whole.signed_volume)
+
+
+def test_stray_shells_cavities_and_small_holes_in_a_mesh_are_repaired():
+    whole = sphere()
+    holed = whole.with_faces(whole.faces[whole.face_centres[:, 2] < 0.97])
+    groomed = groom(together(holed, whole.moved(0.8 * whole.points), whole.moved(0.2 * whole.points + 3)), DEFAULTS)
+    assert all(word in notes(groomed) for word in ("1 stray island", "1 cavity", "1 hole"))
+    assert groomed.genus == 0 and groomed.enclosed == pytest.approx(whole.signed_volume, rel=0.01)
+
+
+def test_an_outline_loses_repeated_points_and_runs_anticlockwise():
+    clockwise = np.array([(0, 0), (0, 1), (0, 1), (2, 1), (2, 0), (0, 0)], dtype=float)
+    shape = groom(Outline(clockwise), DEFAULTS).shape
+    assert (len(shape.points), shape.signed_area) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("subject", "cause"),
+    [
+        (volume(np.zeros((5, 5, 5))), "empty"),
+        (volume(np.ones((5, 5))), "fills the whole image"),
+        (volume(np.where(ball(), 1, np.nan)), "NaN"),
+        (volume(ball(radius=0.5)), "only 1 voxel"),
+        (Outline(np.array([(0, 0), (1, np.inf), (1, 1)])), "point 2 is NaN or infinite"),
+        (Outline(np.zeros((9, 2))), "3 distinct points"),
+        (Outline(np.array([(0, 0), (1, 1), (2, 2.0)])), "no area"),
+        (sphere().moved(sphere().points * [1, 1, np.nan]), "NaN"),
+        (sphere().with_faces(sphere().faces[sphere().face_centres[:, 2] > 0]), "open"),
+        (Mesh.of(sphere().points, np.zeros((0, 3))), "no faces"),
+    ],
+)
+def test_an_unusable_subject_is_refused_with_its_cause(subject, cause):
+    with pytest.raises(InputError, match=cause):
+        groom(subject, DEFAULTS)
+
+
+def test_labels_choose_the_object_and_a_missing_one_lists_those_present():
+    values = ball() + ball(radius=5) * 6
+    assert groom(volume(values * 0.99999998), GroomingSettings(labels=(7,))).enclosed == ball(radius=5).sum()
+    assert groom(volume(values), GroomingSettings(labels=(1, 7))).enclosed == ball().sum()
+    with pytest.raises(InputError, match=r"no label 3 \(it has 1, 7\)"):
+        groom(volume(values), GroomingSettings(labels=(3,)))

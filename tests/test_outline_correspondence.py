@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import fins, mirror, transfer_error
+
+import morphfield
+from morphfield import Outline
+from morphfield.geometry.similarity import Similarity
+from morphfield.synthetic.cohorts import box_bumps, random_pose
+
+
+def scrambled(rng, outline):
+    """The same curve from another start, perhaps the other way round."""
+    return np.roll(outline.points, rng.integers(len(outline.points)), axis=0)[:: rng.choice([-1, 1])]
+
+
+def eggs(rng, count):
+    """Near-symmetric outlines: their slight lopsidedness is individual, and goes either way."""
+    angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    return [
+        Outline(np.column_stack([rng.normal(1.5, 0.1) * np.cos(angles), np.sin(angles)]) * radii[:, None])
+        for radii in 1 + rng.normal(0, 0.015, (count, 4)) @ [f(k * angles) for k in (2, 3) for f in (np.sin, np.cos)]
+    ]
+
+
+def test_box_bump_corners_are_found_where_equal_spacing_misses_them(rng):
+    outlines, corners = zip(*box_bumps(rng, 24), strict=True)
+    inputs = [scrambled(rng, outline) for outline in outlines]
+    study, equal = (morphfield.build(inputs, method=method) for method in ("mdl", "equal"))
+    assert transfer_error(study, corners).mean() < 0.025 < 0.08 < transfer_error(equal, corners).mean()
+    assert not study.subjects.mirrored.any()
+    lengths = [each.summary["quality"]["description_length"] for each in (study, equal)]
+    assert lengths[0] < 0.6 * lengths[1]
+    assert study.summary["quality_of_equal"]["description_length"] == pytest.approx(lengths[1])
+
+
+@pytest.mark.parametrize("points", [8, 128, 700])
+def test_points_lie_on_the_outline_in_order(points):
+    outlines = fins(4)
+    study = morphfield.build(outlines, points=points)
+    for outline, found in zip(outlines, study.points.values(), strict=True):
+        assert found.shape == (points, 2) and outline.distances(found).max() < 1e-9
+        places = np.linalg.norm(found[:, None] - outline.resampled(8000).points, axis=2).argmin(axis=1)
+        assert (np.diff(places, append=places[0]) < 0).sum() == 1
+
+
+def test_pose_size_start_direction_and_hand_are_all_found(rng):
+    hands = np.isin(np.arange(12), [0, 5, 6, 9])
+    outlines = [
+        (mirror(o) if hand else o).transformed(random_pose(rng, 2)) for o, hand in zip(fins(12), hands, strict=True)
+    ]
+    study = morphfield.build([scrambled(rng, outline) for outline in outlines])
+    assert study.subjects.mirrored.tolist() == hands.tolist()
+    assert not study.summary["shared_pose"]
+    assert transfer_error(study, [outline.points[::20] for outline in outlines]).max() < 0.05
+
+
+@pytest.mark.parametrize("odd_one", range(6))
+def test_one_subject_out_of_the_shared_pose_is_turned_and_named(odd_one):
+    outlines = fins(6)
+    outlines[odd_one] = outlines[odd_one].transformed(Similarity.turning(-np.eye(2)))
+    study = morphfield.build(outlines, method="equal")
+    assert study.subjects.note.str.contains("turned").tolist() == [k == odd_one for k in range(6)]
+    usual = study.transforms[odd_one - 1].rotation
+    np.testing.assert_allclose(usual, np.eye(2), atol=0.1)
+
+
+@pytest.mark.parametrize("count", [3, 4, 6, 10, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_near_symmetric_subjects_are_neither_mirrored_nor_turned(count, seed):
+    study = morphfield.build(eggs(np.random.default_rng(seed), count), method="equal")
+    assert not study.subjects.mirrored.any()
+    assert all(transform.rotation[0, 0] > 0.9 for transform in study.transforms)
+
+
+def test_the_user_overrules_the_search(rng):
+    outlines = fins(6)
+    outlines[1], outlines[4] = mirror(outlines[1]), mirror(outlines[4])
+    table = pd.DataFrame({"id": list("012345"), "side": list("LRLLRL")})
+    assert not morphfield.build(outlines, mirror="never", method="equal").subjects.mirrored.any()
+    for side in "RL":
+        study = morphfield.build(outlines, table=table, mirror=f"side={side}", pose="keep")
+        assert study.subjects.mirrored.tolist() == (table.side == side).tolist()
+        assert transfer_error(study, [outline.points[::20] for outline in outlines]).max() < 0.05
+
+    upside_down = [*fins(5), fins(1)[0].transformed(Similarity.turning(-np.eye(2)))]
+    kept, free = (morphfield.build(upside_down, pose=pose, mirror="never", method="equal") for pose in ("keep", "free"))
+    assert kept.transforms[5].rotation[0, 0] > 0 > free.transforms[5].rotation[0, 0]
+
+
+def test_units_and_position_do_not_change_the_scores():
+    outlines = fins(5)
+    far = [replace(outline, points=outline.points * 1e-4 + 100) for outline in outlines]
+    np.testing.assert_allclose(morphfield.build(far).scores, morphfield.build(outlines).scores, atol=1e-3)
+
+
+def test_the_curvature_weight_trades_length_for_matching_curvature():
+    none, much = (morphfield.build(fins(8), curvature=weight).summary["costs"] for weight in (0, 30))
+    assert none["curvature"] == 0 < much["curvature"]
+    assert none["description_length"] < much["description_length"]
+
+
+def test_given_points_are_kept_and_a_mirrored_subject_is_recognised(rng):
+    outlines = [outline.transformed(random_pose(rng, 2)) for outline in fins(6)]
+    outlines[0] = mirror(outlines[0])
+    study = morphfield.build([*outlines, outlines[1].resampled(50)], method="given")
+    np.testing.assert_allclose(list(study.points.values()), [outline.points for outline in outlines], atol=1e-9)
+    assert study.subjects.mirrored.tolist() == [True] + [False] * 6
+    assert "50 points where the others have 240" in study.subjects.note["6"]

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import fins
+
+from morphfield import InputError, PointModel
+from morphfield.analysis.quality import quality
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import rms_radius
+from morphfield.geometry.similarity import Similarity
+from morphfield.synthetic.cohorts import random_pose
+
+SEEDS = st.integers(0, 2**32)
+SIZES = st.sampled_from([(5, 12), (20, 4)])
+
+
+def covariance(gaussian):
+    return gaussian.factor.T @ gaussian.factor
+
+
+@given(SEEDS, SIZES)
+def test_a_low_rank_gaussian_has_the_sample_covariance_and_signed_modes(seed, size):
+    rows = np.random.default_rng(seed).normal(size=size)
+    fitted = LowRankGaussian.fit(rows)
+    np.testing.assert_allclose(covariance(fitted), np.cov(rows.T), atol=1e-10)
+    assert (fitted.modes.max(axis=1) > -fitted.modes.min(axis=1)).all()
+    np.testing.assert_allclose(LowRankGaussian.fit(rows[::-1]).modes, fitted.modes, atol=1e-8)
+
+
+@given(SEEDS, SIZES)
+def test_leaving_one_out_is_the_same_as_fitting_the_rest(seed, size):
+    rows = np.random.default_rng(seed).normal(size=size)
+    rest = LowRankGaussian.fit(rows).without(rows[0], len(rows))
+    np.testing.assert_allclose(rest.mean, rows[1:].mean(axis=0), atol=1e-10)
+    np.testing.assert_allclose(covariance(rest), np.cov(rows[1:].T), atol=1e-10)
+
+
+@pytest.fixture
+def cohort(rng):
+    """Twelve corresponded outlines in random poses. The taller ones are larger."""
+    shapes = [outline.points[::8] + rng.normal(0, 0.3, (30, 2)) for outline in fins(12)]
+    return np.array([random_pose(rng, 2).rotation @ (shape * np.ptp(shape[:, 1]) / 50).T for shape in shapes]).mT
+
+
+CELLS = np.column_stack([np.arange(30), np.roll(np.arange(30), -1)])
+
+
+@pytest.mark.parametrize("keep_size", [False, True])
+def test_project_and_instance_undo_each_other_in_any_pose_and_hand(rng, cohort, keep_size):
+    model = PointModel.fit(cohort, CELLS, keep_size)
+    scores = model.project(cohort)
+    np.testing.assert_allclose(np.cov(scores.T), np.eye(11), atol=1e-7)
+    rebuilt = model.instance(scores[3])
+    np.testing.assert_allclose(Similarity.between(rebuilt, cohort[3])(rebuilt), cohort[3], atol=1e-7)
+    moved = model.instance([2, 0, -1]) @ random_pose(rng, 2).rotation * [-1, 1] + 40
+    np.testing.assert_allclose(model.project(moved), [2, 0, -1] + [0] * 8, atol=1e-7)
+
+
+def test_size_is_in_the_modes_only_when_kept(cohort):
+    shape_only, with_size = (PointModel.fit(cohort, CELLS, keep) for keep in (False, True))
+    np.testing.assert_allclose(shape_only.project(3 * cohort), shape_only.project(cohort), atol=1e-8)
+    assert rms_radius(shape_only.mean) == pytest.approx(rms_radius(cohort).mean())
+    assert abs(np.corrcoef(with_size.project(cohort)[:, 0], rms_radius(cohort))[0, 1]) > 0.99
+
+
+@pytest.mark.parametrize("modes", [1, 11])
+def test_samples_have_the_cohorts_sizes_and_their_link_to_shape(rng, cohort, modes):
+    model = PointModel.fit(cohort, CELLS).truncate(modes)
+
+    def joint(shapes):
+        logs = np.log(rms_radius(shapes))
+        return logs.mean(), logs.std(ddof=1), np.corrcoef(logs, model.project(shapes)[:, 0])[0, 1]
+
+    assert abs(joint(cohort)[2]) > 0.3
+    assert joint(model.sample(rng, 20_000)) == pytest.approx(joint(cohort), rel=0.04)
+    assert model.sample(rng).shape == (30, 2)
+
+
+def test_the_posterior_is_the_dense_conditional_gaussian_of_shape_and_size(cohort):
+    model = PointModel.fit(cohort, CELLS)
+    truth, seen = model.instance([1, -2, 0.5]), [6, 7, 20, 21]
+    posterior = model.posterior({3: truth[3], 10: truth[10]}, noise=0.2)
+
+    factor = np.column_stack([model.gaussian.factor, model.size.slopes])
+    joint = factor.T @ factor
+    gain = joint[:, seen] @ np.linalg.inv(joint[np.ix_(seen, seen)] + 0.04 * np.eye(4))
+    mean = np.append(model.mean, model.size.log_mean) + gain @ (truth - model.mean).ravel()[seen]
+    np.testing.assert_allclose(np.append(posterior.mean, posterior.size.log_mean), mean, atol=1e-8)
+    factor = np.column_stack([posterior.gaussian.factor, posterior.size.slopes])
+    np.testing.assert_allclose(factor.T @ factor, joint - gain @ joint[seen], atol=1e-8)
+    np.testing.assert_allclose(posterior.project(posterior.instance([1, 2]))[:3], [1, 2, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.instance([0] * 12), "has 11 modes"),
+        (lambda model: model.instance([np.nan]), "finite"),
+        (lambda model: model.project(np.zeros((29, 2))), r"shape \(30, 2\)"),
+        (lambda model: model.posterior({30: (0, 0)}), "from 0 to 29"),
+        (lambda model: model.posterior({0: (0, 0, 0)}), "2 finite coordinates"),
+    ],
+)
+def test_misuse_of_the_model_is_explained(cohort, call, message):
+    with pytest.raises(InputError, match=message):
+        call(PointModel.fit(cohort, CELLS))
+
+
+def test_quality_curves_match_refitting_and_brute_force(rng):
+    shapes = rng.normal(size=(9, 3)) @ rng.normal(size=(3, 60)) + 0.1 * rng.normal(size=(9, 60))
+    curves = quality(shapes.reshape(9, 20, 3), rng)
+
+    def distance(differences):
+        return np.linalg.norm(differences.reshape(*differences.shape[:-1], 20, 3), axis=-1).mean(axis=-1)
+
+    errors = []
+    for left_out, shape in enumerate(shapes):
+        others = np.delete(shapes, left_out, axis=0)
+        basis = np.linalg.svd(others - others.mean(axis=0))[2][:2]
+        errors.append(distance((shape - others.mean(axis=0)) @ (np.eye(60) - basis.T @ basis)))
+    assert curves.generalisation[1] == pytest.approx(np.mean(errors))
+    assert curves.compactness[-1] == pytest.approx(shapes.var(axis=0, ddof=1).sum() / 20)
+    draws = rng.multivariate_normal(shapes.mean(axis=0), np.cov(shapes.T), 3000)
+    assert curves.specificity[-1] == pytest.approx(distance(draws[:, None] - shapes).min(axis=1).mean(), rel=0.12)
