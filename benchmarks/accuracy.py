@@ -46,12 +46,23 @@ CASES = {
     ),
     "femur": Case(
         "femur/meshes",
-        {"landmark_error": "≤ 2.4", "landmark_worst_subject": "≤ 5", "distance": "≤ 0.25", **NO_FOLDS},
+        {"landmark_error": "≤ 2.2", "landmark_worst_subject": "≤ 5", "distance": "≤ 0.25", **NO_FOLDS},
         DENSE,
     ),
     "livers": Case("livers/meshes", {"distance": "≤ 1.0", "folds_per_subject": "≤ 1.5"}, DENSE),
 }
 CASES |= {f"{name}-posed": replace(CASES[name], random_pose=True) for name in ("right-lungs", "hippocampus", "femur")}
+CHEST_IMAGES = ("--images", "{data}/right-lungs/images")
+CASES |= {
+    "right-lungs-images": Case("right-lungs/outlines", {"landmark_error": "≤ 2.7"}, CHEST_IMAGES),
+    "heart-shadows-images": Case("heart-shadows/outlines", {"landmark_error": "≤ 6.0"}, CHEST_IMAGES),
+    "hippocampus-images": Case(
+        "hippocampus/labels", HIPPOCAMPUS_FIT, ("--images", "{data}/hippocampus/images"), first=30
+    ),
+    "hands": Case(
+        "hands/outlines", {"landmark_error": "≤ 2.5", "missed_mean": "≤ 0.3"}, ("--open",), scorer_options=("--open",)
+    ),
+}
 
 
 def chosen_files(data: Path, case: Case, half: str | None) -> list[Path]:

@@ -26,6 +26,12 @@ def main() -> None:
             ("--help", ("--help",), "≤ 0.3", None),
             ("50 right lungs", (*build, data / "right-lungs/outlines"), "≤ 6", None),
             ("30 hippocampi", (*build, *hippocampi[:30]), "≤ 30", None),
+            (
+                "30 hippocampi, --images",
+                (*build, *hippocampi[:30], "--images", data / "hippocampus/images"),
+                None,
+                None,
+            ),
             ("130 hippocampi, --jobs 1", (*build, *hippocampi, "--jobs", 1), None, "≤ 1500"),
         ):
             usage = second_run(*arguments)

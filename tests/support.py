@@ -1,12 +1,13 @@
-"""Generated inputs, and measures that share no code with what they check."""
+"""Generated inputs and measures that several test files share."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import pandas as pd
 from typer.testing import CliRunner
 
 from morphfield.cli.main import app
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.synthetic.cohorts import bean, fin
+from morphfield.synthetic.truth import transfer_errors
 
 
 def run(*arguments):
@@ -41,17 +42,17 @@ def snapshot(folder):
 
 
 def transfer_error(study, landmarks):
-    """For each subject, how far its true landmarks lie from where the others' are carried, over its radius."""
-    shapes = [study.shape(id_) for id_ in study.ids]
-    corners = shapes[0].points.shape[1]
-    weights = np.random.default_rng(0).dirichlet(np.ones(corners), 30)
-    dense = np.array([(weights @ shape.points[study.model.cells]).reshape(-1, corners) for shape in shapes])
-    places = np.array([KDTree(points).query(marks)[1] for points, marks in zip(dense, landmarks, strict=True)])
-    errors = []
-    for number, (points, marks) in enumerate(zip(dense, landmarks, strict=True)):
-        carried = points[np.delete(places, number, axis=0)].mean(axis=0)
-        errors.append(np.linalg.norm(carried - marks, axis=1).mean() / np.sqrt(points.var(axis=0).sum()))
-    return np.array(errors)
+    return transfer_errors([study.shape(id_) for id_ in study.ids], landmarks)
+
+
+def by_id(items):
+    return {f"s{number:02}": item for number, item in enumerate(items)}
+
+
+def landmark_table(landmarks):
+    """From each id's (landmarks, dim) array."""
+    rows = [(id_, f"L{k}", *place) for id_, places in landmarks.items() for k, place in enumerate(places)]
+    return pd.DataFrame(rows, columns=["id", "landmark", *"xyz"[: len(rows[0]) - 2]])
 
 
 def sharpest_crease(mesh):

@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 from support import beans, fins, slope
 
 from morphfield.correspondence.description_length import description_length, length_of_modes
-from morphfield.correspondence.objective import Objective, Placement
+from morphfield.correspondence.objective import Objective, Placement, reliabilities
 from morphfield.correspondence.outlines import elastic
-from morphfield.correspondence.outlines.sliding import Slide, Track
+from morphfield.correspondence.outlines.node_search import Node, hierarchy
+from morphfield.correspondence.outlines.problem import Problem
+from morphfield.correspondence.outlines.sliding import Slide
+from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
 from morphfield.correspondence.surfaces.deform import surface_residuals
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.sliding import CURVATURE_KNEE, Seat, SurfaceTrack, curvatures, objective_pull
@@ -40,18 +43,27 @@ def test_description_length_is_that_of_the_dense_covariance(rng, subjects, point
     assert description_length(shapes, 0.015) == pytest.approx(expected)
 
 
-@given(st.integers(0, 2**32), st.sampled_from([2, 3]), st.sampled_from([3, 8, 40]), st.sampled_from([0.001, 0.01, 1]))
-def test_a_subject_descends_the_gradient_of_the_whole_cohorts_cost(seed, dim, count, cut):
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([2, 3]),
+    st.sampled_from([3, 8, 40]),
+    st.sampled_from([0.001, 0.01, 1]),
+    st.booleans(),
+)
+def test_a_subject_descends_the_gradient_of_the_whole_cohorts_cost(seed, dim, count, cut, inside):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(10, dim)) + 0.03 * rng.normal(size=(count, 10, dim))
-    cohort = [Placement(each, rng.normal(size=(10, 1)), rng.normal(size=(10, 2))) for each in points]
-    objective = Objective(cut, 3.0, rng.normal(size=(10, 1)), np.array([2.0, 5.0]))
+    cohort = [Placement(each, rng.normal(size=(10, 1)), rng.normal(size=(10, 3))) for each in points]
+    cohort[0].features[:, 1:] = np.nan
+    objective = Objective(cut, 3.0, rng.normal(size=(10, 1)), np.array([2.0]), np.array([5.0, 1.0]), inside)
     own, terms = cohort[1], objective.freeze(cohort).for_member(cohort[1])
+    length = terms.length(np.hstack([own.points, own.features])[:, : terms.length.width]).gradient
     gradients = {
-        "points": terms.length(own.points).gradient,
+        "points": length[:, :dim],
         "nodes": terms.node(own.nodes)[1],
         "features": terms.feature(own.features)[1],
     }
+    gradients["features"][:, :inside] += length[:, dim:]
     for name, gradient in gradients.items():
 
         def total(values, name=name):
@@ -62,17 +74,50 @@ def test_a_subject_descends_the_gradient_of_the_whole_cohorts_cost(seed, dim, co
         assert np.vdot(gradient, gradient) == pytest.approx(expected, rel=0.01)
 
 
-def test_the_gradient_on_an_outline_matches_finite_differences(rng):
-    tracks = [Track.of(of_unit_radius(outline)) for outline in fins(6)]
-    even = np.arange(40) / 40
-    fractions = even + rng.uniform(-0.008, 0.008, (6, 40))
-    placements = [track.placement(each) for track, each in zip(tracks, fractions, strict=True)]
-    objective = Objective(0.003, 2000.0, (even - even.mean())[:, None], np.array([100.0]))
-    here = Slide(tracks[0], objective.freeze(placements).for_member(placements[0]), np.full(40, 1 / 40), fractions[0])
-    for direction in rng.normal(size=(5, 40)):
-        expected = slope(lambda at: replace(here, fractions=at).cost, here.fractions, direction, 1e-8)
-        assert here.gradient @ direction == pytest.approx(expected, rel=1e-4)
-    assert np.linalg.eigvalsh(here.curvature(np.eye(40))).min() > 0
+def outline_problem(rng, closed, inside=False):
+    outlines = [of_unit_radius(Outline(outline.points[: 240 if closed else 150], closed)) for outline in fins(6)]
+    along = np.linspace(0, 2 * np.pi, IMAGE_STEPS + 1)[:, None]
+    tracks = [Track.of(outline).seeing(np.sin([2, 3] * along + rng.normal(0, 0.3))) for outline in outlines]
+    even = np.linspace(0, 1, 40, endpoint=not closed)
+    fractions = list(even + rng.uniform(-0.008, 0.008, (6, 40)) * (closed | (even % 1 > 0)))
+    objective = Objective(0.003, 2000.0, tracks[0].nodes(even), np.array([100.0]), np.array([30.0, 10.0]), inside)
+    return Problem(tracks, [()] * 6, objective), fractions
+
+
+@pytest.mark.parametrize(("closed", "inside"), [(True, False), (False, False), (True, True)])
+def test_the_gradient_on_an_outline_matches_finite_differences(rng, closed, inside):
+    problem, fractions = outline_problem(rng, closed, inside)
+    own = Slide.of(problem.objective.freeze(problem.placements(fractions)), problem.tracks[0], fractions[0])
+    moves = rng.normal(size=(40, 5))
+    cost, gradient, curvature = own.expansion(fractions[0], moves)
+    assert cost == pytest.approx(own.cost(fractions[0]))
+    np.testing.assert_allclose(
+        gradient @ moves, [slope(own.cost, fractions[0], move, 1e-8) for move in moves.T], rtol=1e-4
+    )
+    assert np.linalg.eigvalsh(curvature).min() > 0
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_both_optimisers_lower_the_one_cost_and_the_gradient_needs_far_fewer_evaluations(rng, closed):
+    problem, start = outline_problem(rng, closed)
+    counts, passes = zip(*problem.search_nodes(start, passes=6), strict=True)
+    totals = [problem.total(fractions) for fractions in (start, *passes)]
+    assert (np.diff(totals) < 1e-3).all() and totals[-1] < 0.95 * totals[0]
+    assert (np.diff(passes[-1]) > 0).all()
+    few, rounds = zip(*problem.descend(start, rounds=(8, 16, 40)), strict=True)
+    assert problem.total(rounds[-1]) < totals[-1] and sum(few) < sum(counts) / 20
+
+
+def test_nodes_halve_their_spans_level_by_level():
+    assert [node.point for node in hierarchy(64, closed=True, held=[])] == [0, 32, 16, 48, 8, 24, 40, 56]
+    assert [node.point for node in hierarchy(65, closed=False, held=[0, 64])] == [32, 16, 48, 8, 24, 40, 56]
+    np.testing.assert_allclose(Node(2, 0, 4).moved(np.arange(4) / 4, 0.1), [0, 0.3, 0.6, 0.8])
+
+
+def test_a_feature_counts_by_how_well_subjects_agree_on_it(rng):
+    signal = np.sqrt(3) * rng.normal(size=(400, 1))
+    features = signal * [1, 0] + rng.normal(size=(50, 400, 2))
+    np.testing.assert_allclose(2 * reliabilities(features), [1 / 1 - 1 / 4, 0], atol=0.04)
 
 
 def test_the_gradient_on_a_surface_matches_finite_differences(rng):
@@ -115,7 +160,7 @@ def test_distortion_is_the_dirichlet_energy_of_a_spherical_harmonic():
 def test_curvature_of_a_circle_and_a_sphere_is_one_over_the_radius():
     angles = np.linspace(0, 2 * np.pi, 4096, endpoint=False)
     circle = Track.of(Outline(np.column_stack([np.cos(angles), np.sin(angles)])))
-    np.testing.assert_allclose(3 * np.sinh(circle.features), 1, atol=1e-3)
+    np.testing.assert_allclose(3 * np.sinh(circle.curvature), 1, atol=1e-3)
     ball = sphere(4)
     mean, difference = np.sinh(curvatures(Template(ball), ball)).T * CURVATURE_KNEE / np.sqrt(ball.area)
     assert np.abs(mean - 1).max() < 0.05 and np.median(difference) < 0.05

@@ -102,6 +102,39 @@ def test_the_curvature_weight_trades_length_for_matching_curvature():
     assert none["description_length"] < much["description_length"]
 
 
+def test_open_curves_keep_their_ends_and_their_direction_and_hand_are_found(rng):
+    curves = [Outline(outline.points[:130], closed=False) for outline in fins(9)]
+    hands = np.isin(np.arange(9), [2, 3, 7])
+    curves = [
+        (mirror(c) if hand else c).transformed(random_pose(rng, 2)) for c, hand in zip(curves, hands, strict=True)
+    ]
+    study = morphfield.build([curve.points[:: rng.choice([-1, 1])] for curve in curves], open=True)
+    assert study.subjects.mirrored.tolist() == hands.tolist() and len(study.model.cells) == 127
+    ends = np.array([points[[0, -1]] for points in study.points.values()])
+    truth = np.array([curve.points[[0, -1]] for curve in curves])
+    assert np.allclose(ends, truth) or np.allclose(ends[:, ::-1], truth)
+    assert transfer_error(study, [curve.points[::10] for curve in curves]).max() < 0.05
+
+
+def test_open_curves_that_are_not_declared_are_pointed_out():
+    study = morphfield.build([outline.points[:130] for outline in fins(3)], method="equal")
+    assert study.subjects.note.str.contains("--open").all()
+
+
+def test_points_gather_at_bends_that_they_would_cut(rng):
+    x = np.linspace(0, 1, 900)
+    fingers = [np.column_stack([x, rng.normal(0.8, 0.05) * np.sin(8 * np.pi * x) ** 2]) for _ in range(4)]
+    study, equal = (morphfield.build(fingers, open=True, method=method) for method in ("mdl", "equal"))
+    assert study.subjects.mean_gap.max() < 0.8 * equal.subjects.mean_gap.min()
+
+
+def test_the_papers_optimiser_is_an_option(rng):
+    outlines, corners = zip(*box_bumps(rng, 4), strict=True)
+    study = morphfield.build(outlines, optimiser="nodes", points=64)
+    assert transfer_error(study, corners).mean() < 0.04
+    assert study.summary["costs"] != morphfield.build(outlines, points=64).summary["costs"]
+
+
 def test_given_points_are_kept_and_a_mirrored_subject_is_recognised(rng):
     outlines = [outline.transformed(random_pose(rng, 2)) for outline in fins(6)]
     outlines[0] = mirror(outlines[0])

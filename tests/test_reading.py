@@ -132,6 +132,7 @@ def test_outlines_as_people_save_them_give_the_same_points(tmp_path, text):
     ("text", "cause"),
     [
         ("x,y\n1,2\n3,oops\n", "line 3: y is 'oops'"),
+        ("x,y\n1,2\n#DIV/0!,3\n", "line 3: x is '#DIV/0!'"),
         ("x,y\n1,2\n3,\n", "line 3: y is missing"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
         ("x\ty\n1,200\t2\n3\t4\n", "decimal comma or a thousands separator"),

@@ -16,6 +16,7 @@ from morphfield.version import __version__
 if TYPE_CHECKING:
     from morphfield.api.build import build, load
     from morphfield.api.demo import demo
+    from morphfield.api.imaging import invariants, jet
     from morphfield.api.sample import sample
     from morphfield.geometry.mesh import Mesh
     from morphfield.geometry.outline import Outline
@@ -33,6 +34,8 @@ __all__ = [
     "__version__",
     "build",
     "demo",
+    "invariants",
+    "jet",
     "load",
     "sample",
 ]
@@ -42,6 +45,8 @@ _HOMES = {
     "build": "api.build",
     "load": "api.build",
     "demo": "api.demo",
+    "jet": "api.imaging",
+    "invariants": "api.imaging",
     "sample": "api.sample",
     "Mesh": "geometry.mesh",
     "Outline": "geometry.outline",

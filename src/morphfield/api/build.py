@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from morphfield.correspondence.pose import PoseRule
-from morphfield.correspondence.settings import Method
+from morphfield.correspondence.settings import Method, Optimiser
+from morphfield.errors import InputError
 from morphfield.grooming.groomed import Piece
 from morphfield.io.folder import check_output
 from morphfield.io.tables import Table, read_table
 from morphfield.study.covariates import covariates_for
+from morphfield.study.evidence import anchoring_landmarks, images_by_id, with_images
 from morphfield.study.intake import gather
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import BuildOptions, check_at_least, parse_labels
@@ -35,14 +38,20 @@ def build(
     output: PathName | None = None,
     table: PathName | pd.DataFrame | None = None,
     id_column: str | None = None,
+    images: PathName | Mapping[str, Any] | None = None,
+    landmarks: PathName | pd.DataFrame | None = None,
     label: int | str | Sequence[int] | None = None,
     piece: Piece | None = None,
     points: int | None = None,
+    open: bool = False,
     pose: PoseRule = "auto",
     mirror: str = "auto",
     keep_size: bool = False,
     method: Method = "mdl",
     curvature: float = 1.0,
+    invariants: float | None = None,
+    image_scales: Sequence[float] = (),
+    optimiser: Optimiser = "gradient",
     jobs: int | None = None,
     seed: int = 0,
     strict: bool = False,
@@ -51,29 +60,70 @@ def build(
     """Finds dense correspondence across a cohort and fits a point model to it.
 
     `inputs` is a folder, files, or a table of ids and paths; or a list or dictionary of outlines (n, 2), masks,
-    (points, faces) pairs or PyVista meshes. The other arguments are the options of `morphfield build`. With no
+    (points, faces) pairs or PyVista meshes. `images` is a folder, or a dictionary from id to a path, an array or a
+    `Volume`. The other arguments are the options of `morphfield build`. With no
     `output`, nothing is written. Warnings go to the "morphfield" logger, and bad input raises `InputError`.
     """
     started = time.perf_counter()
     name, labels = parse_labels(label)
-    options = BuildOptions(labels, piece, points, pose, mirror, keep_size, method, curvature, seed, strict)
+    scales = tuple(map(float, image_scales))
+    options = BuildOptions(
+        labels,
+        piece,
+        points,
+        pose,
+        mirror,
+        keep_size,
+        method,
+        curvature,
+        invariants,
+        scales,
+        optimiser,
+        open,
+        seed,
+        strict,
+    )
     check_at_least("--jobs", jobs, 1)
-    table_file = None if table is None or isinstance(table, pd.DataFrame) else Path(table).expanduser()
-    sources = Sources.of(inputs).without(table_file)
+    if landmarks is not None and method == "given":
+        raise InputError("--method given does not move points, so landmarks cannot pin them; leave one of the two out")
+    table_files = [Path(given).expanduser() for given in (table, landmarks) if isinstance(given, str | PathLike)]
+    sources = Sources.of(inputs).without(table_files)
     folder = None if output is None else Path(output).expanduser()
     if folder is not None:
-        check_output(folder, "study", [*sources.paths, *filter(None, [table_file])])
-    rows = read_table(table_file) if table_file else None if table is None else Table.of_frame(table)
-    covariates = covariates_for([source.id for source in sources.subjects], sources.manifest, rows, id_column)
+        check_output(folder, "study", sources.paths + table_files)
+    covariates = covariates_for([source.id for source in sources.subjects], sources.manifest, _table(table), id_column)
+    paired, marks = _images_to_use(sources.images if images is None else images, options), _table(landmarks)
 
     with Runner(jobs, progress) as runner:
-        built = build_study(gather(sources, options, runner), covariates, name, options, runner)
+        cohort = gather(sources, options, runner)
+        if paired is not None:
+            cohort = with_images(cohort, paired, strict, runner)
+        built = build_study(cohort, covariates, anchoring_landmarks(cohort, marks), name, options, runner)
         timings = {**runner.timings, "total": time.perf_counter() - started}
         summary = built.study.summary | {"timings": {stage: round(seconds, 3) for stage, seconds in timings.items()}}
         built = replace(built, study=replace(built.study, summary=summary))
         if folder is not None:
             write_study(folder, built)
     return built.study
+
+
+def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
+    if images is None:
+        if options.invariants or options.image_scales:
+            raise InputError(
+                "--invariants and --image-scales are about grey-level images; give those with --images DIR"
+            )
+        return None
+    by_id = images_by_id(images)
+    if options.method != "mdl":
+        logging.getLogger("morphfield").warning("--method %s does not use the images", options.method)
+    return by_id if options.method == "mdl" and options.invariants != 0 else None
+
+
+def _table(given: PathName | pd.DataFrame | None) -> Table | None:
+    if given is None:
+        return None
+    return Table.of_frame(given) if isinstance(given, pd.DataFrame) else read_table(Path(given).expanduser())
 
 
 def load(study: PathName) -> Study:

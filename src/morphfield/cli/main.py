@@ -59,6 +59,8 @@ def build(
     output: Annotated[Path, Option("--output", "-o", metavar="STUDY", help="A new folder, or a study to replace.")],
     table: Annotated[Path | None, Option(metavar="FILE", help="Covariates as CSV, joined on the id.")] = None,
     id_column: Annotated[str | None, Option(metavar="NAME", help="The table's column of ids.")] = None,
+    images: Annotated[Path | None, Option(metavar="DIR", help="Grey-level images, named like the subjects.")] = None,
+    landmarks: Annotated[Path | None, Option(metavar="FILE", help="Points to pin: id, landmark, x, y[, z].")] = None,
     label: Annotated[
         list[str] | None, Option(metavar="[NAME=]N[,N]", help="The object in a label image. Default: all non-zero.")
     ] = None,
@@ -68,6 +70,7 @@ def build(
     points: Annotated[
         int | None, Option(metavar="N", help="Points on each subject. Default: 128 in 2D, 1024 in 3D.")
     ] = None,
+    open_: Annotated[bool, Option("--open", help="The outlines are open curves.")] = False,
     pose: Annotated[
         Literal["auto", "keep", "free"],
         Option(help="keep: the subjects already lie alike. free: ignore how they lie."),
@@ -79,6 +82,13 @@ def build(
         Option(help="equal: arc length in 2D, plain registration in 3D. given: the points already correspond."),
     ] = "mdl",
     curvature: Annotated[float, Option(metavar="W", help="Weight of the curvature cost; 0 turns it off.")] = 1.0,
+    invariants: Annotated[float | None, Option(metavar="W", help="Weight of the images' cost. Default: 1.")] = None,
+    image_scales: Annotated[
+        str | None, Option(metavar="4,5,6", help="Gaussian scales, in the images' units. Default: from the radius.")
+    ] = None,
+    optimiser: Annotated[
+        Literal["gradient", "nodes"], Option(help="nodes: the MDL paper's slower search, on outlines.")
+    ] = "gradient",
     jobs: Annotated[
         int | None, Option(metavar="N", help="Processes. Default: one a core, up to 8, for long work.")
     ] = None,
@@ -95,13 +105,19 @@ def build(
             table=table,
             id_column=id_column,
             label=label[0] if label else None,
+            images=images,
+            landmarks=landmarks,
             piece=piece,
+            open=open_,
             points=points,
             pose=pose,
             mirror=mirror,
             keep_size=keep_size,
             method=method,
             curvature=curvature,
+            invariants=invariants,
+            image_scales=_numbers("--image-scales", image_scales) or (),
+            optimiser=optimiser,
             jobs=jobs,
             seed=seed,
             strict=strict,
@@ -122,13 +138,16 @@ def sample(
 ) -> None:
     """Draw shapes from a study's model."""
     with running():
-        try:
-            numbers = None if scores is None else [float(part) for part in scores.split(",")]
-        except ValueError:
-            raise InputError(f"--scores is '{scores}'; use numbers with commas between, such as 2,0,-1") from None
-        shapes = morphfield.sample(study, count=count, scores=numbers, seed=seed, output=output)
+        shapes = morphfield.sample(study, count=count, scores=_numbers("--scores", scores), seed=seed, output=output)
     say(f"Wrote {len(shapes)} shape{'s' * (len(shapes) > 1)} to {output / 'points'}")
     print(output / "report.html")
+
+
+def _numbers(option: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"{option} is '{text}'; use numbers with commas between, such as 2,0.5,1") from None
 
 
 def _announce(study: "Study", folder: Path) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphfield.correspondence.given import match_given
+from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.outlines.driver import match_outlines
 from morphfield.correspondence.pose import commonest_pose
 from morphfield.correspondence.result import Matched
@@ -16,9 +17,11 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.tunnels import commonest_genus
+from morphfield.imaging.features import ImageScales, SubjectImage
 from morphfield.work import Map, serial_map
 
 # The cut is this many pixels, voxels or vertex spacings: about what is left of their rounding after smoothing.
@@ -42,26 +45,56 @@ class Correspondence:
         return sized @ commonest_pose(plain)[0] if plain else sized
 
 
-def correspond(subjects: Sequence[Groomed], settings: Settings, map_: Map = serial_map) -> Correspondence:
+@dataclass(frozen=True)
+class Evidence:
+    """What the user gave beside the shapes, in each subject's own space."""
+
+    names: Sequence[str]
+    landmarks: FloatArray  # (subjects, landmarks, dim); NaN where one was not placed
+    images: Sequence[SubjectImage | None] = ()
+    scales: tuple[float, ...] = ()  # in the images' units; none for the default
+
+
+def at_unit_size(subjects: Sequence[Groomed], evidence: Evidence) -> tuple[list[Shape], Guides, float]:
+    """The shapes centred and of unit radius, the evidence in that frame, and the cut that suits their resolution."""
     to_unit, shapes = [], []
     for subject in subjects:
         shape = subject.shape.bare() if isinstance(subject.shape, Mesh) else subject.shape
         to_unit.append(Similarity.about(*shape.centre_and_radius()))
-        shapes.append(shape.transformed(to_unit[-1]))
-    resolution = np.median([s.resolution * transform.scale for s, transform in zip(subjects, to_unit, strict=True)])
-    cut = float(np.clip(CUT_IN_PIXELS * resolution, *CUT_LIMITS[settings.dim]))
+        unit = shape.transformed(to_unit[-1])
+        shapes.append(unit.bare() if isinstance(unit, Mesh) else unit)
+    dim, per_radius = evidence.landmarks.shape[2], np.array([transform.scale for transform in to_unit])
+    cut = np.clip(
+        CUT_IN_PIXELS * np.median([subject.resolution for subject in subjects] * per_radius), *CUT_LIMITS[dim]
+    )
 
+    scales = None
+    if pixels := [image.pixel * per_radius[i] for i, image in enumerate(evidence.images) if image is not None]:
+        scales = (
+            ImageScales(evidence.scales, False)
+            if evidence.scales
+            else ImageScales.default(dim, float(np.median(pixels)))
+        )
+    landmarks = np.array([transform(own) for transform, own in zip(to_unit, evidence.landmarks, strict=True)])
+    guides = Guides(evidence.names, [transform.inverse() for transform in to_unit], landmarks, evidence.images, scales)
+    return shapes, guides, float(cut)
+
+
+def correspond(
+    subjects: Sequence[Groomed], evidence: Evidence, settings: Settings, map_: Map = serial_map
+) -> Correspondence:
+    shapes, guides, cut = at_unit_size(subjects, evidence)
     if settings.method == "given":
         matched = match_given(shapes, cut, settings)
     elif settings.dim == 2:
-        matched = match_outlines([shape for shape in shapes if isinstance(shape, Outline)], cut, settings, map_)
+        matched = match_outlines([shape for shape in shapes if isinstance(shape, Outline)], guides, cut, settings, map_)
     else:
         from morphfield.correspondence.surfaces.driver import match_surfaces
 
-        meshes = [shape.bare() for shape in shapes if isinstance(shape, Mesh)]
-        matched = match_surfaces(meshes, _template_candidates(subjects), cut, settings, map_)
+        meshes = [shape for shape in shapes if isinstance(shape, Mesh)]
+        matched = match_surfaces(meshes, _template_candidates(subjects), guides, cut, settings, map_)
     turns = [Similarity.turning(pose.rotation) for pose in matched.choice.poses]
-    return Correspondence(matched, [first.then(turn) for first, turn in zip(to_unit, turns, strict=True)])
+    return Correspondence(matched, [own.inverse().then(turn) for own, turn in zip(guides.to_own, turns, strict=True)])
 
 
 def _template_candidates(subjects: Sequence[Groomed]) -> list[int]:

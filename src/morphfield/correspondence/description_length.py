@@ -30,27 +30,28 @@ def description_length(shapes: FloatArray, cut: float) -> float:
 
 @dataclass(frozen=True)
 class LengthSlope:
-    """The description length near one subject's points, for a Gauss-Newton step.
+    """The description length near one subject's values, for a Gauss-Newton step.
 
     The second derivative is taken as stiffness · (I − modesᵀ · freedom · modes) in the frame of the mean: moves that
     the other subjects also make, and changes of pose, are nearly free.
     """
 
     cost: float
-    gradient: FloatArray  # (points, dim)
+    gradient: FloatArray  # (points, width)
     stiffness: float
-    modes: FloatArray  # (k, points · dim)
+    modes: FloatArray  # (k, points · width)
     freedom: FloatArray  # (k,), from 0 to 1
-    rotation: FloatArray  # from the subject's frame to the mean's
+    frame: FloatArray  # (width, width): takes a point's move to the frame and scale of the mean
 
     def curvature_times(self, move: FloatArray) -> FloatArray:
-        free = (self.freedom * (self.modes @ (move @ self.rotation.T).ravel())) @ self.modes
-        return self.stiffness * (move - free.reshape(move.shape) @ self.rotation)
+        move = move @ self.frame.T
+        free = (self.freedom * (self.modes @ move.ravel())) @ self.modes
+        return self.stiffness * (move - free.reshape(move.shape)) @ self.frame
 
     def curvature_along(self, tangents: FloatArray, moves: FloatArray) -> FloatArray:
         """The second derivative within the span of `moves` (points, k), which are along each point's own tangent."""
-        modes = self.modes.reshape(-1, *tangents.shape)
-        free = sum(modes[..., axis] * along for axis, along in enumerate(self.rotation @ tangents.T)) @ moves
+        modes, tangents = self.modes.reshape(-1, *tangents.shape), tangents @ self.frame.T
+        free = sum(modes[..., axis] * along for axis, along in enumerate(tangents.T)) @ moves
         return self.stiffness * ((moves.T * dots(tangents, tangents)) @ moves - (free.T * self.freedom) @ free)
 
 
@@ -60,16 +61,23 @@ class AddedLength:
 
     The model holds only the others, so a subject cannot explain itself. Adding it changes their covariance by one
     rank, so the cost and its gradient come from a (rank + 1)² eigenproblem, whatever the number of points.
+
+    Its values are (points, width): each point's coordinates, and then any features that are described with them.
     """
 
     others: LowRankGaussian  # of aligned preshapes
     count: int  # subjects, this one included
     cut: float
     dim: int
+    feature_scales: FloatArray  # (width − dim,)
+
+    @property
+    def width(self) -> int:
+        return self.dim + len(self.feature_scales)
 
     @cached_property
     def _mean(self) -> FloatArray:
-        return self.others.mean.reshape(-1, self.dim)
+        return self.others.mean.reshape(-1, self.width)[:, : self.dim]
 
     @cached_property
     def _variances(self) -> FloatArray:
@@ -79,27 +87,41 @@ class AddedLength:
     @cached_property
     def _free_moves(self) -> tuple[FloatArray, FloatArray]:
         loose = np.flatnonzero(self._variances > self.cut**2)
-        pose = similarity_directions(self._mean)
+        directions = similarity_directions(self._mean)
+        pose = np.zeros((len(directions), self.others.mean.size))
+        pose.reshape(len(pose), -1, self.width)[..., : self.dim] = directions.reshape(len(pose), -1, self.dim)
         # The modes lean slightly on the pose directions; freeing both in full would make the curvature negative.
         modes = self.others.modes[loose] - (self.others.modes[loose] @ pose.T) @ pose
         return np.concatenate([modes, pose]), np.append(1 - self.cut**2 / self._variances[loose], np.ones(len(pose)))
 
-    def __call__(self, points: FloatArray) -> LengthSlope:
-        fit = Superimposition.of(points, self._mean)
-        offset = fit.aligned.ravel() - self.others.mean
+    def _place(self, values: FloatArray) -> tuple[Superimposition, FloatArray, FloatArray]:
+        """The subject's coordinates along the others' modes and then along its own direction, and that direction."""
+        fit = Superimposition.of(values[:, : self.dim], self._mean)
+        offset = np.hstack([fit.aligned, values[:, self.dim :] * self.feature_scales]).ravel() - self.others.mean
         along = self.others.modes @ offset
         beyond = offset - along @ self.others.modes
-        place = np.append(along, np.linalg.norm(beyond))
+        distance = float(np.linalg.norm(beyond))
+        return fit, np.append(along, distance), beyond / max(distance, 1e-300)
 
-        variances, vectors = np.linalg.eigh(np.diag(self._variances) + np.outer(place, place) / self.count)
-        cost = self.count * (length_of_modes(variances, self.cut) - length_of_modes(self._variances, self.cut))
+    def _covariance(self, place: FloatArray) -> FloatArray:
+        return np.diag(self._variances) + np.outer(place, place) / self.count
+
+    def _added(self, variances: FloatArray) -> float:
+        return self.count * (length_of_modes(variances, self.cut) - length_of_modes(self._variances, self.cut))
+
+    def cost(self, values: FloatArray) -> float:
+        return self._added(np.linalg.eigvalsh(self._covariance(self._place(values)[1])))
+
+    def __call__(self, values: FloatArray) -> LengthSlope:
+        fit, place, beyond = self._place(values)
+        variances, vectors = np.linalg.eigh(self._covariance(place))
         pull = 2 * vectors @ (place @ vectors / np.maximum(variances, self.cut**2))
-        gradient = pull[:-1] @ self.others.modes + pull[-1] * beyond / max(place[-1], 1e-300)
+        gradient = (pull[:-1] @ self.others.modes + pull[-1] * beyond).reshape(-1, self.width)
+        gradient = np.hstack([fit.pull_back(gradient[:, : self.dim]), gradient[:, self.dim :] * self.feature_scales])
 
         # The cost grows like the logarithm of the Mahalanobis distance, so an unusual subject is held less firmly.
         mahalanobis = place @ (place / np.maximum(self._variances, self.cut**2))
-        firmness = (pull @ place + 2e-12) / (mahalanobis + 1e-12)
-        stiffness = float(firmness / (self.cut * fit.size) ** 2)
-        return LengthSlope(
-            cost, fit.pull_back(gradient.reshape(-1, self.dim)), stiffness, *self._free_moves, fit.rotation
-        )
+        firmness = float((pull @ place + 2e-12) / (mahalanobis + 1e-12))
+        frame = np.diag(np.append(np.zeros(self.dim), self.feature_scales))
+        frame[: self.dim, : self.dim] = fit.rotation / fit.size
+        return LengthSlope(self._added(variances), gradient, firmness / self.cut**2, *self._free_moves, frame)

@@ -51,4 +51,4 @@ def _options(shape: FloatArray, template: FloatArray) -> PoseOptions[Pose]:
 
     dim = shape.shape[1]
     both = pose(False, np.eye(dim)[None]), pose(True, axis_mirrors(dim))
-    return PoseOptions(both, both)
+    return PoseOptions.of(both, both)

@@ -1,9 +1,10 @@
 """The objective that outlines and surfaces share: equation 12 of Wang, Qi and Li.
 
-    total = description length + node cost + feature cost
+    total = description length + node cost + curvature cost + invariant cost
 
 The node cost (equation 3) holds the cohort's mean parameterisation in place, so that points cannot crowd into the
-easy parts. The feature cost (equation 4, for curvature) is the variance across subjects of what each point sees.
+easy parts. The other two (equations 4 and 9 to 11) are the variance across subjects of the features that each point
+sees: first its curvatures, then its image invariants.
 
 Subjects are improved one at a time against a frozen `Reference`. `SubjectObjective` has the gradient of the total
 with respect to that subject, times the number of subjects.
@@ -12,19 +13,21 @@ with respect to that subject, times the number of subjects.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from morphfield.correspondence.description_length import AddedLength, description_length
+from morphfield.correspondence.description_length import AddedLength, length_of_modes
 from morphfield.gaussian.low_rank import LowRankGaussian
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.procrustes import Superimposition, generalised_procrustes
 
 # Bounds the work per subject in large cohorts. Later modes are taken to lie below the cut, where they need no basis.
 MOST_MODES = 64
 # A variance below this is taken for noise, so that circles and spheres are not matched by their roughness.
-FAINTEST_FEATURE = 0.005
+FAINTEST_CURVATURE = 0.005
+# No invariant is trusted beyond this ratio of its variance across a shape to its variance between subjects.
+MOST_RELIABLE = 30.0
 
 
 @dataclass(frozen=True)
@@ -33,42 +36,92 @@ class Placement:
 
     points: FloatArray  # (points, dim)
     nodes: FloatArray  # (points, k): the parameterisation whose cohort mean the node cost holds
-    features: FloatArray  # (points, features), free of units
+    features: FloatArray  # (points, features), free of units; NaN for the invariants of a subject with no image
 
 
-def feature_weights(features: Sequence[FloatArray], weight: float) -> FloatArray:
-    """`weight` over each feature's variance across a shape, from every subject's values (places, features).
+def curvature_weights(curvatures: Sequence[FloatArray], weight: float) -> FloatArray:
+    """`weight` over each curvature's variance across a shape, from every subject's values (places, curvatures).
 
     That puts the faint features of a smooth cohort on a par with the corners of an angular one.
     """
-    return weight / (np.mean([values.var(axis=0) for values in features], axis=0) + FAINTEST_FEATURE)
+    return weight / (np.mean([values.var(axis=0) for values in curvatures], axis=0) + FAINTEST_CURVATURE)
+
+
+def reliabilities(features: FloatArray) -> FloatArray:
+    """How much each of the features (subjects, points, features) tells about where a point is, over their number.
+
+    It is the precision of a value given its point, less its precision given only that it is somewhere on the shape.
+    A feature that differs between subjects as much as it does between places gets nothing.
+    """
+    features = features[~np.isnan(features[:, 0]).any(axis=1)]
+    if len(features) < 2:
+        return np.zeros(features.shape[2])
+    overall = features.var(axis=(0, 1)) + 1e-6
+    between = np.clip(features.var(axis=0, ddof=1).mean(axis=0), overall / MOST_RELIABLE, overall)
+    return (1 / between - 1 / overall) / features.shape[2]
 
 
 @dataclass(frozen=True)
 class Objective:
+    """With `curvature_inside`, the curvatures join the points in the description length, and have no cost apart."""
+
     cut: float  # a share of the root-mean-square radius
     node_weight: float
     node_target: FloatArray  # (points, k)
-    feature_weights: FloatArray  # (features,)
+    curvature_weights: FloatArray  # (curvatures,)
+    image_weights: FloatArray = field(default_factory=lambda: np.zeros(0))  # (invariants,)
+    curvature_inside: bool = False
+
+    @property
+    def feature_weights(self) -> FloatArray:
+        return np.append(self.curvature_weights * (not self.curvature_inside), self.image_weights)
+
+    @property
+    def inside_scales(self) -> FloatArray:
+        """Factors for the curvatures that are inside. Below the cut, they then cost what they would outside."""
+        scales = self.cut * np.sqrt(self.curvature_weights / len(self.node_target))
+        return scales if self.curvature_inside else scales[:0]
+
+    def trusting_images(self, placements: Sequence[Placement], weight: float) -> Objective:
+        """With each invariant weighted by how well the subjects now agree on it."""
+        invariants = np.array([p.features[:, len(self.curvature_weights) :] for p in placements])
+        return replace(self, image_weights=weight * reliabilities(invariants))
+
+    def described(self, aligned: FloatArray, features: FloatArray) -> FloatArray:
+        """What the description length sees of subjects (..., points, dim), flattened."""
+        scales = self.inside_scales
+        return np.concatenate([aligned, features[..., : len(scales)] * scales], axis=-1).reshape(
+            *aligned.shape[:-2], -1
+        )
+
+    def _model(self, placements: Sequence[Placement]) -> LowRankGaussian:
+        aligned = generalised_procrustes(np.array([p.points for p in placements]))
+        return LowRankGaussian.fit(self.described(aligned, np.array([p.features for p in placements])))
 
     def costs(self, placements: Sequence[Placement]) -> dict[str, float]:
         drift = np.mean([p.nodes for p in placements], axis=0) - self.node_target
-        spread = np.var([p.features for p in placements], axis=0)
+        features = np.array([p.features for p in placements])
+        spread = np.nansum((features - _mean_where_seen(features)[0]) ** 2, axis=0).mean(axis=0) / len(features)
+        curvature, invariants = np.split(spread * self.feature_weights, [len(self.curvature_weights)])
         return {
-            "description_length": description_length(np.array([p.points for p in placements]), self.cut),
+            "description_length": length_of_modes(self._model(placements).variances, self.cut),
             "node": self.node_weight * float((drift**2).sum(axis=1).mean()),
-            "curvature": float(spread.mean(axis=0) @ self.feature_weights),
-        }
+            "curvature": float(curvature.sum()),
+        } | ({"invariants": float(invariants.sum())} if len(invariants) else {})
 
     def freeze(self, placements: Sequence[Placement]) -> Reference:
-        aligned = generalised_procrustes(np.array([p.points for p in placements]))
         return Reference(
-            objective=self,
-            count=len(placements),
-            shapes=LowRankGaussian.fit(aligned.reshape(len(aligned), -1)).truncate(MOST_MODES),
-            node_mean=np.mean([p.nodes for p in placements], axis=0),
-            feature_mean=np.mean([p.features for p in placements], axis=0),
+            self,
+            len(placements),
+            self._model(placements).truncate(MOST_MODES),
+            np.mean([p.nodes for p in placements], axis=0),
+            *_mean_where_seen(np.array([p.features for p in placements])),
         )
+
+
+def _mean_where_seen(features: FloatArray) -> tuple[FloatArray, IntArray]:
+    counts = (~np.isnan(features[:, 0])).sum(axis=0)
+    return np.nansum(features, axis=0) / np.maximum(counts, 1), counts
 
 
 @dataclass(frozen=True)
@@ -80,30 +133,41 @@ class Reference:
     shapes: LowRankGaussian  # of aligned preshapes
     node_mean: FloatArray  # (points, k)
     feature_mean: FloatArray  # (points, features)
+    feature_counts: IntArray  # (features,): how many subjects have each
 
     @property
     def mean(self) -> FloatArray:
         """The mean preshape, (points, dim)."""
-        return self.shapes.mean.reshape(len(self.node_mean), -1)
+        mean = self.shapes.mean.reshape(len(self.node_mean), -1)
+        return mean[:, : mean.shape[1] - len(self.objective.inside_scales)]
 
-    def for_member(self, own: Placement) -> SubjectObjective:
-        """The objective of a subject whose placement was `own` when the reference was frozen."""
+    def for_member(self, own: Placement, alone: bool = False) -> SubjectObjective:
+        """The objective of a subject whose placement was `own` when the reference was frozen.
+
+        Unless it moves `alone`, it answers for the drift of the nodes' mean as if the rest moved with it.
+        """
         objective, count = self.objective, self.count
-        others = self.shapes.without(Superimposition.of(own.points, self.mean).aligned.ravel(), count)
+        row = objective.described(Superimposition.of(own.points, self.mean).aligned, own.features)
+        leverage = count if alone else 1
+        other_counts = np.maximum(self.feature_counts - 1, 0)
         return SubjectObjective(
-            length=AddedLength(others, count, objective.cut, own.points.shape[1]),
-            # All subjects move at once, so each answers for the drift of the mean as if the rest moved with it.
-            node=Spring(own.nodes - (self.node_mean - objective.node_target), np.array(objective.node_weight)),
-            feature=Spring(
-                (count * self.feature_mean - own.features) / (count - 1),
-                objective.feature_weights * (count - 1) / count,
+            AddedLength(
+                self.shapes.without(row, count), count, objective.cut, own.points.shape[1], objective.inside_scales
+            ),
+            Spring(
+                own.nodes - leverage * (self.node_mean - objective.node_target),
+                np.array(objective.node_weight / leverage),
+            ),
+            Spring(
+                (self.feature_counts * self.feature_mean - own.features) / np.maximum(other_counts, 1),
+                objective.feature_weights * other_counts / (other_counts + 1),
             ),
         )
 
 
 @dataclass(frozen=True)
 class Spring:
-    """The mean over points of Σ weight · (value − rest)²."""
+    """The mean over points of Σ weight · (value − rest)². A value that is NaN costs nothing."""
 
     rest: FloatArray  # (points, k)
     weights: FloatArray  # one for all, or (k,)
@@ -115,14 +179,19 @@ class Spring:
 
     def __call__(self, values: FloatArray) -> tuple[float, FloatArray]:
         """The cost and its gradient."""
-        gradient = self.stiffness * (values - self.rest)
-        return float(np.vdot(gradient, values - self.rest)) / 2, gradient
+        stretch = zero_where_unseen(values - self.rest)
+        gradient = self.stiffness * stretch
+        return float(np.vdot(gradient, stretch)) / 2, gradient
+
+
+def zero_where_unseen(values: FloatArray) -> FloatArray:
+    return np.where(np.isnan(values), 0, values)
 
 
 @dataclass(frozen=True)
 class SubjectObjective:
     """The terms that one subject is charged. A driver chains them to its own way of moving points."""
 
-    length: AddedLength  # of the points
+    length: AddedLength  # of the points, and of any curvatures inside
     node: Spring  # of the nodes
     feature: Spring  # of the features

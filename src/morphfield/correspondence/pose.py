@@ -27,6 +27,8 @@ TELLING = 1.6
 CLEARLY_BETTER = (1.5, 3.0)
 # From this share of mirrored subjects on, the cohort is a mix of both hands and neither is favoured.
 MIXED_HANDS = 0.15
+# Left and right differ in x, so a reflection in another axis has to match this much better.
+MIRROR_HANDICAPS = np.array([1, ABOUT_AS_GOOD, ABOUT_AS_GOOD])
 # The share of subjects that must match about as well as they lie.
 SHARED_POSE_QUORUM = 0.6
 # Keeps ratios meaningful among exact copies, whose costs are rounding and sampling.
@@ -45,6 +47,9 @@ class Pose:
     def mirrored(self) -> bool:
         return bool(np.linalg.det(self.rotation) < 0)
 
+    def angle_to(self, other: Pose) -> float:
+        return float(rotation_angle(self.rotation @ other.rotation.T))
+
 
 P = TypeVar("P", bound=Pose)
 
@@ -55,7 +60,25 @@ class PoseOptions(Generic[P]):
 
     kept: tuple[P, P]  # refined from how it lies, or from its reflection in a coordinate plane
     free: tuple[P, P]  # from any start
-    rival: tuple[float, float] = (np.inf, np.inf)  # the cost of the best that lies otherwise than `free`
+    tried: tuple[P, ...]  # these and every other that was refined
+
+    @classmethod
+    def of(cls, kept: tuple[P, P], tried: Sequence[P]) -> PoseOptions[P]:
+        plain, mirrored = (
+            min((p for p in tried if p.mirrored == hand), key=lambda p: p.cost) for hand in (False, True)
+        )
+        return cls(kept, (plain, mirrored), tuple(tried))
+
+    @property
+    def rival(self) -> list[float]:
+        """For each hand, the least cost of a pose that lies otherwise than the best."""
+        return [
+            min(
+                (p.cost for p in self.tried if p.mirrored == best.mirrored and p.angle_to(best) > SAME_POSE),
+                default=np.inf,
+            )
+            for best in self.free
+        ]
 
 
 @dataclass(frozen=True)
@@ -64,12 +87,7 @@ class PoseChoice(Generic[P]):
     shared: bool  # whether the cohort was taken to lie in one pose
     turned: BoolArray  # (subjects,): found to lie otherwise than a shared pose
     doubtful: BoolArray  # (subjects,): better mirrored, but not clearly enough
-
-
-def rival_cost(poses: Sequence[Pose]) -> float:
-    """Of poses of one hand, the least cost among those that lie otherwise than the best."""
-    best = min(poses, key=lambda pose: pose.cost)
-    return min((p.cost for p in poses if rotation_angle(p.rotation @ best.rotation.T) > SAME_POSE), default=np.inf)
+    overruled: BoolArray  # (subjects,): posed by landmarks, against the search
 
 
 def choose_poses(
@@ -106,7 +124,9 @@ def choose_poses(
     hands = mirrored.astype(int)
     stays, strayed = stays[rows, hands], strayed[rows, hands]
     poses = [(o.kept if stay else o.free)[hand] for o, stay, hand in zip(options, stays, hands, strict=True)]
-    return PoseChoice(poses, shared, (~stays | strayed) & (shared and rule == "auto"), doubtful)
+    return PoseChoice(
+        poses, shared, (~stays | strayed) & (shared and rule == "auto"), doubtful, np.zeros(len(options), dtype=bool)
+    )
 
 
 def _telling(log_ratios: FloatArray) -> bool:

@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from morphfield.correspondence.anchored_pose import with_landmarks
 from morphfield.correspondence.pose import P, PoseChoice, PoseOptions, choose_poses, commonest_pose
 from morphfield.correspondence.settings import Settings, evenly_chosen
 from morphfield.geometry.arrays import FloatArray
@@ -29,24 +30,38 @@ class Matcher(Protocol[S, T, P]):
 
     def search(self, template: T, subject: S) -> PoseOptions[P]: ...
 
+    def pose_at(self, template: T, subject: S, rotation: FloatArray) -> P: ...
+
     def turned(self, template: T, rotation: FloatArray) -> T: ...
 
     def mean(self, template: T, subjects: Sequence[S], poses: Sequence[P], map_: Map) -> T: ...
 
 
 def find_poses(
-    matcher: Matcher[S, T, P], template: T, seed: int, subjects: Sequence[S], settings: Settings, map_: Map
+    matcher: Matcher[S, T, P],
+    template: T,
+    seed: int,
+    subjects: Sequence[S],
+    landmarks: FloatArray,
+    settings: Settings,
+    map_: Map,
 ) -> tuple[PoseChoice[P], T]:
     """The poses, and the template that they lead to. `template` was made from subject number `seed`."""
     if settings.mirrored is not None and settings.mirrored[seed]:
         template = matcher.turned(template, axis_mirrors(settings.dim)[0])
 
-    def posed(template: T, among: Sequence[int], stage: str, lenient: bool) -> tuple[PoseChoice[P], T]:
+    def posed(template: T, among: list[int], stage: str, lenient: bool) -> tuple[PoseChoice[P], T]:
         mirrored = None if settings.mirrored is None else settings.mirrored[among]
 
         def choose(template: T) -> PoseChoice[P]:
             options = map_(stage, partial(matcher.search, template), [subjects[i] for i in among])
-            return choose_poses(options, settings.pose, mirrored, lenient)
+            return with_landmarks(
+                choose_poses(options, settings.pose, mirrored, lenient),
+                options,
+                landmarks[among],
+                may_mirror=mirrored is None,
+                pose_at=lambda k, rotation: matcher.pose_at(template, subjects[among[k]], rotation),
+            )
 
         # The template may be of the rarer hand, or lie unlike the rest.
         choice = choose(template)
@@ -58,7 +73,11 @@ def find_poses(
             choice = choose(template)
         return choice, template
 
-    pilot = evenly_chosen(len(subjects), PILOT_SUBJECTS)
+    # Subjects with landmarks join the pilot, so that the template is right even where the search alone is not.
+    marked = np.flatnonzero(~np.isnan(landmarks[..., 0]).all(axis=1))
+    pilot = sorted(
+        {*evenly_chosen(len(subjects), PILOT_SUBJECTS), *marked[evenly_chosen(len(marked), PILOT_SUBJECTS)].tolist()}
+    )
     choice, template = posed(template, pilot, "Choosing a template", lenient=True)
     template = matcher.mean(template, [subjects[i] for i in pilot], choice.poses, map_)
     return posed(template, list(range(len(subjects))), "Finding poses", lenient=False)

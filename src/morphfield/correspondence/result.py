@@ -7,7 +7,15 @@ from typing import Any
 
 from morphfield.correspondence.objective import Reference
 from morphfield.correspondence.pose import PoseChoice
-from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.imaging.features import ImageFeatures
+
+
+@dataclass(frozen=True)
+class ImageEffect:
+    features: ImageFeatures
+    seen: BoolArray  # (subjects,): whose image showed anything
+    shape_only: FloatArray  # (subjects, points, dim): the points before the images had their say
 
 
 @dataclass(frozen=True)
@@ -21,3 +29,5 @@ class Matched:
     reference: Reference
     costs: dict[str, float]
     template: FloatArray  # (points, dim): what a new subject would be matched to
+    anchors: tuple[int, ...] = ()  # the point that each landmark pins
+    images: ImageEffect | None = None

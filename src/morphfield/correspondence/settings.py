@@ -11,6 +11,7 @@ from morphfield.correspondence.pose import PoseRule
 from morphfield.geometry.arrays import BoolArray
 
 Method: TypeAlias = Literal["mdl", "equal", "given"]
+Optimiser: TypeAlias = Literal["gradient", "nodes"]
 
 DEFAULT_POINTS = {2: 128, 3: 1024}
 
@@ -23,6 +24,8 @@ class Settings:
     pose: PoseRule = "auto"
     mirrored: BoolArray | None = None  # (subjects,), or None to go by the evidence
     curvature: float = 1.0  # times the default weight
+    invariants: float = 1.0  # likewise
+    optimiser: Optimiser = "gradient"
 
 
 def evenly_chosen(count: int, most: int) -> list[int]:

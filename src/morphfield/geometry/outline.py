@@ -67,11 +67,24 @@ class Outline:
         moved = replace(self, points=transform(self.points))
         return moved.reversed() if transform.mirrored else moved
 
-    def distances(self, points: FloatArray) -> FloatArray:
-        """Distance from each of `points` (n, 2) to the curve."""
+    def closest(self, points: FloatArray) -> tuple[FloatArray, IntArray]:
+        """The nearest place on the curve to each of `points` (n, 2), and the segment that it lies on."""
         import igl
 
         def in_space(flat: FloatArray) -> FloatArray:
             return np.pad(flat, [(0, 0), (0, 1)])
 
-        return np.sqrt(igl.point_mesh_squared_distance(in_space(points), in_space(self.points), self.cells)[0])
+        _, segment, place = igl.point_mesh_squared_distance(in_space(points), in_space(self.points), self.cells)
+        return place[:, :2], segment
+
+    def distances(self, points: FloatArray) -> FloatArray:
+        """Distance from each of `points` (n, 2) to the curve."""
+        return lengths(self.closest(points)[0] - points)
+
+    def fractions_of(self, points: FloatArray) -> FloatArray:
+        """The fraction of the length at which the curve comes nearest to each of `points`."""
+        if not len(points):
+            return np.zeros(0)
+        place, segment = self.closest(points)
+        before = np.cumsum(self.segment_lengths) - self.segment_lengths
+        return (before[segment] + lengths(place - self.points[segment])) / self.length

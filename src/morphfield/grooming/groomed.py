@@ -24,6 +24,7 @@ ISLAND_SHARE = 0.25
 class GroomingSettings:
     labels: tuple[int, ...] = ()  # none: every non-zero value
     piece: Piece | None = None
+    open: bool = False  # outlines are open curves
     as_given: bool = False  # the points already correspond, so they are checked and never changed
 
 

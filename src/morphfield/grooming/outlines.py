@@ -1,4 +1,4 @@
-"""From points in order to a closed outline that runs anticlockwise."""
+"""From points in order to an outline with no repeated point, which runs anticlockwise if it is closed."""
 
 from __future__ import annotations
 
@@ -21,11 +21,15 @@ def check_outline(outline: Outline) -> None:
 
 def groom_outline(outline: Outline) -> Groomed:
     check_outline(outline)
-    outline = Outline(outline.points[outline.segment_lengths > 1e-12 * outline.length])
+    moves_on = outline.segment_lengths > 1e-12 * outline.length
+    if not outline.closed:
+        return Groomed.of(Outline(outline.points[np.append(moves_on, True)], closed=False))
+    outline = Outline(outline.points[moves_on])
     if abs(outline.signed_area) < 1e-4 * outline.length**2:
         raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
     findings = []
     gap = float(lengths(outline.points[0] - outline.points[-1]))
-    if gap > 0.1 * outline.length and gap > 5 * outline.segment_lengths[:-1].max():
-        findings.append(Finding(f"its ends are {gap / outline.length:.0%} of its length apart, and were joined"))
+    if gap > 0.05 * outline.length and gap > 3 * outline.segment_lengths[:-1].max():
+        apart = f"its ends are {gap / outline.length:.0%} of its length apart"
+        findings.append(Finding(f"{apart}, and were joined; for open curves use --open"))
     return Groomed.of(outline if outline.signed_area > 0 else outline.reversed(), findings)

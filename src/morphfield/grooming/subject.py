@@ -15,6 +15,10 @@ from morphfield.grooming.outlines import check_outline, groom_outline
 
 def groom(data: Shape | Volume, settings: GroomingSettings) -> Groomed:
     """Raises InputError, with the cause, for a subject that cannot be used."""
+    if settings.open:
+        if not isinstance(data, Outline):
+            raise InputError("--open is for outlines given as points, and this is a mask or a mesh; leave it out")
+        data = Outline(data.points, closed=False)
     if not settings.as_given:
         if isinstance(data, Volume):
             return groom_mask(data, settings)

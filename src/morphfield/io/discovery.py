@@ -21,6 +21,7 @@ class Found:
     files: dict[str, Path]  # by id
     passed_over: list[Path]  # in a folder, and of no kind that is read
     manifest: Table | None = None  # the table that listed the files, less its path column
+    images: dict[str, Path] | None = None  # from its image column
 
 
 def find_subjects(inputs: Sequence[Path]) -> Found:
@@ -79,7 +80,16 @@ def _from_manifest(table: Table, folder: Path) -> Found:
     cells = table.cells
     if (cells[path_column] == "").any() or (id_column and (cells[id_column] == "").any()):
         raise InputError(f"{table.name} has a row with no id or no path; complete or remove it")
-    files = [folder / cell.replace("\\", "/") for cell in cells[path_column]]
+
+    def file(cell: str) -> Path:
+        return folder / cell.replace("\\", "/")
+
+    files, image_column = [file(cell) for cell in cells[path_column]], table.column("image")
     ids = list(cells[id_column]) if id_column else _ids(files)
-    rest = cells.drop(columns=[c for c in (path_column, id_column, table.column("image")) if c]).assign(id=ids)
-    return Found(with_unique_ids(zip(ids, files, strict=True)), [], Table(table.name, rest, table.separator))
+    images = (
+        {id_: file(cell) for id_, cell in zip(ids, cells[image_column], strict=True) if cell} if image_column else {}
+    )
+    rest = cells.drop(columns=[c for c in (path_column, id_column, image_column) if c]).assign(id=ids)
+    return Found(
+        with_unique_ids(zip(ids, files, strict=True)), [], Table(table.name, rest, table.separator), images or None
+    )

@@ -14,6 +14,8 @@ from morphfield.io.delimited import Row, is_number, parse_numbers, read_rows
 
 # x, X, "x (mm)", "X [px]", x_mm, "# x"
 _AXIS = re.compile(r"#?\s*([xyz])([\s_(\[].*)?", re.I | re.S)
+# But not a spreadsheet's error, such as #DIV/0!, #N/A or ####.
+_COMMENT = re.compile(r"#+(\s|[a-zA-Z][a-z])|#$")
 
 
 class NotAnOutline(InputError):
@@ -23,7 +25,7 @@ class NotAnOutline(InputError):
 def read_outline(path: Path) -> Outline:
     rows, separator = read_rows(path)
     columns, rows = _coordinate_columns(rows)
-    rows = [row for row in rows if not row.cells[0].startswith("#")]
+    rows = [row for row in rows if not _COMMENT.match(row.cells[0])]
     width = max(len(rows[0].cells), max(columns) + 1) if rows else 0
     for row in rows:
         for axis, column in zip("xyz", columns, strict=False):

@@ -1,9 +1,12 @@
-"""2D masks in picture files."""
+"""Picture files, as masks and as grey-level images."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,29 +14,43 @@ from morphfield.errors import InputError
 from morphfield.geometry.volume import Volume
 from morphfield.io.limits import MOST_PIXELS, check_file
 
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
-def read_picture(path: Path) -> Volume:
-    """Grey levels or palette indices. A colour counts as its brightest channel, and a transparent pixel as 0."""
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Picture]:
     from PIL import Image
 
     check_file(path)
     too_large = InputError(f"the picture has more than {MOST_PIXELS:,} pixels; crop it")
     try:
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path) as picture,
-        ):
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as picture:
             if picture.width * picture.height > MOST_PIXELS:
                 raise too_large
-            values = np.array(picture)
-            has_alpha = picture.mode in {"LA", "RGBA"}
+            yield picture
+    except InputError:
+        raise
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, SyntaxError):
+    except (OSError, SyntaxError, ValueError):
         raise InputError("the file is damaged or is not a picture; export it again as PNG") from None
+
+
+def read_picture(path: Path) -> Volume:
+    """A mask: grey levels or palette indices. A colour counts as its brightest channel, a transparent pixel as 0."""
+    with _opened(path) as picture:
+        values, has_alpha = np.array(picture), picture.mode in {"LA", "RGBA"}
     if values.ndim == 3:
         opaque = values[..., -1] >= 128 if has_alpha else np.ones(values.shape[:2], dtype=bool)
         values = values[..., : values.shape[2] - has_alpha].max(axis=2) * opaque
         if not values.any() and not opaque.all():
             values = opaque
     return Volume.of_picture(values)
+
+
+def read_grey_picture(path: Path) -> Volume:
+    """Colours become their luma. Sixteen-bit and real grey levels are kept as they are."""
+    with _opened(path) as picture:
+        is_grey = len(picture.getbands()) == 1 and picture.mode != "P"
+        return Volume.of_picture(np.array(picture if is_grey else picture.convert("RGB").convert("F")))

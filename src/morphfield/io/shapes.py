@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,9 +28,9 @@ class Coordinates:
     space: str = ""  # LPS or RAS, where it is known
 
 
-def extension_of(name: str) -> str:
+def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
     """The extension in lower case, or nothing if no reader takes it."""
-    return next((extension for extension in EXTENSIONS if name.lower().endswith(extension)), "")
+    return next((extension for extension in known if name.lower().endswith(extension)), "")
 
 
 def without_extension(name: str) -> str:
@@ -40,9 +42,17 @@ def needs_native_reader(path: Path) -> bool:
     return extension_of(path.name) in (*volumes.READERS, *meshes.EXTENSIONS)
 
 
+@contextmanager
+def opening() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"the file cannot be opened ({error.strerror}); check its path and permissions") from None
+
+
 def read_subject(path: Path) -> tuple[Shape | Volume, Coordinates]:
     extension = extension_of(path.name)
-    try:
+    with opening():
         if extension == ".csv":
             return read_outline(path), Coordinates()
         if extension == ".png":
@@ -52,8 +62,6 @@ def read_subject(path: Path) -> tuple[Shape | Volume, Coordinates]:
         if extension in meshes.EXTENSIONS:
             space = meshes.stated_space(path)
             return meshes.read_mesh(path, extension), Coordinates("mm" if space else UNKNOWN_UNIT, space)
-    except OSError as error:
-        raise InputError(f"the file cannot be opened ({error.strerror}); check its path and permissions") from None
     raise InputError(f"this kind of file is not read; convert it to one of {', '.join(EXTENSIONS)}")
 
 

@@ -15,8 +15,9 @@ from morphfield.errors import InputError
 from morphfield.io.delimited import is_number, parse_numbers, read_rows, spreadsheet_text
 from morphfield.io.shapes import without_extension
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—", ".", "?"}
-_LEADING_ZERO = re.compile(r"0\d")
+_MISSING = {"", "na", "n/a", "nan", "null", "-", "–", "—", ".", "?"}
+_MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+_LEADING_ZERO = re.compile(r"0\d+$")
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,15 @@ class Joined:
     without_subject: list[str]
 
 
-def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Joined:
+def subjects_named(cells: Sequence[str], ids: Sequence[str]) -> list[str | None]:
+    """The id that each cell names, with or without a file's extension."""
     by_key = {id_key(id_): id_ for id_ in ids}
+    return [by_key.get(id_key(cell)) or by_key.get(id_key(without_extension(cell))) for cell in cells]
 
+
+def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Joined:
     def subjects_in(column: str) -> list[str | None]:
-        return [by_key.get(id_key(cell)) or by_key.get(id_key(without_extension(cell))) for cell in table.cells[column]]
+        return subjects_named(list(table.cells[column]), ids)
 
     if id_column is None:
         found = {column: subjects_in(column) for column in table.cells}

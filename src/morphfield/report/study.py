@@ -67,7 +67,12 @@ def _clustered(mesh: Mesh) -> Mesh:
 
 
 def study_page(
-    model: PointModel, summary: dict[str, Any], subjects: pd.DataFrame, covariates: list[str], drawn: list[DrawnSubject]
+    model: PointModel,
+    summary: dict[str, Any],
+    subjects: pd.DataFrame,
+    covariates: list[str],
+    drawn: list[DrawnSubject],
+    moved_by_images: FloatArray | None,
 ) -> str:
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
@@ -77,6 +82,8 @@ def study_page(
         "modes": [packed(step) for step in steps[:plotted]],
         "shares": model.variance_shares[:plotted].tolist(),
         "spread": packed(np.sqrt((lengths(steps) ** 2).sum(axis=0))),
+        "movedByImages": None if moved_by_images is None else packed(moved_by_images),
+        "anchors": summary.get("anchors", {}),
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],
         "columns": [_column(used[name]) for name in (*covariates, "size", measure, "mirrored", "status")],

@@ -16,6 +16,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed, GroomingSettings, counted
 from morphfield.grooming.subject import groom
 from morphfield.grooming.tunnels import commonest_genus, with_genus
+from morphfield.imaging.features import SubjectImage
 from morphfield.io.outline_csv import NotAnOutline
 from morphfield.io.shapes import Coordinates, needs_native_reader
 from morphfield.io.tables import listed
@@ -33,6 +34,7 @@ class Member:
     source: Source
     groomed: Groomed
     coordinates: Coordinates
+    image: SubjectImage | None = None
 
     @property
     def dim(self) -> int:
@@ -93,7 +95,7 @@ def gather(sources: Sources, options: BuildOptions, runner: Runner) -> Cohort:
             f"a model needs at least {FEWEST_SUBJECTS} usable subjects and there are {len(members)}; {advice}"
         )
     if excluded and options.strict:
-        raise InputError(f"with --strict every subject must be usable, and {len(excluded)} is not{first}")
+        raise InputError(f"with --strict every subject must be usable, and {len(excluded)} cannot be{first}")
 
     if members[0].dim == 3:
         groomed = [member.groomed for member in members]

@@ -9,11 +9,14 @@ from numbers import Integral
 from typing import get_args
 
 from morphfield.correspondence.pose import PoseRule
-from morphfield.correspondence.settings import DEFAULT_POINTS, Method
+from morphfield.correspondence.settings import DEFAULT_POINTS, Method, Optimiser, Settings
 from morphfield.errors import InputError
+from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import GroomingSettings, Piece
 
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
+LARGEST_WEIGHT = 10_000
+MOST_SCALES = 6
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,17 @@ class BuildOptions:
     keep_size: bool = False
     method: Method = "mdl"
     curvature: float = 1.0
+    invariants: float | None = None
+    image_scales: tuple[float, ...] = ()
+    optimiser: Optimiser = "gradient"
+    open: bool = False
     seed: int = 0
     strict: bool = False
 
     def __post_init__(self) -> None:
         for option, value, choices in (
             ("--method", self.method, get_args(Method)),
+            ("--optimiser", self.optimiser, get_args(Optimiser)),
             ("--pose", self.pose, get_args(PoseRule)),
             ("--piece", self.piece or "largest", get_args(Piece)),
         ):
@@ -39,17 +47,28 @@ class BuildOptions:
                 raise InputError(f"{option} is '{value}'; use one of {', '.join(choices)}")
         if self.mirror not in {"auto", "never"} and "=" not in self.mirror:
             raise InputError(f"--mirror is '{self.mirror}'; use auto, never, or COLUMN=VALUE such as side=R")
-        if not (math.isfinite(self.curvature) and self.curvature >= 0):
-            raise InputError("--curvature must be 0 or more; 1 is the default weight")
+        for option, weight in (("--curvature", self.curvature), ("--invariants", self.invariants or 0)):
+            if not 0 <= weight <= LARGEST_WEIGHT:
+                raise InputError(f"{option} must be from 0 to {LARGEST_WEIGHT}; 1 is the default weight")
+        if len(self.image_scales) > MOST_SCALES or not all(0 < scale < math.inf for scale in self.image_scales):
+            raise InputError(f"--image-scales takes up to {MOST_SCALES} lengths above 0, such as 4,5,6")
         if self.method == "given" and self.points is not None:
             raise InputError("--method given keeps the points that the files have; leave out --points")
         check_at_least("--seed", self.seed, 0)
 
     @property
     def grooming(self) -> GroomingSettings:
-        return GroomingSettings(self.labels, self.piece, as_given=self.method == "given")
+        return GroomingSettings(self.labels, self.piece, self.open, as_given=self.method == "given")
 
-    def points_for(self, dim: int) -> int:
+    def settings(self, dim: int, mirrored: BoolArray | None) -> Settings:
+        if self.optimiser == "nodes" and dim == 3:
+            raise InputError("--optimiser nodes is for outlines; leave it out for surfaces")
+        invariants = 1.0 if self.invariants is None else self.invariants
+        return Settings(
+            dim, self._points(dim), self.method, self.pose, mirrored, self.curvature, invariants, self.optimiser
+        )
+
+    def _points(self, dim: int) -> int:
         fewest, most = POINT_LIMITS[dim]
         points = DEFAULT_POINTS[dim] if self.points is None else self.points
         if not (isinstance(points, Integral) and fewest <= points <= most):

@@ -26,7 +26,7 @@ def write_study(folder: Path, built: Built) -> None:
         DrawnSubject.of(study.ids[k], members[k].groomed.shape, points[study.ids[k]], study.transforms[k])
         for k in built.worst_first[:MOST_DRAWN]
     ]
-    page = study_page(study.model, study.summary, study.subjects, built.covariates, drawn)
+    page = study_page(study.model, study.summary, study.subjects, built.covariates, drawn, built.moved_by_images)
     with replacing(folder, "study", study.summary) as staging:
         for id_, member in zip(study.ids, members, strict=True):
             write_shape(staging / "points", id_, study.shape(id_), member.coordinates.space)

@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.fit import Doubts, Gap, gap_between
+from morphfield.analysis.fit import Doubts, gap_between
 from morphfield.analysis.quality import Quality, quality
-from morphfield.correspondence.cohort import Correspondence, correspond
+from morphfield.correspondence.cohort import Evidence, correspond
 from morphfield.correspondence.description_length import description_length
-from morphfield.correspondence.settings import Settings
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, rms_radius
+from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.shape import shape_from_cells
 from morphfield.geometry.similarity import Similarity
+from morphfield.io.landmarks import Landmarks
 from morphfield.io.shapes import UNKNOWN_UNIT, Coordinates
 from morphfield.models.point_model import PointModel, superimposed
 from morphfield.study.covariates import mirrored_by
 from morphfield.study.intake import Cohort
 from morphfield.study.options import BuildOptions
-from morphfield.study.study import Study, StudyObject, score_columns
+from morphfield.study.study import Study, StudyObject
+from morphfield.study.subjects import subject_table
 from morphfield.version import __version__
 from morphfield.work import Map
 
@@ -41,14 +42,21 @@ class Built:
     cohort: Cohort
     worst_first: list[int]
     covariates: list[str]  # their columns in `study.subjects`
+    moved_by_images: FloatArray | None  # (points,): the mean distance, in the model's units
 
 
-def build_study(cohort: Cohort, covariates: pd.DataFrame, name: str, options: BuildOptions, map_: Map) -> Built:
+def build_study(
+    cohort: Cohort, covariates: pd.DataFrame, landmarks: Landmarks, name: str, options: BuildOptions, map_: Map
+) -> Built:
     members = cohort.members
     ids, dim = [member.source.id for member in members], members[0].dim
-    mirrored = mirrored_by(options.mirror, covariates.loc[ids])
-    settings = Settings(dim, options.points_for(dim), options.method, options.pose, mirrored, options.curvature)
-    found = correspond([member.groomed for member in members], settings, map_)
+    settings = options.settings(dim, mirrored_by(options.mirror, covariates.loc[ids]))
+    if len(landmarks.names) > settings.points // 4:
+        raise InputError(
+            f"{len(landmarks.names)} landmarks need --points {4 * len(landmarks.names)} or more; or give fewer"
+        )
+    evidence = Evidence(ids, landmarks.places, [member.image for member in members], options.image_scales)
+    found = correspond([member.groomed for member in members], evidence, settings, map_)
     matched = found.matched
 
     points, upright = found.in_own_space(matched.points), found.upright(matched.points)
@@ -63,14 +71,20 @@ def build_study(cohort: Cohort, covariates: pd.DataFrame, name: str, options: Bu
     fitted = [shape_from_cells(own, matched.cells) for own in points]
     gaps = map_("Checking the fit", gap_between, [member.groomed.shape for member in members], fitted)
     doubts = Doubts.of(np.array([gap.mean for gap in gaps]), rms_radius(points), aligned)
-    table = _subject_table(cohort, found, gaps, doubts, points, model.project(upright))
+    table = subject_table(cohort, found, gaps, doubts, points, model.project(upright))
     taken = {"id", *table.columns}
     covariates = covariates.rename(columns=lambda column: f"{column} (table)" if column in taken else column)
 
     coordinates = _shared_coordinates(cohort)
-    summary = {
+    summary: dict[str, Any] = {
         "versions": _versions(),
-        "settings": asdict(options) | {"labels": list(options.labels), "points": points.shape[1], "object": name},
+        "settings": asdict(options)
+        | {
+            "labels": list(options.labels),
+            "image_scales": list(options.image_scales),
+            "points": points.shape[1],
+            "object": name,
+        },
         "dim": dim,
         "unit": coordinates.unit,
         "space": coordinates.space,
@@ -86,44 +100,30 @@ def build_study(cohort: Cohort, covariates: pd.DataFrame, name: str, options: Bu
     if options.method == "mdl":
         equal = superimposed(found.upright(matched.baseline), options.keep_size)
         summary["quality_of_equal"] = _quality(equal, matched.reference.objective.cut, options.seed)
-    only = StudyObject(model, points, matched.reference, matched.template, options.grooming)
+    anchors, moved = dict(zip(landmarks.names, matched.anchors, strict=True)), None
+    if anchors:
+        summary["anchors"] = anchors
+    if matched.images is not None:
+        scales = matched.images.features.scales
+        summary["images"] = {
+            "used": int(matched.images.seen.sum()),
+            "scales": list(scales.sigmas),
+            "scales_are_shares_of_radius": scales.relative,
+        }
+        moved = lengths(matched.points - matched.images.shape_only).mean(axis=0) * rms_radius(model.mean)
+    elif any(member.image for member in members):
+        log.warning("the images are constant around the shapes, so they were not used")
+    only = StudyObject(
+        model,
+        points,
+        matched.reference,
+        matched.template,
+        options.grooming,
+        anchors,
+        matched.images.features if matched.images else None,
+    )
     study = Study(tuple(ids), {name: only}, tuple(transforms), table.join(covariates), summary)
-    return Built(study, cohort, doubts.worst_first, list(covariates.columns))
-
-
-def _subject_table(
-    cohort: Cohort, found: Correspondence, gaps: list[Gap], doubts: Doubts, points: FloatArray, scores: FloatArray
-) -> pd.DataFrame:
-    choice, rows = found.matched.choice, {}
-    for number, member in enumerate(cohort.members):
-        findings = member.groomed.findings
-        notes = [finding.text for finding in findings]
-        notes += ["lies in another pose than the rest, and was turned"] * bool(choice.turned[number])
-        notes += ["may be of the other hand, but not clearly; see --mirror"] * bool(choice.doubtful[number])
-        notes += doubts.notes(number)
-        if notes:
-            log.warning("%s: %s", member.source.name, "; ".join(notes))
-        rows[member.source.id] = {
-            "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
-            "note": "; ".join(notes),
-            "file": member.source.file,
-            "mirrored": choice.poses[number].mirrored,
-            "size": float(rms_radius(points[number])),
-            "unit": member.coordinates.unit,
-            "area" if member.dim == 2 else "volume": member.groomed.enclosed,
-            "mean_gap": gaps[number].mean,
-            "largest_gap": gaps[number].largest,
-            "from_mean": doubts.from_mean[number],
-            **dict(zip(score_columns(scores.shape[1]), scores[number], strict=True)),
-        }
-    for entry in cohort.excluded:
-        rows[entry.source.id] = {
-            "status": "excluded",
-            "note": entry.cause,
-            "file": entry.source.file,
-            "mirrored": False,
-        }
-    return pd.DataFrame.from_dict(rows, orient="index").loc[cohort.ids].rename_axis("id")
+    return Built(study, cohort, doubts.worst_first, list(covariates.columns), moved)
 
 
 def _shared_coordinates(cohort: Cohort) -> Coordinates:

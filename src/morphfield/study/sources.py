@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
@@ -47,6 +48,7 @@ class Sources:
     subjects: list[Source]  # sorted by id, so that the order they came in cannot matter
     passed_over: list[Path] = field(default_factory=list)
     manifest: Table | None = None
+    images: dict[str, Path] | None = None
 
     @classmethod
     def of(cls, inputs: Any) -> Sources:
@@ -58,20 +60,32 @@ class Sources:
             items = list(inputs)
             if items and all(isinstance(item, str | os.PathLike) for item in items):
                 found = find_subjects([Path(item).expanduser() for item in items])
-                return cls([Source(*pair) for pair in sorted(found.files.items())], found.passed_over, found.manifest)
+                return cls(
+                    [Source(*pair) for pair in sorted(found.files.items())],
+                    found.passed_over,
+                    found.manifest,
+                    found.images,
+                )
             inputs = {f"{number:0{len(str(len(items) - 1))}}": item for number, item in enumerate(items)}
         with_unique_ids((str(id_), Path(f"subject {id_}")) for id_ in inputs)
         named = {str(id_): Path(item) if isinstance(item, str | os.PathLike) else item for id_, item in inputs.items()}
         return cls([Source(id_, named[id_]) for id_ in sorted(named)])
 
-    def without(self, file: Path | None) -> Sources:
-        """For a table that lies among the subjects."""
-        others = [s for s in self.subjects if not (file and s.file and s.item.resolve() == file.resolve())]
-        return replace(self, subjects=others)
+    def without(self, files: list[Path]) -> Sources:
+        """For tables that lie among the subjects."""
+        tables = {file.resolve() for file in files}
+        return replace(self, subjects=[s for s in self.subjects if not (s.file and s.item.resolve() in tables)])
 
     @property
     def paths(self) -> list[Path]:
         return [source.item for source in self.subjects if source.file]
+
+
+def volume_from_array(array: NDArray[Any]) -> Volume:
+    """A picture's rows, grey or in colour, or a 3D array indexed by x, y and z."""
+    if array.ndim == 3 and array.shape[2] in {3, 4}:
+        array = array[..., :3] @ [0.299, 0.587, 0.114]
+    return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
 
 
 def _from_memory(item: Any) -> Shape | Volume:
@@ -88,8 +102,6 @@ def _from_memory(item: Any) -> Shape | Volume:
     if array.dtype.kind in "biuf":
         if array.ndim == 2 and array.shape[1] == 2:
             return Outline(array.astype(float))
-        if array.ndim == 2 and array.shape[1] > 3:
-            return Volume.of_picture(array)
-        if array.ndim == 3:
-            return Volume(array, np.eye(3), np.zeros(3))
+        if array.ndim == 3 or (array.ndim == 2 and array.shape[1] > 3):
+            return volume_from_array(array)
     raise InputError("it is not a shape; give (n, 2) outline points, a mask, (points, faces) or a PyVista mesh")

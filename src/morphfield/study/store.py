@@ -18,6 +18,7 @@ from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
+from morphfield.imaging.features import ImageFeatures, ImageScales
 from morphfield.io.folder import finish_pending
 from morphfield.models.point_model import PointModel, SizeModel
 from morphfield.study.study import Study, StudyObject
@@ -67,6 +68,7 @@ def _gaussian(entries: dict[str, Any]) -> LowRankGaussian:
 
 def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
     model, reference, size = item.model, item.reference, item.model.size
+    images, grooming = item.image_features, item.grooming
     return {
         "name": json.dumps(name),
         "points": item.points,
@@ -84,10 +86,20 @@ def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
             "node_weight": reference.objective.node_weight,
             "node_target": reference.objective.node_target,
             "node_mean": reference.node_mean,
-            "feature_weights": reference.objective.feature_weights,
+            "curvature_weights": reference.objective.curvature_weights,
+            "image_weights": reference.objective.image_weights,
             "feature_mean": reference.feature_mean,
+            "feature_counts": reference.feature_counts,
+            "anchors": json.dumps(item.anchors),
+            "images": images
+            and {"scales": images.scales.sigmas, "relative": images.scales.relative, "knees": images.knees},
             "grooming": json.dumps(
-                {"labels": item.grooming.labels, "piece": item.grooming.piece, "as_given": item.grooming.as_given}
+                {
+                    "labels": grooming.labels,
+                    "piece": grooming.piece,
+                    "open": grooming.open,
+                    "as_given": grooming.as_given,
+                }
             ),
         },
     }
@@ -95,9 +107,13 @@ def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
 
 def _object(entries: dict[str, Any]) -> StudyObject:
     model, frozen = entries["model"], entries["reference"]
-    size, grooming = model.get("size"), json.loads(frozen["grooming"])
+    size, images, grooming = model.get("size"), frozen.get("images"), json.loads(frozen["grooming"])
     objective = Objective(
-        float(frozen["cut"]), float(frozen["node_weight"]), frozen["node_target"], frozen["feature_weights"]
+        float(frozen["cut"]),
+        float(frozen["node_weight"]),
+        frozen["node_target"],
+        frozen["curvature_weights"],
+        frozen["image_weights"],
     )
     return StudyObject(
         PointModel(
@@ -107,9 +123,20 @@ def _object(entries: dict[str, Any]) -> StudyObject:
             SizeModel(float(size["log_mean"]), size["slopes"], float(size["spread"])) if size else None,
         ),
         entries["points"],
-        Reference(objective, int(frozen["count"]), _gaussian(frozen), frozen["node_mean"], frozen["feature_mean"]),
+        Reference(
+            objective,
+            int(frozen["count"]),
+            _gaussian(frozen),
+            frozen["node_mean"],
+            frozen["feature_mean"],
+            frozen["feature_counts"],
+        ),
         frozen["template"],
-        GroomingSettings(tuple(grooming["labels"]), grooming["piece"], grooming["as_given"]),
+        GroomingSettings(tuple(grooming["labels"]), grooming["piece"], grooming["open"], grooming["as_given"]),
+        json.loads(frozen["anchors"]),
+        ImageFeatures(ImageScales(tuple(images["scales"].tolist()), bool(images["relative"])), images["knees"])
+        if images
+        else None,
     )
 
 

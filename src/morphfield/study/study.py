@@ -14,6 +14,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape, shape_from_cells
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
+from morphfield.imaging.features import ImageFeatures
 from morphfield.models.point_model import PointModel
 
 
@@ -26,6 +27,8 @@ class StudyObject:
     reference: Reference
     template: FloatArray  # (points, dim)
     grooming: GroomingSettings
+    anchors: dict[str, int]  # the point that each landmark pins
+    image_features: ImageFeatures | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +57,11 @@ class Study:
     @property
     def points(self) -> dict[str, FloatArray]:
         return dict(zip(self.ids, self._only.points, strict=True))
+
+    @property
+    def anchors(self) -> dict[str, int]:
+        """The index of the point that each landmark pins."""
+        return self._only.anchors
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -1,13 +1,15 @@
-"""Elastic matching of closed outlines, by dynamic programming on square-root velocities.
+"""Elastic matching of outlines, by dynamic programming on square-root velocities.
 
 A curve of unit length is held as its square-root velocity, one complex number for each of m equal steps of its
 parameter. The squared distance between two of them charges for both bending and stretching. A warp gives, for each of
-the template's m + 1 knots, the matching fraction of the subject's length; it rises by exactly one around the curve.
+the template's m + 1 knots, the matching fraction of the subject's length; it rises by exactly one along the curve.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +19,9 @@ from morphfield.geometry.outline import Outline
 # How many steps of the template and of the subject one move may take. No part stretches more than threefold.
 _MOVES = np.array([(1, 1), (1, 2), (2, 1), (2, 3), (3, 2), (1, 3), (3, 1)])
 _LONGEST = int(_MOVES.max())
+
+Mismatch: TypeAlias = Callable[[IntArray, FloatArray], FloatArray]
+"""A further cost (knots, places) for each step, of matching these knots of the template to these fractions."""
 
 
 def velocities(outline: Outline, warps: FloatArray) -> ComplexArray:
@@ -55,21 +60,28 @@ class Matches:
     def __getitem__(self, which: IntArray) -> Matches:
         return Matches(self.warps[which], self.turns[which], self.costs[which])
 
-    def refined(self, template: ComplexArray, outline: Outline, seam: int) -> Matches:
+    def refined(self, template: ComplexArray, outline: Outline, seam: int, mismatch: Mismatch | None = None) -> Matches:
         """The best warps for the present turns that agree with the present warps at knot `seam`.
 
-        Dynamic programming needs one point fixed, so callers move the seam from pass to pass.
+        Dynamic programming needs one point fixed, so on closed outlines callers move the seam from pass to pass.
         """
         steps = len(template)
+        seam *= outline.closed
         starts = self.warps[:, seam]
-        subjects = velocities(outline, even_warps(starts, steps)) * self.turns[:, None]
-        from_seam = starts[:, None] + best_warps(np.roll(template, -seam), subjects)
+        places = even_warps(starts, steps)
+        subjects = velocities(outline, places) * self.turns[:, None]
+        knots = np.arange(seam, seam + steps + 1) % (steps + (not outline.closed))
+        costs = None if mismatch is None else np.stack([mismatch(knots, each) for each in places], axis=-1)
+        from_seam = starts[:, None] + best_warps(np.roll(template, -seam), subjects, costs)
         warps = np.concatenate([from_seam[:, steps - seam : -1] - 1, from_seam[:, : steps - seam + 1]], axis=1)
         return Matches.of(template, outline, warps)
 
 
-def best_warps(template: ComplexArray, subjects: ComplexArray) -> FloatArray:
-    """The warps (n, m + 1), from 0 to 1, that bring each of `subjects` (n, m) closest to `template` (m,)."""
+def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray | None = None) -> FloatArray:
+    """The warps (n, m + 1), from 0 to 1, that bring each of `subjects` (n, m) closest to `template` (m,).
+
+    `costs` (m + 1, m + 1, n) is charged where a move ends, for each step of the template that it covers.
+    """
     count, steps = subjects.shape
     width = steps + 1 + _LONGEST
     # The gain of a move is the product of what it covers on the two curves.
@@ -78,6 +90,8 @@ def best_warps(template: ComplexArray, subjects: ComplexArray) -> FloatArray:
     ours_x, ours_y = (part.astype(np.float32)[:, :, None, None] for part in (ours.real, ours.imag))
     theirs_x, theirs_y = (np.ascontiguousarray(part, np.float32) for part in (theirs.real, theirs.imag))
     gains = ours_x * theirs_x + ours_y * theirs_y
+    if costs is not None:
+        gains -= _MOVES[:, 0, None, None].astype(np.float32) * costs[:, None].astype(np.float32)
 
     # Rows of `best` are grid cells, padded so that no move starts outside it.
     best = np.full((width * width, count), -np.inf, dtype=np.float32)

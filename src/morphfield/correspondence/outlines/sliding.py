@@ -1,172 +1,130 @@
-"""Sliding one subject's points along its outline, by Gauss-Newton steps on the objective."""
+"""The objective as one subject's points slide along its outline, and its Gauss-Newton step."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
-from morphfield.correspondence.description_length import LengthSlope
-from morphfield.correspondence.objective import Placement, Reference, SubjectObjective
+from morphfield.correspondence.objective import Reference, SubjectObjective
+from morphfield.correspondence.outlines.track import Track
 from morphfield.geometry.arrays import FloatArray, dots
-from morphfield.geometry.outline import Outline
 
-TRACK_SAMPLES = 1024
-# Standard deviations of the smoothing, as shares of the length.
-CURVATURE_SCALES = (0.0075,)
-POSITION_SCALE = 0.001
-# Curvature, in units of one over the radius, beyond which it counts by its logarithm.
-CURVATURE_KNEE = 3.0
 STRETCH_WEIGHT = 30.0
 KINK_WEIGHT = 0.03
-# The others' model moves towards a subject while the subject moves towards it, so whole steps would overshoot.
-STEP_SHARE = 0.5
-MOMENTUM = 0.8
+
+
+def gaps_between(fractions: FloatArray, closed: bool) -> FloatArray:
+    return _to_next(fractions, closed, lap=1)
+
+
+def _to_next(values: FloatArray, closed: bool, lap: float = 0) -> FloatArray:
+    """The next row less this one, along the outline."""
+    return np.concatenate([values[1:], values[:1] + lap]) - values if closed else values[1:] - values[:-1]
+
+
+def _spread_back(values: FloatArray, closed: bool) -> FloatArray:
+    """The transpose of `_to_next`."""
+    return _to_next(values[::-1], True)[::-1] if closed else np.append(0, values) - np.append(values, 0)
 
 
 @dataclass(frozen=True)
-class Track:
-    """Position and features at equal steps along an outline of unit radius, for quick look-up."""
+class Spacing:
+    """A charge for the logarithm of each gap over its target, and for the change in that from gap to gap.
 
-    table: FloatArray  # (samples + 1, 2 + features); the last row repeats the first
+    It keeps the points in order and their spacing smooth. A given warp costs the same for any number of points.
+    """
+
+    target_gaps: FloatArray
+    closed: bool
 
     @classmethod
-    def of(cls, outline: Outline) -> Track:
-        points = outline.resampled(TRACK_SAMPLES).points
-
-        def smoothed(scale: float) -> FloatArray:
-            return gaussian_filter1d(points, scale * TRACK_SAMPLES, axis=0, mode="wrap")
-
-        curvatures = [
-            np.arcsinh(_curvature(smoothed(scale), outline.length) / CURVATURE_KNEE) for scale in CURVATURE_SCALES
-        ]
-        table = np.column_stack([smoothed(POSITION_SCALE), *curvatures])
-        return cls(np.concatenate([table, table[:1]]))
+    def of(cls, node_target: FloatArray, closed: bool) -> Spacing:
+        return cls(gaps_between(node_target[:, 0], closed), closed)
 
     @property
-    def features(self) -> FloatArray:
-        return self.table[:-1, 2:]
+    def _weights(self) -> tuple[float, float]:
+        return STRETCH_WEIGHT / len(self.target_gaps), KINK_WEIGHT * len(self.target_gaps)
 
-    def at(self, fractions: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The values at these fractions of the length, and their derivatives."""
-        steps = len(self.table) - 1
-        whole, part = np.divmod(fractions * steps, 1)
-        row = whole.astype(int) % steps
-        before = self.table[row]
-        rise = self.table[row + 1] - before
-        return before + part[:, None] * rise, rise * steps
+    def __call__(self, fractions: FloatArray) -> tuple[float, FloatArray]:
+        """The cost and its gradient."""
+        gaps = gaps_between(fractions, self.closed)
+        stretch = np.log(gaps / self.target_gaps)
+        stretch_weight, kink_weight = self._weights
+        tension = stretch_weight * stretch + kink_weight * _spread_back(_to_next(stretch, self.closed), self.closed)
+        return float(stretch @ tension), _spread_back(2 * tension / gaps, self.closed)
 
-    def placement(self, fractions: FloatArray) -> Placement:
-        values = self.at(fractions)[0]
-        return Placement(values[:, :2], (fractions - fractions.mean())[:, None], values[:, 2:])
-
-
-def _curvature(points: FloatArray, length: float) -> FloatArray:
-    """The turn for each unit of the unsmoothed outline's length, which stays finite at a cusp."""
-    steps = (np.roll(points, -1, axis=0) - points) @ np.array([1, 1j])
-    return np.angle(steps * np.roll(steps, 1).conj()) * len(points) / length
-
-
-def gaps_between(fractions: FloatArray) -> FloatArray:
-    return _to_next(fractions, lap=1)
-
-
-def _to_next(values: FloatArray, lap: float = 0) -> FloatArray:
-    """The next row less this one, around the outline."""
-    return np.concatenate([values[1:], values[:1] + lap]) - values
-
-
-def _to_previous(values: FloatArray) -> FloatArray:
-    """The transpose of `_to_next`."""
-    return _to_next(values[::-1])[::-1]
-
-
-@lru_cache(maxsize=8)
-def hat_functions(count: int, nodes: int) -> FloatArray:
-    """(count, nodes): how the points follow when one node moves and those between are interpolated."""
-    nodes = min(nodes, count)
-    apart = (np.arange(count)[:, None] / count - np.arange(nodes) / nodes + 0.5) % 1 - 0.5
-    return np.maximum(1 - np.abs(apart) * nodes, 0)
+    def curvature(self, fractions: FloatArray, moves: FloatArray) -> FloatArray:
+        stretch = _to_next(moves, self.closed) / gaps_between(fractions, self.closed)[:, None]
+        kinks = _to_next(stretch, self.closed)
+        stretch_weight, kink_weight = self._weights
+        return 2 * (stretch_weight * (stretch.T @ stretch) + kink_weight * (kinks.T @ kinks))
 
 
 @dataclass(frozen=True)
 class Slide:
-    """One subject's cost at these fractions of its length, with derivatives on demand.
-
-    Beside the objective's terms it charges for the logarithm of each gap, and for its change from gap to gap. That
-    keeps the points in order and their spacing smooth.
-    """
+    """One subject's cost as a function of its points' fractions of the length."""
 
     track: Track
     objective: SubjectObjective
-    target_gaps: FloatArray  # (points,)
-    fractions: FloatArray  # (points,), rising
+    spacing: Spacing
 
-    @cached_property
-    def _terms(self) -> tuple[float, FloatArray, LengthSlope, FloatArray]:
-        values, slopes = self.track.at(self.fractions)
-        length = self.objective.length(values[:, :2])
-        node_cost, node_gradient = self.objective.node((self.fractions - self.fractions.mean())[:, None])
-        feature_cost, feature_gradient = self.objective.feature(values[:, 2:])
+    @classmethod
+    def of(cls, reference: Reference, track: Track, fractions: FloatArray, alone: bool = False) -> Slide:
+        objective = reference.for_member(track.placement(fractions), alone)
+        return cls(track, objective, Spacing.of(reference.objective.node_target, track.closed))
 
-        gaps = gaps_between(self.fractions)
-        stretch = np.log(gaps / self.target_gaps)
-        kinks = _to_next(stretch)
-        stretch_weight, kink_weight = self._spacing_weights
-        tension = 2 * (stretch_weight * stretch + kink_weight * _to_previous(kinks)) / gaps
-
-        cost = length.cost + node_cost + feature_cost + stretch_weight * stretch @ stretch + kink_weight * kinks @ kinks
-        gradient = dots(np.hstack([length.gradient, feature_gradient]), slopes)
-        gradient += node_gradient[:, 0] - node_gradient.mean() + _to_previous(tension)
-        return float(cost), gradient, length, slopes
-
-    @property
-    def _spacing_weights(self) -> tuple[float, float]:
-        """Scaled so that the cost of a given warp does not depend on the number of points."""
-        count = len(self.fractions)
-        return STRETCH_WEIGHT / count, KINK_WEIGHT * count
-
-    @property
-    def cost(self) -> float:
-        return self._terms[0]
-
-    @property
-    def gradient(self) -> FloatArray:
-        return self._terms[1]
-
-    def curvature(self, moves: FloatArray) -> FloatArray:
-        """A positive approximation of the second derivative, within the span of the columns of `moves`."""
-        _, _, length, slopes = self._terms
-        stretch_weight, kink_weight = self._spacing_weights
-        stretch = _to_next(moves) / gaps_between(self.fractions)[:, None]
-        kinks = _to_next(stretch)
-        springs = slopes[:, 2:] ** 2 @ self.objective.feature.stiffness + self.objective.node.stiffness
+    def cost(self, fractions: FloatArray) -> float:
+        terms, values = self.objective, self.track.at(fractions)[0]
+        length = terms.length.cost(values[:, : terms.length.width])
         return (
-            length.curvature_along(slopes[:, :2], moves)
-            + (moves.T * springs) @ moves
-            + 2 * (stretch_weight * (stretch.T @ stretch) + kink_weight * (kinks.T @ kinks))
+            length
+            + terms.node(self.track.nodes(fractions))[0]
+            + terms.feature(values[:, 2:])[0]
+            + self.spacing(fractions)[0]
         )
 
+    def expansion(self, fractions: FloatArray, moves: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+        """The cost, its gradient, and a positive stand-in for its second derivative along the columns of `moves`."""
+        terms, (values, slopes) = self.objective, self.track.at(fractions)
+        width = terms.length.width
+        length = terms.length(values[:, :width])
+        node_cost, node_gradient = terms.node(self.track.nodes(fractions))
+        feature_cost, feature_gradient = terms.feature(values[:, 2:])
+        spacing_cost, spacing_gradient = self.spacing(fractions)
 
-def slide(reference: Reference, nodes: int, track: Track, fractions: FloatArray) -> FloatArray:
-    """A member's fractions after one downhill step, in which `nodes` evenly spread points lead the rest."""
-    target_gaps = gaps_between(reference.objective.node_target[:, 0])
-    here = Slide(track, reference.for_member(track.placement(fractions)), target_gaps, fractions)
-    hats = hat_functions(len(fractions), nodes)
-    step = _in_order(fractions, -STEP_SHARE * hats @ np.linalg.solve(here.curvature(hats), here.gradient @ hats))
-    for shortening in (1, 0.3):
-        if replace(here, fractions=fractions + shortening * step).cost < here.cost:
-            return fractions + shortening * step
-    return fractions
+        gradient = dots(length.gradient, slopes[:, :width]) + dots(feature_gradient, slopes[:, 2:])
+        gradient += self.track.nodes(node_gradient[:, 0])[:, 0] + spacing_gradient
+        springs = slopes[:, 2:] ** 2 @ terms.feature.stiffness + terms.node.stiffness
+        curvature = length.curvature_along(slopes[:, :width], moves) + (moves.T * springs) @ moves
+        curvature += self.spacing.curvature(fractions, moves)
+        return length.cost + node_cost + feature_cost + spacing_cost, gradient, curvature
 
 
-def coast(fractions: FloatArray, earlier: FloatArray) -> FloatArray:
-    """Carries on in the direction of the last round's move, which speeds up moves that all subjects must share."""
-    return fractions + _in_order(fractions, MOMENTUM * (fractions - earlier))
+def held_points(count: int, closed: bool, pinned: tuple[int, ...]) -> list[int]:
+    """The points that never move: those at landmarks, and the ends of an open outline."""
+    return sorted({*pinned, *(() if closed else (0, count - 1))})
 
 
-def _in_order(fractions: FloatArray, step: FloatArray) -> FloatArray:
+@lru_cache(maxsize=32)
+def hat_functions(count: int, nodes: int, closed: bool, pinned: tuple[int, ...]) -> FloatArray:
+    """(count, free nodes): how the points follow when one node moves and those between are interpolated."""
+    held = held_points(count, closed, pinned)
+    knots = sorted({*np.rint(np.linspace(0, count - (not closed), nodes + 1)).astype(int) % count, *held})
+    free = np.eye(len(knots))[~np.isin(knots, held)]
+    return np.array([np.interp(np.arange(count), knots, hat, period=count) for hat in free]).reshape(-1, count).T
+
+
+def newton_step(
+    reference: Reference, nodes: int, track: Track, pinned: tuple[int, ...], fractions: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """A member's gradient, and its Gauss-Newton step when `nodes` evenly spread points lead the rest."""
+    hats = hat_functions(len(fractions), nodes, track.closed, pinned)
+    _, gradient, curvature = Slide.of(reference, track, fractions).expansion(fractions, hats)
+    return gradient, -hats @ np.linalg.solve(curvature, gradient @ hats)
+
+
+def in_order(fractions: FloatArray, step: FloatArray, closed: bool) -> FloatArray:
     """The step, shortened so that no gap loses more than half of itself."""
-    return step / max(1, -2 * (_to_next(step) / gaps_between(fractions)).min())
+    return step / max(1, -2 * (_to_next(step, closed) / gaps_between(fractions, closed)).min())

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from morphfield.correspondence.surfaces.folds import unfolded
 from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.correspondence.surfaces.template import PIN_WEIGHT, SUPPLE, Stiffness, Template
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
 
@@ -35,6 +36,24 @@ class Pull:
     cost: float
     gradient: FloatArray  # (vertices, 3)
     curvature_times: Callable[[FloatArray], FloatArray]
+    step_stiffness: Stiffness = SUPPLE  # keeps the step smooth, without changing what is minimised
+
+
+@dataclass(frozen=True)
+class Pins:
+    """Vertices that must lie at a subject's landmarks."""
+
+    vertices: tuple[int, ...]
+    places: FloatArray  # (pins, 3)
+
+    @classmethod
+    def of(cls, anchors: tuple[int, ...], landmarks: FloatArray) -> Pins:
+        """From the vertex of each landmark, and one subject's landmarks with NaN for those that it lacks."""
+        placed = ~np.isnan(landmarks[:, 0])
+        return cls(tuple(compress(anchors, placed)), landmarks[placed])
+
+
+NO_PINS = Pins((), np.zeros((0, 3)))
 
 
 def surface_residuals(
@@ -72,26 +91,34 @@ def surface_residuals(
 
 
 def deformed(
-    template: Template, mesh: Mesh, subject: Samples, stiffness: Stiffness, fine: bool, pull: Pull | None = None
+    template: Template,
+    mesh: Mesh,
+    subject: Samples,
+    stiffness: Stiffness,
+    fine: bool,
+    pins: Pins,
+    pull: Pull | None = None,
 ) -> Mesh:
-    count = len(mesh.points)
+    count, pinned = len(mesh.points), np.array(pins.vertices, dtype=int)
     residuals, slopes = surface_residuals(template, mesh, subject, fine)
-    transposed, distortion = slopes.T, template.distortion(stiffness)
+    transposed, step_stiffness = slopes.T, stiffness if pull is None else pull.step_stiffness
 
-    def tension(points: FloatArray) -> FloatArray:
-        return template.beyond_affine(distortion @ template.beyond_affine(points))
+    def tension(points: FloatArray, stiffness: Stiffness) -> FloatArray:
+        return template.beyond_affine(template.distortion(stiffness) @ template.beyond_affine(points))
 
     def curvature_times(flat: FloatArray) -> FloatArray:
         move = flat.reshape(count, 3)
-        force = tension(move) + DAMPING / count * move
+        force = tension(move, step_stiffness) + DAMPING / count * move
+        force[pinned] += PIN_WEIGHT * move[pinned]
         if pull is not None:
             force += pull.curvature_times(move)
         return force.ravel() + transposed @ (slopes @ flat)
 
-    gradient = transposed @ residuals + tension(mesh.points).ravel()
+    gradient = transposed @ residuals + tension(mesh.points, stiffness).ravel()
+    gradient.reshape(count, 3)[pinned] += PIN_WEIGHT * (mesh.points[pinned] - pins.places)
     if pull is not None:
         gradient += pull.gradient.ravel()
-    smooth = template.smoother(stiffness, HOLD)
+    smooth = template.smoother(step_stiffness, HOLD, pins.vertices)
     shape = (3 * count, 3 * count)
     step, _ = cg(
         LinearOperator(shape, curvature_times, dtype=float),

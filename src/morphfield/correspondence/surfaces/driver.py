@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
-from morphfield.correspondence.objective import Objective, feature_weights
+from morphfield.correspondence.guides import Guides
+from morphfield.correspondence.objective import Objective, Placement, curvature_weights
 from morphfield.correspondence.pose_search import find_poses
-from morphfield.correspondence.result import Matched
+from morphfield.correspondence.result import ImageEffect, Matched
 from morphfield.correspondence.settings import Settings, evenly_chosen
+from morphfield.correspondence.surfaces.deform import Pins
 from morphfield.correspondence.surfaces.registration import SurfaceMatcher, mean_template, most_typical, register
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.sliding import Seat, SurfaceTrack, curvatures, slide
-from morphfield.correspondence.surfaces.template import Template
+from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.work import Map
 
@@ -22,46 +27,126 @@ SAMPLES_PER_POINT = 8
 SEARCH_POINTS = 800
 TEMPLATE_SUBJECTS = 30
 ROUNDS = 5
-# Both are divided by λcut, as the description length is.
+# Smooth steps move whole regions, and keep the small features that registration has matched.
+SMOOTH_STEPS = Stiffness(0.005, 0.02)
+# These are divided by λcut, as the description length is.
 NODE_WEIGHT = 0.1
-CURVATURE_WEIGHT = 4e-4
+CURVATURE_WEIGHT = 6e-4
+IMAGE_WEIGHT = 0.02
+# For each stage: the images' blur, as a share of the root of the area, and the stiffness of the steps.
+IMAGE_STAGES = ((0.1, Stiffness(0.05, 0.07)), (0.04, Stiffness(0.01, 0.03)), (0.0, SMOOTH_STEPS))
+# A stage goes on while each round makes the images agree this much better.
+STILL_IMPROVING = 1.08
+IMAGE_ROUNDS = (2, 10)
 
 
-def match_surfaces(meshes: list[Mesh], seeds: list[int], cut: float, settings: Settings, map_: Map) -> Matched:
+@dataclass(frozen=True)
+class _Cohort:
+    """The subjects, and where their points now sit."""
+
+    template: Template
+    subjects: list[Samples]
+    tracks: list[SurfaceTrack]
+    seats: list[Seat]
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [seat.placement for seat in self.seats]
+
+    @property
+    def points(self) -> FloatArray:
+        return np.array([placement.points for placement in self.placements])
+
+    def after_round(self, stage: str, objective: Objective, stiffness: Stiffness, map_: Map) -> _Cohort:
+        step = partial(slide, self.template, objective.freeze(self.placements), stiffness)
+        return replace(self, seats=map_(stage, step, self.subjects, self.tracks, self.seats))
+
+    def on_tracks(self, tracks: list[SurfaceTrack], map_: Map) -> _Cohort:
+        seats = map_("Following the images", partial(Seat.of, self.template), tracks, list(self.points))
+        return replace(self, tracks=tracks, seats=seats)
+
+
+def match_surfaces(
+    meshes: list[Mesh], seeds: list[int], guides: Guides, cut: float, settings: Settings, map_: Map
+) -> Matched:
     """For surfaces that are centred and of unit radius. The template takes the topology of the subjects `seeds`."""
     subjects = [Samples.of(mesh.bare(), SAMPLES_PER_POINT * max(settings.points, SEARCH_POINTS)) for mesh in meshes]
     seed = seeds[most_typical([subjects[i] for i in seeds])]
     template = Template.of(meshes[seed], SEARCH_POINTS)
-    choice, template = find_poses(SurfaceMatcher(), template, seed, subjects, settings, map_)
+    choice, template = find_poses(SurfaceMatcher(), template, seed, subjects, guides.landmarks, settings, map_)
     subjects = [subject.turned(pose.rotation) for subject, pose in zip(subjects, choice.poses, strict=True)]
 
     some = [subjects[i] for i in evenly_chosen(len(subjects), TEMPLATE_SUBJECTS)]
     template = mean_template(template, some, settings.points, map_)
-    tracks, seats = zip(*map_("Registering", partial(_start, template), subjects), strict=True)
-    start = [seat.placement for seat in seats]
+    landmarks = guides.posed_landmarks(choice.poses)
+    anchors = _anchor_vertices(template, subjects, landmarks, map_)
+    pins = [Pins.of(anchors, own) for own in landmarks]
+    tracks, seats = zip(*map_("Registering", partial(_registered, template), subjects, pins), strict=True)
+    cohort = start = _Cohort(template, subjects, list(tracks), list(seats))
+
     objective = Objective(
         cut,
         NODE_WEIGHT / cut**2,
-        np.mean([placement.nodes for placement in start], axis=0),
-        feature_weights([track.features for track in tracks], settings.curvature * CURVATURE_WEIGHT / cut**2),
+        np.mean([placement.nodes for placement in start.placements], axis=0),
+        curvature_weights([track.features for track in tracks], settings.curvature * CURVATURE_WEIGHT / cut**2),
     )
-    placements = start
     for _ in range(ROUNDS if settings.method == "mdl" else 0):
-        step = partial(slide, template, objective.freeze(placements))
-        seats = tuple(map_("Shortening the description", step, subjects, tracks, seats))
-        placements = [seat.placement for seat in seats]
+        cohort = cohort.after_round("Shortening the description", objective, SMOOTH_STEPS, map_)
+
+    effect = None
+    features, invariants = guides.invariants(choice.poses, list(start.points), map_)
+    if features is not None:
+        effect = ImageEffect(features, np.array([not np.isnan(values).any() for values in invariants]), cohort.points)
+        cohort, objective = _following_images(
+            cohort, objective, invariants, settings.invariants * IMAGE_WEIGHT / cut**2, map_
+        )
+
+    reference, costs = objective.freeze(cohort.placements), objective.costs(cohort.placements)
     return Matched(
-        points=np.array([placement.points for placement in placements]),
-        cells=template.mesh.faces,
-        baseline=np.array([placement.points for placement in start]),
-        choice=choice,
-        reference=objective.freeze(placements),
-        costs=objective.costs(placements),
-        template=template.mesh.points,
+        cohort.points,
+        template.mesh.faces,
+        start.points,
+        choice,
+        reference,
+        costs,
+        template.mesh.points,
+        anchors,
+        effect,
     )
 
 
-def _start(template: Template, subject: Samples) -> tuple[SurfaceTrack, Seat]:
-    mesh = template.mesh.moved(register(template, True, subject))
-    track = SurfaceTrack(mesh, curvatures(template, mesh))
+def _following_images(
+    cohort: _Cohort, objective: Objective, invariants: list[FloatArray], weight: float, map_: Map
+) -> tuple[_Cohort, Objective]:
+    """Coarse to fine. The invariants gain weight as the subjects come to agree on them."""
+    tracks, (fewest, most) = cohort.tracks, IMAGE_ROUNDS
+    for blur, stiffness in IMAGE_STAGES:
+        smooth = cohort.template.smoother(Stiffness(blur, 0), 1.0)
+        both = [np.hstack([t.features, smooth(own / len(own))]) for t, own in zip(tracks, invariants, strict=True)]
+        cohort = cohort.on_tracks([replace(t, features=own) for t, own in zip(tracks, both, strict=True)], map_)
+        objective = objective.trusting_images(cohort.placements, weight)
+        for done in range(1, most + 1):
+            cohort, before = cohort.after_round("Following the images", objective, stiffness, map_), objective
+            objective = objective.trusting_images(cohort.placements, weight)
+            if done >= fewest and objective.image_weights.sum() <= STILL_IMPROVING * before.image_weights.sum():
+                break
+    return cohort, objective
+
+
+def _registered(template: Template, subject: Samples, pins: Pins) -> tuple[SurfaceTrack, Seat]:
+    mesh = template.mesh.moved(register(template, True, subject, pins))
+    track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
     return track, Seat.of(template, track, mesh.points)
+
+
+def _anchor_vertices(template: Template, subjects: list[Samples], landmarks: FloatArray, map_: Map) -> tuple[int, ...]:
+    """A vertex of its own for each landmark: the one that comes nearest to it when the template is fitted freely."""
+    placed = ~np.isnan(landmarks[..., 0])
+    if not placed.size:
+        return ()
+    some = sorted({int(i) for column in placed.T for i in np.flatnonzero(column)[evenly_chosen(column.sum(), 12)]})
+    fitted = map_("Placing the anchors", partial(register, template, False), [subjects[i] for i in some])
+    misses = sum(
+        np.nansum((landmarks[i][:, None] - points) ** 2, axis=2) for i, points in zip(some, fitted, strict=True)
+    )
+    return tuple(linear_sum_assignment(misses)[1].tolist())

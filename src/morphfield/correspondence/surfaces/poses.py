@@ -11,7 +11,7 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions, rival_cost
+from morphfield.correspondence.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.similarity import axis_mirrors, rotation_angle
@@ -40,17 +40,15 @@ def search_pose(template: Samples, subject: Samples) -> PoseOptions[Pose]:
     )
 
     mirrored = np.linalg.det(rotations) < 0
-    starts = [0, 1 + int(costs[1:4].argmin())]
+    starts = [0, 1 + int((MIRROR_HANDICAPS * costs[1:4]).argmin())]
     for hand in (False, True):
         starts += _distinct_best(rotations, np.where(mirrored == hand, costs, np.inf), taken=[starts[hand]])
     rotations, _ = _rigid_match(template, subject, rotations[starts], *FINE)
-    costs = np.array([_mismatch(template, subject.thinned(2048).turned(rotation)) for rotation in rotations])
+    costs = np.array([mismatch(template, subject.thinned(2048).turned(rotation)) for rotation in rotations])
 
     strayed = rotation_angle(rotations[:2] @ lying[starts[:2]]) > SAME_POSE
     poses = [Pose(rotations[k], float(costs[k]), k < 2 and bool(strayed[k])) for k in range(len(starts))]
-    plain, reflected = ([pose for pose in poses if pose.mirrored == hand] for hand in (False, True))
-    best = min(plain, key=lambda pose: pose.cost), min(reflected, key=lambda pose: pose.cost)
-    return PoseOptions((poses[0], poses[1]), best, (rival_cost(plain), rival_cost(reflected)))
+    return PoseOptions.of((poses[0], poses[1]), poses)
 
 
 def _distinct_best(rotations: FloatArray, costs: FloatArray, taken: list[int]) -> list[int]:
@@ -87,7 +85,7 @@ def _rigid_match(
     return rotations, (dots(gaps, gaps) + template.reach**2 * dots(normals - planes, normals - planes)).mean(axis=1)
 
 
-def _mismatch(template: Samples, subject: Samples) -> float:
+def mismatch(template: Samples, subject: Samples) -> float:
     """The mean squared distance both ways, once proportions have been allowed for."""
     ours, theirs = template.thinned(384), subject.thinned(384)
     stretch, shift = np.eye(3), np.zeros(3)

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from morphfield.correspondence.pose import Pose, PoseOptions
-from morphfield.correspondence.surfaces.deform import deformed
-from morphfield.correspondence.surfaces.poses import search_pose
+from morphfield.correspondence.surfaces.deform import NO_PINS, Pins, deformed
+from morphfield.correspondence.surfaces.poses import mismatch, search_pose
 from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.correspondence.surfaces.template import SUPPLE, Stiffness, Template
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.similarity import Similarity
@@ -19,15 +19,14 @@ from morphfield.work import Map
 
 # Bending leads throughout: a part may grow or swing as a whole, but keeps its own proportions.
 COARSE = tuple(Stiffness(*s) for s in [(0.3, 0.3), (0.3, 0.3), (0.1, 0.16), (0.04, 0.1), (0.02, 0.06), (0.01, 0.035)])
-SUPPLE = Stiffness(0.002, 0.01)
 FINE = (Stiffness(0.005, 0.02), SUPPLE, SUPPLE)
 
 
-def register(template: Template, fine: bool, subject: Samples) -> FloatArray:
+def register(template: Template, fine: bool, subject: Samples, pins: Pins = NO_PINS) -> FloatArray:
     """The template's vertices on a posed subject of unit radius."""
     mesh = template.mesh
     for stiffness in COARSE + FINE * fine:
-        mesh = deformed(template, mesh, subject, stiffness, fine=stiffness in FINE)
+        mesh = deformed(template, mesh, subject, stiffness, stiffness in FINE, pins)
     return mesh.points
 
 
@@ -57,6 +56,9 @@ class SurfaceMatcher:
 
     def search(self, template: Template, subject: Samples) -> PoseOptions[Pose]:
         return search_pose(template.samples, subject)
+
+    def pose_at(self, template: Template, subject: Samples, rotation: FloatArray) -> Pose:
+        return Pose(rotation, mismatch(template.samples, subject.turned(rotation)), strayed=False)
 
     def turned(self, template: Template, rotation: FloatArray) -> Template:
         return Template(template.mesh.transformed(Similarity.turning(rotation)))

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphfield.correspondence.objective import Placement, Reference, SubjectObjective
-from morphfield.correspondence.surfaces.deform import Pull, deformed
-from morphfield.correspondence.surfaces.registration import SUPPLE
+from morphfield.correspondence.objective import Placement, Reference, SubjectObjective, zero_where_unseen
+from morphfield.correspondence.surfaces.deform import NO_PINS, Pins, Pull, deformed
 from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.correspondence.surfaces.template import Stiffness, Template
-from morphfield.geometry.arrays import FloatArray
+from morphfield.correspondence.surfaces.template import SUPPLE, Stiffness, Template
+from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import Superimposition
 
@@ -21,6 +20,8 @@ MODEL_WEIGHT = 0.19
 CURVATURE_SCALE = 0.01
 # Curvature, in units of one over the square root of the area, beyond which it counts by its logarithm.
 CURVATURE_KNEE = 10.0
+# As a share of the square root of the area.
+PIN_REACH = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class SurfaceTrack:
 
     mesh: Mesh
     features: FloatArray  # (vertices, features)
+    pins: Pins = NO_PINS
 
 
 def curvatures(template: Template, mesh: Mesh) -> FloatArray:
@@ -55,7 +57,7 @@ class Seat:
     def of(cls, template: Template, track: SurfaceTrack, points: FloatArray) -> Seat:
         features, slopes = track.mesh.values_near(track.features, points)
         nodes = Superimposition.of(points, template.mesh.points).aligned * np.sqrt(len(points))
-        return cls(Placement(points, nodes, features), slopes)
+        return cls(Placement(points, nodes, features), zero_where_unseen(slopes))
 
 
 def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, weight: float) -> Pull:
@@ -78,9 +80,26 @@ def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, 
     )
 
 
-def slide(template: Template, reference: Reference, subject: Samples, track: SurfaceTrack, seat: Seat) -> Seat:
+def slide(
+    template: Template, reference: Reference, stiffness: Stiffness, subject: Samples, track: SurfaceTrack, seat: Seat
+) -> Seat:
     """A member's seat after one step."""
     weight = MODEL_WEIGHT * reference.objective.cut**2 / 2
     pull = objective_pull(template, reference.for_member(seat.placement), seat, weight)
-    mesh = deformed(template, template.mesh.moved(seat.placement.points), subject, SUPPLE, True, pull)
+    pull = replace(_steadied(pull, track, seat.placement.points), step_stiffness=stiffness)
+    mesh = deformed(template, template.mesh.moved(seat.placement.points), subject, SUPPLE, True, track.pins, pull)
     return Seat.of(template, track, mesh.points)
+
+
+def _steadied(pull: Pull, track: SurfaceTrack, points: FloatArray) -> Pull:
+    """Also holds the surroundings of each pin where registration put them, or they would slide back over it."""
+    if not track.pins.vertices:
+        return pull
+    distances = lengths(track.mesh.points[:, None] - track.pins.places).min(axis=1, keepdims=True)
+    holds = np.exp(-0.5 * distances**2 / (PIN_REACH**2 * track.mesh.area)) / len(points)
+    moved = points - track.mesh.points
+    return Pull(
+        pull.cost + float(np.vdot(moved, holds * moved)) / 2,
+        pull.gradient + holds * moved,
+        lambda move: pull.curvature_times(move) + holds * move,
+    )

@@ -17,6 +17,9 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.similarity import Similarity
 
+# A pinned vertex is held this many times as firmly as the whole template is held to the surface.
+PIN_WEIGHT = 5.0
+
 
 @dataclass(frozen=True)
 class Stiffness:
@@ -26,12 +29,17 @@ class Stiffness:
     bending: float
 
 
+SUPPLE = Stiffness(0.002, 0.01)
+
+
 @dataclass(frozen=True)
 class Template:
     """An evenly triangulated surface, centred and of unit radius."""
 
     mesh: Mesh
-    _factors: dict[tuple[Stiffness, float], Callable[[FloatArray], FloatArray]] = field(default_factory=dict)
+    _factors: dict[tuple[Stiffness, float, tuple[int, ...]], Callable[[FloatArray], FloatArray]] = field(
+        default_factory=dict
+    )
     _forms: dict[Stiffness, sparse.csr_array] = field(default_factory=dict)
 
     @classmethod
@@ -63,14 +71,21 @@ class Template:
             )
         return self._forms[stiffness]
 
-    def smoother(self, stiffness: Stiffness, hold: float) -> Callable[[FloatArray], FloatArray]:
+    def smoother(
+        self, stiffness: Stiffness, hold: float, pinned: tuple[int, ...] = ()
+    ) -> Callable[[FloatArray], FloatArray]:
         """Solves for the displacement under given forces, when every vertex is also held with a share of `hold`."""
-        if (stiffness, hold) not in self._factors:
-            count = len(self.mesh.points)
-            matrix = sparse.csc_array(self.distortion(stiffness) + hold / count * sparse.eye_array(count))
+        key = stiffness, hold, pinned
+        if key not in self._factors:
+            holds = np.full(len(self.mesh.points), hold / len(self.mesh.points))
+            holds[list(pinned)] += PIN_WEIGHT
+            matrix = sparse.csc_array(self.distortion(stiffness) + sparse.diags_array(holds))
             factor = splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-            self._factors[stiffness, hold] = factor.solve
-        return self._factors[stiffness, hold]
+            # Pins differ between subjects, so only a few factors are kept.
+            if len(self._factors) > 16:
+                self._factors.clear()
+            self._factors[key] = factor.solve
+        return self._factors[key]
 
     @cached_property
     def _affine_basis(self) -> FloatArray:

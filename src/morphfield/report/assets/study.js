@@ -26,7 +26,13 @@ function fill(id, names, chosen, onChange) {
 
 function drawMean() {
   const traces = valuedShape(MEAN, data.spread, "Viridis", 0, largest(data.spread), `variation (${data.unit})`);
-  plotShape("mean-plot", traces, [data.mean]);
+  const anchors = Object.entries(data.anchors);
+  const marks = dots(anchors.map(([, point]) => MEAN[point]), { color: "#d55e00", symbol: "diamond", size: SOLID ? 4 : 11 });
+  const text = anchors.map(([name, point]) => asText(`landmark ${name}: point ${point}`));
+  plotShape("mean-plot", anchors.length ? [...traces, { ...marks, text }] : traces, [data.mean]);
+  if (!data.movedByImages) return;
+  const moved = valuedShape(MEAN, data.movedByImages, "Viridis", 0, largest(data.movedByImages), `moved (${data.unit})`);
+  plotShape("moved-plot", moved, [data.mean]);
 }
 
 function drawMode() {

@@ -1,0 +1,109 @@
+"""Landmarks on outlines. Each is a fraction of its subject's length, and has one place on the template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from morphfield.correspondence.outlines.elastic import warp_at
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.outline import Outline
+
+# The cost in elastic matching for each squared share of the length by which a landmark is missed.
+MISS_WEIGHT = 2e4
+# A landmark this near an end of an open outline, as a share of its length, is that end.
+AT_THE_END = 0.002
+
+
+def _wrapped(differences: FloatArray, closed: bool) -> FloatArray:
+    return (differences + 0.5) % 1 - 0.5 if closed else differences
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """One subject's landmarks, in their order along the template."""
+
+    places: FloatArray  # on the template
+    fractions: FloatArray  # on the subject
+    closed: bool
+
+    def pinning(self, values: FloatArray, present: FloatArray) -> FloatArray:
+        """Rising fractions `values`, stretched piecewise so that those that were `present` land on the landmarks."""
+        if not len(present):
+            return values
+        if not self.closed:
+            inner = (present > 0) & (present < 1)
+            targets = np.clip(self.fractions[inner], AT_THE_END / 2, 1 - AT_THE_END / 2)
+            return np.interp(values, [0, *present[inner], 1], [0, *targets, 1])
+        targets = (
+            present[0] + _wrapped(self.fractions[:1] - present[0], True) + (self.fractions - self.fractions[0]) % 1
+        )
+        return values + np.interp(values, present, targets - present, period=1)
+
+    def pinned_warp(self, warp: FloatArray) -> FloatArray:
+        return self.pinning(warp, warp_at(warp, self.places))
+
+    def mismatch(self, steps: int, knots: IntArray, fractions: FloatArray) -> FloatArray:
+        """For elastic matching. A move may skip two knots, so the three nearest each landmark are charged."""
+        offsets = _wrapped(knots[:, None] / steps - self.places, self.closed)
+        misses = _wrapped(fractions[:, None] - self.fractions - offsets[:, None], self.closed)
+        return MISS_WEIGHT * (misses**2 * (np.abs(offsets[:, None]) <= 1.5 / steps)).sum(axis=2)
+
+
+@dataclass(frozen=True)
+class CohortAnchors:
+    places: FloatArray  # (landmarks,), on the template
+    fractions: FloatArray  # (subjects, landmarks); NaN where a subject lacks one
+    closed: bool
+
+    @classmethod
+    def of(
+        cls, outlines: Sequence[Outline], landmarks: FloatArray, warps: FloatArray, names: Sequence[str]
+    ) -> CohortAnchors:
+        """Each landmark's place is the mean of where the unanchored `warps` put it."""
+        closed, even = outlines[0].closed, np.linspace(0, 1, warps.shape[1])
+        fractions, places = np.full((2, *landmarks.shape[:2]), np.nan)
+        for i, (outline, warp) in enumerate(zip(outlines, warps, strict=True)):
+            placed = ~np.isnan(landmarks[i, :, 0])
+            fractions[i, placed] = outline.fractions_of(landmarks[i, placed])
+            places[i] = np.interp((fractions[i] - warp[0]) % 1 if closed else fractions[i], warp - warp[0], even)
+        if closed:
+            mean = np.angle(np.nansum(np.exp(2j * np.pi * places), axis=0)) / (2 * np.pi) % 1
+        else:
+            mean = np.nanmean(places, axis=0)
+            mean = np.where(np.minimum(mean, 1 - mean) < AT_THE_END, np.rint(mean), mean)
+
+        anchors = cls(mean, fractions, closed)
+        for name, own in zip(names, anchors.each(), strict=True):
+            onward = (own.fractions - own.fractions[:1]) % 1 if closed else own.fractions
+            if (np.diff(onward) < 1e-6).any():
+                raise InputError(
+                    f"the landmarks of {name} coincide, or run along its outline in another order than the other "
+                    "subjects'; correct them, or if it is of the other hand, allow for that with --mirror"
+                )
+        return anchors
+
+    def _placed_in_order(self) -> list[IntArray]:
+        order = np.argsort(self.places, kind="stable")
+        return [np.array(list(compress(order, ~np.isnan(own[order]))), dtype=int) for own in self.fractions]
+
+    def each(self) -> list[Anchors]:
+        pairs = zip(self.fractions, self._placed_in_order(), strict=True)
+        return [Anchors(self.places[placed], own[placed], self.closed) for own, placed in pairs]
+
+    def points_among(self, places: FloatArray) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
+        """Given the points' places on the template: each landmark's own point, and each subject's pinned points."""
+        if not len(self.places):
+            return (), [()] * len(self.fractions)
+        from scipy.optimize import linear_sum_assignment
+
+        distances = _wrapped(self.places[:, None] - places, self.closed) ** 2
+        if not self.closed:
+            # The ends are for the landmarks that lie there, and for no others.
+            distances[:, [0, -1]] += self.places[:, None] != [0, 1]
+        points = linear_sum_assignment(distances)[1]
+        return tuple(points.tolist()), [tuple(points[placed].tolist()) for placed in self._placed_in_order()]

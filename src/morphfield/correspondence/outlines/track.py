@@ -1,0 +1,76 @@
+"""An outline as a table of what a point sees at each fraction of its length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from morphfield.correspondence.objective import Placement, zero_where_unseen
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.outline import Outline
+
+TRACK_STEPS = 1024
+# Images are smoother than outlines, so they are measured at fewer places.
+IMAGE_STEPS = 512
+# Standard deviations of the smoothing, as shares of the radius.
+CURVATURE_SCALE = 0.05
+POSITION_SCALE = 0.0065
+# Curvature, in units of one over the radius, beyond which it counts by its logarithm.
+CURVATURE_KNEE = 3.0
+
+
+@dataclass(frozen=True)
+class Track:
+    """Position, curvature and any image features at equal steps along an outline of unit radius."""
+
+    table: FloatArray  # (steps + 1, 2 + features), from one end to the other or once around
+    closed: bool
+
+    @classmethod
+    def of(cls, outline: Outline) -> Track:
+        per_length = TRACK_STEPS / outline.length
+        points = outline.at(np.linspace(0, 1, TRACK_STEPS + 1))
+        # One more point at each end, so that every step has a turn.
+        smooth = _smoothed(points, CURVATURE_SCALE * per_length, outline.closed, margin=1)
+        steps = np.diff(smooth, axis=0) @ np.array([1, 1j])
+        # The turn for each unit of the unsmoothed length stays finite at a cusp.
+        curvature = np.angle(steps[1:] * steps[:-1].conj()) * per_length
+        positions = _smoothed(points, POSITION_SCALE * per_length, outline.closed, margin=0)
+        return cls(np.column_stack([positions, np.arcsinh(curvature / CURVATURE_KNEE)]), outline.closed)
+
+    @property
+    def curvature(self) -> FloatArray:
+        return self.table[:-1, 2:3]
+
+    def seeing(self, invariants: FloatArray) -> Track:
+        """With these image features, which are at equal steps from 0 to 1, and on their coarser grid."""
+        return replace(self, table=np.hstack([self.table[:: TRACK_STEPS // IMAGE_STEPS], invariants]))
+
+    def at(self, fractions: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The values at these fractions of the length, and their derivatives."""
+        steps = len(self.table) - 1
+        places = (fractions % 1 if self.closed else fractions) * steps
+        row = np.clip(places.astype(int), 0, steps - 1)
+        before = self.table[row]
+        rise = self.table[row + 1] - before
+        return before + (places - row)[:, None] * rise, zero_where_unseen(rise * steps)
+
+    def nodes(self, fractions: FloatArray) -> FloatArray:
+        """Where a closed outline starts is no part of its parameterisation."""
+        return (fractions - self.closed * fractions.mean())[:, None]
+
+    def placement(self, fractions: FloatArray) -> Placement:
+        values = self.at(fractions)[0]
+        return Placement(values[:, :2], self.nodes(fractions), values[:, 2:])
+
+
+def _smoothed(path: FloatArray, sigma: float, closed: bool, margin: int) -> FloatArray:
+    """An open path is continued by a half turn about each end, which keeps its ends in place."""
+    pad = int(4 * sigma) + 2
+    if closed:
+        longer = np.pad(path[:-1], [(pad, pad + 1), (0, 0)], mode="wrap")
+    else:
+        longer = np.pad(path, [(pad, pad), (0, 0)], mode="reflect", reflect_type="odd")
+    return gaussian_filter1d(longer, sigma, axis=0)[pad - margin : margin - pad]

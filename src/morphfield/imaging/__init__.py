@@ -1,0 +1,1 @@
+"""Local image structure: Gaussian jets and their invariants."""

@@ -1,0 +1,150 @@
+"""Pairing images and landmarks with subjects, by id, and checking that they belong."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groomed import Finding, counted
+from morphfield.imaging.features import SubjectImage
+from morphfield.imaging.jets import check_rectangular
+from morphfield.io.images import find_images, read_image
+from morphfield.io.landmarks import Landmarks, landmarks_for
+from morphfield.io.shapes import needs_native_reader
+from morphfield.io.tables import Table, id_key, listed
+from morphfield.study.intake import Cohort
+from morphfield.study.jobs import Runner
+from morphfield.study.sources import volume_from_array
+
+# The share of a shape's points that may lie beyond its image's edge.
+MOST_OUTSIDE = 0.02
+# How far a landmark may lie from its shape, as a share of the radius.
+FARTHEST_LANDMARK = 0.1
+
+log = logging.getLogger("morphfield")
+
+
+def images_by_id(images: Any) -> dict[str, Any]:
+    """From a folder, or a dictionary of paths, arrays or volumes."""
+    if isinstance(images, str | os.PathLike):
+        return find_images(Path(images).expanduser())
+    if not isinstance(images, Mapping):
+        raise InputError("images are paired by id, never by order; give a folder, or a dictionary from id to image")
+    return {str(id_): Path(item) if isinstance(item, str | os.PathLike) else item for id_, item in images.items()}
+
+
+def _read(item: Any) -> Volume:
+    if isinstance(item, Path):
+        return read_image(item)
+    return item if isinstance(item, Volume) else volume_from_array(np.asarray(item))
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    item: Any
+    points: FloatArray  # some of the subject's
+
+
+def _checked(pairing: _Pairing) -> float | str:
+    """The image's pixel size, or why it cannot be used."""
+    if pairing.item is None:
+        return "has no image"
+    try:
+        image, dim = _read(pairing.item), pairing.points.shape[1]
+        if image.values.ndim != dim:
+            raise InputError(f"it is {image.values.ndim}D and the shape is {dim}D")
+        if image.values.dtype.kind not in "biuf" or not np.isfinite(image.values).all():
+            raise InputError("it holds NaN, infinite or complex values")
+        check_rectangular(image)
+        indices = (pairing.points - image.origin) @ np.linalg.inv(image.axes).T
+        outside = ((indices < -1) | (indices > image.values.shape)).any(axis=1).mean()
+        if outside > MOST_OUTSIDE:
+            raise InputError(
+                f"it does not cover the shape, {outside:.0%} of which lies outside it; check that they share a space"
+            )
+        return float(abs(np.linalg.det(image.axes)) ** (1 / dim))
+    except InputError as error:
+        return f"{_called(pairing.item)} was not used: {error}"
+
+
+def _called(item: Any) -> str:
+    return f"its image {item.name}" if isinstance(item, Path) else "its image"
+
+
+def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner) -> Cohort:
+    """A subject whose image is missing or unusable stays in the cohort, with a note, and is matched by shape alone."""
+    by_key = {id_key(id_): item for id_, item in images.items()}
+    items = [by_key.get(id_key(member.source.id)) for member in cohort.members]
+    if all(item is None for item in items):
+        names = f"the images are named like {listed(list(images), 2)}" if images else "there are no images"
+        raise InputError(
+            f"no image has a subject's id: ids look like {listed(cohort.ids, 2)}, and {names}; check --images"
+        )
+    shapes = [member.groomed.shape.points for member in cohort.members]
+    pairings = [_Pairing(item, points[:: len(points) // 1000 + 1]) for item, points in zip(items, shapes, strict=True)]
+    if any(isinstance(item, Path) and needs_native_reader(item) for item in items):
+        results = runner.guarded("Checking the images", _checked, pairings, lambda p: f"{_called(p.item)} is damaged")
+    else:
+        results = runner("Checking the images", _checked, pairings)
+
+    problems = [
+        f"{m.source.name}: {result}"
+        for m, result in zip(cohort.members, results, strict=True)
+        if isinstance(result, str)
+    ]
+    if problems and (strict or len(results) - len(problems) < 2):
+        need = "with --strict every subject needs a usable image" if strict else "at least two usable images are needed"
+        raise InputError(f"{need}, and {len(problems)} of {len(results)} lack one ({problems[0]})")
+    members = [
+        replace(member, groomed=member.groomed.noting(Finding(f"{result}; matched by shape alone", repaired=False)))
+        if isinstance(result, str)
+        else replace(member, image=SubjectImage(partial(_read, item), result))
+        for member, item, result in zip(cohort.members, items, results, strict=True)
+    ]
+    return replace(cohort, members=members)
+
+
+def anchoring_landmarks(cohort: Cohort, table: Table | None) -> Landmarks:
+    """The table's landmarks on the cohort's members, each moved to the nearest place on its surface."""
+    ids, dim = [member.source.id for member in cohort.members], cohort.members[0].dim
+    if table is None:
+        return Landmarks([], np.zeros((len(ids), 0, dim)), [])
+    landmarks = landmarks_for(table, ids, dim)
+    if spare := landmarks.without_subject:
+        log.warning(
+            "%s has landmarks for %s not in the model: %s", table.name, counted(len(spare), "id"), listed(spare)
+        )
+    placed = ~np.isnan(landmarks.places[..., 0])
+    if lone := [name for name, count in zip(landmarks.names, placed.sum(axis=0), strict=True) if count == 1]:
+        log.warning("%s: a landmark on one subject only ties nothing together: %s", table.name, listed(lone))
+
+    for member, places, has in zip(cohort.members, landmarks.places, placed, strict=True):
+        if not has.any():
+            continue
+        shape = member.groomed.shape.bare() if isinstance(member.groomed.shape, Mesh) else member.groomed.shape
+        nearest = shape.closest(places[has])[0]
+        distances, limit = lengths(nearest - places[has]), FARTHEST_LANDMARK * shape.centre_and_radius()[1]
+        if distances.max() > limit:
+            in_ras = dim == 3 and shape.distances(places[has] * [-1, -1, 1]).max() <= limit
+            advice = (
+                "it seems to be in RAS, so negate x and y"
+                if in_ras
+                else "it must be on the boundary, in the same space"
+            )
+            name = np.array(landmarks.names)[has][distances.argmax()]
+            raise InputError(
+                f"{table.name}: landmark {name} is {distances.max():.3g} away from {member.source.id}; {advice}"
+            )
+        places[has] = nearest
+    return landmarks

@@ -1,0 +1,55 @@
+"""The table of subjects: what was found, repaired and measured for each."""
+
+from __future__ import annotations
+
+import logging
+
+import pandas as pd
+
+from morphfield.analysis.fit import Doubts, Gap
+from morphfield.correspondence.cohort import Correspondence
+from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.study.intake import Cohort
+from morphfield.study.study import score_columns
+
+log = logging.getLogger("morphfield")
+
+
+def subject_table(
+    cohort: Cohort, found: Correspondence, gaps: list[Gap], doubts: Doubts, points: FloatArray, scores: FloatArray
+) -> pd.DataFrame:
+    choice, effect, rows = found.matched.choice, found.matched.images, {}
+    moved = lengths(points - found.in_own_space(effect.shape_only)).mean(axis=1) if effect else None
+    for number, member in enumerate(cohort.members):
+        findings = member.groomed.findings
+        notes = [finding.text for finding in findings]
+        notes += ["lies in another pose than the rest, and was turned"] * bool(choice.turned[number])
+        notes += ["may be of the other hand, but not clearly; see --mirror"] * bool(choice.doubtful[number])
+        notes += ["posed by its landmarks, against the search"] * bool(choice.overruled[number])
+        if member.image and effect and not effect.seen[number]:
+            notes.append("its image is constant around it; matched by shape alone")
+        notes += doubts.notes(number)
+        if notes:
+            log.warning("%s: %s", member.source.name, "; ".join(notes))
+        rows[member.source.id] = {
+            "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
+            "note": "; ".join(notes),
+            "file": member.source.file,
+            "mirrored": choice.poses[number].mirrored,
+            "size": float(rms_radius(points[number])),
+            "unit": member.coordinates.unit,
+            "area" if member.dim == 2 else "volume": member.groomed.enclosed,
+            "mean_gap": gaps[number].mean,
+            "largest_gap": gaps[number].largest,
+            "from_mean": doubts.from_mean[number],
+            **({} if moved is None else {"moved_by_images": moved[number]}),
+            **dict(zip(score_columns(scores.shape[1]), scores[number], strict=True)),
+        }
+    for entry in cohort.excluded:
+        rows[entry.source.id] = {
+            "status": "excluded",
+            "note": entry.cause,
+            "file": entry.source.file,
+            "mirrored": False,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").loc[cohort.ids].rename_axis("id")
