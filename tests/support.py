@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from morphfield.cli.main import app
 from morphfield.geometry.similarity import Similarity, axis_mirrors

@@ -50,7 +50,7 @@ def build(
     method: Method = "mdl",
     curvature: float = 1.0,
     invariants: float | None = None,
-    image_scales: Sequence[float] = (),
+    image_scales: Sequence[float] | None = None,
     optimiser: Optimiser = "gradient",
     jobs: int | None = None,
     seed: int = 0,
@@ -66,7 +66,7 @@ def build(
     """
     started = time.perf_counter()
     name, labels = parse_labels(label)
-    scales = tuple(map(float, image_scales))
+    scales = () if image_scales is None else tuple(map(float, image_scales))
     options = BuildOptions(
         labels,
         piece,

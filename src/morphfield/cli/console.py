@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import typer
-
 from morphfield.errors import InputError
 
 # In a log file, a long stage gets a line this often.
@@ -61,12 +59,12 @@ def running() -> Iterator[Callable[[str, int, int], None]]:
             yield progress
     except InputError as error:
         say(f"error: {error}")
-        raise typer.Exit(2) from None
+        raise SystemExit(2) from None
     except MemoryError:
         say("error: out of memory; try fewer --points or --jobs")
-        raise typer.Exit(1) from None
+        raise SystemExit(1) from None
     except KeyboardInterrupt:
         say("interrupted")
-        raise typer.Exit(130) from None
+        raise SystemExit(130) from None
     finally:
         log.removeHandler(handler)

@@ -22,8 +22,9 @@ from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.procrustes import Superimposition, generalised_procrustes
 
-# Bounds the work per subject in large cohorts. Later modes are taken to lie below the cut, where they need no basis.
+# These bound the work for a subject. Below the cut the cost is the total variance, which needs no modes.
 MOST_MODES = 64
+SLIGHTEST_MODE = 0.1
 # A variance below this is taken for noise, so that circles and spheres are not matched by their roughness.
 FAINTEST_CURVATURE = 0.005
 # No invariant is trusted beyond this ratio of its variance across a shape to its variance between subjects.
@@ -110,10 +111,11 @@ class Objective:
         } | ({"invariants": float(invariants.sum())} if len(invariants) else {})
 
     def freeze(self, placements: Sequence[Placement]) -> Reference:
+        model = self._model(placements)
         return Reference(
             self,
             len(placements),
-            self._model(placements).truncate(MOST_MODES),
+            model.truncate(min(MOST_MODES, int((model.variances > SLIGHTEST_MODE * self.cut**2).sum()))),
             np.mean([p.nodes for p in placements], axis=0),
             *_mean_where_seen(np.array([p.features for p in placements])),
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -35,7 +34,8 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     check_file(path, MOST_TEXT_BYTES)
     try:
         text = path.read_text(encoding="utf-8-sig")
-        separator = max(_SEPARATORS, key=lambda candidate: _agreement(text[:20_000], candidate))
+        start = "\n".join(islice(filter(str.strip, text[:100_000].split("\n")), 40))
+        separator = max(_SEPARATORS, key=lambda candidate: _agreement(start, candidate))
         *rows, end = _split(f"{text}\nend", separator)
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as 'CSV UTF-8'") from None
@@ -63,9 +63,10 @@ def _split(text: str, separator: str) -> list[Row]:
 
 
 def _agreement(text: str, separator: str) -> float:
-    """How many of the first rows this separator splits into cells. Spaces count only where nothing else does."""
-    widths = Counter(len(row.cells) > 1 for row in islice(_split(text, separator), 50))
-    return widths[True] / (3 if separator == " " else 1.5 if separator == "," else 1)
+    """How many rows this separator splits into cells. Spaces count only where nothing else does."""
+    return sum(len(row.cells) > 1 for row in _split(text, separator)) / (
+        3 if separator == " " else 1.5 if separator == "," else 1
+    )
 
 
 def is_number(cell: str) -> bool:

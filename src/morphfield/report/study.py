@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
@@ -48,6 +47,8 @@ class DrawnSubject:
             "toOwn": self.to_own.tolist(),
         }
         if isinstance(self.input, Mesh):
+            from scipy.spatial import KDTree
+
             nearest: IntArray = KDTree(self.points).query(self.input.points)[1]
             data |= {"faces": packed(self.input.faces), "nearest": packed(nearest)}
         return data

@@ -53,7 +53,7 @@ class Start:
             warps = anchored_warps(outlines, warps, anchors.each(), map_)
 
         tracks = [Track.of(outline) for outline in outlines]
-        places = point_places(outlines, tracks, warps, settings.points)
+        places = point_places(tracks, warps, float(np.mean([outline.length for outline in outlines])), settings.points)
         anchor_points, pinned = anchors.points_among(places)
         weights = curvature_weights([track.curvature for track in tracks], CURVATURE_WEIGHT * settings.curvature)
         problem = Problem(tracks, pinned, Objective(cut, NODE_WEIGHT, tracks[0].nodes(places), weights))

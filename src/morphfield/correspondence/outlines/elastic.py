@@ -101,7 +101,7 @@ def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray
     for knot in range(1, steps + 1):
         gains[knot] += best[knot * width :].take(sources, axis=0)
         row = origin + knot * width
-        gains[knot].max(axis=0, out=best[row : row + steps + 1])
+        np.maximum.reduce(gains[knot], axis=0, out=best[row : row + steps + 1])
 
     moves = _MOVES.tolist()
     warps = np.empty((count, steps + 1))
@@ -118,9 +118,9 @@ def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray
 
 def _covered(curves: ComplexArray, spans: IntArray) -> ComplexArray:
     """(spans, knots, curves): the sum of the velocities over each span that ends at each knot, over √span."""
-    totals = np.pad(np.cumsum(curves.T, axis=0), [(1, 0), (0, 0)])
+    totals = np.concatenate([np.zeros((1, len(curves))), np.cumsum(curves.T, axis=0)])
     starts = np.maximum(np.arange(len(totals)) - spans[:, None], 0)
-    return (totals - totals[starts]) / np.sqrt(spans)[:, None, None]
+    return (totals - totals.take(starts, axis=0)) * (spans**-0.5)[:, None, None]
 
 
 def centred_warps(warps: FloatArray) -> FloatArray:

@@ -5,23 +5,41 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from morphfield.correspondence.outlines.elastic import warp_at
-from morphfield.correspondence.outlines.track import CURVATURE_KNEE, Track
+from morphfield.correspondence.outlines.track import CURVATURE_KNEE, TRACK_STEPS, Track
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.outline import Outline
 
 # Points gather where a straight segment would cut a bend by more than this share of the radius.
 LARGEST_SAG = 0.007
+MOST_GATHERING = 3.0
+# A peak of the cohort's mean curvature above this, in units of one over the radius, is a corner.
+CORNER = 3.0
+# The fewest gaps between two corners that each get a point.
+CORNER_GAPS = 4
 
 
-def point_places(outlines: list[Outline], tracks: Sequence[Track], warps: FloatArray, count: int) -> FloatArray:
-    """The points' places on the template: evenly spread, except that they gather at bends that they would cut."""
-    closed, knots = outlines[0].closed, np.linspace(0, 1, 1025)
-    seen = np.mean([track.at(warp_at(warp, knots))[0][:, 2] for track, warp in zip(tracks, warps, strict=True)], axis=0)
-    gap = np.mean([outline.length for outline in outlines]) / count
-    sag = CURVATURE_KNEE * np.abs(np.sinh(seen)) * gap**2 / 8
-    density = np.sqrt(np.clip(sag / LARGEST_SAG, 1, 9))[:-1]
-    density = gaussian_filter1d(density, 0.5 * len(density) / count, mode="wrap" if closed else "nearest")
-    return np.interp(np.linspace(0, density.sum(), count, endpoint=not closed), np.append(0, density.cumsum()), knots)
+def point_places(tracks: Sequence[Track], warps: FloatArray, length: float, count: int) -> FloatArray:
+    """Evenly spread along outlines of this mean `length`, except that they gather at bends and sit on corners."""
+    closed, knots = tracks[0].closed, np.linspace(0, 1, TRACK_STEPS + 1)
+    gaps, mode = count - (not closed), "wrap" if closed else "nearest"
+    seen = np.mean(
+        [track.at(warp_at(warp, knots[:-1]))[0][:, 2] for track, warp in zip(tracks, warps, strict=True)], axis=0
+    )
+    curvature = CURVATURE_KNEE * np.abs(np.sinh(seen))
+    density = np.clip(np.sqrt(curvature / 8 / LARGEST_SAG) * length / gaps, 1, MOST_GATHERING)
+    density = gaussian_filter1d(density, 0.5 * TRACK_STEPS / gaps, mode=mode)
+    # The number of the point, as a real number, at each knot.
+    numbers = np.append(0, density.cumsum()) * gaps / density.sum()
+
+    peaks = curvature == maximum_filter1d(curvature, 2 * CORNER_GAPS * TRACK_STEPS // gaps + 1, mode=mode)
+    corners = numbers[:-1][peaks & (curvature > CORNER)]
+    if not closed:
+        corners = np.concatenate([[0], corners[(corners > CORNER_GAPS) & (corners < gaps - CORNER_GAPS)], [gaps]])
+    wanted = np.arange(count, dtype=float)
+    if len(corners):
+        whole, first = np.unique(np.rint(corners) % count, return_index=True)
+        wanted += np.interp(wanted, whole, (corners - np.rint(corners))[first], period=count)
+    laps, within = np.divmod(wanted, count)
+    return laps + np.interp(within, numbers, knots)

@@ -17,7 +17,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.work import Map, serial_map
 
 # The nodes that lead in each round of the gradient optimiser, from coarse to fine.
-ROUNDS = (8, 16, 32) + (64,) * 10
+ROUNDS = (8, 16, 32) + (64,) * 9
 # For each subject: one with the gradient, and two in the line search.
 EVALUATIONS_A_ROUND = 3
 
@@ -79,7 +79,7 @@ class Problem:
             direction = step + max(carried, 0) * direction
             if np.vdot(direction, gradient) >= 0:
                 direction = step
-            earlier_gradient, earlier_slope, earlier_nodes = gradient, np.vdot(step, gradient), nodes
+            earlier_gradient, earlier_slope, earlier_nodes = gradient, float(np.vdot(step, gradient)), nodes
             cost, share, fractions = self._line_search(fractions, cost, gradient, direction, share)
             yield EVALUATIONS_A_ROUND * len(fractions), fractions
 
@@ -89,7 +89,7 @@ class Problem:
         """Tries the last round's share of the direction, then the bottom of the parabola through that."""
 
         def taking(share: float) -> tuple[float, float, Fractions]:
-            moved = [
+            moved: Fractions = [
                 own + in_order(own, share * way, self.closed) for own, way in zip(fractions, direction, strict=True)
             ]
             return self.total(moved), share, moved

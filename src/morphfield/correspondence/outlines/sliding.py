@@ -12,7 +12,7 @@ from morphfield.correspondence.outlines.track import Track
 from morphfield.geometry.arrays import FloatArray, dots
 
 STRETCH_WEIGHT = 30.0
-KINK_WEIGHT = 0.03
+KINK_WEIGHT = 0.06
 
 
 def gaps_between(fractions: FloatArray, closed: bool) -> FloatArray:

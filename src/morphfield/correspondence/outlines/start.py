@@ -17,7 +17,7 @@ from morphfield.geometry.outline import Outline
 from morphfield.work import Map
 
 MATCH_STEPS = 128
-MATCH_ROUNDS = 3
+MATCH_ROUNDS = 2
 
 
 def _at_knots(warps: Sequence[FloatArray]) -> FloatArray:
@@ -35,7 +35,7 @@ def elastic_warps(outlines: list[Outline], coarse: Sequence[FloatArray], map_: M
 
 def anchored_warps(outlines: list[Outline], warps: FloatArray, anchors: list[Anchors], map_: Map) -> FloatArray:
     """The warps, matched again so that they pass through the landmarks."""
-    for round_ in range(MATCH_ROUNDS):
+    for round_ in range(MATCH_ROUNDS + 1):
         warps = np.array([own.pinned_warp(warp) for own, warp in zip(anchors, warps, strict=True)])
         match = partial(_matched, mean_template(outlines, warps), seam_of(round_))
         warps = np.array(map_("Elastic matching", match, outlines, list(warps), anchors))

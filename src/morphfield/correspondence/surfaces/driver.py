@@ -17,7 +17,7 @@ from morphfield.correspondence.surfaces.deform import Pins
 from morphfield.correspondence.surfaces.registration import SurfaceMatcher, mean_template, most_typical, register
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.sliding import Seat, SurfaceTrack, curvatures, slide
-from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.correspondence.surfaces.template import SUPPLE, Stiffness, Template
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.work import Map
@@ -32,9 +32,9 @@ SMOOTH_STEPS = Stiffness(0.005, 0.02)
 # These are divided by λcut, as the description length is.
 NODE_WEIGHT = 0.1
 CURVATURE_WEIGHT = 6e-4
-IMAGE_WEIGHT = 0.02
+IMAGE_WEIGHT = 0.008
 # For each stage: the images' blur, as a share of the root of the area, and the stiffness of the steps.
-IMAGE_STAGES = ((0.1, Stiffness(0.05, 0.07)), (0.04, Stiffness(0.01, 0.03)), (0.0, SMOOTH_STEPS))
+IMAGE_STAGES = ((0.1, Stiffness(0.05, 0.07)), (0.04, Stiffness(0.01, 0.03)), (0.0, SUPPLE))
 # A stage goes on while each round makes the images agree this much better.
 STILL_IMPROVING = 1.08
 IMAGE_ROUNDS = (2, 10)
