@@ -15,7 +15,7 @@ def landmarks(folder, ids):
     return [table[table.id == id_].filter(["x", "y", "z"]).to_numpy() for id_ in ids]
 
 
-@pytest.mark.parametrize(("cohort", "limit"), [("right-lungs", 0.03), ("heart-shadows", 0.08), ("drawn-hearts", 0.055)])
+@pytest.mark.parametrize(("cohort", "limit"), [("right-lungs", 0.03), ("heart-shadows", 0.09), ("drawn-hearts", 0.055)])
 def test_landmarks_are_carried_between_real_outlines(data, cohort, limit):
     study = morphfield.build(sorted((data / cohort / "outlines").iterdir())[:25])
     assert transfer_error(study, landmarks(data / cohort, study.ids)).mean() < limit

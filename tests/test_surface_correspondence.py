@@ -6,7 +6,7 @@ import pyvista as pv
 from support import beans, mirror, sharpest_crease, transfer_error
 
 import morphfield
-from morphfield.correspondence.surfaces.folds import unfolded
+from morphfield.correspondence.surfaces.folds import moved_without_folding
 from morphfield.grooming.masks import mask_surface
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.synthetic.cohorts import random_pose, sphere, torus, voxelised
@@ -76,19 +76,31 @@ def test_thin_plates_are_not_pinched(rng):
     np.testing.assert_allclose([study.shape(id_).signed_volume for id_ in study.ids], sides.prod(axis=1), rtol=0.08)
 
 
+def test_a_tail_thinner_than_an_edge_keeps_its_length(rng):
+    tadpoles = []
+    for _ in range(5):
+        along = np.linspace(0, 1, 200)
+        spine = pv.MultipleLines(np.column_stack([60 * along, rng.normal(25, 2) * along**2, 0 * along]))
+        spine["radius"] = 0.6 + rng.normal(8, 0.4) * np.sin(np.pi * np.minimum(along / 0.4, 1)) ** 2
+        tadpoles.append(spine.tube(scalars="radius", absolute=True, n_sides=24))
+    study = morphfield.build(tadpoles, points=500)
+    assert_sound(study, genus=0, gap=0.01)
+    assert study.subjects.largest_gap.max() < 2
+
+
 def test_a_subject_that_does_not_belong_is_pointed_out():
     cross = sphere().moved(12 * sphere().points * (0.5 + (sphere().points ** 8).sum(axis=1, keepdims=True)))
     study = morphfield.build([*beans(7), cross], points=300)
     assert [bool(note) for note in study.subjects.note] == [False] * 7 + [True]
 
 
-def test_a_fold_is_smoothed_away_and_the_rest_stays():
+def test_a_fold_is_prevented_and_the_rest_stays():
     ball = sphere()
     points = ball.points.copy()
     neighbour = ball.topology.adjacency[[0]].indices[0]
     points[0] += 1.8 * (points[neighbour] - points[0])
     assert sharpest_crease(ball.moved(points)) > 150
-    mended = unfolded(ball.moved(points))
+    mended = moved_without_folding(ball, points - ball.points)
     assert sharpest_crease(mended) < 110 and (mended.points != points).any(axis=1).sum() < 15
 
 

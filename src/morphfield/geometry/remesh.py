@@ -1,57 +1,82 @@
-"""An even triangulation of a closed surface, with its topology unchanged."""
+"""An even triangulation of a closed surface, with its topology unchanged.
+
+Distances are measured between points lifted to six dimensions: the place, and a multiple of the normal. Vertices are
+then a little closer where the surface bends, and even a part much thinner than an edge has several around it.
+"""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from morphfield.geometry.arrays import dots, lengths, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, unit
 from morphfield.geometry.mesh import Mesh
+
+# How far apart opposite sides of a thin part count, in edges of an even mesh.
+NORMAL_SPAN = 2.0
 
 
 def remeshed(surface: Mesh, vertices: int) -> Mesh:
-    """`vertices` evenly spread vertices on a closed manifold; more only if its tunnels need them."""
+    """`vertices` well-spread vertices on a closed manifold; more only if its tunnels need them."""
     import igl
 
-    mesh = surface
-    while len(mesh.points) < 3 * vertices or (
-        _longest_edge(mesh) ** 2 > mesh.area / vertices and len(mesh.faces) < 1e5
-    ):
-        mesh = Mesh.of(*igl.upsample(mesh.points, mesh.faces))
-    # Each collapse of an edge takes one vertex and two faces.
-    faces = len(mesh.faces) - 2 * (len(mesh.points) - vertices)
-    points, triangles, _, _ = igl.decimate(
-        np.asfortranarray(mesh.points), np.asfortranarray(mesh.faces, np.int32), faces
+    spacing = np.sqrt(surface.area / vertices)
+    lifted, faces = (
+        np.hstack([surface.points, NORMAL_SPAN / 2 * spacing * _steady_normals(surface, spacing)]),
+        surface.faces,
     )
-    mesh = Mesh.of(points, triangles)
+    while len(lifted) < 3 * vertices or (_longest_edge(lifted, faces) > spacing and len(faces) < 40 * vertices):
+        lifted, faces = igl.upsample(lifted, faces)
+    dense = Mesh.of(lifted[:, :3], faces)
+    # Each collapse of an edge takes one vertex and two faces.
+    wanted = len(faces) - 2 * (len(lifted) - vertices)
+    points, faces, _, _ = igl.decimate(np.asfortranarray(lifted), np.asfortranarray(faces, np.int32), wanted)
+
+    tree, mesh = KDTree(lifted), Mesh.of(points[:, :3], faces)
     for _ in range(8):
-        mesh = relaxed(_flipped(_flipped(mesh)), surface, steps=4)
-    return mesh
-
-
-def _longest_edge(mesh: Mesh) -> float:
-    one, other = mesh.points[mesh.topology.edges.T]
-    return float(lengths(one - other).max())
-
-
-def relaxed(mesh: Mesh, surface: Mesh, steps: int) -> Mesh:
-    """Slides each vertex towards its larger faces, which evens out their areas, and back onto `surface`."""
-    for _ in range(steps):
-        weights = mesh.face_areas[:, None] ** 2 + 1e-300
-        move = mesh.summed_at_vertices(mesh.face_centres * weights) / mesh.summed_at_vertices(weights) - mesh.points
-        move -= dots(move, mesh.vertex_normals)[:, None] * mesh.vertex_normals
-        mesh = mesh.moved(mesh.points + 0.6 * move)
+        mesh = _flipped(_flipped(mesh, points), points)
+        for _ in range(4):
+            points = _relaxed(mesh, points)
+        # Back onto the tangent plane of the nearest vertex that faces the same way.
+        nearest = tree.query(points)[1]
+        normals = dense.vertex_normals[nearest]
+        places = points[:, :3] - dots(points[:, :3] - dense.points[nearest], normals)[:, None] * normals
+        points, mesh = np.hstack([places, lifted[nearest, 3:]]), mesh.moved(places)
     return mesh.moved(surface.closest(mesh.points)[0])
 
 
-def _flipped(mesh: Mesh) -> Mesh:
-    """One pass of Delaunay flips. Across a ridge, only edges between very thin triangles are flipped."""
+def _steady_normals(surface: Mesh, spacing: float) -> FloatArray:
+    """Averaged over about a third of an edge, so that the steps of voxels do not count as bends."""
+    normals = surface.vertex_normals
+    for _ in range(min(int(0.3 * spacing**2 * len(normals) / surface.area), 50)):
+        normals = (normals + surface.topology.neighbour_mean @ normals) / 2
+    return unit(normals)
+
+
+def _longest_edge(lifted: FloatArray, faces: IntArray) -> float:
+    return float(lengths(lifted[faces, :3] - lifted[np.roll(faces, 1, axis=1), :3]).max())
+
+
+def _relaxed(mesh: Mesh, lifted: FloatArray) -> FloatArray:
+    """Slides each vertex towards its larger faces, which evens out their areas."""
+    a, b, c = lifted[mesh.faces.T]
+    weights = (dots(b - a, b - a) * dots(c - a, c - a) - dots(b - a, c - a) ** 2)[:, None] + 1e-30
+    move = mesh.summed_at_vertices((a + b + c) / 3 * weights) / mesh.summed_at_vertices(weights) - lifted
+    normals = unit(lifted[:, 3:])
+    for part in (move[:, :3], move[:, 3:]):
+        part -= dots(part, normals)[:, None] * normals
+    return lifted + 0.6 * move
+
+
+def _flipped(mesh: Mesh, lifted: FloatArray) -> Mesh:
+    """One pass of Delaunay flips."""
     halves = mesh.topology.twins.T
     corners = mesh.faces.ravel()
     ends, apexes = corners[halves], corners[halves - halves % 3 + (halves + 2) % 3]
     # The two opposite angles add up to more than a half turn when their cosines add up to less than zero.
-    legs = unit(mesh.points[ends][:, None] - mesh.points[apexes])
+    legs = unit(lifted[ends][:, None] - lifted[apexes])
     excess = -dots(legs[0], legs[1]).sum(axis=0)
-    wanted = np.flatnonzero(excess > np.where(mesh.crease_cosines() > 0.5, 1e-6, 0.8))
+    wanted = np.flatnonzero(excess > 1e-6)
 
     faces, degrees = mesh.faces.copy(), np.bincount(corners)
     edges = {frozenset(edge) for edge in mesh.topology.edges.tolist()}

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 from scipy import ndimage
@@ -21,6 +23,8 @@ from morphfield.grooming.masks import mask_surface, one_solid, voxel_surface
 _RADII = (1, 1.5, 2, 3, 5, 8)
 # No plug or cut may be more than this share of the object.
 _LARGEST_PATCH = 0.15
+
+_Patch: TypeAlias = tuple[tuple[slice, ...], BoolArray]
 
 
 def commonest_genus(subjects: Iterable[Groomed]) -> int:
@@ -52,27 +56,39 @@ def _simplified(mask: Volume, genus: int, wanted: int) -> Volume:
     """Makes the smallest changes first, and only those that take a tunnel away."""
     for radius in _RADII:
         mask = mask.cropped(margin=int(radius) + 3)
-        inside = mask.values
-        for box, patch in _patches(inside, radius):
-            if _euler_number(inside[box] ^ patch) <= _euler_number(inside[box]):
-                continue
-            trial = inside.copy()
-            trial[box] ^= patch
-            trial_solid, findings = one_solid(replace(mask, values=trial), "largest")
-            left = voxel_surface(trial_solid.values).topology.genus
-            if not findings and wanted <= left < genus:
-                inside, genus = trial, left
-            if genus == wanted:
-                return replace(mask, values=inside)
-        mask = replace(mask, values=inside)
+        space = ~mask.values
+        patches = (
+            (b, p) for b, p in _patches(mask.values, radius) if _euler_number(space[b] ^ p) > _euler_number(space[b])
+        )
+        while batch := list(islice(patches, genus - wanted)):
+            mask, genus = _patched(mask, genus, wanted, batch)
+        if genus == wanted:
+            break
     return mask
 
 
-def _patches(inside: BoolArray, radius: float) -> Iterator[tuple[tuple[slice, ...], BoolArray]]:
+def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch]) -> tuple[Volume, int]:
+    """The mask with those patches that leave it in one piece with fewer tunnels. They are checked many at a time."""
+    trial = mask.values.copy()
+    for box, patch in patches:
+        trial[box] ^= patch
+    solid, findings = one_solid(replace(mask, values=trial), "largest")
+    if not findings and wanted <= (left := voxel_surface(solid.values).topology.genus) < genus:
+        return replace(mask, values=trial), left
+    if len(patches) > 1:
+        for half in (patches[: len(patches) // 2], patches[len(patches) // 2 :]):
+            mask, genus = _patched(mask, genus, wanted, half)
+    return mask, genus
+
+
+def _patches(inside: BoolArray, radius: float) -> Iterator[_Patch]:
     """The pieces that a closing would add or an opening remove, smallest first, each in a box with a margin."""
 
     def grown(mask: BoolArray) -> BoolArray:
-        return ndimage.distance_transform_edt(~mask) <= radius
+        if radius > 3:
+            return ndimage.distance_transform_edt(~mask) <= radius
+        ball = np.linalg.norm(np.indices([2 * int(radius) + 1] * 3) - int(radius), axis=0) <= radius
+        return ndimage.binary_dilation(mask, ball)
 
     found = []
     for change in (~grown(~grown(inside)) & ~inside, ~grown(~grown(~inside)) & inside):
@@ -86,8 +102,10 @@ def _patches(inside: BoolArray, radius: float) -> Iterator[tuple[tuple[slice, ..
             yield wider, pieces[wider] == number
 
 
-def _euler_number(inside: BoolArray) -> int:
-    if not inside.any():
-        return 0
-    surface = voxel_surface(np.pad(inside, 1))
-    return len(surface.points) - len(surface.faces) // 2
+def _euler_number(space: BoolArray) -> int:
+    """Of voxels that are joined through their faces, as those around the object are. Each tunnel lowers it by one."""
+    cells = [(1, space)]
+    for axis in range(3):
+        before, after = ((slice(None),) * axis + (side,) for side in (slice(-1), slice(1, None)))
+        cells += [(-sign, joined[before] & joined[after]) for sign, joined in cells]
+    return sum(sign * int(np.count_nonzero(joined)) for sign, joined in cells)

@@ -26,7 +26,7 @@ from morphfield.imaging.features import ImageFeatures
 from morphfield.work import Map
 
 NODE_WEIGHT = 2000.0
-CURVATURE_WEIGHT = 46.0
+CURVATURE_WEIGHT = 43.0
 IMAGE_WEIGHT = 120.0
 
 

@@ -17,7 +17,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.work import Map, serial_map
 
 # The nodes that lead in each round of the gradient optimiser, from coarse to fine.
-ROUNDS = (8, 16, 32) + (64,) * 9
+ROUNDS = (8, 16, 32) + (64,) * 7
 # For each subject: one with the gradient, and two in the line search.
 EVALUATIONS_A_ROUND = 3
 

@@ -11,8 +11,8 @@ from morphfield.correspondence.objective import Reference, SubjectObjective
 from morphfield.correspondence.outlines.track import Track
 from morphfield.geometry.arrays import FloatArray, dots
 
-STRETCH_WEIGHT = 30.0
-KINK_WEIGHT = 0.06
+STRETCH_WEIGHT = 15.0
+KINK_WEIGHT = 0.05
 
 
 def gaps_between(fractions: FloatArray, closed: bool) -> FloatArray:

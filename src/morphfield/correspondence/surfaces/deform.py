@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from morphfield.correspondence.surfaces.folds import unfolded
+from morphfield.correspondence.surfaces.folds import moved_without_folding
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.template import PIN_WEIGHT, SUPPLE, Stiffness, Template
 from morphfield.geometry.arrays import FloatArray, dots
@@ -127,4 +127,4 @@ def deformed(
         maxiter=SOLVER_STEPS,
         rtol=1e-9,
     )
-    return unfolded(mesh.moved(mesh.points + step.reshape(count, 3)))
+    return moved_without_folding(mesh, step.reshape(count, 3))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from morphfield.correspondence.surfaces.folds import unfolded
+from morphfield.correspondence.surfaces.folds import eased
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
@@ -44,7 +44,7 @@ class Template:
 
     @classmethod
     def of(cls, surface: Mesh, vertices: int) -> Template:
-        even = unfolded(remeshed(surface, vertices))
+        even = eased(remeshed(surface, vertices))
         return cls(even.transformed(Similarity.about(*even.centre_and_radius())))
 
     def __reduce__(self) -> tuple[object, ...]:
