@@ -97,6 +97,15 @@ def test_landmarks_that_cannot_be_right_are_refused(change, cause):
         morphfield.build(outlines, landmarks=change(table), method="equal")
 
 
+def test_swapped_names_on_a_surface_are_refused():
+    meshes = by_id(beans(4))
+    extremes = [*meshes["s00"].points.argmax(axis=0), *meshes["s00"].points.argmin(axis=0)]
+    marks = {id_: mesh.points[extremes] for id_, mesh in meshes.items()}
+    marks["s02"] = marks["s02"][[2, 1, 0, 3, 4, 5]]
+    with pytest.raises(InputError, match=r"landmarks of s02.*swapped"):
+        morphfield.build(meshes, landmarks=landmark_table(marks), points=200)
+
+
 def test_landmarks_in_ras_get_a_hint():
     meshes = by_id(mesh.transformed(Similarity(np.eye(3), 1, np.array([60.0, 40, 0]))) for mesh in beans(3))
     with pytest.raises(InputError, match="RAS"):

@@ -59,8 +59,23 @@ def test_two_large_pieces_need_a_choice():
         assert groom(pair, GroomingSettings(piece=piece)).shape.points[:, 0].mean() == pytest.approx(x, abs=0.1)
 
 
-def test_a_dark_object_on_white_is_the_object():
-    assert groom(volume(255 * (1 - ball(2))), DEFAULTS).enclosed == ball(2).sum()
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[:22], np.s_[7:26, 7:26]], ids=["whole", "cut off", "tightly cropped"])
+def test_a_dark_object_on_white_is_the_object(part):
+    assert groom(volume(255 * (1 - ball(2)[part])), DEFAULTS).enclosed == ball(2)[part].sum()
+
+
+def test_a_frame_is_not_the_object():
+    assert groom(volume(np.pad(ball(2), 1, constant_values=1)), DEFAULTS).enclosed == ball(2).sum()
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_soft_mask_is_cut_at_half_and_many_labels_are_not(rng, dim, inverted):
+    sharp = ball(dim, radius=18, side=50)
+    soft = np.clip(ndimage.gaussian_filter(255.0 * sharp, 1.2) + rng.normal(0, 2, sharp.shape), 0, 255).astype(np.uint8)
+    groomed = groom(volume(255 - soft if inverted else soft), DEFAULTS)
+    assert groomed.enclosed == pytest.approx(sharp.sum(), rel=0.02) and "soft edges" in notes(groomed)
+    assert groom(volume(sharp * rng.choice([*range(1, 40), 255], sharp.shape)), DEFAULTS).enclosed == sharp.sum()
 
 
 @pytest.mark.parametrize("damage", ["tunnel", "handle"])
@@ -124,6 +139,7 @@ def test_an_outline_loses_repeated_points_and_runs_anticlockwise():
         (volume(np.zeros((5, 5, 5))), "empty"),
         (volume(np.ones((5, 5))), "fills the whole image"),
         (volume(np.where(ball(), 1, np.nan)), "NaN"),
+        (volume(np.pad(np.arange(3600).reshape(60, 60) % 250, 5)), "not a mask"),
         (volume(ball(radius=0.5)), "only 1 voxel"),
         (Outline(np.array([(0, 0), (1, np.inf), (1, 1)])), "point 2 is NaN or infinite"),
         (Outline(np.zeros((9, 2))), "3 distinct points"),

@@ -63,7 +63,7 @@ def test_one_subject_out_of_the_shared_pose_is_turned_and_named(odd_one):
     outlines[odd_one] = outlines[odd_one].transformed(Similarity.turning(-np.eye(2)))
     study = morphfield.build(outlines, method="equal")
     assert study.subjects.note.str.contains("turned").tolist() == [k == odd_one for k in range(6)]
-    usual = study.transforms[odd_one - 1].rotation
+    usual = study.transforms[study.ids[odd_one - 1]].rotation
     np.testing.assert_allclose(usual, np.eye(2), atol=0.1)
 
 
@@ -72,7 +72,7 @@ def test_one_subject_out_of_the_shared_pose_is_turned_and_named(odd_one):
 def test_near_symmetric_subjects_are_neither_mirrored_nor_turned(count, seed):
     study = morphfield.build(eggs(np.random.default_rng(seed), count), method="equal")
     assert not study.subjects.mirrored.any()
-    assert all(transform.rotation[0, 0] > 0.9 for transform in study.transforms)
+    assert all(transform.rotation[0, 0] > 0.9 for transform in study.transforms.values())
 
 
 def test_the_user_overrules_the_search(rng):
@@ -87,7 +87,7 @@ def test_the_user_overrules_the_search(rng):
 
     upside_down = [*fins(5), fins(1)[0].transformed(Similarity.turning(-np.eye(2)))]
     kept, free = (morphfield.build(upside_down, pose=pose, mirror="never", method="equal") for pose in ("keep", "free"))
-    assert kept.transforms[5].rotation[0, 0] > 0 > free.transforms[5].rotation[0, 0]
+    assert kept.transforms["5"].rotation[0, 0] > 0 > free.transforms["5"].rotation[0, 0]
 
 
 def test_units_and_position_do_not_change_the_scores():

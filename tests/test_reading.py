@@ -89,6 +89,16 @@ def test_damaged_files_are_left_out_even_if_they_crash_their_reader(tmp_path, ca
     assert capfd.readouterr().err == ""
 
 
+def test_a_text_mesh_that_ends_inside_its_faces_is_left_out_or_repaired(tmp_path):
+    for number, mesh in enumerate(beans(3)):
+        pv.PolyData.from_regular_faces(mesh.points, mesh.faces).save(tmp_path / f"{number}.ply", binary=False)
+    whole = (tmp_path / "0.ply").read_bytes()
+    for lost in (300, 1003, 5006):
+        (tmp_path / f"cut {lost}.ply").write_bytes(whole[:-lost])
+    statuses = morphfield.build(tmp_path, method="equal", points=100).subjects.status
+    assert (statuses == "ok").tolist() == [True] * 3 + [False] * 3
+
+
 def test_a_header_that_claims_too_many_voxels_is_refused_unread(tmp_path):
     header = "NRRD0004\ntype: uint8\ndimension: 3\nsizes: 10000 10000 10000\nencoding: gzip\n\n"
     (tmp_path / "huge.nrrd").write_bytes(header.encode() + gzip.compress(b"0"))
@@ -96,12 +106,18 @@ def test_a_header_that_claims_too_many_voxels_is_refused_unread(tmp_path):
         read_subject(tmp_path / "huge.nrrd")
 
 
-@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "LA", "I;16", "alpha only"])
+@pytest.mark.parametrize(
+    "mode", ["1", "L", "P", "RGB", "RGBA", "LA", "I;16", "alpha only", "red on white", "translucent"]
+)
 def test_a_picture_has_x_right_and_y_down_with_pixel_centres_on_integers(tmp_path, mode):
     pixels = np.zeros((40, 60), np.uint8)
     pixels[5:16, 30:51] = 255
     if mode == "alpha only":
         picture = Image.fromarray(np.dstack([0 * pixels] * 3 + [pixels]))
+    elif mode == "red on white":
+        picture = Image.fromarray(np.dstack([pixels | 255, ~pixels, ~pixels]))
+    elif mode == "translucent":
+        picture = Image.fromarray(np.dstack([pixels, 0 * pixels, 0 * pixels, pixels // 3]))
     else:
         picture = Image.fromarray(pixels).convert(mode)
     picture.save(tmp_path / "mask.png")

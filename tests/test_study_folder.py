@@ -92,10 +92,18 @@ def test_a_moved_study_opens_as_it_was_built(tmp_path, keep_size):
     assert (loaded.ids, loaded.summary) == (built.ids, built.summary)
     np.testing.assert_array_equal(*(study.model.sample(np.random.default_rng(0), 3) for study in (loaded, built)))
     np.testing.assert_array_equal(*(study.objects["shape"].reference.feature_mean for study in (loaded, built)))
-    for id_, transform in zip(loaded.ids, loaded.transforms, strict=True):
+    for id_, transform in loaded.transforms.items():
         np.testing.assert_allclose(
             transform(loaded.model.instance(loaded.scores.loc[id_])), built.points[id_], atol=1e-6
         )
+
+
+def test_a_studys_own_table_serves_as_covariates_again_and_again(tmp_path, outlines):
+    table = None
+    for name in "abc":
+        study = morphfield.build(outlines, table=table, method="equal", output=tmp_path / name)
+        table = tmp_path / name / "subjects.csv"
+    assert study.subjects.columns.is_unique and len(study.subjects.filter(like="size").columns) == 3
 
 
 def test_a_missing_damaged_or_later_model_file_is_explained(earlier):

@@ -53,7 +53,7 @@ def test_near_symmetric_solids_keep_their_shared_pose(rng, count):
     meshes = [ball.moved(ball.points * rng.normal([15, 10, 8], 0.5) * (1 + lump[:, None])) for lump in lumps]
     study = morphfield.build(meshes, points=300, method="equal")
     assert study.summary["shared_pose"] and not study.subjects.mirrored.any()
-    assert all(np.trace(transform.rotation) > 2.8 for transform in study.transforms)
+    assert all(np.trace(transform.rotation) > 2.8 for transform in study.transforms.values())
 
 
 def test_a_tunnel_through_one_mesh_is_bridged_and_reported():

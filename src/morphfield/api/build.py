@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from morphfield.correspondence.pose import PoseRule
@@ -66,7 +67,7 @@ def build(
     """
     started = time.perf_counter()
     name, labels = parse_labels(label)
-    scales = () if image_scales is None else tuple(map(float, image_scales))
+    scales = () if image_scales is None else tuple(map(float, np.ravel(image_scales)))
     options = BuildOptions(
         labels,
         piece,
@@ -123,7 +124,9 @@ def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
 def _table(given: PathName | pd.DataFrame | None) -> Table | None:
     if given is None:
         return None
-    return Table.of_frame(given) if isinstance(given, pd.DataFrame) else read_table(Path(given).expanduser())
+    if isinstance(given, str | PathLike):
+        return read_table(Path(given).expanduser())
+    return Table.of_frame(pd.DataFrame(given))
 
 
 def load(study: PathName) -> Study:

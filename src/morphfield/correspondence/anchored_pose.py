@@ -8,11 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from morphfield.correspondence.pose import P, PoseChoice, PoseOptions
-from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, dots, lengths
 from morphfield.geometry.similarity import best_rotation
 
 # Poses whose landmarks miss by less than this, beyond the best, all agree with them. As a share of the radius.
 AGREEMENT = 0.25
+CONTRADICTION = 0.8
 
 
 def with_landmarks(
@@ -56,6 +58,18 @@ def with_landmarks(
                 overruled[i] = True
         targets = np.where(np.isnan(targets), own @ poses[i].rotation.T, targets)
     return replace(choice, poses=poses, overruled=overruled, doubtful=choice.doubtful & ~overruled)
+
+
+def check_agreement(posed: FloatArray, names: Sequence[str]) -> None:
+    """Refuses a posed subject's landmark that lies a radius from the others', as when two names are swapped."""
+    for places in posed.transpose(1, 0, 2):
+        marked = np.flatnonzero(~np.isnan(places[:, 0]))
+        misses = lengths(places[marked] - np.median(places[marked], axis=0))
+        if misses.max() > CONTRADICTION:
+            raise InputError(
+                f"no pose brings the landmarks of {names[marked[misses.argmax()]]} near the other subjects'; "
+                "look for names that are swapped, or a landmark on the wrong side"
+            )
 
 
 def _miss(one: FloatArray, other: FloatArray) -> float:

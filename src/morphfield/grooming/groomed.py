@@ -18,6 +18,7 @@ Piece: TypeAlias = Literal["left", "right", "largest"]
 
 # A piece smaller than this share of the largest is a stray island; a larger one may be anatomy.
 ISLAND_SHARE = 0.25
+MOST_PIECES = 30
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -
     """Which of an object's pieces is the subject. An object in several large pieces needs the user's word."""
     large = np.flatnonzero(sizes >= ISLAND_SHARE * sizes.max())
     findings = []
+    if len(large) > MOST_PIECES:
+        raise InputError(f"the object is in {len(large)} fragments; check that the file is whole, and the right one")
     if len(large) > 1 and piece is None:
         shares = ", ".join(f"{share:.0%}" for share in np.sort(sizes[large])[::-1][:5] / sizes.sum())
         raise InputError(

@@ -12,6 +12,7 @@ from morphfield.geometry.arrays import BoolArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.foreground import foreground
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece, counted
 
 # Just under a half, so that voxels that meet along an edge are joined, as `_neighbours` has it.
@@ -21,7 +22,7 @@ FEWEST_VOXELS = 8
 
 
 def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
-    inside, findings = _selected(image, settings.labels)
+    inside, findings = foreground(image.values, settings.labels)
     if any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim)):
         findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
     mask, more = one_solid(replace(image, values=inside).cropped(margin=1), settings.piece)
@@ -35,29 +36,6 @@ def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
     surface = mask_surface(mask)
     genus = surface.topology.genus
     return Groomed(surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None)
-
-
-def _selected(image: Volume, labels: tuple[int, ...]) -> tuple[BoolArray, list[Finding]]:
-    values = image.values
-    if values.dtype.kind == "f":
-        if not np.isfinite(values).all():
-            raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
-        values = np.rint(values)
-    inside = np.isin(values, labels) if labels else values != 0
-    if labels and not inside.any():
-        present = [str(int(value)) for value in np.unique(values) if value]
-        has = f"it has {', '.join(present[:40])}{', …' * (len(present) > 40)}" if present else "it is empty"
-        raise InputError(f"the image has no label {', '.join(map(str, labels))} ({has}); check --label")
-    if not inside.any():
-        raise InputError("the image is empty: every value is 0; check the segmentation")
-    if inside.all():
-        raise InputError("the object fills the whole image; give a mask with 0 as background, or choose with --label")
-    rim = np.concatenate([inside.take([0, -1], axis=axis).ravel() for axis in range(inside.ndim)])
-    if labels or rim.mean() < 0.9:
-        return inside, []
-    if values[inside].min() != values[inside].max() and inside.ndim == 3:
-        raise InputError("the image has no background of 0, so it is not a mask; give a segmentation, or use --label")
-    return ~inside, [Finding("read as a dark object on a light background", repaired=False)]
 
 
 def _neighbours(dim: int) -> BoolArray:

@@ -17,7 +17,7 @@ LARGEST_HOLES = 0.05
 
 def check_mesh(mesh: Mesh) -> None:
     if not len(mesh.faces):
-        raise InputError("the mesh has no faces; export it as a surface, not as a point cloud")
+        raise InputError("the mesh has no faces; it is a point cloud or was cut short, so export it as a surface")
     if not np.isfinite(mesh.points).all():
         raise InputError("the mesh has NaN or infinite coordinates; export it again")
     if mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.points):
@@ -97,6 +97,6 @@ def _without_holes(mesh: Mesh) -> tuple[Mesh, Finding]:
     if share > LARGEST_HOLES:
         raise InputError(
             f"the surface is open (closing it would add {share:.0%} of its area); "
-            "close it, or use --method given if the meshes already correspond"
+            "check that the file is whole, close the surface, or use --method given if the meshes already correspond"
         )
     return closed, Finding(f"filled {counted(len(numbers), 'hole')} ({percent(share)} of the area)")

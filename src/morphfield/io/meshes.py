@@ -29,11 +29,14 @@ def read_mesh(path: Path, extension: str) -> Mesh:
     ):
         try:
             data = pv.read(path, force_ext=extension)
+            mesh = None if log.error_events or not data.n_points else mesh_from_pyvista(data)
+        except InputError:
+            raise
         except (OSError, ValueError, RuntimeError):
             raise damaged from None
-    if log.error_events or not data.n_points:
+    if mesh is None:
         raise damaged
-    return mesh_from_pyvista(data)
+    return mesh
 
 
 def mesh_from_pyvista(data: Any) -> Mesh:

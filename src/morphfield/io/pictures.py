@@ -38,15 +38,18 @@ def _opened(path: Path) -> Iterator[Picture]:
 
 
 def read_picture(path: Path) -> Volume:
-    """A mask: grey levels or palette indices. A colour counts as its brightest channel, a transparent pixel as 0."""
+    """A mask: grey levels or palette indices. Colours count by how far they are from the background's."""
     with _opened(path) as picture:
         values, has_alpha = np.array(picture), picture.mode in {"LA", "RGBA"}
-    if values.ndim == 3:
-        opaque = values[..., -1] >= 128 if has_alpha else np.ones(values.shape[:2], dtype=bool)
-        values = values[..., : values.shape[2] - has_alpha].max(axis=2) * opaque
-        if not values.any() and not opaque.all():
-            values = opaque
-    return Volume.of_picture(values)
+    if values.ndim == 2:
+        return Volume.of_picture(values)
+    colours = values[..., : values.shape[2] - has_alpha].astype(np.int16)
+    if (colours != colours[..., :1]).any():
+        colours = np.abs(colours - np.median(colours[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0).astype(np.int16))
+    levels = colours.max(axis=2)
+    if has_alpha and not (opaque := values[..., -1] >= values[..., -1].max() / 2).all():
+        levels = levels * opaque if levels[opaque].any() else opaque
+    return Volume.of_picture(levels)
 
 
 def read_grey_picture(path: Path) -> Volume:

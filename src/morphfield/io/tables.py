@@ -17,7 +17,8 @@ from morphfield.io.shapes import without_extension
 
 _MISSING = {"", "na", "n/a", "nan", "null", "-", "–", "—", ".", "?"}
 _MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
-_LEADING_ZERO = re.compile(r"0\d+$")
+# Leading zeros, or more digits than a float holds.
+_CODE = re.compile(r"0\d+$|\d{16,}$")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Table:
         """Numbers if every cell is one or is missing, and otherwise text. Codes such as 007 stay text."""
         cells = self.cells[column]
         present = cells[~cells.str.lower().isin(_MISSING)]
-        if len(present) and all(is_number(cell) and not _LEADING_ZERO.match(cell) for cell in present):
+        if len(present) and all(is_number(cell) and not _CODE.match(cell) for cell in present):
             try:
                 numbers = parse_numbers(list(present), self.separator)
             except InputError as error:

@@ -33,7 +33,8 @@ def read_volume(path: Path, extension: str) -> Volume:
         image = reader.Execute()
     except RuntimeError as error:
         detail = str(error).strip().splitlines()[-1].split("): ")[-1].replace(str(path), path.name)[:160]
-        raise InputError(f"the file is damaged or is not a {extension} image ({detail}); export it again") from None
+        detail = "" if detail.endswith("Success") else f" ({detail})"
+        raise InputError(f"the file is damaged or is not a {extension} image{detail}; export it again") from None
 
     dim = image.GetDimension()
     values = sitk.GetArrayFromImage(image).T

@@ -81,6 +81,8 @@ class PointModel:
             raise InputError(f"{scores.shape[-1]} scores were given, but the model has {self.gaussian.rank} modes")
         if not np.isfinite(scores).all():
             raise InputError("scores must be finite numbers, in standard deviations, such as 2,0,-1")
+        if size is not None and not size > 0:
+            raise InputError("size is a root-mean-square radius, and must be above zero")
         shape = self.gaussian.instance(scores).reshape(*scores.shape[:-1], *self.pole.shape)
         return shape if size is None else shape * (size / rms_radius(shape))[..., None, None]
 
@@ -111,6 +113,8 @@ class PointModel:
 
     def truncate(self, modes: int) -> PointModel:
         """The model of the first `modes` modes. Size keeps its whole variance."""
+        if modes < 0:
+            raise InputError("truncate takes the number of modes to keep, from 0 up")
         size = self.size
         if size is not None:
             spread = float(np.linalg.norm(np.append(size.slopes[modes:], size.spread)))

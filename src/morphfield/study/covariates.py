@@ -58,3 +58,14 @@ def mirrored_by(rule: str, covariates: pd.DataFrame) -> BoolArray | None:
             f"--mirror {rule} matches no subject; '{name}' has {listed(sorted(set(map(str, values))), 10)}"
         )
     return chosen.to_numpy(dtype=bool)
+
+
+def apart_from(covariates: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
+    """With " (table)" added to each name that is taken, until it is free."""
+    names: list[str] = []
+    for name in covariates.columns:
+        free = name
+        while free in taken or free in names or (free != name and free in covariates.columns):
+            free += " (table)"
+        names.append(free)
+    return covariates.set_axis(names, axis=1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import signal
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -92,7 +93,7 @@ class Runner:
         return self._jobs or int(min(loky.cpu_count(), MOST_AUTOMATIC_JOBS))
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, env=ONE_THREAD, initializer=_quieten)
+        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, env=ONE_THREAD, initializer=_prepare_worker)
         return self._pool.submit(function, *arguments)
 
     def _in_workers(self, function: Callable[..., T], rows: list[tuple[Any, ...]]) -> Iterator[list[T]]:
@@ -128,7 +129,14 @@ def _run_batch(function: Callable[..., T], rows: list[tuple[Any, ...]]) -> list[
     return [function(*row) for row in rows]
 
 
-def _quieten() -> None:
+def _prepare_worker() -> None:
     """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)

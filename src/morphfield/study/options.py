@@ -45,7 +45,7 @@ class BuildOptions:
         ):
             if value not in choices:
                 raise InputError(f"{option} is '{value}'; use one of {', '.join(choices)}")
-        if self.mirror not in {"auto", "never"} and "=" not in self.mirror:
+        if self.mirror not in {"auto", "never"} and "=" not in str(self.mirror):
             raise InputError(f"--mirror is '{self.mirror}'; use auto, never, or COLUMN=VALUE such as side=R")
         for option, weight in (("--curvature", self.curvature), ("--invariants", self.invariants or 0)):
             if not 0 <= weight <= LARGEST_WEIGHT:

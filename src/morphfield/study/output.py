@@ -23,7 +23,7 @@ def write_study(folder: Path, built: Built) -> None:
     study, members = built.study, built.cohort.members
     points = study.points
     drawn = [
-        DrawnSubject.of(study.ids[k], members[k].groomed.shape, points[study.ids[k]], study.transforms[k])
+        DrawnSubject.of(study.ids[k], members[k].groomed.shape, points[study.ids[k]], study.transforms[study.ids[k]])
         for k in built.worst_first[:MOST_DRAWN]
     ]
     page = study_page(study.model, study.summary, study.subjects, built.covariates, drawn, built.moved_by_images)

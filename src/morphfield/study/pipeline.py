@@ -23,7 +23,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.io.landmarks import Landmarks
 from morphfield.io.shapes import UNKNOWN_UNIT, Coordinates
 from morphfield.models.point_model import PointModel, superimposed
-from morphfield.study.covariates import mirrored_by
+from morphfield.study.covariates import apart_from, mirrored_by
 from morphfield.study.intake import Cohort
 from morphfield.study.options import BuildOptions
 from morphfield.study.study import Study, StudyObject
@@ -61,8 +61,7 @@ def build_study(
 
     points, upright = found.in_own_space(matched.points), found.upright(matched.points)
     model = PointModel.fit(upright, matched.cells, options.keep_size)
-    if not len(model.variances):
-        raise InputError("all the subjects have the same shape, so there is no variation to model; check the inputs")
+    _check_variation(model, matched.reference.objective.cut)
     aligned = model.superimpose(upright)
     transforms = [
         Similarity.between(a, own, p.mirrored) for a, own, p in zip(aligned, points, matched.choice.poses, strict=True)
@@ -71,9 +70,8 @@ def build_study(
     fitted = [shape_from_cells(own, matched.cells) for own in points]
     gaps = map_("Checking the fit", gap_between, [member.groomed.shape for member in members], fitted)
     doubts = Doubts.of(np.array([gap.mean for gap in gaps]), rms_radius(points), aligned)
-    table = subject_table(cohort, found, gaps, doubts, points, model.project(upright))
-    taken = {"id", *table.columns}
-    covariates = covariates.rename(columns=lambda column: f"{column} (table)" if column in taken else column)
+    table = subject_table(cohort, found, gaps, doubts, points, model.project(upright), landmarks)
+    covariates = apart_from(covariates, {"id", *table.columns})
 
     coordinates = _shared_coordinates(cohort)
     summary: dict[str, Any] = {
@@ -112,7 +110,7 @@ def build_study(
         }
         moved = lengths(matched.points - matched.images.shape_only).mean(axis=0) * rms_radius(model.mean)
     elif any(member.image for member in members):
-        log.warning("the images are constant around the shapes, so they were not used")
+        log.warning("fewer than two images vary around their shapes, so none was used")
     only = StudyObject(
         model,
         points,
@@ -122,8 +120,16 @@ def build_study(
         anchors,
         matched.images.features if matched.images else None,
     )
-    study = Study(tuple(ids), {name: only}, tuple(transforms), table.join(covariates), summary)
+    study = Study(tuple(ids), {name: only}, dict(zip(ids, transforms, strict=True)), table.join(covariates), summary)
     return Built(study, cohort, doubts.worst_first, list(covariates.columns), moved)
+
+
+def _check_variation(model: PointModel, cut: float) -> None:
+    advice = "check the inputs" + (", or to model size use --keep-size" if model.size else "")
+    if not len(model.variances):
+        raise InputError(f"all the subjects have the same shape, so there is no variation to model; {advice}")
+    if model.variances.sum() < cut**2 * (model.mean**2).sum():
+        log.warning("the subjects differ by less than their resolution, so the modes are noise; %s", advice)
 
 
 def _shared_coordinates(cohort: Cohort) -> Coordinates:

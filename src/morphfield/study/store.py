@@ -35,9 +35,9 @@ def write_model_file(path: Path, study: Study) -> None:
         "subjects": json.dumps(columns),
         "ids": json.dumps(study.ids),
         "transforms": {
-            "rotation": [transform.rotation for transform in study.transforms],
-            "scale": [transform.scale for transform in study.transforms],
-            "translation": [transform.translation for transform in study.transforms],
+            "rotation": [transform.rotation for transform in study.transforms.values()],
+            "scale": [transform.scale for transform in study.transforms.values()],
+            "translation": [transform.translation for transform in study.transforms.values()],
         },
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
     }
@@ -160,15 +160,17 @@ def read_study(folder: Path) -> Study:
 
 
 def _study(entries: dict[str, Any]) -> Study:
-    moves = entries["transforms"]
+    ids, moves = tuple(json.loads(entries["ids"])), entries["transforms"]
     objects = [entries["objects"][str(number)] for number in range(len(entries["objects"]))]
     columns = {
         name: [np.nan if cell is None else cell for cell in cells] for name, cells in json.loads(entries["subjects"])
     }
     return Study(
-        ids=tuple(json.loads(entries["ids"])),
+        ids=ids,
         objects={json.loads(each["name"]): _object(each) for each in objects},
-        transforms=tuple(map(Similarity, moves["rotation"], moves["scale"].tolist(), moves["translation"])),
+        transforms=dict(
+            zip(ids, map(Similarity, moves["rotation"], moves["scale"].tolist(), moves["translation"]), strict=True)
+        ),
         subjects=pd.DataFrame(columns).set_index("id"),
         summary=json.loads(entries["summary"]),
     )

@@ -37,7 +37,7 @@ class Study:
 
     ids: tuple[str, ...]  # the subjects in the model, in the order of every array
     objects: dict[str, StudyObject]
-    transforms: tuple[Similarity, ...]  # from the model's frame to each subject's own space
+    transforms: dict[str, Similarity]  # from the model's frame to each subject's own space
     subjects: pd.DataFrame  # as subjects.csv, indexed by id, with the excluded ones
     summary: dict[str, Any]  # as summary.json
 
@@ -79,7 +79,7 @@ class Study:
         if id_ not in self.ids:
             raise InputError(f"the model has no subject '{id_}'; its ids are in study.ids")
         number, cells = self.ids.index(id_), self.model.cells
-        reverse = self.transforms[number].mirrored and cells.shape[1] == 3
+        reverse = self.transforms[id_].mirrored and cells.shape[1] == 3
         return shape_from_cells(self._only.points[number], cells[:, ::-1] if reverse else cells)
 
 

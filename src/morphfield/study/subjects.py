@@ -9,14 +9,24 @@ import pandas as pd
 from morphfield.analysis.fit import Doubts, Gap
 from morphfield.correspondence.cohort import Correspondence
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.io.landmarks import Landmarks
 from morphfield.study.intake import Cohort
 from morphfield.study.study import score_columns
+
+# How near its landmark an anchored point must be, as a share of the radius.
+PINNED = 0.01
 
 log = logging.getLogger("morphfield")
 
 
 def subject_table(
-    cohort: Cohort, found: Correspondence, gaps: list[Gap], doubts: Doubts, points: FloatArray, scores: FloatArray
+    cohort: Cohort,
+    found: Correspondence,
+    gaps: list[Gap],
+    doubts: Doubts,
+    points: FloatArray,
+    scores: FloatArray,
+    landmarks: Landmarks,
 ) -> pd.DataFrame:
     choice, effect, rows = found.matched.choice, found.matched.images, {}
     moved = lengths(points - found.in_own_space(effect.shape_only)).mean(axis=1) if effect else None
@@ -28,6 +38,12 @@ def subject_table(
         notes += ["posed by its landmarks, against the search"] * bool(choice.overruled[number])
         if member.image and effect and not effect.seen[number]:
             notes.append("its image is constant around it; matched by shape alone")
+        misses = lengths(points[number][list(found.matched.anchors)] - landmarks.places[number])
+        notes += [
+            f"the point of landmark {name} stops {miss:.2g} short of it, to avoid a fold; more --points may help"
+            for name, miss in zip(landmarks.names, misses, strict=True)
+            if miss > PINNED * rms_radius(points[number])
+        ]
         notes += doubts.notes(number)
         if notes:
             log.warning("%s: %s", member.source.name, "; ".join(notes))

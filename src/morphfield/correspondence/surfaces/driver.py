@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from morphfield.correspondence.anchored_pose import check_agreement
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.objective import Objective, Placement, curvature_weights
 from morphfield.correspondence.pose_search import find_poses
@@ -79,6 +80,7 @@ def match_surfaces(
     some = [subjects[i] for i in evenly_chosen(len(subjects), TEMPLATE_SUBJECTS)]
     template = mean_template(template, some, settings.points, map_)
     landmarks = guides.posed_landmarks(choice.poses)
+    check_agreement(landmarks, guides.names)
     anchors = _anchor_vertices(template, subjects, landmarks, map_)
     pins = [Pins.of(anchors, own) for own in landmarks]
     tracks, seats = zip(*map_("Registering", partial(_registered, template), subjects, pins), strict=True)

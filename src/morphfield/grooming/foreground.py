@@ -1,0 +1,81 @@
+"""Which pixels or voxels of a mask are the object."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import BoolArray
+from morphfield.grooming.groomed import Finding
+
+# A frame drawn around a picture is at most this wide.
+FRAME = 2
+# More values than this make grey levels, not labels: in a picture, and in a volume.
+MOST_LABELS = {2: 100, 3: 2000}
+
+
+def foreground(values: NDArray[Any], labels: tuple[int, ...]) -> tuple[BoolArray, list[Finding]]:
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all():
+            raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
+        values = np.rint(values)
+    if labels:
+        return _labelled(values, labels), []
+    values = values.astype(np.uint8) if values.dtype == bool else values
+    low, high = values.min().item(), values.max().item()
+    if low == high:
+        cause = "the object fills the whole image" if high else "the image is empty: every value is 0"
+        raise InputError(f"{cause}; check the segmentation")
+
+    findings = []
+    if low >= 0 and (_corners(values) > (low + high) / 2).mean() >= 0.75:
+        values = high - values
+        findings.append(Finding("read as a dark object on a light background", repaired=False))
+    elif low > 0:
+        values = values - low
+    inside = values != 0
+    levels = values[inside]
+    count = len(np.unique(levels[:: len(levels) // 200_000 + 1]))
+    if count > 8 and _is_soft(levels):
+        inside = values > levels.max() / 2
+        findings.append(Finding("has soft edges, and was cut at half its brightest value", repaired=False))
+    elif count > MOST_LABELS[values.ndim]:
+        raise InputError(
+            f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with --images"
+        )
+
+    within = (slice(FRAME, -FRAME),) * 2
+    if values.ndim == 2 and inside[[0, -1]].all() and inside[:, [0, -1]].all() and not _corners(inside).any():
+        inside = np.pad(inside[within], FRAME)
+        findings.append(Finding("removed a frame around the picture"))
+        if not inside.any():
+            raise InputError("the picture is empty inside its frame; check the segmentation")
+    return inside, findings
+
+
+def _labelled(values: NDArray[Any], labels: tuple[int, ...]) -> BoolArray:
+    inside = np.isin(values, labels)
+    if not inside.any():
+        present = [str(int(value)) for value in np.unique(values) if value]
+        has = f"it has {', '.join(present[:40])}{', …' * (len(present) > 40)}" if present else "it is empty"
+        raise InputError(f"the image has no label {', '.join(map(str, labels))} ({has}); check --label")
+    return inside
+
+
+def _corners(values: NDArray[Any]) -> NDArray[Any]:
+    """Even an object that is cut off or tightly cropped leaves most corners to the background."""
+    inset = FRAME if values.ndim == 2 and min(values.shape) > 10 * FRAME else 0
+    return values[np.ix_(*[[inset, -1 - inset]] * values.ndim)]
+
+
+def _is_soft(levels: NDArray[Any]) -> bool:
+    """Whether the non-zero values are one bright object with anti-aliasing, blur or ringing around it."""
+    top = float(levels.max())
+    bright = levels[levels > top / 2]
+    full_scale = 100 <= top <= 255 or top > 30_000
+    return bool(
+        full_scale and np.median(bright) >= 0.85 * top and bright.sum(dtype=float) >= 0.6 * levels.sum(dtype=float)
+    )
