@@ -26,6 +26,8 @@ SEAM_SHIFTS = (0, -0.03, 0.03, -0.06, 0.06)
 CLEARLY_AGREE = 0.8
 # The overlap of a template with itself, turned, from which the two cannot be told apart.
 SYMMETRIC = 0.99
+# A turn of over a quarter has to match this much better than any smaller one, since textures repeat.
+FAR_TURN_HANDICAP = 1.5
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,10 @@ def _turned_to_agree(template: ComplexArray, warps: FloatArray, tracks: Sequence
         turned = np.array([np.roll(own, -shift, axis=0) for own, shift in zip(seen, shifts, strict=True)])
         return ((turned - turned.mean(axis=0)) ** 2).mean(axis=(1, 2))
 
-    leader = max(spectra[:20], key=lambda spectrum: correlations(spectrum).max(axis=1).sum())
-    shifts = allowed[correlations(leader).argmax(axis=1)]
+    leader = int(np.argmax([correlations(spectrum).max(axis=1).sum() for spectrum in spectra[:20]]))
+    energies = (seen**2).sum(axis=(1, 2))
+    mismatches = energies[:, None] + energies[leader] - 2 * correlations(spectra[leader])
+    shifts = allowed[(mismatches * np.where(np.abs(allowed) > MATCH_STEPS // 4, FAR_TURN_HANDICAP, 1)).argmin(axis=1)]
     shifts = shifts - min(shifts[:100], key=lambda usual: np.abs(np.sin(np.pi * (shifts - usual) / MATCH_STEPS)).sum())
     before, after = disagreement(0 * shifts), disagreement(shifts)
     moves = (after.mean() < CLEARLY_AGREE * before.mean()) | (after < CLEARLY_AGREE**4 * before)
