@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from harness import against, parser_with_data, print_header, print_row, run_morphfield, run_scorer
 
+import morphfield
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
 from morphfield.io.shapes import read_subject, without_extension, write_shape
@@ -29,6 +31,7 @@ class Case:
     first: int | None = None  # how many subjects, by name
     random_pose: bool = False
     scorer_options: tuple[str, ...] = ()
+    detailed_limits: dict[str, str] | None = None  # a medial study: `limits` are then for its implied boundary
 
 
 ON_OUTLINE = {"landmark_worst_subject": "≤ 25", "off_outline": "≤ 0.05", "missed_mean": "≤ 0.1", "missed_max": "≤ 8"}
@@ -63,6 +66,27 @@ CASES |= {
         "hands/outlines", {"landmark_error": "≤ 2.5", "missed_mean": "≤ 0.3"}, ("--open",), scorer_options=("--open",)
     ),
 }
+CASES["hippocampus-medial"] = Case(
+    "hippocampus/labels",
+    {
+        "dice": "≥ 0.93",
+        "dice_min": "≥ 0.90",
+        "folds_per_subject": "≤ 0.05",
+        "variance_per_point": "≤ 1.2",
+        "illegal": "≤ 0",
+    },
+    ("--medial", "--grid", "3x8"),
+    first=86,
+    detailed_limits={"dice": "≥ 0.97", "dice_min": "≥ 0.95", **NO_FOLDS},
+)
+for structure, label in {"caudate": "9", "putamen": "11", "pallidus": "13", "thalamus": "16", "amygdala": "22"}.items():
+    CASES[f"{structure}-medial"] = Case(
+        "subcortical/labels",
+        {"dice": "≥ 0.92", "illegal": "≤ 0"},
+        ("--medial", "--label", label),
+        scorer_options=("--fit-only", "--label", label),
+        detailed_limits={},
+    )
 
 
 def chosen_files(data: Path, case: Case, half: str | None) -> list[Path]:
@@ -88,7 +112,10 @@ def copy_in_random_poses(files: list[Path], landmarks: pd.DataFrame | None, fold
             landmarks.loc[landmarks.id == id_, axes] = pose(landmarks.loc[landmarks.id == id_, axes].to_numpy())
 
 
-def measure(data: Path, scorer: Path, case: Case, half: str | None, work: Path) -> dict[str, float]:
+def measure(
+    data: Path, scorer: Path, case: Case, half: str | None, work: Path
+) -> Iterator[tuple[str, dict[str, float], dict[str, str]]]:
+    """Yields what was scored, its figures and their limits."""
     inputs, marks_file = work / "inputs", (data / case.folder).parent / "landmarks.csv"
     inputs.mkdir(parents=True)
     landmarks = pd.read_csv(marks_file, dtype={"id": str, "x": float, "y": float}) if marks_file.exists() else None
@@ -105,7 +132,19 @@ def measure(data: Path, scorer: Path, case: Case, half: str | None, work: Path) 
         landmarks.to_csv(work / "landmarks.csv", index=False)
         options += ["--landmarks", str(work / "landmarks.csv")]
     kind = "outlines" if files[0].suffix == ".csv" else "surfaces"
-    return run_scorer(scorer, kind, work / "study" / "points", inputs, *options)
+    if case.detailed_limits is None:
+        yield "", run_scorer(scorer, kind, work / "study/points", inputs, *options), case.limits
+        return
+    study = morphfield.load(work / "study")
+    grid = f" {study.medial.mean.rows}×{study.medial.mean.columns}"
+    illegal = {"illegal": sum(not figure.is_legal for figure in study.figures.values())}
+    yield f"{grid}, implied", run_scorer(scorer, kind, work / "study/implied", inputs, *options) | illegal, case.limits
+    if case.detailed_limits:
+        yield (
+            f"{grid}, detailed",
+            run_scorer(scorer, kind, work / "study/detailed", inputs, "--fit-only", *options),
+            case.detailed_limits,
+        )
 
 
 def main() -> None:
@@ -122,9 +161,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.cases or CASES:
             work = (arguments.keep or Path(scratch)) / name
-            found = measure(arguments.data, arguments.scorer, CASES[name], arguments.half, work)
-            figures = [f"{figure} {against(found[figure], limit)}" for figure, limit in CASES[name].limits.items()]
-            print_row(name, int(found["subjects"]), int(found["defects"]), ", ".join(figures))
+            for what, found, limits in measure(arguments.data, arguments.scorer, CASES[name], arguments.half, work):
+                figures = [f"{figure} {against(found[figure], limit)}" for figure, limit in limits.items()]
+                print_row(name + what, int(found["subjects"]), int(found["defects"]), ", ".join(figures))
 
 
 if __name__ == "__main__":

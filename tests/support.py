@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from click.testing import CliRunner
 
+from morphfield import Atoms, Figure
 from morphfield.cli.main import app
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.synthetic.cohorts import bean, fin
@@ -22,6 +23,26 @@ def fins(count, seed=0):
 
 def beans(count, seed=0):
     return [bean(*traits) for traits in np.random.default_rng(seed).normal(size=(count, 3))]
+
+
+def slab(rng, rows=3, columns=8, bend=0.02):
+    """A figure of radius about 3, on a sheet 32 by 10 that is bent along its length with this curvature."""
+    v, u = (axis.ravel() for axis in np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows)))
+    turn = 16 * bend * v if bend < 0.1 else 1.2 * v
+    tangent, n = (
+        np.column_stack([np.cos(turn), 0 * v, np.sin(turn)]),
+        np.column_stack([np.sin(turn), 0 * v, -np.cos(turn)]),
+    )
+    hubs = (n + np.array([0, 0, 1])) / bend + np.outer(5 * u, [0, 1, 0])
+    border = (abs(u) == 1) | (abs(v) == 1)
+    b = np.outer(np.trunc(u), [0, 1, 0]) + np.where(border, np.trunc(v), 1)[:, None] * tangent
+    b /= np.linalg.norm(b, axis=1, keepdims=True)
+    atoms = Atoms(
+        hubs, np.stack([b, n, np.cross(b, n)], axis=2), 3 + 0 * u, np.radians(89 - 6 * border), 1 + 0.2 * border
+    )
+    if rng is not None:
+        atoms = atoms.moved_by(Atoms.exp(rng.normal(0, 0.01, (len(u), 9)) * [1, 1, 1, 1, 1, 1, 2, 0.3, 0]))
+    return Figure(rows, columns, atoms)
 
 
 def mirror(shape):

@@ -7,9 +7,16 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from support import fins, mirror
+from support import beans, fins, mirror
 
 import morphfield
+
+
+@pytest.fixture(scope="module")
+def medial_study(tmp_path_factory):
+    folder, table = tmp_path_factory.mktemp("report"), pd.DataFrame({"id": list("0123"), "group": list("abab")})
+    morphfield.build(beans(4), table=table, points=200, medial=True, output=folder)
+    return folder
 
 
 def page_data(folder):
@@ -57,7 +64,7 @@ def test_a_flipped_subject_comes_first_and_names_stay_text(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-@pytest.mark.parametrize("study", ["fin_study", "demo_study"])
+@pytest.mark.parametrize("study", ["fin_study", "medial_study"])
 def test_the_page_draws_its_figures_in_a_browser(request, tmp_path, study):
     from playwright.sync_api import sync_playwright
 
@@ -80,6 +87,8 @@ def test_the_page_draws_its_figures_in_a_browser(request, tmp_path, study):
         page.click("figure[data-subject='2']")
         assert page.inner_text("#subject-name") == page_data(folder)["drawn"][2]["id"]
         page.wait_for_function(has_ink, arg=page.query_selector("figure[data-subject='2'] canvas"))
+
+        assert page.locator("#medial .js-plotly-plot").count() == (3 if study == "medial_study" else 0)
 
         page.goto((tmp_path / "report.html").as_uri())
         page.wait_for_function(has_ink, arg=page.query_selector("canvas"))

@@ -16,15 +16,20 @@ from morphfield.version import __version__
 if TYPE_CHECKING:
     from morphfield.api.build import build, load
     from morphfield.api.demo import demo
+    from morphfield.api.export import export
     from morphfield.api.imaging import invariants, jet
     from morphfield.api.sample import sample
     from morphfield.geometry.mesh import Mesh
     from morphfield.geometry.outline import Outline
     from morphfield.geometry.volume import Volume
+    from morphfield.medial.atoms import Atoms
+    from morphfield.medial.figure import Figure
     from morphfield.models.point_model import PointModel
     from morphfield.study.study import Study
 
 __all__ = [
+    "Atoms",
+    "Figure",
     "InputError",
     "Mesh",
     "Outline",
@@ -34,6 +39,7 @@ __all__ = [
     "__version__",
     "build",
     "demo",
+    "export",
     "invariants",
     "jet",
     "load",
@@ -45,6 +51,9 @@ _HOMES = {
     "build": "api.build",
     "load": "api.build",
     "demo": "api.demo",
+    "export": "api.export",
+    "Atoms": "medial.atoms",
+    "Figure": "medial.figure",
     "jet": "api.imaging",
     "invariants": "api.imaging",
     "sample": "api.sample",

@@ -23,7 +23,7 @@ from morphfield.study.covariates import covariates_for
 from morphfield.study.evidence import anchoring_landmarks, images_by_id, with_images
 from morphfield.study.intake import gather
 from morphfield.study.jobs import Progress, Runner
-from morphfield.study.options import BuildOptions, check_at_least, parse_labels
+from morphfield.study.options import BuildOptions, check_at_least, parse_grid, parse_labels
 from morphfield.study.output import write_study
 from morphfield.study.pipeline import build_study
 from morphfield.study.sources import Sources
@@ -53,6 +53,8 @@ def build(
     invariants: float | None = None,
     image_scales: Sequence[float] | None = None,
     optimiser: Optimiser = "gradient",
+    medial: bool = False,
+    grid: str | Sequence[int] = "auto",
     jobs: int | None = None,
     seed: int = 0,
     strict: bool = False,
@@ -85,6 +87,9 @@ def build(
         strict,
     )
     check_at_least("--jobs", jobs, 1)
+    rows_and_columns = parse_grid(grid)
+    if rows_and_columns and not medial:
+        raise InputError("--grid is the grid of a medial model; add --medial")
     if landmarks is not None and method == "given":
         raise InputError("--method given does not move points, so landmarks cannot pin them; leave one of the two out")
     table_files = [Path(given).expanduser() for given in (table, landmarks) if isinstance(given, str | PathLike)]
@@ -97,9 +102,16 @@ def build(
 
     with Runner(jobs, progress) as runner:
         cohort = gather(sources, options, runner)
+        medial = medial or (method == "given" and all(member.figure for member in cohort.members))
+        if medial:
+            from morphfield.study.medial import check_slabs, with_medial
+
+            check_slabs(cohort)
         if paired is not None:
             cohort = with_images(cohort, paired, strict, runner)
         built = build_study(cohort, covariates, anchoring_landmarks(cohort, marks), name, options, runner)
+        if medial:
+            built = with_medial(built, rows_and_columns, runner)
         timings = {**runner.timings, "total": time.perf_counter() - started}
         summary = built.study.summary | {"timings": {stage: round(seconds, 3) for stage, seconds in timings.items()}}
         built = replace(built, study=replace(built.study, summary=summary))

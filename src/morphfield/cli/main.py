@@ -78,6 +78,8 @@ def demo(output: Path) -> None:
 @option("--invariants", type=float, metavar="W", help="Weight of the images' cost. Default: 1.")
 @option("--image-scales", callback=_numbers, metavar="4,5,6", help="In the images' units. Default: from the radius.")
 @option("--optimiser", type=Choice(["gradient", "nodes"]), default="gradient", help="nodes: the paper's, for outlines.")
+@option("--medial", is_flag=True, help="Also fit a medial model (m-rep) to every subject.")
+@option("--grid", default="auto", metavar="RxC|auto", help="Its atoms. Default: the fewest that fit well.")
 @option("--jobs", type=int, metavar="N", help="Processes. Default: one a core, up to 8, for long work.")
 @seed_option
 @option("--strict", is_flag=True, help="Stop if any subject or image cannot be used.")
@@ -103,6 +105,17 @@ def sample(study: Path, output: Path, **options: Any) -> None:
         shapes = morphfield.sample(study, output=output, **options)
     say(f"Wrote {len(shapes)} shape{'s' * (len(shapes) > 1)} to {output / 'points'}")
     click.echo(click.format_filename(output / "report.html"))
+
+
+@app.command()
+@click.argument("study", type=PATH)
+@option("--to", type=Choice(["m3d", "srep"]), required=True, help="m3d for Pablo, srep for SlicerSALT.")
+@option("--output", "-o", type=PATH, required=True, metavar="DIR", help="A new folder, or an export to replace.")
+def export(study: Path, output: Path, **options: Any) -> None:
+    """Write a study's medial models for another program."""
+    with running():
+        morphfield.export(study, output=output, **options)
+    click.echo(click.format_filename(output))
 
 
 def _announce(study: Study, folder: Path) -> None:

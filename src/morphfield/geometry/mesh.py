@@ -203,6 +203,14 @@ class Mesh:
         opposite = corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]
         return np.cross(self.face_normals[:, None], opposite) / np.maximum(2 * self.face_areas, 1e-300)[:, None, None]
 
+    def interpolation(self, points: FloatArray) -> sparse.csr_array:
+        """The matrix that carries vertex values to the nearest places to `points`."""
+        place, face = self.closest(points)
+        corners = self.faces[face]
+        weights = np.eye(3)[0] + dots(self.corner_gradients[face], (place - self.points[corners[:, 0]])[:, None])
+        entries = weights.ravel(), corners.ravel(), np.arange(0, weights.size + 1, 3)
+        return sparse.csr_array(entries, shape=(len(points), len(self.points)))
+
     def values_near(self, values: FloatArray, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Vertex `values` (vertices, k) at the nearest places to `points`, and their gradients (n, k, 3) there."""
         place, face = self.closest(points)

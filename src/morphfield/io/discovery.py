@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from morphfield.errors import InputError
-from morphfield.io.shapes import EXTENSIONS, extension_of, without_extension
+from morphfield.io.folder import SUMMARY
+from morphfield.io.shapes import EXTENSIONS, SREP_HEADER, extension_of, without_extension
 from morphfield.io.tables import Table, id_key, listed, read_table
 
 # These hold the voxels of a header file beside them.
@@ -34,10 +35,15 @@ def find_subjects(inputs: Sequence[Path]) -> Found:
         if path.is_dir():
             visible = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "~$")))
             readable = [entry for entry in visible if not entry.is_dir() and extension_of(entry.name)]
+            readable += [entry / SREP_HEADER for entry in visible if (entry / SREP_HEADER).is_file()]
             if not readable:
                 raise InputError(_nothing_in(path, visible))
             files += readable
-            passed_over += [e for e in visible if e.is_file() and not e.name.lower().endswith(EXTENSIONS + _COMPANIONS)]
+            passed_over += [
+                e
+                for e in visible
+                if e.is_file() and not e.name.lower().endswith(EXTENSIONS + _COMPANIONS) and e.name != SUMMARY
+            ]
         elif path.exists():
             files.append(path)
         else:
@@ -54,7 +60,7 @@ def _nothing_in(folder: Path, entries: list[Path]) -> str:
 
 def _ids(files: list[Path]) -> list[str]:
     """The file's name, or where names repeat across folders, the part of the path that differs."""
-    names = [without_extension(file.name) for file in files]
+    names = [without_extension(file.name) or file.absolute().parent.name for file in files]
     if len(set(map(id_key, names))) == len(names):
         return names
     paths = [[*file.absolute().parent.parts, name] for file, name in zip(files, names, strict=True)]

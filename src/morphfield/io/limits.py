@@ -10,6 +10,8 @@ MOST_VOXELS = 2**31
 MOST_PIXELS = 80_000_000
 MOST_TEXT_BYTES = 100 * 2**20
 MOST_MESH_BYTES = 2**30
+MOST_MODEL_BYTES = 10 * 2**20
+MOST_NESTING = 100
 
 
 def check_file(path: Path, most_bytes: int | None = None) -> None:

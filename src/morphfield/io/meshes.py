@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.io.limits import MOST_MESH_BYTES, check_file
 
 EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp")
 
 
-def read_mesh(path: Path, extension: str) -> Mesh:
+def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lambda data: data) -> Any:
+    """`convert` runs while VTK's complaints are caught too."""
     import pyvista as pv
 
     check_file(path, MOST_MESH_BYTES)
-    damaged = InputError(f"the file is damaged or is not a {extension} mesh; export it again")
     # VTK reports a bad file in its log and returns what it has read so far.
     with (
         pv.vtk_verbosity("off"),
@@ -29,14 +31,17 @@ def read_mesh(path: Path, extension: str) -> Mesh:
     ):
         try:
             data = pv.read(path, force_ext=extension)
-            mesh = None if log.error_events or not data.n_points else mesh_from_pyvista(data)
+            if data.n_points and not log.error_events:
+                return convert(data)
         except InputError:
             raise
         except (OSError, ValueError, RuntimeError):
-            raise damaged from None
-    if mesh is None:
-        raise damaged
-    return mesh
+            pass
+    raise InputError(f"the file is damaged or is not a {extension} mesh; export it again")
+
+
+def read_mesh(path: Path, extension: str) -> Mesh:
+    return read_dataset(path, extension, mesh_from_pyvista)
 
 
 def mesh_from_pyvista(data: Any) -> Mesh:
@@ -62,7 +67,7 @@ def stated_space(path: Path) -> str:
     return match[1].decode() if match else ""
 
 
-def write_mesh(path: Path, mesh: Mesh, space: str = "") -> None:
+def write_mesh(path: Path, mesh: Mesh, space: str = "", **point_arrays: FloatArray) -> None:
     """A legacy VTK file in version 4.2, which old and new readers both take. 3D Slicer reads `space` from its title."""
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
     from vtkmodules.vtkCommonCore import vtkPoints
@@ -74,6 +79,11 @@ def write_mesh(path: Path, mesh: Mesh, space: str = "") -> None:
     faces.SetData(3, numpy_to_vtkIdTypeArray(mesh.faces.ravel(), deep=True))
     data.SetPoints(points)
     data.SetPolys(faces)
+    for name, values in point_arrays.items():
+        array = numpy_to_vtk(values, deep=True)
+        array.SetName(name)
+        data.GetPointData().AddArray(array)
+    path.parent.mkdir(parents=True, exist_ok=True)
     writer.SetInputData(data)
     writer.SetHeader(f"morphfield output. SPACE={space}" if space else "morphfield output.")
     writer.SetFileVersion(42)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from morphfield.errors import InputError
 from morphfield.geometry.outline import Outline
@@ -16,7 +17,11 @@ from morphfield.io.names import file_name
 from morphfield.io.outline_csv import read_outline, write_outline
 from morphfield.io.pictures import read_picture
 
-EXTENSIONS = (".csv", ".png", *volumes.READERS, *meshes.EXTENSIONS)
+if TYPE_CHECKING:
+    from morphfield.medial.figure import Figure
+
+SREP_HEADER = "header.xml"
+EXTENSIONS = (".csv", ".png", *volumes.READERS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
 UNKNOWN_UNIT = "unknown"
 
 
@@ -39,7 +44,7 @@ def without_extension(name: str) -> str:
 
 def needs_native_reader(path: Path) -> bool:
     """VTK and ITK parse in C++, where a damaged file can end the process."""
-    return extension_of(path.name) in (*volumes.READERS, *meshes.EXTENSIONS)
+    return extension_of(path.name) in (*volumes.READERS, *meshes.EXTENSIONS, SREP_HEADER)
 
 
 @contextmanager
@@ -50,7 +55,7 @@ def opening() -> Iterator[None]:
         raise InputError(f"the file cannot be opened ({error.strerror}); check its path and permissions") from None
 
 
-def read_subject(path: Path) -> tuple[Shape | Volume, Coordinates]:
+def read_subject(path: Path) -> tuple[Shape | Volume | Figure, Coordinates]:
     extension = extension_of(path.name)
     with opening():
         if extension == ".csv":
@@ -59,6 +64,10 @@ def read_subject(path: Path) -> tuple[Shape | Volume, Coordinates]:
             return read_picture(path), Coordinates("px")
         if extension in volumes.READERS:
             return volumes.read_volume(path, extension), Coordinates("mm", "LPS")
+        if extension in {".m3d", SREP_HEADER}:
+            from morphfield.io import m3d, srep
+
+            return m3d.read_m3d(path) if extension == ".m3d" else srep.read_srep(path), Coordinates()
         if extension in meshes.EXTENSIONS:
             space = meshes.stated_space(path)
             return meshes.read_mesh(path, extension), Coordinates("mm" if space else UNKNOWN_UNIT, space)

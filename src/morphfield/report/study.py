@@ -13,7 +13,9 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
+from morphfield.models.medial_model import MedialModel
 from morphfield.models.point_model import PointModel
+from morphfield.report.medial import medial_data
 from morphfield.report.page import model_data, packed, render, unit_name
 
 # These keep the page quick to open, whatever the cohort's size.
@@ -74,6 +76,7 @@ def study_page(
     covariates: list[str],
     drawn: list[DrawnSubject],
     moved_by_images: FloatArray | None,
+    medial: MedialModel | None,
 ) -> str:
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
@@ -84,6 +87,7 @@ def study_page(
         "shares": model.variance_shares[:plotted].tolist(),
         "spread": packed(np.sqrt((lengths(steps) ** 2).sum(axis=0))),
         "movedByImages": None if moved_by_images is None else packed(moved_by_images),
+        "medial": medial and medial_data(medial, summary["medial"]),
         "anchors": summary.get("anchors", {}),
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],

@@ -20,6 +20,7 @@ from morphfield.imaging.features import SubjectImage
 from morphfield.io.outline_csv import NotAnOutline
 from morphfield.io.shapes import Coordinates, needs_native_reader
 from morphfield.io.tables import listed
+from morphfield.medial.figure import Figure
 from morphfield.study.jobs import Runner
 from morphfield.study.options import BuildOptions
 from morphfield.study.sources import Source, Sources
@@ -35,6 +36,7 @@ class Member:
     groomed: Groomed
     coordinates: Coordinates
     image: SubjectImage | None = None
+    figure: Figure | None = None  # if that is what its file held
 
     @property
     def dim(self) -> int:
@@ -63,6 +65,8 @@ def take_in(settings: GroomingSettings, source: Source) -> Member | Excluded:
         data, coordinates = source.read()
         if settings.labels and not isinstance(data, Volume):
             raise InputError("it is not a label image, so --label does not apply; leave that out")
+        if isinstance(data, Figure):
+            return Member(source, groom(data.boundary.mesh, settings), coordinates, figure=data)
         return Member(source, groom(data, settings), coordinates)
     except InputError as error:
         return Excluded(source, str(error), is_subject=not isinstance(error, NotAnOutline))

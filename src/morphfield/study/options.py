@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -13,6 +14,7 @@ from morphfield.correspondence.settings import DEFAULT_POINTS, Method, Optimiser
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import GroomingSettings, Piece
+from morphfield.medial.cage import check_grid
 
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
 LARGEST_WEIGHT = 10_000
@@ -91,3 +93,14 @@ def parse_labels(label: int | str | Sequence[int] | None) -> tuple[str, tuple[in
         return name.strip() or "shape", tuple(int(number) for number in numbers.split(","))
     except ValueError:
         raise InputError(f"--label is '{text}'; use whole numbers, such as 17, or 17,53, or hippocampus=17") from None
+
+
+def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:
+    """Rows and columns from "3x8" or (3, 8); None for "auto"."""
+    text = grid.strip().lower() if isinstance(grid, str) else "x".join(map(str, grid))
+    if text == "auto":
+        return None
+    if not (match := re.fullmatch(r"(\d{1,9})\s*[x×]\s*(\d{1,9})", text)):
+        raise InputError(f"--grid is '{text}'; use auto, or rows and columns such as 3x8")
+    check_grid(int(match[1]), int(match[2]))
+    return int(match[1]), int(match[2])

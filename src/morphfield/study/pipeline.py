@@ -31,6 +31,9 @@ from morphfield.study.subjects import subject_table
 from morphfield.version import __version__
 from morphfield.work import Map
 
+# As a share of the radius: about what matching copies of one shape leaves.
+SLIGHTEST_VARIATION = 0.003
+
 log = logging.getLogger("morphfield")
 
 
@@ -61,7 +64,7 @@ def build_study(
 
     points, upright = found.in_own_space(matched.points), found.upright(matched.points)
     model = PointModel.fit(upright, matched.cells, options.keep_size)
-    _check_variation(model, matched.reference.objective.cut)
+    _check_variation(model)
     aligned = model.superimpose(upright)
     transforms = [
         Similarity.between(a, own, p.mirrored) for a, own, p in zip(aligned, points, matched.choice.poses, strict=True)
@@ -124,12 +127,12 @@ def build_study(
     return Built(study, cohort, doubts.worst_first, list(covariates.columns), moved)
 
 
-def _check_variation(model: PointModel, cut: float) -> None:
+def _check_variation(model: PointModel) -> None:
     advice = "check the inputs" + (", or to model size use --keep-size" if model.size else "")
     if not len(model.variances):
         raise InputError(f"all the subjects have the same shape, so there is no variation to model; {advice}")
-    if model.variances.sum() < cut**2 * (model.mean**2).sum():
-        log.warning("the subjects differ by less than their resolution, so the modes are noise; %s", advice)
+    if model.variances.sum() < SLIGHTEST_VARIATION**2 * (model.mean**2).sum():
+        log.warning("the subjects hardly differ in shape, so the modes may be noise; %s", advice)
 
 
 def _shared_coordinates(cohort: Cohort) -> Coordinates:

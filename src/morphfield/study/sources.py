@@ -20,6 +20,7 @@ from morphfield.io.discovery import find_subjects, with_unique_ids
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.io.shapes import Coordinates, read_subject
 from morphfield.io.tables import Table
+from morphfield.medial.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Source:
         """What to call it in a message."""
         return self.file or f"subject {self.id}"
 
-    def read(self) -> tuple[Shape | Volume, Coordinates]:
+    def read(self) -> tuple[Shape | Volume | Figure, Coordinates]:
         if isinstance(self.item, Path):
             return read_subject(self.item)
         data = _from_memory(self.item)
@@ -88,8 +89,8 @@ def volume_from_array(array: NDArray[Any]) -> Volume:
     return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
 
 
-def _from_memory(item: Any) -> Shape | Volume:
-    if isinstance(item, Outline | Mesh | Volume):
+def _from_memory(item: Any) -> Shape | Volume | Figure:
+    if isinstance(item, Outline | Mesh | Volume | Figure):
         return item
     if hasattr(item, "n_cells"):
         return mesh_from_pyvista(item)

@@ -12,6 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from morphfield.correspondence.objective import Objective, Reference
 from morphfield.errors import InputError
@@ -20,6 +21,10 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.imaging.features import ImageFeatures, ImageScales
 from morphfield.io.folder import finish_pending
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.figure import Figure
+from morphfield.medial.reference import MedialReference
+from morphfield.models.medial_model import MedialModel
 from morphfield.models.point_model import PointModel, SizeModel
 from morphfield.study.study import Study, StudyObject
 
@@ -66,6 +71,36 @@ def _gaussian(entries: dict[str, Any]) -> LowRankGaussian:
     return LowRankGaussian(entries["mean"], entries["modes"], entries["variances"])
 
 
+_ATOM_PARTS = ("hubs", "frames", "radii", "angles", "elongations")
+
+
+def _medial_entries(medial: MedialModel) -> dict[str, Any]:
+    carrier = medial.reference.carrier
+    sets = {"mean": medial.mean.atoms, "subjects": medial.atoms, "reference": medial.reference.mean.atoms}
+    return {name: dict(zip(_ATOM_PARTS, atoms.parts, strict=True)) for name, atoms in sets.items()} | {
+        "grid": [medial.mean.rows, medial.mean.columns],
+        "displacements": medial.displacements,
+        "probes": {
+            "points": carrier.indices,
+            "weights": carrier.data,
+            "starts": carrier.indptr,
+            "offsets": medial.reference.offsets,
+        },
+    }
+
+
+def _medial(entries: dict[str, Any], points: int) -> MedialModel:
+    mean, subjects, frozen = (
+        Atoms(*(entries[name][part] for part in _ATOM_PARTS)) for name in ("mean", "subjects", "reference")
+    )
+    (rows, columns), probes = entries["grid"].tolist(), entries["probes"]
+    carrier = sparse.csr_array(
+        (probes["weights"], probes["points"], probes["starts"]), shape=(len(probes["offsets"]), points)
+    )
+    reference = MedialReference(Figure(rows, columns, frozen), carrier, probes["offsets"])
+    return MedialModel(Figure(rows, columns, mean), subjects, entries["displacements"], reference)
+
+
 def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
     model, reference, size = item.model, item.reference, item.model.size
     images, grooming = item.image_features, item.grooming
@@ -73,6 +108,7 @@ def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
         "name": json.dumps(name),
         "points": item.points,
         "cells": model.cells,
+        "medial": item.medial and _medial_entries(item.medial),
         "model": {
             **_gaussian_entries(model.gaussian),
             "pole": model.pole,
@@ -137,6 +173,7 @@ def _object(entries: dict[str, Any]) -> StudyObject:
         ImageFeatures(ImageScales(tuple(images["scales"].tolist()), bool(images["relative"])), images["knees"])
         if images
         else None,
+        _medial(entries["medial"], len(entries["points"][0])) if "medial" in entries else None,
     )
 
 

@@ -15,6 +15,8 @@ from morphfield.geometry.shape import Shape, shape_from_cells
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.imaging.features import ImageFeatures
+from morphfield.medial.figure import Figure
+from morphfield.models.medial_model import MedialModel
 from morphfield.models.point_model import PointModel
 
 
@@ -29,6 +31,7 @@ class StudyObject:
     grooming: GroomingSettings
     anchors: dict[str, int]  # the point that each landmark pins
     image_features: ImageFeatures | None
+    medial: MedialModel | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +76,25 @@ class Study:
         """Compactness, generalisation and specificity, indexed by the number of modes."""
         frame = pd.DataFrame(self.summary["quality"]["curves"])
         return frame.set_axis(pd.Index(np.arange(len(frame)) + 1, name="modes"))
+
+    @property
+    def medial(self) -> MedialModel:
+        if self._only.medial is None:
+            raise InputError("the study has no medial models; build it again with --medial")
+        return self._only.medial
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """Each subject's m-rep, in its own space."""
+        return {id_: self.medial.figure(number) for number, id_ in enumerate(self.ids)}
+
+    @property
+    def radii(self) -> pd.DataFrame:
+        """Each subject's radius at each atom, indexed by id."""
+        names = [
+            f"r_{row}_{column}" for row in range(self.medial.mean.rows) for column in range(self.medial.mean.columns)
+        ]
+        return pd.DataFrame(self.medial.atoms.radii, pd.Index(self.ids, name="id"), names)
 
     def shape(self, id_: str) -> Shape:
         """A subject's points as an outline or a mesh in its own space. Faces point outward, even if it was mirrored."""

@@ -1,0 +1,139 @@
+"""Pablo's .m3d: nested `name { }` blocks of `key = value;`, in any order."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.io.limits import MOST_MODEL_BYTES, MOST_NESTING, check_file
+from morphfield.medial.atoms import Atoms, nearest_atom
+from morphfield.medial.cage import check_grid
+from morphfield.medial.figure import Figure
+
+_STATEMENT = re.compile(r"([^{};=]*)(?:=([^{};\n]*))?([{};]|\Z|(?=[=\n]))")
+
+
+@dataclass
+class _Block:
+    name: str
+    line: int
+    values: dict[str, tuple[str, int]] = field(default_factory=dict)
+    blocks: dict[str, _Block] = field(default_factory=dict)
+
+    def block(self, name: str) -> _Block:
+        if name not in self.blocks:
+            raise InputError(f"line {self.line}: {self.name} has no {name}; export the model again")
+        return self.blocks[name]
+
+    def number(self, key: str, default: float | None = None, positive: bool = False) -> float:
+        if key not in self.values:
+            if default is None:
+                raise InputError(f"line {self.line}: {self.name} has no {key}; export the model again")
+            return default
+        text, line = self.values[key]
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value) or (positive and value <= 0):
+            raise InputError(f"line {line}: {key} is '{text[:40]}', not a {'positive ' * positive}number; correct it")
+        return value
+
+    def vector(self, *keys: str) -> FloatArray:
+        return np.array([self.number(key) for key in keys])
+
+
+def _parse(text: str) -> _Block:
+    stack, line = [_Block("the file", 1)], 1
+    for statement in _STATEMENT.finditer(text):
+        before, value, end = statement.groups()
+        line += before.count("\n")
+        name = "".join(before.split())
+        here = line - before.lstrip().count("\n") if name else line
+        if len(before.split()) > 1 and "[" not in before:
+            raise InputError(f"line {here}: '{before.split()[0][:40]}' lacks a value or a block; correct it")
+        if end == ";" and value is not None and name:
+            stack[-1].values[name] = value.strip(), here
+        elif end == "{" and (name or value is not None):
+            if len(stack) > MOST_NESTING:
+                raise InputError(f"line {here}: blocks are nested more than {MOST_NESTING} deep; this is not a model")
+            stack[-1].blocks[name] = _Block(name, here)
+            stack.append(stack[-1].blocks[name])
+        elif end == "}" and not name and len(stack) > 1:
+            stack.pop()
+        elif name or value is not None or end in {"{", "}"}:
+            raise InputError(f"line {here}: expected 'key = value;', 'name {{' or a matching '}}'; correct it")
+    if len(stack) > 1:
+        raise InputError(f"line {stack[-1].line}: {stack[-1].name} is never closed; the file may be cut short")
+    return stack[0]
+
+
+def read_m3d(path: Path) -> Figure:
+    """An s-rep's atoms become the nearest m-rep atoms."""
+    check_file(path, MOST_MODEL_BYTES)
+    model = _parse(path.read_text(encoding="utf-8-sig", errors="replace")).block("model")
+    if model.number("figureCount", 1) != 1:
+        raise InputError(f"line {model.values['figureCount'][1]}: only models of one figure are read; save each apart")
+    figure = model.block("figure[0]")
+    rows, columns = (int(figure.number(key)) for key in ("numRows", "numColumns"))
+    try:
+        check_grid(rows, columns)
+    except InputError as error:
+        raise InputError(f"line {figure.line}: {error}") from None
+    atoms = [
+        _atom(figure.block(f"primitive[{row}][{column}]"), row in {0, rows - 1} or column in {0, columns - 1})
+        for row in range(rows)
+        for column in range(columns)
+    ]
+    return Figure(rows, columns, Atoms.stack(atoms))
+
+
+def _atom(block: _Block, on_border: bool) -> Atoms:
+    hub = block.vector("x", "y", "z")
+    if "r[0]" in block.values:
+        sides = range(3 if on_border else 2)
+        directions = np.array([block.vector(f"ux[{k}]", f"uy[{k}]", f"uz[{k}]") for k in sides])
+        try:
+            return nearest_atom(hub, directions, np.array([block.number(f"r[{k}]", positive=True) for k in sides]))
+        except InputError as error:
+            raise InputError(str(error) if str(error).startswith("line") else f"line {block.line}: {error}") from None
+    quaternion = block.vector("qx", "qy", "qz", "qw")
+    if not np.linalg.norm(quaternion) > 0:
+        raise InputError(f"line {block.line}: {block.name} has a zero quaternion; correct it")
+    radius, angle = block.number("r", positive=True), np.radians(block.number("theta"))
+    elongation = block.number("elongation", 1.0, positive=True) if on_border else 1.0
+    return Atoms(hub, Rotation.from_quat(quaternion).as_matrix(), *map(np.array, (radius, angle, elongation)))
+
+
+def _block_text(name: str, entries: dict[str, object], *inner: str) -> str:
+    body = "".join(f"{key} = {value};\n" for key, value in entries.items()) + "".join(inner)
+    return f"{name} {{\n" + "".join(f"   {line}\n" for line in body.splitlines()) + "}\n"
+
+
+def write_m3d(path: Path, figure: Figure) -> None:
+    """M-rep atoms, in the figure's own coordinates."""
+    atoms, primitives = figure.atoms, []
+    for number, quaternion in enumerate(Rotation.from_matrix(atoms.frames).as_quat()):
+        on_border = number in figure.cage.border
+        numbers = [*atoms.hubs[number], atoms.radii[number], *quaternion, np.degrees(atoms.angles[number])]
+        entries: dict[str, object] = {"selected": 1, "type": "EndPrimitive" if on_border else "StandardPrimitive"}
+        entries |= zip(("x", "y", "z", "r", "qx", "qy", "qz", "qw", "theta"), map(float, numbers), strict=True)
+        entries |= {"elongation": float(atoms.elongations[number])} if on_border else {}
+        primitives.append(_block_text("primitive[{}][{}]".format(*divmod(number, figure.columns)), entries))
+    tree = dict.fromkeys(("attachmentMode", "blendAmount", "blendExtent", "childCount", "figureId", "linkCount"), 0)
+    grid = {"numRows": figure.rows, "numColumns": figure.columns, "numLandmarks": 0, "type": "QuadFigure"}
+    text = _block_text(
+        "model",
+        {"figureCount": 1, "name": "morphfield"},
+        _block_text("figureTrees", {"count": 1}, _block_text("tree[0]", dict(tree))),
+        _block_text("figure[0]", {**grid, "positivePolarity": 1, "positiveSpace": 1, "smoothness": 50}, *primitives),
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")

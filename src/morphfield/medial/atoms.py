@@ -1,0 +1,130 @@
+"""Medial atoms and their group: sections 2 and 5.1 of Lu, Pizer and Joshi.
+
+An atom is a hub x, a frame with columns (b, n, b × n), a radius r and an object angle θ. Its two spokes are
+r · (cos θ · b ∓ sin θ · n). An atom on a figure's border has a third, η · r · b, which closes the crest. The paper
+leaves that out. Elsewhere the elongation η is one.
+
+The residue between two atoms has the same five parts, and is an element of ℝ³ × SO(3) × ℝ⁺ × SO(2) × ℝ⁺.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, unit
+from morphfield.geometry.similarity import Similarity
+
+# The coordinates of `log`.
+SHIFT, TURN, RADIUS, ANGLE, ELONGATION = slice(0, 3), slice(3, 6), 6, 7, 8
+COORDINATES = 9
+# The Frobenius norm of the logarithm of a rotation is √2 times its angle.
+METRIC = np.array([1, 1, 1, 2, 2, 2, 1, 1, 1.0])
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """Atoms, or residues between atoms, with any leading shape."""
+
+    hubs: FloatArray  # (..., 3)
+    frames: FloatArray  # (..., 3, 3), right-handed
+    radii: FloatArray  # (...)
+    angles: FloatArray  # (...), in radians
+    elongations: FloatArray  # (...)
+
+    @classmethod
+    def stack(cls, each: Sequence[Atoms]) -> Atoms:
+        return cls(*(np.array(parts) for parts in zip(*(atoms.parts for atoms in each), strict=True)))
+
+    @classmethod
+    def exp(cls, coordinates: FloatArray) -> Atoms:
+        """The residues with these coordinates (..., 9)."""
+        from scipy.spatial.transform import Rotation
+
+        turns = Rotation.from_rotvec(coordinates[..., TURN].reshape(-1, 3)).as_matrix()
+        return cls(
+            coordinates[..., SHIFT],
+            turns.reshape(*coordinates.shape[:-1], 3, 3),
+            np.exp(coordinates[..., RADIUS]),
+            coordinates[..., ANGLE],
+            np.exp(coordinates[..., ELONGATION]),
+        )
+
+    def log(self) -> FloatArray:
+        """(..., 9): the shift, the rotation vector, ln r, θ and ln η."""
+        from scipy.spatial.transform import Rotation
+
+        turns = Rotation.from_matrix(self.frames.reshape(-1, 3, 3)).as_rotvec().reshape(self.hubs.shape)
+        rest = np.stack([np.log(self.radii), self.angles, np.log(self.elongations)], axis=-1)
+        return np.concatenate([self.hubs, turns, rest], axis=-1)
+
+    @property
+    def parts(self) -> tuple[FloatArray, ...]:
+        return self.hubs, self.frames, self.radii, self.angles, self.elongations
+
+    def __getitem__(self, index: int) -> Atoms:
+        return Atoms(*(part[index] for part in self.parts))
+
+    def compose(self, other: Atoms) -> Atoms:
+        """The group's product."""
+        return Atoms(
+            self.hubs + other.hubs,
+            self.frames @ other.frames,
+            self.radii * other.radii,
+            self.angles + other.angles,
+            self.elongations * other.elongations,
+        )
+
+    def inverse(self) -> Atoms:
+        return Atoms(-self.hubs, self.frames.mT, 1 / self.radii, -self.angles, 1 / self.elongations)
+
+    def residue(self, child: Atoms) -> Atoms:
+        """What takes these atoms to `child`. The shift is in units of these atoms' radii."""
+        difference = self.inverse().compose(child)
+        return replace(difference, hubs=difference.hubs / self.radii[..., None])
+
+    def moved_by(self, residue: Atoms) -> Atoms:
+        return self.compose(replace(residue, hubs=residue.hubs * self.radii[..., None]))
+
+    def distance(self, other: Atoms) -> FloatArray:
+        """Between residues: equation 6, with ln η added."""
+        return np.sqrt(self.inverse().compose(other).log() ** 2 @ METRIC)
+
+    def mean(self) -> Atoms:
+        """The intrinsic mean over the first axis: the atoms from which the residues' logarithms add up to zero."""
+        mean = self[0]
+        for _ in range(50):
+            step = mean.residue(self).log().mean(axis=0)
+            mean = mean.moved_by(Atoms.exp(step))
+            if np.abs(step).max() < 1e-12:
+                break
+        return mean
+
+    def transformed(self, transform: Similarity) -> Atoms:
+        """A mirror reflects b and n, and reverses the frame's third axis so that it stays right-handed."""
+        frames = transform.rotation @ self.frames * [1, 1, -1 if transform.mirrored else 1]
+        return replace(self, hubs=transform(self.hubs), frames=frames, radii=self.radii * transform.scale)
+
+
+def nearest_atom(hub: FloatArray, directions: FloatArray, spans: FloatArray) -> Atoms:
+    """The atom nearest to an s-rep's: two spokes of any lengths, and on the border a third for the crest."""
+    directions = unit(directions)
+    n = unit(directions[1] - directions[0])
+    if not (np.isfinite([*hub, *n, *spans]).all() and (spans > 0).all() and n.any() and directions.any(axis=1).all()):
+        raise InputError("an atom's spokes must be finite, of positive length and in two directions; correct it")
+    bisector = directions[0] + directions[1]
+    angle = np.arctan2(np.linalg.norm(directions[1] - directions[0]), np.linalg.norm(bisector))
+    # Opposite spokes do not say where b points; then the crest does, or else it does not matter.
+    choices = [choice - (choice @ n) * n for choice in (bisector, *directions[2:], *np.eye(3))]
+    b = unit(next(choice for choice in choices if np.linalg.norm(choice) > 1e-4))
+    radius = np.sqrt(spans[0] * spans[1])
+    return Atoms(
+        hub,
+        np.column_stack([b, n, np.cross(b, n)]),
+        radius,
+        angle,
+        spans[2] / radius if len(spans) > 2 else np.array(1.0),
+    )

@@ -1,0 +1,68 @@
+"""Figure coordinates, which name the same place in every subject's figure.
+
+(u, v, t) is a place on the implied boundary, and the depth runs along its spoke: 0 on the medial sheet, 1 on the
+boundary and more outside. Each triangle of the boundary and its hubs enclose a prism, in which the map is bilinear.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.mesh import Mesh
+from morphfield.medial.figure import Boundary
+
+_SEARCH_DEPTHS = np.linspace(0.03, 1.6, 14)
+_CANDIDATES = (12, 200)
+_POINTS_AT_ONCE = 2000
+
+
+def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
+    """The points (n, 3) with these coordinates (n, 4)."""
+    coordinates = np.atleast_2d(np.asarray(coordinates, dtype=float))
+    weights = Mesh(boundary.coordinates, boundary.mesh.topology).interpolation(coordinates[:, :3])
+    hubs = weights @ boundary.hubs
+    return hubs + coordinates[:, 3:] * (weights @ boundary.mesh.points - hubs)
+
+
+def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
+    """The coordinates (n, 4) of points in or near the solid. Where spokes have crossed outside it, one is chosen."""
+    points = np.atleast_2d(np.asarray(points, dtype=float))
+    faces = boundary.mesh.faces
+    hubs, spokes = boundary.hubs[faces], (boundary.mesh.points - boundary.hubs)[faces]
+    tree = KDTree(np.concatenate([(hubs + depth * spokes).mean(axis=1) for depth in _SEARCH_DEPTHS]))
+    found, misses = np.zeros((len(points), 4)), np.full(len(points), np.inf)
+    for count in _CANDIDATES:
+        lost = np.flatnonzero(misses > 1e-9 * boundary.radii.mean())
+        for some in np.array_split(lost, len(lost) // _POINTS_AT_ONCE + 1):
+            level, face = np.divmod(tree.query(points[some], count)[1], len(faces))
+            weights, depths, miss = _within_prisms(hubs[face], spokes[face], points[some, None], _SEARCH_DEPTHS[level])
+            best = np.arange(len(some)), miss.argmin(axis=1)
+            found[some, :3] = np.einsum("nc,ncd->nd", weights[best], boundary.coordinates[faces[face[best]]])
+            found[some, 3], misses[some] = depths[best], miss[best]
+    return found
+
+
+def _within_prisms(
+    hubs: FloatArray, spokes: FloatArray, points: FloatArray, depths: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """By Newton's method: the corner weights and depth in each prism that come nearest the point, and how near."""
+    weights = np.full((*depths.shape, 3), 1 / 3)
+
+    def miss() -> FloatArray:
+        return points - np.einsum("...c,...cd->...d", weights, hubs + depths[..., None, None] * spokes)
+
+    for _ in range(8):
+        corners = hubs + depths[..., None, None] * spokes
+        slopes = np.concatenate([corners[..., 1:, :] - corners[..., :1, :], weights[..., None, :] @ spokes], axis=-2)
+        normal_matrix = slopes @ slopes.mT
+        normal_matrix += 1e-14 * np.trace(normal_matrix, axis1=-2, axis2=-1)[..., None, None] * np.eye(3)
+        step = np.linalg.solve(normal_matrix, slopes @ miss()[..., None])[..., 0]
+        weights = weights + np.concatenate([-step[..., :2].sum(axis=-1, keepdims=True), step[..., :2]], axis=-1).clip(
+            -2, 2
+        )
+        weights, depths = weights + (1 - weights.sum(axis=-1, keepdims=True)) / 3, np.maximum(depths + step[..., 2], 0)
+    weights = np.maximum(weights, 0) / np.maximum(weights, 0).sum(axis=-1, keepdims=True)
+    return weights, depths, lengths(miss())

@@ -1,0 +1,54 @@
+"""The finest level: each vertex of the implied boundary moves along its normal to meet the surface."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from morphfield.correspondence.surfaces.folds import SHARPEST_CREASE, folded_vertices
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.correspondence.surfaces.template import Stiffness, Template
+from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.mesh import Mesh
+from morphfield.medial.cage import cage_of
+from morphfield.medial.figure import Boundary, Figure
+
+STEPS = (Stiffness(0.015, 0.015), Stiffness(0.004, 0.007), Stiffness(0.004, 0.007))
+# As a share of the radius, so that the two sides of a figure cannot meet.
+DEEPEST = 0.85
+
+
+@lru_cache(maxsize=8)
+def _smoother(rows: int, columns: int, stiffness: Stiffness) -> Callable[[FloatArray], FloatArray]:
+    sampling = cage_of(rows, columns).written
+    return Template(Mesh(sampling.coordinates, sampling.topology)).smoother(stiffness, 1.0)
+
+
+def displacements(figure: Figure, surface: Samples) -> FloatArray:
+    """(vertices,), in units of the local radius. They are smooth, and make no fold."""
+    boundary = figure.boundary
+    mesh, heights = boundary.mesh, 0 * boundary.radii
+    for stiffness in STEPS:
+        nearest = surface.nearest(mesh.points, mesh.vertex_normals)
+        planes = surface.normals[nearest]
+        facing = np.maximum(dots(planes, boundary.normals), 0)
+        wanted = heights + dots(surface.points[nearest] - mesh.points, planes) * facing / np.maximum(facing**2, 0.5)
+        heights = _smoother(figure.rows, figure.columns, stiffness)(wanted / len(wanted))
+        heights = np.maximum(heights, -DEEPEST * boundary.radii)
+        mesh = boundary.displaced(heights / boundary.radii)
+    return _without_folds(boundary, heights) / boundary.radii
+
+
+def _without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
+    """Normals cross where the boundary bends sharply, so heights are lowered around each fold until it is gone."""
+    topology, limits = boundary.mesh.topology, np.minimum(SHARPEST_CREASE, boundary.mesh.crease_cosines() - 1e-9)
+    for _ in range(60):
+        folded = folded_vertices(boundary.displaced(heights / boundary.radii), limits)
+        if not folded.any():
+            return heights
+        heights = heights * (
+            1 - 0.35 * (topology.neighbour_mean @ (folded + topology.neighbour_mean @ folded)) / 2 - 0.05 * folded
+        )
+    return 0 * heights

@@ -1,0 +1,161 @@
+"""A figure: a grid of atoms, its implied boundary, and the test of its legality."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.similarity import Similarity
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.cage import CREST, Cage, cage_of
+
+# Shares of the spokes' length at which they are checked for crossing.
+DEPTHS = np.array([0.0, 0.5, 1.0])
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """A figure's implied boundary, with outward faces. Its first vertices are the spoke ends."""
+
+    mesh: Mesh
+    coordinates: FloatArray  # (vertices, 3): u, v and t
+    radii: FloatArray  # (vertices,)
+    hubs: FloatArray  # (vertices, 3): the place on the medial sheet that each vertex belongs to
+    normals: FloatArray  # (vertices, 3)
+
+    @property
+    def areas(self) -> FloatArray:
+        return self.mesh.vertex_areas
+
+    def displaced(self, displacements: FloatArray) -> Mesh:
+        """Each vertex moved along its normal, by this multiple of its radius."""
+        return self.mesh.moved(self.mesh.points + (displacements * self.radii)[:, None] * self.normals)
+
+
+@dataclass(frozen=True)
+class Figure:
+    rows: int
+    columns: int
+    atoms: Atoms  # (rows · columns,), row by row
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Figure, (self.rows, self.columns, self.atoms)
+
+    @property
+    def cage(self) -> Cage:
+        return cage_of(self.rows, self.columns)
+
+    def transformed(self, transform: Similarity) -> Figure:
+        return replace(self, atoms=self.atoms.transformed(transform))
+
+    @cached_property
+    def local_directions(self) -> FloatArray:
+        """(spokes, 3): each spoke's direction in its atom's frame."""
+        sides = self.cage.spoke_sides
+        angles = self.atoms.angles[self.cage.spoke_atoms] * sides
+        return np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(sides))])
+
+    @cached_property
+    def directions(self) -> FloatArray:
+        return np.einsum("kij,kj->ki", self.atoms.frames[self.cage.spoke_atoms], self.local_directions)
+
+    @cached_property
+    def spokes(self) -> FloatArray:
+        """(spokes, 3): the bottom ones row by row, the top ones, and the crest's around the border."""
+        owners = self.cage.spoke_atoms
+        stretch = np.where(self.cage.spoke_sides == CREST, self.atoms.elongations[owners], 1)
+        return (self.atoms.radii[owners] * stretch)[:, None] * self.directions
+
+    @property
+    def spoke_hubs(self) -> FloatArray:
+        return self.atoms.hubs[self.cage.spoke_atoms]
+
+    @cached_property
+    def free_tangents(self) -> FloatArray:
+        """(spokes, 2, 3): the tangents at the ends, before they are turned across the spokes."""
+        return (self.cage.free_tangents @ (self.spoke_hubs + self.spokes)).reshape(-1, 2, 3)
+
+    @cached_property
+    def controls(self) -> FloatArray:
+        """What a `Sampling`'s weights apply to."""
+        corrections = -dots(self.free_tangents, self.directions[:, None])[..., None] * self.directions[:, None]
+        return np.concatenate([self.spoke_hubs + self.spokes, corrections.reshape(-1, 3)])
+
+    @cached_property
+    def hand(self) -> int:
+        """−1 if the grid runs the other way about n, as it does after a mirror."""
+        quads = self.cage.sheet
+        a, b, c, d = self.atoms.hubs[quads.T]
+        return 1 if dots(np.cross(c - a, d - b), self.atoms.frames[quads, :, 1].sum(axis=1)).sum() >= 0 else -1
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        sampling = self.cage.written
+        mesh = sampling.mesh(self.controls) if self.hand > 0 else sampling.mesh(self.controls).inside_out()
+        radii = np.exp(sampling.from_atoms @ np.log(self.atoms.radii))
+        # At the spoke ends the smooth surface's normal is known exactly; elsewhere the triangles' is taken.
+        normals = np.concatenate([self.directions, mesh.vertex_normals[len(self.directions) :]])
+        return Boundary(mesh, sampling.coordinates, radii, sampling.from_atoms @ self.atoms.hubs, normals)
+
+    @property
+    def coarse_boundary(self) -> Mesh:
+        """For fitting, where figures are never mirrored."""
+        return self.cage.fitted.mesh(self.controls)
+
+    def to_space(self, coordinates: ArrayLike) -> FloatArray:
+        """The points (n, 3) with the figure coordinates (u, v, t, depth)."""
+        from morphfield.medial.coordinates import to_space
+
+        return to_space(self.boundary, coordinates)
+
+    def from_space(self, points: ArrayLike) -> FloatArray:
+        """The figure coordinates (n, 4) of points in or near the solid."""
+        from morphfield.medial.coordinates import from_space
+
+        return from_space(self.boundary, points)
+
+    @cached_property
+    def corners(self) -> Corners:
+        return Corners.of(self)
+
+    @property
+    def is_legal(self) -> bool:
+        """Whether the radii are positive, the sheet does not fold, and no spokes cross."""
+        return bool((self.atoms.radii > 0).all() and (self.hand * self.corners.margins > 0).all())
+
+
+@dataclass(frozen=True)
+class Corners:
+    """Every corner of the cage at every depth, as its spoke and its two edges.
+
+    Their triple product is positive when the sheet is unfolded and the spokes have not crossed by that depth, which is
+    the discrete form of r·κ < 1. An edge is the difference of two hubs plus `reaches` times that of their spokes.
+    """
+
+    spokes: IntArray  # (corners, 3): numbers of the spoke at the corner and of the two beside it
+    reaches: FloatArray  # (corners, 2)
+    vectors: FloatArray  # (corners, 3, 3): the two edges and the spoke
+    scales: FloatArray  # (corners,): one over the lengths that the three have on the sheet
+
+    @classmethod
+    def of(cls, figure: Figure) -> Corners:
+        quads, owners = figure.cage.mesh.quads, figure.cage.spoke_atoms
+        corners = np.stack([quads, np.roll(quads, -1, axis=1), np.roll(quads, 1, axis=1)], axis=2).reshape(-1, 3)
+        spokes = np.tile(corners, (len(DEPTHS), 1))
+        # Two spokes of one atom fan out from a point, so their edge has the same direction at every depth.
+        fans = owners[spokes[:, 1:]] == owners[spokes[:, :1]]
+        reaches = np.where(fans, 1, np.repeat(DEPTHS, len(corners))[:, None])
+        hubs, arms = figure.spoke_hubs[spokes], figure.spokes[spokes]
+        on_sheet = hubs[:, 1:] - hubs[:, :1]
+        edges = on_sheet + reaches[..., None] * (arms[:, 1:] - arms[:, :1])
+        sizes = np.where(fans, lengths(arms[:, :1]), lengths(on_sheet)).prod(axis=1) * lengths(arms[:, 0])
+        return cls(spokes, reaches, np.concatenate([edges, arms[:, :1]], axis=1), 1 / np.maximum(sizes, 1e-300))
+
+    @cached_property
+    def margins(self) -> FloatArray:
+        return np.linalg.det(self.vectors) * self.scales

@@ -1,0 +1,108 @@
+"""A figure for a surface, with no template: slice it across its length, and put a row of atoms in each slice."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.ndimage import gaussian_filter1d
+from scipy.sparse.linalg import eigsh
+
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.arrays import FloatArray, lengths, unit
+from morphfield.geometry.mesh import Mesh
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.figure import Figure
+from morphfield.medial.fitting import Stage, fitted
+
+SLICES = 41
+# Even a round slice gets a sheet of this share of its width.
+NARROWEST_SHEET = 0.3
+# The first figure keeps well clear of being illegal, to leave the subjects room.
+ROOMY_MARGIN = 0.45
+STAGES = tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(0.3, 0.01, 20))
+
+
+def figure_for(surface: Mesh, rows: int, columns: int) -> Figure:
+    """For a closed surface of unit radius with no tunnel. The columns run along its length."""
+    rough = _rough_figure(surface, rows, columns)
+    return fitted(rough, rough, Samples.of(surface, 8000), STAGES)
+
+
+def _lengthwise(surface: Mesh) -> FloatArray:
+    """For each vertex, the share of the area that lies before it: the slowest vibration follows a bent shape too."""
+    import igl
+
+    areas = surface.vertex_areas
+    _, waves = eigsh(
+        -igl.cotmatrix(surface.points, surface.faces),
+        2,
+        sparse.diags_array(areas),
+        sigma=-1e-3,
+        v0=1 + surface.points[:, 0],
+    )
+    order = np.argsort(waves[:, 1] * np.sign(waves[:, 1] ** 3 @ areas))
+    shares = np.empty(len(areas))
+    shares[order] = (np.cumsum(areas[order]) - areas[order] / 2) / areas.sum()
+    return shares
+
+
+def _slices(surface: Mesh) -> tuple[FloatArray, FloatArray]:
+    """The centre (slices, 3) and the covariance (slices, 3, 3) of the boundary in slices at equal distances."""
+    import igl
+
+    dense, faces = igl.upsample(
+        np.column_stack([surface.points, _lengthwise(surface)]), surface.faces, 2 * (len(surface.points) < 4000)
+    )
+    surface, along, levels = Mesh.of(dense[:, :3], faces), dense[:, 3], np.linspace(0, 1, SLICES)
+    for _ in range(3):
+        weights = np.exp(-0.5 * ((along - levels[:, None]) * SLICES / 1.5) ** 2) * surface.vertex_areas + 1e-300
+        weights /= weights.sum(axis=1, keepdims=True)
+        centres = weights @ surface.points
+        travelled = np.append(0, np.cumsum(lengths(np.diff(centres, axis=0))))
+        along = np.interp(along, levels, travelled / travelled[-1])
+    offsets = surface.points - centres[:, None]
+    return centres, (offsets * weights[..., None]).mT @ offsets
+
+
+def _widthwise(tangents: FloatArray, covariances: FloatArray) -> FloatArray:
+    """The direction in which each slice is widest, turning smoothly from slice to slice."""
+    carried = [unit(np.cross(tangents[0], np.eye(3)[np.abs(tangents[0]).argmin()]))]
+    for tangent in tangents[1:]:
+        carried.append(unit(carried[-1] - (carried[-1] @ tangent) * tangent))
+    one = np.array(carried)
+    other = np.cross(tangents, one)
+    # An axis has no sign, so it is averaged as a doubled angle, and a round slice has little say.
+    doubled = np.einsum("si,sij,sj->s", one + 1j * other, covariances, one + 1j * other)
+    angles = gaussian_filter1d(np.unwrap(np.angle(gaussian_filter1d(doubled, SLICES / 6))), SLICES / 10) / 2
+    return np.cos(angles)[:, None] * one + np.sin(angles)[:, None] * other
+
+
+def _rough_figure(surface: Mesh, rows: int, columns: int) -> Figure:
+    centres, covariances = _slices(surface)
+    tangents = unit(gaussian_filter1d(np.gradient(centres, axis=0), SLICES / 12, axis=0))
+    across = _widthwise(tangents, covariances)
+    normals = np.cross(tangents, across)
+    spreads = [np.einsum("si,sij,sj->s", axis, covariances, axis) for axis in (across, normals)]
+    widths, depths = gaussian_filter1d(np.sqrt(2 * np.array(spreads)), SLICES / 20)
+
+    inset = 0.4 / columns
+    at = np.rint(np.linspace(inset, 1 - inset, columns) * (SLICES - 1)).astype(int)
+    slices = np.tile(at, rows)
+    sideways, endways = (
+        axis.ravel() for axis in np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
+    )
+    half_sheets = np.maximum(widths - depths, NARROWEST_SHEET * widths)[slices]
+    hubs = centres[slices] + (sideways * half_sheets)[:, None] * across[slices]
+
+    on_side, on_end = np.trunc(sideways), np.trunc(endways)
+    on_border = (on_side != 0) | (on_end != 0)
+    outward = (
+        on_side[:, None] * across[slices]
+        + np.where(on_border, on_end, np.where(endways < 0, -1, 1))[:, None] * tangents[slices]
+    )
+    b, n = unit(outward), normals[slices]
+    radii = 0.8 * np.minimum(depths, widths)[slices] * np.where(on_border, 0.9, 1)
+    angles = np.radians(np.where(on_border, 65, 87))
+    return Figure(
+        rows, columns, Atoms(hubs, np.stack([b, n, np.cross(b, n)], axis=2), radii, angles, np.where(on_border, 1.1, 1))
+    )

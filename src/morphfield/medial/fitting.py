@@ -1,0 +1,137 @@
+"""Moving a figure's atoms until its implied boundary meets a surface, by damped Gauss-Newton steps.
+
+The cost has five parts, with lengths in units of the surface's radius:
+
+- distances to the surface's tangent planes, both ways;
+- distances to where dense correspondence says the boundary's vertices belong, which keep atoms from sliding;
+- the atoms' residues from a parent figure, and their differences between neighbours;
+- the boundary's roughness, which keeps creases out of it;
+- a barrier against illegal figures.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from morphfield.correspondence.surfaces.folds import SHARPEST_CREASE
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, unit
+from morphfield.geometry.mesh import Mesh
+from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, Atoms
+from morphfield.medial.figure import Figure
+from morphfield.medial.slopes import Slopes
+
+BACKWARD_SHARE = 0.4
+# Of each coordinate of a residue. Near θ = π/2 the spokes do not say where b points, so that turn must be held.
+RESIDUE_WEIGHTS = np.array([0.3, 0.3, 0.3, 1, 2, 1, 1, 2, 2])
+NEIGHBOUR_WEIGHT = 1.0
+BENDING_WEIGHT = 1e-6
+DAMPING = 0.003
+BARRIER_WEIGHT = 0.3
+SMALLEST_ANGLE = np.radians(25)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The weights of one step, beside that of the distance to the surface."""
+
+    parent: float  # of the residues
+    places: float = 0.0  # of the corresponding places
+    surface: bool = True
+    margin: float = 0.2  # the barrier starts where a corner's margin falls below this
+
+
+def fitted(
+    figure: Figure, parent: Figure, surface: Samples, stages: Sequence[Stage], places: FloatArray | None = None
+) -> Figure:
+    """`places` (probes, 3) are where the probes belong. A legal figure stays legal."""
+    faults = _faults(figure)
+    for stage in stages:
+        step = _step(figure, parent, surface, stage, places)
+        for share in (1, 0.6, 0.3, 0.1):
+            trial = _moved(figure, share * step)
+            if (trial_faults := _faults(trial)) <= faults:
+                figure, faults = trial, trial_faults
+                break
+    return figure
+
+
+def _faults(figure: Figure) -> float:
+    """Zero for a legal figure whose boundary has no fold."""
+    creases = figure.cage.written.mesh(figure.controls).crease_cosines()
+    return float(np.maximum(0.01 - figure.corners.margins, 0).sum() + 0.01 * (creases < SHARPEST_CREASE).sum())
+
+
+def _moved(figure: Figure, step: FloatArray) -> Figure:
+    atoms = figure.atoms.moved_by(Atoms.exp(step))
+    atoms = replace(
+        atoms, angles=np.clip(atoms.angles, SMALLEST_ANGLE, np.pi / 2), elongations=np.maximum(atoms.elongations, 1)
+    )
+    return replace(figure, atoms=atoms)
+
+
+def _step(figure: Figure, parent: Figure, surface: Samples, stage: Stage, places: FloatArray | None) -> FloatArray:
+    atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
+    count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
+    controls = slopes.controls.astype(np.float32)
+    moves = (sampling.weights[probes].astype(np.float32) @ controls.reshape(len(controls), -1)).reshape(
+        len(probes), 3, -1
+    )
+
+    tight = figure.corners.margins < stage.margin
+    # Terms without a length of their own are measured against the figure's thickness.
+    thickness = float(np.mean(parent.atoms.radii**2))
+    barrier = np.sqrt(BARRIER_WEIGHT * thickness / count)
+    terms = [(barrier * slopes.margins(tight), barrier * (figure.corners.margins[tight] - stage.margin))]
+    bending = np.sqrt(BENDING_WEIGHT) * figure.cage.bending
+    terms.append(
+        (
+            (bending.astype(np.float32) @ controls.reshape(len(controls), -1)).reshape(-1, moves.shape[2]),
+            (bending @ figure.controls).ravel(),
+        )
+    )
+    if stage.surface:
+        terms.append(_distances(boundary, probes, moves, surface))
+    if places is not None:
+        scale = np.float32(np.sqrt(stage.places / len(probes)))
+        terms.append(
+            (scale * moves[::2].reshape(-1, moves.shape[2]), scale * (boundary.points[probes] - places)[::2].ravel())
+        )
+
+    prior = np.kron(np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian, np.diag(RESIDUE_WEIGHTS))
+    prior *= stage.parent * thickness / count
+    curvature = (
+        prior
+        + sum(rows.T @ rows for rows in (np.asarray(rows, float) for rows, _ in terms))
+        + DAMPING * thickness / count * np.eye(len(prior))
+    )
+    gradient = prior @ parent.atoms.residue(atoms).log().ravel() + sum(residuals @ rows for rows, residuals in terms)
+
+    # Coordinates that press against their bounds are held.
+    pressing = gradient.reshape(count, COORDINATES)
+    held = np.zeros(pressing.shape, dtype=bool)
+    held[:, ANGLE] = (atoms.angles >= np.pi / 2 - 1e-9) & (pressing[:, ANGLE] < 0)
+    held[:, ELONGATION] = (atoms.elongations <= 1 + 1e-9) & (pressing[:, ELONGATION] >= 0)
+    free, step = ~held.ravel(), np.zeros(held.size)
+    step[free] = -cho_solve(cho_factor(curvature[np.ix_(free, free)], check_finite=False), gradient[free])
+    return step.reshape(count, COORDINATES)
+
+
+def _distances(boundary: Mesh, probes: IntArray, moves: FloatArray, surface: Samples) -> tuple[FloatArray, FloatArray]:
+    """Weighted point-to-plane distances, as their derivatives and their values."""
+    points, normals, areas = boundary.points[probes], boundary.vertex_normals[probes], boundary.vertex_areas[probes]
+    some, ahead = surface.thinned(len(probes)), surface.nearest(points, normals)
+    probe = np.concatenate(
+        [np.arange(len(probes)), Samples(points, normals, surface.reach).nearest(some.points, some.normals)]
+    )
+    targets = np.concatenate([surface.points[ahead], some.points])
+    planes = unit(np.concatenate([surface.normals[ahead], some.normals]) + normals[probe])
+    weights = np.concatenate(
+        [(1 - BACKWARD_SHARE) * areas / areas.sum(), np.full(len(some), BACKWARD_SHARE / len(some))]
+    )
+    planes = planes * np.sqrt(weights)[:, None]
+    return (planes.astype(np.float32)[:, None] @ moves[probe])[:, 0], dots(points[probe] - targets, planes)
