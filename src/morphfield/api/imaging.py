@@ -15,7 +15,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.imaging.invariants import invariants_of
 from morphfield.imaging.jets import Jet, gaussian_jet
 from morphfield.io.images import read_image
-from morphfield.study.sources import volume_from_array
+from morphfield.study.reading import volume_from_array
 
 
 def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:

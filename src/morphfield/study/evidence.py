@@ -25,7 +25,7 @@ from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import Table, id_key, listed
 from morphfield.study.intake import Cohort
 from morphfield.study.jobs import Runner
-from morphfield.study.sources import volume_from_array
+from morphfield.study.reading import volume_from_array
 
 # The share of a shape's points that may lie beyond its image's edge.
 MOST_OUTSIDE = 0.02

@@ -1,4 +1,4 @@
-"""Reading and grooming a cohort, and deciding who is in it."""
+"""Taking in a cohort, and deciding who is in it."""
 
 from __future__ import annotations
 
@@ -12,42 +12,18 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.volume import Volume
-from morphfield.grooming.groomed import Groomed, GroomingSettings, counted
-from morphfield.grooming.subject import groom
+from morphfield.grooming.groomed import counted
 from morphfield.grooming.tunnels import commonest_genus, with_genus
-from morphfield.imaging.features import SubjectImage
-from morphfield.io.outline_csv import NotAnOutline
-from morphfield.io.shapes import Coordinates, needs_native_reader
+from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import listed
-from morphfield.medial.figure import Figure
 from morphfield.study.jobs import Runner
 from morphfield.study.options import BuildOptions
-from morphfield.study.sources import Source, Sources
+from morphfield.study.reading import Excluded, Member, take_in
+from morphfield.study.sources import Sources
 
 FEWEST_SUBJECTS = 3
 
 log = logging.getLogger("morphfield")
-
-
-@dataclass(frozen=True)
-class Member:
-    source: Source
-    groomed: Groomed
-    coordinates: Coordinates
-    image: SubjectImage | None = None
-    figure: Figure | None = None  # if that is what its file held
-
-    @property
-    def dim(self) -> int:
-        return int(self.groomed.shape.points.shape[1])
-
-
-@dataclass(frozen=True)
-class Excluded:
-    source: Source
-    cause: str
-    is_subject: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,18 +34,6 @@ class Cohort:
     @property
     def ids(self) -> list[str]:
         return sorted([entry.source.id for entry in self.members] + [entry.source.id for entry in self.excluded])
-
-
-def take_in(settings: GroomingSettings, source: Source) -> Member | Excluded:
-    try:
-        data, coordinates = source.read()
-        if settings.labels and not isinstance(data, Volume):
-            raise InputError("it is not a label image, so --label does not apply; leave that out")
-        if isinstance(data, Figure):
-            return Member(source, groom(data.boundary.mesh, settings), coordinates, figure=data)
-        return Member(source, groom(data, settings), coordinates)
-    except InputError as error:
-        return Excluded(source, str(error), is_subject=not isinstance(error, NotAnOutline))
 
 
 def gather(sources: Sources, options: BuildOptions, runner: Runner) -> Cohort:

@@ -20,8 +20,8 @@ from morphfield.correspondence.surfaces.template import PIN_WEIGHT, SUPPLE, Stif
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
 
-# Conjugate-gradient steps. The matches change after every step, so an exact solve would be wasted.
-SOLVER_STEPS = 10
+# Conjugate-gradient steps, coarse and fine. The matches change after every step, so an exact solve would be wasted.
+SOLVER_STEPS = (7, 10)
 # The share of the weight on distances from the subject to the template.
 BACKWARD_SHARE = 0.3
 DAMPING = 0.01
@@ -124,7 +124,7 @@ def deformed(
         LinearOperator(shape, curvature_times, dtype=float),
         -gradient,
         M=LinearOperator(shape, lambda flat: smooth(flat.reshape(count, 3)).ravel(), dtype=float),
-        maxiter=SOLVER_STEPS,
+        maxiter=SOLVER_STEPS[fine],
         rtol=1e-9,
     )
     return moved_without_folding(mesh, step.reshape(count, 3))

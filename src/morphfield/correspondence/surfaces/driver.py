@@ -26,7 +26,7 @@ from morphfield.work import Map
 SAMPLES_PER_POINT = 8
 # The pose search is the same however many points are asked for.
 SEARCH_POINTS = 800
-TEMPLATE_SUBJECTS = 30
+TEMPLATE_SUBJECTS = 16
 ROUNDS = 5
 # Smooth steps move whole regions, and keep the small features that registration has matched.
 SMOOTH_STEPS = Stiffness(0.005, 0.02)

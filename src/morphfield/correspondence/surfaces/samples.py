@@ -51,7 +51,10 @@ class Samples:
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(np.hstack([self.points, self.reach * self.normals]), balanced_tree=False, compact_nodes=False)
+        return KDTree(
+            np.hstack([self.points, self.reach * self.normals]), leafsize=32, balanced_tree=False, compact_nodes=False
+        )
 
     def nearest(self, points: FloatArray, normals: FloatArray) -> IntArray:
-        return self._tree.query(np.concatenate([points, self.reach * normals], axis=-1))[1]
+        """Approximate: now and then it is a close neighbour of the nearest, which has much the same tangent plane."""
+        return self._tree.query(np.concatenate([points, self.reach * normals], axis=-1), eps=0.5)[1]
