@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import pyvista as pv
@@ -34,9 +36,35 @@ def test_an_m3d_is_read_in_any_order_and_spacing(tmp_path, text):
     np.testing.assert_allclose(figure.spokes[[0, 4, 8]], [(3**0.5, 1, 0), (-(3**0.5), 1, 0), (0, 3, 0)], atol=1e-7)
 
 
+def test_comments_strings_and_arrays_are_passed_over(tmp_path):
+    text = TYPED.replace("elongation", '\n# old [mm]\n// new\nname = "a;b {c}"; v = { 2 1\n 2 }; elongation')
+    np.testing.assert_array_equal(read_text(tmp_path, text).spokes, read_text(tmp_path, TYPED).spokes)
+
+
+def test_an_inner_atom_written_with_an_obtuse_angle_is_the_same_atom(rng, tmp_path):
+    figure = slab(rng)
+    frames, angles = figure.atoms.frames.copy(), figure.atoms.angles.copy()
+    frames[11], angles[11] = frames[11] * [-1, 1, -1], np.pi - angles[11]
+    write_m3d(tmp_path / "a.m3d", replace(figure, atoms=replace(figure.atoms, frames=frames, angles=angles)))
+    np.testing.assert_allclose(figure.atoms.residue(read_m3d(tmp_path / "a.m3d").atoms).log(), 0, atol=1e-9)
+
+
+def test_given_models_must_agree_on_grid_and_on_top_and_bottom(rng):
+    figures = [slab(rng) for _ in range(4)]
+    assert "a 4×6 grid" in morphfield.build([*figures, slab(rng, 4, 6)], method="given").subjects.note["4"]
+    figures[3] = replace(figures[3], atoms=replace(figures[3].atoms, frames=figures[3].atoms.frames * [1, -1, -1]))
+    with pytest.raises(InputError, match="spokes of 3 are the other way round"):
+        morphfield.build(figures, method="given", mirror="never")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        (TYPED.replace("theta=60", "theta=-60", 1), "line 3: theta must"),
+        (TYPED.replace("x = 0", "x = 1e300", 1), "line 3: x is"),
+        (TYPED.replace("numColumns=2;", "numColumns=2; type = TubeFigure;"), "line 7: only a QuadFigure"),
+        (TYPED.replace("numColumns", "primitive[2][0] {} numColumns"), "line 2: there are 5 atoms"),
+        (TYPED + TYPED, "line 9: the file has model twice"),
         (TYPED.replace("r = 2", "r = two", 1), "line 3: r is 'two'"),
         (TYPED.replace("r = 2", "r = -2", 1), "line 3: r is '-2', not a positive"),
         (TYPED.replace("theta=60;", "", 1), r"line 3: primitive\[1\]\[0\] has no theta"),
@@ -91,7 +119,9 @@ def test_a_study_with_no_medial_models_cannot_export_them(fin_study, tmp_path):
 @pytest.mark.parametrize("name", ["hippo", "mcfEll", "mcfHippo"])
 def test_real_models_agree_in_their_two_formats(data, name):
     one, other = read_m3d(data / f"formats/medial/{name}.m3d"), read_srep(data / f"formats/medial/{name}/header.xml")
-    np.testing.assert_allclose(one.spoke_hubs + one.spokes, other.spoke_hubs + other.spokes, atol=1e-4)
+    gaps = np.linalg.norm(one.spoke_hubs + one.spokes - other.spoke_hubs - other.spokes, axis=1)
+    # In these s-reps the crest spokes start outside the sheet, which the .m3d files cannot say.
+    assert gaps[one.cage.spoke_sides != 0].max() < 1e-4 and gaps.max() < 0.6 * one.atoms.radii.mean()
     assert one.boundary.mesh.signed_volume > 0 and one.hand == 1
 
 

@@ -64,8 +64,8 @@ def build(
 
     `inputs` is a folder, files, or a table of ids and paths; or a list or dictionary of outlines (n, 2), masks,
     (points, faces) pairs or PyVista meshes. `images` is a folder, or a dictionary from id to a path, an array or a
-    `Volume`. The other arguments are the options of `morphfield build`. With no
-    `output`, nothing is written. Warnings go to the "morphfield" logger, and bad input raises `InputError`.
+    `Volume`. The other arguments are the options of `morphfield build`. With no `output`, nothing is written.
+    Warnings go to the "morphfield" logger, and bad input raises `InputError`.
     """
     started = time.perf_counter()
     name, labels = parse_labels(label)

@@ -17,7 +17,19 @@ from morphfield.medial.atoms import Atoms, nearest_atom
 from morphfield.medial.cage import check_grid
 from morphfield.medial.figure import Figure
 
-_STATEMENT = re.compile(r"([^{};=]*)(?:=([^{};\n]*))?([{};]|\Z|(?=[=\n]))")
+# A comment, a name and its value (plain, quoted or an array) or its block, a block's end, or anything else.
+_STATEMENT = re.compile(
+    r"""\s*+(?P<start>)(?:
+        (?:\#|//).*
+      | (?P<name>[\w.]++(?:\s*+\[\s*+\w++\s*+\])*+)\s*+(?:
+            =\s*+(?P<value>"[^"\n]*+"|\{[^{}]*+\}|[^{};=\n]*+)\s*+; | (?P<open>\{)
+        )
+      | (?P<close>\}) | ; | (?P<other>\S) | \Z
+    )""",
+    re.VERBOSE,
+)
+# Far beyond any unit of length, and small enough for products of three.
+_LARGEST = 1e30
 
 
 @dataclass
@@ -42,7 +54,7 @@ class _Block:
             value = float(text)
         except ValueError:
             value = math.nan
-        if not math.isfinite(value) or (positive and value <= 0):
+        if not abs(value) < _LARGEST or (positive and value <= 0):
             raise InputError(f"line {line}: {key} is '{text[:40]}', not a {'positive ' * positive}number; correct it")
         return value
 
@@ -51,25 +63,23 @@ class _Block:
 
 
 def _parse(text: str) -> _Block:
-    stack, line = [_Block("the file", 1)], 1
+    stack, line, counted = [_Block("the file", 1)], 1, 0
     for statement in _STATEMENT.finditer(text):
-        before, value, end = statement.groups()
-        line += before.count("\n")
-        name = "".join(before.split())
-        here = line - before.lstrip().count("\n") if name else line
-        if len(before.split()) > 1 and "[" not in before:
-            raise InputError(f"line {here}: '{before.split()[0][:40]}' lacks a value or a block; correct it")
-        if end == ";" and value is not None and name:
-            stack[-1].values[name] = value.strip(), here
-        elif end == "{" and (name or value is not None):
+        line, counted = line + text.count("\n", counted, statement.start("start")), statement.start("start")
+        name, block = "".join((statement["name"] or "").split()), stack[-1]
+        if statement["other"] or (statement["close"] and len(stack) == 1):
+            raise InputError(f"line {line}: expected 'key = value;', 'name {{' or a matching '}}'; correct it")
+        if name in block.values or name in block.blocks:
+            raise InputError(f"line {line}: {block.name} has {name} twice; keep one")
+        if statement["open"]:
             if len(stack) > MOST_NESTING:
-                raise InputError(f"line {here}: blocks are nested more than {MOST_NESTING} deep; this is not a model")
-            stack[-1].blocks[name] = _Block(name, here)
-            stack.append(stack[-1].blocks[name])
-        elif end == "}" and not name and len(stack) > 1:
+                raise InputError(f"line {line}: blocks are nested more than {MOST_NESTING} deep; this is not a model")
+            block.blocks[name] = _Block(name, line)
+            stack.append(block.blocks[name])
+        elif statement["close"]:
             stack.pop()
-        elif name or value is not None or end in {"{", "}"}:
-            raise InputError(f"line {here}: expected 'key = value;', 'name {{' or a matching '}}'; correct it")
+        elif name:
+            block.values[name] = statement["value"].strip(), line
     if len(stack) > 1:
         raise InputError(f"line {stack[-1].line}: {stack[-1].name} is never closed; the file may be cut short")
     return stack[0]
@@ -87,6 +97,12 @@ def read_m3d(path: Path) -> Figure:
         check_grid(rows, columns)
     except InputError as error:
         raise InputError(f"line {figure.line}: {error}") from None
+    if figure.values.get("type", ("QuadFigure",))[0] != "QuadFigure":
+        raise InputError(
+            f"line {figure.values['type'][1]}: only a QuadFigure is read; fit a slab with --medial instead"
+        )
+    if (count := sum(name.startswith("primitive[") for name in figure.blocks)) > rows * columns:
+        raise InputError(f"line {figure.line}: there are {count} atoms for a {rows}×{columns} grid; correct its size")
     atoms = [
         _atom(figure.block(f"primitive[{row}][{column}]"), row in {0, rows - 1} or column in {0, columns - 1})
         for row in range(rows)
@@ -109,7 +125,13 @@ def _atom(block: _Block, on_border: bool) -> Atoms:
         raise InputError(f"line {block.line}: {block.name} has a zero quaternion; correct it")
     radius, angle = block.number("r", positive=True), np.radians(block.number("theta"))
     elongation = block.number("elongation", 1.0, positive=True) if on_border else 1.0
-    return Atoms(hub, Rotation.from_quat(quaternion).as_matrix(), *map(np.array, (radius, angle, elongation)))
+    frame = Rotation.from_quat(quaternion).as_matrix()
+    if not 0 < angle < np.pi:
+        raise InputError(f"line {block.values['theta'][1]}: theta must lie between 0 and 180 degrees; correct it")
+    if angle > np.pi / 2 + 1e-9 and not on_border:
+        # The same spokes, with b towards the narrowing as everywhere else.
+        frame, angle = frame * [-1, 1, -1], np.pi - angle
+    return Atoms(hub, frame, *map(np.array, (radius, angle, elongation)))
 
 
 def _block_text(name: str, entries: dict[str, object], *inner: str) -> str:

@@ -35,6 +35,12 @@ def read_srep(path: Path) -> Figure:
     hubs, directions, spans = map(
         np.concatenate, zip(*map(_spokes, [path.parent / n for n in names], counts), strict=True)
     )
+    up, down, crest = (cage.spoke_sides == side for side in _SIDES.values())
+    if not np.allclose(hubs[up], hubs[down], rtol=0, atol=0.25 * np.abs(spans).mean()):
+        raise InputError(f"{names[0]} and {names[1]} lie on different sheets; check that both are this subject's")
+    # Crest spokes may start outside the sheet's border. Their ends are kept.
+    reaches = hubs[crest] + spans[crest, None] * directions[crest] - hubs[up][cage.border]
+    directions[crest], spans[crest] = reaches, lengths(reaches)
     owned = [cage.spoke_atoms == atom for atom in range(rows * columns)]
     return Figure(
         rows, columns, Atoms.stack([nearest_atom(hubs[own][0], directions[own], spans[own]) for own in owned])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.figure import Boundary
@@ -19,9 +20,19 @@ _CANDIDATES = (12, 200)
 _POINTS_AT_ONCE = 2000
 
 
+def _rows(values: ArrayLike, width: int, names: str) -> FloatArray:
+    rows = np.atleast_2d(np.asarray(values, dtype=float))
+    if rows.shape[1:] != (width,) or not np.isfinite(rows).all():
+        raise InputError(f"give finite rows of {names}, not an array of shape {rows.shape}")
+    return rows
+
+
 def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
     """The points (n, 3) with these coordinates (n, 4)."""
-    coordinates = np.atleast_2d(np.asarray(coordinates, dtype=float))
+    coordinates = _rows(coordinates, 4, "(u, v, t, depth)")
+    low, high = boundary.coordinates.min(axis=0) - 1e-6, boundary.coordinates.max(axis=0) + 1e-6
+    if ((coordinates[:, :3] < low) | (coordinates[:, :3] > high)).any():
+        raise InputError(f"u runs from 0 to {high[0]:.0f}, v from 0 to {high[1]:.0f} and t from -1 to 1 on this grid")
     weights = Mesh(boundary.coordinates, boundary.mesh.topology).interpolation(coordinates[:, :3])
     hubs = weights @ boundary.hubs
     return hubs + coordinates[:, 3:] * (weights @ boundary.mesh.points - hubs)
@@ -29,7 +40,7 @@ def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
 
 def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
     """The coordinates (n, 4) of points in or near the solid. Where spokes have crossed outside it, one is chosen."""
-    points = np.atleast_2d(np.asarray(points, dtype=float))
+    points = _rows(points, 3, "(x, y, z)")
     faces = boundary.mesh.faces
     hubs, spokes = boundary.hubs[faces], (boundary.mesh.points - boundary.hubs)[faces]
     tree = KDTree(np.concatenate([(hubs + depth * spokes).mean(axis=1) for depth in _SEARCH_DEPTHS]))

@@ -102,6 +102,8 @@ def _alike(members: list[Member]) -> list[Member | Excluded]:
         what = (
             f"{counted(points, 'point')} where the others have {usual[0]}" if points != usual[0] else "other triangles"
         )
+        if member.figure:
+            what = f"a {member.figure.rows}×{member.figure.columns} grid, unlike the others"
         return Excluded(member.source, f"it has {what}; export it like the rest, or leave out --method given")
 
     return [m if own == usual else unlike(m, own[0]) for m, own in zip(members, structures, strict=True)]

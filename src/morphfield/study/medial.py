@@ -11,6 +11,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity
+from morphfield.io.tables import listed
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.cohort import TOLERANCE, MedialCohort, MedialFit, Subject, fit_cohort
 from morphfield.medial.figure import Figure
@@ -46,6 +47,14 @@ def with_medial(built: Built, grid: tuple[int, int] | None, map_: Map) -> Built:
     ]
     given = [member.figure.transformed(t) for member, t in zip(members, to_unit, strict=True) if member.figure]
     if len(given) == len(members) and study.summary["settings"]["method"] == "given":
+        if grid:
+            raise InputError("--method given keeps the models' own grid; leave out --grid")
+        hands = np.array([figure.hand for figure in given])
+        if (odd := hands != (1 if hands.sum() >= 0 else -1)).any():
+            raise InputError(
+                f"the top and bottom spokes of {listed(np.array(study.ids)[odd].tolist())} are the other way round "
+                "than the rest's; swap them, or if those subjects are of the other hand, say so with --mirror"
+            )
         found = _as_given(given, mean_shape)
     else:
         rows = zip(members, to_unit, study.points.values(), strict=True)
@@ -95,5 +104,7 @@ def _as_given(figures: list[Figure], mean_shape: Mesh) -> MedialCohort:
 
 def _note(fit: MedialFit) -> str:
     if not fit.figure.is_legal:
-        return "its medial figure has a folded sheet or crossing spokes"
+        return (
+            "its medial figure has a folded sheet or crossing spokes; to refit it, use --medial without --method given"
+        )
     return f"one medial figure fits it badly (error {fit.error:.2f})" if fit.error > POOR_FIT else ""
