@@ -24,8 +24,8 @@ from morphfield.medial.fitting import Stage, fitted
 from morphfield.medial.reference import MedialReference
 from morphfield.work import Map
 
-# In order of their number of atoms.
-GRIDS = ((2, 3), (3, 4), (3, 6), (3, 8), (3, 12), (4, 12), (5, 14))
+# In order of their number of atoms. Each has inner atoms, without which the thickest part would go unmeasured.
+GRIDS = ((3, 3), (3, 4), (3, 6), (3, 8), (3, 12), (4, 12), (5, 14))
 # An error is the mean gap over the thickness, which is about one minus the Dice overlap.
 TOLERANCE = 0.07
 HOPELESS = 0.2
