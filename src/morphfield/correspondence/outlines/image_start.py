@@ -57,6 +57,7 @@ def image_warps(
     map_: Map,
 ) -> FloatArray:
     """The warps, matched again on the images too."""
+    unguided = warps
     if outlines[0].closed and not any(len(own.places) for own in anchors):
         warps = _turned_to_agree(mean_template(outlines, warps), warps, tracks)
     for round_ in range(IMAGE_ROUNDS):
@@ -64,7 +65,18 @@ def image_warps(
         look = Look(np.nanmean(seen, axis=0), weight * IMAGE_WEIGHT * reliabilities(seen))
         match = partial(_matched, mean_template(outlines, warps), seam_of(round_), look)
         warps = np.array(map_("Matching the images", match, outlines, list(warps), anchors, tracks))
-    return warps
+    return _on_the_same_knots(warps, unguided)
+
+
+def _on_the_same_knots(warps: FloatArray, earlier: FloatArray) -> FloatArray:
+    """The same correspondence, with the typical subject's knots back in place, so that corners keep their points."""
+    even = np.linspace(0, 1, warps.shape[1])
+    sources = []
+    for warp, before in zip(warps, earlier, strict=True):
+        laps, within = np.divmod(before - np.rint(before[0] - warp[0]) - warp[0], 1)
+        sources.append(laps + np.interp(within, warp - warp[0], even))
+    knots = np.median(sources, axis=0)
+    return np.array([warp_at(warp, knots) for warp in warps])
 
 
 def _turned_to_agree(template: ComplexArray, warps: FloatArray, tracks: Sequence[Track]) -> FloatArray:
