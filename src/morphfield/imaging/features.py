@@ -16,7 +16,7 @@ import numpy as np
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
-from morphfield.imaging.invariants import NAMES, SIGNS_IN_A_MIRROR, invariants_of
+from morphfield.imaging.invariants import SIGNS_IN_A_MIRROR, invariants_of
 from morphfield.imaging.jets import gaussian_jet
 
 # As shares of the radius. They are raised together until the finest is a pixel or more.
@@ -42,9 +42,6 @@ class ImageScales:
     def default(cls, dim: int, pixel_over_radius: float) -> ImageScales:
         shares = np.array(DEFAULT_SCALES[dim])
         return cls(tuple((shares * max(1, pixel_over_radius / shares[0])).tolist()), relative=True)
-
-    def feature_count(self, dim: int) -> int:
-        return len(self.sigmas) * len(NAMES[dim])
 
 
 RawInvariants: TypeAlias = FloatArray | None

@@ -16,7 +16,6 @@ from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
-from morphfield.medial.atoms import Atoms
 from morphfield.medial.displacement import displacements
 from morphfield.medial.figure import Figure
 from morphfield.medial.first_figure import figure_for
@@ -84,7 +83,7 @@ def fit_cohort(mean_shape: Mesh, subjects: Sequence[Subject], grid: tuple[int, i
         fits = map_(
             f"Trying a {candidate[0]}×{candidate[1]} medial grid", partial(fit_subject, reference, False), pilot
         )
-        mean = replace(first, atoms=Atoms.stack([fit.figure.atoms for fit in fits]).mean())
+        mean = Figure.mean_of([fit.figure for fit in fits])
         references[candidate] = replace(reference, mean=mean) if mean.is_legal else reference
         errors[candidate] = float(np.mean([fit.error for fit in fits]))
         if errors[candidate] <= TOLERANCE:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from morphfield.correspondence.surfaces.folds import SHARPEST_CREASE, folded_vertices
+from morphfield.correspondence.surfaces.folds import crease_limits, folded_vertices
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.template import Stiffness, Template
 from morphfield.geometry.arrays import FloatArray, dots
@@ -43,7 +43,7 @@ def displacements(figure: Figure, surface: Samples) -> FloatArray:
 
 def _without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
     """Normals cross where the boundary bends sharply, so heights are lowered around each fold until it is gone."""
-    topology, limits = boundary.mesh.topology, np.minimum(SHARPEST_CREASE, boundary.mesh.crease_cosines() - 1e-9)
+    topology, limits = boundary.mesh.topology, crease_limits(boundary.mesh)
     for _ in range(60):
         folded = folded_vertices(boundary.displaced(heights / boundary.radii), limits)
         if not folded.any():

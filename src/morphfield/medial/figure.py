@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -45,6 +46,11 @@ class Figure:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Figure, (self.rows, self.columns, self.atoms)
+
+    @classmethod
+    def mean_of(cls, figures: Sequence[Figure]) -> Figure:
+        """The intrinsic mean of figures on one grid and in one pose."""
+        return replace(figures[0], atoms=Atoms.stack([figure.atoms for figure in figures]).mean())
 
     @property
     def cage(self) -> Cage:

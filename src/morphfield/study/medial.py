@@ -43,7 +43,7 @@ def with_medial(built: Built, grid: tuple[int, int] | None, map_: Map) -> Built:
     radius = float(rms_radius(study.model.mean))
     mean_shape = Mesh.of(study.model.mean / radius, study.model.cells)
     to_unit = [
-        Similarity.between(study.points[id_], mean_shape.points, study.transforms[id_].mirrored) for id_ in study.ids
+        Similarity.between(own, mean_shape.points, study.transforms[id_].mirrored) for id_, own in study.points.items()
     ]
     given = [member.figure.transformed(t) for member, t in zip(members, to_unit, strict=True) if member.figure]
     if len(given) == len(members) and study.summary["settings"]["method"] == "given":
@@ -64,7 +64,7 @@ def with_medial(built: Built, grid: tuple[int, int] | None, map_: Map) -> Built:
         found = fit_cohort(mean_shape, subjects, grid, map_)
 
     figures = [fit.figure for fit in found.fits]
-    mean = replace(figures[0], atoms=Atoms.stack([figure.atoms for figure in figures]).mean())
+    mean = Figure.mean_of(figures)
     medial = MedialModel(
         mean.transformed(Similarity(np.eye(3), radius, np.zeros(3))),
         Atoms.stack([figure.atoms.transformed(t.inverse()) for figure, t in zip(figures, to_unit, strict=True)]),
@@ -97,7 +97,7 @@ def with_medial(built: Built, grid: tuple[int, int] | None, map_: Map) -> Built:
 
 
 def _as_given(figures: list[Figure], mean_shape: Mesh) -> MedialCohort:
-    mean = replace(figures[0], atoms=Atoms.stack([figure.atoms for figure in figures]).mean())
+    mean = Figure.mean_of(figures)
     fits = [MedialFit(figure, 0.0, np.zeros(len(mean_shape.points))) for figure in figures]
     return MedialCohort(MedialReference.of(mean, mean_shape), fits, {})
 

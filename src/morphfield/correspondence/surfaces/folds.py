@@ -19,6 +19,11 @@ def folded_vertices(mesh: Mesh, limits: float | FloatArray = SHARPEST_CREASE) ->
     return folded
 
 
+def crease_limits(mesh: Mesh) -> FloatArray:
+    """For a deformation of this mesh: a crease that is already past the limit may stay, but not sharpen."""
+    return np.minimum(SHARPEST_CREASE, mesh.crease_cosines() - 1e-9)
+
+
 def eased(mesh: Mesh) -> Mesh:
     """Smooths the vertices at each fold a little."""
     for _ in range(SMOOTHING_STEPS):
@@ -39,7 +44,7 @@ def moved_without_folding(mesh: Mesh, step: FloatArray) -> Mesh:
     moved = mesh.moved(mesh.points + step)
     if not folded_vertices(moved).any():
         return moved
-    limits = np.minimum(SHARPEST_CREASE, mesh.crease_cosines() - 1e-9)
+    limits = crease_limits(mesh)
     step = eased(moved).points - mesh.points
     for attempt in range(40):
         moved = mesh.moved(mesh.points + step)
