@@ -12,8 +12,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import morphfield
+from morphfield.geometry.raster import voxelised
 from morphfield.imaging.invariants import NAMES
-from morphfield.synthetic.cohorts import bean, voxelised
+from morphfield.synthetic.cohorts import bean
 from morphfield.synthetic.images import grey_box_bumps
 
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from morphfield import InputError, Mesh, Outline, Volume
+from morphfield.geometry.raster import voxelised
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.grooming.subject import groom
 from morphfield.grooming.tunnels import commonest_genus, with_genus
-from morphfield.synthetic.cohorts import sphere, torus, voxelised
+from morphfield.synthetic.cohorts import sphere, torus
 
 DEFAULTS = GroomingSettings()
 

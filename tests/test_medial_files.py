@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import by_id, run, slab
 
 import morphfield
-from morphfield import InputError
+from morphfield import FigureTree, InputError
 from morphfield.io.m3d import read_m3d, write_m3d
 from morphfield.io.srep import read_srep
 from morphfield.synthetic.cohorts import random_pose
@@ -24,7 +24,7 @@ TYPED = (
 
 def read_text(folder, text):
     (folder / "model.m3d").write_bytes(text.encode())
-    return read_m3d(folder / "model.m3d")
+    return read_m3d(folder / "model.m3d").main
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,9 @@ def test_an_inner_atom_written_with_an_obtuse_angle_is_the_same_atom(rng, tmp_pa
     figure = slab(rng)
     frames, angles = figure.atoms.frames.copy(), figure.atoms.angles.copy()
     frames[11], angles[11] = frames[11] * [-1, 1, -1], np.pi - angles[11]
-    write_m3d(tmp_path / "a.m3d", replace(figure, atoms=replace(figure.atoms, frames=frames, angles=angles)))
+    write_m3d(
+        tmp_path / "a.m3d", FigureTree((replace(figure, atoms=replace(figure.atoms, frames=frames, angles=angles)),))
+    )
     np.testing.assert_allclose(figure.atoms.residue(read_m3d(tmp_path / "a.m3d").atoms).log(), 0, atol=1e-9)
 
 
@@ -71,7 +73,7 @@ def test_given_models_must_agree_on_grid_and_on_top_and_bottom(rng):
         (TYPED.replace("numRows = 2;", "numRows = 2"), "line 7: expected"),
         (TYPED.replace("numRows = 2", "numRows = 3"), r"line 2: figure\[0\] has no primitive\[2\]\[0\]"),
         (TYPED.replace("numRows = 2", "numRows = 1e9"), "line 2: a grid"),
-        (TYPED.replace("figureCount=1", "figureCount=2"), "line 9: only models of one figure"),
+        (TYPED.replace("figureCount=1", "figureCount=2"), "line 1: model has no figureTrees"),
         (TYPED[:-1], "line 1: model is never closed"),
         (TYPED + "\n}", "line 10: expected"),
         ("a {\n" * 10_000, "line 101: blocks are nested"),
@@ -96,7 +98,7 @@ def test_any_damage_to_an_m3d_is_read_or_named(tmp_path_factory, at, lost, added
 def test_models_build_a_study_and_survive_export(rng, tmp_path, format_):
     figures = by_id(slab(rng).transformed(random_pose(rng, 3)) for _ in range(4))
     for id_, figure in figures.items():
-        write_m3d(tmp_path / "in" / f"{id_}.m3d", figure)
+        write_m3d(tmp_path / "in" / f"{id_}.m3d", FigureTree((figure,)))
     assert run("build", tmp_path / "in", "--method", "given", "-o", tmp_path / "study").exit_code == 0
     assert run("export", tmp_path / "study", "--to", format_, "-o", tmp_path / "out").exit_code == 0
     again = morphfield.build(tmp_path / "out", method="given")
@@ -118,7 +120,10 @@ def test_a_study_with_no_medial_models_cannot_export_them(fin_study, tmp_path):
 
 @pytest.mark.parametrize("name", ["hippo", "mcfEll", "mcfHippo"])
 def test_real_models_agree_in_their_two_formats(data, name):
-    one, other = read_m3d(data / f"formats/medial/{name}.m3d"), read_srep(data / f"formats/medial/{name}/header.xml")
+    one, other = (
+        read_m3d(data / f"formats/medial/{name}.m3d").main,
+        read_srep(data / f"formats/medial/{name}/header.xml"),
+    )
     gaps = np.linalg.norm(one.spoke_hubs + one.spokes - other.spoke_hubs - other.spokes, axis=1)
     # In these s-reps the crest spokes start outside the sheet, which the .m3d files cannot say.
     assert gaps[one.cage.spoke_sides != 0].max() < 1e-4 and gaps.max() < 0.6 * one.atoms.radii.mean()

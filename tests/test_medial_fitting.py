@@ -52,7 +52,7 @@ def test_every_figure_is_legal_and_each_level_fits_closer_in_its_own_space(built
         implied, detailed = (
             mesh_from_pyvista(pv.read(folder / level / f"{id_}.vtk")) for level in ("implied", "detailed")
         )
-        figure = read_m3d(folder / "atoms" / f"{id_}.m3d")
+        figure = read_m3d(folder / "atoms" / f"{id_}.m3d").main
         np.testing.assert_allclose(figure.boundary.mesh.points, implied.points, atol=1e-9)
         assert figure.is_legal and sharpest_crease(detailed) < 120
         assert detailed.signed_volume == pytest.approx(mesh.signed_volume, rel=0.02)
@@ -89,7 +89,7 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
     ball = sphere(4)
     star = ball.moved(14 * ball.points * (0.3 + 1.2 * (ball.points**16).sum(axis=1, keepdims=True)))
     study = morphfield.build([*beans(11), star], medial=True, grid="3x6", points=300)
-    assert study.subjects.note.str.contains("medial figure fits it badly").tolist() == [False] * 11 + [True]
+    assert study.subjects.note.str.contains("medial model fits it badly").tolist() == [False] * 11 + [True]
     assert all(figure.is_legal for figure in study.figures.values())
 
 

@@ -7,9 +7,10 @@ from support import beans, mirror, sharpest_crease, transfer_error
 
 import morphfield
 from morphfield.correspondence.surfaces.folds import moved_without_folding
+from morphfield.geometry.raster import voxelised
 from morphfield.grooming.masks import mask_surface
 from morphfield.io.meshes import mesh_from_pyvista
-from morphfield.synthetic.cohorts import random_pose, sphere, torus, voxelised
+from morphfield.synthetic.cohorts import random_pose, sphere, torus
 
 
 def assert_sound(study, genus, gap):

@@ -24,12 +24,14 @@ if TYPE_CHECKING:
     from morphfield.geometry.volume import Volume
     from morphfield.medial.atoms import Atoms
     from morphfield.medial.figure import Figure
+    from morphfield.medial.tree import FigureTree
     from morphfield.models.point_model import PointModel
     from morphfield.study.study import Study
 
 __all__ = [
     "Atoms",
     "Figure",
+    "FigureTree",
     "InputError",
     "Mesh",
     "Outline",
@@ -54,6 +56,7 @@ _HOMES = {
     "export": "api.export",
     "Atoms": "medial.atoms",
     "Figure": "medial.figure",
+    "FigureTree": "medial.tree",
     "jet": "api.imaging",
     "invariants": "api.imaging",
     "sample": "api.sample",

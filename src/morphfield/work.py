@@ -14,5 +14,14 @@ class Map(Protocol):
     def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]: ...
 
 
+def labelled(map_: Map, label: str) -> Map:
+    """With the label after the name of every stage."""
+
+    def mapped(stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+        return map_(f"{stage} ({label})", function, *columns)
+
+    return mapped
+
+
 def serial_map(stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
     return [function(*row) for row in zip(*columns, strict=True)]

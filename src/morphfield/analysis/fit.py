@@ -8,7 +8,7 @@ import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.shape import Shape, spread_over
 
 # A subject is pointed out when it is this many times worse than the median one.
 SUSPECT_RATIO = 3.0
@@ -27,12 +27,9 @@ class Gap:
 
 
 def gap_between(subject: Shape, fitted: Shape) -> Gap:
-    ways = [other.distances(_spread_over(one)) for one, other in ((subject, fitted), (fitted, subject))]
+    count = 2000 if isinstance(subject, Mesh) else 500
+    ways = [other.distances(spread_over(one, count)) for one, other in ((subject, fitted), (fitted, subject))]
     return Gap(float(np.mean([way.mean() for way in ways])), float(max(way.max() for way in ways)))
-
-
-def _spread_over(shape: Shape) -> FloatArray:
-    return shape.spread_points(2000)[0] if isinstance(shape, Mesh) else shape.resampled(500).points
 
 
 @dataclass(frozen=True)
@@ -52,8 +49,8 @@ class Doubts:
         return cls(from_mean, shares / usual_gap, from_mean / usual_distance)
 
     @property
-    def worst_first(self) -> list[int]:
-        return np.argsort(-np.maximum(self.gap_ratio, self.shape_ratio), kind="stable").tolist()
+    def worst(self) -> FloatArray:
+        return np.maximum(self.gap_ratio, self.shape_ratio)
 
     def notes(self, subject: int) -> list[str]:
         notes = []

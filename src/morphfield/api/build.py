@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,13 +18,14 @@ from morphfield.errors import InputError
 from morphfield.grooming.groomed import Piece
 from morphfield.io.folder import check_output
 from morphfield.io.tables import Table, read_table
-from morphfield.study.covariates import covariates_for
-from morphfield.study.evidence import anchoring_landmarks, images_by_id, with_images
+from morphfield.models.atom_fields import AtomFieldKind
+from morphfield.study.building import build_study
+from morphfield.study.covariates import covariates_for, for_rows
+from morphfield.study.evidence import images_by_id
 from morphfield.study.intake import gather
 from morphfield.study.jobs import Progress, Runner
-from morphfield.study.options import BuildOptions, check_at_least, parse_grid, parse_labels
+from morphfield.study.options import BuildOptions, Labels, MedialOptions, check_at_least, parse_objects
 from morphfield.study.output import write_study
-from morphfield.study.pipeline import build_study
 from morphfield.study.sources import Sources
 from morphfield.study.store import read_study
 from morphfield.study.study import Study
@@ -41,7 +41,8 @@ def build(
     id_column: str | None = None,
     images: PathName | Mapping[str, Any] | None = None,
     landmarks: PathName | pd.DataFrame | None = None,
-    label: int | str | Sequence[int] | None = None,
+    label: Labels = None,
+    pair: Labels = None,
     piece: Piece | None = None,
     points: int | None = None,
     open: bool = False,
@@ -55,6 +56,8 @@ def build(
     optimiser: Optimiser = "gradient",
     medial: bool = False,
     grid: str | Sequence[int] = "auto",
+    figures: int | str = 1,
+    atom_field: AtomFieldKind = "auto",
     jobs: int | None = None,
     seed: int = 0,
     strict: bool = False,
@@ -68,56 +71,46 @@ def build(
     Warnings go to the "morphfield" logger, and bad input raises `InputError`.
     """
     started = time.perf_counter()
-    name, labels = parse_labels(label)
     scales = () if image_scales is None else tuple(map(float, np.ravel(image_scales)))
+    mirror = "side=right" if pair and mirror == "auto" else mirror
     options = BuildOptions(
-        labels,
-        piece,
-        points,
-        pose,
-        mirror,
-        keep_size,
-        method,
-        curvature,
-        invariants,
-        scales,
-        optimiser,
-        open,
-        seed,
-        strict,
+        piece, points, pose, mirror, keep_size, method, curvature, invariants, scales, optimiser, open, seed, strict
     )
     check_at_least("--jobs", jobs, 1)
-    rows_and_columns = parse_grid(grid)
-    if rows_and_columns and not medial:
-        raise InputError("--grid is the grid of a medial model; add --medial")
+    medial_options = MedialOptions.of(grid, figures, atom_field)
+    if medial_options.chosen and not medial and method != "given":
+        raise InputError(f"{medial_options.chosen[0]} is about medial models; add --medial")
     if landmarks is not None and method == "given":
         raise InputError("--method given does not move points, so landmarks cannot pin them; leave one of the two out")
     table_files = [Path(given).expanduser() for given in (table, landmarks) if isinstance(given, str | PathLike)]
     sources = Sources.of(inputs).without(table_files)
-    folder = None if output is None else Path(output).expanduser()
-    if folder is not None:
-        check_output(folder, "study", sources.paths + table_files)
-    covariates = covariates_for([source.id for source in sources.subjects], sources.manifest, _table(table), id_column)
-    paired, marks = _images_to_use(sources.images if images is None else images, options), _table(landmarks)
+    groomings = {name: options.grooming(each) for name, each in parse_objects(label, pair, sources.objects).items()}
+    folder = checked_output(output, "study", sources.paths + table_files)
+    covariates = covariates_for(
+        [source.id for source in sources.subjects], sources.manifest, table_of(table), id_column
+    )
+    sources = sources.in_pairs() if pair else sources
+    covariates = for_rows(covariates, sources.subjects)
+    paired, marks = _images_to_use(sources.images if images is None else images, options), table_of(landmarks)
 
     with Runner(jobs, progress) as runner:
-        cohort = gather(sources, options, runner)
-        medial = medial or (method == "given" and all(member.figure for member in cohort.members))
-        if medial:
-            from morphfield.study.medial import check_slabs, with_medial
-
-            check_slabs(cohort)
-        if paired is not None:
-            cohort = with_images(cohort, paired, strict, runner)
-        built = build_study(cohort, covariates, anchoring_landmarks(cohort, marks), name, options, runner)
-        if medial:
-            built = with_medial(built, rows_and_columns, runner)
+        cohorts = gather(sources, groomings, strict, runner)
+        given = method == "given" and all(member.tree for cohort in cohorts.values() for member in cohort.members)
+        wanted = medial_options if medial or given or medial_options.chosen else None
+        built = build_study(cohorts, groomings, covariates, paired, marks, options, wanted, runner)
         timings = {**runner.timings, "total": time.perf_counter() - started}
-        summary = built.study.summary | {"timings": {stage: round(seconds, 3) for stage, seconds in timings.items()}}
-        built = replace(built, study=replace(built.study, summary=summary))
+        built = built.changed({"timings": {stage: round(seconds, 3) for stage, seconds in timings.items()}})
         if folder is not None:
             write_study(folder, built)
     return built.study
+
+
+def checked_output(output: PathName | None, kind: str, inputs: Iterable[Path] = ()) -> Path | None:
+    """Refuses a folder before the work, not after it."""
+    if output is None:
+        return None
+    check_output(Path(output).expanduser(), kind, inputs)
+    return Path(output).expanduser()
 
 
 def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
@@ -133,7 +126,7 @@ def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
     return by_id if options.method == "mdl" and options.invariants != 0 else None
 
 
-def _table(given: PathName | pd.DataFrame | None) -> Table | None:
+def table_of(given: PathName | pd.DataFrame | None) -> Table | None:
     if given is None:
         return None
     if isinstance(given, str | PathLike):
@@ -144,3 +137,7 @@ def _table(given: PathName | pd.DataFrame | None) -> Table | None:
 def load(study: PathName) -> Study:
     """Opens a study from its folder, or from its model.h5."""
     return read_study(Path(study).expanduser())
+
+
+def opened(study: Study | PathName) -> Study:
+    return study if isinstance(study, Study) else load(study)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.api.build import PathName, build
+from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.geometry.volume import Volume
 from morphfield.io.folder import check_output, replacing
@@ -16,7 +17,7 @@ from morphfield.io.tables import write_table
 from morphfield.io.volumes import write_volume
 from morphfield.study.jobs import Progress
 from morphfield.study.study import Study
-from morphfield.synthetic.cohorts import bean, random_pose, voxelised
+from morphfield.synthetic.cohorts import bean, random_pose
 
 SUBJECTS = 16
 

@@ -27,12 +27,6 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
         raise click.BadParameter(f"'{text}'; use numbers with commas between, such as 2,0.5,1") from None
 
 
-def _one_label(_context: click.Context, _option: click.Parameter, labels: tuple[str, ...]) -> str | None:
-    if len(labels) > 1:
-        raise click.BadParameter("a study has one object; join labels with commas (1,2), or build a study of each")
-    return labels[0] if labels else None
-
-
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(morphfield.__version__, message="morphfield %(version)s")
 def app() -> None:
@@ -55,9 +49,8 @@ def demo(output: Path) -> None:
 @option("--output", "-o", type=PATH, required=True, metavar="STUDY", help="A new folder, or a study to replace.")
 @option("--table", type=PATH, metavar="FILE", help="Covariates as CSV, joined on the id.")
 @option("--id-column", metavar="NAME", help="The table's column of ids.")
-@option(
-    "--label", multiple=True, callback=_one_label, metavar="[NAME=]N[,N]", help="The object. Default: all non-zero."
-)
+@option("--label", multiple=True, metavar="[NAME=]N[,N]", help="The object; repeat for several. Default: all non-zero.")
+@option("--pair", multiple=True, metavar="NAME=N,N", help="Left and right labels: two rows a subject.")
 @option("--piece", type=Choice(["left", "right", "largest"]), help="Which one, of several large pieces.")
 @option("--open", is_flag=True, help="The outlines are open curves.")
 @option("--images", type=PATH, metavar="DIR", help="Grey-level images, named like the subjects.")
@@ -80,6 +73,13 @@ def demo(output: Path) -> None:
 @option("--optimiser", type=Choice(["gradient", "nodes"]), default="gradient", help="nodes: the paper's, for outlines.")
 @option("--medial", is_flag=True, help="Also fit a medial model (m-rep) to every subject.")
 @option("--grid", default="auto", metavar="RxC|auto", help="Its atoms. Default: the fewest that fit well.")
+@option("--figures", default="1", metavar="N|auto", help="A main figure, and subfigures for its parts. Default: 1.")
+@option(
+    "--atom-field",
+    type=Choice(["auto", "linear", "exact"]),
+    default="auto",
+    help="linear and exact are the paper's equations 9 and 8.",
+)
 @option("--jobs", type=int, metavar="N", help="Processes. Default: one a core, up to 8, for long work.")
 @seed_option
 @option("--strict", is_flag=True, help="Stop if any subject or image cannot be used.")
@@ -101,8 +101,8 @@ def build(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
 @seed_option
 def sample(study: Path, output: Path, **options: Any) -> None:
     """Draw shapes from a study's model."""
-    with running():
-        shapes = morphfield.sample(study, output=output, **options)
+    with running() as progress:
+        shapes = morphfield.sample(study, output=output, progress=progress, **options)
     say(f"Wrote {len(shapes)} shape{'s' * (len(shapes) > 1)} to {output / 'points'}")
     click.echo(click.format_filename(output / "report.html"))
 

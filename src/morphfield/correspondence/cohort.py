@@ -53,16 +53,20 @@ class Evidence:
     landmarks: FloatArray  # (subjects, landmarks, dim); NaN where one was not placed
     images: Sequence[SubjectImage | None] = ()
     scales: tuple[float, ...] = ()  # in the images' units; none for the default
+    laid: Sequence[
+        FloatArray
+    ] = ()  # rotations, perhaps with a mirror, that bring the subjects' complexes into one pose
 
 
 def at_unit_size(subjects: Sequence[Groomed], evidence: Evidence) -> tuple[list[Shape], Guides, float]:
     """The shapes centred and of unit radius, the evidence in that frame, and the cut that suits their resolution."""
     to_unit, shapes = [], []
-    for subject in subjects:
-        shape = subject.shape.bare() if isinstance(subject.shape, Mesh) else subject.shape
+    for number, subject in enumerate(subjects):
+        shape = subject.shape.bare()
         to_unit.append(Similarity.about(*shape.centre_and_radius()))
-        unit = shape.transformed(to_unit[-1])
-        shapes.append(unit.bare() if isinstance(unit, Mesh) else unit)
+        if evidence.laid:
+            to_unit[-1] = to_unit[-1].then(Similarity.turning(evidence.laid[number]))
+        shapes.append(shape.transformed(to_unit[-1]).bare())
     dim, per_radius = evidence.landmarks.shape[2], np.array([transform.scale for transform in to_unit])
     cut = np.clip(
         CUT_IN_PIXELS * np.median([subject.resolution for subject in subjects] * per_radius), *CUT_LIMITS[dim]

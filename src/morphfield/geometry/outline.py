@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, sum_by, unit
 from morphfield.geometry.similarity import Similarity
 
 
@@ -42,6 +42,19 @@ class Outline:
         """Positive when the outline turns from the x axis towards the y axis."""
         x, y = (self.points - self.points[0]).T
         return float(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
+
+    @property
+    def vertex_normals(self) -> FloatArray:
+        """Outward on a closed outline, whichever way it runs."""
+        steps = np.diff(self.path, axis=0)
+        along = sum_by(self.cells.ravel(), np.repeat(steps, 2, axis=0), len(self.points))
+        return unit(along[:, ::-1] * [1, -1]) * (1 if self.signed_area >= 0 else -1)
+
+    def moved(self, points: FloatArray) -> Outline:
+        return replace(self, points=points)
+
+    def bare(self) -> Outline:
+        return replace(self)
 
     def centre_and_radius(self) -> tuple[FloatArray, float]:
         """Centroid and root-mean-square radius of the curve itself, however its points are spaced."""

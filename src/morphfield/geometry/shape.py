@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeAlias
+
+import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
@@ -14,6 +17,17 @@ Shape: TypeAlias = Outline | Mesh
 def shape_from_cells(points: FloatArray, cells: IntArray) -> Shape:
     """An outline from its segments (n, 2), or a mesh from its triangles (n, 3)."""
     return Outline(points, closed=len(cells) == len(points)) if cells.shape[1] == 2 else Mesh.of(points, cells)
+
+
+def spread_over(shape: Shape, count: int) -> FloatArray:
+    """Points that each stand for the same length or area."""
+    return shape.spread_points(count)[0] if isinstance(shape, Mesh) else shape.resampled(count).points
+
+
+def side_by_side(points: Sequence[FloatArray], cells: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
+    """Several shapes' points (..., n, dim) and cells, as one array of each."""
+    starts = np.cumsum([0, *(each.shape[-2] for each in points[:-1])])
+    return np.concatenate(points, axis=-2), np.concatenate([c + s for c, s in zip(cells, starts, strict=True)])
 
 
 def enclosed(shape: Shape) -> float:

@@ -27,6 +27,29 @@ class Similarity:
         return cls(rotation, 1.0, np.zeros(len(rotation)))
 
     @classmethod
+    def identity(cls, dim: int) -> Similarity:
+        return cls.turning(np.eye(dim))
+
+    @classmethod
+    def exp(cls, coordinates: FloatArray) -> Similarity:
+        """From a shift, an angle in 2D or a rotation vector in 3D, and the logarithm of the scale."""
+        from scipy.spatial.transform import Rotation
+
+        dim = 2 if len(coordinates) == 4 else 3
+        turn = Rotation.from_rotvec(np.append(np.zeros(2), coordinates[dim:-1])[-3:]).as_matrix()
+        return cls(turn[:dim, :dim], float(np.exp(coordinates[-1])), coordinates[:dim])
+
+    def log(self) -> FloatArray:
+        """The coordinates that `exp` takes. There must be no mirror."""
+        from scipy.spatial.transform import Rotation
+
+        dim, turn = len(self.rotation), np.eye(3)
+        turn[:dim, :dim] = self.rotation
+        return np.array(
+            [*self.translation, *Rotation.from_matrix(turn).as_rotvec()[2 * (3 - dim) :], np.log(self.scale)]
+        )
+
+    @classmethod
     def between(cls, source: FloatArray, target: FloatArray, mirrored: bool | None = False) -> Similarity:
         """Lays corresponding points (n, dim) over `target`, with equal centroids and equal sizes."""
         source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)

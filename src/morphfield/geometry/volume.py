@@ -27,6 +27,9 @@ class Volume:
     def to_world(self, indices: FloatArray) -> FloatArray:
         return indices @ self.axes.T + self.origin
 
+    def to_indices(self, points: FloatArray) -> FloatArray:
+        return (points - self.origin) @ np.linalg.inv(self.axes).T
+
     def cropped(self, margin: int) -> Volume:
         """The box around the non-zero values, with `margin` zeros on every side."""
         dims = range(self.values.ndim)

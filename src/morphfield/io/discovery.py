@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from morphfield.errors import InputError
@@ -19,17 +20,18 @@ _COMPANIONS = (".raw", ".zraw", ".raw.gz")
 
 @dataclass(frozen=True)
 class Found:
-    files: dict[str, Path]  # by id
+    files: dict[str, Path | dict[str, Path]]  # by id, and then by object if there are several
     passed_over: list[Path]  # in a folder, and of no kind that is read
     manifest: Table | None = None  # the table that listed the files, less its path column
     images: dict[str, Path] | None = None  # from its image column
+    objects: tuple[str, ...] = ()  # from its columns of paths, if there are several
 
 
 def find_subjects(inputs: Sequence[Path]) -> Found:
     if len(inputs) == 1 and inputs[0].is_file() and extension_of(inputs[0].name) == ".csv":
         table = read_table(inputs[0])
-        if table.column("path"):
-            return _from_manifest(table, inputs[0].parent)
+        if columns := _path_columns(table):
+            return _from_manifest(table, columns, inputs[0].parent)
     files, passed_over = [], []
     for path in inputs:
         if path.is_dir():
@@ -49,7 +51,7 @@ def find_subjects(inputs: Sequence[Path]) -> Found:
         else:
             raise InputError(f"{path} does not exist; check the path")
     files = list({os.path.abspath(file): file for file in files}.values())  # noqa: PTH100 - a link keeps its own name
-    return Found(with_unique_ids(zip(_ids(files), files, strict=True)), passed_over)
+    return Found({**with_unique_ids(zip(_ids(files), files, strict=True))}, passed_over)
 
 
 def _nothing_in(folder: Path, entries: list[Path]) -> str:
@@ -81,21 +83,36 @@ def with_unique_ids(subjects: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     return dict(group[0] for group in groups.values())
 
 
-def _from_manifest(table: Table, folder: Path) -> Found:
-    path_column, id_column = table.required_column("path"), table.column("id")
-    cells = table.cells
-    if (cells[path_column] == "").any() or (id_column and (cells[id_column] == "").any()):
+def _path_columns(table: Table) -> list[str]:
+    """The column `path`, or else each column that names files of shapes, for an object of its own."""
+    if column := table.column("path"):
+        return [column]
+    return [
+        name
+        for name, cells in table.cells.items()
+        if name.casefold() not in {"id", "image"} and 2 * sum(map(bool, map(extension_of, cells))) > len(cells)
+    ]
+
+
+def _from_manifest(table: Table, columns: list[str], folder: Path) -> Found:
+    cells, id_column, image_column = table.cells, table.column("id"), table.column("image")
+
+    def files_in(column: str) -> list[Path | None]:
+        return [folder / cell.replace("\\", "/") if cell else None for cell in cells[column]]
+
+    names = [re.sub(r"(?i)^(path|file)[_ .-]|[_ .-](path|file)$", "", column) for column in columns]
+    if len(set(map(id_key, names))) < len(names):
+        raise InputError(f"{table.name} has two columns of paths for one object ({listed(columns)}); rename one")
+    rows = [
+        {name: file for name, file in zip(names, files, strict=True) if file}
+        for files in zip(*map(files_in, columns), strict=True)
+    ]
+    if not all(rows) or (id_column and (cells[id_column] == "").any()):
         raise InputError(f"{table.name} has a row with no id or no path; complete or remove it")
-
-    def file(cell: str) -> Path:
-        return folder / cell.replace("\\", "/")
-
-    files, image_column = [file(cell) for cell in cells[path_column]], table.column("image")
-    ids = list(cells[id_column]) if id_column else _ids(files)
-    images = (
-        {id_: file(cell) for id_, cell in zip(ids, cells[image_column], strict=True) if cell} if image_column else {}
-    )
-    rest = cells.drop(columns=[c for c in (path_column, id_column, image_column) if c]).assign(id=ids)
-    return Found(
-        with_unique_ids(zip(ids, files, strict=True)), [], Table(table.name, rest, table.separator), images or None
-    )
+    firsts = [next(iter(row.values())) for row in rows]
+    ids = list(cells[id_column]) if id_column else _ids(firsts)
+    only = with_unique_ids(zip(ids, firsts, strict=True))
+    images = {id_: file for id_, file in zip(ids, files_in(image_column), strict=True) if file} if image_column else {}
+    rest = cells.drop(columns=[c for c in (*columns, id_column, image_column) if c]).assign(id=ids)
+    found = Found({**only}, [], Table(table.name, rest, table.separator), images or None)
+    return replace(found, files=dict(zip(ids, rows, strict=True)), objects=tuple(names)) if len(names) > 1 else found

@@ -16,6 +16,7 @@ from morphfield.io.limits import MOST_MODEL_BYTES, MOST_NESTING, check_file
 from morphfield.medial.atoms import Atoms, nearest_atom
 from morphfield.medial.cage import check_grid
 from morphfield.medial.figure import Figure
+from morphfield.medial.tree import MOST_FIGURES, FigureTree, Joint
 
 # A comment, a name and its value (plain, quoted or an array) or its block, a block's end, or anything else.
 _STATEMENT = re.compile(
@@ -30,6 +31,7 @@ _STATEMENT = re.compile(
 )
 # Far beyond any unit of length, and small enough for products of three.
 _LARGEST = 1e30
+PROTRUSION, INDENTATION = 1, 2
 
 
 @dataclass
@@ -85,13 +87,46 @@ def _parse(text: str) -> _Block:
     return stack[0]
 
 
-def read_m3d(path: Path) -> Figure:
-    """An s-rep's atoms become the nearest m-rep atoms."""
+def read_m3d(path: Path) -> FigureTree:
+    """One object. An s-rep's atoms become the nearest m-rep atoms."""
     check_file(path, MOST_MODEL_BYTES)
     model = _parse(path.read_text(encoding="utf-8-sig", errors="replace")).block("model")
-    if model.number("figureCount", 1) != 1:
-        raise InputError(f"line {model.values['figureCount'][1]}: only models of one figure are read; save each apart")
-    figure = model.block("figure[0]")
+    count = model.number("figureCount", 1)
+    if count == 1:
+        return FigureTree((_figure(model.block("figure[0]")),))
+    trees = model.block("figureTrees")
+    nodes: list[tuple[_Block, _Block | None]] = [(trees.block("tree[0]"), None)]
+    for node, _ in nodes:
+        nodes += [(node.block(f"child[{k}]"), node) for k in range(int(node.number("childCount", 0)))]
+    ids = [int(node.number("figureId")) for node, _ in nodes]
+    if trees.number("count", 1) != 1 or sorted(ids) != list(range(len(ids))) or not len(ids) == count <= MOST_FIGURES:
+        raise InputError(
+            f"line {trees.line}: a model must be one tree that holds each of its figures, {MOST_FIGURES} at most; "
+            "save each object apart"
+        )
+    # Figures keep their numbers if every parent comes before its children.
+    parents = [None if above is None else int(above.number("figureId")) for _, above in nodes]
+    order = sorted(ids) if all(above is None or above < own for above, own in zip(parents, ids, strict=True)) else ids
+    figures = [_figure(model.block(f"figure[{number}]")) for number in order]
+    joints = [
+        _joint(nodes[ids.index(own)][0], order.index(parents[ids.index(own)] or 0), figure)
+        for own, figure in zip(order[1:], figures[1:], strict=True)
+    ]
+    return FigureTree(tuple(figures), tuple(joints)).with_own_skin()
+
+
+def _joint(node: _Block, parent: int, figure: Figure) -> Joint:
+    hinge = tuple(int(node.block(f"link[{k}]").number("primitiveId")) for k in range(int(node.number("linkCount"))))
+    mode = node.number("attachmentMode")
+    if mode not in {PROTRUSION, INDENTATION} or len(set(hinge)) < 2 or set(hinge) - set(range(len(figure.atoms.radii))):
+        raise InputError(
+            f"line {node.line}: a subfigure needs attachmentMode 1 or 2, and links for two or more of its own atoms; "
+            "attach it again"
+        )
+    return Joint(parent, hinge, mode == INDENTATION)
+
+
+def _figure(figure: _Block) -> Figure:
     rows, columns = (int(figure.number(key)) for key in ("numRows", "numColumns"))
     try:
         check_grid(rows, columns)
@@ -139,8 +174,34 @@ def _block_text(name: str, entries: dict[str, object], *inner: str) -> str:
     return f"{name} {{\n" + "".join(f"   {line}\n" for line in body.splitlines()) + "}\n"
 
 
-def write_m3d(path: Path, figure: Figure) -> None:
-    """M-rep atoms, in the figure's own coordinates."""
+def write_m3d(path: Path, tree: FigureTree) -> None:
+    """M-rep atoms, in the tree's own coordinates."""
+    text = _block_text(
+        "model",
+        {"figureCount": len(tree.figures), "name": "morphfield"},
+        _block_text("figureTrees", {"count": 1}, _node_text("tree[0]", tree, 0)),
+        *(_figure_text(f"figure[{number}]", figure) for number, figure in enumerate(tree.figures)),
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+def _node_text(name: str, tree: FigureTree, number: int) -> str:
+    children = [child for child, joint in enumerate(tree.joints, start=1) if joint.parent == number]
+    mode, links = 0, []
+    if number:
+        joint = tree.joints[number - 1]
+        mode = INDENTATION if joint.indentation else PROTRUSION
+        links = [
+            _block_text(f"link[{k}]", {"primitiveId": atom, **dict(zip("uvt", place.tolist(), strict=True))})
+            for k, (atom, place) in enumerate(zip(joint.hinge, tree.links[number - 1], strict=True))
+        ]
+    entries = {"attachmentMode": mode, "blendAmount": 0, "blendExtent": 0, "childCount": len(children)}
+    inner = [_node_text(f"child[{k}]", tree, child) for k, child in enumerate(children)]
+    return _block_text(name, {**entries, "figureId": number, "linkCount": len(links)}, *links, *inner)
+
+
+def _figure_text(name: str, figure: Figure) -> str:
     atoms, primitives = figure.atoms, []
     for number, quaternion in enumerate(Rotation.from_matrix(atoms.frames).as_quat()):
         on_border = number in figure.cage.border
@@ -149,13 +210,5 @@ def write_m3d(path: Path, figure: Figure) -> None:
         entries |= zip(("x", "y", "z", "r", "qx", "qy", "qz", "qw", "theta"), map(float, numbers), strict=True)
         entries |= {"elongation": float(atoms.elongations[number])} if on_border else {}
         primitives.append(_block_text("primitive[{}][{}]".format(*divmod(number, figure.columns)), entries))
-    tree = dict.fromkeys(("attachmentMode", "blendAmount", "blendExtent", "childCount", "figureId", "linkCount"), 0)
     grid = {"numRows": figure.rows, "numColumns": figure.columns, "numLandmarks": 0, "type": "QuadFigure"}
-    text = _block_text(
-        "model",
-        {"figureCount": 1, "name": "morphfield"},
-        _block_text("figureTrees", {"count": 1}, _block_text("tree[0]", dict(tree))),
-        _block_text("figure[0]", {**grid, "positivePolarity": 1, "positiveSpace": 1, "smoothness": 50}, *primitives),
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    return _block_text(name, {**grid, "positivePolarity": 1, "positiveSpace": 1, "smoothness": 50}, *primitives)

@@ -18,7 +18,7 @@ from morphfield.io.outline_csv import read_outline, write_outline
 from morphfield.io.pictures import read_picture
 
 if TYPE_CHECKING:
-    from morphfield.medial.figure import Figure
+    from morphfield.medial.tree import FigureTree
 
 SREP_HEADER = "header.xml"
 EXTENSIONS = (".csv", ".png", *volumes.READERS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
@@ -55,7 +55,7 @@ def opening() -> Iterator[None]:
         raise InputError(f"the file cannot be opened ({error.strerror}); check its path and permissions") from None
 
 
-def read_subject(path: Path) -> tuple[Shape | Volume | Figure, Coordinates]:
+def read_subject(path: Path) -> tuple[Shape | Volume | FigureTree, Coordinates]:
     extension = extension_of(path.name)
     with opening():
         if extension == ".csv":
@@ -66,8 +66,9 @@ def read_subject(path: Path) -> tuple[Shape | Volume | Figure, Coordinates]:
             return volumes.read_volume(path, extension), Coordinates("mm", "LPS")
         if extension in {".m3d", SREP_HEADER}:
             from morphfield.io import m3d, srep
+            from morphfield.medial.tree import FigureTree
 
-            return m3d.read_m3d(path) if extension == ".m3d" else srep.read_srep(path), Coordinates()
+            return m3d.read_m3d(path) if extension == ".m3d" else FigureTree((srep.read_srep(path),)), Coordinates()
         if extension in meshes.EXTENSIONS:
             space = meshes.stated_space(path)
             return meshes.read_mesh(path, extension), Coordinates("mm" if space else UNKNOWN_UNIT, space)

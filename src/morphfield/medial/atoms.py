@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, unit
 from morphfield.geometry.similarity import Similarity
 
 # The coordinates of `log`.
@@ -38,6 +38,10 @@ class Atoms:
     @classmethod
     def stack(cls, each: Sequence[Atoms]) -> Atoms:
         return cls(*(np.array(parts) for parts in zip(*(atoms.parts for atoms in each), strict=True)))
+
+    @classmethod
+    def joined(cls, each: Sequence[Atoms]) -> Atoms:
+        return cls(*(np.concatenate(parts) for parts in zip(*(atoms.parts for atoms in each), strict=True)))
 
     @classmethod
     def exp(cls, coordinates: FloatArray) -> Atoms:
@@ -65,7 +69,7 @@ class Atoms:
     def parts(self) -> tuple[FloatArray, ...]:
         return self.hubs, self.frames, self.radii, self.angles, self.elongations
 
-    def __getitem__(self, index: int) -> Atoms:
+    def __getitem__(self, index: int | slice | IntArray) -> Atoms:
         return Atoms(*(part[index] for part in self.parts))
 
     def compose(self, other: Atoms) -> Atoms:

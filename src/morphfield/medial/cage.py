@@ -38,6 +38,12 @@ class Sampling:
     def mesh(self, controls: FloatArray) -> Mesh:
         return Mesh(self.weights @ controls, self.topology)
 
+    @cached_property
+    def quad_edges(self) -> IntArray:
+        """(edges, 2): those of the triangles, less each quad's diagonal."""
+        sides = self.topology.half_edges.reshape(-1, 6, 2)[:, [0, 1, 4, 5]].reshape(-1, 2)
+        return sides[sides[:, 0] < sides[:, 1]]
+
     @property
     def probes(self) -> IntArray:
         """The vertices at which a boundary is compared with a surface."""

@@ -1,4 +1,4 @@
-"""One figure for every subject of a corresponded cohort, with atom k at the same place on each.
+"""One tree of figures for every subject of a corresponded cohort, with atom k at the same place on each.
 
 Everything here is in the frame of the mean shape at unit radius, so the similarity has already been fitted.
 """
@@ -17,10 +17,12 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.displacement import displacements
-from morphfield.medial.figure import Figure
 from morphfield.medial.first_figure import figure_for
-from morphfield.medial.fitting import Stage, fitted
+from morphfield.medial.fitting import Stage
 from morphfield.medial.reference import MedialReference
+from morphfield.medial.subfigures import Target, with_subfigure
+from morphfield.medial.tree import MOST_FIGURES, FigureTree
+from morphfield.medial.tree_fitting import fitted_tree
 from morphfield.work import Map
 
 # In order of their number of atoms. Each has inner atoms, without which the thickest part would go unmeasured.
@@ -28,6 +30,11 @@ GRIDS = ((3, 3), (3, 4), (3, 6), (3, 8), (3, 12), (4, 12), (5, 14))
 # An error is the mean gap over the thickness, which is about one minus the Dice overlap.
 TOLERANCE = 0.07
 HOPELESS = 0.2
+# With `--figures auto`, subfigures are added while the mean shape is missed by over this share of its thickness.
+MISS_TOLERANCE = 0.5
+# A subfigure has to take this much from the error.
+LEAST_GAIN = 0.004
+FINALISTS = 3
 PILOT_SUBJECTS = 10
 SURFACE_SAMPLES = 8000
 STAGES = (Stage(0.02, 1.0, surface=False),) * 2 + (Stage(0.01, 0.1),) + (Stage(0.004, 0.03),) * 4
@@ -41,7 +48,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class MedialFit:
-    figure: Figure
+    tree: FigureTree
     error: float
     displacements: FloatArray  # (vertices,); none until they are asked for
 
@@ -49,14 +56,14 @@ class MedialFit:
 def fit_subject(reference: MedialReference, detailed: bool, subject: Subject) -> MedialFit:
     mesh = subject.surface.bare()
     surface = Samples.of(mesh, SURFACE_SAMPLES)
-    figure = fitted(
+    tree = fitted_tree(
         reference.mean, reference.mean, surface, STAGES, reference.carrier @ subject.points + reference.offsets
     )
-    ours, theirs = Samples.of(figure.boundary.mesh, 4000), surface
+    ours, theirs = Samples.of(tree.boundary.mesh, 4000), surface
     gaps = [_mean_gap(one.thinned(1000), other) for one, other in ((ours, theirs), (theirs, ours))]
     error = float(np.mean(gaps)) * mesh.area / (2 * mesh.signed_volume)
-    heights = displacements(figure, surface) if detailed else np.zeros(0)
-    return MedialFit(replace(figure), error, heights)
+    heights = displacements(tree, surface) if detailed else np.zeros(0)
+    return MedialFit(tree.with_atoms(tree.atoms), error, heights)
 
 
 def _mean_gap(points: Samples, surface: Samples) -> float:
@@ -71,27 +78,55 @@ class MedialCohort:
     grid_errors: dict[tuple[int, int], float]  # the pilot subjects' mean error on each grid that was tried
 
 
-def fit_cohort(mean_shape: Mesh, subjects: Sequence[Subject], grid: tuple[int, int] | None, map_: Map) -> MedialCohort:
-    """With no `grid`, takes the smallest that is within tolerance, as Styner and Gerig do, or else the best."""
+@dataclass(frozen=True)
+class _Trial:
+    """A first tree, and how the pilot subjects took to it."""
+
+    first: FigureTree
+    reference: MedialReference
+    error: float
+
+    @classmethod
+    def of(cls, first: FigureTree, mean_shape: Mesh, pilot: Sequence[Subject], map_: Map) -> _Trial:
+        reference = MedialReference.of(first.with_own_skin(), mean_shape)
+        stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
+        fits = map_(stage, partial(fit_subject, reference, False), pilot)
+        mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
+        return cls(first, replace(reference, mean=mean) if mean.is_legal and not mean.is_folded else reference, error)
+
+    @property
+    def atoms(self) -> int:
+        return len(self.first.atoms.radii)
+
+    def grown(self, mean_shape: Mesh, pilot: Sequence[Subject], figures: int | None, map_: Map) -> _Trial:
+        """To this many figures, or with None until the deepest miss is within tolerance, while each one pays."""
+        if len(self.first.figures) == (figures or MOST_FIGURES):
+            return self
+        target = Target.of(mean_shape)
+        if figures is None and target.deepest_miss(self.first) <= MISS_TOLERANCE:
+            return self
+        trials = [_Trial.of(tree, mean_shape, pilot, map_) for tree in with_subfigure(self.first, target)[:FINALISTS]]
+        best = min(trials, key=lambda trial: trial.error, default=self)
+        return best.grown(mean_shape, pilot, figures, map_) if best.error < self.error - LEAST_GAIN else self
+
+
+def fit_cohort(
+    mean_shape: Mesh, subjects: Sequence[Subject], grid: tuple[int, int] | None, figures: int | None, map_: Map
+) -> MedialCohort:
+    """With no `grid`, takes the fewest atoms that are within tolerance, as Styner and Gerig do, or else the best."""
     pilot = [subjects[i] for i in evenly_chosen(len(subjects), PILOT_SUBJECTS)]
-    references, errors = {}, {}
-    for candidate in [grid] if grid else GRIDS:
-        first = figure_for(mean_shape, *candidate)
-        if not first.is_legal:
-            continue
-        reference = MedialReference.of(first, mean_shape)
-        fits = map_(
-            f"Trying a {candidate[0]}×{candidate[1]} medial grid", partial(fit_subject, reference, False), pilot
-        )
-        mean = Figure.mean_of([fit.figure for fit in fits])
-        references[candidate] = replace(reference, mean=mean) if mean.is_legal else reference
-        errors[candidate] = float(np.mean([fit.error for fit in fits]))
-        if errors[candidate] <= TOLERANCE:
+    trials: dict[tuple[int, int], _Trial] = {}
+    for rows, columns in [grid] if grid else GRIDS:
+        if any(trial.error <= TOLERANCE and (figures or trial.atoms <= rows * columns) for trial in trials.values()):
             break
-    if min(errors.values(), default=np.inf) > HOPELESS:
-        advice = "try --grid auto, or build them without --medial" if grid else "build them without --medial"
-        raise InputError(f"no legal medial figure comes near these shapes, which may branch or be hollow; {advice}")
-    reference = references[min(errors, key=errors.__getitem__)]
-    return MedialCohort(
-        reference, map_("Fitting medial models", partial(fit_subject, reference, True), subjects), errors
-    )
+        if (first := FigureTree((figure_for(mean_shape, rows, columns),))).is_legal:
+            trials[rows, columns] = _Trial.of(first, mean_shape, pilot, map_).grown(mean_shape, pilot, figures, map_)
+    best = min(trials.values(), key=lambda trial: (max(trial.error, TOLERANCE), trial.atoms), default=None)
+    if best is None or best.error > HOPELESS:
+        advice = "try --grid auto" if grid else "try --figures auto" if figures == 1 else "check the inputs"
+        raise InputError(
+            f"no legal medial figure comes near these shapes, which may branch or be hollow; {advice}, "
+            "or build them without --medial"
+        )
+    fits = map_("Fitting medial models", partial(fit_subject, best.reference, True), subjects)
+    return MedialCohort(best.reference, fits, {tried: trial.error for tried, trial in trials.items()})

@@ -13,39 +13,46 @@ from morphfield.correspondence.surfaces.template import Stiffness, Template
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.cage import cage_of
-from morphfield.medial.figure import Boundary, Figure
+from morphfield.medial.figure import Boundary
+from morphfield.medial.tree import FigureTree
 
 STEPS = (Stiffness(0.015, 0.015), Stiffness(0.004, 0.007), Stiffness(0.004, 0.007))
 # As a share of the radius, so that the two sides of a figure cannot meet.
 DEEPEST = 0.85
 
 
-@lru_cache(maxsize=8)
-def _smoother(rows: int, columns: int, stiffness: Stiffness) -> Callable[[FloatArray], FloatArray]:
+@lru_cache(maxsize=4)
+def _grid_template(rows: int, columns: int) -> Template:
     sampling = cage_of(rows, columns).written
-    return Template(Mesh(sampling.coordinates, sampling.topology)).smoother(stiffness, 1.0)
+    return Template(Mesh(sampling.coordinates, sampling.topology))
 
 
-def displacements(figure: Figure, surface: Samples) -> FloatArray:
+def smoother(tree: FigureTree, stiffness: Stiffness) -> Callable[[FloatArray], FloatArray]:
+    return (tree.skin.template if tree.skin else _grid_template(tree.main.rows, tree.main.columns)).smoother(
+        stiffness, 1.0
+    )
+
+
+def displacements(tree: FigureTree, surface: Samples) -> FloatArray:
     """(vertices,), in units of the local radius. They are smooth, and make no fold."""
-    boundary = figure.boundary
+    boundary = tree.boundary
     mesh, heights = boundary.mesh, 0 * boundary.radii
     for stiffness in STEPS:
         nearest = surface.nearest(mesh.points, mesh.vertex_normals)
         planes = surface.normals[nearest]
         facing = np.maximum(dots(planes, boundary.normals), 0)
         wanted = heights + dots(surface.points[nearest] - mesh.points, planes) * facing / np.maximum(facing**2, 0.5)
-        heights = _smoother(figure.rows, figure.columns, stiffness)(wanted / len(wanted))
+        heights = smoother(tree, stiffness)(wanted / len(wanted))
         heights = np.maximum(heights, -DEEPEST * boundary.radii)
         mesh = boundary.displaced(heights / boundary.radii)
-    return _without_folds(boundary, heights) / boundary.radii
+    return without_folds(boundary, heights / boundary.radii)
 
 
-def _without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
-    """Normals cross where the boundary bends sharply, so heights are lowered around each fold until it is gone."""
+def without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
+    """Normals cross where the boundary bends sharply, so displacements are lowered around each fold until it goes."""
     topology, limits = boundary.mesh.topology, crease_limits(boundary.mesh)
     for _ in range(60):
-        folded = folded_vertices(boundary.displaced(heights / boundary.radii), limits)
+        folded = folded_vertices(boundary.displaced(heights), limits)
         if not folded.any():
             return heights
         heights = heights * (

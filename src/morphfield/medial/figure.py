@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -46,11 +45,6 @@ class Figure:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Figure, (self.rows, self.columns, self.atoms)
-
-    @classmethod
-    def mean_of(cls, figures: Sequence[Figure]) -> Figure:
-        """The intrinsic mean of figures on one grid and in one pose."""
-        return replace(figures[0], atoms=Atoms.stack([figure.atoms for figure in figures]).mean())
 
     @property
     def cage(self) -> Cage:
@@ -108,7 +102,7 @@ class Figure:
         normals = np.concatenate([self.directions, mesh.vertex_normals[len(self.directions) :]])
         return Boundary(mesh, sampling.coordinates, radii, sampling.from_atoms @ self.atoms.hubs, normals)
 
-    @property
+    @cached_property
     def coarse_boundary(self) -> Mesh:
         """For fitting, where figures are never mirrored."""
         return self.cage.fitted.mesh(self.controls)

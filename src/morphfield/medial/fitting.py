@@ -7,6 +7,8 @@ The cost has five parts, with lengths in units of the surface's radius:
 - the atoms' residues from a parent figure, and their differences between neighbours;
 - the boundary's roughness, which keeps creases out of it;
 - a barrier against illegal figures.
+
+A subfigure's hinge is also held on its parent.
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from morphfield.correspondence.surfaces.folds import SHARPEST_CREASE
 from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, unit
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, Atoms
 from morphfield.medial.figure import Figure
@@ -32,6 +34,7 @@ NEIGHBOUR_WEIGHT = 1.0
 BENDING_WEIGHT = 1e-6
 DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
+HINGE_WEIGHT = 0.3
 SMALLEST_ANGLE = np.radians(25)
 
 
@@ -45,36 +48,57 @@ class Stage:
     margin: float = 0.2  # the barrier starts where a corner's margin falls below this
 
 
+@dataclass(frozen=True)
+class Duty:
+    """What one of several figures answers for."""
+
+    exposed: BoolArray  # (probes,): those on the boundary of the whole
+    part: Samples  # of the surface
+    hinge: tuple[int, ...] = ()
+    seats: Samples | None = None  # the planes that the hinge's hubs must lie in
+
+
 def fitted(
-    figure: Figure, parent: Figure, surface: Samples, stages: Sequence[Stage], places: FloatArray | None = None
+    figure: Figure,
+    parent: Figure,
+    surface: Samples,
+    stages: Sequence[Stage],
+    places: FloatArray | None = None,
+    duty: Duty | None = None,
 ) -> Figure:
     """`places` (probes, 3) are where the probes belong. A legal figure stays legal."""
-    faults = _faults(figure)
+    faults = faults_of(figure)
     for stage in stages:
-        step = _step(figure, parent, surface, stage, places)
+        step = _step(figure, parent, surface, stage, places, duty)
         for share in (1, 0.6, 0.3, 0.1):
             trial = _moved(figure, share * step)
-            if (trial_faults := _faults(trial)) <= faults:
+            if (trial_faults := faults_of(trial)) <= faults:
                 figure, faults = trial, trial_faults
                 break
     return figure
 
 
-def _faults(figure: Figure) -> float:
+def faults_of(figure: Figure) -> float:
     """Zero for a legal figure whose boundary has no fold."""
     creases = figure.cage.written.mesh(figure.controls).crease_cosines()
     return float(np.maximum(0.01 - figure.corners.margins, 0).sum() + 0.01 * (creases < SHARPEST_CREASE).sum())
 
 
 def _moved(figure: Figure, step: FloatArray) -> Figure:
-    atoms = figure.atoms.moved_by(Atoms.exp(step))
+    return mended(replace(figure, atoms=figure.atoms.moved_by(Atoms.exp(step))))
+
+
+def mended(figure: Figure) -> Figure:
+    atoms = figure.atoms
     atoms = replace(
         atoms, angles=np.clip(atoms.angles, SMALLEST_ANGLE, np.pi / 2), elongations=np.maximum(atoms.elongations, 1)
     )
     return replace(figure, atoms=atoms)
 
 
-def _step(figure: Figure, parent: Figure, surface: Samples, stage: Stage, places: FloatArray | None) -> FloatArray:
+def _step(
+    figure: Figure, parent: Figure, surface: Samples, stage: Stage, places: FloatArray | None, duty: Duty | None
+) -> FloatArray:
     atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
     count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
     controls = slopes.controls.astype(np.float32)
@@ -94,8 +118,15 @@ def _step(figure: Figure, parent: Figure, surface: Samples, stage: Stage, places
             (bending @ figure.controls).ravel(),
         )
     )
-    if stage.surface:
-        terms.append(_distances(boundary, probes, moves, surface))
+    if stage.surface and duty is None:
+        terms.append(_distances(boundary, probes, moves, surface, surface))
+    elif stage.surface and duty and duty.exposed.any() and len(duty.part):
+        terms.append(_distances(boundary, probes[duty.exposed], moves[duty.exposed], surface, duty.part))
+    if duty and duty.seats:
+        planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
+        terms.append(
+            ((planes[:, None] @ slopes.hubs[hinge])[:, 0], dots(atoms.hubs[hinge] - duty.seats.points, planes))
+        )
     if places is not None:
         scale = np.float32(np.sqrt(stage.places / len(probes)))
         terms.append(
@@ -121,10 +152,12 @@ def _step(figure: Figure, parent: Figure, surface: Samples, stage: Stage, places
     return step.reshape(count, COORDINATES)
 
 
-def _distances(boundary: Mesh, probes: IntArray, moves: FloatArray, surface: Samples) -> tuple[FloatArray, FloatArray]:
-    """Weighted point-to-plane distances, as their derivatives and their values."""
+def _distances(
+    boundary: Mesh, probes: IntArray, moves: FloatArray, surface: Samples, part: Samples
+) -> tuple[FloatArray, FloatArray]:
+    """Weighted point-to-plane distances, to the surface and from a part of it: their derivatives and their values."""
     points, normals, areas = boundary.points[probes], boundary.vertex_normals[probes], boundary.vertex_areas[probes]
-    some, ahead = surface.thinned(len(probes)), surface.nearest(points, normals)
+    some, ahead = part.thinned(len(moves)), surface.nearest(points, normals)
     probe = np.concatenate(
         [np.arange(len(probes)), Samples(points, normals, surface.reach).nearest(some.points, some.normals)]
     )

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 from scipy import sparse
 
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
-from morphfield.medial.figure import Figure
+from morphfield.medial.tree import FigureTree
 
 
 @dataclass(frozen=True)
 class MedialReference:
     """What a subject is fitted against."""
 
-    mean: Figure
-    carrier: sparse.csr_array  # (probes, points): where each probe of the boundary lies among the corresponding points
+    mean: FigureTree
+    carrier: sparse.csr_array  # (probes, points): where each figure's probes lie among the corresponding points
     offsets: FloatArray  # (probes, 3): from there to the probe
 
     @classmethod
-    def of(cls, figure: Figure, mean_shape: Mesh) -> MedialReference:
-        probes = figure.coarse_boundary.points[figure.cage.fitted.probes]
+    def of(cls, tree: FigureTree, mean_shape: Mesh) -> MedialReference:
+        probes = np.concatenate([figure.coarse_boundary.points[figure.cage.fitted.probes] for figure in tree.figures])
         carrier = mean_shape.interpolation(probes)
-        return cls(figure, carrier, probes - carrier @ mean_shape.points)
+        return cls(tree, carrier, probes - carrier @ mean_shape.points)

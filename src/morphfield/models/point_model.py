@@ -17,6 +17,7 @@ from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
 from morphfield.geometry.procrustes import centred, generalised_procrustes, turned_onto
+from morphfield.geometry.similarity import Similarity
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,7 @@ class PointModel:
 
     def instance(self, scores: ArrayLike = (), size: float | None = None) -> FloatArray:
         """The shape (points, dim) with these leading scores, at the cohort's mean size or at radius `size`."""
-        scores = np.atleast_1d(np.asarray(scores, dtype=float))
-        if scores.shape[-1] > self.gaussian.rank:
-            raise InputError(f"{scores.shape[-1]} scores were given, but the model has {self.gaussian.rank} modes")
-        if not np.isfinite(scores).all():
-            raise InputError("scores must be finite numbers, in standard deviations, such as 2,0,-1")
+        scores = checked_scores(scores, self.gaussian.rank)
         if size is not None and not size > 0:
             raise InputError("size is a root-mean-square radius, and must be above zero")
         shape = self.gaussian.instance(scores).reshape(*scores.shape[:-1], *self.pole.shape)
@@ -101,6 +98,10 @@ class PointModel:
         """Shapes (..., points, dim) in the model's frame. `mirrored` is as in `best_rotation`."""
         turned = turned_onto(centred(shapes), self.pole, mirrored)
         return turned if self.size is None else _in_tangent_plane(turned, self.pole)
+
+    def transform_to(self, points: FloatArray, mirrored: bool) -> Similarity:
+        """From the model's frame to the space of these corresponding points."""
+        return Similarity.between(self.superimpose(points, mirrored), points, mirrored)
 
     def sample(self, rng: np.random.Generator, count: int | None = None) -> FloatArray:
         """One shape (points, dim), or `count` of them, with size drawn jointly with shape."""
@@ -145,6 +146,15 @@ class PointModel:
             shift = float(per_coordinate @ (gaussian.mean - self.gaussian.mean))
             size = SizeModel(size.log_mean + shift, gaussian.factor @ per_coordinate, size.spread)
         return replace(self, gaussian=gaussian, size=size)
+
+
+def checked_scores(given: ArrayLike, modes: int) -> FloatArray:
+    scores = np.atleast_1d(np.asarray(given, dtype=float))
+    if scores.shape[-1] > modes:
+        raise InputError(f"{scores.shape[-1]} scores were given, but the model has {modes} modes")
+    if not np.isfinite(scores).all():
+        raise InputError("scores must be finite numbers, in standard deviations, such as 2,0,-1")
+    return scores
 
 
 def superimposed(shapes: FloatArray, keep_size: bool = False) -> FloatArray:

@@ -1,4 +1,4 @@
-"""The medial section of a study's report."""
+"""The medial sections of a study's report."""
 
 from __future__ import annotations
 
@@ -6,23 +6,45 @@ from typing import Any
 
 import numpy as np
 
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.shape import side_by_side
 from morphfield.models.medial_model import MedialModel
 from morphfield.report.page import packed
 
+MODES_DRAWN = 3
+SCORES_DRAWN = (-2, 0, 2)
+
 
 def medial_data(medial: MedialModel, summary: dict[str, Any]) -> dict[str, Any]:
-    mean = medial.mean
-    thickness = 2 * np.exp(np.log(medial.atoms.radii) @ mean.cage.written.from_atoms.T).mean(axis=0)
+    """Of one object."""
+    tree, geodesics = medial.mean_tree, medial.geodesics
+    figures, modes = tree.figures, min(MODES_DRAWN, len(geodesics.variances))
+    hubs = [figure.atoms.hubs for figure in figures]
     return {
-        "boundary": packed(mean.boundary.mesh.points),
-        "faces": packed(mean.boundary.mesh.faces),
-        "thickness": packed(thickness),
-        "hubs": packed(mean.atoms.hubs),
-        "links": packed(mean.cage.neighbours),
-        "sheet": packed(mean.cage.sheet),
-        "spokeAtoms": packed(mean.cage.spoke_atoms),
-        "spokeSides": mean.cage.spoke_sides.tolist(),
-        "ends": packed(mean.spoke_hubs + mean.spokes),
+        "boundary": packed(tree.boundary.mesh.points),
+        "faces": packed(tree.boundary.mesh.faces),
+        "thickness": packed(_mean_thickness(medial)),
+        "atoms": tree.atom_names,
+        "hubs": packed(tree.atoms.hubs),
+        "links": packed(tree.neighbours),
+        "sheet": packed(side_by_side(hubs, [figure.cage.sheet for figure in figures])[1]),
+        "hinges": [span.start + atom for span, j in zip(tree.spans[1:], tree.joints, strict=True) for atom in j.hinge],
+        "spokeAtoms": packed(side_by_side(hubs, [figure.cage.spoke_atoms for figure in figures])[1]),
+        "spokeSides": np.concatenate([figure.cage.spoke_sides for figure in figures]).tolist(),
+        "ends": packed(np.concatenate([figure.spoke_hubs + figure.spokes for figure in figures])),
+        "sections": packed(tree.sections),
         "grids": summary["grids_tried"],
         "tolerance": summary["tolerance"],
+        "shares": (geodesics.variances[:modes] / geodesics.variances.sum()).tolist(),
+        "geodesics": [
+            [packed(geodesics.instance(score * axis).boundary.mesh.points) for score in SCORES_DRAWN]
+            for axis in np.eye(modes)
+        ],
     }
+
+
+def _mean_thickness(medial: MedialModel) -> FloatArray:
+    tree, logs = medial.mean_tree, np.log(medial.atoms.radii)
+    each = [np.exp(logs[:, s] @ f.cage.written.from_atoms.T) for f, s in zip(tree.figures, tree.spans, strict=True)]
+    radii = np.hstack(each).mean(axis=0)
+    return 2 * (tree.skin.carrier @ radii if tree.skin else radii)

@@ -13,8 +13,16 @@ from morphfield.report.page import model_data, packed, render, unit_name
 MOST_DRAWN = 60
 
 
-def samples_page(model: PointModel, summary: dict[str, Any], shapes: FloatArray, table: pd.DataFrame) -> str:
+def samples_page(
+    model: PointModel, summary: dict[str, Any], shapes: FloatArray, table: pd.DataFrame, redrawn: float | None
+) -> str:
     data = model_data(model, summary) | {"samples": [packed(shape) for shape in shapes[:MOST_DRAWN]]}
     return render(
-        "samples.html", data=data, summary=summary, unit=unit_name(summary), count=len(table), drawn=table[:MOST_DRAWN]
+        "samples.html",
+        data=data,
+        summary=summary,
+        unit=unit_name(summary),
+        count=len(table),
+        redrawn=redrawn,
+        drawn=table[:MOST_DRAWN],
     )

@@ -12,6 +12,7 @@ from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import counted
 from morphfield.io.delimited import is_number
 from morphfield.io.tables import Table, join, listed
+from morphfield.study.reading import SIDES, Source
 
 log = logging.getLogger("morphfield")
 
@@ -33,6 +34,15 @@ def covariates_for(
     if spare := joined.without_subject:
         log.warning("%s has %s for no subject: %s", table.name, counted(len(spare), "row"), listed(spare))
     return frame.drop(columns=joined.covariates.columns, errors="ignore").join(joined.covariates)
+
+
+def for_rows(covariates: pd.DataFrame, sources: Sequence[Source]) -> pd.DataFrame:
+    """Each subject's covariates on each of its rows. The two of a pair also get `subject` and `side`."""
+    rows = covariates.loc[[source.subject for source in sources]].set_axis([source.id for source in sources])
+    if not sources or sources[0].side is None:
+        return rows
+    own = {"subject": [source.subject for source in sources], "side": [SIDES[source.side or 0] for source in sources]}
+    return pd.DataFrame(own, rows.index).join(apart_from(rows, set(own)))
 
 
 def mirrored_by(rule: str, covariates: pd.DataFrame) -> BoolArray | None:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,16 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Finding, counted
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
-from morphfield.io.images import find_images, read_image
+from morphfield.io.images import find_images
 from morphfield.io.landmarks import Landmarks, landmarks_for
 from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import Table, id_key, listed
 from morphfield.study.intake import Cohort
 from morphfield.study.jobs import Runner
-from morphfield.study.reading import volume_from_array
+from morphfield.study.reading import grey_image
 
 # The share of a shape's points that may lie beyond its image's edge.
 MOST_OUTSIDE = 0.02
@@ -44,12 +43,6 @@ def images_by_id(images: Any) -> dict[str, Any]:
     return {str(id_): Path(item) if isinstance(item, str | os.PathLike) else item for id_, item in images.items()}
 
 
-def _read(item: Any) -> Volume:
-    if isinstance(item, Path):
-        return read_image(item)
-    return item if isinstance(item, Volume) else volume_from_array(np.asarray(item))
-
-
 @dataclass(frozen=True)
 class _Pairing:
     item: Any
@@ -61,13 +54,13 @@ def _checked(pairing: _Pairing) -> float | str:
     if pairing.item is None:
         return "has no image"
     try:
-        image, dim = _read(pairing.item), pairing.points.shape[1]
+        image, dim = grey_image(pairing.item), pairing.points.shape[1]
         if image.values.ndim != dim:
             raise InputError(f"it is {image.values.ndim}D and the shape is {dim}D")
         if image.values.dtype.kind not in "biuf" or not np.isfinite(image.values).all():
             raise InputError("it holds NaN, infinite or complex values")
         check_rectangular(image)
-        indices = (pairing.points - image.origin) @ np.linalg.inv(image.axes).T
+        indices = image.to_indices(pairing.points)
         outside = ((indices < -1) | (indices > image.values.shape)).any(axis=1).mean()
         if outside > MOST_OUTSIDE:
             raise InputError(
@@ -85,7 +78,7 @@ def _called(item: Any) -> str:
 def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner) -> Cohort:
     """A subject whose image is missing or unusable stays in the cohort, with a note, and is matched by shape alone."""
     by_key = {id_key(id_): item for id_, item in images.items()}
-    items = [by_key.get(id_key(member.source.id)) for member in cohort.members]
+    items = [by_key.get(id_key(member.source.subject)) for member in cohort.members]
     if all(item is None for item in items):
         names = f"the images are named like {listed(list(images), 2)}" if images else "there are no images"
         raise InputError(
@@ -109,17 +102,18 @@ def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Ru
     members = [
         replace(member, groomed=member.groomed.noting(Finding(f"{result}; matched by shape alone", repaired=False)))
         if isinstance(result, str)
-        else replace(member, image=SubjectImage(partial(_read, item), result))
+        else replace(member, image=SubjectImage(partial(grey_image, item), result))
         for member, item, result in zip(cohort.members, items, results, strict=True)
     ]
     return replace(cohort, members=members)
 
 
-def anchoring_landmarks(cohort: Cohort, table: Table | None) -> Landmarks:
-    """The table's landmarks on the cohort's members, each moved to the nearest place on its surface."""
-    ids, dim = [member.source.id for member in cohort.members], cohort.members[0].dim
+def anchoring_landmarks(cohorts: dict[str, Cohort], table: Table | None) -> dict[str, Landmarks]:
+    """The table's landmarks, each given to the object that it is nearest, and moved onto that."""
+    members = next(iter(cohorts.values())).members
+    ids, dim = [member.source.id for member in members], members[0].dim
     if table is None:
-        return Landmarks([], np.zeros((len(ids), 0, dim)), [])
+        return dict.fromkeys(cohorts, Landmarks([], np.zeros((len(ids), 0, dim)), []))
     landmarks = landmarks_for(table, ids, dim)
     if spare := landmarks.without_subject:
         log.warning(
@@ -129,14 +123,28 @@ def anchoring_landmarks(cohort: Cohort, table: Table | None) -> Landmarks:
     if lone := [name for name, count in zip(landmarks.names, placed.sum(axis=0), strict=True) if count == 1]:
         log.warning("%s: a landmark on one subject only ties nothing together: %s", table.name, listed(lone))
 
-    for member, places, has in zip(cohort.members, landmarks.places, placed, strict=True):
-        if not has.any():
+    distances = np.zeros((len(cohorts), len(landmarks.names)))
+    for total, cohort in zip(distances, cohorts.values() if len(cohorts) > 1 else (), strict=False):
+        for member, places, has in zip(cohort.members, landmarks.places, placed, strict=True):
+            total[has] += member.groomed.shape.bare().distances(places[has]) if has.any() else 0
+    shares = {name: distances.argmin(axis=0) == number for number, name in enumerate(cohorts)}
+    return {
+        name: _on_shapes(
+            cohorts[name], Landmarks([*compress(landmarks.names, own)], landmarks.places[:, own], []), table
+        )
+        for name, own in shares.items()
+    }
+
+
+def _on_shapes(cohort: Cohort, landmarks: Landmarks, table: Table) -> Landmarks:
+    for member, places in zip(cohort.members, landmarks.places, strict=True):
+        if not (has := ~np.isnan(places[:, 0])).any():
             continue
-        shape = member.groomed.shape.bare() if isinstance(member.groomed.shape, Mesh) else member.groomed.shape
+        shape = member.groomed.shape.bare()
         nearest = shape.closest(places[has])[0]
         distances, limit = lengths(nearest - places[has]), FARTHEST_LANDMARK * shape.centre_and_radius()[1]
         if distances.max() > limit:
-            in_ras = dim == 3 and shape.distances(places[has] * [-1, -1, 1]).max() <= limit
+            in_ras = member.dim == 3 and shape.distances(places[has] * [-1, -1, 1]).max() <= limit
             advice = (
                 "it seems to be in RAS, so negate x and y"
                 if in_ras

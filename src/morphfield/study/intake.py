@@ -12,14 +12,15 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
-from morphfield.grooming.groomed import counted
+from morphfield.grooming.groomed import Groomed, GroomingSettings, counted
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import listed
+from morphfield.medial.skin import Skin
 from morphfield.study.jobs import Runner
-from morphfield.study.options import BuildOptions
 from morphfield.study.reading import Excluded, Member, take_in
 from morphfield.study.sources import Sources
+from morphfield.work import Map
 
 FEWEST_SUBJECTS = 3
 
@@ -36,40 +37,61 @@ class Cohort:
         return sorted([entry.source.id for entry in self.members] + [entry.source.id for entry in self.excluded])
 
 
-def gather(sources: Sources, options: BuildOptions, runner: Runner) -> Cohort:
+def gather(
+    sources: Sources, objects: dict[str, GroomingSettings], strict: bool, runner: Runner, fewest: int = FEWEST_SUBJECTS
+) -> dict[str, Cohort]:
+    """A cohort for each object, all of the same subjects."""
     if sources.passed_over:
         log.warning("passed over files of other kinds: %s", listed([path.name for path in sources.passed_over]))
-    read = partial(take_in, options.grooming)
+    read = partial(take_in, objects)
     if any(needs_native_reader(path) for path in sources.paths):
         cause = "the file is damaged or too large, and crashed its reader; export it again"
         taken = runner.guarded("Reading", read, sources.subjects, lambda source: Excluded(source, cause))
     else:
         taken = runner("Reading", read, sources.subjects)
-    members = [entry for entry in taken if isinstance(entry, Member)]
-    _check_one_dimension(members)
-    if options.method == "given":
-        taken = [entry for entry in taken if isinstance(entry, Excluded)] + _alike(members)
-        members = [entry for entry in taken if isinstance(entry, Member)]
+    left_out = {entry.source.id: entry for entry in taken if isinstance(entry, Excluded)}
+    members = {name: [entry[name] for entry in taken if isinstance(entry, dict)] for name in objects}
+    _check_one_dimension([member for each in members.values() for member in each])
+    for name, settings in objects.items():
+        if settings.as_given and fewest > 1:
+            members[name] = _with_one_skin(members[name])
+            left_out |= {entry.source.id: entry for entry in _unlike(members[name])}
 
-    excluded = []
-    for entry in taken:
-        if isinstance(entry, Excluded):
-            log.warning("%s %s: %s", "left out" if entry.is_subject else "passed over", entry.source.name, entry.cause)
-            excluded += [entry] * entry.is_subject
+    for entry in left_out.values():
+        log.warning("%s %s: %s", "left out" if entry.is_subject else "passed over", entry.source.name, entry.cause)
+    excluded = [entry for entry in left_out.values() if entry.is_subject]
     first = f" ({excluded[0].source.name}: {excluded[0].cause})" if excluded else ""
-    if len(members) < FEWEST_SUBJECTS:
+    if (usable := len(taken) - len(left_out)) < fewest:
+        need = f"a model needs at least {fewest} usable subjects and there are {usable}"
         advice = f"{len(excluded)} could not be used{first}" if excluded else "add more"
-        raise InputError(
-            f"a model needs at least {FEWEST_SUBJECTS} usable subjects and there are {len(members)}; {advice}"
-        )
-    if excluded and options.strict:
+        raise InputError(f"{need if fewest > 1 else 'there is no usable subject'}; {advice}")
+    if excluded and strict:
         raise InputError(f"with --strict every subject must be usable, and {len(excluded)} cannot be{first}")
+    return {name: Cohort([m for m in each if m.source.id not in left_out], excluded) for name, each in members.items()}
 
-    if members[0].dim == 3:
-        groomed = [member.groomed for member in members]
-        groomed = runner("Repairing tunnels", partial(with_genus, commonest_genus(groomed)), groomed)
-        members = [replace(member, groomed=each) for member, each in zip(members, groomed, strict=True)]
-    return Cohort(members, excluded)
+
+def without_stray_tunnels(cohort: Cohort, map_: Map, genus: int | None = None) -> Cohort:
+    """By default, those beyond the commonest number."""
+    if cohort.members[0].dim == 2:
+        return cohort
+    groomed = [member.groomed for member in cohort.members]
+    repair = partial(with_genus, commonest_genus(groomed) if genus is None else genus)
+    rows = zip(cohort.members, map_("Repairing tunnels", repair, groomed), strict=True)
+    return replace(cohort, members=[replace(member, groomed=each) for member, each in rows])
+
+
+def _with_one_skin(members: list[Member]) -> list[Member]:
+    """Like trees of figures have the same vertices only if they are blended alike."""
+    skins: dict[Hashable, Skin | None] = {}
+
+    def blended(member: Member) -> Member:
+        if member.tree is None or not member.tree.joints:
+            return member
+        structure = member.tree.joints, tuple(member.tree.atom_names)
+        tree = replace(member.tree, skin=skins.setdefault(structure, member.tree.skin))
+        return replace(member, tree=tree, groomed=Groomed.of(tree.boundary.mesh))
+
+    return list(map(blended, members))
 
 
 def _check_one_dimension(members: list[Member]) -> None:
@@ -80,7 +102,7 @@ def _check_one_dimension(members: list[Member]) -> None:
         )
 
 
-def _alike(members: list[Member]) -> list[Member | Excluded]:
+def _unlike(members: list[Member]) -> list[Excluded]:
     """Given points correspond only if the subjects have as many of them, joined in the same way."""
 
     def structure(member: Member) -> tuple[int, Hashable]:
@@ -102,8 +124,8 @@ def _alike(members: list[Member]) -> list[Member | Excluded]:
         what = (
             f"{counted(points, 'point')} where the others have {usual[0]}" if points != usual[0] else "other triangles"
         )
-        if member.figure:
-            what = f"a {member.figure.rows}×{member.figure.columns} grid, unlike the others"
+        if member.tree:
+            what = f"a {' and a '.join(f'{f.rows}×{f.columns}' for f in member.tree.figures)} grid, unlike the others"
         return Excluded(member.source, f"it has {what}; export it like the rest, or leave out --method given")
 
-    return [m if own == usual else unlike(m, own[0]) for m, own in zip(members, structures, strict=True)]
+    return [unlike(member, own[0]) for member, own in zip(members, structures, strict=True) if own != usual]

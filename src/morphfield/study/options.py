@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from numbers import Integral
-from typing import get_args
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
 
 from morphfield.correspondence.pose import PoseRule
 from morphfield.correspondence.settings import DEFAULT_POINTS, Method, Optimiser, Settings
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import GroomingSettings, Piece
+from morphfield.io.tables import id_key, listed
 from morphfield.medial.cage import check_grid
+from morphfield.medial.tree import MOST_FIGURES
+from morphfield.models.atom_fields import AtomFieldKind
+
+Labels: TypeAlias = int | str | Sequence[int] | Sequence[str] | Mapping[str, int | Sequence[int]] | None
 
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
 LARGEST_WEIGHT = 10_000
 MOST_SCALES = 6
+MOST_OBJECTS = 40
 
 
 @dataclass(frozen=True)
 class BuildOptions:
-    labels: tuple[int, ...] = ()
     piece: Piece | None = None
     points: int | None = None
     pose: PoseRule = "auto"
@@ -45,8 +53,7 @@ class BuildOptions:
             ("--pose", self.pose, get_args(PoseRule)),
             ("--piece", self.piece or "largest", get_args(Piece)),
         ):
-            if value not in choices:
-                raise InputError(f"{option} is '{value}'; use one of {', '.join(choices)}")
+            check_choice(option, value, choices)
         if self.mirror not in {"auto", "never"} and "=" not in str(self.mirror):
             raise InputError(f"--mirror is '{self.mirror}'; use auto, never, or COLUMN=VALUE such as side=R")
         for option, weight in (("--curvature", self.curvature), ("--invariants", self.invariants or 0)):
@@ -58,9 +65,8 @@ class BuildOptions:
             raise InputError("--method given keeps the points that the files have; leave out --points")
         check_at_least("--seed", self.seed, 0)
 
-    @property
-    def grooming(self) -> GroomingSettings:
-        return GroomingSettings(self.labels, self.piece, self.open, as_given=self.method == "given")
+    def grooming(self, labels: tuple[int, ...]) -> GroomingSettings:
+        return GroomingSettings(labels, self.piece, self.open, as_given=self.method == "given")
 
     def settings(self, dim: int, mirrored: BoolArray | None) -> Settings:
         if self.optimiser == "nodes" and dim == 3:
@@ -78,21 +84,87 @@ class BuildOptions:
         return int(points)
 
 
+def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{option} is '{value}'; use one of {', '.join(choices)}")
+
+
 def check_at_least(option: str, value: int | None, least: int) -> None:
     if value is not None and not (isinstance(value, Integral) and value >= least):
         raise InputError(f"{option} is {value}; use a whole number of {least} or more")
 
 
-def parse_labels(label: int | str | Sequence[int] | None) -> tuple[str, tuple[int, ...]]:
-    """The object's name and its labels, from 17, [17, 53], "17,53" or "hippocampus=17"."""
-    if label is None:
-        return "shape", ()
-    text = ",".join(map(str, label)) if isinstance(label, list | tuple | range) else str(label)
-    name, _, numbers = text.rpartition("=")
-    try:
-        return name.strip() or "shape", tuple(int(number) for number in numbers.split(","))
-    except ValueError:
-        raise InputError(f"--label is '{text}'; use whole numbers, such as 17, or 17,53, or hippocampus=17") from None
+def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dict[str, tuple[int, ...]]:
+    """Each object's name and labels. `given` names the objects that have files of their own."""
+    labelled, paired = _named_labels("--label", label), _named_labels("--pair", pair)
+    if labelled and paired:
+        raise InputError("--pair makes two rows of each subject and --label one; use one or the other")
+    option, named = "--pair" if paired else "--label", labelled + paired
+    if any(len(set(labels)) != 2 or len(labels) != 2 for _, labels in paired):
+        raise InputError("--pair takes the left and the right label of one structure, such as hippocampus=20,21")
+    if given and len(named) == 1 and not named[0][0]:
+        return dict.fromkeys(given, named[0][1])
+    names = [name or ("shape" if len(named) == 1 else "_".join(map(str, labels))) for name, labels in named]
+    if repeated := [name for name in names if sum(id_key(name) == id_key(other) for other in names) > 1]:
+        raise InputError(f"{option} names two objects '{repeated[0]}'; rename one, or join their labels with commas")
+    objects = {name: labels for name, (_, labels) in zip(names, named, strict=True)}
+    if given and (strangers := [name for name in names if name not in given]):
+        raise InputError(f"{option} names '{strangers[0]}', but the objects are {listed(given, 30)}; use those names")
+    for (name, labels), (other, theirs) in combinations(() if given else objects.items(), 2):
+        if shared := set(labels) & set(theirs):
+            raise InputError(f"label {min(shared)} is in both {name} and {other}; give it to one of them")
+    if len(given or objects) > MOST_OBJECTS:
+        raise InputError(
+            f"there are {len(given or objects)} objects and the limit is {MOST_OBJECTS}; build several studies"
+        )
+    return {name: objects.get(name, ()) for name in given or names or ["shape"]}
+
+
+def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int, ...]]]:
+    """From 17, [17, 53], "17,53" or "hippocampus=17"; or from several such texts, or a dictionary."""
+
+    def text_of(labels: Any) -> str:
+        return ",".join(map(str, np.ravel(labels)))
+
+    if isinstance(given, Mapping):
+        texts = [f"{name}={text_of(labels)}" for name, labels in given.items()]
+    elif given is None or (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):
+        texts = list(map(str, given or ()))
+    else:
+        texts = [text_of(given)]
+    named = []
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        try:
+            named.append((name.strip(), tuple(int(number) for number in numbers.split(","))))
+        except ValueError:
+            raise InputError(f"{option} is '{text}'; use whole numbers, such as 17,53 or hippocampus=17,53") from None
+    return named
+
+
+@dataclass(frozen=True)
+class MedialOptions:
+    grid: tuple[int, int] | None  # None for auto
+    figures: int | None  # likewise
+    atom_field: AtomFieldKind
+
+    @classmethod
+    def of(cls, grid: str | Sequence[int], figures: int | str, atom_field: AtomFieldKind) -> MedialOptions:
+        check_choice("--atom-field", atom_field, get_args(AtomFieldKind))
+        text = str(figures).strip().lower()
+        check_choice("--figures", text, [*map(str, range(1, MOST_FIGURES + 1)), "auto"])
+        return cls(parse_grid(grid), None if text == "auto" else int(text), atom_field)
+
+    @property
+    def chosen(self) -> list[str]:
+        """The options that differ from their defaults."""
+        differ = {"--grid": self.grid, "--figures": self.figures != 1, "--atom-field": self.atom_field != "auto"}
+        return [option for option, differs in differ.items() if differs]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        grid = "{}x{}".format(*self.grid) if self.grid else "auto"
+        return {"medial": True, "grid": grid, "figures": self.figures or "auto", "atom_field": self.atom_field}
 
 
 def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:

@@ -2,92 +2,104 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from morphfield.geometry.arrays import FloatArray, rms_radius
-from morphfield.geometry.shape import enclosed, shape_from_cells
+from morphfield.geometry.arrays import rms_radius
+from morphfield.geometry.shape import Shape, enclosed
 from morphfield.io.folder import replacing
+from morphfield.io.m3d import write_m3d
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
 from morphfield.io.shapes import write_shape
+from morphfield.io.srep import write_srep
 from morphfield.io.tables import write_table
+from morphfield.models.residues import MedialShape
 from morphfield.report.samples import samples_page
-from morphfield.report.study import MOST_DRAWN, DrawnSubject, study_page
 from morphfield.study.pipeline import Built
+from morphfield.study.reporting import report_of
+from morphfield.study.sampling import Samples
 from morphfield.study.store import MODEL_FILE, write_model_file
 from morphfield.study.study import Study, score_columns
 from morphfield.version import __version__
 
 
-def write_study(folder: Path, built: Built) -> None:
-    study, members = built.study, built.cohort.members
-    points, medial = study.points, study.medial if "medial" in study.summary else None
-    drawn = [
-        DrawnSubject.of(study.ids[k], members[k].groomed.shape, points[study.ids[k]], study.transforms[study.ids[k]])
-        for k in built.worst_first[:MOST_DRAWN]
-    ]
-    page = study_page(
-        study.model, study.summary, study.subjects, built.covariates, drawn, built.moved_by_images, medial
-    )
-    with replacing(folder, "study", study.summary) as staging:
-        for id_, member in zip(study.ids, members, strict=True):
-            write_shape(staging / "points", id_, study.shape(id_), member.coordinates.space)
-        if medial is not None:
-            _write_medial(staging, study, [member.coordinates.space for member in members])
-        write_table(staging / "subjects.csv", study.subjects)
-        write_model_file(staging / MODEL_FILE, study)
-        (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
+def summary_of(settings: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {"versions": {"morphfield": __version__}, "settings": settings, **more}
 
 
-def _write_medial(folder: Path, study: Study, spaces: list[str]) -> None:
-    from morphfield.io.m3d import write_m3d
+def object_folder(folder: Path, name: str, objects: Mapping[str, object]) -> Path:
+    """Several objects have a subfolder each."""
+    return folder / file_name(name, "") if len(objects) > 1 else folder
 
-    for number, (id_, space) in enumerate(zip(study.ids, spaces, strict=True)):
-        figure, heights = study.medial.figure(number), study.medial.displacements[number]
-        boundary, name = figure.boundary, file_name(id_, ".vtk")
-        arrays = {"thickness": 2 * boundary.radii, "uvt": boundary.coordinates}
-        write_m3d(folder / "atoms" / file_name(id_, ".m3d"), figure)
-        write_mesh(folder / "implied" / name, boundary.mesh, space, **arrays, normal=boundary.normals)
-        write_mesh(
-            folder / "detailed" / name,
-            boundary.displaced(heights),
-            space,
-            **arrays,
-            displacement=heights * boundary.radii,
+
+def write_report(folder: Path, page: str) -> None:
+    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def write_subject(
+    folder: Path, id_: str, shapes: Mapping[str, Shape], medial: Mapping[str, MedialShape], space: str
+) -> None:
+    for name, shape in shapes.items():
+        write_shape(object_folder(folder / "points", name, shapes), id_, shape, space)
+    for name, own in medial.items():
+        atoms, implied, detailed = (
+            object_folder(folder / kind, name, shapes) for kind in ("atoms", "implied", "detailed")
         )
-    write_table(folder / "radii.csv", study.radii)
+        boundary, file = own.tree.boundary, file_name(id_, ".vtk")
+        arrays = {"thickness": 2 * boundary.radii, "uvt": boundary.coordinates}
+        arrays |= {"figure": own.tree.skin.owners.astype(float)} if own.tree.skin else {}
+        write_m3d(atoms / file_name(id_, ".m3d"), own.tree)
+        write_mesh(implied / file, boundary.mesh, space, **arrays, normal=boundary.normals)
+        write_mesh(detailed / file, own.detailed, space, **arrays, displacement=own.displacements * boundary.radii)
+
+
+def write_study(folder: Path, built: Built) -> None:
+    study, page = built.study, report_of(built)
+    with replacing(folder, "study", study.summary) as staging:
+        for (id_, points), member in zip(study.points.items(), next(iter(built.cohorts.values())).members, strict=True):
+            shapes = study.shapes_of(points, study.transforms[id_].mirrored)
+            medial = study.medial_shapes(id_) if study.is_medial else {}
+            write_subject(staging, id_, shapes, medial, member.coordinates.space)
+        write_table(staging / "subjects.csv", study.subjects)
+        if study.is_medial:
+            write_table(staging / "radii.csv", study.radii)
+        if study.complex:
+            write_table(staging / "objects.csv", study.complex.table)
+        write_model_file(staging / MODEL_FILE, study)
+        write_report(staging, page)
 
 
 def write_medial_models(folder: Path, study: Study, format_: str) -> None:
-    from morphfield.io.m3d import write_m3d
-    from morphfield.io.srep import write_srep
+    models = study.medial_models
+    with replacing(folder, "export", summary_of({"to": format_})) as staging:
+        for name, model in models.items():
+            for number, id_ in enumerate(study.ids):
+                tree, place = model.tree(number), object_folder(staging, name, models)
+                if format_ == "m3d":
+                    write_m3d(place / file_name(id_, ".m3d"), tree)
+                    continue
+                for k, figure in enumerate(tree.figures):
+                    write_srep(place / file_name(id_, "") / (f"figure_{k}" if k else ""), figure)
 
-    figures = study.figures
-    with replacing(folder, "export", {"versions": {"morphfield": __version__}, "settings": {"to": format_}}) as staging:
-        for id_, figure in figures.items():
-            if format_ == "m3d":
-                write_m3d(staging / file_name(id_, ".m3d"), figure)
-            else:
-                write_srep(staging / file_name(id_, ""), figure)
 
-
-def write_samples(folder: Path, study: Study, shapes: FloatArray, settings: dict[str, object]) -> None:
-    model, unit = study.model, study.summary["unit"]
-    ids = [f"sample_{number:0{max(3, len(str(len(shapes))))}}" for number in range(1, len(shapes) + 1)]
-    solids = [shape_from_cells(points, model.cells) for points in shapes]
+def write_samples(folder: Path, study: Study, samples: Samples, settings: dict[str, object]) -> None:
+    model, points = study.model, samples.points
+    ids = [f"sample_{number:0{max(3, len(str(len(points))))}}" for number in range(1, len(points) + 1)]
     measures = {
-        "size": rms_radius(shapes),
-        "unit": unit,
-        "area" if shapes.shape[2] == 2 else "volume": list(map(enclosed, solids)),
+        "size": rms_radius(points),
+        "unit": study.summary["unit"],
+        "area" if points.shape[2] == 2 else "volume": [sum(map(enclosed, study.shapes_of(p).values())) for p in points],
     }
-    scores = dict(zip(score_columns(len(model.variances)), model.project(shapes).T, strict=True))
+    scores = dict(zip(score_columns(len(model.variances)), model.project(points).T, strict=True))
     table = pd.DataFrame(measures | scores, pd.Index(ids, name="id"))
-    with replacing(
-        folder, "set of samples", {"versions": {"morphfield": __version__}, "settings": settings}
-    ) as staging:
-        for id_, solid in zip(ids, solids, strict=True):
-            write_shape(staging / "points", id_, solid, study.summary["space"])
+    summary = summary_of(settings, **({} if samples.redrawn is None else {"redrawn": samples.redrawn}))
+    with replacing(folder, "set of samples", summary) as staging:
+        for number, id_ in enumerate(ids):
+            medial = {name: shape.bare() for name, shape in samples.medial[number].items()} if samples.medial else {}
+            write_subject(staging, id_, study.shapes_of(points[number]), medial, study.summary["space"])
         write_table(staging / "subjects.csv", table)
-        (staging / "report.html").write_text(samples_page(model, study.summary, shapes, table), encoding="utf-8")
+        write_report(staging, samples_page(model, study.summary, points, table, samples.redrawn))

@@ -1,10 +1,11 @@
-"""From a groomed cohort to a study and its report."""
+"""From a groomed cohort to a study of one object."""
 
 from __future__ import annotations
 
 import logging
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from platform import python_version
 from typing import Any
@@ -16,18 +17,19 @@ from morphfield.analysis.fit import Doubts, gap_between
 from morphfield.analysis.quality import Quality, quality
 from morphfield.correspondence.cohort import Evidence, correspond
 from morphfield.correspondence.description_length import description_length
+from morphfield.correspondence.settings import Settings
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.shape import shape_from_cells
-from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.landmarks import Landmarks
 from morphfield.io.shapes import UNKNOWN_UNIT, Coordinates
 from morphfield.models.point_model import PointModel, superimposed
-from morphfield.study.covariates import apart_from, mirrored_by
+from morphfield.study.covariates import apart_from
 from morphfield.study.intake import Cohort
 from morphfield.study.options import BuildOptions
 from morphfield.study.study import Study, StudyObject
-from morphfield.study.subjects import subject_table
+from morphfield.study.subjects import subject_counts, subject_table
 from morphfield.version import __version__
 from morphfield.work import Map
 
@@ -42,23 +44,37 @@ class Built:
     """A study, with what its report needs beyond it."""
 
     study: Study
-    cohort: Cohort
-    worst_first: list[int]
-    covariates: list[str]  # their columns in `study.subjects`
+    cohorts: dict[str, Cohort]  # by object
+    doubts: FloatArray  # (subjects,): the higher, the sooner it should be looked at
     moved_by_images: FloatArray | None  # (points,): the mean distance, in the model's units
 
+    def changed(self, summary: dict[str, Any] | None = None, **parts: Any) -> Built:
+        """With more in the study's summary, and other `parts` of the study."""
+        return replace(self, study=replace(self.study, summary=self.study.summary | (summary or {}), **parts))
 
-def build_study(
-    cohort: Cohort, covariates: pd.DataFrame, landmarks: Landmarks, name: str, options: BuildOptions, map_: Map
+    def with_covariates(self, covariates: pd.DataFrame) -> Built:
+        covariates = apart_from(covariates, {"id", *self.study.subjects.columns})
+        return self.changed(subjects=self.study.subjects.join(covariates))
+
+
+def build_object(
+    name: str,
+    cohort: Cohort,
+    landmarks: Landmarks,
+    grooming: GroomingSettings,
+    options: BuildOptions,
+    settings: Settings,
+    laid: Sequence[FloatArray],
+    map_: Map,
 ) -> Built:
+    """A study of one object. `laid` is as in `Evidence`."""
     members = cohort.members
-    ids, dim = [member.source.id for member in members], members[0].dim
-    settings = options.settings(dim, mirrored_by(options.mirror, covariates.loc[ids]))
+    ids = [member.source.id for member in members]
     if len(landmarks.names) > settings.points // 4:
         raise InputError(
             f"{len(landmarks.names)} landmarks need --points {4 * len(landmarks.names)} or more; or give fewer"
         )
-    evidence = Evidence(ids, landmarks.places, [member.image for member in members], options.image_scales)
+    evidence = Evidence(ids, landmarks.places, [member.image for member in members], options.image_scales, laid)
     found = correspond([member.groomed for member in members], evidence, settings, map_)
     matched = found.matched
 
@@ -66,41 +82,39 @@ def build_study(
     model = PointModel.fit(upright, matched.cells, options.keep_size)
     _check_variation(model)
     aligned = model.superimpose(upright)
-    transforms = [
-        Similarity.between(a, own, p.mirrored) for a, own, p in zip(aligned, points, matched.choice.poses, strict=True)
-    ]
+    transforms = [model.transform_to(own, posed.mirrored) for own, posed in zip(points, found.to_posed, strict=True)]
 
     fitted = [shape_from_cells(own, matched.cells) for own in points]
     gaps = map_("Checking the fit", gap_between, [member.groomed.shape for member in members], fitted)
     doubts = Doubts.of(np.array([gap.mean for gap in gaps]), rms_radius(points), aligned)
     table = subject_table(cohort, found, gaps, doubts, points, model.project(upright), landmarks)
-    covariates = apart_from(covariates, {"id", *table.columns})
 
     coordinates = _shared_coordinates(cohort)
     summary: dict[str, Any] = {
         "versions": _versions(),
         "settings": asdict(options)
         | {
-            "labels": list(options.labels),
+            "labels": list(grooming.labels),
             "image_scales": list(options.image_scales),
             "points": points.shape[1],
             "object": name,
+            "pair": members[0].source.side is not None,
         },
-        "dim": dim,
+        "dim": settings.dim,
         "unit": coordinates.unit,
         "space": coordinates.space,
-        "subjects": {"used": len(ids), **{s: int((table.status == s).sum()) for s in ("repaired", "excluded")}},
+        "subjects": subject_counts(table),
         "mirrored": sum(transform.mirrored for transform in transforms),
         "shared_pose": matched.choice.shared,
         "cut": matched.reference.objective.cut,
         "costs": matched.costs,
         "variance_shares": model.variance_shares.tolist(),
-        "quality": _quality(aligned, matched.reference.objective.cut, options.seed)
+        "quality": quality_summary(aligned, matched.reference.objective.cut, options.seed)
         | {"mean_gap": float(np.mean([gap.mean for gap in gaps]))},
     }
     if options.method == "mdl":
         equal = superimposed(found.upright(matched.baseline), options.keep_size)
-        summary["quality_of_equal"] = _quality(equal, matched.reference.objective.cut, options.seed)
+        summary["quality_of_equal"] = quality_summary(equal, matched.reference.objective.cut, options.seed)
     anchors, moved = dict(zip(landmarks.names, matched.anchors, strict=True)), None
     if anchors:
         summary["anchors"] = anchors
@@ -114,17 +128,10 @@ def build_study(
         moved = lengths(matched.points - matched.images.shape_only).mean(axis=0) * rms_radius(model.mean)
     elif any(member.image for member in members):
         log.warning("fewer than two images vary around their shapes, so none was used")
-    only = StudyObject(
-        model,
-        points,
-        matched.reference,
-        matched.template,
-        options.grooming,
-        anchors,
-        matched.images.features if matched.images else None,
-    )
-    study = Study(tuple(ids), {name: only}, dict(zip(ids, transforms, strict=True)), table.join(covariates), summary)
-    return Built(study, cohort, doubts.worst_first, list(covariates.columns), moved)
+    features = matched.images.features if matched.images else None
+    only = StudyObject(model, points, matched.reference, matched.template, grooming, anchors, features)
+    study = Study(tuple(ids), {name: only}, dict(zip(ids, transforms, strict=True)), table, summary)
+    return Built(study, {name: cohort}, doubts.worst, moved)
 
 
 def _check_variation(model: PointModel) -> None:
@@ -143,7 +150,7 @@ def _shared_coordinates(cohort: Cohort) -> Coordinates:
     return Coordinates(next(iter(units)) if len(units) == 1 else UNKNOWN_UNIT, spaces.pop() if len(spaces) == 1 else "")
 
 
-def _quality(aligned: FloatArray, cut: float, seed: int) -> dict[str, Any]:
+def quality_summary(aligned: FloatArray, cut: float, seed: int) -> dict[str, Any]:
     curves: Quality = quality(aligned, np.random.default_rng(seed))
     return {
         "description_length": description_length(aligned, cut),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,40 +18,56 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed, GroomingSettings
 from morphfield.grooming.subject import groom
 from morphfield.imaging.features import SubjectImage
+from morphfield.io.images import read_image
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.io.outline_csv import NotAnOutline
 from morphfield.io.shapes import Coordinates, read_subject
 from morphfield.medial.figure import Figure
+from morphfield.medial.tree import FigureTree
+
+SIDES = ("left", "right")
+Data: TypeAlias = Shape | Volume | FigureTree
 
 
 @dataclass(frozen=True)
 class Source:
     id: str
-    item: Any  # a Path, or the data itself
+    item: Any  # a Path, or the data itself, or a dictionary of either for each object
+    side: int | None = None  # which of the two labels of a pair it is
+    part: str = ""  # which object of a complex
+
+    @property
+    def subject(self) -> str:
+        """The id that its file, its image and its row in a table go by."""
+        return self.id if self.side is None else self.id.removesuffix(f"_{SIDES[self.side]}")
+
+    @property
+    def paths(self) -> list[Path]:
+        items = self.item.values() if isinstance(self.item, Mapping) else [self.item]
+        return [item for item in items if isinstance(item, Path)]
 
     @property
     def file(self) -> str:
-        return str(self.item) if isinstance(self.item, Path) else ""
+        return "; ".join(map(str, self.paths))
 
     @property
     def name(self) -> str:
         """What to call it in a message."""
-        return self.file or f"subject {self.id}"
-
-    def read(self) -> tuple[Shape | Volume | Figure, Coordinates]:
-        if isinstance(self.item, Path):
-            return read_subject(self.item)
-        data = _from_memory(self.item)
-        return data, Coordinates("px") if isinstance(data, Volume) and data is not self.item else Coordinates()
+        which = " ".join(filter(None, ["" if self.side is None else SIDES[self.side], self.part]))
+        return (str(self.item) if isinstance(self.item, Path) else f"subject {self.subject}") + (
+            which and f" ({which})"
+        )
 
 
 @dataclass(frozen=True)
 class Member:
+    """One object of one subject."""
+
     source: Source
     groomed: Groomed
     coordinates: Coordinates
     image: SubjectImage | None = None
-    figure: Figure | None = None  # if that is what its file held
+    tree: FigureTree | None = None  # if that is what its file held
 
     @property
     def dim(self) -> int:
@@ -64,16 +81,37 @@ class Excluded:
     is_subject: bool = True
 
 
-def take_in(settings: GroomingSettings, source: Source) -> Member | Excluded:
+def take_in(objects: Mapping[str, GroomingSettings], source: Source) -> dict[str, Member] | Excluded:
+    """A subject is of use only with all of its objects."""
+    members, own = {}, source
     try:
-        data, coordinates = source.read()
-        if settings.labels and not isinstance(data, Volume):
-            raise InputError("it is not a label image, so --label does not apply; leave that out")
-        if isinstance(data, Figure):
-            return Member(source, groom(data.boundary.mesh, settings), coordinates, figure=data)
-        return Member(source, groom(data, settings), coordinates)
+        shared = None if isinstance(source.item, Mapping) else _read(source.item)
+        for name, settings in objects.items():
+            own = replace(source, item=source.item if shared else source.item.get(name), part=name * (len(objects) > 1))
+            if own.item is None:
+                raise InputError("there is no file for it; complete the table")
+            members[name] = _member(own, *(shared or _read(own.item)), settings)
     except InputError as error:
-        return Excluded(source, str(error), is_subject=not isinstance(error, NotAnOutline))
+        which = ", ".join(filter(None, [own.part, own.file * (own.item is not source.item)]))
+        return Excluded(source, (which and f"{which}: ") + str(error), is_subject=not isinstance(error, NotAnOutline))
+    return members
+
+
+def _member(source: Source, data: Data, coordinates: Coordinates, settings: GroomingSettings) -> Member:
+    if source.side is not None:
+        settings = replace(settings, labels=(settings.labels[source.side],))
+    if settings.labels and not isinstance(data, Volume):
+        raise InputError("it is not a label image, so --label and --pair do not apply; leave them out")
+    if isinstance(data, FigureTree):
+        return Member(source, groom(data.boundary.mesh, settings), coordinates, tree=data)
+    return Member(source, groom(data, settings), coordinates)
+
+
+def _read(item: Any) -> tuple[Data, Coordinates]:
+    if isinstance(item, Path):
+        return read_subject(item)
+    data = _from_memory(item)
+    return data, Coordinates("px") if isinstance(data, Volume) and data is not item else Coordinates()
 
 
 def volume_from_array(array: NDArray[Any]) -> Volume:
@@ -83,9 +121,18 @@ def volume_from_array(array: NDArray[Any]) -> Volume:
     return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
 
 
-def _from_memory(item: Any) -> Shape | Volume | Figure:
-    if isinstance(item, Outline | Mesh | Volume | Figure):
+def grey_image(item: Any) -> Volume:
+    """From a path, an array or a volume."""
+    if isinstance(item, Path):
+        return read_image(item)
+    return item if isinstance(item, Volume) else volume_from_array(np.asarray(item))
+
+
+def _from_memory(item: Any) -> Data:
+    if isinstance(item, Outline | Mesh | Volume | FigureTree):
         return item
+    if isinstance(item, Figure):
+        return FigureTree((item,))
     if hasattr(item, "n_cells"):
         return mesh_from_pyvista(item)
     try:

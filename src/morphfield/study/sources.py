@@ -11,7 +11,7 @@ from typing import Any
 from morphfield.errors import InputError
 from morphfield.io.discovery import find_subjects, with_unique_ids
 from morphfield.io.tables import Table
-from morphfield.study.reading import Source
+from morphfield.study.reading import SIDES, Source
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Sources:
     passed_over: list[Path] = field(default_factory=list)
     manifest: Table | None = None
     images: dict[str, Path] | None = None
+    objects: tuple[str, ...] = ()  # if each has a file or an array of its own
 
     @classmethod
     def of(cls, inputs: Any) -> Sources:
@@ -36,17 +37,32 @@ class Sources:
                     found.passed_over,
                     found.manifest,
                     found.images,
+                    found.objects,
                 )
             inputs = {f"{number:0{len(str(len(items) - 1))}}": item for number, item in enumerate(items)}
         with_unique_ids((str(id_), Path(f"subject {id_}")) for id_ in inputs)
-        named = {str(id_): Path(item) if isinstance(item, str | os.PathLike) else item for id_, item in inputs.items()}
-        return cls([Source(id_, named[id_]) for id_ in sorted(named)])
+        named = _with_paths(inputs)
+        objects = dict.fromkeys(name for item in named.values() if isinstance(item, Mapping) for name in item)
+        if objects and not all(isinstance(item, Mapping) for item in named.values()):
+            raise InputError("some subjects are dictionaries of objects and some are not; give them all alike")
+        return cls([Source(id_, named[id_]) for id_ in sorted(named)], objects=tuple(objects))
+
+    def in_pairs(self) -> Sources:
+        """Each subject as a left and a right one."""
+        rows = [Source(f"{s.id}_{side}", s.item, k) for s in self.subjects for k, side in enumerate(SIDES)]
+        return replace(self, subjects=sorted(rows, key=lambda source: source.id))
 
     def without(self, files: list[Path]) -> Sources:
         """For tables that lie among the subjects."""
         tables = {file.resolve() for file in files}
-        return replace(self, subjects=[s for s in self.subjects if not (s.file and s.item.resolve() in tables)])
+        return replace(self, subjects=[s for s in self.subjects if not tables & {p.resolve() for p in s.paths}])
 
     @property
     def paths(self) -> list[Path]:
-        return [source.item for source in self.subjects if source.file]
+        return [path for source in self.subjects for path in source.paths]
+
+
+def _with_paths(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return {str(name): _with_paths(each) for name, each in item.items()}
+    return Path(item).expanduser() if isinstance(item, str | os.PathLike) else item

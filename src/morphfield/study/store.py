@@ -6,13 +6,13 @@ Names in the file are spelt out here, never taken from the classes, so that rena
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from morphfield.correspondence.objective import Objective, Reference
 from morphfield.errors import InputError
@@ -21,23 +21,19 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.imaging.features import ImageFeatures, ImageScales
 from morphfield.io.folder import finish_pending
-from morphfield.medial.atoms import Atoms
-from morphfield.medial.figure import Figure
-from morphfield.medial.reference import MedialReference
-from morphfield.models.medial_model import MedialModel
+from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel, SizeModel
-from morphfield.study.study import Study, StudyObject
+from morphfield.study.store_medial import medial_entries, medial_model, multiscale_entries, multiscale_model, numbered
+from morphfield.study.study import Complex, Study, StudyObject
 
 MODEL_FILE = "model.h5"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model_file(path: Path, study: Study) -> None:
-    table = study.subjects.reset_index()
-    columns = [[name, table[name].astype(object).where(table[name].notna(), None).tolist()] for name in table]
     contents = {
         "summary": json.dumps(study.summary),
-        "subjects": json.dumps(columns),
+        "subjects": _table_text(study.subjects),
         "ids": json.dumps(study.ids),
         "transforms": {
             "rotation": [transform.rotation for transform in study.transforms.values()],
@@ -45,6 +41,8 @@ def write_model_file(path: Path, study: Study) -> None:
             "translation": [transform.translation for transform in study.transforms.values()],
         },
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
+        "complex": study.complex and _complex_entries(study.complex),
+        "multiscale": study.stored_multiscale and multiscale_entries(study.stored_multiscale),
     }
     with h5py.File(path, "w") as file:
         file.attrs["format"], file.attrs["format_version"] = "morphfield study", FORMAT_VERSION
@@ -71,49 +69,45 @@ def _gaussian(entries: dict[str, Any]) -> LowRankGaussian:
     return LowRankGaussian(entries["mean"], entries["modes"], entries["variances"])
 
 
-_ATOM_PARTS = ("hubs", "frames", "radii", "angles", "elongations")
+def _model_entries(model: PointModel) -> dict[str, Any]:
+    size = model.size and {"log_mean": model.size.log_mean, "slopes": model.size.slopes, "spread": model.size.spread}
+    return {"cells": model.cells, "model": {**_gaussian_entries(model.gaussian), "pole": model.pole, "size": size}}
 
 
-def _medial_entries(medial: MedialModel) -> dict[str, Any]:
-    carrier = medial.reference.carrier
-    sets = {"mean": medial.mean.atoms, "subjects": medial.atoms, "reference": medial.reference.mean.atoms}
-    return {name: dict(zip(_ATOM_PARTS, atoms.parts, strict=True)) for name, atoms in sets.items()} | {
-        "grid": [medial.mean.rows, medial.mean.columns],
-        "displacements": medial.displacements,
-        "probes": {
-            "points": carrier.indices,
-            "weights": carrier.data,
-            "starts": carrier.indptr,
-            "offsets": medial.reference.offsets,
-        },
-    }
+def _model(entries: dict[str, Any]) -> PointModel:
+    model, size = entries["model"], entries["model"].get("size")
+    sizes = SizeModel(float(size["log_mean"]), size["slopes"], float(size["spread"])) if size else None
+    return PointModel(_gaussian(model), entries["cells"], model["pole"], sizes)
 
 
-def _medial(entries: dict[str, Any], points: int) -> MedialModel:
-    mean, subjects, frozen = (
-        Atoms(*(entries[name][part] for part in _ATOM_PARTS)) for name in ("mean", "subjects", "reference")
-    )
-    (rows, columns), probes = entries["grid"].tolist(), entries["probes"]
-    carrier = sparse.csr_array(
-        (probes["weights"], probes["points"], probes["starts"]), shape=(len(probes["offsets"]), points)
-    )
-    reference = MedialReference(Figure(rows, columns, frozen), carrier, probes["offsets"])
-    return MedialModel(Figure(rows, columns, mean), subjects, entries["displacements"], reference)
+def _table_text(table: pd.DataFrame) -> str:
+    flat = table.reset_index()
+    return json.dumps([[name, flat[name].astype(object).where(flat[name].notna(), None).tolist()] for name in flat])
+
+
+def _table(text: str, index: list[str]) -> pd.DataFrame:
+    columns = {name: [np.nan if cell is None else cell for cell in cells] for name, cells in json.loads(text)}
+    return pd.DataFrame(columns).set_index(index)
+
+
+def _complex_entries(whole: Complex) -> dict[str, Any]:
+    near = whole.neighbours
+    neighbours = {"pairs": near.pairs, "gaps": near.gaps, "overlaps": near.overlaps}
+    return _model_entries(whole.model) | {"neighbours": neighbours, "objects": _table_text(whole.table)}
+
+
+def _complex(entries: dict[str, Any]) -> Complex:
+    neighbours = Neighbours(*(entries["neighbours"][name] for name in ("pairs", "gaps", "overlaps")))
+    return Complex(_model(entries), neighbours, _table(entries["objects"], ["id", "object"]))
 
 
 def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
-    model, reference, size = item.model, item.reference, item.model.size
-    images, grooming = item.image_features, item.grooming
+    reference, images, grooming = item.reference, item.image_features, item.grooming
     return {
         "name": json.dumps(name),
         "points": item.points,
-        "cells": model.cells,
-        "medial": item.medial and _medial_entries(item.medial),
-        "model": {
-            **_gaussian_entries(model.gaussian),
-            "pole": model.pole,
-            "size": size and {"log_mean": size.log_mean, "slopes": size.slopes, "spread": size.spread},
-        },
+        **_model_entries(item.model),
+        "medial": item.medial and medial_entries(item.medial),
         "reference": {
             **_gaussian_entries(reference.shapes),
             "template": item.template,
@@ -142,8 +136,8 @@ def _object_entries(name: str, item: StudyObject) -> dict[str, Any]:
 
 
 def _object(entries: dict[str, Any]) -> StudyObject:
-    model, frozen = entries["model"], entries["reference"]
-    size, images, grooming = model.get("size"), frozen.get("images"), json.loads(frozen["grooming"])
+    frozen = entries["reference"]
+    images, grooming = frozen.get("images"), json.loads(frozen["grooming"])
     objective = Objective(
         float(frozen["cut"]),
         float(frozen["node_weight"]),
@@ -152,12 +146,7 @@ def _object(entries: dict[str, Any]) -> StudyObject:
         frozen["image_weights"],
     )
     return StudyObject(
-        PointModel(
-            _gaussian(model),
-            entries["cells"],
-            model["pole"],
-            SizeModel(float(size["log_mean"]), size["slopes"], float(size["spread"])) if size else None,
-        ),
+        _model(entries),
         entries["points"],
         Reference(
             objective,
@@ -173,7 +162,7 @@ def _object(entries: dict[str, Any]) -> StudyObject:
         ImageFeatures(ImageScales(tuple(images["scales"].tolist()), bool(images["relative"])), images["knees"])
         if images
         else None,
-        _medial(entries["medial"], len(entries["points"][0])) if "medial" in entries else None,
+        medial_model(entries["medial"], len(entries["points"][0])) if "medial" in entries else None,
     )
 
 
@@ -198,16 +187,16 @@ def read_study(folder: Path) -> Study:
 
 def _study(entries: dict[str, Any]) -> Study:
     ids, moves = tuple(json.loads(entries["ids"])), entries["transforms"]
-    objects = [entries["objects"][str(number)] for number in range(len(entries["objects"]))]
-    columns = {
-        name: [np.nan if cell is None else cell for cell in cells] for name, cells in json.loads(entries["subjects"])
-    }
-    return Study(
+    study = Study(
         ids=ids,
-        objects={json.loads(each["name"]): _object(each) for each in objects},
+        objects={json.loads(each["name"]): _object(each) for each in numbered(entries["objects"])},
         transforms=dict(
             zip(ids, map(Similarity, moves["rotation"], moves["scale"].tolist(), moves["translation"]), strict=True)
         ),
-        subjects=pd.DataFrame(columns).set_index("id"),
+        subjects=_table(entries["subjects"], ["id"]),
         summary=json.loads(entries["summary"]),
+        complex=_complex(entries["complex"]) if "complex" in entries else None,
     )
+    if "multiscale" not in entries:
+        return study
+    return replace(study, stored_multiscale=multiscale_model(entries["multiscale"], study.hierarchy, study.neighbours))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+from typing import Any
 
 import pandas as pd
 
 from morphfield.analysis.fit import Doubts, Gap
 from morphfield.correspondence.cohort import Correspondence
+from morphfield.correspondence.pose import PoseChoice
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.io.landmarks import Landmarks
 from morphfield.study.intake import Cohort
@@ -17,6 +19,25 @@ from morphfield.study.study import score_columns
 PINNED = 0.01
 
 log = logging.getLogger("morphfield")
+
+
+def subject_counts(table: pd.DataFrame) -> dict[str, int]:
+    counts = {status: int((table.status == status).sum()) for status in ("repaired", "excluded")}
+    return {"used": len(table) - counts["excluded"], **counts}
+
+
+def add_note(table: pd.DataFrame, id_: str, name: str, note: str) -> None:
+    log.warning("%s: %s", name, note)
+    table.loc[id_, "note"] = "; ".join(filter(None, [table.note[id_], note]))
+
+
+def pose_notes(choice: PoseChoice[Any], number: int) -> list[str]:
+    notes = {
+        "lies in another pose than the rest, and was turned": choice.turned,
+        "may be of the other hand, but not clearly; see --mirror": choice.doubtful,
+        "posed by its landmarks, against the search": choice.overruled,
+    }
+    return [note for note, subjects in notes.items() if subjects[number]]
 
 
 def subject_table(
@@ -33,9 +54,7 @@ def subject_table(
     for number, member in enumerate(cohort.members):
         findings = member.groomed.findings
         notes = [finding.text for finding in findings]
-        notes += ["lies in another pose than the rest, and was turned"] * bool(choice.turned[number])
-        notes += ["may be of the other hand, but not clearly; see --mirror"] * bool(choice.doubtful[number])
-        notes += ["posed by its landmarks, against the search"] * bool(choice.overruled[number])
+        notes += pose_notes(choice, number)
         if member.image and effect and not effect.seen[number]:
             notes.append("its image is constant around it; matched by shape alone")
         misses = lengths(points[number][list(found.matched.anchors)] - landmarks.places[number])
@@ -51,7 +70,7 @@ def subject_table(
             "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
             "note": "; ".join(notes),
             "file": member.source.file,
-            "mirrored": choice.poses[number].mirrored,
+            "mirrored": found.to_posed[number].mirrored,
             "size": float(rms_radius(points[number])),
             "unit": member.coordinates.unit,
             "area" if member.dim == 2 else "volume": member.groomed.enclosed,

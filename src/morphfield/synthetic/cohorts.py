@@ -8,7 +8,6 @@ from morphfield.geometry.arrays import FloatArray, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.similarity import Similarity, best_rotation
-from morphfield.geometry.volume import Volume
 
 
 def random_pose(rng: np.random.Generator, dim: int) -> Similarity:
@@ -66,15 +65,3 @@ def torus(thickness: float = 0.35, stretch: float = 1.3) -> Mesh:
     points = 20 * np.column_stack([stretch * ring * np.cos(u), ring * np.sin(u), tube * np.sin(v)])
     a, b, c, d = ((i + di) % around * across + (j + dj) % across for di, dj in ((0, 0), (1, 0), (1, 1), (0, 1)))
     return Mesh.of(points, np.concatenate([np.column_stack([a, b, c]), np.column_stack([a, c, d])]))
-
-
-def voxelised(mesh: Mesh, spacing: float | FloatArray = 1.0) -> Volume:
-    """The mask of a closed mesh, with a margin of three voxels."""
-    import igl
-
-    steps = np.broadcast_to(spacing, 3).astype(float)
-    origin = mesh.points.min(axis=0) - 3 * steps
-    shape = np.ceil(np.ptp(mesh.points, axis=0) / steps).astype(int) + 7
-    centres = origin + np.indices(shape).reshape(3, -1).T * steps
-    inside = igl.fast_winding_number(mesh.points, mesh.faces, np.ascontiguousarray(centres)) > 0.5
-    return Volume(inside.reshape(shape).astype(np.uint8), np.diag(steps), origin)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
 
 # As a share of the square root of the area.
@@ -38,9 +38,14 @@ class Samples:
     def __len__(self) -> int:
         return len(self.points)
 
-    def thinned(self, count: int) -> Samples:
-        kept = np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(int)
+    def __getitem__(self, kept: IntArray | BoolArray) -> Samples:
         return Samples(self.points[kept], self.normals[kept], self.reach)
+
+    def thinned(self, count: int) -> Samples:
+        return self[np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(int)]
+
+    def inside_out(self) -> Samples:
+        return Samples(self.points, -self.normals, self.reach)
 
     @cached_property
     def coarse(self) -> Samples:

@@ -1,34 +1,81 @@
-// The medial section: the mean figure inside its boundary, the mean thickness, and the error of each grid.
+// The medial sections: one object's figures and Markov fields, and the scale levels.
 "use strict";
 
 (() => {
-  const medial = data.medial;
-  const [points, faces, hubs, ends] = [medial.boundary, medial.faces, medial.hubs, medial.ends].map((flat) => inRows(flat, 3));
-  const segments = (pairs, color, width) => ({
-    type: "scatter3d", mode: "lines", hoverinfo: "skip", line: { color, width },
-    ...coordinates(pairs.flatMap((pair) => [...pair, [null, null, null]])),
-  });
-  const spokes = (side) => ends.map((end, k) => [hubs[medial.spokeAtoms[k]], end]).filter((_, k) => medial.spokeSides[k] === side);
-  const sheet = inRows(medial.sheet, 4).flatMap(([a, b, c, d]) => [[a, b, c], [a, c, d]]);
-  plotShape("figure-plot", [
-    { ...surface(hubs, sheet), color: "#f0d732" },
-    segments(inRows(medial.links, 2).map((link) => link.map((k) => hubs[k])), "#1d2733", 3),
-    ...[-1, 0, 1].map((side, k) => segments(spokes(side), PALETTE[k], 4)),
-    { ...dots(hubs, { size: 3, color: "#1d2733" }), text: hubs.map((_, k) => `atom ${k}`) },
-    { ...surface(points, faces), color: "#8794a1", opacity: 0.2 },
-  ], [medial.boundary]);
+  const chosen = () => data.medial[+element("medial-object").value];
+  const boundaryOf = (medial) => surface(inRows(medial.boundary, 3), inRows(medial.faces, 3));
 
-  const colorbar = { title: { text: `thickness (${data.unit})`, side: "right" }, thickness: 12, len: 0.8 };
-  plotShape("thickness-plot", [{ ...surface(points, faces), intensity: medial.thickness, colorscale: "Viridis", colorbar }], [medial.boundary]);
+  function drawFigures() {
+    const medial = chosen();
+    const [hubs, ends] = [medial.hubs, medial.ends].map((flat) => inRows(flat, 3));
+    const spokes = (side) => ends.map((end, k) => [hubs[medial.spokeAtoms[k]], end]).filter((_, k) => medial.spokeSides[k] === side);
+    const sheet = inRows(medial.sheet, 4).flatMap(([a, b, c, d]) => [[a, b, c], [a, c, d]]);
+    plotShape("figure-plot", [
+      { ...surface(hubs, sheet), color: "#f0d732" },
+      segments(inRows(medial.links, 2).map((link) => link.map((k) => hubs[k])), "#1d2733", 3),
+      ...[-1, 0, 1].map((side, k) => segments(spokes(side), PALETTE[k], 4)),
+      { ...dots(hubs, { size: 3, color: "#1d2733" }), text: medial.atoms.map((name) => `atom ${name}`) },
+      { ...dots(medial.hinges.map((k) => hubs[k]), { size: 5, color: PALETTE[3], symbol: "diamond" }), hoverinfo: "skip" },
+      { ...boundaryOf(medial), color: "#8794a1", opacity: 0.2 },
+    ], [medial.boundary]);
+    const colorbar = colourBar(`thickness (${data.unit})`);
+    plotShape("thickness-plot", [{ ...boundaryOf(medial), intensity: medial.thickness, colorscale: "Viridis", colorbar }], [medial.boundary]);
+    fillGallery("geodesics", medial.geodesics.flatMap((shapes, mode) => shapes.map((points, k) => ({
+      points, cells: medial.faces, caption: `Mode ${mode + 1} (${(100 * medial.shares[mode]).toFixed(0)}%), ${2 * k - 2} SD`,
+    }))));
 
-  if (!element("grid-plot")) return;
-  const tried = {
-    x: medial.grids.map((grid) => grid.rows * grid.columns),
-    y: medial.grids.map((grid) => grid.error),
-    text: medial.grids.map((grid) => `${grid.rows}×${grid.columns}`),
-    mode: "lines+markers+text",
-    textposition: "top right",
-  };
-  const tolerance = { type: "line", xref: "paper", x0: 0, x1: 1, y0: medial.tolerance, y1: medial.tolerance, line: { dash: "dash", width: 1 } };
-  plot("grid-plot", [tried], { xaxis: titled("atoms"), yaxis: titled("mean gap over thickness", { rangemode: "tozero" }), shapes: [tolerance] });
+    if (!element("grid-plot")) return;
+    const tried = {
+      x: medial.grids.map((grid) => grid.rows * grid.columns),
+      y: medial.grids.map((grid) => grid.error),
+      text: medial.grids.map((grid) => `${grid.rows}×${grid.columns}`),
+      mode: "lines+markers+text",
+      textposition: "top right",
+    };
+    const tolerance = { type: "line", xref: "paper", x0: 0, x1: 1, y0: medial.tolerance, y1: medial.tolerance, line: { dash: "dash", width: 1 } };
+    plot("grid-plot", [tried], { xaxis: titled("atoms"), yaxis: titled("mean gap over thickness", { rangemode: "tozero" }), shapes: [tolerance] });
+  }
+
+  function drawFields() {
+    const [medial, place] = [chosen(), +element("field-place").value];
+    medial.histograms[place].forEach((histogram, k) => {
+      const along = (y) => {
+        const dx = (histogram.range[1] - histogram.range[0]) / y.length;
+        return { x0: histogram.range[0] + dx / 2, dx, y };
+      };
+      const traces = histogram ? [{ type: "bar", ...along(histogram.bars), marker: { color: "#9cc4de" } }, { mode: "lines", ...along(histogram.curve) }] : [];
+      plot(`histogram-${k}`, traces, { xaxis: titled(medial.titles[k]), yaxis: titled("density"), bargap: 0.05 });
+    });
+    const picked = inRows(medial.boundary, 3).filter((_, k) => medial.sections[k] === place - 1);
+    const intensity = medial.maps[+element("field-map").value][1];
+    const map = { ...boundaryOf(medial), intensity, colorscale: "Viridis", colorbar: colourBar("log₁₀ precision"), hoverinfo: "none" };
+    return plotShape("precision-plot", [map, { ...dots(picked, { size: 1.5, color: PALETTE[1] }), hoverinfo: "skip" }], [medial.boundary]);
+  }
+
+  function drawObject() {
+    const places = ["everywhere", ...chosen().atoms.map((name) => `atom ${name}`)];
+    element("field-place").replaceChildren(...places.map((name, k) => new Option(name, k)));
+    drawFigures();
+    return drawFields();
+  }
+
+  fill("medial-object", data.medial.map((medial) => medial.name), 0, drawObject);
+  fill("field-place", [], 0, drawFields);
+  fill("field-map", chosen().maps.map(([title]) => title), 0, drawFields);
+  drawObject().then((chart) => chart.on("plotly_click", ({ points: [{ x, y, z }] }) => {
+    const gaps = inRows(chosen().boundary, 3).map((point) => Math.hypot(...minus(point, [x, y, z])));
+    const place = chosen().sections[gaps.indexOf(Math.min(...gaps))] + 1;
+    // Plotly sends the click again each time that it redraws.
+    if (+element("field-place").value === place) return;
+    element("field-place").value = place;
+    setTimeout(drawFields);
+  }));
+
+  const { stages, real, sampled, shares } = data.levels;
+  fillGallery("refinement", stages.map((stage) => ({ ...stage, caption: `${stage.level}: ${stage.gap.toPrecision(2)} ${data.unit}` })));
+  const extent = extentOf([...real, ...sampled].map((shape) => shape.points));
+  fillGallery("real", real.map((shape) => ({ ...shape, caption: "real" })), extent);
+  fillGallery("sampled", sampled.map((shape) => ({ ...shape, caption: "sampled" })), extent);
+  const bars = { type: "bar", x: shares.map(([level]) => level), y: shares.map(([, share]) => 100 * share) };
+  plot("level-shares", [bars], { yaxis: titled("share of the variation (%)") });
 })();

@@ -2,10 +2,17 @@
 "use strict";
 
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"];
-const element = (id) => document.getElementById(id);
+const DIVERGING = INWARD_OUTWARD.map((colour, k) => [k / 2, css(colour)]);
 // Plotly reads tags in its labels, and ids and column names are only text.
 const asText = (value) => String(value).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const titled = (text, more) => ({ title: { text }, ...more });
+
+const colourBar = (text) => ({ title: { text, side: "right" }, thickness: 12, len: 0.8 });
+
+function fill(id, names, chosen, onChange) {
+  names.forEach((name, k) => element(id).add(new Option(name, k, false, k === chosen)));
+  element(id).addEventListener("change", onChange);
+}
 
 function plot(id, traces, layout, format = "svg") {
   const base = { margin: { l: 60, r: 10, t: 30, b: 50 }, font: { family: "system-ui, sans-serif" }, colorway: PALETTE, showlegend: false };
@@ -24,10 +31,12 @@ function surface(points, cells) {
   return { type: "mesh3d", ...coordinates(points), i, j, k, hoverinfo: "skip", lighting: { ambient: 0.6, diffuse: 0.6, specular: 0.05 } };
 }
 
-function line(points, colour) {
-  const path = CELLS.length === MEAN.length ? [...points, points[0]] : points;
-  return { ...coordinates(path), mode: "lines", line: { color: colour, width: 1.5 }, hoverinfo: "skip" };
+function segments(pairs, color, width) {
+  const gap = MEAN[0].map(() => null);
+  return { type: SOLID ? "scatter3d" : "scatter", ...coordinates(pairs.flatMap((pair) => [...pair, gap])), mode: "lines", line: { color, width }, hoverinfo: "skip" };
 }
+
+const line = (points, colour, cells = CELLS) => segments(chains(cells).map((chain) => chain.map((k) => points[k])), colour, 1.5);
 
 function dots(points, marker) {
   const text = points.map((_, k) => `point ${k}`);
@@ -36,7 +45,7 @@ function dots(points, marker) {
 
 // The model's shape, coloured by one number at each point.
 function valuedShape(points, values, colorscale, cmin, cmax, title) {
-  const scale = { colorscale, cmin, cmax, showscale: true, colorbar: { title: { text: title, side: "right" }, thickness: 12, len: 0.8 } };
+  const scale = { colorscale, cmin, cmax, showscale: true, colorbar: colourBar(title) };
   if (SOLID) return [{ ...surface(points, CELLS), intensity: values, ...scale }];
   return [line(points, "#44505c"), dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
 }

@@ -18,10 +18,21 @@ const cross = (a, b) => [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a
 const unit = (a) => { const length = Math.hypot(...a) || 1; return a.map((x) => x / length); };
 const apply = (matrix, point) => matrix.map((row) => dot(row, point));
 const largest = (values) => values.reduce((most, x) => Math.max(most, x), 0);
+const element = (id) => document.getElementById(id);
+const INWARD_OUTWARD = [[33, 102, 172], [225, 225, 225], [178, 24, 43]];
 const css = (colour) => `rgb(${colour.map(Math.round)})`;
 
 const MEAN = inRows(data.mean, data.dim);
 const CELLS = inRows(data.cells, data.dim);
+
+// Segments as runs of points, one for each outline.
+function chains(cells) {
+  const runs = [];
+  for (const [from, to] of cells) {
+    if (runs.at(-1)?.at(-1) === from) runs.at(-1).push(to); else runs.push([from, to]);
+  }
+  return runs;
+}
 
 function ramp(stops, share) {
   const place = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
@@ -59,7 +70,7 @@ const watcher = new IntersectionObserver((entries) => {
   }
 }, { rootMargin: "150px" });
 
-// `describe` gives { points, cells, colours, extent } and perhaps a `turn` and, in 2D, a line to draw `under` it.
+// `describe` gives { points, cells, colours, extent } and perhaps a `turn` and, in 2D, a shape to draw `under` it.
 function addPicture(canvas, describe) {
   pictures.set(canvas, describe);
   watcher.observe(canvas);
@@ -78,6 +89,23 @@ function addPicture(canvas, describe) {
   canvas.addEventListener("pointerup", repaint);
 }
 
+// Replaces what a gallery shows by these { points, cells, caption }, all to one scale.
+function fillGallery(id, shapes, extent = extentOf(shapes.map((shape) => shape.points))) {
+  for (const canvas of element(id).querySelectorAll("canvas")) {
+    watcher.unobserve(canvas);
+    inSight.delete(canvas);
+    pictures.delete(canvas);
+  }
+  element(id).replaceChildren(...shapes.map((shape) => {
+    const [card, canvas, caption] = ["figure", "canvas", "figcaption"].map((tag) => document.createElement(tag));
+    const [points, cells] = [shape.points, shape.cells].map((flat) => inRows(flat, data.dim));
+    addPicture(canvas, () => ({ points, cells, colours: points.map(() => [130, 185, 225]), extent }));
+    caption.textContent = shape.caption;
+    card.append(canvas, caption);
+    return card;
+  }));
+}
+
 function repaint() { inSight.forEach(paint); }
 window.addEventListener("beforeprint", () => pictures.forEach((_, canvas) => paint(canvas)));
 
@@ -94,8 +122,8 @@ function paint(canvas) {
   const placed = viewed(points);
   pen.lineJoin = pen.lineCap = "round";
   if (!SOLID) {
-    if (under) {
-      trace(viewed(inRows(under, 2)));
+    for (const chain of under ? chains(under.cells) : []) {
+      trace(viewed(chain.map((k) => under.points[k])));
       [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = ["#eef1f4", "#8794a1", 2];
       pen.fill();
       pen.stroke();

@@ -1,28 +1,12 @@
 // The sections of a study's report.
 "use strict";
 
-const INWARD_OUTWARD = [[33, 102, 172], [225, 225, 225], [178, 24, 43]];
 const modeName = (mode) => `Mode ${mode + 1} (${(100 * data.shares[mode]).toFixed(1)}%)`;
 const instance = (mode, score) => data.mean.map((x, k) => x + score * data.modes[mode][k]);
 
-const NORMALS = (() => {
-  const sums = MEAN.map((point) => point.map(() => 0));
-  let enclosed = 0;
-  for (const cell of CELLS) {
-    const [a, b, c] = cell.map((k) => MEAN[k]);
-    const normal = SOLID ? cross(minus(b, a), minus(c, a)) : [b[1] - a[1], a[0] - b[0]];
-    enclosed += dot(a, normal);
-    for (const k of cell) sums[k] = sums[k].map((x, axis) => x + normal[axis]);
-  }
-  return sums.map((sum) => unit(sum).map((x) => (enclosed < 0 ? -x : x)));
-})();
+const NORMALS = inRows(data.normals, data.dim);
 const OUTWARD = data.modes.map((mode) => inRows(mode, data.dim).map((step, k) => dot(step, NORMALS[k])));
 const farthest = (mode) => 3 * largest(OUTWARD[mode].map(Math.abs));
-
-function fill(id, names, chosen, onChange) {
-  names.forEach((name, k) => element(id).add(new Option(name, k, false, k === chosen)));
-  element(id).addEventListener("change", onChange);
-}
 
 function drawMean() {
   const traces = valuedShape(MEAN, data.spread, "Viridis", 0, largest(data.spread), `variation (${data.unit})`);
@@ -38,10 +22,9 @@ function drawMean() {
 function drawMode() {
   const [mode, score] = [+element("mode-choice").value, +element("mode-score").value];
   element("mode-score-text").textContent = `${score > 0 ? "+" : ""}${score.toFixed(1)} SD`;
-  const scale = INWARD_OUTWARD.map((colour, k) => [k / 2, css(colour)]);
   const outward = OUTWARD[mode].map((x) => x * score);
   const points = inRows(instance(mode, score), data.dim);
-  const traces = valuedShape(points, outward, scale, -farthest(mode), farthest(mode), `outward (${data.unit})`);
+  const traces = valuedShape(points, outward, DIVERGING, -farthest(mode), farthest(mode), `outward (${data.unit})`);
   plotShape("mode-plot", SOLID ? traces : [line(MEAN, "#c3ccd5"), ...traces], [instance(mode, -3), instance(mode, 3)]);
 }
 
@@ -54,7 +37,7 @@ function addModePictures() {
     const limit = farthest(mode) || 1;
     const stops = SOLID ? INWARD_OUTWARD : INWARD_OUTWARD.with(1, [130, 130, 130]);
     const colours = OUTWARD[mode].map((x) => ramp(stops, 0.5 + (0.5 * x * score) / limit));
-    addPicture(canvas, () => ({ ...modelShape(shapes[k], colours), extent, under: data.mean }));
+    addPicture(canvas, () => ({ ...modelShape(shapes[k], colours), extent, under: modelShape(data.mean) }));
   });
 }
 
@@ -112,9 +95,9 @@ function drawSubject(number = chosenSubject) {
   element("subject-name").textContent = subject.id;
   const [input, points] = [inRows(subject.input, data.dim), inRows(subject.points, data.dim)];
   const traces = SOLID
-    ? [{ ...surface(input, inRows(subject.faces, 3)), vertexcolor: subject.nearest.map((k) => css(PLACE_COLOURS[k])) },
+    ? [{ ...surface(input, inRows(subject.cells, 3)), vertexcolor: subject.nearest.map((k) => css(PLACE_COLOURS[k])) },
       dots(points, { size: 1.5, color: "#1d2733" })]
-    : [line(input, "#8794a1"), dots(points, { color: PLACE_COLOURS.map(css) })];
+    : [line(input, "#8794a1", inRows(subject.cells, 2)), dots(points, { color: PLACE_COLOURS.map(css) })];
   plotShape("subject-plot", traces, [subject.input, subject.points]);
 }
 
@@ -122,8 +105,8 @@ function subjectPicture(subject) {
   const turn = element("frame").value === "own" ? subject.toOwn : null;
   const input = inRows(subject.input, data.dim);
   const extent = extentOf([turn ? input.flatMap((point) => apply(turn, point)) : subject.input]);
-  if (!SOLID) return { ...modelShape(subject.points, PLACE_COLOURS), under: subject.input, extent, turn };
-  return { points: input, cells: inRows(subject.faces, 3), colours: subject.nearest.map((k) => PLACE_COLOURS[k]), extent, turn };
+  if (!SOLID) return { ...modelShape(subject.points, PLACE_COLOURS), under: { points: input, cells: inRows(subject.cells, 2) }, extent, turn };
+  return { points: input, cells: inRows(subject.cells, 3), colours: subject.nearest.map((k) => PLACE_COLOURS[k]), extent, turn };
 }
 
 function drawShapes() {

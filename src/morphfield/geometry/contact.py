@@ -1,0 +1,55 @@
+"""Objects that touch: how near they are, how much they overlap, and moving them out of each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from morphfield.geometry.arrays import FloatArray, IntArray, dots
+from morphfield.geometry.raster import grid_around, inside
+from morphfield.geometry.shape import Shape, enclosed
+
+# The smaller object is measured in about this many voxels.
+VOXELS = 30_000
+ROUNDS = 6
+
+
+def overlap(one: Shape, other: Shape) -> float:
+    """As a share of the smaller of two closed shapes."""
+    smaller = min(one, other, key=enclosed)
+    grid = grid_around(smaller.points, (enclosed(smaller) / VOXELS) ** (1 / one.points.shape[1]), margin=1)
+    return float((inside(one, grid) & inside(other, grid)).sum() / max(inside(smaller, grid).sum(), 1))
+
+
+def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
+    """How far inside a closed shape each point lies, by the tangent plane of the nearest vertex; zero outside."""
+    near = ((points > shape.points.min(axis=0)) & (points < shape.points.max(axis=0))).all(axis=1)
+    depths = np.zeros(len(points))
+    if near.any():
+        nearest = KDTree(shape.points, balanced_tree=False).query(points[near], eps=0.2)[1]
+        depths[near] = np.maximum(dots(shape.points[nearest] - points[near], shape.vertex_normals[nearest]), 0)
+    return depths
+
+
+def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatArray]) -> list[FloatArray]:
+    """How far each vertex must move against its normal for the `pairs` of shapes to meet halfway."""
+    moves: list[FloatArray] = [np.zeros(len(shape.points)) for shape in shapes]
+    moved = list(shapes)
+    for _ in range(ROUNDS):
+        steps = [0 * move for move in moves]
+        for one, other in [*pairs, *pairs[:, ::-1]]:
+            steps[one] = np.maximum(steps[one], depths_in(moved[other], moved[one].points) / 2)
+        for number, shape in enumerate(shapes):
+            if steps[number].any():
+                moves[number] += _evened(steps[number], shape.cells)
+                moved[number] = shape.moved(shape.points - moves[number][:, None] * normals[number])
+    return moves
+
+
+def _evened(values: FloatArray, cells: IntArray) -> FloatArray:
+    around = np.maximum(np.bincount(cells.ravel(), minlength=len(values)), 1)
+    for _ in range(2):
+        values = np.bincount(cells.ravel(), np.repeat(values[cells].mean(axis=1), cells.shape[1]), len(values)) / around
+    return values

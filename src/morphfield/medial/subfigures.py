@@ -1,0 +1,164 @@
+"""Finding a subfigure on the cohort's mean shape.
+
+One kind of candidate is a deep miss, outward or inward. The tree is fitted again without that part of the surface, so
+that it stops bulging towards it, and a figure is fitted to what is then left over. The other kind is an end of the
+shape, cut off at a neck: a main figure that reaches into a lobe misses little there, but pays for it elsewhere.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.arrays import BoolArray, FloatArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.raster import grid_around, inside
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.masks import mask_surface, one_solid
+from morphfield.medial.figure import Figure
+from morphfield.medial.first_figure import ROOMY_MARGIN, figure_for
+from morphfield.medial.fitting import Stage
+from morphfield.medial.skin import solid_of
+from morphfield.medial.tree import FigureTree, Joint
+from morphfield.medial.tree_fitting import fitted_tree
+
+GRID = (3, 4)
+# Voxels along the square root of the area.
+FINENESS = 70
+MISSES, TIPS = 3, 4
+FEWEST_VOXELS = 20
+# The least and the most of the volume that an end may have.
+END_SHARES = 0.03, 0.25
+# A candidate starts as what lies deeper than this share of the deepest miss, and grows out to the second share.
+CORE, SKIRT = 0.5, 0.2
+RELEASES = 3
+RELEASING = (Stage(0.003, margin=ROOMY_MARGIN),) * 3
+SETTLING = tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(0.1, 0.005, 10))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A closed surface of unit radius, as samples and as voxels."""
+
+    samples: Samples
+    voxels: Volume
+    thickness: float  # twice its volume over its area, in voxels
+
+    @classmethod
+    def of(cls, surface: Mesh) -> Target:
+        spacing = np.sqrt(surface.area) / FINENESS
+        grid = grid_around(surface.points, spacing, margin=8)
+        thickness = 2 * surface.signed_volume / surface.area / spacing
+        return cls(Samples.of(surface, 8000), replace(grid, values=inside(surface, grid)), thickness)
+
+    def solid(self, tree: FigureTree) -> BoolArray:
+        return solid_of(tree.figures, tree.hollow, self.voxels)
+
+    def error(self, tree: FigureTree) -> float:
+        """One minus the Dice overlap."""
+        solid = self.solid(tree)
+        return float((solid != self.voxels.values).sum() / (solid.sum() + self.voxels.values.sum()))
+
+    def misses(self, tree: FigureTree, indentation: bool) -> FloatArray:
+        """How many voxels deep each voxel lies in a protrusion, or in an indentation, that the tree lacks."""
+        solid = self.solid(tree)
+        if indentation:
+            return ndimage.distance_transform_edt(solid) * ~self.voxels.values
+        return ndimage.distance_transform_edt(~solid) * self.voxels.values
+
+    def deepest_miss(self, tree: FigureTree) -> float:
+        """As a share of the thickness."""
+        return max(float(self.misses(tree, kind).max()) - 0.5 for kind in (False, True)) / self.thickness
+
+
+def with_subfigure(tree: FigureTree, target: Target) -> list[FigureTree]:
+    """Legal trees of one more figure, the closest first."""
+    starts = [start for candidate in _misses(tree, target) if (start := _released(tree, target, *candidate))]
+    for part in () if tree.joints else _ends(target):
+        main = _figure_in(target, target.voxels.values & ~part, tree.main.rows, tree.main.columns)
+        starts.append((FigureTree((main,)), part, False))
+    grown = [_attached(target, *start) for start in starts]
+    return sorted((each for each in grown if each.is_legal), key=target.error)
+
+
+def _misses(tree: FigureTree, target: Target) -> Iterator[tuple[BoolArray, bool]]:
+    depths = [target.misses(tree, kind) for kind in (False, True)]
+    level = max(CORE * np.max(depths), 1)
+    pieces = [ndimage.label(depth > level)[0] for depth in depths]
+    found = [
+        (weight, number, kind)
+        for kind in (0, 1)
+        for number, weight in enumerate(np.bincount(pieces[kind].ravel(), depths[kind].ravel())[1:], start=1)
+    ]
+    for _, number, kind in sorted(found, reverse=True)[:MISSES]:
+        yield pieces[kind] == number, bool(kind)
+
+
+def _released(
+    tree: FigureTree, target: Target, part: BoolArray, indentation: bool
+) -> tuple[FigureTree, BoolArray, bool] | None:
+    at = tuple(np.rint(target.voxels.to_indices(target.samples.points)).astype(int).T)
+    for _ in range(RELEASES):
+        elsewhere = ~ndimage.binary_dilation(part, iterations=3)[at]
+        if elsewhere.mean() < 0.5:
+            return None
+        tree = fitted_tree(tree, tree, target.samples[elsewhere], RELEASING)
+        depths = target.misses(tree, indentation)
+        reached = depths > max(SKIRT * depths[part].max(), 1.5)
+        part = ndimage.binary_propagation(part & reached, mask=reached)
+        if part.sum() < FEWEST_VOXELS:
+            return None
+    return tree, part, indentation
+
+
+def _ends(target: Target) -> list[BoolArray]:
+    """For each of the shape's tips, what lies before the first neck."""
+    from skimage.graph import MCP_Geometric
+
+    solid = target.voxels.values
+
+    def distances_from(peak: FloatArray) -> FloatArray:
+        found = MCP_Geometric(np.where(solid, 1.0, -1.0)).find_costs([np.unravel_index(peak.argmax(), solid.shape)])[0]
+        return np.where(np.isfinite(found), found, -1)
+
+    parts: list[BoolArray] = []
+    nearest = distances_from(ndimage.distance_transform_edt(solid))
+    for _ in range(TIPS):
+        distances = distances_from(nearest)
+        nearest = np.minimum(nearest, distances)
+        areas = ndimage.gaussian_filter1d(np.bincount(distances[distances >= 0].astype(int)) / solid.sum(), 1.5)
+        shares = areas.cumsum()
+        narrowness = np.where((shares > END_SHARES[0]) & (shares < END_SHARES[1]), shares ** (2 / 3) / areas, 0)
+        neck = ((narrowness > 0) & (narrowness == ndimage.maximum_filter1d(narrowness, 7))).argmax()
+        part = (distances >= 0) & (distances <= neck)
+        if part.sum() >= FEWEST_VOXELS and all((part & other).sum() < 0.7 * (part | other).sum() for other in parts):
+            parts.append(part)
+    return parts
+
+
+def _figure_in(target: Target, solid: BoolArray, rows: int, columns: int) -> Figure:
+    surface = mask_surface(one_solid(replace(target.voxels, values=solid).cropped(1), "largest")[0])
+    to_unit = Similarity.about(*surface.centre_and_radius())
+    return figure_for(surface.transformed(to_unit), rows, columns).transformed(to_unit.inverse())
+
+
+def _attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bool) -> FigureTree:
+    # The part is continued into its parent by the largest balls that are centred in it.
+    room = ndimage.distance_transform_edt(target.voxels.values != indentation)
+    distances, nearest = ndimage.distance_transform_edt(~part, return_indices=True)
+    figure = _figure_in(target, distances < room[tuple(nearest)], *GRID)
+
+    grid = np.arange(len(figure.atoms.radii)).reshape(GRID)
+    gaps = {
+        (parent, tuple(edge.tolist())): host.boundary.mesh.distances(figure.atoms.hubs[edge]).max()
+        for parent, host in enumerate(tree.figures)
+        for edge in (grid[:, 0], grid[:, -1], grid[0], grid[-1])
+    }
+    joint = Joint(*min(gaps, key=gaps.__getitem__), indentation)
+    tree = FigureTree((*tree.figures, figure), (*tree.joints, joint))
+    return fitted_tree(tree, tree, target.samples, SETTLING)

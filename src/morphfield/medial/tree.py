@@ -1,0 +1,146 @@
+"""An object as a tree of figures: a main figure, with protrusions and indentations hinged on their parents."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from morphfield.correspondence.surfaces.folds import folded_vertices
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.geometry.similarity import Similarity
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.figure import Boundary, Figure
+from morphfield.medial.skin import Skin
+
+MOST_FIGURES = 6
+
+
+@dataclass(frozen=True)
+class Joint:
+    """How a subfigure is attached."""
+
+    parent: int  # an earlier figure
+    hinge: tuple[int, ...]  # its atoms whose hubs lie on the parent's boundary
+    indentation: bool
+
+
+@dataclass(frozen=True)
+class FigureTree:
+    """Atoms are numbered through the figures in turn. With subfigures, the boundary is their blend."""
+
+    figures: tuple[Figure, ...]  # the main figure first
+    joints: tuple[Joint, ...] = ()  # for each of the rest
+    skin: Skin | None = None  # shared by a cohort, so that its blends have the same vertices
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return FigureTree, (self.figures, self.joints, self.skin)
+
+    @classmethod
+    def mean_of(cls, trees: Sequence[FigureTree]) -> FigureTree:
+        """The intrinsic mean of like trees in one pose."""
+        return trees[0].with_atoms(Atoms.stack([tree.atoms for tree in trees]).mean()).seated()
+
+    @property
+    def main(self) -> Figure:
+        return self.figures[0]
+
+    @property
+    def hollow(self) -> tuple[bool, ...]:
+        """Whether each figure is taken away from those before it."""
+        return (False, *(joint.indentation for joint in self.joints))
+
+    @cached_property
+    def atoms(self) -> Atoms:
+        return Atoms.joined([figure.atoms for figure in self.figures])
+
+    @property
+    def spans(self) -> list[slice]:
+        """Each figure's atoms."""
+        ends = np.cumsum([0, *(figure.rows * figure.columns for figure in self.figures)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    @property
+    def atom_names(self) -> list[str]:
+        """ROW_COLUMN, after fFIGURE_ on a subfigure."""
+        return [
+            f"f{number}_" * bool(number) + f"{row}_{column}"
+            for number, figure in enumerate(self.figures)
+            for row in range(figure.rows)
+            for column in range(figure.columns)
+        ]
+
+    @property
+    def neighbours(self) -> IntArray:
+        """(pairs, 2): atoms that are next to each other in a figure."""
+        return np.concatenate([f.cage.neighbours + s.start for f, s in zip(self.figures, self.spans, strict=True)])
+
+    @property
+    def on_border(self) -> BoolArray:
+        return np.concatenate([np.isin(np.arange(f.rows * f.columns), f.cage.border) for f in self.figures])
+
+    def with_atoms(self, atoms: Atoms) -> FigureTree:
+        figures = (replace(figure, atoms=atoms[span]) for figure, span in zip(self.figures, self.spans, strict=True))
+        return replace(self, figures=tuple(figures))
+
+    def transformed(self, transform: Similarity) -> FigureTree:
+        return replace(self, figures=tuple(figure.transformed(transform) for figure in self.figures))
+
+    def seated(self) -> FigureTree:
+        """With every hinge hub moved to the nearest place on its parent."""
+        figures = [self.main]
+        for figure, joint in zip(self.figures[1:], self.joints, strict=True):
+            figures.append(seated_on(figures[joint.parent], figure, joint.hinge))
+        return replace(self, figures=tuple(figures))
+
+    @property
+    def links(self) -> list[FloatArray]:
+        """For each subfigure, the places (u, v, t) of its hinge atoms on its parent."""
+        boundaries = [self.figures[joint.parent].boundary for joint in self.joints]
+        return [
+            boundary.mesh.interpolation(figure.atoms.hubs[list(joint.hinge)]) @ boundary.coordinates
+            for boundary, figure, joint in zip(boundaries, self.figures[1:], self.joints, strict=True)
+        ]
+
+    @property
+    def is_legal(self) -> bool:
+        return all(figure.is_legal for figure in self.figures)
+
+    @property
+    def is_folded(self) -> bool:
+        return bool(folded_vertices(self.boundary.mesh).any())
+
+    def with_own_skin(self) -> FigureTree:
+        return replace(self, skin=Skin.of(self.figures, self.hollow) if self.joints else None)
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        if not self.joints:
+            return self.main.boundary
+        return (self.skin or Skin.of(self.figures, self.hollow)).over(self.figures, self.hollow)
+
+    @property
+    def vertex_neighbours(self) -> IntArray:
+        """(pairs, 2): the sides of a figure's quads, or of a blend's triangles."""
+        if self.joints:
+            return self.boundary.mesh.topology.edges
+        return self.main.cage.written.quad_edges
+
+    @property
+    def sections(self) -> IntArray:
+        """For each vertex of the boundary, the atom whose (u, v) is nearest to its own."""
+        owners = self.skin.owners if self.skin else 0
+        starts, columns = np.array([(s.start, f.columns) for f, s in zip(self.figures, self.spans, strict=True)]).T
+        # Halves go towards the middle of the grid, whose sections have no crest.
+        middles = (np.array([(f.rows, f.columns) for f in self.figures])[owners] - 1) / 2
+        places = self.boundary.coordinates[:, :2]
+        row, column = np.rint(places + 1e-6 * np.sign(middles - places)).astype(int).T
+        return starts[owners] + row * columns[owners] + column
+
+
+def seated_on(parent: Figure, figure: Figure, hinge: tuple[int, ...]) -> Figure:
+    hubs = figure.atoms.hubs.copy()
+    hubs[list(hinge)] = parent.boundary.mesh.closest(hubs[list(hinge)])[0]
+    return replace(figure, atoms=replace(figure.atoms, hubs=hubs))

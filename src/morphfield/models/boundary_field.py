@@ -1,0 +1,126 @@
+"""The field of the boundary's displacements: section 4 of Lu, Pizer and Joshi.
+
+Equations 5a and 5b hold for a whole boundary only, so sections are fitted jointly. Areas are taken once the subject's
+size is out, in the model's units.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from morphfield.gaussian.graph import Graph
+from morphfield.gaussian.likelihood import Family, Shrinkage, corrected, most_likely
+from morphfield.gaussian.markov import ModalField
+from morphfield.gaussian.modes import split_off_modes
+from morphfield.geometry.arrays import FloatArray, IntArray, dots
+from morphfield.medial.figure import Boundary
+from morphfield.models.node_fields import NOISE_FLOOR
+from morphfield.work import Map, serial_map
+
+# How far the logarithm of a section's q1 or q2 strays from the rest's.
+SECTION_SPREAD = 1.0
+# A correction for the subjects' own geometry that is under this share leaves an error of about 1e-5.
+SETTLED = 0.1
+# Neighbouring vertices differ by far less than the floor of the coarser levels.
+DISPLACEMENT_FLOOR = NOISE_FLOOR / 10
+
+
+def term_weights(boundary: Boundary, edges: IntArray) -> FloatArray:
+    """The s and then the b of equation 3."""
+    areas = np.maximum(boundary.areas, 1e-9 * boundary.areas.mean())
+    sides = np.subtract(*boundary.mesh.points[edges.T])
+    squares = np.maximum(dots(sides, sides), 1e-9 * areas.mean())
+    return np.append(areas, areas[edges].mean(axis=1) * boundary.radii[edges].mean(axis=1) ** 2 / squares)
+
+
+@dataclass(frozen=True)
+class Sections:
+    """A boundary's graph, cut into parts that each have a q1 and a q2. An edge goes with its first vertex."""
+
+    graph: Graph
+    of_vertex: IntArray  # (vertices,): any labels
+
+    @cached_property
+    def labels(self) -> IntArray:
+        """Those that have both vertices and edges, in the order of the parameters."""
+        return np.unique(self.of_vertex[self.graph.edges[:, 0]])
+
+    @cached_property
+    def numbers(self) -> IntArray:
+        """For each vertex, the row of its section's parameters."""
+        return np.searchsorted(self.labels, self.of_vertex).clip(0, len(self.labels) - 1)
+
+    @cached_property
+    def parameter_of(self) -> IntArray:
+        return np.append(2 * self.numbers, 2 * self.numbers[self.graph.edges[:, 0]] + 1)
+
+    def family(self, weights: FloatArray) -> Family:
+        return Family(self.graph, self.parameter_of, weights)
+
+    @property
+    def shrinkage(self) -> Shrinkage:
+        places, kinds = np.divmod(np.arange(2 * len(self.labels)), 2)
+        return Shrinkage(kinds, places, SECTION_SPREAD, SECTION_SPREAD)
+
+    def observed(self, weights: FloatArray, squares: FloatArray) -> FloatArray:
+        return self.family((weights * (squares + DISPLACEMENT_FLOOR**2)).mean(axis=0)).statistics(np.ones(1))
+
+    def fit(
+        self, weights: FloatArray, squares: FloatArray, start: FloatArray | None = None, map_: Map = serial_map
+    ) -> FloatArray:
+        """(sections, 2): q1 and q2, from each subject's `term_weights` and the squares of its terms."""
+
+        def expected(parameters: FloatArray) -> FloatArray:
+            each = map_("Learning the boundary field", partial(_expected, self, parameters), list(weights))
+            return np.mean(each, axis=0)
+
+        usual, observed = self.family(_usual(weights)), self.observed(weights, squares)
+        parameters, _ = corrected(usual, expected, observed, len(weights), self.shrinkage, start, settled=SETTLED)
+        return parameters.reshape(-1, 2)
+
+
+def _usual(weights: FloatArray) -> FloatArray:
+    return np.exp(np.log(weights).mean(axis=0))
+
+
+def _expected(sections: Sections, parameters: FloatArray, weights: FloatArray) -> FloatArray:
+    return sections.family(weights).expected(parameters)[1]
+
+
+@dataclass(frozen=True)
+class BoundaryField:
+    sections: Sections
+    parameters: FloatArray  # (sections, 2): q1 and q2
+    whole: FloatArray  # (2,): q1 and q2 with one section and no modes
+    mode_vectors: FloatArray  # (modes, vertices), each one standard deviation long
+
+    @classmethod
+    def learn(
+        cls, sections: Sections, weights: Sequence[FloatArray], values: FloatArray, with_modes: bool, map_: Map
+    ) -> BoundaryField:
+        """From each subject's `term_weights`, and the displacements (subjects, vertices) about their mean."""
+        each, graph, count = np.array(weights), sections.graph, len(values)
+        squares, modes = graph.squares(values) * count / (count - 1), values[:0]
+        whole = Sections(graph, 0 * sections.of_vertex).fit(each, squares, map_=map_)[0]
+        parameters: FloatArray = np.tile(whole, len(sections.labels))
+        usual = sections.family(_usual(each))
+        if with_modes:
+            split = split_off_modes(usual.field(parameters), values[:0], values, DISPLACEMENT_FLOOR)
+            observed = sections.observed(each, split.squares)
+            parameters = most_likely(usual, observed, count, sections.shrinkage, parameters, tolerance=1)
+            split = split_off_modes(usual.field(parameters), values[:0], values, DISPLACEMENT_FLOOR)
+            squares, modes = split.squares, split.field.modes
+        return cls(sections, sections.fit(each, squares, parameters, map_), whole, modes)
+
+    @property
+    def modes(self) -> int:
+        return len(self.mode_vectors)
+
+    def on(self, boundary: Boundary) -> ModalField:
+        """The field on one implied boundary, in the model's frame."""
+        family = self.sections.family(term_weights(boundary, self.sections.graph.edges))
+        return ModalField(family.field(self.parameters.ravel()), self.mode_vectors, self.mode_vectors[:0])

@@ -1,0 +1,45 @@
+"""Principal geodesic analysis: principal components of the atoms' residues, in the metric of equation 6."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import FloatArray
+from morphfield.medial.atoms import COORDINATES, METRIC, Atoms
+from morphfield.medial.moves import Posing
+from morphfield.medial.tree import FigureTree
+from morphfield.models.point_model import checked_scores
+
+
+@dataclass(frozen=True)
+class GeodesicModel:
+    """Scores are in standard deviations. Pose and size are taken out first."""
+
+    mean: FigureTree
+    gaussian: LowRankGaussian
+
+    @classmethod
+    def fit(cls, mean: FigureTree, trees: Sequence[FigureTree]) -> GeodesicModel:
+        return cls(mean, LowRankGaussian.fit(_tangents(mean, trees)))
+
+    @property
+    def variances(self) -> FloatArray:
+        return self.gaussian.variances
+
+    def project(self, tree: FigureTree) -> FloatArray:
+        return self.gaussian.project(_tangents(self.mean, [tree])[0])
+
+    def instance(self, scores: ArrayLike = ()) -> FigureTree:
+        tangent = self.gaussian.instance(checked_scores(scores, self.gaussian.rank)).reshape(-1, COORDINATES)
+        return self.mean.with_atoms(self.mean.atoms.moved_by(Atoms.exp(tangent / np.sqrt(METRIC))))
+
+
+def _tangents(mean: FigureTree, trees: Sequence[FigureTree]) -> FloatArray:
+    posing = Posing(mean.main)
+    atoms = Atoms.stack([tree.atoms.transformed(posing.pose_of(tree.main).inverse()) for tree in trees])
+    return (mean.atoms.residue(atoms).log() * np.sqrt(METRIC)).reshape(len(trees), -1)

@@ -1,0 +1,184 @@
+"""A subject as what each scale level adds to the one above: Table 1 and section 3.2 of Lu, Pizer and Joshi."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.similarity import Similarity
+from morphfield.medial.atoms import COORDINATES, Atoms
+from morphfield.medial.figure import Figure
+from morphfield.medial.moves import MOVE_COORDINATES, Hinging, Posing
+from morphfield.medial.tree import FigureTree
+from morphfield.models.arrangement import Arrangement
+
+LEVELS = ("complex", "object", "figure", "atom", "boundary")
+Key: TypeAlias = tuple[str, str]
+"""A level, and the object that it is of. The two coarsest are of the whole complex, and have no name."""
+SIZE: Key = ("complex", "")
+OBJECTS: Key = ("object", "")
+
+
+@dataclass(frozen=True)
+class MedialShape:
+    """One object on one subject."""
+
+    tree: FigureTree
+    displacements: FloatArray  # (vertices,), in units of the local radius
+
+    def transformed(self, transform: Similarity) -> MedialShape:
+        return MedialShape(self.tree.transformed(transform), self.displacements)
+
+    def bare(self) -> MedialShape:
+        """With nothing cached."""
+        return MedialShape(self.tree.with_atoms(self.tree.atoms), self.displacements)
+
+    @property
+    def implied(self) -> Mesh:
+        return self.tree.boundary.mesh
+
+    @property
+    def detailed(self) -> Mesh:
+        return self.tree.boundary.displaced(self.displacements)
+
+
+def find_key(keys: Mapping[Key, object], wanted: str | Key) -> Key:
+    """A level alone will do where only one object has it."""
+    found = [key for key in keys if wanted in (key, key[0])]
+    if len(found) != 1:
+        known = ", ".join(repr(key if key[1] else key[0]) for key in keys)
+        raise InputError(f"{wanted!r} does not name one level of one object; use one of {known}")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Residues:
+    """Arrays (nodes, coordinates). A level with no nodes, such as that of the objects when there is one, is absent."""
+
+    placing: Similarity  # the complex's pose, less its size
+    values: dict[Key, FloatArray]
+
+    def __getitem__(self, level: str | Key) -> FloatArray:
+        return self.values[find_key(self.values, level)]
+
+    @property
+    def pose(self) -> Similarity:
+        return replace(self.placing, scale=float(np.exp(self.values[SIZE].item())))
+
+    @property
+    def levels(self) -> list[str]:
+        return [level for level in LEVELS if any(key[0] == level for key in self.values)]
+
+    def flat(self, level: str) -> FloatArray:
+        """One level of all the objects, as a vector."""
+        return np.concatenate([values.ravel() for key, values in self.values.items() if key[0] == level])
+
+    def unposed(self) -> Residues:
+        """In the mean pose, at its own size."""
+        return replace(self, placing=Similarity.identity(3))
+
+    def keeping(self, *levels: str) -> Residues:
+        """With the other levels at the cohort's mean. Without "complex", the subject is in the model's frame."""
+        if unknown := set(levels) - set(LEVELS):
+            raise InputError(f"there is no level '{min(unknown)}'; the levels are {', '.join(LEVELS)}")
+        return Residues(
+            self.placing if "complex" in levels else Similarity.identity(3),
+            {key: values * (key[0] in levels) for key, values in self.values.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Parent:
+    """What one object's residues are taken from. The cohort's mean displacement belongs here."""
+
+    tree: FigureTree  # in the frame of the mean complex
+    displacements: FloatArray  # (vertices,)
+
+    @cached_property
+    def posing(self) -> Posing:
+        return Posing(self.tree.main)
+
+    @cached_property
+    def hingings(self) -> list[Hinging]:
+        figures, joints = self.tree.figures, self.tree.joints
+        return [Hinging(figures[j.parent], figure, j.hinge) for figure, j in zip(figures[1:], joints, strict=True)]
+
+    def split(self, tree: FigureTree) -> tuple[FloatArray, FloatArray]:
+        """The moves of the subfigures and the residues of the atoms, of a tree in this frame."""
+        moves, parents = [], [self.tree.main]
+        for hinging, joint, figure in zip(self.hingings, tree.joints, tree.figures[1:], strict=True):
+            moves.append(hinging.move_of(tree.figures[joint.parent], figure))
+            parents.append(hinging.placed(tree.figures[joint.parent], moves[-1]))
+        residues = Atoms.joined([parent.atoms for parent in parents]).residue(tree.atoms)
+        return np.reshape(moves, (-1, MOVE_COORDINATES)), residues.log()
+
+    def joined(
+        self, moves: FloatArray, residues: FloatArray, mended: Callable[[Figure], Figure] = lambda figure: figure
+    ) -> FigureTree:
+        figures: list[Figure] = []
+        for number, span in enumerate(self.tree.spans):
+            parent = self.tree.main
+            if number:
+                host = figures[self.tree.joints[number - 1].parent]
+                parent = self.hingings[number - 1].placed(host, moves[number - 1])
+            figures.append(mended(replace(parent, atoms=parent.atoms.moved_by(Atoms.exp(residues[span])))))
+        return replace(self.tree, figures=tuple(figures))
+
+    @property
+    def taken_out(self) -> FloatArray:
+        """(7 · figures, atoms, 9): the directions among the atoms' residues that the levels above have taken."""
+        from scipy.linalg import block_diag
+
+        directions = block_diag(self.posing.slopes, *(hinging.slopes for hinging in self.hingings))
+        return directions.reshape(len(directions), -1, COORDINATES)
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """The maps between subjects and their residues. Each undoes the other exactly."""
+
+    parents: dict[str, Parent]
+
+    @cached_property
+    def arrangement(self) -> Arrangement:
+        return Arrangement.of([p.tree.main.spoke_hubs + p.tree.main.spokes for p in self.parents.values()])
+
+    @cached_property
+    def mean(self) -> list[Mesh]:
+        """Each object with no residue at any level."""
+        return [MedialShape(parent.tree, parent.displacements).detailed for parent in self.parents.values()]
+
+    def split(self, shapes: Mapping[str, MedialShape]) -> Residues:
+        poses = [parent.posing.pose_of(shapes[name].tree.main) for name, parent in self.parents.items()]
+        pose, relative = self.arrangement.split(poses)
+        values = {SIZE: np.log([[pose.scale]])} | ({OBJECTS: relative} if len(poses) > 1 else {})
+        for (name, parent), own in zip(self.parents.items(), poses, strict=True):
+            moves, atoms = parent.split(shapes[name].tree.transformed(own.inverse()))
+            values |= {("figure", name): moves} if len(moves) else {}
+            values["atom", name] = atoms
+            values["boundary", name] = (shapes[name].displacements - parent.displacements)[:, None]
+        return Residues(replace(pose, scale=1.0), values)
+
+    def tree(self, residues: Residues, name: str) -> FigureTree:
+        """One object in the model's frame, with no move as a whole."""
+        return self.parents[name].joined(residues.values.get(("figure", name), np.zeros(0)), residues["atom", name])
+
+    def poses(self, residues: Residues) -> dict[str, Similarity]:
+        relative = residues.values.get(OBJECTS, np.zeros((1, MOVE_COORDINATES)))
+        return dict(zip(self.parents, self.arrangement.joined(residues.pose, relative), strict=True))
+
+    def rebuild(self, residues: Residues) -> dict[str, MedialShape]:
+        return {
+            name: MedialShape(
+                self.tree(residues, name).transformed(pose),
+                self.parents[name].displacements + residues["boundary", name][:, 0],
+            )
+            for name, pose in self.poses(residues).items()
+        }

@@ -1,0 +1,61 @@
+"""Light copies of shapes, for pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from morphfield.geometry.arrays import FloatArray, IntArray, sum_by
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape, side_by_side
+from morphfield.geometry.similarity import Similarity
+from morphfield.report.page import packed
+
+DRAWN_VERTICES = 1800
+DRAWN_OUTLINE_POINTS = 400
+
+
+def _light(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
+    share = int(vertices / np.sqrt(len(shapes)))
+    light = [
+        s.resampled(DRAWN_OUTLINE_POINTS) if isinstance(s, Outline) else _clustered(s.bare(), share) for s in shapes
+    ]
+    return side_by_side([shape.points for shape in light], [shape.cells for shape in light])
+
+
+def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> dict[str, Any]:
+    points, cells = _light(shapes, vertices)
+    return {"points": packed(points), "cells": packed(cells)}
+
+
+def drawn_subject(id_: str, inputs: Sequence[Shape], points: FloatArray, to_own: Similarity) -> dict[str, Any]:
+    """A subject's inputs with its corresponding points, in the model's frame."""
+    to_model, (light, cells) = to_own.inverse(), _light(inputs, DRAWN_VERTICES)
+    data = {
+        "id": id_,
+        "input": packed(to_model(light)),
+        "cells": packed(cells),
+        "points": packed(to_model(points)),
+        "toOwn": to_own.rotation.tolist(),
+    }
+    if points.shape[1] == 3:
+        from scipy.spatial import KDTree
+
+        data["nearest"] = packed(KDTree(points).query(light)[1])
+    return data
+
+
+def _clustered(mesh: Mesh, vertices: int) -> Mesh:
+    """Merges the vertices in each cell of a grid: crude, but quick and good enough to look at."""
+    if len(mesh.points) <= vertices:
+        return mesh
+    cells = np.floor((mesh.points - mesh.points.min(axis=0)) / np.sqrt(1.4 * mesh.area / vertices)).astype(int)
+    _, group, sizes = np.unique(
+        np.ravel_multi_index(tuple(cells.T), cells.max(axis=0) + 1), return_inverse=True, return_counts=True
+    )
+    faces = group[mesh.faces]
+    whole = (faces != np.roll(faces, 1, axis=1)).all(axis=1)
+    return Mesh.of(sum_by(group, mesh.points, len(sizes)) / sizes[:, None], faces[whole])
