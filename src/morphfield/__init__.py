@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from morphfield.api.build import build, load
     from morphfield.api.demo import demo
     from morphfield.api.export import export
+    from morphfield.api.fit import fit
     from morphfield.api.imaging import invariants, jet
+    from morphfield.api.questions import classify, compare
     from morphfield.api.sample import sample
     from morphfield.geometry.mesh import Mesh
     from morphfield.geometry.outline import Outline
@@ -40,8 +42,11 @@ __all__ = [
     "Volume",
     "__version__",
     "build",
+    "classify",
+    "compare",
     "demo",
     "export",
+    "fit",
     "invariants",
     "jet",
     "load",
@@ -57,6 +62,9 @@ _HOMES = {
     "Atoms": "medial.atoms",
     "Figure": "medial.figure",
     "FigureTree": "medial.tree",
+    "classify": "api.questions",
+    "compare": "api.questions",
+    "fit": "api.fit",
     "jet": "api.imaging",
     "invariants": "api.imaging",
     "sample": "api.sample",

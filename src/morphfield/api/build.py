@@ -26,6 +26,7 @@ from morphfield.study.intake import gather
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import BuildOptions, Labels, MedialOptions, check_at_least, parse_objects
 from morphfield.study.output import write_study
+from morphfield.study.selection import Conditions, selected
 from morphfield.study.sources import Sources
 from morphfield.study.store import read_study
 from morphfield.study.study import Study
@@ -39,6 +40,9 @@ def build(
     output: PathName | None = None,
     table: PathName | pd.DataFrame | None = None,
     id_column: str | None = None,
+    where: Conditions = (),
+    exclude: str | Sequence[str] = (),
+    scale: str | float | None = None,
     images: PathName | Mapping[str, Any] | None = None,
     landmarks: PathName | pd.DataFrame | None = None,
     label: Labels = None,
@@ -74,7 +78,20 @@ def build(
     scales = () if image_scales is None else tuple(map(float, np.ravel(image_scales)))
     mirror = "side=right" if pair and mirror == "auto" else mirror
     options = BuildOptions(
-        piece, points, pose, mirror, keep_size, method, curvature, invariants, scales, optimiser, open, seed, strict
+        piece,
+        points,
+        pose,
+        mirror,
+        keep_size,
+        method,
+        curvature,
+        invariants,
+        scales,
+        optimiser,
+        open,
+        seed,
+        strict,
+        None if scale is None else str(scale),
     )
     check_at_least("--jobs", jobs, 1)
     medial_options = MedialOptions.of(grid, figures, atom_field)
@@ -82,15 +99,15 @@ def build(
         raise InputError(f"{medial_options.chosen[0]} is about medial models; add --medial")
     if landmarks is not None and method == "given":
         raise InputError("--method given does not move points, so landmarks cannot pin them; leave one of the two out")
-    table_files = [Path(given).expanduser() for given in (table, landmarks) if isinstance(given, str | PathLike)]
-    sources = Sources.of(inputs).without(table_files)
+    sources = Sources.of(inputs).without(table_files(table, landmarks))
     groomings = {name: options.grooming(each) for name, each in parse_objects(label, pair, sources.objects).items()}
-    folder = checked_output(output, "study", sources.paths + table_files)
+    folder = checked_output(output, "study", sources.paths + table_files(table, landmarks))
     covariates = covariates_for(
         [source.id for source in sources.subjects], sources.manifest, table_of(table), id_column
     )
     sources = sources.in_pairs() if pair else sources
     covariates = for_rows(covariates, sources.subjects)
+    sources = sources.only(selected(covariates, where, exclude))
     paired, marks = _images_to_use(sources.images if images is None else images, options), table_of(landmarks)
 
     with Runner(jobs, progress) as runner:
@@ -124,6 +141,10 @@ def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
     if options.method != "mdl":
         logging.getLogger("morphfield").warning("--method %s does not use the images", options.method)
     return by_id if options.method == "mdl" and options.invariants != 0 else None
+
+
+def table_files(*tables: PathName | pd.DataFrame | None) -> list[Path]:
+    return [Path(given).expanduser() for given in tables if isinstance(given, str | PathLike)]
 
 
 def table_of(given: PathName | pd.DataFrame | None) -> Table | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import signal
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click import Choice, option
@@ -16,8 +17,37 @@ from morphfield.cli.console import running, say
 if TYPE_CHECKING:
     from morphfield.study.study import Study
 
+Command = TypeVar("Command", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
 seed_option = option("--seed", type=int, default=0, metavar="N", help="Seed for whatever is random.")
+jobs_option = option("--jobs", type=int, metavar="N", help="Processes. Default: one a core, up to 8, for long work.")
+strict_option = option("--strict", is_flag=True, help="Stop if any subject or image cannot be used.")
+scale_option = option("--scale", metavar="COLUMN|NUMBER", help="The length of a pixel in mm, where files do not say.")
+within_option = option("--within", metavar="COLUMN", help="Rows with one value in it are not independent.")
+categorical_option = option("--categorical", multiple=True, metavar="COLUMN", help="Its numbers are codes.")
+pose_option = option(
+    "--pose", type=Choice(["auto", "keep", "free"]), default="auto", help="keep: they lie alike. free: they do not."
+)
+study_argument = click.argument("study", type=PATH)
+inputs_argument = click.argument(
+    "inputs", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="INPUT..."
+)
+
+
+def output_option(what: str, metavar: str = "DIR") -> Callable[[Command], Command]:
+    return option(
+        "--output", "-o", type=PATH, required=True, metavar=metavar, help=f"A new folder, or {what} to replace."
+    )
+
+
+def table_options(command: Command) -> Command:
+    command = option("--id-column", metavar="NAME", help="The table's column of ids.")(command)
+    return option("--table", type=PATH, metavar="FILE", help="Covariates, joined on the id.")(command)
+
+
+def subset_options(command: Command) -> Command:
+    command = option("--exclude", multiple=True, metavar="ID", help="Leave this subject out.")(command)
+    return option("--where", multiple=True, metavar="COLUMN=VALUE", help="Only these subjects.")(command)
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -45,10 +75,11 @@ def demo(output: Path) -> None:
 
 
 @app.command()
-@click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="INPUT...")
-@option("--output", "-o", type=PATH, required=True, metavar="STUDY", help="A new folder, or a study to replace.")
-@option("--table", type=PATH, metavar="FILE", help="Covariates as CSV, joined on the id.")
-@option("--id-column", metavar="NAME", help="The table's column of ids.")
+@inputs_argument
+@output_option("a study", "STUDY")
+@table_options
+@subset_options
+@scale_option
 @option("--label", multiple=True, metavar="[NAME=]N[,N]", help="The object; repeat for several. Default: all non-zero.")
 @option("--pair", multiple=True, metavar="NAME=N,N", help="Left and right labels: two rows a subject.")
 @option("--piece", type=Choice(["left", "right", "largest"]), help="Which one, of several large pieces.")
@@ -56,9 +87,7 @@ def demo(output: Path) -> None:
 @option("--images", type=PATH, metavar="DIR", help="Grey-level images, named like the subjects.")
 @option("--landmarks", type=PATH, metavar="FILE", help="Points to pin: id, landmark, x, y[, z].")
 @option("--points", type=int, metavar="N", help="Points on each subject. Default: 128 in 2D, 1024 in 3D.")
-@option(
-    "--pose", type=Choice(["auto", "keep", "free"]), default="auto", help="keep: they lie alike. free: they do not."
-)
+@pose_option
 @option("--mirror", default="auto", metavar="auto|never|COLUMN=VALUE", help="Which subjects to mirror.")
 @option("--keep-size", is_flag=True, help="Model size and shape together.")
 @option(
@@ -80,9 +109,9 @@ def demo(output: Path) -> None:
     default="auto",
     help="linear and exact are the paper's equations 9 and 8.",
 )
-@option("--jobs", type=int, metavar="N", help="Processes. Default: one a core, up to 8, for long work.")
+@jobs_option
 @seed_option
-@option("--strict", is_flag=True, help="Stop if any subject or image cannot be used.")
+@strict_option
 def build(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Build a cohort's shape model and report.
 
@@ -94,8 +123,8 @@ def build(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
 
 
 @app.command()
-@click.argument("study", type=PATH)
-@option("--output", "-o", type=PATH, required=True, metavar="DIR", help="A new folder, or samples to replace.")
+@study_argument
+@output_option("samples")
 @option("--count", type=int, metavar="N", help="How many random shapes. Default: 10.")
 @option("--scores", callback=_numbers, metavar="2,0,-1", help="One shape with these scores, in standard deviations.")
 @seed_option
@@ -103,14 +132,72 @@ def sample(study: Path, output: Path, **options: Any) -> None:
     """Draw shapes from a study's model."""
     with running() as progress:
         shapes = morphfield.sample(study, output=output, progress=progress, **options)
-    say(f"Wrote {len(shapes)} shape{'s' * (len(shapes) > 1)} to {output / 'points'}")
-    click.echo(click.format_filename(output / "report.html"))
+    _finish(f"Wrote {len(shapes)} shape{'s' * (len(shapes) > 1)}.", output)
 
 
 @app.command()
-@click.argument("study", type=PATH)
+@study_argument
+@output_option("a comparison")
+@option("--test", required=True, metavar="COLUMN[:COLUMN]", help="Groups, a continuous variable, or an interaction.")
+@option("--adjust", multiple=True, metavar="COLUMN", help="A covariate; repeat for several.")
+@within_option
+@option("--reference", metavar="LEVEL", help="The group that is subtracted. Default: the first in order.")
+@categorical_option
+@option("--permutations", default=5000, show_default=True, metavar="N", help="The least p is one over this.")
+@table_options
+@subset_options
+@seed_option
+def compare(study: Path, output: Path, **options: Any) -> None:
+    """Test where shape differs between groups, or changes with a variable."""
+    with running() as progress:
+        tests = morphfield.compare(study, output=output, progress=progress, **options).tests
+    least = tests.groupby("level", sort=False).p_corrected.min()
+    _finish("Least corrected p: " + ", ".join(f"{level} {p:.2g}" for level, p in least.items()) + ".", output)
+
+
+@app.command()
+@study_argument
+@output_option("a classification")
+@option("--target", required=True, metavar="COLUMN", help="The classes.")
+@within_option
+@option("--new", type=PATH, multiple=True, metavar="INPUT", help="Subjects to predict that are not in the study.")
+@categorical_option
+@table_options
+@subset_options
+@jobs_option
+@seed_option
+def classify(study: Path, output: Path, new: tuple[Path, ...], **options: Any) -> None:
+    """Predict a column from shape, with cross-validation."""
+    with running() as progress:
+        found = morphfield.classify(study, new=new or None, output=output, progress=progress, **options).summary
+    size = "" if found["auc_size_only"] is None else f"; size alone gives {found['auc_size_only']:.3f}"
+    _finish("The AUC is {:.3f} ({:.2f} to {:.2f}){}.".format(found["auc"], *found["auc_interval"], size), output)
+
+
+@app.command()
+@study_argument
+@inputs_argument
+@output_option("a fit")
+@option("--partial", is_flag=True, help="The inputs are fragments; complete them.")
+@table_options
+@scale_option
+@option("--label", multiple=True, metavar="[NAME=]N[,N]", help="If they differ from the study's.")
+@option("--images", type=PATH, metavar="DIR", help="Grey-level images, if the study had them.")
+@pose_option
+@option("--mirror", metavar="auto|never|COLUMN=VALUE", help="Which subjects to mirror.")
+@jobs_option
+@strict_option
+def fit(study: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
+    """Fit new subjects to a study, and say how typical each is."""
+    with running() as progress:
+        counts = morphfield.fit(study, inputs, output=output, progress=progress, **options).summary["subjects"]
+    _finish(f"Fitted {counts['used']}, and left out {counts['excluded']}.", output)
+
+
+@app.command()
+@study_argument
 @option("--to", type=Choice(["m3d", "srep"]), required=True, help="m3d for Pablo, srep for SlicerSALT.")
-@option("--output", "-o", type=PATH, required=True, metavar="DIR", help="A new folder, or an export to replace.")
+@output_option("an export")
 def export(study: Path, output: Path, **options: Any) -> None:
     """Write a study's medial models for another program."""
     with running():
@@ -120,10 +207,12 @@ def export(study: Path, output: Path, **options: Any) -> None:
 
 def _announce(study: Study, folder: Path) -> None:
     counts = study.summary["subjects"]
-    say(
-        f"Built a model of {counts['used']} subjects: {counts['repaired']} repaired, "
-        f"{study.summary['mirrored']} mirrored, {counts['excluded']} left out. The report is:"
-    )
+    changes = f"{counts['repaired']} repaired, {study.summary['mirrored']} mirrored, {counts['excluded']} left out"
+    _finish(f"Built a model of {counts['used']} subjects: {changes}.", folder)
+
+
+def _finish(result: str, folder: Path) -> None:
+    say(f"{result} The report is:")
     click.echo(click.format_filename(folder / "report.html"))
 
 

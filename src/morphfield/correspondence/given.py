@@ -26,7 +26,7 @@ def match_given(shapes: list[Shape], cut: float, settings: Settings) -> Matched:
         template = template @ axis_mirrors(settings.dim)[0]
     template = preshapes(turned_onto(units, template, None).mean(axis=0))
 
-    choice = choose_poses([_options(unit, template) for unit in units], settings.pose, settings.mirrored)
+    choice = choose_poses([given_pose_options(unit, template) for unit in units], settings.pose, settings.mirrored)
     points = np.array([each @ pose.rotation.T for each, pose in zip(given, choice.poses, strict=True)])
     cells = shapes[0].cells
     if isinstance(shapes[0], Mesh):
@@ -43,7 +43,7 @@ def match_given(shapes: list[Shape], cut: float, settings: Settings) -> Matched:
     )
 
 
-def _options(shape: FloatArray, template: FloatArray) -> PoseOptions[Pose]:
+def given_pose_options(shape: FloatArray, template: FloatArray) -> PoseOptions[Pose]:
     def pose(mirrored: bool, lying: FloatArray) -> Pose:
         rotation = best_rotation(shape, template, mirrored)
         strayed = bool(rotation_angle(rotation @ lying).min() > SAME_POSE)

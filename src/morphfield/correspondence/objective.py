@@ -143,6 +143,15 @@ class Reference:
         mean = self.shapes.mean.reshape(len(self.node_mean), -1)
         return mean[:, : mean.shape[1] - len(self.objective.inside_scales)]
 
+    def for_newcomer(self, own: Placement) -> SubjectObjective:
+        """The objective of a subject that is not in the cohort, and now lies at `own`."""
+        objective, counts = self.objective, self.feature_counts
+        return SubjectObjective(
+            AddedLength(self.shapes, self.count + 1, objective.cut, own.points.shape[1], objective.inside_scales),
+            Spring(own.nodes - (self.node_mean - objective.node_target), np.array(objective.node_weight)),
+            Spring(self.feature_mean, objective.feature_weights * counts / (counts + 1)),
+        )
+
     def for_member(self, own: Placement, alone: bool = False) -> SubjectObjective:
         """The objective of a subject whose placement was `own` when the reference was frozen.
 

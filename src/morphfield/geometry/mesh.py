@@ -119,6 +119,10 @@ class Mesh:
     def inside_out(self) -> Mesh:
         return Mesh.of(self.points, self.faces[:, ::-1])
 
+    def forwards(self) -> Mesh:
+        """With the faces of a closed surface pointing outward."""
+        return self if self.signed_volume > 0 else self.inside_out()
+
     def transformed(self, transform: Similarity) -> Mesh:
         """The moved mesh. A mirror also reverses its faces, so that they still point outward."""
         moved = self.moved(transform(self.points))

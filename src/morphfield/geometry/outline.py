@@ -75,6 +75,10 @@ class Outline:
     def reversed(self) -> Outline:
         return replace(self, points=self.points[::-1])
 
+    def forwards(self) -> Outline:
+        """Anticlockwise, if it is closed."""
+        return self.reversed() if self.closed and self.signed_area < 0 else self
+
     def transformed(self, transform: Similarity) -> Outline:
         """The moved outline. A mirror also reverses it, so that it turns the same way as before."""
         moved = replace(self, points=transform(self.points))

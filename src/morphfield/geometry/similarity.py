@@ -31,6 +31,10 @@ class Similarity:
         return cls.turning(np.eye(dim))
 
     @classmethod
+    def scaling(cls, dim: int, scale: float) -> Similarity:
+        return cls(np.eye(dim), scale, np.zeros(dim))
+
+    @classmethod
     def exp(cls, coordinates: FloatArray) -> Similarity:
         """From a shift, an angle in 2D or a rotation vector in 3D, and the logarithm of the scale."""
         from scipy.spatial.transform import Rotation

@@ -30,6 +30,9 @@ class Volume:
     def to_indices(self, points: FloatArray) -> FloatArray:
         return (points - self.origin) @ np.linalg.inv(self.axes).T
 
+    def scaled(self, scale: float) -> Volume:
+        return Volume(self.values, self.axes * scale, self.origin * scale)
+
     def cropped(self, margin: int) -> Volume:
         """The box around the non-zero values, with `margin` zeros on every side."""
         dims = range(self.values.ndim)

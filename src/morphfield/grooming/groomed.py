@@ -27,6 +27,7 @@ class GroomingSettings:
     piece: Piece | None = None
     open: bool = False  # outlines are open curves
     as_given: bool = False  # the points already correspond, so they are checked and never changed
+    fragment: bool = False  # only a part of the object, to be completed
 
 
 @dataclass(frozen=True)

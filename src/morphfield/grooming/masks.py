@@ -65,8 +65,7 @@ def _outline(mask: Volume) -> Outline:
     contour = max(find_contours(mask.values, 0.5, fully_connected="high"), key=len)[:-1]
     # Twice the smoothed curve less the curve smoothed twice: the steps go and the size stays.
     once = ndimage.gaussian_filter1d(contour, 2.0, axis=0, mode="wrap")
-    outline = Outline(mask.to_world(2 * once - ndimage.gaussian_filter1d(once, 2.0, axis=0, mode="wrap")))
-    return outline if outline.signed_area > 0 else outline.reversed()
+    return Outline(mask.to_world(2 * once - ndimage.gaussian_filter1d(once, 2.0, axis=0, mode="wrap"))).forwards()
 
 
 def voxel_surface(inside: BoolArray) -> Mesh:
@@ -83,5 +82,4 @@ def mask_surface(mask: Volume) -> Mesh:
     pieces = surface.topology.face_pieces()
     if pieces.max() > 0:
         surface = surface.with_faces(surface.faces[pieces == np.bincount(pieces).argmax()])
-    surface = surface.moved(mask.to_world(surface.points)).smoothed(SMOOTHING_PASSES)
-    return surface if surface.signed_volume > 0 else surface.inside_out()
+    return surface.moved(mask.to_world(surface.points)).smoothed(SMOOTHING_PASSES).forwards()

@@ -26,7 +26,8 @@ def check_mesh(mesh: Mesh) -> None:
         raise InputError("the mesh has no area; export it again")
 
 
-def groom_mesh(mesh: Mesh, piece: Piece | None) -> Groomed:
+def groom_mesh(mesh: Mesh, piece: Piece | None, fragment: bool = False) -> Groomed:
+    """A `fragment` keeps any large opening, with its faces pointing as they would if it were closed."""
     check_mesh(mesh)
     mesh = mesh.with_faces(mesh.faces)
     if not mesh.topology.is_closed_manifold:
@@ -34,12 +35,21 @@ def groom_mesh(mesh: Mesh, piece: Piece | None) -> Groomed:
     mesh, findings = _one_shell(mesh, piece)
     mesh = _consistently_wound(mesh)
     if len(mesh.topology.border):
-        mesh, filled = _without_holes(mesh)
-        findings.append(filled)
+        closed, holes = _without_holes(mesh)
+        share = 1 - mesh.area / closed.area
+        if fragment:
+            return Groomed.of(mesh if closed.signed_volume > 0 else mesh.inside_out(), findings)
+        if share > LARGEST_HOLES:
+            raise InputError(
+                f"the surface is open (closing it would add {share:.0%} of its area); check that the file is whole, "
+                "close the surface, or use --method given if the meshes already correspond"
+            )
+        mesh = closed
+        findings.append(Finding(f"filled {counted(holes, 'hole')} ({percent(share)} of the area)"))
     if abs(mesh.signed_volume) < 1e-6 * mesh.area**1.5:
         raise InputError("the mesh encloses no volume; give a closed surface")
     genus = mesh.topology.genus if _is_manifold(mesh) else None
-    return Groomed.of(mesh if mesh.signed_volume > 0 else mesh.inside_out(), findings, genus)
+    return Groomed.of(mesh.forwards(), findings, genus)
 
 
 def _is_manifold(mesh: Mesh) -> bool:
@@ -85,18 +95,11 @@ def _consistently_wound(mesh: Mesh) -> Mesh:
     return mesh if (one[:, 0] == other[:, 1]).all() else Mesh.of(mesh.points, igl.bfs_orient(mesh.faces)[0])
 
 
-def _without_holes(mesh: Mesh) -> tuple[Mesh, Finding]:
-    """Closes each hole with a fan of triangles about its centre."""
+def _without_holes(mesh: Mesh) -> tuple[Mesh, int]:
+    """Closes each hole with a fan of triangles about its centre, and counts them."""
     start, end = mesh.topology.border.T
     rims = sparse.coo_array((np.ones(len(start)), (start, end)), shape=(len(mesh.points),) * 2)
     numbers, hole = np.unique(connected_components(rims, directed=False)[1][start], return_inverse=True)
     centres = sum_by(hole, mesh.points[start], len(numbers)) / np.bincount(hole)[:, None]
     fans = np.stack([end, start, len(mesh.points) + hole], axis=1)
-    closed = Mesh.of(np.concatenate([mesh.points, centres]), np.concatenate([mesh.faces, fans]))
-    share = 1 - mesh.area / closed.area
-    if share > LARGEST_HOLES:
-        raise InputError(
-            f"the surface is open (closing it would add {share:.0%} of its area); "
-            "check that the file is whole, close the surface, or use --method given if the meshes already correspond"
-        )
-    return closed, Finding(f"filled {counted(len(numbers), 'hole')} ({percent(share)} of the area)")
+    return Mesh.of(np.concatenate([mesh.points, centres]), np.concatenate([mesh.faces, fans])), len(numbers)

@@ -22,7 +22,7 @@ def groom(data: Shape | Volume, settings: GroomingSettings) -> Groomed:
     if not settings.as_given:
         if isinstance(data, Volume):
             return groom_mask(data, settings)
-        return groom_outline(data) if isinstance(data, Outline) else groom_mesh(data, settings.piece)
+        return groom_outline(data) if isinstance(data, Outline) else groom_mesh(data, settings.piece, settings.fragment)
     if isinstance(data, Volume):
         raise InputError("a mask has no points that correspond; leave out --method given")
     if isinstance(data, Mesh):

@@ -13,6 +13,7 @@ import numpy as np
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Shape
 from morphfield.io.limits import MOST_MESH_BYTES, check_file
 
 EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp")
@@ -67,7 +68,7 @@ def stated_space(path: Path) -> str:
     return match[1].decode() if match else ""
 
 
-def write_mesh(path: Path, mesh: Mesh, space: str = "", **point_arrays: FloatArray) -> None:
+def write_mesh(path: Path, mesh: Shape, space: str = "", **point_arrays: FloatArray) -> None:
     """A legacy VTK file in version 4.2, which old and new readers both take. 3D Slicer reads `space` from its title."""
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
     from vtkmodules.vtkCommonCore import vtkPoints
@@ -75,10 +76,11 @@ def write_mesh(path: Path, mesh: Mesh, space: str = "", **point_arrays: FloatArr
     from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
     points, faces, data, writer = vtkPoints(), vtkCellArray(), vtkPolyData(), vtkPolyDataWriter()
-    points.SetData(numpy_to_vtk(mesh.points, deep=True))
-    faces.SetData(3, numpy_to_vtkIdTypeArray(mesh.faces.ravel(), deep=True))
+    dim = mesh.points.shape[1]
+    points.SetData(numpy_to_vtk(np.pad(mesh.points, [(0, 0), (0, 3 - dim)]), deep=True))
+    faces.SetData(dim, numpy_to_vtkIdTypeArray(mesh.cells.ravel(), deep=True))
     data.SetPoints(points)
-    data.SetPolys(faces)
+    (data.SetPolys if dim == 3 else data.SetLines)(faces)
     for name, values in point_arrays.items():
         array = numpy_to_vtk(values, deep=True)
         array.SetName(name)

@@ -31,6 +31,11 @@ class Coordinates:
 
     unit: str = UNKNOWN_UNIT  # or mm, or px
     space: str = ""  # LPS or RAS, where it is known
+    scale: float = 1.0  # what the file's own numbers were multiplied by
+    y_down: bool = False
+
+
+PIXELS = Coordinates("px", y_down=True)
 
 
 def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
@@ -61,7 +66,7 @@ def read_subject(path: Path) -> tuple[Shape | Volume | FigureTree, Coordinates]:
         if extension == ".csv":
             return read_outline(path), Coordinates()
         if extension == ".png":
-            return read_picture(path), Coordinates("px")
+            return read_picture(path), PIXELS
         if extension in volumes.READERS:
             return volumes.read_volume(path, extension), Coordinates("mm", "LPS")
         if extension in {".m3d", SREP_HEADER}:

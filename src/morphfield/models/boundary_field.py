@@ -104,7 +104,8 @@ class BoundaryField:
     ) -> BoundaryField:
         """From each subject's `term_weights`, and the displacements (subjects, vertices) about their mean."""
         each, graph, count = np.array(weights), sections.graph, len(values)
-        squares, modes = graph.squares(values) * count / (count - 1), values[:0]
+        squares: FloatArray = graph.squares(values) * count / (count - 1)
+        modes = values[:0]
         whole = Sections(graph, 0 * sections.of_vertex).fit(each, squares, map_=map_)[0]
         parameters: FloatArray = np.tile(whole, len(sections.labels))
         usual = sections.family(_usual(each))

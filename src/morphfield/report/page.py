@@ -69,7 +69,7 @@ def model_data(model: PointModel, summary: dict[str, Any]) -> dict[str, Any]:
     return {
         "dim": dim,
         "unit": unit_name(summary),
-        "yDown": summary["unit"] == "px" and dim == 2,
+        "yDown": summary.get("y_down", summary["unit"] == "px") and dim == 2,
         "mean": packed(mean),
         "cells": packed(model.cells),
         "view": view.tolist(),

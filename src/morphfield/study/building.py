@@ -20,6 +20,7 @@ from morphfield.study.medial import check_slabs, with_medial
 from morphfield.study.multiscale import with_multiscale
 from morphfield.study.options import BuildOptions, MedialOptions
 from morphfield.study.pipeline import Built, build_object
+from morphfield.study.scaling import with_scales
 from morphfield.work import labelled
 
 
@@ -34,7 +35,10 @@ def build_study(
     runner: Runner,
 ) -> Built:
     maps = {name: labelled(runner, name) if len(cohorts) > 1 else runner for name in cohorts}
-    cohorts = {name: without_stray_tunnels(cohort, maps[name]) for name, cohort in cohorts.items()}
+    cohorts = {
+        name: without_stray_tunnels(with_scales(cohort, options.scale, covariates), maps[name])
+        for name, cohort in cohorts.items()
+    }
     for cohort in cohorts.values() if medial else ():
         check_slabs(cohort)
     if images is not None:

@@ -21,7 +21,7 @@ from morphfield.study.study import Complex, Study, score_columns
 from morphfield.study.subjects import add_note, pose_notes, subject_counts
 
 NEIGHBOUR_SUBJECTS = 20
-_SAME_FOR_ALL = ("versions", "dim", "unit", "space", "mirrored")
+_SAME_FOR_ALL = ("versions", "dim", "unit", "space", "y_down", "mirrored")
 
 
 def joined(parts: dict[str, Built], choice: PoseChoice[Pose]) -> Built:
@@ -72,7 +72,7 @@ def joint_table(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
             table[column] = groups[column].agg(together).where(groups[column].count() == len(tables))
     for column in {"medial_error", "moved_by_images"} & set(table):
         table[column] = groups[column].mean()
-    for id_ in table.index[used]:
+    for id_ in table.index[used] if len(tables) > 1 else ():
         rows = {name: each.loc[id_] for name, each in tables.items()}
         table.loc[id_, ["status", "note", "file"]] = [
             "repaired" if any(row.status == "repaired" for row in rows.values()) else "ok",

@@ -10,9 +10,9 @@ import pandas as pd
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import counted
-from morphfield.io.delimited import is_number
 from morphfield.io.tables import Table, join, listed
 from morphfield.study.reading import SIDES, Source
+from morphfield.study.selection import column_of, equal_to
 
 log = logging.getLogger("morphfield")
 
@@ -45,29 +45,19 @@ def for_rows(covariates: pd.DataFrame, sources: Sequence[Source]) -> pd.DataFram
     return pd.DataFrame(own, rows.index).join(apart_from(rows, set(own)))
 
 
-def mirrored_by(rule: str, covariates: pd.DataFrame) -> BoolArray | None:
+def mirrored_by(rule: str, covariates: pd.DataFrame, may_be_none: bool = False) -> BoolArray | None:
     """Which rows `--mirror` says to mirror, or None if the search decides."""
     if rule == "auto":
         return None
     if rule == "never":
         return covariates.index.isin([])
     name, _, wanted = (part.strip() for part in rule.partition("="))
-    if covariates.columns.empty:
-        raise InputError(f"--mirror {rule} needs a table with the column '{name}'; give one with --table")
-    values = covariates[Table("the table", covariates).required_column(name)]
+    values = column_of(covariates, name, f"--mirror {rule}")
     if values.isna().any():
         raise InputError(
             f"--mirror {rule}: '{name}' is empty for {listed(list(values.index[values.isna()]))}; fill it in"
         )
-    if pd.api.types.is_numeric_dtype(values) and is_number(wanted):
-        chosen = values == float(wanted.replace(",", "."))
-    else:
-        chosen = values.astype(str).str.casefold() == wanted.casefold()
-    if not chosen.any():
-        raise InputError(
-            f"--mirror {rule} matches no subject; '{name}' has {listed(sorted(set(map(str, values))), 10)}"
-        )
-    return chosen.to_numpy(dtype=bool)
+    return equal_to(values, wanted, None if may_be_none else f"--mirror {rule}").to_numpy(dtype=bool)
 
 
 def apart_from(covariates: pd.DataFrame, taken: set[str]) -> pd.DataFrame:

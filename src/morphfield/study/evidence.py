@@ -47,6 +47,7 @@ def images_by_id(images: Any) -> dict[str, Any]:
 class _Pairing:
     item: Any
     points: FloatArray  # some of the subject's
+    scale: float
 
 
 def _checked(pairing: _Pairing) -> float | str:
@@ -54,7 +55,7 @@ def _checked(pairing: _Pairing) -> float | str:
     if pairing.item is None:
         return "has no image"
     try:
-        image, dim = grey_image(pairing.item), pairing.points.shape[1]
+        image, dim = grey_image(pairing.item, pairing.scale), pairing.points.shape[1]
         if image.values.ndim != dim:
             raise InputError(f"it is {image.values.ndim}D and the shape is {dim}D")
         if image.values.dtype.kind not in "biuf" or not np.isfinite(image.values).all():
@@ -75,7 +76,7 @@ def _called(item: Any) -> str:
     return f"its image {item.name}" if isinstance(item, Path) else "its image"
 
 
-def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner) -> Cohort:
+def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner, fewest: int = 2) -> Cohort:
     """A subject whose image is missing or unusable stays in the cohort, with a note, and is matched by shape alone."""
     by_key = {id_key(id_): item for id_, item in images.items()}
     items = [by_key.get(id_key(member.source.subject)) for member in cohort.members]
@@ -84,8 +85,10 @@ def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Ru
         raise InputError(
             f"no image has a subject's id: ids look like {listed(cohort.ids, 2)}, and {names}; check --images"
         )
-    shapes = [member.groomed.shape.points for member in cohort.members]
-    pairings = [_Pairing(item, points[:: len(points) // 1000 + 1]) for item, points in zip(items, shapes, strict=True)]
+    pairings = [
+        _Pairing(item, (points := member.groomed.shape.points)[:: len(points) // 1000 + 1], member.coordinates.scale)
+        for item, member in zip(items, cohort.members, strict=True)
+    ]
     if any(isinstance(item, Path) and needs_native_reader(item) for item in items):
         results = runner.guarded("Checking the images", _checked, pairings, lambda p: f"{_called(p.item)} is damaged")
     else:
@@ -96,13 +99,17 @@ def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Ru
         for m, result in zip(cohort.members, results, strict=True)
         if isinstance(result, str)
     ]
-    if problems and (strict or len(results) - len(problems) < 2):
-        need = "with --strict every subject needs a usable image" if strict else "at least two usable images are needed"
+    if problems and (strict or len(results) - len(problems) < fewest):
+        need = (
+            "with --strict every subject needs a usable image"
+            if strict
+            else f"{fewest} or more usable images are needed"
+        )
         raise InputError(f"{need}, and {len(problems)} of {len(results)} lack one ({problems[0]})")
     members = [
         replace(member, groomed=member.groomed.noting(Finding(f"{result}; matched by shape alone", repaired=False)))
         if isinstance(result, str)
-        else replace(member, image=SubjectImage(partial(grey_image, item), result))
+        else replace(member, image=SubjectImage(partial(grey_image, item, member.coordinates.scale), result))
         for member, item, result in zip(cohort.members, items, results, strict=True)
     ]
     return replace(cohort, members=members)
@@ -115,6 +122,7 @@ def anchoring_landmarks(cohorts: dict[str, Cohort], table: Table | None) -> dict
     if table is None:
         return dict.fromkeys(cohorts, Landmarks([], np.zeros((len(ids), 0, dim)), []))
     landmarks = landmarks_for(table, ids, dim)
+    landmarks.places[:] *= np.array([member.coordinates.scale for member in members])[:, None, None]
     if spare := landmarks.without_subject:
         log.warning(
             "%s has landmarks for %s not in the model: %s", table.name, counted(len(spare), "id"), listed(spare)

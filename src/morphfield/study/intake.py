@@ -57,17 +57,31 @@ def gather(
             members[name] = _with_one_skin(members[name])
             left_out |= {entry.source.id: entry for entry in _unlike(members[name])}
 
-    for entry in left_out.values():
+    return _without({name: Cohort(each, []) for name, each in members.items()}, list(left_out.values()), strict, fewest)
+
+
+def leaving_out(cohorts: dict[str, Cohort], causes: dict[str, str], strict: bool) -> dict[str, Cohort]:
+    """Without some more subjects, by id."""
+    sources = [member.source for member in next(iter(cohorts.values())).members if member.source.id in causes]
+    return _without(cohorts, [Excluded(source, causes[source.id]) for source in sources], strict, fewest=1)
+
+
+def _without(cohorts: dict[str, Cohort], left_out: list[Excluded], strict: bool, fewest: int) -> dict[str, Cohort]:
+    for entry in left_out:
         log.warning("%s %s: %s", "left out" if entry.is_subject else "passed over", entry.source.name, entry.cause)
-    excluded = [entry for entry in left_out.values() if entry.is_subject]
+    excluded, ids = [entry for entry in left_out if entry.is_subject], {entry.source.id for entry in left_out}
+    kept = {
+        name: Cohort([member for member in cohort.members if member.source.id not in ids], cohort.excluded + excluded)
+        for name, cohort in cohorts.items()
+    }
     first = f" ({excluded[0].source.name}: {excluded[0].cause})" if excluded else ""
-    if (usable := len(taken) - len(left_out)) < fewest:
+    if (usable := len(next(iter(kept.values())).members)) < fewest:
         need = f"a model needs at least {fewest} usable subjects and there are {usable}"
         advice = f"{len(excluded)} could not be used{first}" if excluded else "add more"
         raise InputError(f"{need if fewest > 1 else 'there is no usable subject'}; {advice}")
     if excluded and strict:
         raise InputError(f"with --strict every subject must be usable, and {len(excluded)} cannot be{first}")
-    return {name: Cohort([m for m in each if m.source.id not in left_out], excluded) for name, each in members.items()}
+    return kept
 
 
 def without_stray_tunnels(cohort: Cohort, map_: Map, genus: int | None = None) -> Cohort:

@@ -71,7 +71,7 @@ def with_medial(built: Built, options: MedialOptions, map_: Map) -> Built:
     trees = [fit.tree for fit in found.fits]
     mean = FigureTree.mean_of(trees)
     medial = MedialModel(
-        mean.transformed(Similarity(np.eye(3), radius, np.zeros(3))),
+        mean.transformed(Similarity.scaling(3, radius)),
         Atoms.stack([tree.atoms.transformed(t.inverse()) for tree, t in zip(trees, to_unit, strict=True)]),
         np.array([fit.displacements for fit in found.fits]),
         found.reference,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from numbers import Integral
 from typing import Any, TypeAlias, get_args
@@ -45,6 +45,7 @@ class BuildOptions:
     open: bool = False
     seed: int = 0
     strict: bool = False
+    scale: str | None = None
 
     def __post_init__(self) -> None:
         for option, value, choices in (
@@ -54,8 +55,7 @@ class BuildOptions:
             ("--piece", self.piece or "largest", get_args(Piece)),
         ):
             check_choice(option, value, choices)
-        if self.mirror not in {"auto", "never"} and "=" not in str(self.mirror):
-            raise InputError(f"--mirror is '{self.mirror}'; use auto, never, or COLUMN=VALUE such as side=R")
+        check_mirror(self.mirror)
         for option, weight in (("--curvature", self.curvature), ("--invariants", self.invariants or 0)):
             if not 0 <= weight <= LARGEST_WEIGHT:
                 raise InputError(f"{option} must be from 0 to {LARGEST_WEIGHT}; 1 is the default weight")
@@ -82,6 +82,11 @@ class BuildOptions:
         if not (isinstance(points, Integral) and fewest <= points <= most):
             raise InputError(f"--points is {points}; in {dim}D use a whole number from {fewest} to {most}")
         return int(points)
+
+
+def check_mirror(rule: str) -> None:
+    if rule not in {"auto", "never"} and "=" not in str(rule):
+        raise InputError(f"--mirror is '{rule}'; use auto, never, or COLUMN=VALUE such as side=R")
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
@@ -118,6 +123,23 @@ def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dic
             f"there are {len(given or objects)} objects and the limit is {MOST_OBJECTS}; build several studies"
         )
     return {name: objects.get(name, ()) for name in given or names or ["shape"]}
+
+
+def groomings_like(
+    study: dict[str, GroomingSettings], label: Labels, given: Sequence[str]
+) -> dict[str, GroomingSettings]:
+    """A study's own, for new subjects, who may have other labels. `given` is as in `parse_objects`."""
+    if (given or len(study) > 1) and set(given or study) != set(study):
+        raise InputError(f"the study's objects are {listed(list(study), 30)}, not {listed(given, 30)}; name them alike")
+    named = {name or next(iter(study)): labels for name, labels in _named_labels("--label", label)}
+    if strangers := set(named) - set(study):
+        raise InputError(f"--label names '{min(strangers)}', but the objects are {listed(list(study), 30)}; use those")
+    groomings = {name: replace(each, labels=named.get(name, each.labels)) for name, each in study.items()}
+    if len(study) > 1 and not given and not all(each.labels for each in groomings.values()):
+        raise InputError(
+            f"the study has several objects; give a table with a column of paths for each of {listed(list(study))}"
+        )
+    return groomings
 
 
 def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int, ...]]]:

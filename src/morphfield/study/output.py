@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,12 @@ import pandas as pd
 
 from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.shape import Shape, enclosed
+from morphfield.geometry.similarity import Similarity
 from morphfield.io.folder import replacing
 from morphfield.io.m3d import write_m3d
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
-from morphfield.io.shapes import write_shape
+from morphfield.io.shapes import Coordinates, write_shape
 from morphfield.io.srep import write_srep
 from morphfield.io.tables import write_table
 from morphfield.models.residues import MedialShape
@@ -57,18 +58,24 @@ def write_subject(
         write_mesh(detailed / file, own.detailed, space, **arrays, displacement=own.displacements * boundary.radii)
 
 
+def write_subjects(folder: Path, study: Study, coordinates: Sequence[Coordinates]) -> None:
+    """Each in the space and the units of its own file, and then their tables."""
+    for (id_, points), own in zip(study.points.items(), coordinates, strict=True):
+        shapes = study.shapes_of(points / own.scale, study.transforms[id_].mirrored)
+        medial = study.medial_shapes(id_) if study.is_medial else {}
+        medial = {name: shape.transformed(Similarity.scaling(3, 1 / own.scale)) for name, shape in medial.items()}
+        write_subject(folder, id_, shapes, medial, own.space)
+    write_table(folder / "subjects.csv", study.subjects)
+    if study.is_medial:
+        write_table(folder / "radii.csv", study.radii)
+    if study.complex:
+        write_table(folder / "objects.csv", study.complex.table)
+
+
 def write_study(folder: Path, built: Built) -> None:
     study, page = built.study, report_of(built)
     with replacing(folder, "study", study.summary) as staging:
-        for (id_, points), member in zip(study.points.items(), next(iter(built.cohorts.values())).members, strict=True):
-            shapes = study.shapes_of(points, study.transforms[id_].mirrored)
-            medial = study.medial_shapes(id_) if study.is_medial else {}
-            write_subject(staging, id_, shapes, medial, member.coordinates.space)
-        write_table(staging / "subjects.csv", study.subjects)
-        if study.is_medial:
-            write_table(staging / "radii.csv", study.radii)
-        if study.complex:
-            write_table(staging / "objects.csv", study.complex.table)
+        write_subjects(staging, study, [member.coordinates for member in next(iter(built.cohorts.values())).members])
         write_model_file(staging / MODEL_FILE, study)
         write_report(staging, page)
 

@@ -103,6 +103,7 @@ def build_object(
         "dim": settings.dim,
         "unit": coordinates.unit,
         "space": coordinates.space,
+        "y_down": coordinates.y_down,
         "subjects": subject_counts(table),
         "mirrored": sum(transform.mirrored for transform in transforms),
         "shared_pose": matched.choice.shared,
@@ -147,7 +148,9 @@ def _shared_coordinates(cohort: Cohort) -> Coordinates:
     spaces = {member.coordinates.space for member in cohort.members}
     if len(units) > 1:
         log.warning("the subjects' units differ (%s), so their sizes may not be comparable", ", ".join(sorted(units)))
-    return Coordinates(next(iter(units)) if len(units) == 1 else UNKNOWN_UNIT, spaces.pop() if len(spaces) == 1 else "")
+    unit = next(iter(units)) if len(units) == 1 else "px" if "px" in units else UNKNOWN_UNIT
+    y_down = any(member.coordinates.y_down for member in cohort.members)
+    return Coordinates(unit, spaces.pop() if len(spaces) == 1 else "", y_down=y_down)
 
 
 def quality_summary(aligned: FloatArray, cut: float, seed: int) -> dict[str, Any]:

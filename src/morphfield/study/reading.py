@@ -21,7 +21,7 @@ from morphfield.imaging.features import SubjectImage
 from morphfield.io.images import read_image
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.io.outline_csv import NotAnOutline
-from morphfield.io.shapes import Coordinates, read_subject
+from morphfield.io.shapes import PIXELS, Coordinates, read_subject
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
 
@@ -111,7 +111,7 @@ def _read(item: Any) -> tuple[Data, Coordinates]:
     if isinstance(item, Path):
         return read_subject(item)
     data = _from_memory(item)
-    return data, Coordinates("px") if isinstance(data, Volume) and data is not item else Coordinates()
+    return data, PIXELS if isinstance(data, Volume) and data is not item else Coordinates()
 
 
 def volume_from_array(array: NDArray[Any]) -> Volume:
@@ -121,11 +121,11 @@ def volume_from_array(array: NDArray[Any]) -> Volume:
     return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
 
 
-def grey_image(item: Any) -> Volume:
+def grey_image(item: Any, scale: float = 1.0) -> Volume:
     """From a path, an array or a volume."""
     if isinstance(item, Path):
-        return read_image(item)
-    return item if isinstance(item, Volume) else volume_from_array(np.asarray(item))
+        item = read_image(item)
+    return (item if isinstance(item, Volume) else volume_from_array(np.asarray(item))).scaled(scale)
 
 
 def _from_memory(item: Any) -> Data:

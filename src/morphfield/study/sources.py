@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,10 @@ class Sources:
         if objects and not all(isinstance(item, Mapping) for item in named.values()):
             raise InputError("some subjects are dictionaries of objects and some are not; give them all alike")
         return cls([Source(id_, named[id_]) for id_ in sorted(named)], objects=tuple(objects))
+
+    def only(self, ids: Sequence[str]) -> Sources:
+        wanted = set(ids)
+        return replace(self, subjects=[source for source in self.subjects if source.id in wanted])
 
     def in_pairs(self) -> Sources:
         """Each subject as a left and a right one."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,13 @@ class StudyObject:
     image_features: ImageFeatures | None
     medial: MedialModel | None = None
 
+    def without_subjects(self) -> StudyObject:
+        """Light enough to send to a worker."""
+        medial = self.medial and replace(
+            self.medial, atoms=self.medial.atoms[:0], displacements=self.medial.displacements[:0]
+        )
+        return replace(self, model=self.model.truncate(0), points=self.points[:0], medial=medial)
+
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
         """Faces point outward, even on a mirrored subject."""
         cells = self.model.cells
@@ -66,6 +73,7 @@ class Study:
     summary: dict[str, Any]  # as summary.json
     complex: Complex | None = None
     stored_multiscale: MultiscaleModel | None = None
+    maps: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects, points)
 
     def __repr__(self) -> str:
         points, dim = self.model.mean.shape
@@ -151,6 +159,15 @@ class Study:
         return self._only.shape(self._only.points[self._number(id_)], self.transforms[id_].mirrored)
 
     @property
+    def has_size(self) -> bool:
+        """Pixels of unknown length are not a size."""
+        return bool(self.summary["unit"] != "px")
+
+    @property
+    def is_paired(self) -> bool:
+        return bool(self.summary["settings"].get("pair"))
+
+    @property
     def is_medial(self) -> bool:
         return all(each.medial for each in self.objects.values())
 
@@ -191,6 +208,8 @@ class Study:
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
+        if self.stored_multiscale:
+            return self.stored_multiscale.hierarchy
         parents = {}
         for (name, medial), mean in zip(
             self.medial_models.items(), self.by_object(self.model.mean).values(), strict=True

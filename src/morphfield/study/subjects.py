@@ -13,6 +13,7 @@ from morphfield.correspondence.pose import PoseChoice
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.io.landmarks import Landmarks
 from morphfield.study.intake import Cohort
+from morphfield.study.reading import Member
 from morphfield.study.study import score_columns
 
 # How near its landmark an anchored point must be, as a share of the radius.
@@ -52,9 +53,7 @@ def subject_table(
     choice, effect, rows = found.matched.choice, found.matched.images, {}
     moved = lengths(points - found.in_own_space(effect.shape_only)).mean(axis=1) if effect else None
     for number, member in enumerate(cohort.members):
-        findings = member.groomed.findings
-        notes = [finding.text for finding in findings]
-        notes += pose_notes(choice, number)
+        notes = pose_notes(choice, number)
         if member.image and effect and not effect.seen[number]:
             notes.append("its image is constant around it; matched by shape alone")
         misses = lengths(points[number][list(found.matched.anchors)] - landmarks.places[number])
@@ -64,27 +63,37 @@ def subject_table(
             if miss > PINNED * rms_radius(points[number])
         ]
         notes += doubts.notes(number)
-        if notes:
-            log.warning("%s: %s", member.source.name, "; ".join(notes))
-        rows[member.source.id] = {
-            "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
-            "note": "; ".join(notes),
-            "file": member.source.file,
-            "mirrored": found.to_posed[number].mirrored,
-            "size": float(rms_radius(points[number])),
-            "unit": member.coordinates.unit,
-            "area" if member.dim == 2 else "volume": member.groomed.enclosed,
-            "mean_gap": gaps[number].mean,
-            "largest_gap": gaps[number].largest,
+        rows[member.source.id] = measured_row(
+            member, notes, points[number], found.to_posed[number].mirrored, gaps[number]
+        ) | {
             "from_mean": doubts.from_mean[number],
             **({} if moved is None else {"moved_by_images": moved[number]}),
             **dict(zip(score_columns(scores.shape[1]), scores[number], strict=True)),
         }
-    for entry in cohort.excluded:
-        rows[entry.source.id] = {
-            "status": "excluded",
-            "note": entry.cause,
-            "file": entry.source.file,
-            "mirrored": False,
-        }
-    return pd.DataFrame.from_dict(rows, orient="index").loc[cohort.ids].rename_axis("id")
+    return with_excluded(rows, cohort)
+
+
+def measured_row(
+    member: Member, notes: list[str], points: FloatArray, mirrored: bool, gap: Gap | None
+) -> dict[str, Any]:
+    findings = member.groomed.findings
+    if note := "; ".join(filter(None, [*(finding.text for finding in findings), *notes])):
+        log.warning("%s: %s", member.source.name, note)
+    return {
+        "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
+        "note": note,
+        "file": member.source.file,
+        "mirrored": mirrored,
+        "size": float(rms_radius(points)),
+        "unit": member.coordinates.unit,
+        "area" if member.dim == 2 else "volume": member.groomed.enclosed,
+        **({"mean_gap": gap.mean, "largest_gap": gap.largest} if gap else {}),
+    }
+
+
+def with_excluded(rows: dict[str, dict[str, Any]], cohort: Cohort) -> pd.DataFrame:
+    left_out = {
+        entry.source.id: {"status": "excluded", "note": entry.cause, "file": entry.source.file, "mirrored": False}
+        for entry in cohort.excluded
+    }
+    return pd.DataFrame.from_dict(rows | left_out, orient="index").loc[cohort.ids].rename_axis("id")

@@ -81,11 +81,18 @@ def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, 
 
 
 def slide(
-    template: Template, reference: Reference, stiffness: Stiffness, subject: Samples, track: SurfaceTrack, seat: Seat
+    template: Template,
+    reference: Reference,
+    stiffness: Stiffness,
+    subject: Samples,
+    track: SurfaceTrack,
+    seat: Seat,
+    member: bool = True,
 ) -> Seat:
-    """A member's seat after one step."""
+    """A subject's seat after one step."""
     weight = MODEL_WEIGHT * reference.objective.cut**2 / 2
-    pull = objective_pull(template, reference.for_member(seat.placement), seat, weight)
+    objective = reference.for_member(seat.placement) if member else reference.for_newcomer(seat.placement)
+    pull = objective_pull(template, objective, seat, weight)
     pull = replace(_steadied(pull, track, seat.placement.points), step_stiffness=stiffness)
     mesh = deformed(template, template.mesh.moved(seat.placement.points), subject, SUPPLE, True, track.pins, pull)
     return Seat.of(template, track, mesh.points)

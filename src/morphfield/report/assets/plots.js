@@ -44,24 +44,44 @@ function dots(points, marker) {
 }
 
 // The model's shape, coloured by one number at each point.
-function valuedShape(points, values, colorscale, cmin, cmax, title) {
+function valuedShape(points, values, colorscale, cmin, cmax, title, cells = CELLS) {
   const scale = { colorscale, cmin, cmax, showscale: true, colorbar: colourBar(title) };
-  if (SOLID) return [{ ...surface(points, CELLS), intensity: values, ...scale }];
-  return [line(points, "#44505c"), dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
+  if (SOLID) return [{ ...surface(points, cells), intensity: values, ...scale }];
+  return [line(points, "#44505c", cells), dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
 }
 
 // The axes are fixed to hold all of `flats`, so that a shape does not jump as it changes.
-function plotShape(id, traces, flats) {
+function plotShape(id, traces, flats, layout = {}) {
   const all = flats.flatMap((flat) => inRows(flat, data.dim));
   const reach = MEAN[0].map((_, axis) => 1.06 * largest(all.map((point) => Math.abs(point[axis]))));
   if (!SOLID) {
     const axis = (k, name, sign) => titled(`${name} (${data.unit})`, { range: [-sign * reach[k], sign * reach[k]], zeroline: false });
-    return plot(id, traces, { xaxis: axis(0, "x", 1), yaxis: { ...axis(1, "y", camera.yDown ? -1 : 1), scaleanchor: "x" } });
+    return plot(id, traces, { xaxis: axis(0, "x", 1), yaxis: { ...axis(1, "y", camera.yDown ? -1 : 1), scaleanchor: "x" }, ...layout });
   }
   const radius = largest(all.map((point) => Math.hypot(...point)));
   const hidden = { range: [-radius, radius], visible: false };
   const vector = ([x, y, z], length) => ({ x: x * length, y: y * length, z: z * length });
   const view = { eye: vector(data.view[2], 1.4), up: vector(data.view[1], 1) };
   const scene = { xaxis: hidden, yaxis: hidden, zaxis: hidden, aspectmode: "cube", dragmode: "orbit", camera: view };
-  return plot(id, traces, { scene, uirevision: id, margin: { l: 0, r: 0, t: 0, b: 0 } }, "png");
+  return plot(id, traces, { scene, uirevision: id, margin: { l: 0, r: 0, t: 0, b: 0 }, ...layout }, "png");
+}
+
+// Ties each subject's card to a small picture, and to the large plot. Returns a function that draws one large.
+function pickingSubjects(picture, traces) {
+  const cards = [...document.querySelectorAll("figure[data-subject]")];
+  let chosen = 0;
+  function draw(number = chosen) {
+    const subject = data.drawn[(chosen = number)];
+    cards.forEach((card, k) => card.classList.toggle("chosen", k === number));
+    element("subject-name").textContent = subject.id;
+    plotShape("subject-plot", traces(subject), [subject.input, subject.points]);
+    return cards[number];
+  }
+  cards.forEach((card, k) => {
+    addPicture(card.querySelector("canvas"), () => picture(data.drawn[k]));
+    card.addEventListener("click", () => draw(k));
+    card.addEventListener("keydown", (event) => event.key === "Enter" && draw(k));
+  });
+  draw();
+  return draw;
 }

@@ -85,20 +85,12 @@ function drawQuality() {
   }
 }
 
-const cards = [...document.querySelectorAll("figure[data-subject]")];
-let chosenSubject = 0;
-
-function drawSubject(number = chosenSubject) {
-  chosenSubject = number;
-  const subject = data.drawn[number];
-  cards.forEach((card, k) => card.classList.toggle("chosen", k === number));
-  element("subject-name").textContent = subject.id;
+function subjectTraces(subject) {
   const [input, points] = [inRows(subject.input, data.dim), inRows(subject.points, data.dim)];
-  const traces = SOLID
+  return SOLID
     ? [{ ...surface(input, inRows(subject.cells, 3)), vertexcolor: subject.nearest.map((k) => css(PLACE_COLOURS[k])) },
       dots(points, { size: 1.5, color: "#1d2733" })]
     : [line(input, "#8794a1", inRows(subject.cells, 2)), dots(points, { color: PLACE_COLOURS.map(css) })];
-  plotShape("subject-plot", traces, [subject.input, subject.points]);
 }
 
 function subjectPicture(subject) {
@@ -123,11 +115,7 @@ fill("score-colour", data.columns.map((column) => column.name), 0, drawScores);
 element("mode-score").addEventListener("input", drawMode);
 element("frame").value = data.sharedPose ? "own" : "model";
 element("frame").addEventListener("change", repaint);
-cards.forEach((card, k) => {
-  addPicture(card.querySelector("canvas"), () => subjectPicture(data.drawn[k]));
-  card.addEventListener("click", () => drawSubject(k));
-  card.addEventListener("keydown", (event) => event.key === "Enter" && drawSubject(k));
-});
+const drawSubject = pickingSubjects(subjectPicture, subjectTraces);
 if (!SOLID) {
   element("y-down").checked = camera.yDown;
   element("y-down").addEventListener("change", (event) => {
@@ -143,6 +131,5 @@ drawShapes();
 drawScores().then((chart) => chart.on("plotly_click", ({ points }) => {
   const number = data.drawn.findIndex((subject) => subject.id === data.ids[points[0].customdata]);
   if (number < 0) return;
-  drawSubject(number);
-  cards[number].scrollIntoView({ block: "center", behavior: "smooth" });
+  drawSubject(number).scrollIntoView({ block: "center", behavior: "smooth" });
 }));

@@ -1,0 +1,124 @@
+"""Prints how well subjects that a study has not seen are fitted, judged and completed.
+
+python benchmarks/new_subjects.py DATA SCORER [whole|hippocampus|femur]...
+"""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import against, parser_with_data, print_header, print_row, run_morphfield, run_scorer
+
+import morphfield
+from morphfield.fitting.fragments import TRYING, Fit, Patch
+from morphfield.geometry.arrays import lengths
+from morphfield.geometry.raster import voxelised
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.grooming.subject import groom
+from morphfield.io.shapes import read_subject, without_extension
+from morphfield.study.completion import Completer
+from morphfield.synthetic.cohorts import random_pose
+
+FEMUR_FOLDS = 4
+
+
+def whole(data: Path, scorer: Path, work: Path) -> None:
+    files = sorted((data / "hippocampus/labels").iterdir())
+    run_morphfield("build", *files[:65], "-o", work / "study")
+    usage = run_morphfield("fit", work / "study", *files[65:], "-o", work / "fit", "--jobs", 1)
+    score = run_scorer(scorer, "surfaces", work / "fit/points", files[0].parent, "--subjects", 65, "--fit-only")
+    table = pd.read_csv(work / "fit/subjects.csv")
+    print_row("65 hippocampi, dice", against(score["dice"], "≥ 0.96") + f", {score['defects']:.0f} defects")
+    print_row("CPU seconds each", against(usage.cpu_seconds / 65, "≤ 0.5"))
+    for name, values in table.filter(like="typicality").items():
+        print_row(name, f"{(values < 0.05).mean():.1%} below 0.05, median {values.median():.2f}")
+    putamens = morphfield.fit(work / "study", sorted((data / "subcortical/labels").iterdir())[:10], label=11)
+    print_row("ten putamens, highest typicality", against(putamens.subjects.typicality.max(), "≤ 0.02"))
+
+
+def cut(mask: Volume, far_end: bool) -> tuple[Volume, np.ndarray]:
+    """Less a quarter of its length, and the plane (normal, height) beyond which it is gone."""
+    indices = np.argwhere(mask.values)
+    points = mask.to_world(indices)
+    axis = np.linalg.eigh(np.cov(points.T))[1][:, -1]
+    axis *= np.sign(axis[np.abs(axis).argmax()]) * (1 if far_end else -1)
+    height = (points @ axis).max() - np.ptp(points @ axis) / 4
+    values = np.zeros(mask.values.shape, np.uint8)
+    values[tuple(indices[points @ axis < height].T)] = 1
+    return Volume(values, mask.axes, mask.origin), np.append(axis, height)
+
+
+def completions(training: list[Path], unseen: list[Path]) -> pd.DataFrame:
+    """Each unseen subject loses one end or the other, and is put in a random pose."""
+    study, rng = morphfield.build(training), np.random.default_rng(0)
+    truth, fragments, cuts = morphfield.fit(study, unseen), {}, {}
+    for number, file in enumerate(unseen):
+        given, id_ = read_subject(file)[0], without_extension(file.name)
+        surface = groom(given, GroomingSettings()).shape
+        fragment, plane = cut(given if isinstance(given, Volume) else voxelised(surface, 1.2), bool(number % 2))
+        pose = Similarity.turning(random_pose(rng, 3).rotation)
+        fragments[id_] = Volume(fragment.values, pose.rotation @ fragment.axes, pose(fragment.origin))
+        cuts[id_] = surface, plane, pose
+    found, rows = morphfield.fit(study, fragments, partial=True, strict=True), []
+    model = Completer.of(study, "auto").model
+    still = replace(model.prior, factor=0 * model.prior.factor, motion=0.0)
+    baselines = {"aligned mean": still, "aligned and scaled mean": replace(still, free_size=True)}
+    for number, id_ in enumerate(found.ids):
+        (surface, plane, pose), true = cuts[id_], truth.points[id_]
+        gone, lost = true @ plane[:3] > plane[3], surface.points[surface.points @ plane[:3] > plane[3]]
+        groomed, guesses = groom(fragments[id_], GroomingSettings()), {"ours": found.points[id_]}
+        for name, prior in baselines.items():
+            # The baselines are spared the search for the pose.
+            start = Fit(replace(found.transforms[id_], scale=1.0).inverse(), prior.mean)
+            fit = model.fitted(prior, start, Patch.of([groomed.shape]).thinned(400), TRYING + (TRYING[-1],) * 5)
+            guesses[name] = fit.to_model.inverse()(fit.form)
+        row = {}
+        for name, guess in guesses.items():
+            shape = study.objects["shape"].shape(pose.inverse()(guess))
+            row["points", name] = lengths(shape.points - true)[gone].mean()
+            row["surfaces", name] = (surface.distances(shape.points[gone]).mean() + shape.distances(lost).mean()) / 2
+        errors = lengths(pose.inverse()(found.points[id_]) - true)
+        rows.append(row | {("covered", ""): (errors < found.maps["uncertainty"][number])[gone].mean()})
+    return pd.DataFrame(rows, found.ids)
+
+
+def print_completions(name: str, table: pd.DataFrame) -> None:
+    found = table.mean()
+    for measure in ("points", "surfaces"):
+        ours = found[measure, "ours"]
+        shares = [
+            f"{against(round(ours / found[measure, baseline], 2), '≤ 0.75')} of the {baseline}'s"
+            for baseline in ("aligned mean", "aligned and scaled mean")
+        ]
+        print_row(f"{len(table)} {name}, error between {measure}", f"{ours:.2f} mm: " + ", ".join(shares))
+    print_row("in their 95% regions", f"{found['covered', '']:.1%}")
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("scorer", type=Path, help="score.py")
+    parser.add_argument("cases", nargs="*", metavar="CASE")
+    arguments = parser.parse_args()
+    data, cases = arguments.data, arguments.cases or ["whole", "hippocampus", "femur"]
+    print_header("Case", "Figure (limit)")
+    if "whole" in cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            whole(data, arguments.scorer, Path(scratch))
+    if "hippocampus" in cases:
+        files = sorted((data / "hippocampus/labels").iterdir())
+        print_completions("cut hippocampi", completions(files[:65], files[65:]))
+    if "femur" in cases:
+        files = sorted((data / "femur/meshes").iterdir())
+        folds = [files[start : start + 5] for start in range(0, 5 * FEMUR_FOLDS, 5)]
+        tables = [completions([file for file in files if file not in fold], fold) for fold in folds]
+        print_completions("cut femurs", pd.concat(tables))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Fitting a model to what is not a whole shape: a fragment, or an image."""

@@ -1,0 +1,261 @@
+"""Completing a fragment from the posterior, with an uncertainty at each point.
+
+Only the fragment is matched to the model, never the other way. A cut face must not count, or the model would shrink to
+end there. Flat faces are therefore set aside until the pose is found, and by then they lie deep inside it, where the
+robust weights drop them, as they drop a rough break.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations, product
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from morphfield.correspondence.pose import SAME_POSE
+from morphfield.correspondence.settings import evenly_chosen
+from morphfield.fitting.prior import FormPrior, Planes
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths, rms_radius, unit
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
+
+SAMPLES = 4000
+FLAT_FACES = 2
+FINALISTS = 8
+# Each step's tolerance, as a share of the model's radius.
+TRYING = (0.12, 0.08, 0.06, 0.04, 0.03)
+SETTLING = (0.03, 0.02, 0.015, 0.015, 0.015, 0.015)
+REHEARSING = (0.08, 0.04, 0.02, 0.015, 0.015, 0.015, 0.015)
+TRYING_PLANES, SETTLING_PLANES, REHEARSAL_PLANES = 150, 800, 200
+# What a start costs for being mirrored against the cohort's habit, or turned out of its pose.
+HANDICAP = 1.25
+REHEARSALS = 24
+# The cohort's points were drawn towards their own model, so they are easier to complete than a new subject's.
+# This times their gap, over their spread, makes up for it: a factor of about two on hippocampi.
+FLATTERY = 4.0
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Points with their normals and the numbers of their objects."""
+
+    points: FloatArray
+    normals: FloatArray
+    objects: IntArray
+
+    @classmethod
+    def of(cls, shapes: Sequence[Shape]) -> Patch:
+        """Spread evenly."""
+        parts = []
+        for shape in shapes:
+            if isinstance(shape, Mesh):
+                points, faces = shape.spread_points(SAMPLES // len(shapes))
+                parts.append((points, shape.face_normals[faces]))
+            else:
+                even = shape.resampled(SAMPLES // 4 // len(shapes))
+                parts.append((even.points, even.vertex_normals))
+        return cls._joined(parts)
+
+    @classmethod
+    def at_vertices(cls, shapes: Sequence[Shape]) -> Patch:
+        return cls._joined([(shape.points, shape.vertex_normals) for shape in shapes])
+
+    @classmethod
+    def _joined(cls, parts: list[tuple[FloatArray, FloatArray]]) -> Patch:
+        points, normals = zip(*parts, strict=True)
+        return cls(np.vstack(points), np.vstack(normals), np.repeat(np.arange(len(parts)), list(map(len, points))))
+
+    def __getitem__(self, kept: BoolArray | list[int]) -> Patch:
+        return Patch(self.points[kept], self.normals[kept], self.objects[kept])
+
+    def thinned(self, count: int) -> Patch:
+        return self[evenly_chosen(len(self.points), count)]
+
+    def transformed(self, transform: Similarity) -> Patch:
+        return Patch(transform(self.points), self.normals @ transform.rotation.T, self.objects)
+
+    @cached_property
+    def _radius(self) -> float:
+        return float(rms_radius(self.points))
+
+    def _keys(self, points: FloatArray, normals: FloatArray, objects: IntArray) -> FloatArray:
+        apart = np.broadcast_to(100.0 * objects, points.shape[:-1])[..., None]
+        return np.concatenate([points / self._radius, 0.08 * normals, apart], axis=-1)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self._keys(self.points, self.normals, self.objects), balanced_tree=False)
+
+    def nearest(self, points: FloatArray, normals: FloatArray, objects: IntArray) -> IntArray:
+        return self._tree.query(self._keys(points, normals, objects), eps=0.3)[1]
+
+    def without_flat_faces(self, resolution: float) -> Patch:
+        """A cut is a plane that the whole fragment lies behind."""
+        tolerance, kept = max(0.01 * self._radius, 0.6 * resolution), np.ones(len(self.points), dtype=bool)
+        tried = self.thinned(600)
+        facing = self.normals @ tried.normals.T > 0.9
+        close = np.abs(self.points @ tried.normals.T - dots(tried.points, tried.normals)) < tolerance
+        normals = unit((facing & close).T @ self.normals)
+        heights = self.points @ normals.T - dots(tried.points, normals)
+        on_face = (np.abs(heights) < tolerance) & (self.normals @ normals.T > 0.93)
+        on_face &= np.quantile(heights, 0.995, axis=0) < 2 * tolerance
+        for _ in range(FLAT_FACES):
+            counts = on_face[kept].sum(axis=0)
+            rest = kept & (heights[:, counts.argmax()] < -1.5 * tolerance)
+            if counts.max() and rest.mean() > 0.55:
+                kept = rest
+        return self[kept]
+
+
+@dataclass(frozen=True)
+class Fit:
+    to_model: Similarity
+    form: FloatArray
+    cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class Completion:
+    """In the fragment's own space."""
+
+    points: FloatArray
+    mirrored: bool
+    observed: BoolArray  # (points,)
+    uncertainty: FloatArray  # (points,): the radius of each one's 95% region
+    unexplained: float  # the share of the fragment that the result does not pass through
+
+
+@dataclass(frozen=True)
+class FragmentModel:
+    prior: FormPrior
+    shapes: Sequence[Shape]  # the objects, in any position
+    shared_pose: bool
+    mixed_hands: bool
+    gap: float  # the mean distance between the cohort's points and its inputs
+
+    def _patch(self, form: FloatArray) -> Patch:
+        ends = np.cumsum([len(shape.points) for shape in self.shapes])
+        return Patch.at_vertices([s.moved(p) for s, p in zip(self.shapes, np.split(form, ends[:-1]), strict=True)])
+
+    def completed(self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool) -> Completion:
+        fit = self.located(fragment, resolution, mirrored, keep_pose)
+        planes, _ = self._planes(fit, fragment.thinned(SETTLING_PLANES), SETTLING[-1])
+        spreads, fit = self.prior.given(planes).spreads(), self._snapped(fit, fragment)
+        observed, unexplained = self._observed(fit, fragment)
+        widening = self._widening(observed, spreads) if unexplained < 1 else 1.0
+        uncertainty = widening * spreads / fit.to_model.scale
+        return Completion(fit.to_model.inverse()(fit.form), fit.to_model.mirrored, observed, uncertainty, unexplained)
+
+    def located(self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool) -> Fit:
+        trusted = fragment.without_flat_faces(resolution)
+        starts, few = self._starts(trusted, mirrored, keep_pose), trusted.thinned(TRYING_PLANES)
+        fits = [self.fitted(self.prior, Fit(start, self.prior.mean), few, TRYING) for start in starts]
+        fit = min(fits, key=lambda each: each.cost * self._handicap(each.to_model.rotation))
+        return self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING)
+
+    def _handicap(self, rotation: FloatArray) -> float:
+        mirrored = bool(np.linalg.det(rotation) < 0)
+        lying = axis_mirrors(len(rotation)) if mirrored else np.eye(len(rotation))[None]
+        turned = self.shared_pose and rotation_angle(rotation @ lying).min() > SAME_POSE
+        return HANDICAP ** (int(turned) + int(mirrored and not self.mixed_hands))
+
+    def _starts(self, fragment: Patch, mirrored: bool | None, keep_pose: bool) -> list[Similarity]:
+        """The best few of many rigid matches: as it lies and along the model's axes, at the middle and at each end."""
+        model, dim, centre = self._patch(self.prior.mean), fragment.points.shape[1], fragment.points.mean(axis=0)
+        scale = 0.8 * self.prior.radius / float(rms_radius(fragment.points)) if self.prior.free_size else 1.0
+        some = fragment.thinned(64).transformed(Similarity.about(centre, 1 / scale))
+        ours, theirs = (np.linalg.eigh(np.cov(each.points.T))[1] for each in (model, fragment))
+        swaps = [np.eye(dim)[[*order]] * s for order in permutations(range(dim)) for s in product((1, -1), repeat=dim)]
+        turns = np.concatenate(
+            [np.eye(dim)[None], axis_mirrors(dim), (ours @ swaps @ theirs.T)[: 0 if keep_pose else None]]
+        )
+        turns = turns if mirrored is None else turns[(np.linalg.det(turns) < 0) == mirrored]
+        along, reached = model.points @ ours, some.points @ turns.mT @ ours
+        ends = np.stack([along.min(axis=0) - reached.min(axis=1), along.max(axis=0) - reached.max(axis=1)], axis=1)
+        offsets = np.concatenate([0 * ends[:, :1], ends * np.eye(dim)[-1], ends * np.eye(dim)[-2]], axis=1)
+        turns, shifts = np.repeat(turns, offsets.shape[1], axis=0), (offsets @ ours.T).reshape(-1, 1, dim)
+
+        hands = np.linalg.det(turns) < 0
+        for _ in range(8):
+            points = some.points @ turns.mT + shifts
+            nearest = model.nearest(points, some.normals @ turns.mT, some.objects)
+            targets = model.points[nearest]
+            for hand in set(hands.tolist()):
+                turns[hands == hand] = best_rotation(
+                    some.points - some.points.mean(axis=0), targets[hands == hand], hand
+                )
+            shifts = (targets - some.points @ turns.mT).mean(axis=1, keepdims=True)
+        misfits = np.abs(dots(targets - points, model.normals[nearest])) / self.prior.radius
+        costs = (misfits + 0.03 * lengths(model.normals[nearest] - some.normals @ turns.mT)).mean(axis=1)
+
+        chosen: list[int] = []
+        for k in np.argsort(costs * list(map(self._handicap, turns))):
+            alike = (lengths(points[chosen] - points[k]).mean(axis=1) < 0.15 * self.prior.radius) & (
+                hands[chosen] == hands[k]
+            )
+            if not alike.any() and len(chosen) < FINALISTS:
+                chosen.append(int(k))
+        return [Similarity.about(centre, 1 / scale).then(Similarity(turns[k], 1.0, shifts[k, 0])) for k in chosen]
+
+    def _planes(self, fit: Fit, fragment: Patch, tolerance: float) -> tuple[Planes, FloatArray]:
+        """In the model's frame; and how far each sample is from agreeing, in tolerances."""
+        model, posed, width = self._patch(fit.form), fragment.transformed(fit.to_model), tolerance * self.prior.radius
+        nearest = model.nearest(posed.points, posed.normals, posed.objects)
+        normals, gaps = unit(posed.normals + model.normals[nearest]), posed.points - fit.form[nearest]
+        beside = np.maximum(lengths(gaps) - 2 * self._spacing, 0)
+        misses = (np.maximum(np.abs(dots(gaps, normals)), beside) / width) ** 2
+        misses += (lengths(posed.normals - model.normals[nearest]) / 0.8) ** 4
+        # A fragment says as much however few of its samples are used.
+        variances = width**2 * (1 + misses) ** 2 * len(misses) / SETTLING_PLANES
+        return Planes(nearest, normals, posed.points, variances), misses
+
+    @cached_property
+    def _spacing(self) -> float:
+        return float(np.median(KDTree(self.prior.mean).query(self.prior.mean, 2)[0][:, 1]))
+
+    def fitted(self, prior: FormPrior, fit: Fit, fragment: Patch, tolerances: Sequence[float]) -> Fit:
+        for tolerance in tolerances:
+            posterior = prior.given(self._planes(fit, fragment, tolerance)[0])
+            fit = Fit(fit.to_model.then(posterior.move.inverse()), posterior.form)
+        misses = self._planes(fit, fragment, tolerances[-1])[1]
+        return replace(fit, cost=float(SETTLING_PLANES * (misses / (1 + misses)).mean() + posterior.strain))
+
+    def _observed(self, fit: Fit, fragment: Patch) -> tuple[BoolArray, float]:
+        """The points that the fragment covers, and the share of it that none does."""
+        fitting = self._planes(fit, fragment, 2 * SETTLING[-1])[1] < 1
+        if not fitting.any():
+            return np.zeros(len(fit.form), dtype=bool), 1.0
+        gaps = KDTree(fit.to_model(fragment.points[fitting])).query(fit.form)[0]
+        return gaps < self._spacing + SETTLING[-1] * self.prior.radius, float(1 - fitting.mean())
+
+    def _snapped(self, fit: Fit, fragment: Patch) -> Fit:
+        """Moves the covered points the rest of the way, smoothly."""
+        for _ in range(3):
+            planes, misses = self._planes(fit, fragment, 2 * SETTLING[-1])
+            pairs = KDTree(fit.form).sparse_distance_matrix(
+                KDTree(fit.form[planes.points]), 2 * self._spacing, output_type="ndarray"
+            )
+            weights = np.exp(-((pairs["v"] / self._spacing) ** 2)) / (1 + misses[pairs["j"]]) ** 2
+            pulls = np.bincount(pairs["i"], weights * planes.gaps(fit.form)[pairs["j"]], len(fit.form))
+            steps = pulls / (np.bincount(pairs["i"], weights, len(fit.form)) + 0.5)
+            fit = replace(fit, form=fit.form + steps[:, None] * self._patch(fit.form).normals)
+        return fit
+
+    def _widening(self, observed: BoolArray, spreads: FloatArray) -> float:
+        """How many times the posterior's spread holds 95% of the missing points.
+
+        The same part is taken from some of the cohort's own subjects, and each is completed from the others.
+        """
+        missing, forms, ratios = ~observed if (~observed).sum() > 10 else observed | True, self.prior.forms, []
+        for member in evenly_chosen(len(forms), REHEARSALS):
+            others, fragment = (
+                self.prior.without(member),
+                self._patch(forms[member])[observed].thinned(REHEARSAL_PLANES),
+            )
+            fit = self.fitted(others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, REHEARSING)
+            ratios.append((lengths(fit.to_model.inverse()(fit.form) - forms[member]) / spreads)[missing])
+        return float(np.quantile(ratios, 0.95)) * (1 + FLATTERY * self.gap / self.prior.spread)

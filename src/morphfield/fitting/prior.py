@@ -1,0 +1,139 @@
+"""A Gaussian process over a cohort's forms, for fitting to evidence about where the boundary is.
+
+A form is a shape at its own size. A few subjects show correlations between distant parts that are only chance, and miss
+most ways of varying. So a share of their covariance fades with distance, and smooth motion in any direction is added.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.spatial.distance import cdist
+
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, rms_radius
+from morphfield.geometry.procrustes import infinitesimal_turns
+from morphfield.geometry.similarity import Similarity
+
+# Of the smooth motion and of the fading, as a share of the radius.
+REACH = 0.5
+
+
+@dataclass(frozen=True)
+class Planes:
+    """Evidence that each of some points lies in a plane."""
+
+    points: IntArray  # (planes,)
+    normals: FloatArray  # (planes, dim)
+    places: FloatArray  # (planes, dim)
+    variances: FloatArray  # (planes,)
+
+    def gaps(self, form: FloatArray) -> FloatArray:
+        return dots(self.places - form[self.points], self.normals)
+
+    def transformed(self, transform: Similarity) -> Planes:
+        normals, variances = self.normals @ transform.rotation.T, self.variances * transform.scale**2
+        return Planes(self.points, normals, transform(self.places), variances)
+
+
+@dataclass(frozen=True)
+class FormPrior:
+    mean: FloatArray  # (points, dim), centred
+    factor: FloatArray  # (rank, points, dim): its rows' outer products add up to the cohort's covariance
+    free_size: bool  # whether size is as free as pose
+    fading: float = 0.1  # the share of the covariance that fades
+    motion: float = 0.02  # the variance of the smooth motion, over the cohort's
+
+    @classmethod
+    def of(cls, forms: FloatArray, free_size: bool) -> FormPrior:
+        mean = forms.mean(axis=0)
+        return cls(mean, (forms - mean) / np.sqrt(len(forms) - 1), free_size)
+
+    @cached_property
+    def radius(self) -> float:
+        return float(rms_radius(self.mean))
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of one coordinate."""
+        return max(float(np.sqrt((self.factor**2).sum(axis=0).mean())), 1e-3 * self.radius)
+
+    @cached_property
+    def _poses(self) -> FloatArray:
+        """(moves, points, dim), in the order of `Similarity.exp`. Each is about one radius long."""
+        count, dim = self.mean.shape
+        turns = infinitesimal_turns(self.mean)
+        turns = turns if dim == 2 else turns[::-1] * np.array([1, -1, 1])[:, None, None]
+        shifts = self.radius * np.tile(np.eye(dim)[:, None], (1, count, 1))
+        return np.concatenate([shifts, turns, self.mean[None] * self.free_size])
+
+    def _nearness(self, points: IntArray) -> FloatArray:
+        """(all points, these)"""
+        squares = cdist(self.mean, self.mean[points], "sqeuclidean").astype(np.float32)
+        return np.exp(squares / np.float32(-2 * (REACH * self.radius) ** 2))
+
+    def given(self, planes: Planes) -> Posterior:
+        nearness = self._nearness(planes.points)
+        near = nearness[planes.points].astype(float)
+        seen, poses = (dots(each[:, planes.points], planes.normals) for each in (self.factor, self._poses))
+        covariance = (1 - self.fading + self.fading * near) * (seen.T @ seen) + poses.T @ poses
+        covariance += self.motion * self.spread**2 * near * (planes.normals @ planes.normals.T)
+        root = cho_factor(covariance + np.diag(planes.variances), lower=True, check_finite=False)
+        return Posterior(self, planes, nearness, seen, poses, root, cho_solve(root, planes.gaps(self.mean)))
+
+    def without(self, member: int) -> FormPrior:
+        """For a prior that `of` made."""
+        return replace(
+            FormPrior.of(np.delete(self.forms, member, axis=0), self.free_size), fading=self.fading, motion=self.motion
+        )
+
+    @property
+    def forms(self) -> FloatArray:
+        return self.mean + self.factor * np.sqrt(len(self.factor) - 1)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    prior: FormPrior
+    planes: Planes
+    nearness: FloatArray  # (points, planes)
+    seen: FloatArray  # (rank, planes)
+    poses: FloatArray  # (moves, planes)
+    root: tuple[FloatArray, bool]
+    weights: FloatArray  # (planes,)
+
+    @cached_property
+    def form(self) -> FloatArray:
+        """The most probable one, less its `move`."""
+        prior, pulls = self.prior, self.seen * self.weights
+        local = self.nearness @ np.column_stack([pulls.T, self.planes.normals * self.weights[:, None]]).astype(
+            np.float32
+        )
+        scores = (1 - prior.fading) * pulls.sum(axis=1) + prior.fading * local[:, : len(pulls)]
+        motion = prior.motion * prior.spread**2 * local[:, len(pulls) :]
+        return prior.mean + np.einsum("pr,rpd->pd", scores, prior.factor) + motion
+
+    @property
+    def move(self) -> Similarity:
+        """The change of pose that goes with it."""
+        steps = self.poses @ self.weights
+        steps[: self.prior.mean.shape[1]] *= self.prior.radius
+        return Similarity.exp(steps)
+
+    @property
+    def strain(self) -> float:
+        """The squared Mahalanobis distance of the form."""
+        return float(self.weights @ (self.planes.gaps(self.prior.mean) - self.planes.variances * self.weights))
+
+    def spreads(self) -> FloatArray:
+        """(points,): the root-mean-square distance of each from where it is expected."""
+        prior, near = self.prior, self.nearness.astype(float)
+        variances = (prior.factor**2).sum(axis=(0, 2)) + (prior._poses**2).sum(axis=(0, 2))
+        for axis, normals in enumerate(self.planes.normals.T):
+            cross = (1 - prior.fading + prior.fading * near) * (prior.factor[..., axis].T @ self.seen)
+            cross += prior.motion * prior.spread**2 * near * normals + prior._poses[..., axis].T @ self.poses
+            explained = solve_triangular(self.root[0], cross.T, lower=True, check_finite=False)
+            variances += prior.motion * prior.spread**2 - (explained**2).sum(axis=0)
+        return np.sqrt(np.maximum(variances, 0))
