@@ -8,6 +8,8 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,20 @@ from pathlib import Path
 class Usage:
     cpu_seconds: float  # user and system, of the command and its workers
     peak_megabytes: float  # of its largest process
+
+
+@contextmanager
+def cases_in_scratch(arguments: argparse.Namespace, every: Iterable[str]) -> Iterator[tuple[list[str], Path]]:
+    """The cases that were asked for, and a folder for their studies."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield arguments.cases or list(every), arguments.keep or Path(scratch)
+
+
+def built(study: Path, *arguments: object) -> Path:
+    """A study that was kept from an earlier run is used again."""
+    if not (study / "model.h5").exists():
+        run_morphfield("build", *arguments, "-o", study)
+    return study
 
 
 def run_morphfield(*arguments: object) -> Usage:
@@ -35,6 +51,14 @@ def run_scorer(scorer: Path, *arguments: object) -> dict[str, float]:
 def parser_with_data(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of cohorts that docs/benchmarks.md describes")
+    return parser
+
+
+def parser_with_cases(description: str | None) -> argparse.ArgumentParser:
+    parser = parser_with_data(description)
+    parser.add_argument("scorer", type=Path, help="score.py")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="by default all")
+    parser.add_argument("--keep", type=Path, help="a folder in which to leave the studies")
     return parser
 
 

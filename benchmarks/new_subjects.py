@@ -5,16 +5,16 @@ python benchmarks/new_subjects.py DATA SCORER [whole|hippocampus|femur]...
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import against, parser_with_data, print_header, print_row, run_morphfield, run_scorer
+from harness import against, cases_in_scratch, parser_with_cases, print_header, print_row, run_morphfield, run_scorer
 
 import morphfield
-from morphfield.fitting.fragments import TRYING, Fit, Patch
+from morphfield.fitting.fragments import TRYING, Fit
+from morphfield.fitting.patch import Patch
 from morphfield.geometry.arrays import lengths
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
@@ -101,20 +101,16 @@ def print_completions(name: str, table: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parser = parser_with_data(__doc__)
-    parser.add_argument("scorer", type=Path, help="score.py")
-    parser.add_argument("cases", nargs="*", metavar="CASE")
-    arguments = parser.parse_args()
-    data, cases = arguments.data, arguments.cases or ["whole", "hippocampus", "femur"]
+    arguments = parser_with_cases(__doc__).parse_args()
     print_header("Case", "Figure (limit)")
-    if "whole" in cases:
-        with tempfile.TemporaryDirectory() as scratch:
-            whole(data, arguments.scorer, Path(scratch))
+    with cases_in_scratch(arguments, ["whole", "hippocampus", "femur"]) as (cases, work):
+        if "whole" in cases:
+            whole(arguments.data, arguments.scorer, work / "whole")
     if "hippocampus" in cases:
-        files = sorted((data / "hippocampus/labels").iterdir())
+        files = sorted((arguments.data / "hippocampus/labels").iterdir())
         print_completions("cut hippocampi", completions(files[:65], files[65:]))
     if "femur" in cases:
-        files = sorted((data / "femur/meshes").iterdir())
+        files = sorted((arguments.data / "femur/meshes").iterdir())
         folds = [files[start : start + 5] for start in range(0, 5 * FEMUR_FOLDS, 5)]
         tables = [completions([file for file in files if file not in fold], fold) for fold in folds]
         print_completions("cut femurs", pd.concat(tables))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from morphfield.api.imaging import invariants, jet
     from morphfield.api.questions import classify, compare
     from morphfield.api.sample import sample
+    from morphfield.api.segment import segment
     from morphfield.geometry.mesh import Mesh
     from morphfield.geometry.outline import Outline
     from morphfield.geometry.volume import Volume
@@ -51,6 +52,7 @@ __all__ = [
     "jet",
     "load",
     "sample",
+    "segment",
 ]
 
 # Imported on first use, so that the command line starts at once.
@@ -65,6 +67,7 @@ _HOMES = {
     "classify": "api.questions",
     "compare": "api.questions",
     "fit": "api.fit",
+    "segment": "api.segment",
     "jet": "api.imaging",
     "invariants": "api.imaging",
     "sample": "api.sample",

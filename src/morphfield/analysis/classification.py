@@ -39,7 +39,7 @@ def folds(labels: IntArray, blocks: IntArray, rng: np.random.Generator) -> Itera
 
 @dataclass(frozen=True)
 class RidgeRule:
-    """Regression on each class's indicator, with the classes weighted alike. Nothing here but `labels` is the target."""
+    """Regression on each class's indicator, with the classes weighted alike. Only `labels` is the target."""
 
     features: FloatArray  # (rows, k), of total variance about one
     labels: IntArray  # (rows,); never read for a row that is judged

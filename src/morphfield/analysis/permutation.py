@@ -112,7 +112,7 @@ class Design:
         totals, rounding = squares(residuals).sum(axis=0), 1e-20 * squares(flat).sum(axis=0) + 1e-300
 
         def statistics(some: IntArray) -> tuple[FloatArray, FloatArray]:
-            """(orders, 1 + contrasts, places): F for the tested columns and for each contrast. And the error variance."""
+            """(orders, 1 + contrasts, places): F for all and for each contrast. And the error variance."""
             along = (basis[some].mT.reshape(-1, len(basis)) @ residuals).reshape(len(some), basis.shape[1], -1)
             sums = squares(along)
             variances = np.maximum(totals - sums.sum(axis=1), 1e-14 * totals + rounding)[:, None] / self.freedom
@@ -146,7 +146,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Tested:
-    """Row 0 of the statistics is for the tested columns together. With several of them, a row for each contrast follows.
+    """Row 0 of the statistics is for the tested columns together. With several, a row for each contrast follows.
 
     The contrasts are corrected over each other as well as over the places.
     """

@@ -44,6 +44,7 @@ def build(
     exclude: str | Sequence[str] = (),
     scale: str | float | None = None,
     images: PathName | Mapping[str, Any] | None = None,
+    appearance: bool = False,
     landmarks: PathName | pd.DataFrame | None = None,
     label: Labels = None,
     pair: Labels = None,
@@ -92,6 +93,7 @@ def build(
         seed,
         strict,
         None if scale is None else str(scale),
+        appearance,
     )
     check_at_least("--jobs", jobs, 1)
     medial_options = MedialOptions.of(grid, figures, atom_field)
@@ -132,15 +134,15 @@ def checked_output(output: PathName | None, kind: str, inputs: Iterable[Path] = 
 
 def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
     if images is None:
-        if options.invariants or options.image_scales:
+        if options.invariants or options.image_scales or options.appearance:
             raise InputError(
-                "--invariants and --image-scales are about grey-level images; give those with --images DIR"
+                "--invariants, --image-scales and --appearance are about grey-level images; give those with --images DIR"
             )
         return None
     by_id = images_by_id(images)
-    if options.method != "mdl":
+    if options.method != "mdl" and not options.appearance:
         logging.getLogger("morphfield").warning("--method %s does not use the images", options.method)
-    return by_id if options.method == "mdl" and options.invariants != 0 else None
+    return by_id if options.images_guide or options.appearance else None
 
 
 def table_files(*tables: PathName | pd.DataFrame | None) -> list[Path]:

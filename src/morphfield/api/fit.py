@@ -51,9 +51,7 @@ def fit(
     check_at_least("--jobs", jobs, 1)
     check_choice("--pose", pose, get_args(PoseRule))
     study, sources = opened(study), Sources.of(inputs).without(table_files(table))
-    settings = study.summary["settings"]
-    mirror = mirror or (settings["mirror"] if settings["mirror"] == "never" or study.is_paired else "auto")
-    check_mirror(mirror)
+    settings, mirror = study.summary["settings"], mirror_rule(study, mirror)
     folder = checked_output(output, "fit", sources.paths + table_files(table))
     groomings = groomings_like({name: item.grooming for name, item in study.objects.items()}, label, sources.objects)
     if partial:
@@ -91,6 +89,13 @@ def fit(
         if folder is not None:
             write_fit(folder, new, cohorts)
     return new
+
+
+def mirror_rule(study: Study, given: str | None) -> str:
+    """By default the study's own, where that needs no table."""
+    own = study.summary["settings"]["mirror"]
+    check_mirror(rule := given or (own if own == "never" or study.is_paired else "auto"))
+    return rule
 
 
 def _checked(study: Study, cohort: Cohort) -> Cohort:

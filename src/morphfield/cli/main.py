@@ -85,6 +85,7 @@ def demo(output: Path) -> None:
 @option("--piece", type=Choice(["left", "right", "largest"]), help="Which one, of several large pieces.")
 @option("--open", is_flag=True, help="The outlines are open curves.")
 @option("--images", type=PATH, metavar="DIR", help="Grey-level images, named like the subjects.")
+@option("--appearance", is_flag=True, help="Also learn from the images what segment needs.")
 @option("--landmarks", type=PATH, metavar="FILE", help="Points to pin: id, landmark, x, y[, z].")
 @option("--points", type=int, metavar="N", help="Points on each subject. Default: 128 in 2D, 1024 in 3D.")
 @pose_option
@@ -171,7 +172,8 @@ def classify(study: Path, output: Path, new: tuple[Path, ...], **options: Any) -
     with running() as progress:
         found = morphfield.classify(study, new=new or None, output=output, progress=progress, **options).summary
     size = "" if found["auc_size_only"] is None else f"; size alone gives {found['auc_size_only']:.3f}"
-    _finish("The AUC is {:.3f} ({:.2f} to {:.2f}){}.".format(found["auc"], *found["auc_interval"], size), output)
+    low, high = found["auc_interval"]
+    _finish(f"The AUC is {found['auc']:.3f} ({low:.2f} to {high:.2f}){size}.", output)
 
 
 @app.command()
@@ -192,6 +194,24 @@ def fit(study: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> 
     with running() as progress:
         counts = morphfield.fit(study, inputs, output=output, progress=progress, **options).summary["subjects"]
     _finish(f"Fitted {counts['used']}, and left out {counts['excluded']}.", output)
+
+
+@app.command()
+@study_argument
+@click.argument("images", nargs=-1, required=True, type=PATH, metavar="IMAGE...")
+@output_option("a segmentation")
+@option("--probabilities", is_flag=True, help="The images are another tool's soft or rough masks.")
+@option("--near", callback=_numbers, metavar="X,Y[,Z]", help="The object's centre, if it is framed otherwise.")
+@option("--label", multiple=True, metavar="[NAME=]N[,N]", help="In those masks, if they differ from the study's.")
+@table_options
+@scale_option
+@option("--mirror", metavar="auto|never|COLUMN=VALUE", help="In which images the object is of the other hand.")
+@jobs_option
+def segment(study: Path, images: tuple[Path, ...], output: Path, **options: Any) -> None:
+    """Find a study's objects in new images."""
+    with running() as progress:
+        counts = morphfield.segment(study, images, output=output, progress=progress, **options).summary["subjects"]
+    _finish(f"Found {counts['ok']}; {counts['failed']} failed, and {counts['excluded']} could not be used.", output)
 
 
 @app.command()

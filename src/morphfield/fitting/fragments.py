@@ -17,19 +17,18 @@ from scipy.spatial import KDTree
 
 from morphfield.correspondence.pose import SAME_POSE
 from morphfield.correspondence.settings import evenly_chosen
+from morphfield.fitting.patch import Patch
 from morphfield.fitting.prior import FormPrior, Planes
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths, rms_radius, unit
-from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.arrays import BoolArray, FloatArray, dots, lengths, rms_radius, unit
+from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
 
-SAMPLES = 4000
-FLAT_FACES = 2
 FINALISTS = 8
 # Each step's tolerance, as a share of the model's radius.
 TRYING = (0.12, 0.08, 0.06, 0.04, 0.03)
-SETTLING = (0.03, 0.02, 0.015, 0.015, 0.015, 0.015)
-REHEARSING = (0.08, 0.04, 0.02, 0.015, 0.015, 0.015, 0.015)
+# The modes bend to whatever they first meet, so a fit is loosened again to let it slide along the fragment.
+SLIDING = (0.06,) * 5 + (0.04,)
+SETTLING = (0.03, 0.02, 0.015, 0.015)
 TRYING_PLANES, SETTLING_PLANES, REHEARSAL_PLANES = 150, 800, 200
 # What a start costs for being mirrored against the cohort's habit, or turned out of its pose.
 HANDICAP = 1.25
@@ -37,78 +36,6 @@ REHEARSALS = 24
 # The cohort's points were drawn towards their own model, so they are easier to complete than a new subject's.
 # This times their gap, over their spread, makes up for it: a factor of about two on hippocampi.
 FLATTERY = 4.0
-
-
-@dataclass(frozen=True)
-class Patch:
-    """Points with their normals and the numbers of their objects."""
-
-    points: FloatArray
-    normals: FloatArray
-    objects: IntArray
-
-    @classmethod
-    def of(cls, shapes: Sequence[Shape]) -> Patch:
-        """Spread evenly."""
-        parts = []
-        for shape in shapes:
-            if isinstance(shape, Mesh):
-                points, faces = shape.spread_points(SAMPLES // len(shapes))
-                parts.append((points, shape.face_normals[faces]))
-            else:
-                even = shape.resampled(SAMPLES // 4 // len(shapes))
-                parts.append((even.points, even.vertex_normals))
-        return cls._joined(parts)
-
-    @classmethod
-    def at_vertices(cls, shapes: Sequence[Shape]) -> Patch:
-        return cls._joined([(shape.points, shape.vertex_normals) for shape in shapes])
-
-    @classmethod
-    def _joined(cls, parts: list[tuple[FloatArray, FloatArray]]) -> Patch:
-        points, normals = zip(*parts, strict=True)
-        return cls(np.vstack(points), np.vstack(normals), np.repeat(np.arange(len(parts)), list(map(len, points))))
-
-    def __getitem__(self, kept: BoolArray | list[int]) -> Patch:
-        return Patch(self.points[kept], self.normals[kept], self.objects[kept])
-
-    def thinned(self, count: int) -> Patch:
-        return self[evenly_chosen(len(self.points), count)]
-
-    def transformed(self, transform: Similarity) -> Patch:
-        return Patch(transform(self.points), self.normals @ transform.rotation.T, self.objects)
-
-    @cached_property
-    def _radius(self) -> float:
-        return float(rms_radius(self.points))
-
-    def _keys(self, points: FloatArray, normals: FloatArray, objects: IntArray) -> FloatArray:
-        apart = np.broadcast_to(100.0 * objects, points.shape[:-1])[..., None]
-        return np.concatenate([points / self._radius, 0.08 * normals, apart], axis=-1)
-
-    @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self._keys(self.points, self.normals, self.objects), balanced_tree=False)
-
-    def nearest(self, points: FloatArray, normals: FloatArray, objects: IntArray) -> IntArray:
-        return self._tree.query(self._keys(points, normals, objects), eps=0.3)[1]
-
-    def without_flat_faces(self, resolution: float) -> Patch:
-        """A cut is a plane that the whole fragment lies behind."""
-        tolerance, kept = max(0.01 * self._radius, 0.6 * resolution), np.ones(len(self.points), dtype=bool)
-        tried = self.thinned(600)
-        facing = self.normals @ tried.normals.T > 0.9
-        close = np.abs(self.points @ tried.normals.T - dots(tried.points, tried.normals)) < tolerance
-        normals = unit((facing & close).T @ self.normals)
-        heights = self.points @ normals.T - dots(tried.points, normals)
-        on_face = (np.abs(heights) < tolerance) & (self.normals @ normals.T > 0.93)
-        on_face &= np.quantile(heights, 0.995, axis=0) < 2 * tolerance
-        for _ in range(FLAT_FACES):
-            counts = on_face[kept].sum(axis=0)
-            rest = kept & (heights[:, counts.argmax()] < -1.5 * tolerance)
-            if counts.max() and rest.mean() > 0.55:
-                kept = rest
-        return self[kept]
 
 
 @dataclass(frozen=True)
@@ -138,8 +65,7 @@ class FragmentModel:
     gap: float  # the mean distance between the cohort's points and its inputs
 
     def _patch(self, form: FloatArray) -> Patch:
-        ends = np.cumsum([len(shape.points) for shape in self.shapes])
-        return Patch.at_vertices([s.moved(p) for s, p in zip(self.shapes, np.split(form, ends[:-1]), strict=True)])
+        return Patch.at_vertices(moved_together(self.shapes, form))
 
     def completed(self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool) -> Completion:
         fit = self.located(fragment, resolution, mirrored, keep_pose)
@@ -155,6 +81,7 @@ class FragmentModel:
         starts, few = self._starts(trusted, mirrored, keep_pose), trusted.thinned(TRYING_PLANES)
         fits = [self.fitted(self.prior, Fit(start, self.prior.mean), few, TRYING) for start in starts]
         fit = min(fits, key=lambda each: each.cost * self._handicap(each.to_model.rotation))
+        fit = self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES // 2), SLIDING)
         return self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING)
 
     def _handicap(self, rotation: FloatArray) -> float:
@@ -256,6 +183,8 @@ class FragmentModel:
                 self.prior.without(member),
                 self._patch(forms[member])[observed].thinned(REHEARSAL_PLANES),
             )
-            fit = self.fitted(others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, REHEARSING)
+            fit = self.fitted(
+                others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, TRYING[:1] + SLIDING + SETTLING
+            )
             ratios.append((lengths(fit.to_model.inverse()(fit.form) - forms[member]) / spreads)[missing])
         return float(np.quantile(ratios, 0.95)) * (1 + FLATTERY * self.gap / self.prior.spread)

@@ -30,6 +30,12 @@ def side_by_side(points: Sequence[FloatArray], cells: Sequence[IntArray]) -> tup
     return np.concatenate(points, axis=-2), np.concatenate([c + s for c, s in zip(cells, starts, strict=True)])
 
 
+def moved_together(shapes: Sequence[Shape], points: FloatArray) -> list[Shape]:
+    """The shapes at these points, which are side by side."""
+    ends = np.cumsum([len(shape.points) for shape in shapes])
+    return [shape.moved(own) for shape, own in zip(shapes, np.split(points, ends[:-1]), strict=True)]
+
+
 def enclosed(shape: Shape) -> float:
     """The area inside an outline or the volume inside a mesh; NaN for a shape with a border."""
     if isinstance(shape, Outline):

@@ -11,6 +11,7 @@ import pandas as pd
 from morphfield.correspondence.complex_pose import complex_poses
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.tables import Table
+from morphfield.study.appearance import with_appearance
 from morphfield.study.complexes import joined
 from morphfield.study.covariates import mirrored_by
 from morphfield.study.evidence import anchoring_landmarks, with_images
@@ -65,4 +66,6 @@ def build_study(
     built = joined(parts, choice) if choice else parts[name]
     if medial:
         built = with_multiscale(built, medial.atom_field, options.seed, runner)
+    if options.appearance:
+        built = with_appearance(built, options.seed, runner)
     return built.with_covariates(covariates)

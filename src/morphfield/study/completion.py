@@ -8,7 +8,8 @@ import pandas as pd
 
 from morphfield.correspondence.pose import MIXED_HANDS, PoseRule
 from morphfield.correspondence.settings import evenly_chosen
-from morphfield.fitting.fragments import FragmentModel, Patch
+from morphfield.fitting.fragments import FragmentModel
+from morphfield.fitting.patch import Patch
 from morphfield.fitting.prior import FormPrior
 from morphfield.geometry.shape import enclosed
 from morphfield.study.measures import forms
@@ -21,8 +22,14 @@ PRIOR_SUBJECTS = 200
 MOST_UNEXPLAINED = 0.45
 
 
-def form_prior(study: Study) -> FormPrior:
-    return FormPrior.of(forms(study)[evenly_chosen(len(study.ids), PRIOR_SUBJECTS)], not study.has_size)
+def fragment_model(study: Study, rule: PoseRule) -> FragmentModel:
+    return FragmentModel(
+        FormPrior.of(forms(study)[evenly_chosen(len(study.ids), PRIOR_SUBJECTS)], not study.has_size),
+        [*study.shapes_of(study.model.mean).values()],
+        study.summary["shared_pose"] and rule == "auto",
+        study.summary["mirrored"] >= MIXED_HANDS * len(study.ids),
+        study.summary["quality"]["mean_gap"],
+    )
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,7 @@ class Completer:
 
     @classmethod
     def of(cls, study: Study, rule: PoseRule) -> Completer:
-        shared = study.summary["shared_pose"] and rule == "auto"
-        mixed = study.summary["mirrored"] >= MIXED_HANDS * len(study.ids)
-        shapes, gap = [*study.shapes_of(study.model.mean).values()], study.summary["quality"]["mean_gap"]
-        model = FragmentModel(form_prior(study), shapes, shared, mixed, gap)
-        return cls(model, rule == "keep", MedialFitter.of(study))
+        return cls(fragment_model(study, rule), rule == "keep", MedialFitter.of(study))
 
     def __call__(self, members: dict[str, Member], mirrored: bool | None) -> dict[str, Placed] | str:
         fragment = Patch.of([member.groomed.shape.bare() for member in members.values()])

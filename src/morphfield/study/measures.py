@@ -103,7 +103,7 @@ def _parts(study: Study) -> Iterator[Measured]:
         yield Measured.of(sizes, level="size", object=whole, measure="radius", unit=unit)
     shapes = (aligned_points(study) - study.model.mean).reshape(len(study.ids), -1) / np.sqrt(len(study.model.mean))
     # Only distances between subjects matter, so there need be no more coordinates than subjects.
-    shapes = np.linalg.qr(shapes.T, mode="r").T
+    shapes = shapes @ np.linalg.qr(shapes.T).Q
     yield Measured.of(shapes[:, None], level="shape", object=whole, measure="rms_distance", unit=unit)
     for name, values in study.by_object(outward(study).T).items():
         yield Measured.of(values.T, level="point", object=name, place=range(len(values)), measure="outward", unit=unit)

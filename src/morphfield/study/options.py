@@ -46,6 +46,7 @@ class BuildOptions:
     seed: int = 0
     strict: bool = False
     scale: str | None = None
+    appearance: bool = False
 
     def __post_init__(self) -> None:
         for option, value, choices in (
@@ -63,7 +64,13 @@ class BuildOptions:
             raise InputError(f"--image-scales takes up to {MOST_SCALES} lengths above 0, such as 4,5,6")
         if self.method == "given" and self.points is not None:
             raise InputError("--method given keeps the points that the files have; leave out --points")
+        if self.appearance and self.open:
+            raise InputError("--appearance is for objects with an inside, and open curves have none; leave one out")
         check_at_least("--seed", self.seed, 0)
+
+    @property
+    def images_guide(self) -> bool:
+        return self.method == "mdl" and self.invariants != 0
 
     def grooming(self, labels: tuple[int, ...]) -> GroomingSettings:
         return GroomingSettings(labels, self.piece, self.open, as_given=self.method == "given")

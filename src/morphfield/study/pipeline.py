@@ -74,7 +74,8 @@ def build_object(
         raise InputError(
             f"{len(landmarks.names)} landmarks need --points {4 * len(landmarks.names)} or more; or give fewer"
         )
-    evidence = Evidence(ids, landmarks.places, [member.image for member in members], options.image_scales, laid)
+    images = [member.image if options.images_guide else None for member in members]
+    evidence = Evidence(ids, landmarks.places, images, options.image_scales, laid)
     found = correspond([member.groomed for member in members], evidence, settings, map_)
     matched = found.matched
 
@@ -127,7 +128,7 @@ def build_object(
             "scales_are_shares_of_radius": scales.relative,
         }
         moved = lengths(matched.points - matched.images.shape_only).mean(axis=0) * rms_radius(model.mean)
-    elif any(member.image for member in members):
+    elif any(images):
         log.warning("fewer than two images vary around their shapes, so none was used")
     features = matched.images.features if matched.images else None
     only = StudyObject(model, points, matched.reference, matched.template, grooming, anchors, features)

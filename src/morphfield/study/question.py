@@ -113,7 +113,7 @@ class Question:
             return {"mean": 0 * rows[0]} | {f"mean + {label}": row for label, row in zip(own, rows, strict=True)}
         if first.levels:
             return dict(zip(first.levels, np.eye(len(first.levels))[:, 1:] - tested.mean(axis=0), strict=True))
-        values = np.linspace(*first.values.quantile([0.05, 0.95]), 3)
+        values = np.linspace(first.values.quantile(0.05), first.values.quantile(0.95), 3)
         return {f"{first.name} {value:.4g}": np.array([value - first.values.mean()]) for value in values}
 
 

@@ -29,9 +29,7 @@ class Samples:
 def random_samples(study: Study, count: int, seed: int, map_: Map) -> Samples:
     if not study.is_medial:
         return given_samples(study, study.model.sample(np.random.default_rng(seed), count))
-    means = zip(study.hierarchy.mean, study.by_object(study.model.mean).values(), strict=True)
-    carrier = sparse.block_diag([surface.interpolation(points) for surface, points in means], format="csr")
-    draws = map_("Drawing", partial(_drawn, study.multiscale, carrier), np.random.default_rng(seed).spawn(count))
+    draws = map_("Drawing", partial(_drawn, study.multiscale, study.carrier), np.random.default_rng(seed).spawn(count))
     points, shapes, redrawn = zip(*draws, strict=True)
     return Samples(np.array(points), list(shapes), float(np.mean(redrawn)) / len(study.objects))
 

@@ -23,7 +23,7 @@ def with_scales(cohort: Cohort, scale: str | float | None, covariates: pd.DataFr
     if scale is not None:
         if known := [member.source.name for member in members if member.coordinates.unit == "mm"]:
             raise InputError(f"{listed(known, 2)} already gives its own scale; leave out --scale, or that subject")
-        scales = _scales(str(scale), covariates.loc[[member.source.id for member in members]])
+        scales = scales_of(str(scale), covariates.loc[[member.source.id for member in members]])
         members = [_scaled(member, float(each)) for member, each in zip(members, scales, strict=True)]
     pixels, scaled = ([m.source.name for m in members if m.coordinates.unit == unit] for unit in ("px", "mm"))
     if pixels and scaled:
@@ -34,7 +34,7 @@ def with_scales(cohort: Cohort, scale: str | float | None, covariates: pd.DataFr
     return replace(cohort, members=members)
 
 
-def _scales(scale: str, covariates: pd.DataFrame) -> pd.Series:
+def scales_of(scale: str, covariates: pd.DataFrame) -> pd.Series:
     if is_number(scale):
         values = pd.Series(float(scale.replace(",", ".")), covariates.index)
     else:

@@ -58,7 +58,7 @@ def conditions(given: Conditions, option: str) -> list[tuple[str, str]]:
 
 
 def selected(table: pd.DataFrame, where: Conditions, exclude: str | Sequence[str]) -> list[str]:
-    """Conditions on different columns must all hold, and of those on one column, any. A pair goes by its subject too."""
+    """Conditions on different columns must all hold, and of those on one column, any. A pair goes by its subject."""
     allowed: dict[str, pd.Series] = defaultdict(lambda: pd.Series(False, table.index))
     for name, value in conditions(where, "--where"):
         values = column_of(table, name, "--where")

@@ -23,6 +23,7 @@ from morphfield.imaging.features import ImageFeatures, ImageScales
 from morphfield.io.folder import finish_pending
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel, SizeModel
+from morphfield.study.store_appearance import appearance_entries, appearance_model
 from morphfield.study.store_medial import medial_entries, medial_model, multiscale_entries, multiscale_model, numbered
 from morphfield.study.study import Complex, Study, StudyObject
 
@@ -42,6 +43,7 @@ def write_model_file(path: Path, study: Study) -> None:
         },
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
         "complex": study.complex and _complex_entries(study.complex),
+        "appearance": study.appearance and appearance_entries(study.appearance),
         "multiscale": study.stored_multiscale and multiscale_entries(study.stored_multiscale),
     }
     with h5py.File(path, "w") as file:
@@ -196,6 +198,7 @@ def _study(entries: dict[str, Any]) -> Study:
         subjects=_table(entries["subjects"], ["id"]),
         summary=json.loads(entries["summary"]),
         complex=_complex(entries["complex"]) if "complex" in entries else None,
+        appearance=appearance_model(entries["appearance"]) if "appearance" in entries else None,
     )
     if "multiscale" not in entries:
         return study

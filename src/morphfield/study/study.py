@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from morphfield.correspondence.objective import Reference
 from morphfield.errors import InputError
+from morphfield.fitting.appearance import Appearance
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape, shape_from_cells
 from morphfield.geometry.similarity import Similarity
@@ -73,6 +75,7 @@ class Study:
     summary: dict[str, Any]  # as summary.json
     complex: Complex | None = None
     stored_multiscale: MultiscaleModel | None = None
+    appearance: Appearance | None = None
     maps: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects, points)
 
     def __repr__(self) -> str:
@@ -217,6 +220,12 @@ class Study:
             place = Similarity.between(self.objects[name].model.mean, mean)
             parents[name] = Parent(medial.mean_tree.transformed(place), medial.displacements.mean(axis=0))
         return Hierarchy(parents)
+
+    @cached_property
+    def carrier(self) -> sparse.csr_array:
+        """Gives the corresponding points from the vertices of the objects' medial boundaries."""
+        means = zip(self.hierarchy.mean, self.by_object(self.model.mean).values(), strict=True)
+        return sparse.block_diag([surface.interpolation(points) for surface, points in means], format="csr")
 
     @cached_property
     def residues(self) -> dict[str, Residues]:

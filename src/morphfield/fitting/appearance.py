@@ -1,0 +1,127 @@
+"""What the objects look like, relative to a guess at where they are.
+
+An image is resampled in the frame of the guess. Each voxel near the guess is then described by its surroundings, by
+the intensities along the guess's normal, and by where it lies on the guess, and a network gives its odds of being inside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from morphfield.fitting.boundaries import SUREST, Odds
+from morphfield.fitting.finding import Finder
+from morphfield.fitting.patch import Patch
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, rms_radius
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.raster import grid_around, inside
+from morphfield.geometry.shape import Shape, enclosed
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.imaging.network import Network
+from morphfield.imaging.surroundings import surroundings
+from morphfield.imaging.views import resampled, standardised, values_at
+
+# Voxels across the thinnest object's thickness, if the images are that fine.
+FINENESS = {2: 40, 3: 7}
+MOST_VOXELS = 600_000
+# How far a first guess may be out, as a share of the objects' radius.
+REACH = 0.35
+# In voxels.
+ALONG_THE_NORMAL = np.array([-6, -4, -2.5, -1.2, 1.2, 2.5, 4, 6])
+PROFILE = np.linspace(-0.6, 0.6, 7)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The mean objects, and how finely images are looked at around them."""
+
+    shapes: Sequence[Shape]
+    voxel: float
+
+    @classmethod
+    def of(cls, shapes: Sequence[Shape], pixel: float) -> Frame:
+        thickness = min(2 * enclosed(s) / (s.area if isinstance(s, Mesh) else s.length) for s in shapes)
+        frame = cls(shapes, max(pixel, thickness / FINENESS[shapes[0].points.shape[1]]))
+        crowding = frame.grid(shapes).values.size / MOST_VOXELS
+        return replace(frame, voxel=frame.voxel * max(1, crowding ** (1 / frame.mean.shape[1])))
+
+    @cached_property
+    def _mean(self) -> Patch:
+        return Patch.at_vertices(self.shapes)
+
+    @property
+    def mean(self) -> FloatArray:
+        return self._mean.points
+
+    @cached_property
+    def reach(self) -> float:
+        return max(REACH * float(np.mean([rms_radius(shape.points) for shape in self.shapes])), 3 * self.voxel)
+
+    def grid(self, shapes: Sequence[Shape]) -> Volume:
+        return grid_around(np.vstack([s.points for s in shapes]), self.voxel, int(self.reach / self.voxel) + 3)
+
+    def looked_at(self, image: Volume, to_own: Similarity, guess: Sequence[Shape]) -> Look:
+        grid = self.grid(guess)
+        solids = np.array([inside(shape, grid) for shape in guess])
+        rims = np.any([solid != ndimage.binary_erosion(solid) for solid in solids], axis=0)
+        near = ndimage.distance_transform_edt(~rims) * self.voxel <= self.reach
+        view, covered = resampled(image, grid, to_own)
+        return Look(self, guess, standardised(view, near & covered), solids, near, covered)
+
+
+@dataclass(frozen=True)
+class Look:
+    frame: Frame
+    guess: Sequence[Shape]
+    view: Volume
+    solids: BoolArray  # (objects, ...): inside the guess
+    near: BoolArray
+    covered: BoolArray
+
+    def features(self, voxels: IntArray) -> FloatArray:
+        frame, guess, points = self.frame, Patch.at_vertices(self.guess), self.view.to_world(voxels)
+        depths, vertices = [], []
+        for number, solid in enumerate(self.solids):
+            own = np.flatnonzero(guess.objects == number)
+            distances, nearest = KDTree(guess.points[own]).query(points, eps=0.2, distance_upper_bound=3 * frame.reach)
+            vertices.append(own[np.minimum(nearest, len(own) - 1)])
+            plane = np.abs(dots(points - guess.points[vertices[-1]], guess.normals[vertices[-1]]))
+            depths.append(
+                np.where(np.isfinite(distances), plane, 3 * frame.reach) * np.where(solid[tuple(voxels.T)], 1, -1)
+            )
+        nearest = np.array(vertices)[np.abs(depths).argmin(axis=0), np.arange(len(points))]
+        normals = guess.normals[nearest]
+        places = (frame.mean[nearest] + points - guess.points[nearest]) / rms_radius(frame.mean)
+        waves = np.hstack([places * frequency for frequency in (2, 4.5)])
+        smooth = replace(self.view, values=ndimage.gaussian_filter(self.view.values, 0.7))
+        along = values_at(smooth, points[:, None] + frame.voxel * ALONG_THE_NORMAL[:, None] * normals[:, None])
+        relative = [2 * np.transpose(depths) / frame.reach, places, np.sin(waves), np.cos(waves), normals, along]
+        return np.hstack([surroundings(self.view.values, voxels), *relative], dtype=np.float32)
+
+    def odds(self, network: Network, balance: float) -> Odds:
+        values = np.where(self.solids, SUREST, -SUREST)
+        values[:, self.near] = np.clip(network(self.features(np.argwhere(self.near))).T, -SUREST, SUREST)
+        return Odds([replace(self.view, values=own) for own in values], self.frame.reach, balance)
+
+    def profiles(self, shapes: Sequence[Shape]) -> FloatArray:
+        """(points, offsets): intensities at places relative to the objects, with mean zero and length one."""
+        at, smooth = Patch.at_vertices(shapes), replace(self.view, values=ndimage.gaussian_filter(self.view.values, 1))
+        values = values_at(smooth, at.points[:, None] + self.frame.reach * PROFILE[:, None] * at.normals[:, None])
+        return (values - values.mean()) / max(float(np.linalg.norm(values - values.mean())), 1e-6)
+
+
+@dataclass(frozen=True)
+class Appearance:
+    voxel: float
+    finder: Finder
+    network: Network
+    profiles: FloatArray  # the cohort's mean of `Look.profiles`, of length one
+    usual_likeness: float  # how well held-out subjects correlate with that, once they are segmented
+    balance: float
+    medial_balance: float

@@ -1,0 +1,126 @@
+"""The most probable shape, given the odds that each place is inside: for the point model, with a smooth remainder.
+
+The evidence for a point is read along its normal. Its likelihood is greatest where the odds inside it are high and
+those outside it low, and is summarised as a plane with a variance. Where no edge is in reach, it says nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+from scipy.special import expit, softmax
+
+from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.surfaces.folds import moved_without_folding
+from morphfield.fitting.prior import FormPrior, Planes
+from morphfield.geometry.arrays import FloatArray, IntArray, lengths
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Shape, moved_together
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.imaging.views import values_at
+
+SUREST = 5.0
+PROFILE = np.linspace(-1, 1, 25)
+# Of each step, as a share of the first one's.
+REACHES = (1.0, 1.0, 0.7, 0.5, 0.5)
+PLANES = 350
+# Places nearer than this many voxels do not give independent evidence.
+INDEPENDENT = 3.0
+# In voxels: the remainder's standard deviation, and the distance over which it is smooth.
+REMAINDER, SMOOTHNESS = 1.0, 1.5
+
+
+@dataclass(frozen=True)
+class Odds:
+    """The log odds of each object, on one grid."""
+
+    views: Sequence[Volume]
+    reach: float  # how far from the first guess the boundary may be
+    balance: float  # the weight of this evidence beside the prior
+
+    @property
+    def voxel(self) -> float:
+        return float(self.views[0].axes[0, 0])
+
+    def planes(self, shapes: Sequence[Shape], share: float, most: int | None = None) -> Planes:
+        """For up to `most` points on each of the objects, looking `share` of the reach each way."""
+        reach, parts, start = max(share * self.reach, 2.5 * self.voxel), [], 0
+        for shape, view in zip(shapes, self.views, strict=True):
+            some: IntArray = np.array(evenly_chosen(len(shape.points), most or len(shape.points)))
+            points, normals, offsets = shape.points[some], shape.vertex_normals[some], reach * PROFILE
+            odds = np.clip(values_at(view, points[:, None] + offsets[:, None] * normals[:, None]), -SUREST, SUREST)
+            gains = (odds.cumsum(axis=1) - odds / 2) * (offsets[1] - offsets[0]) / self.voxel
+            chances = softmax(2 * gains - 2 * PROFILE**2, axis=1)
+            moves = chances @ offsets
+            before, after = np.maximum.accumulate(odds, axis=1), np.minimum.accumulate(odds[:, ::-1], axis=1)[:, ::-1]
+            edges = (chances * expit(before) * expit(-after)).sum(axis=1)
+            variances = chances @ offsets**2 - moves**2 + (0.3 * self.voxel) ** 2 + (moves / 2) ** 2
+            weights = (
+                self.balance
+                * (edges**4 + 1e-6)
+                * _extent(shape)
+                / len(some)
+                / (INDEPENDENT * self.voxel) ** (points.shape[1] - 1)
+            )
+            parts.append((start + some, normals, points + moves[:, None] * normals, variances / weights))
+            start += len(shape.points)
+        return Planes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _extent(shape: Shape) -> float:
+    return shape.area if isinstance(shape, Mesh) else shape.length
+
+
+def model_fitted(
+    prior: FormPrior, shapes: Sequence[Shape], odds: Odds, reaches: Sequence[float] = REACHES
+) -> list[Shape]:
+    """The objects as the model alone can make them, from a first guess in the frame of the odds."""
+    for share in reaches:
+        points = np.concatenate([shape.points for shape in shapes])
+        to_model = Similarity.between(points, prior.mean)
+        if not prior.free_size:
+            to_model = Similarity(to_model.rotation, 1.0, -to_model.rotation @ points.mean(axis=0))
+        planes = odds.planes(shapes, share, int(PLANES / np.sqrt(len(shapes))))
+        posterior = prior.given(planes.transformed(to_model))
+        wanted = moved_together(shapes, to_model.inverse()(posterior.move(posterior.form)))
+        shapes = [_moved(shape, new.points - shape.points) for shape, new in zip(shapes, wanted, strict=True)]
+    return list(shapes)
+
+
+def with_remainder(shapes: Sequence[Shape], odds: Odds) -> list[Shape]:
+    """Each point moves along its normal, under a Markov field."""
+    starts, priors = list(shapes), [_remainder_precision(shape, odds.voxel) for shape in shapes]
+    for _ in range(3):
+        planes = odds.planes(shapes, 0)
+        ends = np.cumsum([len(shape.points) for shape in shapes])[:-1]
+        weights, gaps = (
+            np.split(1 / planes.variances, ends),
+            np.split(planes.gaps(np.vstack([s.points for s in starts])), ends),
+        )
+        shapes = [
+            _moved(
+                start, spsolve(sparse.csc_array(prior + sparse.diags_array(w)), w * gap)[:, None] * now.vertex_normals
+            )
+            for start, now, prior, w, gap in zip(starts, shapes, priors, weights, gaps, strict=True)
+        ]
+    return list(shapes)
+
+
+def _remainder_precision(shape: Shape, voxel: float) -> sparse.csr_array:
+    edges = shape.topology.edges if isinstance(shape, Mesh) else shape.cells
+    count, dim = shape.points.shape
+    entries = np.tile([1.0, -1.0], len(edges)), edges.ravel(), np.arange(0, edges.size + 1, 2)
+    slopes = sparse.csr_array(entries, shape=(len(edges), count)) / lengths(np.subtract(*shape.points[edges.T])).mean()
+    stiffness = sparse.eye_array(count) + (SMOOTHNESS * voxel) ** 2 * (slopes.T @ slopes) * (dim - 1) * count / len(
+        edges
+    )
+    return stiffness * _extent(shape) / count / (INDEPENDENT * voxel) ** (dim - 1) / (REMAINDER * voxel) ** 2
+
+
+def _moved(shape: Shape, step: FloatArray) -> Shape:
+    return moved_without_folding(shape, step) if isinstance(shape, Mesh) else shape.moved(shape.points + step)

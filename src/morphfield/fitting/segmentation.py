@@ -1,0 +1,170 @@
+"""Maximum posterior segmentation of one image, from coarse to fine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from morphfield.fitting.appearance import Appearance, Frame, Look
+from morphfield.fitting.boundaries import SUREST, Odds, model_fitted, with_remainder
+from morphfield.fitting.fragments import FragmentModel
+from morphfield.fitting.levels import LevelFitter
+from morphfield.fitting.patch import Patch
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.raster import inside
+from morphfield.geometry.shape import Shape, enclosed, moved_together
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.masks import voxel_surface
+from morphfield.imaging.views import resampled
+from morphfield.models.neighbours import Neighbours
+from morphfield.models.residues import MedialShape
+
+LOOKS = 3
+# Another tool's mask is taken at its word wherever it shows an edge.
+MASK_BALANCE = 10.0
+# A result fails below this share of the usual likeness, or this agreement with the odds.
+LEAST_LIKENESS, LEAST_AGREEMENT = 0.6, 0.6
+# Or if its area or volume is this many times more or less than the mean's.
+WRONG_SIZE = 4.0
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """In the image's space."""
+
+    shapes: list[Shape]  # the corresponding points
+    medial: dict[str, MedialShape]
+    to_own: Similarity
+    confidence: float
+    failure: str
+
+    @property
+    def surfaces(self) -> list[Shape]:
+        """What the mask is filled from."""
+        return [shape.detailed for shape in self.medial.values()] or self.shapes
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    model: FragmentModel
+    neighbours: Neighbours
+    levels: LevelFitter | None
+
+    def looked(self, appearance: Appearance, image: Volume, to_own: Similarity) -> tuple[Look, Odds, Similarity]:
+        """Each look is from the frame of the last one's answer."""
+        frame, guess = Frame(self.model.shapes, appearance.voxel), list(self.model.shapes)
+        for number in range(LOOKS):
+            look = frame.looked_at(image, to_own, guess)
+            odds = look.odds(appearance.network, appearance.balance)
+            if number < LOOKS - 1:
+                prior = self.model.prior
+                scaled = replace(prior, mean=prior.mean / to_own.scale, factor=prior.factor / to_own.scale)
+                points = np.vstack([shape.points for shape in model_fitted(scaled, guess, odds)])
+                pose = Similarity.between(frame.mean, points)
+                guess, to_own = moved_together(guess, pose.inverse()(points)), pose.then(to_own)
+        return look, odds, to_own
+
+    def fitted(self, guess: Sequence[Shape], odds: Odds, to_own: Similarity) -> Segmented:
+        """From a guess in the frame of the odds."""
+        if self.levels:
+            shapes, medial = self.levels.fitted(guess, odds)
+        else:
+            prior = self.model.prior
+            scaled = replace(prior, mean=prior.mean / to_own.scale, factor=prior.factor / to_own.scale)
+            shapes, medial = with_remainder(model_fitted(scaled, guess, odds), odds), {}
+            shapes = self.neighbours.parted(shapes)
+        found = Segmented(shapes, medial, to_own, 0.0, "")
+        solids = [inside(surface, odds.views[0]) for surface in found.surfaces]
+        chances = [expit(view.values) * (view.values > -SUREST) for view in odds.views]
+        agreement = min(2 * c[s].sum() / max(c.sum() + s.sum(), 1) for c, s in zip(chances, solids, strict=True))
+        return replace(found, confidence=float(agreement))
+
+    def in_image(
+        self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
+    ) -> Segmented:
+        start = appearance.finder.pose_in(image, near, mirrored, self.model.prior.free_size)
+        look, odds, to_own = self.looked(appearance, image, start)
+        found = self.fitted(
+            look.guess, replace(odds, balance=appearance.medial_balance) if self.levels else odds, to_own
+        )
+        likeness = float(np.vdot(look.profiles(found.shapes), appearance.profiles)) / appearance.usual_likeness
+        failure = self._failure(found, to_own.scale / start.scale)
+        if (
+            np.mean(
+                [
+                    look.covered[inside(shape, look.view)].sum() / max(inside(shape, look.view).sum(), 1)
+                    for shape in found.shapes
+                ]
+            )
+            < 0.5
+        ):
+            failure = "most of the object would lie outside the image"
+        if likeness < LEAST_LIKENESS:
+            failure = f"the image does not look like the study's there ({max(likeness, 0):.0%} of the usual likeness)"
+        return _in_own_space(
+            replace(found, confidence=found.confidence * float(np.clip(likeness, 0, 1)) ** 0.5), failure
+        )
+
+    def in_masks(self, chances: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
+        """From each object's probability, on one grid. None if an object is nowhere likely."""
+        outlines = [_rough_boundary(each) for each in chances]
+        if not all(outlines):
+            return None
+        voxel = float(abs(np.linalg.det(chances[0].axes)) ** (1 / chances[0].values.ndim))
+        fit = self.model.located(Patch.of([each for each in outlines if each]), voxel, mirrored, keep_pose=False)
+        to_own, guess = fit.to_model.inverse(), moved_together(self.model.shapes, fit.form)
+        frame = Frame.of(self.model.shapes, 0.75 * voxel / to_own.scale)
+        views = [resampled(each, frame.grid(guess), to_own) for each in chances]
+        views = [
+            (replace(v, values=np.clip(ndimage.gaussian_filter(v.values, 0.5) * seen, 1e-9, 1 - 1e-9)), seen)
+            for v, seen in views
+        ]
+        odds = [
+            replace(view, values=np.clip(np.log(view.values / (1 - view.values)), -SUREST, SUREST)) for view, _ in views
+        ]
+        found = self.fitted(guess, Odds(odds, frame.reach / 2, MASK_BALANCE), to_own)
+        # What the mask has beyond the grid counts against the result too.
+        given = sum(each.values.sum() for each in chances) * voxel ** guess[0].points.shape[1]
+        seen = sum(view.values.sum() for view, _ in views) * (frame.voxel * to_own.scale) ** guess[0].points.shape[1]
+        found = replace(found, confidence=found.confidence * min(1, 2 * seen / (seen + given)))
+        return _in_own_space(found, self._failure(found, 1.0 if self.model.prior.free_size else to_own.scale))
+
+    def _failure(self, found: Segmented, scale: float) -> str:
+        dim = found.shapes[0].points.shape[1]
+        ratio = sum(map(enclosed, found.shapes)) * scale**dim / sum(map(enclosed, self.model.shapes))
+        if not 1 / WRONG_SIZE < ratio < WRONG_SIZE:
+            return f"the best fit is {ratio:.2g} times the usual size"
+        return "no plausible shape explains it" if found.confidence < LEAST_AGREEMENT else ""
+
+
+def _in_own_space(found: Segmented, failure: str) -> Segmented:
+    shapes = [shape.moved(found.to_own(shape.points)) for shape in found.shapes]
+    medial = {name: shape.transformed(found.to_own) for name, shape in found.medial.items()}
+    return replace(found, shapes=shapes, medial=medial, failure=failure)
+
+
+def _rough_boundary(chances: Volume) -> Shape | None:
+    """Of all the pieces that are not specks. An outline is that of the largest, once gaps are closed."""
+    from skimage.measure import find_contours
+
+    pieces = ndimage.label(chances.values > 0.5)[0]
+    sizes = np.bincount(pieces.ravel())[1:]
+    if sizes.max(initial=0) < 8:
+        return None
+    mask = replace(chances, values=np.append(False, sizes >= 0.1 * sizes.max())[pieces]).cropped(margin=1)
+    if mask.values.ndim == 3:
+        surface = voxel_surface(ndimage.binary_fill_holes(mask.values))
+        return surface.moved(mask.to_world(surface.points)).smoothed(4).forwards()
+    for radius in 2.0 ** np.arange(12) - 1:
+        wide = mask.cropped(margin=int(radius) + 2)
+        closed = ndimage.distance_transform_edt(ndimage.distance_transform_edt(~wide.values) <= radius) > radius
+        if ndimage.label(closed)[1] == 1:
+            break
+    contour = max(find_contours(ndimage.gaussian_filter(1.0 * closed, 1), 0.5), key=len, default=None)
+    return None if contour is None else Outline(wide.to_world(contour[:-1])).forwards()

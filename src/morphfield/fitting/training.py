@@ -1,0 +1,140 @@
+"""Learning the appearance from a cohort's images, and the balance of prior and image from subjects that are held out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from morphfield.correspondence.settings import evenly_chosen
+from morphfield.fitting.appearance import Appearance, Frame
+from morphfield.fitting.finding import Finder, Sighting, template_grid
+from morphfield.fitting.prior import FormPrior
+from morphfield.fitting.segmentation import Segmenter
+from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
+from morphfield.geometry.raster import inside
+from morphfield.geometry.shape import Shape, moved_together
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.imaging.network import Trainer
+from morphfield.imaging.views import resampled, standardised
+from morphfield.work import Map
+
+MOST_SUBJECTS = 200
+# Each view is of one subject, from a wrong guess and with another contrast.
+VIEWS, SAMPLES = 160, 2500
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 8
+BALANCES = (0.3, 1.0, 3.0, 10.0)
+# Learning rates and passes: before the held-out subjects join, and after.
+FIRST, LAST = ((2e-3, 5), (4e-4, 1)), ((1e-3, 4), (3e-4, 2), (5e-5, 1))
+# Standard deviations of a first guess's error: a shift as a share of the reach, radians, and a logarithm.
+SHIFT, TURN, ZOOM = 0.25, 0.08, 0.05
+
+
+@dataclass(frozen=True)
+class Example:
+    read: Callable[[], Volume]
+    pixel: float
+    shapes: list[Shape]  # as they were given, in its own space
+    points: FloatArray
+    to_own: Similarity
+
+
+def _seen(frame: Frame, example: Example) -> tuple[Sighting, FloatArray, FloatArray]:
+    """Where it lies, its part of the finder's template, and its profiles."""
+    image, guess = example.read(), moved_together(frame.shapes, example.to_own.inverse()(example.points))
+    view, covered = resampled(image, template_grid(frame.mean, float(rms_radius(frame.mean))), example.to_own)
+    profiles = frame.looked_at(image, example.to_own, guess).profiles(guess)
+    return Sighting.of(image, example.to_own), standardised(view, covered).values, profiles
+
+
+def _samples(frame: Frame, views: int, example: Example, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
+    image, dim, rows = example.read(), frame.mean.shape[1], []
+    own = example.to_own.inverse()(example.points)
+    spreads = np.repeat([SHIFT * frame.reach, TURN, ZOOM], [dim, 2 * dim - 3, 1])
+    for _ in range(views):
+        wrongness = rng.uniform(0.4, 1.2)
+        to_own = Similarity.exp(wrongness * rng.normal(0, spreads)).then(example.to_own)
+        look = frame.looked_at(
+            image, to_own, moved_together(frame.shapes, own + min(wrongness + 0.1, 1) * (frame.mean - own))
+        )
+        values = look.view.values * rng.normal(1, 0.1) + rng.normal(0, 0.1)
+        values += rng.normal(0, 0.06) * np.minimum(values**2, 4) + rng.uniform(0, 0.1) * rng.standard_normal(
+            values.shape
+        )
+        look = replace(
+            look,
+            view=replace(look.view, values=ndimage.gaussian_filter(values, rng.uniform(0, 0.6)).astype(np.float32)),
+        )
+        labels = np.zeros(values.shape, dtype=int)
+        for number, shape in enumerate(example.shapes, start=1):
+            labels[inside(shape.transformed(to_own.inverse()), look.view)] = number
+        voxels = np.argwhere(look.near & look.covered)
+        at_edge = ndimage.maximum_filter(labels, 5) != ndimage.minimum_filter(labels, 5)
+        chances = 0.3 + at_edge[tuple(voxels.T)]
+        voxels = voxels[rng.choice(len(voxels), SAMPLES, p=chances / chances.sum())]
+        rows.append((look.features(voxels), labels[tuple(voxels.T)]))
+    return np.vstack([features for features, _ in rows]), np.concatenate([labels for _, labels in rows])
+
+
+def overlap_of(found: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> float:
+    """The objects' mean Dice."""
+    solids = [(inside(one, grid), inside(other, grid)) for one, other in zip(found, true, strict=True)]
+    return float(np.mean([2 * (a & b).sum() / max(a.sum() + b.sum(), 1) for a, b in solids]))
+
+
+def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float]:
+    """The Dice (priors, balances), and the likeness."""
+    image = example.read()
+    start = appearance.finder.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
+    look, odds, to_own = segmenter.looked(appearance, image, start)
+    true, dice = [shape.transformed(to_own.inverse()) for shape in example.shapes], []
+    for each in [segmenter, *([replace(segmenter, levels=None)] if segmenter.levels else [])]:
+        found = [each.fitted(look.guess, replace(odds, balance=balance), to_own) for balance in BALANCES]
+        dice.append([overlap_of(one.surfaces, true, look.view) for one in found])
+    return np.array(dice), float(np.vdot(look.profiles(found[1].shapes), appearance.profiles))
+
+
+def learn_appearance(
+    segmenter: Segmenter, examples: Sequence[Example], forms: FloatArray, seed: int, map_: Map
+) -> tuple[Appearance, dict[str, Any]]:
+    """`forms` are those of the examples. It also returns how the held-out subjects fared."""
+    some = evenly_chosen(len(examples), MOST_SUBJECTS)
+    examples, forms, rng = [examples[k] for k in some], forms[some], np.random.default_rng(seed)
+    frame = Frame.of(segmenter.model.shapes, float(np.median([each.pixel / each.to_own.scale for each in examples])))
+    seen = map_("Looking at the images", partial(_seen, frame), examples)
+    views = partial(_samples, frame, -(-VIEWS // len(examples)))
+    samples = map_("Sampling the images", views, examples, rng.spawn(len(examples)))
+    held_out = evenly_chosen(len(examples), int(np.clip(HELD_OUT_SHARE * len(examples), 1, MOST_HELD_OUT)))
+    trainer, radius = Trainer(len(frame.shapes) + 1, seed), float(rms_radius(frame.mean))
+
+    def learned(among: Sequence[int], schedule: Sequence[tuple[float, int]]) -> Appearance:
+        features, labels = (np.concatenate([samples[k][part] for k in among]) for part in (0, 1))
+        sightings, templates, profiles = zip(*(seen[k] for k in among), strict=True)
+        for rate, passes in schedule:
+            (network,) = map_("Learning the appearance", partial(trainer.trained, features, labels), [rate], [passes])
+        template, profile = (
+            replace(template_grid(frame.mean, radius), values=np.mean(templates, axis=0)),
+            np.mean(profiles, axis=0),
+        )
+        profile /= max(float(np.linalg.norm(profile)), 1e-6)
+        return Appearance(
+            frame.voxel, Finder.of(template, radius, sightings), network, profile, 1.0, BALANCES[1], BALANCES[1]
+        )
+
+    rest = [k for k in range(len(examples)) if k not in held_out]
+    model = replace(segmenter.model, prior=FormPrior.of(forms[rest], segmenter.model.prior.free_size))
+    trial = partial(_tried, replace(segmenter, model=model), learned(rest, FIRST))
+    dice, likenesses = zip(*map_("Segmenting held-out subjects", trial, [examples[k] for k in held_out]), strict=True)
+    best = np.array(BALANCES)[np.mean(dice, axis=0).argmax(axis=1)].tolist()
+    appearance = replace(
+        learned(range(len(examples)), LAST),
+        usual_likeness=max(float(np.median(likenesses)), 0.1),
+        balance=best[-1],
+        medial_balance=best[0],
+    )
+    return appearance, {"held_out": len(held_out), "balances": BALANCES, "dice": np.mean(dice, axis=0)[0].tolist()}

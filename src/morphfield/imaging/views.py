@@ -1,0 +1,39 @@
+"""An image seen from a model's frame, on a grid of the model's choosing and free of the scanner's gain and offset."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from morphfield.geometry.arrays import BoolArray, FloatArray, lengths
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+
+
+def resampled(image: Volume, grid: Volume, to_own: Similarity) -> tuple[Volume, BoolArray]:
+    """The image on the grid, blurred first where that is the coarser; and which voxels the image covers."""
+    matrix = np.linalg.solve(image.axes, to_own.scale * to_own.rotation @ grid.axes)
+    indices = np.moveaxis(np.indices(grid.values.shape, dtype=np.float32), 0, -1) @ matrix.T
+    indices += image.to_indices(to_own(grid.origin))
+    sigmas = 0.5 * np.sqrt(np.maximum(lengths(matrix) ** 2 - 1, 0))
+    flat, size = indices.reshape(-1, len(matrix)), np.array(image.values.shape)
+    low = np.clip(np.floor(flat.min(axis=0) - 3 * sigmas - 1), 0, size - 1).astype(int)
+    high = np.clip(np.ceil(flat.max(axis=0) + 3 * sigmas + 2), low + 1, size).astype(int)
+    crop = image.values[tuple(map(slice, low, high))].astype(float)
+    values = ndimage.map_coordinates(ndimage.gaussian_filter(crop, sigmas), (flat - low).T, order=1, mode="nearest")
+    covered = ((indices > -0.5) & (indices < size - 0.5)).all(axis=-1)
+    return replace(grid, values=values.reshape(grid.values.shape)), covered
+
+
+def standardised(view: Volume, among: BoolArray) -> Volume:
+    """By the quantiles of the voxels `among`."""
+    low, middle, high = np.quantile(view.values[among] if among.any() else view.values, [0.05, 0.5, 0.95])
+    span = max(high - low, 1e-9 * abs(middle), 1e-300)
+    return replace(view, values=np.clip((view.values - middle) * 3 / span, -5, 5).astype(np.float32))
+
+
+def values_at(view: Volume, points: FloatArray) -> FloatArray:
+    """Interpolated at points (..., dim)."""
+    return ndimage.map_coordinates(view.values, np.moveaxis(view.to_indices(points), -1, 0), order=1, mode="nearest")
