@@ -14,7 +14,9 @@ from morphfield.errors import InputError
 from morphfield.version import __version__
 
 if TYPE_CHECKING:
-    from morphfield.api.build import build, load
+    from morphfield.api.arguments import load
+    from morphfield.api.build import build
+    from morphfield.api.check import check
     from morphfield.api.demo import demo
     from morphfield.api.export import export
     from morphfield.api.fit import fit
@@ -43,6 +45,7 @@ __all__ = [
     "Volume",
     "__version__",
     "build",
+    "check",
     "classify",
     "compare",
     "demo",
@@ -58,7 +61,8 @@ __all__ = [
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "build": "api.build",
-    "load": "api.build",
+    "load": "api.arguments",
+    "check": "api.check",
     "demo": "api.demo",
     "export": "api.export",
     "Atoms": "medial.atoms",

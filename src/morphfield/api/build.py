@@ -4,40 +4,33 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from morphfield.api.arguments import PathName, checked_output, subjects_with_rows, table_files, table_of
 from morphfield.correspondence.pose import PoseRule
 from morphfield.correspondence.settings import Method, Optimiser
 from morphfield.errors import InputError
 from morphfield.grooming.groomed import Piece
-from morphfield.io.folder import check_output
-from morphfield.io.tables import Table, read_table
 from morphfield.models.atom_fields import AtomFieldKind
 from morphfield.study.building import build_study
-from morphfield.study.covariates import covariates_for, for_rows
 from morphfield.study.evidence import images_by_id
 from morphfield.study.intake import gather
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import BuildOptions, Labels, MedialOptions, check_at_least, parse_objects
 from morphfield.study.output import write_study
-from morphfield.study.selection import Conditions, selected
-from morphfield.study.sources import Sources
-from morphfield.study.store import read_study
+from morphfield.study.selection import Conditions
 from morphfield.study.study import Study
-
-PathName: TypeAlias = str | PathLike[str]
 
 
 def build(
     inputs: Any,
     *,
     output: PathName | None = None,
+    match: str | None = None,
     table: PathName | pd.DataFrame | None = None,
     id_column: str | None = None,
     where: Conditions = (),
@@ -101,16 +94,11 @@ def build(
         raise InputError(f"{medial_options.chosen[0]} is about medial models; add --medial")
     if landmarks is not None and method == "given":
         raise InputError("--method given does not move points, so landmarks cannot pin them; leave one of the two out")
-    sources = Sources.of(inputs).without(table_files(table, landmarks))
+    sources, covariates = subjects_with_rows(inputs, match, table, id_column, bool(pair), where, exclude, landmarks)
     groomings = {name: options.grooming(each) for name, each in parse_objects(label, pair, sources.objects).items()}
     folder = checked_output(output, "study", sources.paths + table_files(table, landmarks))
-    covariates = covariates_for(
-        [source.id for source in sources.subjects], sources.manifest, table_of(table), id_column
-    )
-    sources = sources.in_pairs() if pair else sources
-    covariates = for_rows(covariates, sources.subjects)
-    sources = sources.only(selected(covariates, where, exclude))
-    paired, marks = _images_to_use(sources.images if images is None else images, options), table_of(landmarks)
+    paired = _images_to_use(sources.images if images is None else images_by_id(images, sources.folders, match), options)
+    marks = table_of(landmarks)
 
     with Runner(jobs, progress) as runner:
         cohorts = gather(sources, groomings, strict, runner)
@@ -124,43 +112,13 @@ def build(
     return built.study
 
 
-def checked_output(output: PathName | None, kind: str, inputs: Iterable[Path] = ()) -> Path | None:
-    """Refuses a folder before the work, not after it."""
-    if output is None:
-        return None
-    check_output(Path(output).expanduser(), kind, inputs)
-    return Path(output).expanduser()
-
-
 def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
     if images is None:
         if options.invariants or options.image_scales or options.appearance:
             raise InputError(
-                "--invariants, --image-scales and --appearance are about grey-level images; give those with --images DIR"
+                "--invariants, --image-scales and --appearance need grey-level images; give those with --images DIR"
             )
         return None
-    by_id = images_by_id(images)
     if options.method != "mdl" and not options.appearance:
         logging.getLogger("morphfield").warning("--method %s does not use the images", options.method)
-    return by_id if options.images_guide or options.appearance else None
-
-
-def table_files(*tables: PathName | pd.DataFrame | None) -> list[Path]:
-    return [Path(given).expanduser() for given in tables if isinstance(given, str | PathLike)]
-
-
-def table_of(given: PathName | pd.DataFrame | None) -> Table | None:
-    if given is None:
-        return None
-    if isinstance(given, str | PathLike):
-        return read_table(Path(given).expanduser())
-    return Table.of_frame(pd.DataFrame(given))
-
-
-def load(study: PathName) -> Study:
-    """Opens a study from its folder, or from its model.h5."""
-    return read_study(Path(study).expanduser())
-
-
-def opened(study: Study | PathName) -> Study:
-    return study if isinstance(study, Study) else load(study)
+    return images if options.images_guide or options.appearance else None

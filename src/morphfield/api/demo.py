@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from morphfield.api.build import PathName, build
+from morphfield.api.arguments import PathName
+from morphfield.api.build import build
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.geometry.volume import Volume

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal
 
-from morphfield.api.build import PathName, opened
-from morphfield.errors import InputError
-from morphfield.study.output import write_medial_models
+from morphfield.api.arguments import PathName, opened
+from morphfield.study.exporting import EXPORTS, write_export
+from morphfield.study.options import check_choice
 from morphfield.study.study import Study
 
 
-def export(study: Study | PathName, *, to: Literal["m3d", "srep"], output: PathName) -> None:
-    """Writes each subject's medial model in its own space, for Pablo (`m3d`) or SlicerSALT (`srep`)."""
-    if to not in {"m3d", "srep"}:
-        raise InputError(f"--to is '{to}'; use m3d or srep")
-    write_medial_models(Path(output).expanduser(), opened(study), to)
+def export(study: Study | PathName, *, to: str, output: PathName) -> None:
+    """`to` is csv, shapeworks, statismo or tps; or for a medial study, m3d or srep."""
+    check_choice("--to", to, list(EXPORTS))
+    write_export(Path(output).expanduser(), opened(study), to)

@@ -9,12 +9,12 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from morphfield.api.build import PathName, checked_output, opened, table_files, table_of
+from morphfield.api.arguments import PathName, checked_output, opened, subjects_with_rows, table_files
 from morphfield.correspondence.pose import PoseRule
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
 from morphfield.study.completion import Completer
-from morphfield.study.covariates import apart_from, covariates_for, for_rows, mirrored_by
+from morphfield.study.covariates import apart_from, mirrored_by
 from morphfield.study.evidence import images_by_id, with_images
 from morphfield.study.fit_output import point_maps, write_fit
 from morphfield.study.intake import Cohort, gather, leaving_out, without_stray_tunnels
@@ -22,7 +22,6 @@ from morphfield.study.jobs import Progress, Runner
 from morphfield.study.newcomers import Fitter, study_of, with_typicality
 from morphfield.study.options import Labels, check_at_least, check_choice, check_mirror, groomings_like
 from morphfield.study.scaling import with_scales
-from morphfield.study.sources import Sources
 from morphfield.study.study import Study
 
 
@@ -31,6 +30,7 @@ def fit(
     inputs: Any,
     *,
     partial: bool = False,
+    match: str | None = None,
     table: PathName | pd.DataFrame | None = None,
     id_column: str | None = None,
     images: PathName | Mapping[str, Any] | None = None,
@@ -50,28 +50,25 @@ def fit(
     """
     check_at_least("--jobs", jobs, 1)
     check_choice("--pose", pose, get_args(PoseRule))
-    study, sources = opened(study), Sources.of(inputs).without(table_files(table))
+    study = opened(study)
+    sources, covariates = subjects_with_rows(inputs, match, table, id_column, study.is_paired)
     settings, mirror = study.summary["settings"], mirror_rule(study, mirror)
     folder = checked_output(output, "fit", sources.paths + table_files(table))
     groomings = groomings_like({name: item.grooming for name, item in study.objects.items()}, label, sources.objects)
     if partial:
         groomings = {name: replace(each, as_given=False, fragment=True) for name, each in groomings.items()}
-    covariates = covariates_for(
-        [source.id for source in sources.subjects], sources.manifest, table_of(table), id_column
-    )
-    sources = sources.in_pairs() if study.is_paired else sources
-    covariates, images = for_rows(covariates, sources.subjects), sources.images if images is None else images
+    images = sources.images if images is None else images_by_id(images, sources.folders, match)
     if scale is None and settings.get("scale") in covariates:
         scale = settings["scale"]
 
     with Runner(jobs, progress) as runner:
-        cohorts = gather(sources, groomings, strict, runner, fewest=1)
+        cohorts = gather(sources, groomings, strict, runner, fewest=1, like=study.shapes_of(study.model.mean))
         for name, item in study.objects.items():
             cohorts[name] = _checked(study, with_scales(cohorts[name], scale, covariates))
             if isinstance(mean := item.shape(item.template), Mesh) and not partial:
                 cohorts[name] = without_stray_tunnels(cohorts[name], runner, mean.topology.genus)
             if images is not None and item.image_features and not partial:
-                cohorts[name] = with_images(cohorts[name], images_by_id(images), strict, runner, fewest=1)
+                cohorts[name] = with_images(cohorts[name], images, strict, runner, fewest=1)
         members = [
             dict(zip(cohorts, each, strict=True)) for each in zip(*(c.members for c in cohorts.values()), strict=True)
         ]

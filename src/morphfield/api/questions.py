@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from morphfield.api.build import PathName, checked_output, opened, table_of
+from morphfield.api.arguments import PathName, checked_output, opened, table_of
 from morphfield.api.fit import fit
 from morphfield.errors import InputError
 from morphfield.study.classification import Classification, classified, write_classification
@@ -17,7 +17,7 @@ from morphfield.study.options import check_at_least
 from morphfield.study.question import Question
 from morphfield.study.selection import Conditions, conditions, selected, several
 from morphfield.study.study import Study
-from morphfield.study.variables import Complete, columns_of
+from morphfield.study.variables import Complete, blocking_column, columns_of
 
 MOST_PERMUTED_ROWS = 200_000_000
 
@@ -76,8 +76,9 @@ def classify(
     check_at_least("--seed", seed, 0)
     check_at_least("--jobs", jobs, 1)
     folder, study = checked_output(output, "classification"), opened(study)
-    columns, within = columns_of(study, table_of(table), id_column), within or ("subject" if study.is_paired else None)
+    columns = columns_of(study, table_of(table), id_column)
     chosen = selected(columns, where, exclude)
+    within = blocking_column(study, columns.loc[chosen], within)
     complete = Complete.of(study, columns.loc[chosen], [target, *several(within)], several(categorical))
     if not (new is None or isinstance(new, Study)):
         new = fit(study, new, jobs=jobs, progress=progress)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from morphfield.api.build import PathName, checked_output, opened
+from morphfield.api.arguments import PathName, checked_output, opened
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.study.jobs import Progress, Runner

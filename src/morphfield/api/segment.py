@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.api.build import PathName, checked_output, opened, table_files, table_of
+from morphfield.api.arguments import PathName, checked_output, opened, subjects_with_rows, table_files
 from morphfield.api.fit import mirror_rule
 from morphfield.errors import InputError
 from morphfield.geometry.shape import enclosed
@@ -18,7 +18,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.io.images import image_files
 from morphfield.io.shapes import needs_native_reader
 from morphfield.study.appearance import segmenter_of
-from morphfield.study.covariates import covariates_for, for_rows, mirrored_by
+from morphfield.study.covariates import mirrored_by
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import Labels, check_at_least, groomings_like
 from morphfield.study.scaling import scales_of
@@ -61,9 +61,8 @@ def segment(
     folder = checked_output(output, "segmentation", sources.paths + table_files(table))
     groomings = {name: item.grooming for name, item in study.objects.items()}
     labels = [each.labels for each in groomings_like(groomings, label, list(groomings)).values()]
-    covariates = covariates_for([source.id for source in sources.subjects], None, table_of(table), id_column)
-    subjects = (sources.in_pairs() if study.is_paired else sources).subjects
-    covariates, mirror = for_rows(covariates, subjects), mirror_rule(study, mirror)
+    sources, covariates = subjects_with_rows(sources, None, table, id_column, study.is_paired)
+    subjects, mirror = sources.subjects, mirror_rule(study, mirror)
     hands = mirrored_by(mirror, covariates, may_be_none=True)
     scales = [None] * len(subjects) if scale is None else scales_of(str(scale), covariates).tolist()
     coordinates = list(map(coordinates_of, subjects, scales))
@@ -96,7 +95,7 @@ def segment(
 def _sources(images: Any) -> Sources:
     if isinstance(images, Mapping):
         return Sources.of(images)
-    items = [images] if isinstance(images, str | PathLike | Volume | np.ndarray) else list(images)
+    items: list[Any] = [images] if isinstance(images, str | PathLike | Volume | np.ndarray) else list(images)
     if not items:
         raise InputError("there are no images to segment; give a folder, files or arrays")
     if all(isinstance(item, str | PathLike) for item in items):

@@ -14,9 +14,13 @@ from morphfield.errors import InputError
 _SECONDS_BETWEEN_LINES = 10
 
 
-def say(text: str) -> None:
+def printable(text: str) -> str:
     """Control characters in a file's name must not reach the terminal."""
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), file=sys.stderr, flush=True)
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 class _Warnings(logging.Handler):

@@ -12,7 +12,7 @@ import click
 from click import Choice, option
 
 import morphfield
-from morphfield.cli.console import running, say
+from morphfield.cli.console import printable, running, say
 
 if TYPE_CHECKING:
     from morphfield.study.study import Study
@@ -28,6 +28,7 @@ categorical_option = option("--categorical", multiple=True, metavar="COLUMN", he
 pose_option = option(
     "--pose", type=Choice(["auto", "keep", "free"]), default="auto", help="keep: they lie alike. free: they do not."
 )
+match_option = option("--match", metavar="GLOB", help="Which files in a tree, such as '*/mri/aseg.mgz'.")
 study_argument = click.argument("study", type=PATH)
 inputs_argument = click.argument(
     "inputs", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="INPUT..."
@@ -74,29 +75,55 @@ def demo(output: Path) -> None:
     _announce(study, output / "study")
 
 
+def input_options(command: Command) -> Command:
+    """What `check` and `build` share."""
+    options = (
+        inputs_argument,
+        match_option,
+        table_options,
+        subset_options,
+        scale_option,
+        option("--label", multiple=True, metavar="[NAME=]N[,N]", help="The object; repeat for several. Default: all."),
+        option("--pair", multiple=True, metavar="NAME=N,N", help="Left and right labels: two rows a subject."),
+        option("--piece", type=Choice(["left", "right", "largest"]), help="Which one, of several large pieces."),
+        option("--open", is_flag=True, help="Outlines are open curves, and surfaces keep even small openings."),
+        option("--images", type=PATH, metavar="DIR|GLOB", help="Grey-level images, named like the subjects."),
+        option("--landmarks", type=PATH, metavar="FILE", help="Points to pin: id, landmark, x, y[, z]."),
+        option(
+            "--method",
+            type=Choice(["mdl", "equal", "given"]),
+            default="mdl",
+            help="equal: arc length in 2D, plain registration in 3D. given: the points already correspond.",
+        ),
+    )
+    for each in reversed(options):
+        command = each(command)
+    return command
+
+
 @app.command()
-@inputs_argument
+@input_options
+@jobs_option
+def check(inputs: tuple[Path, ...], **options: Any) -> None:
+    """Show what would be read, repaired or left out, and why."""
+    with running() as progress:
+        table = morphfield.check(inputs, progress=progress, **options)
+    measure, width = "area" if "area" in table else "volume", min(max(map(len, table.index)), 40)
+    for id_, row in table.iterrows():
+        size = f"{measure} {row[measure]:.6g}" if row[measure] == row[measure] else ""
+        click.echo(printable(f"{id_:<{width}}  {row.status:<8}  {size:<18}  {row.note}".rstrip()))
+    counts, units = table.status.value_counts(), ", ".join(table.unit.dropna().unique())
+    say(", ".join(f"{count} {status}" for status, count in counts.items()) + f"; the unit is {units}.")
+
+
+@app.command()
+@input_options
 @output_option("a study", "STUDY")
-@table_options
-@subset_options
-@scale_option
-@option("--label", multiple=True, metavar="[NAME=]N[,N]", help="The object; repeat for several. Default: all non-zero.")
-@option("--pair", multiple=True, metavar="NAME=N,N", help="Left and right labels: two rows a subject.")
-@option("--piece", type=Choice(["left", "right", "largest"]), help="Which one, of several large pieces.")
-@option("--open", is_flag=True, help="The outlines are open curves.")
-@option("--images", type=PATH, metavar="DIR", help="Grey-level images, named like the subjects.")
 @option("--appearance", is_flag=True, help="Also learn from the images what segment needs.")
-@option("--landmarks", type=PATH, metavar="FILE", help="Points to pin: id, landmark, x, y[, z].")
 @option("--points", type=int, metavar="N", help="Points on each subject. Default: 128 in 2D, 1024 in 3D.")
 @pose_option
 @option("--mirror", default="auto", metavar="auto|never|COLUMN=VALUE", help="Which subjects to mirror.")
 @option("--keep-size", is_flag=True, help="Model size and shape together.")
-@option(
-    "--method",
-    type=Choice(["mdl", "equal", "given"]),
-    default="mdl",
-    help="equal: arc length in 2D, plain registration in 3D. given: the points already correspond.",
-)
 @option("--curvature", default=1.0, metavar="W", help="Weight of the curvature cost. Default: 1.")
 @option("--invariants", type=float, metavar="W", help="Weight of the images' cost. Default: 1.")
 @option("--image-scales", callback=_numbers, metavar="4,5,6", help="In the images' units. Default: from the radius.")
@@ -180,6 +207,7 @@ def classify(study: Path, output: Path, new: tuple[Path, ...], **options: Any) -
 @study_argument
 @inputs_argument
 @output_option("a fit")
+@match_option
 @option("--partial", is_flag=True, help="The inputs are fragments; complete them.")
 @table_options
 @scale_option
@@ -216,10 +244,15 @@ def segment(study: Path, images: tuple[Path, ...], output: Path, **options: Any)
 
 @app.command()
 @study_argument
-@option("--to", type=Choice(["m3d", "srep"]), required=True, help="m3d for Pablo, srep for SlicerSALT.")
+@option(
+    "--to",
+    type=Choice(["csv", "shapeworks", "statismo", "tps", "m3d", "srep"]),
+    required=True,
+    help="statismo is for Scalismo, tps for geomorph, m3d for Pablo and srep for SlicerSALT.",
+)
 @output_option("an export")
 def export(study: Path, output: Path, **options: Any) -> None:
-    """Write a study's medial models for another program."""
+    """Write a study for another program."""
     with running():
         morphfield.export(study, output=output, **options)
     click.echo(click.format_filename(output))

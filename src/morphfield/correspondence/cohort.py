@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import mode
 
 import numpy as np
 
@@ -103,7 +104,8 @@ def correspond(
 
 def _template_candidates(subjects: Sequence[Groomed]) -> list[int]:
     genus = commonest_genus(subjects)
-    candidates = [number for number, subject in enumerate(subjects) if subject.genus == genus]
+    openings = mode(subject.openings for subject in subjects)
+    candidates = [k for k, subject in enumerate(subjects) if (subject.genus, subject.openings) == (genus, openings)]
     if not candidates:
         raise InputError(
             "every mesh has edges or vertices where more than two sheets meet, so none can be the template; "

@@ -91,6 +91,7 @@ class Frozen:
             return given_pose_options(preshapes(subject.points), preshapes(self.template.points))
         if isinstance(subject, Mesh):
             return SurfaceMatcher().search(self._surface, self._samples(subject))
+        assert isinstance(subject, Outline)
         return OutlineMatcher().search(self._velocities(SEARCH_STEPS), subject)
 
     def _velocities(self, steps: int) -> Any:

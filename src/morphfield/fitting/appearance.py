@@ -1,7 +1,7 @@
 """What the objects look like, relative to a guess at where they are.
 
 An image is resampled in the frame of the guess. Each voxel near the guess is then described by its surroundings, by
-the intensities along the guess's normal, and by where it lies on the guess, and a network gives its odds of being inside.
+intensities along the guess's normal, and by where it lies on the guess. A network gives its odds of being inside.
 """
 
 from __future__ import annotations
@@ -18,9 +18,8 @@ from morphfield.fitting.boundaries import SUREST, Odds
 from morphfield.fitting.finding import Finder
 from morphfield.fitting.patch import Patch
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, rms_radius
-from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.raster import grid_around, inside
-from morphfield.geometry.shape import Shape, enclosed
+from morphfield.geometry.shape import Shape, enclosed, extent
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Network
@@ -46,7 +45,7 @@ class Frame:
 
     @classmethod
     def of(cls, shapes: Sequence[Shape], pixel: float) -> Frame:
-        thickness = min(2 * enclosed(s) / (s.area if isinstance(s, Mesh) else s.length) for s in shapes)
+        thickness = min(2 * enclosed(s) / extent(s) for s in shapes)
         frame = cls(shapes, max(pixel, thickness / FINENESS[shapes[0].points.shape[1]]))
         crowding = frame.grid(shapes).values.size / MOST_VOXELS
         return replace(frame, voxel=frame.voxel * max(1, crowding ** (1 / frame.mean.shape[1])))

@@ -19,7 +19,7 @@ from morphfield.correspondence.surfaces.folds import moved_without_folding
 from morphfield.fitting.prior import FormPrior, Planes
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape, moved_together
+from morphfield.geometry.shape import Shape, extent, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
@@ -63,17 +63,13 @@ class Odds:
             weights = (
                 self.balance
                 * (edges**4 + 1e-6)
-                * _extent(shape)
+                * extent(shape)
                 / len(some)
                 / (INDEPENDENT * self.voxel) ** (points.shape[1] - 1)
             )
             parts.append((start + some, normals, points + moves[:, None] * normals, variances / weights))
             start += len(shape.points)
         return Planes(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _extent(shape: Shape) -> float:
-    return shape.area if isinstance(shape, Mesh) else shape.length
 
 
 def model_fitted(
@@ -119,7 +115,7 @@ def _remainder_precision(shape: Shape, voxel: float) -> sparse.csr_array:
     stiffness = sparse.eye_array(count) + (SMOOTHNESS * voxel) ** 2 * (slopes.T @ slopes) * (dim - 1) * count / len(
         edges
     )
-    return stiffness * _extent(shape) / count / (INDEPENDENT * voxel) ** (dim - 1) / (REMAINDER * voxel) ** 2
+    return stiffness * extent(shape) / count / (INDEPENDENT * voxel) ** (dim - 1) / (REMAINDER * voxel) ** 2
 
 
 def _moved(shape: Shape, step: FloatArray) -> Shape:

@@ -62,7 +62,8 @@ class Finder:
     @classmethod
     def of(cls, template: Volume, radius: float, sightings: Sequence[Sighting]) -> Finder:
         rotations, places = np.array([s.to_own.rotation for s in sightings]), np.array([s.place for s in sightings])
-        hands, left, rows = np.linalg.det(rotations) < 0, np.ones(len(rotations), dtype=bool), []
+        hands, left = np.linalg.det(rotations) < 0, np.ones(len(rotations), dtype=bool)
+        rows: list[tuple[FloatArray, ...]] = []
         alike = (rotation_angle(rotations[:, None] @ rotations.mT) < SAME_TURN) & (hands[:, None] == hands)
         while left.any() and len(rows) < MOST_TURNS:
             leader = int((alike[:, left].sum(axis=1) * left).argmax())
@@ -75,7 +76,7 @@ class Finder:
         return cls(template, radius, turns, usual, scatters, rarities, scale, breadth)
 
     def pose_in(self, image: Volume, near: FloatArray | None, mirrored: bool | None, free_size: bool) -> Similarity:
-        """From the model's frame to the image's space. With `free_size`, a pixel may have another length than before."""
+        """From the model's frame to the image's space. With `free_size`, its pixels may be of another length."""
         low, high = _extent(image)
         zooms = [1.0]
         if free_size and abs(np.log(zoom := float(lengths(high - low)) / self.breadth)) > 0.2:

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from morphfield.correspondence.settings import evenly_chosen
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, rms_radius, unit
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 
@@ -35,7 +36,7 @@ class Patch:
             if isinstance(shape, Mesh):
                 points, faces = shape.spread_points(SAMPLES // len(shapes))
                 parts.append((points, shape.face_normals[faces]))
-            else:
+            elif isinstance(shape, Outline):
                 even = shape.resampled(SAMPLES // 4 // len(shapes))
                 parts.append((even.points, even.vertex_normals))
         return cls._joined(parts)

@@ -1,4 +1,4 @@
-"""Learning the appearance from a cohort's images, and the balance of prior and image from subjects that are held out."""
+"""Learning the appearance from a cohort's images, and the balance of prior and image from held-out subjects."""
 
 from __future__ import annotations
 
@@ -113,7 +113,7 @@ def learn_appearance(
     trainer, radius = Trainer(len(frame.shapes) + 1, seed), float(rms_radius(frame.mean))
 
     def learned(among: Sequence[int], schedule: Sequence[tuple[float, int]]) -> Appearance:
-        features, labels = (np.concatenate([samples[k][part] for k in among]) for part in (0, 1))
+        features, labels = np.vstack([samples[k][0] for k in among]), np.concatenate([samples[k][1] for k in among])
         sightings, templates, profiles = zip(*(seen[k] for k in among), strict=True)
         for rate, passes in schedule:
             (network,) = map_("Learning the appearance", partial(trainer.trained, features, labels), [rate], [passes])

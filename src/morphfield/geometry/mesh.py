@@ -39,7 +39,7 @@ class Topology:
     def edges(self) -> IntArray:
         return self._edge_table[0]
 
-    @property
+    @cached_property
     def border(self) -> IntArray:
         """The half-edges (n, 2) that have no face on their other side."""
         _, edge_of, uses = self._edge_table
@@ -59,8 +59,16 @@ class Topology:
 
     @property
     def genus(self) -> int:
-        """The number of tunnels through a closed, connected surface."""
-        return (2 - (self.vertex_count - len(self.edges) + len(self.faces))) // 2
+        """The number of tunnels through a connected surface."""
+        openings = int(self.border_loops.max(initial=-1)) + 1
+        return (2 - openings - (self.vertex_count - len(self.edges) + len(self.faces))) // 2
+
+    @property
+    def border_loops(self) -> IntArray:
+        """For each half-edge of the border, the number of the opening that it runs around."""
+        start, end = self.border.T
+        rims = sparse.coo_array((np.ones(len(start)), (start, end)), shape=(self.vertex_count,) * 2)
+        return np.unique(connected_components(rims, directed=False)[1][start], return_inverse=True)[1]
 
     @cached_property
     def adjacency(self) -> sparse.csr_array:
@@ -121,7 +129,7 @@ class Mesh:
 
     def forwards(self) -> Mesh:
         """With the faces of a closed surface pointing outward."""
-        return self if self.signed_volume > 0 else self.inside_out()
+        return self if self.signed_volume > 0 or len(self.topology.border) else self.inside_out()
 
     def transformed(self, transform: Similarity) -> Mesh:
         """The moved mesh. A mirror also reverses its faces, so that they still point outward."""
@@ -184,6 +192,12 @@ class Mesh:
         u, v = np.where(square.sum(axis=1, keepdims=True) > 1, 1 - square, square).T
         a, b, c = self.points[self.faces[faces].T]
         return a + u[:, None] * (b - a) + v[:, None] * (c - a), faces
+
+    def rim(self) -> tuple[IntArray, FloatArray]:
+        """The vertices on the border, and the directions in which the surface would go on from them."""
+        start, end = self.topology.border.T
+        ahead = sum_by(np.append(start, end), np.tile(self.points[end] - self.points[start], (2, 1)), len(self.points))
+        return start, unit(np.cross(ahead[start], self.vertex_normals[start]))
 
     def crease_cosines(self) -> FloatArray:
         """The cosine of the angle by which the normal turns across each edge, in the order of `twins`."""

@@ -1,4 +1,4 @@
-"""An even triangulation of a closed surface, with its topology unchanged.
+"""An even triangulation of a surface, with its topology unchanged.
 
 Distances are measured between points lifted to six dimensions: the place, and a multiple of the normal. Vertices are
 then a little closer where the surface bends, and even a part much thinner than an edge has several around it.
@@ -17,7 +17,7 @@ NORMAL_SPAN = 2.0
 
 
 def remeshed(surface: Mesh, vertices: int) -> Mesh:
-    """`vertices` well-spread vertices on a closed manifold; more only if its tunnels need them."""
+    """`vertices` well-spread vertices on a manifold; more only if its tunnels need them."""
     import igl
 
     spacing = np.sqrt(surface.area / vertices)
@@ -42,7 +42,10 @@ def remeshed(surface: Mesh, vertices: int) -> Mesh:
         normals = dense.vertex_normals[nearest]
         places = points[:, :3] - dots(points[:, :3] - dense.points[nearest], normals)[:, None] * normals
         points, mesh = np.hstack([places, lifted[nearest, 3:]]), mesh.moved(places)
-    return mesh.moved(surface.closest(mesh.points)[0])
+    places, rim = surface.closest(mesh.points)[0], mesh.topology.border[:, 0]
+    if len(rim):
+        places[rim] = igl.point_mesh_squared_distance(places[rim], surface.points, surface.topology.border)[2]
+    return mesh.moved(places)
 
 
 def _steady_normals(surface: Mesh, spacing: float) -> FloatArray:
@@ -65,6 +68,7 @@ def _relaxed(mesh: Mesh, lifted: FloatArray) -> FloatArray:
     normals = unit(lifted[:, 3:])
     for part in (move[:, :3], move[:, 3:]):
         part -= dots(part, normals)[:, None] * normals
+    move[mesh.topology.border[:, 0]] = 0
     return lifted + 0.6 * move
 
 

@@ -1,4 +1,4 @@
-"""What outlines and meshes have in common."""
+"""What outlines, meshes and landmarks have in common."""
 
 from __future__ import annotations
 
@@ -10,17 +10,22 @@ import numpy as np
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
+from morphfield.geometry.points import Points
 
-Shape: TypeAlias = Outline | Mesh
+Shape: TypeAlias = Outline | Mesh | Points
 
 
 def shape_from_cells(points: FloatArray, cells: IntArray) -> Shape:
-    """An outline from its segments (n, 2), or a mesh from its triangles (n, 3)."""
+    """An outline from its segments (n, 2), a mesh from its triangles (n, 3), or with neither, landmarks."""
+    if not len(cells):
+        return Points(points)
     return Outline(points, closed=len(cells) == len(points)) if cells.shape[1] == 2 else Mesh.of(points, cells)
 
 
 def spread_over(shape: Shape, count: int) -> FloatArray:
     """Points that each stand for the same length or area."""
+    if isinstance(shape, Points):
+        return np.resize(shape.points, (count, shape.points.shape[1]))
     return shape.spread_points(count)[0] if isinstance(shape, Mesh) else shape.resampled(count).points
 
 
@@ -36,8 +41,13 @@ def moved_together(shapes: Sequence[Shape], points: FloatArray) -> list[Shape]:
     return [shape.moved(own) for shape, own in zip(shapes, np.split(points, ends[:-1]), strict=True)]
 
 
+def extent(shape: Shape) -> float:
+    """The length of an outline or the area of a mesh."""
+    return shape.area if isinstance(shape, Mesh) else shape.length if isinstance(shape, Outline) else float("nan")
+
+
 def enclosed(shape: Shape) -> float:
     """The area inside an outline or the volume inside a mesh; NaN for a shape with a border."""
     if isinstance(shape, Outline):
         return abs(shape.signed_area) if shape.closed else float("nan")
-    return float("nan") if len(shape.topology.border) else abs(shape.signed_volume)
+    return float("nan") if isinstance(shape, Points) or len(shape.topology.border) else abs(shape.signed_volume)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Volume:
         """From a picture's rows, with x to the right, y down, and pixel centres on integers."""
         return cls(rows.T, np.eye(2), np.zeros(2))
 
-    def to_world(self, indices: FloatArray) -> FloatArray:
+    def to_world(self, indices: FloatArray | IntArray) -> FloatArray:
         return indices @ self.axes.T + self.origin
 
     def to_indices(self, points: FloatArray) -> FloatArray:

@@ -17,7 +17,7 @@ FRAME = 2
 MOST_LABELS = {2: 100, 3: 2000}
 
 
-def foreground(values: NDArray[Any], labels: tuple[int, ...]) -> tuple[BoolArray, list[Finding]]:
+def foreground(values: NDArray[Any], labels: tuple[int | str, ...]) -> tuple[BoolArray, list[Finding]]:
     if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
@@ -56,7 +56,11 @@ def foreground(values: NDArray[Any], labels: tuple[int, ...]) -> tuple[BoolArray
     return inside, findings
 
 
-def _labelled(values: NDArray[Any], labels: tuple[int, ...]) -> BoolArray:
+def _labelled(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:
+    if names := [label for label in labels if isinstance(label, str)]:
+        raise InputError(
+            f"it has no segment '{names[0]}', since only a .seg.nrrd names them; give --label whole numbers"
+        )
     inside = np.isin(values, labels)
     if not inside.any():
         present = [str(int(value)) for value in np.unique(values) if value]

@@ -10,7 +10,7 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.outline import Outline
+from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape, enclosed
 from morphfield.geometry.volume import Volume
 
@@ -23,9 +23,9 @@ MOST_PIECES = 30
 
 @dataclass(frozen=True)
 class GroomingSettings:
-    labels: tuple[int, ...] = ()  # none: every non-zero value
+    labels: tuple[int | str, ...] = ()  # values, or the names of segments; none: every non-zero value
     piece: Piece | None = None
-    open: bool = False  # outlines are open curves
+    open: bool = False  # outlines are open curves, and surfaces keep their borders
     as_given: bool = False  # the points already correspond, so they are checked and never changed
     fragment: bool = False  # only a part of the object, to be completed
 
@@ -46,15 +46,15 @@ class Groomed:
     findings: tuple[Finding, ...] = ()
     genus: int | None = None  # for a surface on which tunnels can be counted
     mask: Volume | None = None  # kept only while it has tunnels that may need closing
+    openings: int = 0  # of a surface
 
     @classmethod
     def of(cls, shape: Shape, findings: Sequence[Finding] = (), genus: int | None = None) -> Groomed:
         """For a shape that was not on a grid. A polygon is taken to be exact, however far apart its corners."""
-        if isinstance(shape, Outline):
+        if not isinstance(shape, Mesh):
             return cls(shape, 0.0, enclosed(shape), tuple(findings))
-        return cls(
-            shape.bare(), float(np.sqrt(shape.area / len(shape.points))), enclosed(shape), tuple(findings), genus
-        )
+        resolution, openings = float(np.sqrt(shape.area / len(shape.points))), len(set(shape.topology.border_loops))
+        return cls(shape.bare(), resolution, enclosed(shape), tuple(findings), genus, openings=openings)
 
     def noting(self, finding: Finding) -> Groomed:
         return replace(self, findings=(*self.findings, finding))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import BoolArray
+from morphfield.geometry.arrays import BoolArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
@@ -19,6 +19,8 @@ from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piec
 _LEVEL = 0.499
 SMOOTHING_PASSES = 8
 FEWEST_VOXELS = 8
+# Into which one thick slice is cut.
+MOST_PARTS = 6
 
 
 def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
@@ -33,9 +35,34 @@ def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
     resolution, enclosed = cell ** (1 / inside.ndim), cell * int(mask.values.sum())
     if inside.ndim == 2:
         return Groomed(_outline(mask), resolution, enclosed, (*findings, *more))
+    mask = _between_slices(mask)
     surface = mask_surface(mask)
     genus = surface.topology.genus
     return Groomed(surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None)
+
+
+def _between_slices(mask: Volume) -> Volume:
+    """Thick slices would leave terraces, so the distance to the edge within each is interpolated."""
+    from scipy.interpolate import PchipInterpolator
+
+    spacing = lengths(mask.axes.T)
+    axis = int(spacing.argmax())
+    if (parts := min(round(spacing[axis] / np.median(spacing)), MOST_PARTS)) < 2:
+        return mask
+    slices, within = np.moveaxis(np.pad(mask.values, 1), axis, 0), np.delete(spacing, axis)
+    depths, filled = np.zeros(slices.shape, np.float32), np.flatnonzero(slices.any(axis=(1, 2)))
+    for k in filled:
+        depths[k] = ndimage.distance_transform_edt(slices[k], within) - ndimage.distance_transform_edt(
+            ~slices[k], within
+        )
+    for k in np.setdiff1d(np.arange(len(slices)), filled):
+        # Beyond an end the object closes as a dome, which reaches not quite to the next slice.
+        end = filled[np.abs(filled - k).argmin()]
+        depths[k] = depths[end] - (1.3 * depths[end].max() + within.mean()) * abs(k - end)
+    places = (np.arange(len(slices) * parts) + 0.5) / parts - 0.5
+    finer = np.moveaxis(PchipInterpolator(np.arange(len(slices)), depths)(places.clip(0, len(slices) - 1)) > 0, 0, axis)
+    step = np.where(np.arange(3) == axis, 1 / parts, 1)
+    return one_solid(Volume(finer, mask.axes * step, mask.to_world((step - 1) / 2 - 1)).cropped(1), "largest")[0]
 
 
 def _neighbours(dim: int) -> BoolArray:

@@ -1,18 +1,18 @@
-"""From triangles as a file holds them to one closed surface that faces outward."""
+"""From triangles as a file holds them to one surface that faces outward."""
 
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import sum_by
+from morphfield.geometry.arrays import IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
-from morphfield.grooming.groomed import Finding, Groomed, Piece, choose_piece, counted, percent
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece, counted, percent
 
 # Holes that add up to more than this share of the area are a border, not damage.
 LARGEST_HOLES = 0.05
+# Beside a border, a hole whose rim is under this share of the longest is damage still.
+SMALL_HOLE = 0.15
 
 
 def check_mesh(mesh: Mesh) -> None:
@@ -26,30 +26,27 @@ def check_mesh(mesh: Mesh) -> None:
         raise InputError("the mesh has no area; export it again")
 
 
-def groom_mesh(mesh: Mesh, piece: Piece | None, fragment: bool = False) -> Groomed:
-    """A `fragment` keeps any large opening, with its faces pointing as they would if it were closed."""
-    check_mesh(mesh)
+def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
+    """Large openings stay, for the cohort to judge. Faces point as they would if those were closed."""
     mesh = mesh.with_faces(mesh.faces)
     if not mesh.topology.is_closed_manifold:
         mesh = _welded(mesh)
-    mesh, findings = _one_shell(mesh, piece)
-    mesh = _consistently_wound(mesh)
+    mesh, findings = _one_shell(mesh, settings.piece)
+    closed = mesh = _consistently_wound(mesh)
     if len(mesh.topology.border):
-        closed, holes = _without_holes(mesh)
-        share = 1 - mesh.area / closed.area
-        if fragment:
-            return Groomed.of(mesh if closed.signed_volume > 0 else mesh.inside_out(), findings)
-        if share > LARGEST_HOLES:
-            raise InputError(
-                f"the surface is open (closing it would add {share:.0%} of its area); check that the file is whole, "
-                "close the surface, or use --method given if the meshes already correspond"
+        loops = mesh.topology.border_loops
+        rims = np.bincount(loops, lengths(np.subtract(*mesh.points[mesh.topology.border.T])))
+        closed = _filled(mesh, np.arange(len(rims)))
+        stays_open = settings.open or settings.fragment or 1 - mesh.area / closed.area > LARGEST_HOLES
+        if len(holes := np.flatnonzero(rims < (SMALL_HOLE * rims.max() if stays_open else np.inf))):
+            mesh, before = _filled(mesh, holes), mesh.area
+            findings.append(
+                Finding(f"filled {counted(len(holes), 'hole')} ({percent(1 - before / mesh.area)} of the area)")
             )
-        mesh = closed
-        findings.append(Finding(f"filled {counted(holes, 'hole')} ({percent(share)} of the area)"))
-    if abs(mesh.signed_volume) < 1e-6 * mesh.area**1.5:
+    if abs(closed.signed_volume) < 1e-6 * mesh.area**1.5 and not len(mesh.topology.border):
         raise InputError("the mesh encloses no volume; give a closed surface")
-    genus = mesh.topology.genus if _is_manifold(mesh) else None
-    return Groomed.of(mesh.forwards(), findings, genus)
+    genus = closed.topology.genus if _is_manifold(closed) else None
+    return Groomed.of(mesh if closed.signed_volume > 0 else mesh.inside_out(), findings, genus)
 
 
 def _is_manifold(mesh: Mesh) -> bool:
@@ -95,11 +92,11 @@ def _consistently_wound(mesh: Mesh) -> Mesh:
     return mesh if (one[:, 0] == other[:, 1]).all() else Mesh.of(mesh.points, igl.bfs_orient(mesh.faces)[0])
 
 
-def _without_holes(mesh: Mesh) -> tuple[Mesh, int]:
-    """Closes each hole with a fan of triangles about its centre, and counts them."""
-    start, end = mesh.topology.border.T
-    rims = sparse.coo_array((np.ones(len(start)), (start, end)), shape=(len(mesh.points),) * 2)
-    numbers, hole = np.unique(connected_components(rims, directed=False)[1][start], return_inverse=True)
-    centres = sum_by(hole, mesh.points[start], len(numbers)) / np.bincount(hole)[:, None]
+def _filled(mesh: Mesh, holes: IntArray) -> Mesh:
+    """Closes these openings, each with a fan of triangles about its centre."""
+    loops = mesh.topology.border_loops
+    chosen = np.isin(loops, holes)
+    (start, end), hole = mesh.topology.border[chosen].T, np.searchsorted(holes, loops[chosen])
+    centres = sum_by(hole, mesh.points[start], len(holes)) / np.bincount(hole)[:, None]
     fans = np.stack([end, start, len(mesh.points) + hole], axis=1)
-    return Mesh.of(np.concatenate([mesh.points, centres]), np.concatenate([mesh.faces, fans])), len(numbers)
+    return Mesh.of(np.concatenate([mesh.points, centres]), np.concatenate([mesh.faces, fans]))

@@ -3,33 +3,82 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import lengths
+from morphfield.geometry.arrays import FloatArray, IntArray, lengths
 from morphfield.geometry.outline import Outline
-from morphfield.grooming.groomed import Finding, Groomed
+from morphfield.grooming.groomed import Finding, Groomed, counted
+
+# A loop that is under this share of the length is a slip of the hand.
+SMALL_LOOP = 0.05
+MOST_POINTS = 1_000_000
+MOST_CROSSINGS = 1000
 
 
-def check_outline(outline: Outline) -> None:
-    if not np.isfinite(outline.points).all():
-        row = int(np.flatnonzero(~np.isfinite(outline.points).all(axis=1))[0]) + 1
-        raise InputError(f"point {row} is NaN or infinite; correct or remove it")
-    distinct = len(np.unique(outline.points, axis=0))
-    if distinct < 3:
+def check_points(points: FloatArray, may_be_missing: bool = False) -> None:
+    if len(points) > MOST_POINTS:
+        raise InputError(f"it has {len(points):,} points and the limit is {MOST_POINTS:,}; thin them")
+    missing = np.isnan(points).any(axis=1) & may_be_missing
+    if not (usable := (np.abs(points) < 1e30).all(axis=1) | missing).all():
+        raise InputError(f"point {usable.argmin() + 1} is NaN or infinite; correct or remove it")
+    if missing.sum() > len(points) / 2:
+        raise InputError(f"{missing.sum()} of its {len(points)} landmarks are missing; place at least half of them")
+    if (distinct := len(np.unique(points[~missing], axis=0))) < 3:
         raise InputError(f"an outline needs at least 3 distinct points, and this has {distinct}; trace it again")
 
 
+def _crossings(outline: Outline) -> tuple[IntArray, FloatArray]:
+    """Pairs of segments that cross, and where."""
+    starts, steps = outline.path[:-1], np.diff(outline.path, axis=0)
+    # Long segments are cut up, so that near pieces can be found by their middles.
+    pieces = np.ceil(outline.segment_lengths / (size := 2 * outline.length / len(steps) + 1e-300)).astype(int)
+    segment = np.repeat(np.arange(len(steps)), pieces)
+    shares = (np.arange(len(segment)) - np.repeat(pieces.cumsum() - pieces, pieces) + 0.5) / pieces[segment]
+    middles = starts[segment] + shares[:, None] * steps[segment]
+    near = KDTree(middles).query(middles, 16, distance_upper_bound=size)[1] if len(middles) else np.zeros((0, 1), int)
+    rows, columns = np.nonzero(near < len(middles))
+    one, other = np.unique(np.sort([segment[rows], segment[near[rows, columns]]], axis=0), axis=1)
+    a, b, gap = (each @ np.array([1, 1j]) for each in (steps[one], steps[other], starts[other] - starts[one]))
+    turn = (a.conj() * b).imag
+    s, t = ((gap.conj() * each).imag / np.where(turn == 0, np.inf, turn) for each in (b, a))
+    crossing = (np.minimum(s, t) > 1e-9) & (np.maximum(s, t) < 1 - 1e-9)
+    return np.column_stack([one, other])[crossing], (starts[one] + s[:, None] * steps[one])[crossing]
+
+
+def without_loops(outline: Outline) -> tuple[Outline, int, int]:
+    """With its small loops cut off; their number; and that of the crossings that are left."""
+    pairs, places = _crossings(outline)
+    along, points = np.append(0, outline.segment_lengths.cumsum()) / max(outline.length, 1e-300), outline.points.copy()
+    kept, loops, large = np.ones(len(points), dtype=bool), 0, max(len(pairs) - MOST_CROSSINGS, 0)
+    for (one, other), place in zip(pairs[:MOST_CROSSINGS], places, strict=False):
+        share = along[other] - along[one + 1]
+        if not (kept[one] and kept[other]):
+            continue
+        if share < SMALL_LOOP:
+            kept[one + 2 : other + 1], points[one + 1] = False, place
+        elif outline.closed and along[one] + 1 - along[other + 1] < SMALL_LOOP:
+            kept[other + 1 :], kept[:one], points[one] = False, False, place
+        else:
+            large += 1
+            continue
+        loops += 1
+    return outline.moved(points[kept]), loops, large
+
+
 def groom_outline(outline: Outline) -> Groomed:
-    check_outline(outline)
     moves_on = outline.segment_lengths > 1e-12 * outline.length
+    outline, loops, large = without_loops(
+        outline.moved(outline.points[moves_on if outline.closed else np.append(moves_on, True)])
+    )
+    findings = [Finding(f"cut off {counted(loops, 'small loop')}")] * bool(loops)
+    findings += [Finding("crosses itself; check that its points are in order", repaired=False)] * bool(large)
     if not outline.closed:
-        return Groomed.of(Outline(outline.points[np.append(moves_on, True)], closed=False))
-    outline = Outline(outline.points[moves_on])
+        return Groomed.of(outline, findings)
     if abs(outline.signed_area) < 1e-4 * outline.length**2:
         raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
-    findings = []
     gap = float(lengths(outline.points[0] - outline.points[-1]))
     if gap > 0.05 * outline.length and gap > 3 * outline.segment_lengths[:-1].max():
         apart = f"its ends are {gap / outline.length:.0%} of its length apart"
         findings.append(Finding(f"{apart}, and were joined; for open curves use --open"))
-    return Groomed.of(outline if outline.signed_area > 0 else outline.reversed(), findings)
+    return Groomed.of(outline.forwards(), findings)

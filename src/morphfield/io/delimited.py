@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,8 @@ from morphfield.io.limits import MOST_TEXT_BYTES, check_file
 _SEPARATORS = "\t;|, "
 _POINT = re.compile(r"[+-]?(([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.I)
 _COMMA = re.compile(r"[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.I)
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "missing", "-", "--", "–", "—", ".", "?"}
+_MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 _DIGIT_GROUPS = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
 
 
@@ -24,6 +26,13 @@ _DIGIT_GROUPS = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
 class Row:
     line: int
     cells: list[str]  # stripped, with no empty ones at the end
+
+    @classmethod
+    def of(cls, line: int, cells: Iterable[str]) -> Row:
+        stripped = [cell.strip() for cell in cells]
+        while stripped and not stripped[-1]:
+            stripped.pop()
+        return cls(line, stripped)
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -52,14 +61,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
 def _split(text: str, separator: str) -> list[Row]:
     lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = []
-    for cells in reader:
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append(Row(reader.line_num, cells))
-    return rows
+    return [row for cells in reader if (row := Row.of(reader.line_num, cells)).cells]
 
 
 def _agreement(text: str, separator: str) -> float:
@@ -67,6 +69,10 @@ def _agreement(text: str, separator: str) -> float:
     return sum(len(row.cells) > 1 for row in _split(text, separator)) / (
         3 if separator == " " else 1.5 if separator == "," else 1
     )
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def is_number(cell: str) -> bool:

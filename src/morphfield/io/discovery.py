@@ -2,67 +2,142 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 from morphfield.errors import InputError
+from morphfield.grooming.tracings import Tracing
+from morphfield.io import pictures
 from morphfield.io.folder import SUMMARY
-from morphfield.io.shapes import EXTENSIONS, SREP_HEADER, extension_of, without_extension
-from morphfield.io.tables import Table, id_key, listed, read_table
+from morphfield.io.ids import bids_entities, id_key, listed, subjects_named
+from morphfield.io.landmarks import landmarks_for
+from morphfield.io.limits import check_subjects
+from morphfield.io.shapes import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
+from morphfield.io.specimens import Specimen
+from morphfield.io.srep import SREP_HEADER
+from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
 
-# These hold the voxels of a header file beside them.
-_COMPANIONS = (".raw", ".zraw", ".raw.gz")
+T = TypeVar("T")
+
+# These hold the voxels of a header file beside them, or what it leaves out.
+_COMPANIONS = (".raw", ".zraw", ".raw.gz", ".img", ".img.gz", ".mat", ".json")
+# Pictures beside these were traced, and are not masks.
+_TRACINGS = (".tps", ".asf", ".pts", ".roi")
+
+log = logging.getLogger("morphfield")
 
 
 @dataclass(frozen=True)
 class Found:
-    files: dict[str, Path | dict[str, Path]]  # by id, and then by object if there are several
-    passed_over: list[Path]  # in a folder, and of no kind that is read
+    files: dict[str, Any]  # by id: a path, a specimen of a file that holds many, or a path for each object
+    passed_over: list[Path] = field(default_factory=list)  # in a folder, and of no kind that is read
     manifest: Table | None = None  # the table that listed the files, less its path column
     images: dict[str, Path] | None = None  # from its image column
     objects: tuple[str, ...] = ()  # from its columns of paths, if there are several
 
 
-def find_subjects(inputs: Sequence[Path]) -> Found:
-    if len(inputs) == 1 and inputs[0].is_file() and extension_of(inputs[0].name) == ".csv":
-        table = read_table(inputs[0])
-        if columns := _path_columns(table):
-            return _from_manifest(table, columns, inputs[0].parent)
+def find_subjects(inputs: Sequence[Path], match: str | None = None, table: Table | None = None) -> Found:
+    """`table` only helps to tell which field of a many-specimen file holds the ids."""
+    if len(inputs) == 1 and inputs[0].is_file() and inputs[0].suffix.lower() in TABLE_EXTENSIONS:
+        given = read_table(inputs[0])
+        if columns := _path_columns(given):
+            return _from_manifest(given, columns, inputs[0].parent)
+        if given.column("landmark"):
+            return _from_landmarks(given, inputs[0])
     files, passed_over = [], []
     for path in inputs:
         if path.is_dir():
-            visible = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "~$")))
-            readable = [entry for entry in visible if not entry.is_dir() and extension_of(entry.name)]
-            readable += [entry / SREP_HEADER for entry in visible if (entry / SREP_HEADER).is_file()]
+            entries = matching(path, match) if match else _entries(path)
+            readable = _subjects_among(entries)
             if not readable:
-                raise InputError(_nothing_in(path, visible))
+                raise InputError(_nothing_in(path, entries, match))
             files += readable
+            known = {*readable, path / SUMMARY}
             passed_over += [
-                e
-                for e in visible
-                if e.is_file() and not e.name.lower().endswith(EXTENSIONS + _COMPANIONS) and e.name != SUMMARY
+                e for e in entries if e not in known and e.is_file() and not e.name.lower().endswith(_COMPANIONS)
             ]
         elif path.exists():
             files.append(path)
         else:
             raise InputError(f"{path} does not exist; check the path")
     files = list({os.path.abspath(file): file for file in files}.values())  # noqa: PTH100 - a link keeps its own name
-    return Found({**with_unique_ids(zip(_ids(files), files, strict=True))}, passed_over)
+    check_subjects(len(files))
+    subjects = [
+        each for id_, file in zip(ids_of(files, match), files, strict=True) for each in _in_file(id_, file, table)
+    ]
+    check_subjects(len(subjects))
+    return Found(with_unique_ids(subjects), passed_over)
 
 
-def _nothing_in(folder: Path, entries: list[Path]) -> str:
+def _visible(path: Path) -> bool:
+    return not any(part.startswith((".", "~$")) or part == "__MACOSX" for part in path.parts)
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """A pattern with no slash is looked for at any depth."""
+    pattern = pattern.replace("\\", "/").removeprefix("./")
+    try:
+        found = list(folder.glob(pattern) if "/" in pattern else folder.rglob(pattern))
+    except (ValueError, NotImplementedError):
+        raise InputError(f"'{pattern}' is not a pattern within {folder}; use one such as '*/mri/aseg.mgz'") from None
+    return sorted(path for path in found if _visible(path.relative_to(folder)))
+
+
+def _entries(folder: Path) -> list[Path]:
+    """What is directly in a folder; or in a BIDS tree, its segmentations."""
+    entries = sorted(entry for entry in folder.iterdir() if _visible(Path(entry.name)))
+    if not any(entry.is_dir() and entry.name.startswith("sub-") for entry in entries):
+        return entries
+    found = _subjects_among([path for end in ("dseg", "mask") for path in matching(folder, f"sub-*/**/*_{end}.*")])
+    scans = [tuple(bids_entities(without_extension(path.name)).items()) for path in found]
+    if len(set(scans)) < len(scans):
+        own = [path.name for path, scan in zip(found, scans, strict=True) if scans.count(scan) > 1]
+        raise InputError(f"{folder} has several segmentations of one scan ({listed(own, 3)}); choose with --match")
+    return found or entries
+
+
+def _subjects_among(entries: list[Path]) -> list[Path]:
+    files = {entry: extension_of(entry.name) for entry in entries if not entry.is_dir()}
+    traced = any(extension in _TRACINGS for extension in files.values())
+
+    def is_subject(path: Path, extension: str) -> bool:
+        if extension == ".json":
+            with path.open("rb") as file:
+                return b'"markups"' in file.read(4096)
+        if path.name.endswith("_world.particles"):
+            return path.with_name(path.name.replace("_world.", "_local.")) not in files
+        return bool(extension) and not (traced and extension in pictures.EXTENSIONS)
+
+    found = [path for path, extension in files.items() if is_subject(path, extension)]
+    return found + [entry / SREP_HEADER for entry in entries if entry.is_dir() and (entry / SREP_HEADER).is_file()]
+
+
+def _nothing_in(folder: Path, entries: list[Path], match: str | None) -> str:
+    if match:
+        return f"nothing that can be read in {folder} matches '{match}'; the pattern starts inside that folder"
     if inner := [entry.name for entry in entries if entry.is_dir()]:
-        return f"{folder} has no shapes directly inside it; name one of its folders ({listed(inner)}) or the files"
+        return (
+            f"{folder} has no shapes directly inside it; name one of its folders ({listed(inner)}), "
+            "or say which files with --match, such as '*/mri/aseg.mgz'"
+        )
     return f"{folder} has no files that can be read; the kinds are {', '.join(EXTENSIONS)}"
 
 
-def _ids(files: list[Path]) -> list[str]:
+def ids_of(files: Sequence[Path], match: str | None = None) -> list[str]:
     """The file's name, or where names repeat across folders, the part of the path that differs."""
-    names = [without_extension(file.name) or file.absolute().parent.name for file in files]
+    names = [re.sub(r"_(local|world)\.particles$", ".particles", file.name) for file in files]
+    names = [without_extension(name) or file.absolute().parent.name for name, file in zip(names, files, strict=True)]
+    if len(files) == 1 and match and "/" in match and "*" not in match.rpartition("/")[2]:
+        wild = [
+            part for part, pattern in zip(files[0].parts[::-1], match.split("/")[::-1], strict=False) if "*" in pattern
+        ]
+        return ["_".join(wild[::-1]) or names[0]]
     if len(set(map(id_key, names))) == len(names):
         return names
     paths = [[*file.absolute().parent.parts, name] for file, name in zip(files, names, strict=True)]
@@ -73,14 +148,49 @@ def _ids(files: list[Path]) -> list[str]:
     return ["_".join(parts) for parts in paths]
 
 
-def with_unique_ids(subjects: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+def _in_file(id_: str, path: Path, table: Table | None) -> Iterable[tuple[str, Path | Specimen]]:
+    """A file that cannot be read stays one subject, which is then left out with the cause."""
+    try:
+        specimens = read_specimens(path) if extension_of(path.name) in MANY_SPECIMENS else []
+    except InputError:
+        specimens = []
+    if len(specimens) < 2:
+        return [(id_, path)]
+    fields = {key: [specimen.names[key].strip() for specimen in specimens] for key in specimens[0].names}
+    fields = {key: names for key, names in fields.items() if all(names) and len(set(map(id_key, names))) == len(names)}
+
+    def merit(key: str) -> tuple[int, bool]:
+        """Running numbers say less than names do, and match a table's by chance."""
+        columns = [] if table is None else [list(cells) for _, cells in table.cells.items()]
+        matches = max((len(set(subjects_named(cells, fields[key])) - {None}) for cells in columns), default=0)
+        is_count = 2 * sum(map(str.isdigit, fields[key])) > len(specimens)
+        return matches // (1 + is_count), not is_count
+
+    names = [f"{id_}_{number:0{len(str(len(specimens)))}}" for number in range(1, len(specimens) + 1)]
+    if fields:
+        names = fields[best := max(fields, key=merit)]
+        if len(specimens[0].names) > 1:
+            log.info("%s: ids are in the field %s", path, best)
+    return [(name, replace(specimen, path=path)) for name, specimen in zip(names, specimens, strict=True)]
+
+
+def with_unique_ids(subjects: Iterable[tuple[str, T]]) -> dict[str, T]:
     groups = defaultdict(list)
-    for id_, path in subjects:
-        groups[id_key(id_)].append((id_, path))
+    for id_, item in subjects:
+        groups[id_key(id_)].append((id_, item))
     for group in groups.values():
         if len(group) > 1:
-            raise InputError(f"{group[0][1]} and {group[1][1]} both have the id '{group[0][0]}'; rename or remove one")
+            one, other = (item.path if isinstance(item, Specimen) else item for _, item in group[:2])
+            raise InputError(f"{one} and {other} both have the id '{group[0][0]}'; rename or remove one")
     return dict(group[0] for group in groups.values())
+
+
+def _from_landmarks(table: Table, path: Path) -> Found:
+    ids = list({id_key(id_): id_ for id_ in table.cells[table.required_column("id")] if id_}.values())
+    marks = landmarks_for(table, ids, 3 if table.column("z") else 2)
+    return Found(
+        {id_: Specimen(Tracing(own, names=marks.names), path=path) for id_, own in zip(ids, marks.places, strict=True)}
+    )
 
 
 def _path_columns(table: Table) -> list[str]:
@@ -110,7 +220,7 @@ def _from_manifest(table: Table, columns: list[str], folder: Path) -> Found:
     if not all(rows) or (id_column and (cells[id_column] == "").any()):
         raise InputError(f"{table.name} has a row with no id or no path; complete or remove it")
     firsts = [next(iter(row.values())) for row in rows]
-    ids = list(cells[id_column]) if id_column else _ids(firsts)
+    ids = list(cells[id_column]) if id_column else ids_of(firsts)
     only = with_unique_ids(zip(ids, firsts, strict=True))
     images = {id_: file for id_, file in zip(ids, files_in(image_column), strict=True) if file} if image_column else {}
     rest = cells.drop(columns=[c for c in (*columns, id_column, image_column) if c]).assign(id=ids)

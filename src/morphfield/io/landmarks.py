@@ -10,7 +10,8 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.io.tables import Table, listed, subjects_named
+from morphfield.io.ids import listed, subjects_named
+from morphfield.io.tables import Table
 
 
 @dataclass(frozen=True)

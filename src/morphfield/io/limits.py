@@ -12,6 +12,14 @@ MOST_TEXT_BYTES = 100 * 2**20
 MOST_MESH_BYTES = 2**30
 MOST_MODEL_BYTES = 10 * 2**20
 MOST_NESTING = 100
+MOST_FACES = 20_000_000
+MOST_SUBJECTS = 100_000
+MOST_UNPACKED_BYTES = 400 * 2**20
+
+
+def check_subjects(count: int) -> None:
+    if count > MOST_SUBJECTS:
+        raise InputError(f"there are {count:,} subjects and the limit is {MOST_SUBJECTS:,}; give fewer at a time")
 
 
 def check_file(path: Path, most_bytes: int | None = None) -> None:

@@ -14,9 +14,13 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
-from morphfield.io.limits import MOST_MESH_BYTES, check_file
+from morphfield.io.limits import MOST_FACES, MOST_MESH_BYTES, check_file
 
-EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp")
+EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp", ".byu")
+# Where the formats' headers announce their numbers of vertices and faces.
+_COUNTS = re.compile(
+    rb'(?:element (?:vertex|face)|POINTS|NumberOf(?:Points|Polys)=")\s*(\d+)|\A\s*\d+\s+(\d+)\s+(\d+)\s+\d+\s'
+)
 
 
 def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lambda data: data) -> Any:
@@ -24,6 +28,7 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
     import pyvista as pv
 
     check_file(path, MOST_MESH_BYTES)
+    _check_counts(path, extension)
     # VTK reports a bad file in its log and returns what it has read so far.
     with (
         pv.vtk_verbosity("off"),
@@ -31,7 +36,7 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
         warnings.catch_warnings(action="ignore"),
     ):
         try:
-            data = pv.read(path, force_ext=extension)
+            data = pv.read(path, force_ext=".g" if extension == ".byu" else extension)
             if data.n_points and not log.error_events:
                 return convert(data)
         except InputError:
@@ -42,7 +47,36 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
 
 
 def read_mesh(path: Path, extension: str) -> Mesh:
-    return read_dataset(path, extension, mesh_from_pyvista)
+    with path.open("rb") as file:
+        is_mni = extension == ".obj" and re.match(rb"\s*[Pp][\s\0]", file.read(16))
+    return _read_mni(path) if is_mni else read_dataset(path, extension, mesh_from_pyvista)
+
+
+def _check_counts(path: Path, extension: str) -> None:
+    with path.open("rb") as file:
+        start = file.read(4096)
+    counts = [int(count[:30]) for found in _COUNTS.findall(start) for count in found if count]
+    if extension == ".stl" and not start.lstrip().lower().startswith(b"solid"):
+        counts = [int.from_bytes(start[80:84], "little")]
+        if path.stat().st_size < 84 + 50 * counts[0]:
+            raise InputError("the file is cut short, or is not a .stl mesh; export it again")
+    if max(counts, default=0) > MOST_FACES:
+        raise InputError(f"it announces {max(counts):,} vertices or faces and the limit is {MOST_FACES:,}; decimate it")
+
+
+def _read_mni(path: Path) -> Mesh:
+    """The Montreal Neurological Institute's .obj: points, normals, colours, where each face ends, and the corners."""
+    check_file(path, MOST_MESH_BYTES)
+    try:
+        numbers = np.array(path.read_bytes().split()[6:], dtype=float)
+        count = int(numbers[0])
+        points, faces = numbers[1 : 1 + 3 * count].reshape(count, 3), int(numbers[1 + 6 * count])
+        ends, corners = np.split(numbers[-4 * faces :].astype(int), [faces])
+        if np.array_equal(ends, 3 * np.arange(1, len(ends) + 1)) and len(ends) == faces:
+            return Mesh.of(points, corners.reshape(faces, 3))
+    except (ValueError, IndexError, OverflowError):
+        pass
+    raise InputError("it is an MNI .obj that is binary, damaged or not of triangles; convert it to PLY")
 
 
 def mesh_from_pyvista(data: Any) -> Mesh:
@@ -80,7 +114,11 @@ def write_mesh(path: Path, mesh: Shape, space: str = "", **point_arrays: FloatAr
     points.SetData(numpy_to_vtk(np.pad(mesh.points, [(0, 0), (0, 3 - dim)]), deep=True))
     faces.SetData(dim, numpy_to_vtkIdTypeArray(mesh.cells.ravel(), deep=True))
     data.SetPoints(points)
-    (data.SetPolys if dim == 3 else data.SetLines)(faces)
+    if len(mesh.cells):
+        (data.SetPolys if dim == 3 else data.SetLines)(faces)
+    else:
+        faces.SetData(1, numpy_to_vtkIdTypeArray(np.arange(len(mesh.points)), deep=True))
+        data.SetVerts(faces)
     for name, values in point_arrays.items():
         array = numpy_to_vtk(values, deep=True)
         array.SetName(name)

@@ -1,4 +1,4 @@
-"""Outlines as rows of x and y."""
+"""Outlines and landmarks as plain text."""
 
 from __future__ import annotations
 
@@ -9,36 +9,66 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.outline import Outline
+from morphfield.grooming.tracings import Tracing
 from morphfield.io.delimited import Row, is_number, parse_numbers, read_rows
+from morphfield.io.specimens import Specimen
 
 # x, X, "x (mm)", "X [px]", x_mm, "# x"
 _AXIS = re.compile(r"#?\s*([xyz])([\s_(\[].*)?", re.I | re.S)
 # But not a spreadsheet's error, such as #DIV/0!, #N/A or ####.
 _COMMENT = re.compile(r"#+(\s|[a-zA-Z][a-z])|#$")
+CLEARLY_SMOOTHER = 1.5
 
 
 class NotAnOutline(InputError):
     """A table of something else, such as the subjects' covariates."""
 
 
-def read_outline(path: Path) -> Outline:
-    rows, separator = read_rows(path)
+def read_text_points(path: Path) -> list[Specimen]:
+    try:
+        rows, separator = read_rows(path)
+    except InputError as error:
+        raise (NotAnOutline if path.suffix.lower() == ".txt" else InputError)(str(error)) from None
+    widths = {len(row.cells) for row in rows}
+    if path.suffix.lower() == ".txt" and widths not in ({2}, {3}) and len(widths) == 1:
+        cells = [cell for row in rows for cell in row.cells]
+        if all(map(is_number, cells)):
+            return _from_matrix(np.reshape(parse_numbers(cells, separator), (len(rows), -1)))
     columns, rows = _coordinate_columns(rows)
     rows = [row for row in rows if not _COMMENT.match(row.cells[0])]
-    width = max(len(rows[0].cells), max(columns) + 1) if rows else 0
+    width, cells = max(len(rows[0].cells), max(columns) + 1) if rows else 0, []
     for row in rows:
+        absent = all(row.cell(column).lower() in {"na", "nan"} for column in columns)
         for axis, column in zip("xyz", columns, strict=False):
-            if not is_number(row.cell(column)):
+            if not absent and not is_number(row.cell(column)):
                 found = f"is '{row.cell(column)[:40]}', not a number" if row.cell(column) else "is missing"
                 raise InputError(f"line {row.line}: {axis} {found}; correct or remove that line")
+            cells.append("nan" if absent else row.cell(column))
         if len(row.cells) > width and all(map(is_number, row.cells)):
             raise InputError(f"line {row.line} has more numbers than the lines above; check its separators")
-    numbers = parse_numbers([row.cells[column] for row in rows for column in columns], separator)
-    points = np.array(numbers).reshape(-1, len(columns))
-    if len(points) and points.shape[1] == 3 and np.ptp(points[:, 2]) != 0:
-        raise InputError("its z values differ, so it is not a flat outline; give 3D shapes as meshes or masks")
-    return Outline(points[:, :2].copy())
+    points = np.array(parse_numbers(cells, separator)).reshape(-1, len(columns))
+    if len(set(points[:, 2:][np.isfinite(points[:, 2:])])) > 1:
+        return [Specimen(Tracing(points))]
+    return [Specimen(Tracing(np.zeros((0, 2)), [points[:, :2].copy()]))]
+
+
+def _from_matrix(matrix: FloatArray) -> list[Specimen]:
+    """Bare numbers: a specimen in each row or column, with x and y in turn or in two halves.
+
+    Only the right reading makes smooth curves that are alike.
+    """
+    readings = []
+    for rows in (matrix, matrix.T):
+        if rows.shape[1] >= 8 and not rows.shape[1] % 2 and np.isfinite(rows).all():
+            readings += [rows.reshape(len(rows), -1, 2), rows.reshape(len(rows), 2, -1).mT]
+    roughness = [
+        np.mean(np.abs(np.diff(each, axis=1)).mean(axis=1) / np.maximum(each.std(axis=1), 1e-300)) for each in readings
+    ]
+    if not readings or np.sort(roughness)[1] < CLEARLY_SMOOTHER * min(roughness):
+        raise InputError(
+            "its numbers could be read in more than one order; save a specimen a file, with columns x and y"
+        )
+    return [Specimen(Tracing(points.copy())) for points in readings[int(np.argmin(roughness))]]
 
 
 def _coordinate_columns(rows: list[Row]) -> tuple[list[int], list[Row]]:
@@ -64,7 +94,7 @@ def _coordinate_columns(rows: list[Row]) -> tuple[list[int], list[Row]]:
             break
     if any(cell.lower() == "id" for row in rows[:10] for cell in row.cells):
         raise NotAnOutline("it is a table with an id column; to use it as covariates, give it with --table")
-    raise InputError("it has no columns named x and y; add a header row that names them")
+    raise NotAnOutline("it has no columns named x and y; add a header row that names them")
 
 
 def write_outline(path: Path, points: FloatArray) -> None:

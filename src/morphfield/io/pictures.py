@@ -17,6 +17,8 @@ from morphfield.io.limits import MOST_PIXELS, check_file
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
+EXTENSIONS = (".png", ".gif", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Picture]:
@@ -28,19 +30,28 @@ def _opened(path: Path) -> Iterator[Picture]:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as picture:
             if picture.width * picture.height > MOST_PIXELS:
                 raise too_large
+            if picture.format == "TIFF" and getattr(picture, "n_frames", 1) > 1:
+                raise InputError("it is a stack of pictures, with no spacing between them; save it as NRRD or NIfTI")
             yield picture
     except InputError:
         raise
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, TypeError, IndexError, EOFError):
         raise InputError("the file is damaged or is not a picture; export it again as PNG") from None
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    with _opened(path) as picture:
+        return picture.size
 
 
 def read_picture(path: Path) -> Volume:
     """A mask: grey levels or palette indices. Colours count by how far they are from the background's."""
     with _opened(path) as picture:
-        values, has_alpha = np.array(picture), picture.mode in {"LA", "RGBA"}
+        # JPEG's ringing differs between the channels, so only its brightness counts.
+        values = np.array(picture.convert("L") if picture.format == "JPEG" else picture)
+        has_alpha = picture.mode in {"LA", "RGBA"}
     if values.ndim == 2:
         return Volume.of_picture(values)
     colours = values[..., : values.shape[2] - has_alpha].astype(np.int16)

@@ -2,40 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 from morphfield.errors import InputError
-from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.volume import Volume
-from morphfield.io import meshes, volumes
+from morphfield.grooming.tracings import Tracing
+from morphfield.io import m3d, markups, meshes, pictures, point_lists, rois, srep, tps, volumes
 from morphfield.io.names import file_name
-from morphfield.io.outline_csv import read_outline, write_outline
-from morphfield.io.pictures import read_picture
+from morphfield.io.outline_csv import read_text_points, write_outline
+from morphfield.io.segments import Segments
+from morphfield.io.specimens import PIXELS, UNKNOWN_UNIT, Coordinates, Specimen
+from morphfield.io.srep import SREP_HEADER
+from morphfield.medial.tree import FigureTree
 
-if TYPE_CHECKING:
-    from morphfield.medial.tree import FigureTree
+Data: TypeAlias = Shape | Tracing | Volume | Segments | FigureTree
 
-SREP_HEADER = "header.xml"
-EXTENSIONS = (".csv", ".png", *volumes.READERS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
-UNKNOWN_UNIT = "unknown"
-
-
-@dataclass(frozen=True)
-class Coordinates:
-    """What a subject's numbers mean."""
-
-    unit: str = UNKNOWN_UNIT  # or mm, or px
-    space: str = ""  # LPS or RAS, where it is known
-    scale: float = 1.0  # what the file's own numbers were multiplied by
-    y_down: bool = False
-
-
-PIXELS = Coordinates("px", y_down=True)
+_TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
+    ".csv": read_text_points,
+    ".txt": read_text_points,
+    ".tps": tps.read_tps,
+    ".nts": point_lists.read_nts,
+    ".asf": point_lists.read_asf,
+    ".pts": point_lists.read_pts,
+    ".particles": point_lists.read_particles,
+    ".roi": rois.read_roi,
+    ".zip": rois.read_roi_set,
+    ".fcsv": markups.read_fcsv,
+    ".mrk.json": markups.read_markups_json,
+    ".json": markups.read_markups_json,
+}
+MANY_SPECIMENS = (".tps", ".nts", ".zip", ".txt")
+EXTENSIONS = (*_TRACINGS, *pictures.EXTENSIONS, *volumes.EXTENSIONS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
 
 
 def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
@@ -48,8 +49,10 @@ def without_extension(name: str) -> str:
 
 
 def needs_native_reader(path: Path) -> bool:
-    """VTK and ITK parse in C++, where a damaged file can end the process."""
-    return extension_of(path.name) in (*volumes.READERS, *meshes.EXTENSIONS, SREP_HEADER)
+    """VTK and ITK parse in C++, where a damaged file can end the process. A folder is a DICOM series."""
+    return (
+        extension_of(path.name, (*volumes.EXTENSIONS, *meshes.EXTENSIONS, SREP_HEADER, ".dcm")) != "" or path.is_dir()
+    )
 
 
 @contextmanager
@@ -60,19 +63,26 @@ def opening() -> Iterator[None]:
         raise InputError(f"the file cannot be opened ({error.strerror}); check its path and permissions") from None
 
 
-def read_subject(path: Path) -> tuple[Shape | Volume | FigureTree, Coordinates]:
-    extension = extension_of(path.name)
+def read_specimens(path: Path) -> list[Specimen]:
     with opening():
-        if extension == ".csv":
-            return read_outline(path), Coordinates()
-        if extension == ".png":
-            return read_picture(path), PIXELS
-        if extension in volumes.READERS:
-            return volumes.read_volume(path, extension), Coordinates("mm", "LPS")
-        if extension in {".m3d", SREP_HEADER}:
-            from morphfield.io import m3d, srep
-            from morphfield.medial.tree import FigureTree
+        return _TRACINGS[extension_of(path.name)](path)
 
+
+def read_subject(path: Path) -> tuple[Data, Coordinates]:
+    extension = extension_of(path.name)
+    if extension in _TRACINGS:
+        specimen, *more = read_specimens(path)
+        if more:
+            raise InputError(
+                f"it holds {len(more) + 1} specimens, and one is needed here; give it as an INPUT of its own"
+            )
+        return specimen.tracing, specimen.coordinates
+    with opening():
+        if extension in pictures.EXTENSIONS:
+            return pictures.read_picture(path), PIXELS
+        if extension in volumes.EXTENSIONS:
+            return volumes.read_labels(path, extension), Coordinates("mm", "LPS")
+        if extension in {".m3d", SREP_HEADER}:
             return m3d.read_m3d(path) if extension == ".m3d" else FigureTree((srep.read_srep(path),)), Coordinates()
         if extension in meshes.EXTENSIONS:
             space = meshes.stated_space(path)
@@ -82,7 +92,7 @@ def read_subject(path: Path) -> tuple[Shape | Volume | FigureTree, Coordinates]:
 
 def write_shape(folder: Path, id_: str, shape: Shape, space: str = "") -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if isinstance(shape, Outline):
+    if shape.points.shape[1] == 2:
         write_outline(folder / file_name(id_, ".csv"), shape.points)
     else:
         meshes.write_mesh(folder / file_name(id_, ".vtk"), shape, space)

@@ -11,13 +11,14 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths
 from morphfield.io.limits import MOST_MODEL_BYTES, check_file
 from morphfield.io.meshes import read_dataset
-from morphfield.io.shapes import SREP_HEADER
 from morphfield.medial.atoms import Atoms, nearest_atom
 from morphfield.medial.cage import BOTTOM, CREST, TOP, cage_of, check_grid
 from morphfield.medial.figure import Figure
 
 # Spoke 0 of an atom, which an m-rep has on the side of −n, is the format's "up".
 _SIDES = {"up": BOTTOM, "down": TOP, "crest": CREST}
+
+SREP_HEADER = "header.xml"
 
 
 def read_srep(path: Path) -> Figure:

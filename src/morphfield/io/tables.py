@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.io.delimited import is_number, parse_numbers, read_rows, spreadsheet_text
-from morphfield.io.shapes import without_extension
+from morphfield.io.delimited import is_missing, is_number, parse_numbers, read_rows, spreadsheet_text
+from morphfield.io.ids import listed, subjects_named
+from morphfield.io.workbooks import read_sheet
 
-_MISSING = {"", "na", "n/a", "nan", "null", "-", "–", "—", ".", "?"}
-_MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 # Leading zeros, or more digits than a float holds.
 _CODE = re.compile(r"0\d+$|\d{16,}$")
 
@@ -36,6 +35,9 @@ class Table:
         cells = frame.astype(object).map(lambda value: "" if pd.isna(value) else str(value).strip())
         return cls("the table", cells.rename(columns=str))
 
+    def having(self, name: str, values: Sequence[str]) -> Table:
+        return Table(self.name, self.cells.assign(**{name: values}), self.separator)
+
     def column(self, name: str) -> str | None:
         """The column of this name, in any letter case."""
         return next((c for c in self.cells if c == name), None) or next(
@@ -50,7 +52,7 @@ class Table:
     def values(self, column: str) -> pd.Series:
         """Numbers if every cell is one or is missing, and otherwise text. Codes such as 007 stay text."""
         cells = self.cells[column]
-        present = cells[~cells.str.lower().isin(_MISSING)]
+        present = cells[~cells.map(is_missing).astype(bool)]
         if len(present) and all(is_number(cell) and not _CODE.match(cell) for cell in present):
             try:
                 numbers = parse_numbers(list(present), self.separator)
@@ -60,13 +62,11 @@ class Table:
         return present.reindex(cells.index)
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def read_table(path: Path) -> Table:
     try:
-        rows, separator = read_rows(path)
+        if path.suffix.lower() in {".xls", ".ods"}:
+            raise InputError(f"{path.suffix} workbooks are not read; save it as .xlsx or as CSV")
+        rows, separator = (read_sheet(path), ",") if path.suffix.lower() in {".xlsx", ".xlsm"} else read_rows(path)
     except OSError as error:
         raise InputError(f"{path} cannot be opened ({error.strerror}); check the path") from None
     except InputError as error:
@@ -91,11 +91,6 @@ def read_table(path: Path) -> Table:
     return Table(str(path), cells, separator)
 
 
-def id_key(text: str) -> str:
-    """Ids are compared without letter case or accent encoding, as some file systems compare names."""
-    return unicodedata.normalize("NFC", text).strip().casefold()
-
-
 @dataclass(frozen=True)
 class Joined:
     covariates: pd.DataFrame  # one row for each id, in their order
@@ -104,15 +99,12 @@ class Joined:
     without_subject: list[str]
 
 
-def subjects_named(cells: Sequence[str], ids: Sequence[str]) -> list[str | None]:
-    """The id that each cell names, with or without a file's extension."""
-    by_key = {id_key(id_): id_ for id_ in ids}
-    return [by_key.get(id_key(cell)) or by_key.get(id_key(without_extension(cell))) for cell in cells]
-
-
 def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Joined:
     def subjects_in(column: str) -> list[str | None]:
-        return subjects_named(list(table.cells[column]), ids)
+        try:
+            return subjects_named(list(table.cells[column]), ids)
+        except InputError as error:
+            raise InputError(f"{table.name}, column '{column}': {error}") from None
 
     if id_column is None:
         found = {column: subjects_in(column) for column in table.cells}

@@ -31,7 +31,7 @@ GRIDS = ((3, 3), (3, 4), (3, 6), (3, 8), (3, 12), (4, 12), (5, 14))
 TOLERANCE = 0.07
 HOPELESS = 0.2
 # With `--figures auto`, subfigures are added while the mean shape is missed by over this share of its thickness.
-MISS_TOLERANCE = 0.5
+MISS_TOLERANCE = 0.3
 # A subfigure has to take this much from the error.
 LEAST_GAIN = 0.004
 FINALISTS = 3
@@ -94,10 +94,6 @@ class _Trial:
         mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
         return cls(first, replace(reference, mean=mean) if mean.is_legal and not mean.is_folded else reference, error)
 
-    @property
-    def atoms(self) -> int:
-        return len(self.first.atoms.radii)
-
     def grown(self, mean_shape: Mesh, pilot: Sequence[Subject], figures: int | None, map_: Map) -> _Trial:
         """To this many figures, or with None until the deepest miss is within tolerance, while each one pays."""
         if len(self.first.figures) == (figures or MOST_FIGURES):
@@ -113,15 +109,15 @@ class _Trial:
 def fit_cohort(
     mean_shape: Mesh, subjects: Sequence[Subject], grid: tuple[int, int] | None, figures: int | None, map_: Map
 ) -> MedialCohort:
-    """With no `grid`, takes the fewest atoms that are within tolerance, as Styner and Gerig do, or else the best."""
+    """With no `grid`, takes the smallest that is within tolerance, as Styner and Gerig do, or else the best."""
     pilot = [subjects[i] for i in evenly_chosen(len(subjects), PILOT_SUBJECTS)]
     trials: dict[tuple[int, int], _Trial] = {}
     for rows, columns in [grid] if grid else GRIDS:
-        if any(trial.error <= TOLERANCE and (figures or trial.atoms <= rows * columns) for trial in trials.values()):
+        if any(trial.error <= TOLERANCE for trial in trials.values()):
             break
         if (first := FigureTree((figure_for(mean_shape, rows, columns),))).is_legal:
             trials[rows, columns] = _Trial.of(first, mean_shape, pilot, map_).grown(mean_shape, pilot, figures, map_)
-    best = min(trials.values(), key=lambda trial: (max(trial.error, TOLERANCE), trial.atoms), default=None)
+    best = min(trials.values(), key=lambda trial: trial.error, default=None)
     if best is None or best.error > HOPELESS:
         advice = "try --grid auto" if grid else "try --figures auto" if figures == 1 else "check the inputs"
         raise InputError(

@@ -20,9 +20,8 @@ DRAWN_OUTLINE_POINTS = 400
 
 def _light(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
     share = int(vertices / np.sqrt(len(shapes)))
-    light = [
-        s.resampled(DRAWN_OUTLINE_POINTS) if isinstance(s, Outline) else _clustered(s.bare(), share) for s in shapes
-    ]
+    light = [_clustered(shape.bare(), share) if isinstance(shape, Mesh) else shape for shape in shapes]
+    light = [s.resampled(DRAWN_OUTLINE_POINTS) if isinstance(s, Outline) else s for s in light]
     return side_by_side([shape.points for shape in light], [shape.cells for shape in light])
 
 

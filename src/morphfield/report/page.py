@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from morphfield.geometry.arrays import FloatArray, IntArray
-from morphfield.io.shapes import UNKNOWN_UNIT
+from morphfield.io.specimens import UNKNOWN_UNIT
 from morphfield.models.point_model import PointModel
 from morphfield.version import __version__
 

@@ -22,7 +22,22 @@ from morphfield.study.multiscale import with_multiscale
 from morphfield.study.options import BuildOptions, MedialOptions
 from morphfield.study.pipeline import Built, build_object
 from morphfield.study.scaling import with_scales
+from morphfield.study.screening import screened
 from morphfield.work import labelled
+
+
+def prepared(
+    cohorts: dict[str, Cohort],
+    covariates: pd.DataFrame,
+    images: dict[str, Any] | None,
+    options: BuildOptions,
+    runner: Runner,
+) -> dict[str, Cohort]:
+    """Scaled, screened, and paired with their images."""
+    cohorts = {name: screened(with_scales(cohort, options.scale, covariates)) for name, cohort in cohorts.items()}
+    if images is None:
+        return cohorts
+    return {name: with_images(cohort, images, options.strict, runner) for name, cohort in cohorts.items()}
 
 
 def build_study(
@@ -36,14 +51,10 @@ def build_study(
     runner: Runner,
 ) -> Built:
     maps = {name: labelled(runner, name) if len(cohorts) > 1 else runner for name in cohorts}
-    cohorts = {
-        name: without_stray_tunnels(with_scales(cohort, options.scale, covariates), maps[name])
-        for name, cohort in cohorts.items()
-    }
+    cohorts = prepared(cohorts, covariates, images, options, runner)
+    cohorts = {name: without_stray_tunnels(cohort, maps[name]) for name, cohort in cohorts.items()}
     for cohort in cohorts.values() if medial else ():
         check_slabs(cohort)
-    if images is not None:
-        cohorts = {name: with_images(cohort, images, options.strict, runner) for name, cohort in cohorts.items()}
     landmarks, members = anchoring_landmarks(cohorts, landmark_table), next(iter(cohorts.values())).members
     mirrored = mirrored_by(options.mirror, covariates.loc[[member.source.id for member in members]])
     settings, choice, laid = options.settings(members[0].dim, mirrored), None, []

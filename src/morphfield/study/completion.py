@@ -8,6 +8,7 @@ import pandas as pd
 
 from morphfield.correspondence.pose import MIXED_HANDS, PoseRule
 from morphfield.correspondence.settings import evenly_chosen
+from morphfield.errors import InputError
 from morphfield.fitting.fragments import FragmentModel
 from morphfield.fitting.patch import Patch
 from morphfield.fitting.prior import FormPrior
@@ -23,6 +24,10 @@ MOST_UNEXPLAINED = 0.45
 
 
 def fragment_model(study: Study, rule: PoseRule) -> FragmentModel:
+    if not len(study.model.cells):
+        raise InputError(
+            "the study is of landmarks, which have no boundary; missing ones are estimated without --partial"
+        )
     return FragmentModel(
         FormPrior.of(forms(study)[evenly_chosen(len(study.ids), PRIOR_SUBJECTS)], not study.has_size),
         [*study.shapes_of(study.model.mean).values()],

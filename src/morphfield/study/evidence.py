@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -18,10 +18,12 @@ from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.grooming.groomed import Finding, counted
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
+from morphfield.io.discovery import with_unique_ids
+from morphfield.io.ids import listed, subjects_named
 from morphfield.io.images import find_images
 from morphfield.io.landmarks import Landmarks, landmarks_for
 from morphfield.io.shapes import needs_native_reader
-from morphfield.io.tables import Table, id_key, listed
+from morphfield.io.tables import Table
 from morphfield.study.intake import Cohort
 from morphfield.study.jobs import Runner
 from morphfield.study.reading import grey_image
@@ -34,10 +36,10 @@ FARTHEST_LANDMARK = 0.1
 log = logging.getLogger("morphfield")
 
 
-def images_by_id(images: Any) -> dict[str, Any]:
+def images_by_id(images: Any, inputs: Sequence[Path] = (), match: str | None = None) -> dict[str, Any]:
     """From a folder, or a dictionary of paths, arrays or volumes."""
     if isinstance(images, str | os.PathLike):
-        return find_images(Path(images).expanduser())
+        return find_images(Path(images).expanduser(), inputs, match)
     if not isinstance(images, Mapping):
         raise InputError("images are paired by id, never by order; give a folder, or a dictionary from id to image")
     return {str(id_): Path(item) if isinstance(item, str | os.PathLike) else item for id_, item in images.items()}
@@ -78,8 +80,14 @@ def _called(item: Any) -> str:
 
 def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner, fewest: int = 2) -> Cohort:
     """A subject whose image is missing or unusable stays in the cohort, with a note, and is matched by shape alone."""
-    by_key = {id_key(id_): item for id_, item in images.items()}
-    items = [by_key.get(id_key(member.source.subject)) for member in cohort.members]
+    ids = sorted({m.source.subject for m in cohort.members} | {e.source.subject for e in cohort.excluded})
+    named = [
+        (id_, name)
+        for id_, name in zip(subjects_named(list(images), ids, own_endings=True), images, strict=True)
+        if id_
+    ]
+    by_id = with_unique_ids(named)
+    items = [images[by_id[m.source.subject]] if m.source.subject in by_id else None for m in cohort.members]
     if all(item is None for item in items):
         names = f"the images are named like {listed(list(images), 2)}" if images else "there are no images"
         raise InputError(

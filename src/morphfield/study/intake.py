@@ -12,10 +12,12 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed, GroomingSettings, counted
+from morphfield.grooming.tracings import usual_configuration, with_estimates
 from morphfield.grooming.tunnels import commonest_genus, with_genus
+from morphfield.io.ids import listed
 from morphfield.io.shapes import needs_native_reader
-from morphfield.io.tables import listed
 from morphfield.medial.skin import Skin
 from morphfield.study.jobs import Runner
 from morphfield.study.reading import Excluded, Member, take_in
@@ -38,9 +40,14 @@ class Cohort:
 
 
 def gather(
-    sources: Sources, objects: dict[str, GroomingSettings], strict: bool, runner: Runner, fewest: int = FEWEST_SUBJECTS
+    sources: Sources,
+    objects: dict[str, GroomingSettings],
+    strict: bool,
+    runner: Runner,
+    fewest: int = FEWEST_SUBJECTS,
+    like: dict[str, Shape] | None = None,
 ) -> dict[str, Cohort]:
-    """A cohort for each object, all of the same subjects."""
+    """A cohort for each object, all of the same subjects. They must be like each other, or `like` a study's means."""
     if sources.passed_over:
         log.warning("passed over files of other kinds: %s", listed([path.name for path in sources.passed_over]))
     read = partial(take_in, objects)
@@ -53,10 +60,24 @@ def gather(
     members = {name: [entry[name] for entry in taken if isinstance(entry, dict)] for name in objects}
     _check_one_dimension([member for each in members.values() for member in each])
     for name, settings in objects.items():
-        if settings.as_given and fewest > 1:
+        if settings.as_given and not like:
             members[name] = _with_one_skin(members[name])
             left_out |= {entry.source.id: entry for entry in _unlike(members[name])}
-
+        elif not settings.as_given and not settings.fragment:
+            left_out |= {
+                entry.source.id: entry for entry in _otherwise_bordered(members[name], like[name] if like else None)
+            }
+        usable = [member for member in members[name] if member.source.id not in left_out]
+        if any(np.isnan(member.groomed.shape.points).any() for member in usable):
+            usual = like[name].points if like else usual_configuration([m.groomed.shape.points for m in usable])
+            members[name] = []
+            for member in usable:
+                try:
+                    if member.groomed.shape.points.shape == usual.shape:
+                        member = replace(member, groomed=with_estimates(usual, member.groomed))
+                    members[name].append(member)
+                except InputError as error:
+                    left_out[member.source.id] = Excluded(member.source, str(error))
     return _without({name: Cohort(each, []) for name, each in members.items()}, list(left_out.values()), strict, fewest)
 
 
@@ -94,6 +115,18 @@ def without_stray_tunnels(cohort: Cohort, map_: Map, genus: int | None = None) -
     return replace(cohort, members=[replace(member, groomed=each) for member, each in rows])
 
 
+def _otherwise_bordered(members: list[Member], like: Shape | None) -> list[Excluded]:
+    """Surfaces are open by design if most of them are."""
+    are_open = [member.groomed.openings > 0 for member in members]
+    by_design = bool(len(like.topology.border)) if isinstance(like, Mesh) else 2 * sum(are_open) > len(members)
+    cause = (
+        "the surface is closed, and the others have a border; cut it as they are"
+        if by_design
+        else "the surface is open, and the others are closed; check that the file is whole, or close the surface"
+    )
+    return [Excluded(member.source, cause) for member, own in zip(members, are_open, strict=True) if own != by_design]
+
+
 def _with_one_skin(members: list[Member]) -> list[Member]:
     """Like trees of figures have the same vertices only if they are blended alike."""
     skins: dict[Hashable, Skin | None] = {}
@@ -121,7 +154,11 @@ def _unlike(members: list[Member]) -> list[Excluded]:
 
     def structure(member: Member) -> tuple[int, Hashable]:
         shape = member.groomed.shape
-        triangles = np.unique(np.sort(shape.faces, axis=1), axis=0).tobytes() if isinstance(shape, Mesh) else None
+        triangles = (
+            np.unique(np.sort(shape.faces, axis=1), axis=0).tobytes()
+            if isinstance(shape, Mesh)
+            else type(shape).__name__
+        )
         return len(shape.points), triangles
 
     structures = [structure(member) for member in members]

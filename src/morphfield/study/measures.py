@@ -105,7 +105,18 @@ def _parts(study: Study) -> Iterator[Measured]:
     # Only distances between subjects matter, so there need be no more coordinates than subjects.
     shapes = shapes @ np.linalg.qr(shapes.T).Q
     yield Measured.of(shapes[:, None], level="shape", object=whole, measure="rms_distance", unit=unit)
-    for name, values in study.by_object(outward(study).T).items():
+    if not len(study.model.cells):
+        # Landmarks have no normals, so each one's whole displacement is tested.
+        for name, values in study.by_object(aligned_points(study).swapaxes(0, 1)).items():
+            yield Measured.of(
+                values.swapaxes(0, 1),
+                level="point",
+                object=name,
+                place=range(len(values)),
+                measure="distance",
+                unit=unit,
+            )
+    for name, values in study.by_object(outward(study).T).items() if len(study.model.cells) else ():
         yield Measured.of(values.T, level="point", object=name, place=range(len(values)), measure="outward", unit=unit)
     if study.is_medial:
         yield from _medial_parts(study, whole, unit)

@@ -13,7 +13,7 @@ from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import counted
-from morphfield.io.tables import listed
+from morphfield.io.ids import listed
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.cohort import TOLERANCE, MedialCohort, MedialFit, Subject, fit_cohort
 from morphfield.medial.reference import MedialReference
@@ -36,8 +36,10 @@ def check_slabs(cohort: Cohort) -> None:
     if cohort.members[0].dim == 2:
         raise InputError("--medial is for solids, and these are outlines; build them without it")
     shapes = [member.groomed.shape.bare() for member in cohort.members if isinstance(member.groomed.shape, Mesh)]
-    if len(shapes[0].topology.border):
-        raise InputError("--medial needs closed surfaces, and these have a border; build them without it")
+    if not shapes or len(shapes[0].topology.border):
+        raise InputError(
+            "--medial needs closed surfaces, and these are landmarks or have a border; build them without it"
+        )
     if np.median([shape.topology.genus for shape in shapes[:: len(shapes) // 20 + 1]]) >= 1:
         raise InputError("these shapes have a tunnel, which no medial slab can describe; build them without --medial")
 

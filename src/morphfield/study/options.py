@@ -17,7 +17,7 @@ from morphfield.correspondence.settings import DEFAULT_POINTS, Method, Optimiser
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import GroomingSettings, Piece
-from morphfield.io.tables import id_key, listed
+from morphfield.io.ids import id_key, listed
 from morphfield.medial.cage import check_grid
 from morphfield.medial.tree import MOST_FIGURES
 from morphfield.models.atom_fields import AtomFieldKind
@@ -72,7 +72,7 @@ class BuildOptions:
     def images_guide(self) -> bool:
         return self.method == "mdl" and self.invariants != 0
 
-    def grooming(self, labels: tuple[int, ...]) -> GroomingSettings:
+    def grooming(self, labels: tuple[int | str, ...]) -> GroomingSettings:
         return GroomingSettings(labels, self.piece, self.open, as_given=self.method == "given")
 
     def settings(self, dim: int, mirrored: BoolArray | None) -> Settings:
@@ -106,7 +106,7 @@ def check_at_least(option: str, value: int | None, least: int) -> None:
         raise InputError(f"{option} is {value}; use a whole number of {least} or more")
 
 
-def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dict[str, tuple[int, ...]]:
+def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dict[str, tuple[int | str, ...]]:
     """Each object's name and labels. `given` names the objects that have files of their own."""
     labelled, paired = _named_labels("--label", label), _named_labels("--pair", pair)
     if labelled and paired:
@@ -124,7 +124,7 @@ def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dic
         raise InputError(f"{option} names '{strangers[0]}', but the objects are {listed(given, 30)}; use those names")
     for (name, labels), (other, theirs) in combinations(() if given else objects.items(), 2):
         if shared := set(labels) & set(theirs):
-            raise InputError(f"label {min(shared)} is in both {name} and {other}; give it to one of them")
+            raise InputError(f"label {min(map(str, shared))} is in both {name} and {other}; give it to one of them")
     if len(given or objects) > MOST_OBJECTS:
         raise InputError(
             f"there are {len(given or objects)} objects and the limit is {MOST_OBJECTS}; build several studies"
@@ -149,7 +149,7 @@ def groomings_like(
     return groomings
 
 
-def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int, ...]]]:
+def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int | str, ...]]]:
     """From 17, [17, 53], "17,53" or "hippocampus=17"; or from several such texts, or a dictionary."""
 
     def text_of(labels: Any) -> str:
@@ -164,10 +164,10 @@ def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int, ...]
     named = []
     for text in texts:
         name, _, numbers = text.rpartition("=")
-        try:
-            named.append((name.strip(), tuple(int(number) for number in numbers.split(","))))
-        except ValueError:
-            raise InputError(f"{option} is '{text}'; use whole numbers, such as 17,53 or hippocampus=17,53") from None
+        parts = [part.strip() for part in numbers.split(",")]
+        if not all(re.fullmatch(r"-?[0-9]{1,18}|.*[^\W\d].*", part) for part in parts):
+            raise InputError(f"{option} is '{text}'; use whole numbers or segments' names, such as hippocampus=17,53")
+        named.append((name.strip(), tuple(int(part) if re.fullmatch(r"-?[0-9]+", part) else part for part in parts)))
     return named
 
 

@@ -15,8 +15,8 @@ from morphfield.io.folder import replacing
 from morphfield.io.m3d import write_m3d
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
-from morphfield.io.shapes import Coordinates, write_shape
-from morphfield.io.srep import write_srep
+from morphfield.io.shapes import write_shape
+from morphfield.io.specimens import Coordinates
 from morphfield.io.tables import write_table
 from morphfield.models.residues import MedialShape
 from morphfield.report.samples import samples_page
@@ -78,19 +78,6 @@ def write_study(folder: Path, built: Built) -> None:
         write_subjects(staging, study, [member.coordinates for member in next(iter(built.cohorts.values())).members])
         write_model_file(staging / MODEL_FILE, study)
         write_report(staging, page)
-
-
-def write_medial_models(folder: Path, study: Study, format_: str) -> None:
-    models = study.medial_models
-    with replacing(folder, "export", summary_of({"to": format_})) as staging:
-        for name, model in models.items():
-            for number, id_ in enumerate(study.ids):
-                tree, place = model.tree(number), object_folder(staging, name, models)
-                if format_ == "m3d":
-                    write_m3d(place / file_name(id_, ".m3d"), tree)
-                    continue
-                for k, figure in enumerate(tree.figures):
-                    write_srep(place / file_name(id_, "") / (f"figure_{k}" if k else ""), figure)
 
 
 def write_samples(folder: Path, study: Study, samples: Samples, settings: dict[str, object]) -> None:

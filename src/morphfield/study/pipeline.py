@@ -23,7 +23,7 @@ from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.shape import shape_from_cells
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.landmarks import Landmarks
-from morphfield.io.shapes import UNKNOWN_UNIT, Coordinates
+from morphfield.io.specimens import UNKNOWN_UNIT, Coordinates
 from morphfield.models.point_model import PointModel, superimposed
 from morphfield.study.covariates import apart_from
 from morphfield.study.intake import Cohort

@@ -12,9 +12,10 @@ import pandas as pd
 from morphfield.analysis.permutation import Design
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.io.tables import Table, listed
+from morphfield.io.ids import listed
+from morphfield.io.tables import Table
 from morphfield.study.study import Study
-from morphfield.study.variables import Complete, Variable
+from morphfield.study.variables import Complete, Variable, blocking_column
 
 MOST_GROUPS = 30
 
@@ -42,7 +43,7 @@ class Question:
         names = [test] if Table("", table).column(test) else test.split(":")
         if len(names) > 2:
             raise InputError(f"--test is '{test}'; use one column, or two with a colon between for their interaction")
-        within = within or ("subject" if study.is_paired else None)
+        within = blocking_column(study, table, within)
         complete = Complete.of(study, table, [*names, *adjust, *filter(None, [within])], categorical)
         blocks, tested = complete.blocks(within), [complete.variable(name) for name in names]
         grouping = next((number for number, variable in enumerate(tested) if variable.levels), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,20 +13,23 @@ from numpy.typing import NDArray
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.points import Points
+from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed, GroomingSettings
 from morphfield.grooming.subject import groom
+from morphfield.grooming.tracings import Tracing
 from morphfield.imaging.features import SubjectImage
 from morphfield.io.images import read_image
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.io.outline_csv import NotAnOutline
-from morphfield.io.shapes import PIXELS, Coordinates, read_subject
+from morphfield.io.segments import Segments
+from morphfield.io.shapes import Data, read_subject
+from morphfield.io.specimens import PIXELS, Coordinates, Specimen
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
 
 SIDES = ("left", "right")
-Data: TypeAlias = Shape | Volume | FigureTree
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Source:
     @property
     def paths(self) -> list[Path]:
         items = self.item.values() if isinstance(self.item, Mapping) else [self.item]
-        return [item for item in items if isinstance(item, Path)]
+        paths = [item.path if isinstance(item, Specimen) else item for item in items]
+        return [path for path in paths if isinstance(path, Path)]
 
     @property
     def file(self) -> str:
@@ -54,9 +58,9 @@ class Source:
     def name(self) -> str:
         """What to call it in a message."""
         which = " ".join(filter(None, ["" if self.side is None else SIDES[self.side], self.part]))
-        return (str(self.item) if isinstance(self.item, Path) else f"subject {self.subject}") + (
-            which and f" ({which})"
-        )
+        whole = str(self.item) if isinstance(self.item, Path) else f"subject {self.subject}"
+        within = f" of {self.file}" if isinstance(self.item, Specimen) and self.file else ""
+        return whole + within + (which and f" ({which})")
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,21 @@ class Member:
     @property
     def dim(self) -> int:
         return int(self.groomed.shape.points.shape[1])
+
+    def scaled(self, coordinates: Coordinates) -> Member:
+        """From its file's own numbers to these coordinates."""
+        groomed, scale = self.groomed, coordinates.scale
+        to_length = Similarity.scaling(self.dim, scale)
+        groomed = replace(
+            groomed,
+            shape=groomed.shape.transformed(to_length),
+            resolution=groomed.resolution * scale,
+            enclosed=groomed.enclosed * scale**self.dim,
+            mask=groomed.mask and groomed.mask.scaled(scale),
+        )
+        return replace(
+            self, groomed=groomed, coordinates=coordinates, tree=self.tree and self.tree.transformed(to_length)
+        )
 
 
 @dataclass(frozen=True)
@@ -100,16 +119,21 @@ def take_in(objects: Mapping[str, GroomingSettings], source: Source) -> dict[str
 def _member(source: Source, data: Data, coordinates: Coordinates, settings: GroomingSettings) -> Member:
     if source.side is not None:
         settings = replace(settings, labels=(settings.labels[source.side],))
-    if settings.labels and not isinstance(data, Volume):
+    if isinstance(data, Segments):
+        data, settings = data.mask(settings.labels), replace(settings, labels=())
+    if settings.labels and not isinstance(data, Volume | Tracing):
         raise InputError("it is not a label image, so --label and --pair do not apply; leave them out")
     if isinstance(data, FigureTree):
         return Member(source, groom(data.boundary.mesh, settings), coordinates, tree=data)
-    return Member(source, groom(data, settings), coordinates)
+    member = Member(source, groom(data, settings), coordinates)
+    return member.scaled(coordinates) if coordinates.scaled else member
 
 
 def _read(item: Any) -> tuple[Data, Coordinates]:
     if isinstance(item, Path):
         return read_subject(item)
+    if isinstance(item, Specimen):
+        return item.tracing, item.coordinates
     data = _from_memory(item)
     return data, PIXELS if isinstance(data, Volume) and data is not item else Coordinates()
 
@@ -129,7 +153,7 @@ def grey_image(item: Any, scale: float = 1.0) -> Volume:
 
 
 def _from_memory(item: Any) -> Data:
-    if isinstance(item, Outline | Mesh | Volume | FigureTree):
+    if isinstance(item, Outline | Mesh | Points | Volume | FigureTree):
         return item
     if isinstance(item, Figure):
         return FigureTree((item,))
@@ -142,6 +166,8 @@ def _from_memory(item: Any) -> Data:
     except ValueError:
         array = np.array(None)
     if array.dtype.kind in "biuf":
+        if array.ndim == 2 and array.shape[1] == 3:
+            return Tracing(array.astype(float))
         if array.ndim == 2 and array.shape[1] == 2:
             return Outline(array.astype(float))
         if array.ndim == 3 or (array.ndim == 2 and array.shape[1] > 3):

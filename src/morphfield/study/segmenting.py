@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from morphfield.geometry.raster import inside
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed
+from morphfield.io import pictures
 from morphfield.io.folder import replacing
-from morphfield.io.images import PICTURES, write_mask
-from morphfield.io.shapes import PIXELS, Coordinates
-from morphfield.io.tables import listed, write_table
+from morphfield.io.ids import listed
+from morphfield.io.images import write_mask
+from morphfield.io.specimens import PIXELS, Coordinates
+from morphfield.io.tables import write_table
 from morphfield.medial.cohort import MedialFit
 from morphfield.report.segmentation import segmentation_page, slices
 from morphfield.study.intake import Cohort
@@ -58,7 +61,7 @@ class Outcome:
 class Job:
     segmenter: Segmenter
     appearance: Appearance | None  # none for probabilities
-    labels: list[tuple[int, ...]]  # of each object
+    labels: Sequence[tuple[int | str, ...]]  # of each object
     near: FloatArray | None
 
     def __call__(self, task: tuple[Source, float, bool | None]) -> Outcome:
@@ -92,7 +95,7 @@ class Job:
         return self.near * scale
 
 
-def _chances(image: Volume, labels: list[tuple[int, ...]]) -> list[Volume]:
+def _chances(image: Volume, labels: Sequence[tuple[int | str, ...]]) -> list[Volume]:
     """A label image with the study's labels, or for one object also a mask, probabilities on any scale, or logits."""
     values = image.values
     if (values == np.rint(values)).all() and len(present := np.unique(values)) < 200:
@@ -121,7 +124,7 @@ class Segmentation:
     fitted: Study | None  # of the subjects that were found, as `fit` gives it
     summary: dict[str, Any]
     rows: list[Row]
-    labels: list[tuple[int, ...]]
+    labels: Sequence[tuple[int | str, ...]]
 
     def __repr__(self) -> str:
         return f"<Segmentation of {len(self.subjects)} images: {(self.subjects.status == 'ok').sum()} found>"
@@ -132,8 +135,17 @@ class Segmentation:
         if not rows or (grid := rows[0].outcome.grid) is None:
             raise InputError(f"nothing was found in an image '{id_}'; see the status in subjects")
         several = len(self.labels) > 1 or rows[0].source.side is not None
-        values = [own or (number,) for number, own in enumerate(self.labels, start=1)] if several else [(1,)]
-        mask = Volume(np.zeros(grid.shape, np.min_scalar_type(max(map(max, values)))), grid.axes, grid.origin)
+        values = (
+            [
+                own if own and all(isinstance(v, int) for v in own) else (number,)
+                for number, own in enumerate(self.labels, start=1)
+            ]
+            if several
+            else [(1,)]
+        )
+        mask = Volume(
+            np.zeros(grid.shape, np.min_scalar_type(max(int(v) for own in values for v in own))), grid.axes, grid.origin
+        )
         for row in rows:
             for surface, own in zip(row.outcome.found.surfaces if row.outcome.found else (), values, strict=True):
                 mask.values[inside(surface, mask)] = own[row.source.side or 0]
@@ -141,14 +153,14 @@ class Segmentation:
 
 
 def coordinates_of(source: Source, scale: float | None) -> Coordinates:
-    is_picture = source.file.lower().endswith(PICTURES) or (not source.file and np.ndim(source.item) == 2)
+    is_picture = source.file.lower().endswith(pictures.EXTENSIONS) or (not source.file and np.ndim(source.item) == 2)
     if scale is not None:
-        return Coordinates("mm", scale=scale, y_down=is_picture)
+        return Coordinates("mm", scale=scale, y_down=is_picture, scaled=True)
     return PIXELS if is_picture else Coordinates("mm", "LPS")
 
 
 def segmentation_of(
-    study: Study, rows: list[Row], labels: list[tuple[int, ...]], settings: dict[str, Any]
+    study: Study, rows: list[Row], labels: Sequence[tuple[int | str, ...]], settings: dict[str, Any]
 ) -> Segmentation:
     good = [(row, row.outcome.found) for row in rows if row.outcome.found and row.outcome.status == "ok"]
     others = {}

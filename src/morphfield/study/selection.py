@@ -12,7 +12,8 @@ import pandas as pd
 from morphfield.errors import InputError
 from morphfield.grooming.groomed import counted
 from morphfield.io.delimited import is_number
-from morphfield.io.tables import Table, id_key, listed, subjects_named
+from morphfield.io.ids import id_key, listed, subjects_named
+from morphfield.io.tables import Table
 
 Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 

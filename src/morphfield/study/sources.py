@@ -21,9 +21,10 @@ class Sources:
     manifest: Table | None = None
     images: dict[str, Path] | None = None
     objects: tuple[str, ...] = ()  # if each has a file or an array of its own
+    folders: Sequence[Path] = ()
 
     @classmethod
-    def of(cls, inputs: Any) -> Sources:
+    def of(cls, inputs: Any, match: str | None = None, table: Table | None = None) -> Sources:
         if isinstance(inputs, str | os.PathLike):
             inputs = [inputs]
         if not isinstance(inputs, Iterable):
@@ -31,13 +32,15 @@ class Sources:
         if not isinstance(inputs, Mapping):
             items = list(inputs)
             if items and all(isinstance(item, str | os.PathLike) for item in items):
-                found = find_subjects([Path(item).expanduser() for item in items])
+                paths = [Path(item).expanduser() for item in items]
+                found = find_subjects(paths, match, table)
                 return cls(
-                    [Source(*pair) for pair in sorted(found.files.items())],
+                    [Source(*pair) for pair in sorted(found.files.items(), key=lambda pair: pair[0])],
                     found.passed_over,
                     found.manifest,
                     found.images,
                     found.objects,
+                    [path for path in paths if path.is_dir()],
                 )
             inputs = {f"{number:0{len(str(len(items) - 1))}}": item for number, item in enumerate(items)}
         with_unique_ids((str(id_), Path(f"subject {id_}")) for id_ in inputs)
@@ -59,7 +62,8 @@ class Sources:
     def without(self, files: list[Path]) -> Sources:
         """For tables that lie among the subjects."""
         tables = {file.resolve() for file in files}
-        return replace(self, subjects=[s for s in self.subjects if not tables & {p.resolve() for p in s.paths}])
+        kept = [source for source in self.subjects if not tables & {path.resolve() for path in source.paths}]
+        return replace(self, subjects=kept, passed_over=[p for p in self.passed_over if p.resolve() not in tables])
 
     @property
     def paths(self) -> list[Path]:

@@ -18,7 +18,7 @@ from morphfield.geometry.shape import Shape, shape_from_cells
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.imaging.features import ImageFeatures
-from morphfield.io.tables import listed
+from morphfield.io.ids import listed
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
 from morphfield.models.medial_model import MedialModel

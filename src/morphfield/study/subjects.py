@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from morphfield.analysis.fit import Doubts, Gap
 from morphfield.correspondence.cohort import Correspondence
 from morphfield.correspondence.pose import PoseChoice
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.grooming.groomed import Finding
 from morphfield.io.landmarks import Landmarks
 from morphfield.study.intake import Cohort
 from morphfield.study.reading import Member
@@ -73,16 +75,21 @@ def subject_table(
     return with_excluded(rows, cohort)
 
 
+def found_row(member: Member, findings: Sequence[Finding], notes: list[str]) -> dict[str, Any]:
+    return {
+        "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
+        "note": "; ".join(filter(None, [*(finding.text for finding in findings), *notes])),
+        "file": member.source.file,
+    }
+
+
 def measured_row(
     member: Member, notes: list[str], points: FloatArray, mirrored: bool, gap: Gap | None
 ) -> dict[str, Any]:
-    findings = member.groomed.findings
-    if note := "; ".join(filter(None, [*(finding.text for finding in findings), *notes])):
-        log.warning("%s: %s", member.source.name, note)
-    return {
-        "status": "repaired" if any(finding.repaired for finding in findings) else "ok",
-        "note": note,
-        "file": member.source.file,
+    row = found_row(member, member.groomed.findings, notes)
+    if row["note"]:
+        log.warning("%s: %s", member.source.name, row["note"])
+    return row | {
         "mirrored": mirrored,
         "size": float(rms_radius(points)),
         "unit": member.coordinates.unit,

@@ -13,7 +13,8 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.grooming.groomed import counted
 from morphfield.io.delimited import is_number
-from morphfield.io.tables import Table, listed
+from morphfield.io.ids import listed
+from morphfield.io.tables import Table
 from morphfield.study.covariates import covariates_for
 from morphfield.study.selection import as_text, column_of, equal_to
 from morphfield.study.study import Study
@@ -30,9 +31,16 @@ def columns_of(study: Study, table: Table | None, id_column: str | None) -> pd.D
     own = study.covariates.join(study.subjects[measured]).loc[list(study.ids)]
     owners = list(own.subject if study.is_paired else own.index)
     more = covariates_for(list(dict.fromkeys(owners)), None, table, id_column).loc[owners].set_axis(own.index)
+    more = more.drop(columns=[name for name in ("sub", "ses") if name in own], errors="ignore")
     fixed = {*measured, *(("subject", "side") if study.is_paired else ())}
     more = more.rename(columns={name: f"{name} (table)" for name in fixed})
     return own.drop(columns=more.columns, errors="ignore").join(more)
+
+
+def blocking_column(study: Study, table: pd.DataFrame, within: str | None) -> str | None:
+    """Unless the user says otherwise, the two sides of a pair are not independent, nor are a BIDS subject's scans."""
+    repeated = "sub" in table and table["sub"].notna().all() and table["sub"].duplicated().any()
+    return within or ("sub" if repeated else "subject" if study.is_paired else None)
 
 
 @dataclass(frozen=True)

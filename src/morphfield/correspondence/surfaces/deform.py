@@ -24,6 +24,7 @@ from morphfield.geometry.mesh import Mesh
 SOLVER_STEPS = (7, 10)
 # The share of the weight on distances from the subject to the template.
 BACKWARD_SHARE = 0.3
+RIM_WEIGHT = 0.3
 DAMPING = 0.01
 # The preconditioner's stand-in for the distance term, which is 1 along the normal and 0 across it.
 HOLD = 0.15
@@ -64,7 +65,7 @@ def surface_residuals(
     A fine match probes the centres of the faces too. With three quarters of the weight there, the mean over a flat
     triangle of a curved surface's height comes out exact.
     """
-    count = len(mesh.points)
+    count, rim = len(mesh.points), subject.rim
     places, normals, weights = mesh.points, mesh.vertex_normals, np.full(count, 1 / count)
     if fine:
         places, normals = np.concatenate([places, mesh.face_centres]), np.concatenate([normals, mesh.face_normals])
@@ -85,6 +86,18 @@ def surface_residuals(
     # A match that faces the other way is on another part, or inside a tunnel that the template bridges.
     facing = dots(planes, normals[probe])
     scaled = planes * (np.sqrt(weights) * np.clip(2 * facing, 0, 1))[:, None]
+    if rim and len(mesh.topology.border):
+        # A border is matched to a border in the same way, with the planes that stand across the surface there.
+        vertices, outward = mesh.rim()
+        theirs = rim.thinned(len(vertices))
+        ours = np.append(
+            vertices, vertices[Samples(places[vertices], outward, rim.reach).nearest(theirs.points, theirs.normals)]
+        )
+        ahead = rim.nearest(places[vertices], outward)
+        probe, targets = np.append(probe, ours), np.concatenate([targets, rim.points[ahead], theirs.points])
+        scaled = np.concatenate(
+            [scaled, np.sqrt(RIM_WEIGHT / len(ours)) * np.concatenate([rim.normals[ahead], theirs.normals])]
+        )
     columns = (3 * template.probes[probe][:, :, None] + np.arange(3)).ravel()
     entries = np.tile(scaled / 3, 3).ravel(), columns, np.arange(0, len(columns) + 1, 9)
     return dots(places[probe] - targets, scaled), sparse.csr_array(entries, shape=(len(probe), 3 * count))

@@ -1,4 +1,4 @@
-"""Correspondence for a cohort of closed surfaces."""
+"""Correspondence for a cohort of surfaces."""
 
 from __future__ import annotations
 

@@ -26,14 +26,21 @@ class Samples:
     points: FloatArray  # (samples, 3)
     normals: FloatArray  # (samples, 3)
     reach: float
+    rim: Samples | None = None  # along the border, with the directions out of it for normals
 
     @classmethod
     def of(cls, mesh: Mesh, count: int) -> Samples:
         points, faces = mesh.spread_points(count)
-        return cls(points, mesh.face_normals[faces], REACH * np.sqrt(mesh.area))
+        reach, (vertices, outward) = REACH * np.sqrt(mesh.area), mesh.rim()
+        return cls(
+            points,
+            mesh.face_normals[faces],
+            reach,
+            cls(mesh.points[vertices], outward, reach) if len(vertices) else None,
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Samples, (self.points, self.normals, self.reach)
+        return Samples, (self.points, self.normals, self.reach, self.rim)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -52,7 +59,9 @@ class Samples:
         return self.thinned(len(self) // 4)
 
     def turned(self, rotation: FloatArray) -> Samples:
-        return Samples(self.points @ rotation.T, self.normals @ rotation.T, self.reach)
+        return Samples(
+            self.points @ rotation.T, self.normals @ rotation.T, self.reach, self.rim and self.rim.turned(rotation)
+        )
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -27,6 +27,7 @@ function coordinates(points) {
 }
 
 function surface(points, cells) {
+  if (!cells.length) return dots(points, { size: 4 });
   const [i, j, k] = [0, 1, 2].map((corner) => cells.map((cell) => cell[corner]));
   return { type: "mesh3d", ...coordinates(points), i, j, k, hoverinfo: "skip", lighting: { ambient: 0.6, diffuse: 0.6, specular: 0.05 } };
 }
@@ -36,7 +37,8 @@ function segments(pairs, color, width) {
   return { type: SOLID ? "scatter3d" : "scatter", ...coordinates(pairs.flatMap((pair) => [...pair, gap])), mode: "lines", line: { color, width }, hoverinfo: "skip" };
 }
 
-const line = (points, colour, cells = CELLS) => segments(chains(cells).map((chain) => chain.map((k) => points[k])), colour, 1.5);
+const line = (points, colour, cells = CELLS) =>
+  cells.length ? segments(chains(cells).map((chain) => chain.map((k) => points[k])), colour, 1.5) : dots(points, { color: colour });
 
 function dots(points, marker) {
   const text = points.map((_, k) => `point ${k}`);
@@ -46,6 +48,7 @@ function dots(points, marker) {
 // The model's shape, coloured by one number at each point.
 function valuedShape(points, values, colorscale, cmin, cmax, title, cells = CELLS) {
   const scale = { colorscale, cmin, cmax, showscale: true, colorbar: colourBar(title) };
+  if (!cells.length) return [dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
   if (SOLID) return [{ ...surface(points, cells), intensity: values, ...scale }];
   return [line(points, "#44505c", cells), dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
 }

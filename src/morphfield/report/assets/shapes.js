@@ -121,6 +121,15 @@ function paint(canvas) {
   };
   const placed = viewed(points);
   pen.lineJoin = pen.lineCap = "round";
+  if (!cells.length) {
+    pen.lineWidth = 12;
+    placed.forEach((point, k) => {
+      trace([point, point.map((x) => x + 0.01 / scale)]);
+      pen.strokeStyle = css(colours[k]);
+      pen.stroke();
+    });
+    return;
+  }
   if (!SOLID) {
     for (const chain of under ? chains(under.cells) : []) {
       trace(viewed(chain.map((k) => under.points[k])));

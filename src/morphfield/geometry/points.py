@@ -1,0 +1,47 @@
+"""Landmarks: points that correspond as they are given, with no curve or surface through them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from morphfield.geometry.arrays import FloatArray, IntArray, lengths, rms_radius, unit
+from morphfield.geometry.similarity import Similarity
+
+
+@dataclass(frozen=True)
+class Points:
+    points: FloatArray  # (points, dim); NaN where one is missing
+
+    @property
+    def cells(self) -> IntArray:
+        return np.zeros((0, self.points.shape[1]), dtype=int)
+
+    @property
+    def vertex_normals(self) -> FloatArray:
+        """Away from the centroid, for want of a boundary."""
+        return unit(self.points - self.points.mean(axis=0))
+
+    def moved(self, points: FloatArray) -> Points:
+        return Points(points)
+
+    def bare(self) -> Points:
+        return self
+
+    def forwards(self) -> Points:
+        return self
+
+    def transformed(self, transform: Similarity) -> Points:
+        return Points(transform(self.points))
+
+    def centre_and_radius(self) -> tuple[FloatArray, float]:
+        return self.points.mean(axis=0), float(rms_radius(self.points))
+
+    def closest(self, points: FloatArray) -> tuple[FloatArray, IntArray]:
+        nearest = KDTree(self.points).query(points)[1]
+        return self.points[nearest], nearest
+
+    def distances(self, points: FloatArray) -> FloatArray:
+        return lengths(self.closest(points)[0] - points)

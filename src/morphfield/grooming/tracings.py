@@ -1,0 +1,80 @@
+"""What a digitising program records of one specimen, and the shape that it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.points import Points
+from morphfield.geometry.procrustes import preshapes, turned_onto
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, counted
+from morphfield.grooming.outlines import without_loops
+
+
+@dataclass(frozen=True)
+class Tracing:
+    landmarks: FloatArray  # (landmarks, dim); NaN where one is missing
+    curves: Sequence[FloatArray] = ()
+    names: Sequence[str] = ()  # of the landmarks, if they have any
+
+    @property
+    def points(self) -> FloatArray:
+        return np.concatenate([self.landmarks, *self.curves])
+
+    def shape(self, settings: GroomingSettings) -> Outline | Points:
+        """Labels choose curves, counting from one."""
+        if settings.labels:
+            if not set(settings.labels) <= set(range(1, len(self.curves) + 1)):
+                raise InputError(
+                    f"it has {counted(len(self.curves), 'curve')}, and --label counts those from 1; check it"
+                )
+            return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in settings.labels]).shape(
+                GroomingSettings(as_given=settings.as_given)
+            )
+        flat = self.points.shape[1] == 2
+        if len(self.curves) == 1 and flat and not (settings.as_given and len(self.landmarks)):
+            return Outline(self.curves[0])
+        if settings.as_given:
+            return Points(self.points)
+        if len(self.curves) > 1 and flat:
+            raise InputError(
+                f"it has {len(self.curves)} curves; choose one with --label N, repeat that for several objects, "
+                "or take all its points as landmarks with --method given"
+            )
+        if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, not settings.open))[2]:
+            raise InputError("its points do not run along one flat outline; if they are landmarks, use --method given")
+        return Outline(self.points)
+
+
+def usual_configuration(subjects: Sequence[FloatArray]) -> FloatArray:
+    """The mean of those that lack no landmark."""
+    whole = [points for points in subjects if np.isfinite(points).all()]
+    if not whole:
+        raise InputError("every subject lacks some landmark, so none can be estimated; complete at least one subject")
+    units = preshapes(np.array(whole))
+    return turned_onto(units, turned_onto(units, units[0], None).mean(axis=0), None).mean(axis=0)
+
+
+def with_estimates(usual: FloatArray, subject: Groomed) -> Groomed:
+    """Missing landmarks are put where a thin-plate spline from the usual configuration takes them."""
+    from scipy.interpolate import RBFInterpolator
+
+    points, missing = subject.shape.points.copy(), np.isnan(subject.shape.points).any(axis=1)
+    if not missing.any():
+        return subject
+    # A little smoothing lets landmarks coincide, as the ends of curves do.
+    usual, kernel = usual / np.linalg.norm(usual), "thin_plate_spline" if points.shape[1] == 2 else "linear"
+    try:
+        points[missing] = RBFInterpolator(usual[~missing], points[~missing], kernel=kernel, smoothing=1e-9, degree=1)(
+            usual[missing]
+        )
+    except ValueError:
+        raise InputError("the landmarks that it has do not fix the missing ones; place more of them") from None
+    numbers = ", ".join(map(str, np.flatnonzero(missing) + 1))
+    estimated = Finding(f"estimated {counted(int(missing.sum()), 'missing landmark')} ({numbers})")
+    return Groomed.of(subject.shape.moved(points), (*subject.findings, estimated))

@@ -1,0 +1,53 @@
+"""3D Slicer's markups, .fcsv and .mrk.json. Their points are given in LPS, whatever the file states."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.tracings import Tracing
+from morphfield.io.specimens import Coordinates, Specimen, numbers_in, text_of
+
+# Before Slicer 4.11 the systems had numbers.
+_TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}
+
+
+def _specimen(points: FloatArray, system: str, names: list[str]) -> list[Specimen]:
+    if system.upper() not in _TO_LPS or not len(points):
+        raise InputError("it holds no points in LPS or RAS; save the markups from 3D Slicer again")
+    return [Specimen(Tracing(points * _TO_LPS[system.upper()], names=names), Coordinates("mm", "LPS"))]
+
+
+def read_fcsv(path: Path) -> list[Specimen]:
+    text = text_of(path)
+    stated = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.M)
+    try:
+        rows = list(csv.reader(line for line in text.split("\n") if line.strip() and not line.startswith("#")))
+    except csv.Error:
+        rows = [[]]
+    if any(len(row) < 12 for row in rows):
+        raise InputError("a line has fewer columns than Slicer's markups do; it may be cut short, so save it again")
+    # Slicer 5 adds a column for the status, in which 2 means placed.
+    words = [cell if len(row) < 15 or row[14] in {"", "2"} else "nan" for row in rows for cell in row[1:4]]
+    points = numbers_in(words, "among its points").reshape(-1, 3)
+    return _specimen(points, stated[1] if stated else "RAS", [row[11] for row in rows])
+
+
+def read_markups_json(path: Path) -> list[Specimen]:
+    try:
+        markups = json.loads(text_of(path))["markups"]
+        systems = {str(each.get("coordinateSystem", "LPS")) for each in markups}
+        marks = [mark for each in markups for mark in each.get("controlPoints", [])]
+        places = [m["position"] if m.get("positionStatus", "defined") == "defined" else [np.nan] * 3 for m in marks]
+        points, names = np.array(places, dtype=float).reshape(len(marks), 3), [str(m.get("label", "")) for m in marks]
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+        raise InputError("the file is damaged, or is not markups; save it from 3D Slicer again") from None
+    return _specimen(points, systems.pop() if len(systems) == 1 else "", names)

@@ -1,0 +1,66 @@
+"""What the readers of traced points share."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.tracings import Tracing
+from morphfield.io.delimited import is_number, parse_numbers
+from morphfield.io.limits import MOST_TEXT_BYTES, check_file
+
+UNKNOWN_UNIT = "unknown"
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """What a subject's numbers mean."""
+
+    unit: str = UNKNOWN_UNIT  # or mm, or px
+    space: str = ""  # LPS or RAS, where it is known
+    scale: float = 1.0  # what the file's own numbers are multiplied by
+    y_down: bool = False
+    scaled: bool = False  # whether they are pixels of a known length
+
+
+PIXELS = Coordinates("px", y_down=True)
+
+
+@dataclass(frozen=True)
+class Specimen:
+    tracing: Tracing
+    coordinates: Coordinates = Coordinates()
+    names: dict[str, str] = field(default_factory=dict)  # what each of its file's fields calls it
+    path: Path | None = None
+
+
+def text_of(path: Path) -> str:
+    """Only names can hold letters beyond ASCII here, so a stray byte does no harm to the numbers."""
+    check_file(path, MOST_TEXT_BYTES)
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def numbers_in(words: Sequence[str], where: str) -> FloatArray:
+    """For numbers that spaces separate, so that a comma in one is its decimal mark."""
+    if odd := [word for word in words if not is_number(word)]:
+        raise InputError(f"{where}: '{odd[0][:40]}' is not a number; correct it, or export the file again")
+    return np.array(parse_numbers(words, ";"), dtype=float)
+
+
+def checked_archive(path: Path, most_bytes: int) -> zipfile.ZipFile:
+    """Python never unpacks more of a member than its header declares."""
+    check_file(path, most_bytes)
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise InputError(f"the file is damaged or is not a {path.suffix} file; save it again") from None
+    if (size := sum(member.file_size for member in archive.infolist())) > most_bytes:
+        archive.close()
+        raise InputError(f"it unpacks to {size / 2**20:,.0f} MB and the limit is {most_bytes // 2**20:,} MB; reduce it")
+    return archive
