@@ -147,10 +147,15 @@ def recovery(study: morphfield.Study) -> None:
         ("q1 and q2", [[2, 30]] * 3, 0.05),
         ("sections that differ", [[1, 60], [4, 15], [2, 30]], 0.15),
     ):
-        values = np.vstack([thirds.family(own).field(np.ravel(truth)).sample(rng, 1) for own in weights])
-        field = BoundaryField.learn(thirds, weights, values - values.mean(axis=0), False, serial_map)
-        found = field.whole if limit < 0.1 else field.parameters
-        print_row(f"{name}: largest error", against(np.abs(found / truth - 1).max(), f"≤ {limit}"))
+        errors = []
+        for values in np.stack([thirds.family(own).field(np.ravel(truth)).sample(rng, 10) for own in weights], axis=1):
+            field = BoundaryField.learn(thirds, weights, values - values.mean(axis=0), False, serial_map)
+            errors.append(((field.whole if limit < 0.1 else field.parameters) / truth - 1).ravel())
+        largest, bias = np.abs(errors).max(axis=1), np.abs(np.mean(errors, axis=0)).max()
+        figure = (
+            f"{against(np.median(largest), f'≤ {limit}')}; {(largest <= limit).sum()} of 10 within; bias {bias:.3f}"
+        )
+        print_row(f"{name}: the largest error, in the median of ten cohorts", figure)
     paper, count = PaperFields(parent), len(parent.atoms.radii)
     for name, sigma in (("equation 9", 30), ("equation 8", 30), ("equation 8, wide rotations", 1)):
         truth = np.exp(rng.normal(0, 0.4, len(paper.weights))) * sigma / paper.weights

@@ -1,15 +1,19 @@
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
-from support import fins, write_outlines
+from support import beans, by_id, fins, write_outlines
 
 import morphfield
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+# The key that signs the cache must not land in the home folder.
+os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="morphfield-tests-")
 
 
 @pytest.fixture
@@ -48,3 +52,13 @@ def demo_study(tmp_path_factory):
     root = tmp_path_factory.mktemp("demo")
     morphfield.demo(root)
     return root / "study"
+
+
+@pytest.fixture(scope="session")
+def medial_study(tmp_path_factory):
+    """The folder of a medial study of twelve beans, of which group b is the thicker. Tests must not change it."""
+    folder, ids = tmp_path_factory.mktemp("medial"), list(by_id(range(12)))
+    shapes = [mesh.moved(mesh.points * [1, 1, 1 + 0.3 * (k % 2)]) for k, mesh in enumerate(beans(12))]
+    table = pd.DataFrame({"id": ids, "group": list("ab" * 6)})
+    morphfield.build(by_id(shapes), table=table, points=300, medial=True, grid="3x5", output=folder)
+    return folder

@@ -59,7 +59,11 @@ def write_outlines(folder, shapes):
 
 
 def snapshot(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and ".morphfield-cache" not in path.parts
+    }
 
 
 def transfer_error(study, landmarks):

@@ -153,7 +153,6 @@ def test_outlines_as_people_save_them_give_the_same_points(tmp_path, text):
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
         ("x\ty\n1,200\t2\n3\t4\n", "decimal comma or a thousands separator"),
         ("x;y\n1,5;2.5\n3;4\n", "mixed"),
-        ("x,y,z\n1,2,3\n4,5,6\n", "z values differ"),
         ("1,2,3\n4,5,6\n", "no columns named x and y"),
         ("x1,y1,x,y,x_2\n1,2,3,4,5\n", "several x or y"),
     ],
@@ -232,12 +231,12 @@ def test_ordinary_ids_are_their_own_file_names():
 
 
 def test_ids_are_names_less_the_extension_or_the_part_of_the_path_that_differs(tmp_path):
-    for name in ("a/mri/seg.nii.gz", "b/mri/seg.nii.gz", "b/mri/.hidden.png", "b/mri/v1.2.ply", "b/mri/notes.txt"):
+    for name in ("a/mri/seg.nii.gz", "b/mri/seg.nii.gz", "b/mri/.hidden.png", "b/mri/v1.2.ply", "b/mri/notes.doc"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert list(find_subjects(sorted(tmp_path.glob("*/mri/seg.nii.gz"))).files) == ["a", "b"]
     found = find_subjects([tmp_path / "b/mri"])
-    assert (list(found.files), [path.name for path in found.passed_over]) == (["seg", "v1.2"], ["notes.txt"])
+    assert (list(found.files), [path.name for path in found.passed_over]) == (["seg", "v1.2"], ["notes.doc"])
 
 
 def test_a_table_of_paths_is_relative_to_itself(tmp_path):

@@ -1,22 +1,13 @@
 import base64
 import json
 import re
-import shutil
 from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
-import pytest
-from support import beans, fins, mirror
+from support import fins, mirror
 
 import morphfield
-
-
-@pytest.fixture(scope="module")
-def medial_study(tmp_path_factory):
-    folder, table = tmp_path_factory.mktemp("report"), pd.DataFrame({"id": list("0123"), "group": list("abab")})
-    morphfield.build(beans(4), table=table, points=200, medial=True, output=folder)
-    return folder
 
 
 def page_data(folder):
@@ -61,35 +52,3 @@ def test_a_flipped_subject_comes_first_and_names_stay_text(tmp_path):
     morphfield.build(subjects, table=table, mirror="never", output=tmp_path)
     assert page_data(tmp_path)["drawn"][0]["id"] == name
     assert "img" not in {tag for tag, _ in tags_of(tmp_path)}
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-@pytest.mark.parametrize("study", ["fin_study", "medial_study"])
-def test_the_page_draws_its_figures_in_a_browser(request, tmp_path, study):
-    from playwright.sync_api import sync_playwright
-
-    folder, errors = request.getfixturevalue(study), []
-    morphfield.sample(folder, output=tmp_path)
-    has_ink = "canvas => canvas.getContext('2d').getImageData(0, 0, 480, 360).data.some(Boolean)"
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(offline=True)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
-
-        page.goto((folder / "report.html").as_uri())
-        page.select_option("#mode-choice", "1")
-        page.fill("#mode-score", "-3")
-        shown = page.evaluate("document.getElementById('mode-plot').data.at(-1).x")
-        np.testing.assert_allclose(shown, morphfield.load(folder).model.instance([0, -3])[:, 0], atol=0.01)
-        page.select_option("#score-colour", label="group")
-        assert page.locator("#score-plot .legend .traces").count() == 2
-        page.click("figure[data-subject='2']")
-        assert page.inner_text("#subject-name") == page_data(folder)["drawn"][2]["id"]
-        page.wait_for_function(has_ink, arg=page.query_selector("figure[data-subject='2'] canvas"))
-
-        assert page.locator("#medial .js-plotly-plot").count() == (3 if study == "medial_study" else 0)
-
-        page.goto((tmp_path / "report.html").as_uri())
-        page.wait_for_function(has_ink, arg=page.query_selector("canvas"))
-    assert not errors

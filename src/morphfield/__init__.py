@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from morphfield.api.fit import fit
     from morphfield.api.imaging import invariants, jet
     from morphfield.api.questions import classify, compare
-    from morphfield.api.sample import sample
+    from morphfield.api.sample import predict, sample
     from morphfield.api.segment import segment
+    from morphfield.api.transfer import transfer
+    from morphfield.api.transformer import ShapeModel
     from morphfield.geometry.mesh import Mesh
     from morphfield.geometry.outline import Outline
     from morphfield.geometry.volume import Volume
@@ -41,6 +43,7 @@ __all__ = [
     "Mesh",
     "Outline",
     "PointModel",
+    "ShapeModel",
     "Study",
     "Volume",
     "__version__",
@@ -54,8 +57,10 @@ __all__ = [
     "invariants",
     "jet",
     "load",
+    "predict",
     "sample",
     "segment",
+    "transfer",
 ]
 
 # Imported on first use, so that the command line starts at once.
@@ -72,6 +77,9 @@ _HOMES = {
     "compare": "api.questions",
     "fit": "api.fit",
     "segment": "api.segment",
+    "transfer": "api.transfer",
+    "predict": "api.sample",
+    "ShapeModel": "api.transformer",
     "jet": "api.imaging",
     "invariants": "api.imaging",
     "sample": "api.sample",

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -12,6 +13,16 @@ class Map(Protocol):
     """Like the built-in `map`, in order, with a name for the stage so that progress can be shown."""
 
     def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]: ...
+
+
+@dataclass(frozen=True)
+class Starred(Generic[T]):
+    """A function that takes its arguments as one tuple."""
+
+    function: Callable[..., T]
+
+    def __call__(self, arguments: tuple[Any, ...]) -> T:
+        return self.function(*arguments)
 
 
 def labelled(map_: Map, label: str) -> Map:

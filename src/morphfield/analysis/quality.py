@@ -11,6 +11,7 @@ from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray, lengths
 
 MOST_MODES = 15
+MOST_SUBJECTS = 300
 MOST_LEFT_OUT = 100
 DRAWS = 100
 
@@ -26,6 +27,7 @@ class Quality:
 
 def quality(aligned: FloatArray, rng: np.random.Generator) -> Quality:
     """For superimposed points (subjects, points, dim), in their units."""
+    aligned = aligned[evenly_chosen(len(aligned), MOST_SUBJECTS)]
     count, points, dim = aligned.shape
     rows = aligned.reshape(count, -1)
     model = LowRankGaussian.fit(rows)

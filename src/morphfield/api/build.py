@@ -16,9 +16,8 @@ from morphfield.correspondence.settings import Method, Optimiser
 from morphfield.errors import InputError
 from morphfield.grooming.groomed import Piece
 from morphfield.models.atom_fields import AtomFieldKind
-from morphfield.study.building import build_study
+from morphfield.study.building import Request, build_study
 from morphfield.study.evidence import images_by_id
-from morphfield.study.intake import gather
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import BuildOptions, Labels, MedialOptions, check_at_least, parse_objects
 from morphfield.study.output import write_study
@@ -57,6 +56,7 @@ def build(
     figures: int | str = 1,
     atom_field: AtomFieldKind = "auto",
     jobs: int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     strict: bool = False,
     progress: Progress | None = None,
@@ -98,13 +98,11 @@ def build(
     groomings = {name: options.grooming(each) for name, each in parse_objects(label, pair, sources.objects).items()}
     folder = checked_output(output, "study", sources.paths + table_files(table, landmarks))
     paired = _images_to_use(sources.images if images is None else images_by_id(images, sources.folders, match), options)
-    marks = table_of(landmarks)
+    sources, wanted = sources.absolute() if scheduler else sources, medial or bool(medial_options.chosen)
+    request = Request(sources, groomings, covariates, paired, table_of(landmarks), options, medial_options, wanted)
 
-    with Runner(jobs, progress) as runner:
-        cohorts = gather(sources, groomings, strict, runner)
-        given = method == "given" and all(member.tree for cohort in cohorts.values() for member in cohort.members)
-        wanted = medial_options if medial or given or medial_options.chosen else None
-        built = build_study(cohorts, groomings, covariates, paired, marks, options, wanted, runner)
+    with Runner(jobs, progress, scheduler, folder) as runner:
+        built = build_study(request, runner)
         timings = {**runner.timings, "total": time.perf_counter() - started}
         built = built.changed({"timings": {stage: round(seconds, 3) for stage, seconds in timings.items()}})
         if folder is not None:

@@ -23,6 +23,7 @@ from morphfield.study.newcomers import Fitter, study_of, with_typicality
 from morphfield.study.options import Labels, check_at_least, check_choice, check_mirror, groomings_like
 from morphfield.study.scaling import with_scales
 from morphfield.study.study import Study
+from morphfield.work import Starred
 
 
 def fit(
@@ -39,6 +40,7 @@ def fit(
     pose: PoseRule = "auto",
     mirror: str | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     strict: bool = False,
     output: PathName | None = None,
     progress: Progress | None = None,
@@ -61,7 +63,9 @@ def fit(
     if scale is None and settings.get("scale") in covariates:
         scale = settings["scale"]
 
-    with Runner(jobs, progress) as runner:
+    sources = sources.absolute() if scheduler else sources
+
+    with Runner(jobs, progress, scheduler, folder) as runner:
         cohorts = gather(sources, groomings, strict, runner, fewest=1, like=study.shapes_of(study.model.mean))
         for name, item in study.objects.items():
             cohorts[name] = _checked(study, with_scales(cohorts[name], scale, covariates))
@@ -75,11 +79,14 @@ def fit(
         ids = [member.source.id for member in cohorts[name].members]
         hands = mirrored_by(mirror, covariates.loc[ids], may_be_none=True)
         fitter = Completer.of(study, pose) if partial else Fitter.of(study, pose)
-        found = runner("Fitting", fitter, members, [None] * len(ids) if hands is None else hands.tolist())
+        tasks = list(zip(members, [None] * len(ids) if hands is None else hands.tolist(), strict=True))
+        found = runner.guarded("Fitting", Starred(fitter), tasks, lambda _: "it crashed the process that had it", False)
         causes = {id_: each for id_, each in zip(ids, found, strict=True) if isinstance(each, str)}
         cohorts, placed = leaving_out(cohorts, causes, strict), [each for each in found if not isinstance(each, str)]
 
-        new = study_of(study, cohorts, placed, {"partial": partial, "pose": pose, "mirror": mirror})
+        new = study_of(
+            study.with_stored_multiscale(), cohorts, placed, {"partial": partial, "pose": pose, "mirror": mirror}
+        )
         new = replace(new, maps=point_maps(study, new, placed))
         new = Completer.with_measures(new) if partial else with_typicality(study, new)
         new = replace(new, subjects=new.subjects.join(apart_from(covariates, {"id", *new.subjects.columns})))

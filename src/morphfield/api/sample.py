@@ -4,50 +4,130 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from morphfield.api.arguments import PathName, checked_output, opened
+from morphfield.api.arguments import PathName, checked_output, opened, table_files, table_of
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
+from morphfield.io.scores import scores_in
+from morphfield.io.solver_meshes import FORMATS, SURFACE_FORMATS
+from morphfield.models.point_model import PointModel
 from morphfield.study.jobs import Progress, Runner
-from morphfield.study.options import check_at_least
-from morphfield.study.output import write_samples
-from morphfield.study.sampling import given_samples, random_samples
+from morphfield.study.options import check_at_least, check_choice
+from morphfield.study.output import summary_of
+from morphfield.study.prediction import model_at
+from morphfield.study.sample_output import Meshes, sample_ids, write_samples
+from morphfield.study.sampling import drawn_samples, given_samples
+from morphfield.study.selection import Conditions, conditions, several
 from morphfield.study.study import Study
+from morphfield.study.templates import MeshTemplate
 
 DEFAULT_COUNT = 10
 MOST_COORDINATES = 200_000_000
+
+log = logging.getLogger("morphfield")
+
+
+def predict(study: Study | PathName, at: Conditions, *, categorical: str | Sequence[str] = ()) -> PointModel:
+    """The model of a new subject with these covariates, such as {"age": 70, "sex": "F"}."""
+    return model_at(opened(study), conditions(at, "--at"), several(categorical))[0]
 
 
 def sample(
     study: Study | PathName,
     *,
     count: int | None = None,
-    scores: Sequence[float] | None = None,
+    scores: Sequence[float] | PathName | pd.DataFrame | None = None,
+    at: Conditions = (),
+    categorical: str | Sequence[str] = (),
+    template: PathName | None = None,
+    subject: str | None = None,
+    format: str | None = None,
     seed: int = 0,
     output: PathName | None = None,
     progress: Progress | None = None,
 ) -> FloatArray:
     """Shapes (count, points, dim) in the mean pose and the input's units.
 
-    They are `count` random ones, or the one shape with these `scores`. A medial study draws from its multi-scale model.
+    They are `count` random ones, those with these `scores`, or what is expected `at` some covariates; with a `count`,
+    random ones around that. A medial study's random shapes are from its multi-scale model. `template` is a mesh of one
+    `subject`, which is found if it is not named.
     """
     check_at_least("--count", count, 1)
     check_at_least("--seed", seed, 0)
-    if count is not None and scores is not None:
-        raise InputError("--scores gives one shape and --count gives random ones; use one of them")
-    folder, study = checked_output(output, "set of samples"), opened(study)
+    values = conditions(at, "--at")
+    if scores is not None and (count is not None or values):
+        raise InputError("--scores gives particular shapes; leave out --count and --at, or leave it out")
+    folder, study = checked_output(output, "set of samples", table_files(scores, template)), opened(study)
     if count is not None and count > (most := MOST_COORDINATES // study.model.mean.size // (1 + 9 * study.is_medial)):
         raise InputError(f"--count is {count}, and the limit for this model is {most}; draw several sets with --seed")
+    meshes, model, ids = _meshes(study, template, subject, format, folder), study.model, None
+    summary: dict[str, Any] = {}
+    if values:
+        model, summary["prediction"] = model_at(study, values, several(categorical))
+
     with Runner(progress=progress) as runner:
-        if scores is None:
-            samples = random_samples(study, count or DEFAULT_COUNT, seed, runner)
+        if scores is not None:
+            shapes, ids = _instances(model, scores)
+            samples = given_samples(study, shapes, runner)
+        elif values and count is None:
+            samples = given_samples(
+                study, model.instance(size=np.exp(model.size.log_mean) if model.size else None)[None], runner
+            )
+        elif study.is_medial and not values:
+            samples = drawn_samples(study, count or DEFAULT_COUNT, seed, runner)
+            summary["redrawn"] = float(np.mean([each.redrawn or 0 for each in samples]))
+            log.info("%.0f%% of the figures had to be redrawn", 100 * summary["redrawn"])
         else:
-            samples = given_samples(study, [study.model.instance(np.ravel(scores))])
-        if samples.redrawn is not None:
-            logging.getLogger("morphfield").info("%.0f%% of the figures had to be redrawn", 100 * samples.redrawn)
+            samples = given_samples(study, model.sample(np.random.default_rng(seed), count or DEFAULT_COUNT), runner)
+        named = dict(zip(ids or sample_ids(len(samples)), samples, strict=True))
         if folder is not None:
-            given = None if scores is None else np.ravel(scores).astype(float).tolist()
-            write_samples(folder, study, samples, {"count": len(samples.points), "scores": given, "seed": int(seed)})
-    return samples.points
+            given = (
+                None
+                if scores is None or isinstance(scores, str | PathLike | pd.DataFrame)
+                else np.asarray(scores, float).tolist()
+            )
+            settings = {"count": len(samples), "scores": given, "at": list(map("=".join, values)), "seed": int(seed)}
+            named = write_samples(folder, study, named, meshes, summary_of(settings, **summary))
+    for id_, each in named.items():
+        if each.note:
+            log.warning("%s is %s: %s", id_, each.status, each.note)
+    return np.array([each.points for each in samples])
+
+
+def _instances(model: PointModel, scores: Any) -> tuple[FloatArray, list[str] | None]:
+    if not isinstance(scores, str | PathLike | pd.DataFrame):
+        return model.instance(np.atleast_2d(scores)), None
+    table = table_of(scores)
+    assert table is not None
+    rows = scores_in(table)
+    sizes = rows.pop("size") if "size" in rows else [None] * len(rows)
+    shapes = np.array([model.instance(row, size) for row, size in zip(rows.to_numpy(), sizes, strict=True)])
+    return shapes, None if isinstance(rows.index, pd.RangeIndex) else list(rows.index)
+
+
+def _meshes(
+    study: Study, template: PathName | None, subject: str | None, format_: str | None, folder: Path | None
+) -> Meshes:
+    extension = format_ and format_.lower().lstrip(".")
+    if folder is None and (template or extension):
+        raise InputError("a template and a format are for files; give an output folder")
+    if template is None:
+        if subject is not None:
+            raise InputError("--from says whose mesh the template is; give that with --template")
+        if extension and (study.summary["dim"] == 2 or not len(study.model.cells)):
+            raise InputError("--format is for surfaces, and these shapes have none; leave it out")
+        check_choice("--format", extension or "stl", list(FORMATS))
+        return Meshes(None, extension)
+    own = Path(template).suffix.lower()[1:]
+    if extension:
+        check_choice("--format", extension, list(FORMATS))
+    found = MeshTemplate.of(study, Path(template).expanduser(), subject)
+    if extension in SURFACE_FORMATS and found.mesh.corners(3):
+        raise InputError(f"a .{extension} file cannot hold the template's solid elements; choose another --format")
+    return Meshes(found, extension or ("vtk" if own == "vtp" else own))

@@ -47,6 +47,7 @@ def segment(
     scale: str | float | None = None,
     mirror: str | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     output: PathName | None = None,
     progress: Progress | None = None,
 ) -> Segmentation:
@@ -62,6 +63,7 @@ def segment(
     groomings = {name: item.grooming for name, item in study.objects.items()}
     labels = [each.labels for each in groomings_like(groomings, label, list(groomings)).values()]
     sources, covariates = subjects_with_rows(sources, None, table, id_column, study.is_paired)
+    sources = sources.absolute() if scheduler else sources
     subjects, mirror = sources.subjects, mirror_rule(study, mirror)
     hands = mirrored_by(mirror, covariates, may_be_none=True)
     scales = [None] * len(subjects) if scale is None else scales_of(str(scale), covariates).tolist()
@@ -74,14 +76,11 @@ def segment(
         (s, c.scale, None if hands is None else bool(hands[k]))
         for k, (s, c) in enumerate(zip(subjects, coordinates, strict=True))
     ]
-    with Runner(jobs, progress) as runner:
-        if any(map(needs_native_reader, sources.paths)):
-            crashed = Outcome(
-                None, "excluded", "the file is damaged or too large, and crashed its reader; export it again"
-            )
-            outcomes = runner.guarded("Segmenting", job, tasks, lambda _: crashed)
-        else:
-            outcomes = runner("Segmenting", job, tasks)
+    crashed = Outcome(None, "excluded", "the file is damaged or too large, and crashed its reader; export it again")
+    with Runner(jobs, progress, scheduler, folder) as runner:
+        outcomes = runner.guarded(
+            "Segmenting", job, tasks, lambda _: crashed, any(map(needs_native_reader, sources.paths))
+        )
         rows = list(map(Row, subjects, coordinates, outcomes))
         if all(row.outcome.status == "excluded" for row in rows):
             raise InputError(f"no image can be used ({rows[0].source.name}: {rows[0].outcome.note})")

@@ -21,6 +21,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
 seed_option = option("--seed", type=int, default=0, metavar="N", help="Seed for whatever is random.")
 jobs_option = option("--jobs", type=int, metavar="N", help="Processes. Default: one a core, up to 8, for long work.")
+scheduler_option = option("--scheduler", metavar="ADDRESS", help="Do the work on this dask cluster.")
 strict_option = option("--strict", is_flag=True, help="Stop if any subject or image cannot be used.")
 scale_option = option("--scale", metavar="COLUMN|NUMBER", help="The length of a pixel in mm, where files do not say.")
 within_option = option("--within", metavar="COLUMN", help="Rows with one value in it are not independent.")
@@ -56,6 +57,11 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
         raise click.BadParameter(f"'{text}'; use numbers with commas between, such as 2,0.5,1") from None
+
+
+def _scores(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | Path | None:
+    is_file = text and (Path(text).is_file() or Path(text).suffix[1:].isalpha())
+    return Path(text) if text and is_file else _numbers(context, option, text)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -138,6 +144,7 @@ def check(inputs: tuple[Path, ...], **options: Any) -> None:
     help="linear and exact are the paper's equations 9 and 8.",
 )
 @jobs_option
+@scheduler_option
 @seed_option
 @strict_option
 def build(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
@@ -154,7 +161,12 @@ def build(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
 @study_argument
 @output_option("samples")
 @option("--count", type=int, metavar="N", help="How many random shapes. Default: 10.")
-@option("--scores", callback=_numbers, metavar="2,0,-1", help="One shape with these scores, in standard deviations.")
+@option("--scores", callback=_scores, metavar="2,0,-1|FILE", help="In standard deviations; or a table, a shape a row.")
+@option("--at", multiple=True, metavar="COLUMN=VALUE", help="The shape expected with these covariates.")
+@categorical_option
+@option("--template", type=PATH, metavar="MESH", help="Your own mesh of one subject, to deform into each sample.")
+@option("--from", "subject", metavar="ID|mean", help="Whose mesh that is. Default: whoever it lies on.")
+@option("--format", metavar="EXT", help="Also write meshes as stl, ply or obj; with a template, as inp, msh, vtu...")
 @seed_option
 def sample(study: Path, output: Path, **options: Any) -> None:
     """Draw shapes from a study's model."""
@@ -216,6 +228,7 @@ def classify(study: Path, output: Path, new: tuple[Path, ...], **options: Any) -
 @pose_option
 @option("--mirror", metavar="auto|never|COLUMN=VALUE", help="Which subjects to mirror.")
 @jobs_option
+@scheduler_option
 @strict_option
 def fit(study: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Fit new subjects to a study, and say how typical each is."""
@@ -235,11 +248,25 @@ def fit(study: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> 
 @scale_option
 @option("--mirror", metavar="auto|never|COLUMN=VALUE", help="In which images the object is of the other hand.")
 @jobs_option
+@scheduler_option
 def segment(study: Path, images: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Find a study's objects in new images."""
     with running() as progress:
         counts = morphfield.segment(study, images, output=output, progress=progress, **options).summary["subjects"]
     _finish(f"Found {counts['ok']}; {counts['failed']} failed, and {counts['excluded']} could not be used.", output)
+
+
+@app.command()
+@study_argument
+@click.argument("markings", type=PATH, required=False, metavar="[FILE]")
+@output_option("a transfer")
+@option("--from", "subject", metavar="ID|mean", help="The subject that FILE was drawn on.")
+@option("--images", type=PATH, metavar="DIR|GLOB", help="Sample each subject's own image at its points.")
+def transfer(study: Path, markings: Path | None, output: Path, **options: Any) -> None:
+    """Carry landmarks, regions or values from one subject to all."""
+    with running() as progress:
+        found = morphfield.transfer(study, markings, output=output, progress=progress, **options)
+    _finish(f"Carried {len(found.summary['landmarks'])} landmarks and {len(found.arrays)} arrays.", output)
 
 
 @app.command()
@@ -271,7 +298,8 @@ def _finish(result: str, folder: Path) -> None:
 
 def main() -> None:
     # The work is spread over processes, so a pool of BLAS threads would only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for library in ("OPENBLAS", "IGL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     # A scheduler's signal to stop gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app(prog_name="morphfield")

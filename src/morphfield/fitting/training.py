@@ -103,8 +103,7 @@ def learn_appearance(
     segmenter: Segmenter, examples: Sequence[Example], forms: FloatArray, seed: int, map_: Map
 ) -> tuple[Appearance, dict[str, Any]]:
     """`forms` are those of the examples. It also returns how the held-out subjects fared."""
-    some = evenly_chosen(len(examples), MOST_SUBJECTS)
-    examples, forms, rng = [examples[k] for k in some], forms[some], np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     frame = Frame.of(segmenter.model.shapes, float(np.median([each.pixel / each.to_own.scale for each in examples])))
     seen = map_("Looking at the images", partial(_seen, frame), examples)
     views = partial(_samples, frame, -(-VIEWS // len(examples)))
@@ -113,17 +112,18 @@ def learn_appearance(
     trainer, radius = Trainer(len(frame.shapes) + 1, seed), float(rms_radius(frame.mean))
 
     def learned(among: Sequence[int], schedule: Sequence[tuple[float, int]]) -> Appearance:
+        nonlocal trainer
         features, labels = np.vstack([samples[k][0] for k in among]), np.concatenate([samples[k][1] for k in among])
         sightings, templates, profiles = zip(*(seen[k] for k in among), strict=True)
         for rate, passes in schedule:
-            (network,) = map_("Learning the appearance", partial(trainer.trained, features, labels), [rate], [passes])
+            (trainer,) = map_("Learning the appearance", partial(trainer.trained, features, labels), [rate], [passes])
         template, profile = (
             replace(template_grid(frame.mean, radius), values=np.mean(templates, axis=0)),
             np.mean(profiles, axis=0),
         )
         profile /= max(float(np.linalg.norm(profile)), 1e-6)
         return Appearance(
-            frame.voxel, Finder.of(template, radius, sightings), network, profile, 1.0, BALANCES[1], BALANCES[1]
+            frame.voxel, Finder.of(template, radius, sightings), trainer.network, profile, 1.0, BALANCES[1], BALANCES[1]
         )
 
     rest = [k for k in range(len(examples)) if k not in held_out]

@@ -43,13 +43,14 @@ def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatAr
             steps[one] = np.maximum(steps[one], depths_in(moved[other], moved[one].points) / 2)
         for number, shape in enumerate(shapes):
             if steps[number].any():
-                moves[number] += _evened(steps[number], shape.cells)
+                moves[number] += evened(steps[number], shape.cells)
                 moved[number] = shape.moved(shape.points - moves[number][:, None] * normals[number])
     return moves
 
 
-def _evened(values: FloatArray, cells: IntArray) -> FloatArray:
+def evened(values: FloatArray, cells: IntArray, passes: int = 2) -> FloatArray:
+    """Values at the vertices, averaged over the cells around each."""
     around = np.maximum(np.bincount(cells.ravel(), minlength=len(values)), 1)
-    for _ in range(2):
+    for _ in range(passes):
         values = np.bincount(cells.ravel(), np.repeat(values[cells].mean(axis=1), cells.shape[1]), len(values)) / around
     return values

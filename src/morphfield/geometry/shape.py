@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
@@ -39,6 +40,17 @@ def moved_together(shapes: Sequence[Shape], points: FloatArray) -> list[Shape]:
     """The shapes at these points, which are side by side."""
     ends = np.cumsum([len(shape.points) for shape in shapes])
     return [shape.moved(own) for shape, own in zip(shapes, np.split(points, ends[:-1]), strict=True)]
+
+
+def weights_at(shape: Shape, points: FloatArray) -> sparse.csr_array:
+    """The matrix that carries values at a shape's points to the nearest places to `points`."""
+    places, nearest = shape.closest(points)
+    corners = nearest[:, None] if isinstance(shape, Points) else shape.cells[nearest]
+    sides = shape.points[corners[:, 1:]] - shape.points[corners[:, :1]]
+    along = ((places - shape.points[corners[:, 0]])[:, None] @ np.linalg.pinv(sides))[:, 0]
+    weights = np.column_stack([1 - along.sum(axis=1), along])
+    entries = weights.ravel(), corners.ravel(), np.arange(0, weights.size + 1, weights.shape[1])
+    return sparse.csr_array(entries, shape=(len(points), len(shape.points)))
 
 
 def extent(shape: Shape) -> float:

@@ -38,13 +38,19 @@ class Trainer:
         self._model: Any = MLPClassifier(HIDDEN, alpha=0.02, batch_size=512, random_state=seed, warm_start=True)
         self._classes = classes
 
-    def trained(self, features: FloatArray, labels: IntArray, rate: float, epochs: int) -> Network:
+    def trained(self, features: FloatArray, labels: IntArray, rate: float, epochs: int) -> Trainer:
         """Goes on from where the last call stopped."""
         labels = labels.copy()
         # Every call has to see every class.
         labels[: self._classes] = np.arange(self._classes)
         with warnings.catch_warnings(action="ignore"):
+            # scikit-learn turns Ctrl-C into a warning, and would go on with half a network.
+            warnings.filterwarnings("error", "Training interrupted")
             self._model.set_params(learning_rate_init=rate, max_iter=epochs, n_iter_no_change=10**6).fit(
                 features, labels
             )
+        return self
+
+    @property
+    def network(self) -> Network:
         return Network(tuple(map(np.copy, self._model.coefs_)), tuple(map(np.copy, self._model.intercepts_)))

@@ -222,7 +222,11 @@ def _from_manifest(table: Table, columns: list[str], folder: Path) -> Found:
     firsts = [next(iter(row.values())) for row in rows]
     ids = list(cells[id_column]) if id_column else ids_of(firsts)
     only = with_unique_ids(zip(ids, firsts, strict=True))
-    images = {id_: file for id_, file in zip(ids, files_in(image_column), strict=True) if file} if image_column else {}
+    images = (
+        {id_: file.absolute() for id_, file in zip(ids, files_in(image_column), strict=True) if file}
+        if image_column
+        else {}
+    )
     rest = cells.drop(columns=[c for c in (*columns, id_column, image_column) if c]).assign(id=ids)
     found = Found({**only}, [], Table(table.name, rest, table.separator), images or None)
     return replace(found, files=dict(zip(ids, rows, strict=True)), objects=tuple(names)) if len(names) > 1 else found

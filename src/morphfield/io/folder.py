@@ -11,13 +11,19 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from morphfield.errors import InputError
 
 SUMMARY = "summary.json"
+_OURS = ".morphfield-"
+CACHE = ".morphfield-cache"
+_LOCK = ".morphfield-lock"
 _UNFINISHED = ".morphfield-unfinished-"
 _READY = ".morphfield-ready"
 # What file browsers leave in a folder that the user sees as empty.
@@ -44,9 +50,7 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
             return
         finish_pending(folder)
         summary = read_summary(folder)
-        in_use = any(
-            entry.name not in _CLUTTER and not entry.name.startswith(_UNFINISHED) for entry in folder.iterdir()
-        )
+        in_use = any(entry.name not in _CLUTTER and not entry.name.startswith(_OURS) for entry in folder.iterdir())
     if in_use and summary.get("kind") != kind:
         raise InputError(f"{folder} is not empty and is not a morphfield {kind}; choose a new folder with -o")
     owned = {path.resolve() for path in _owned(folder, summary)}
@@ -58,28 +62,48 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
 
 
 @contextmanager
+def claimed(folder: Path, patience: float = 0) -> Iterator[None]:
+    """Keeps other runs out. The system releases the lock of a run that is killed, and its cache stays for the next."""
+    is_new, resumable = not folder.exists(), False
+    lock = FileLock(folder.absolute() / _LOCK, is_singleton=True)
+    with _errors_named(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(patience)
+        except Timeout:
+            raise InputError(
+                f"another run is writing to {folder}; wait for it, or choose another folder with -o"
+            ) from None
+    try:
+        yield
+    except BaseException as error:
+        # Bad input will be changed before the next run. A full disk, a lost cluster or Ctrl-C will not change the work.
+        resumable = not isinstance(error, InputError) or isinstance(error.__cause__, OSError | CancelledError)
+        raise
+    finally:
+        if outermost := lock.lock_counter == 1:
+            for leftover in [*folder.glob(f"{_UNFINISHED}*"), *[folder / CACHE] * (not resumable and not patience)]:
+                shutil.rmtree(leftover, ignore_errors=True)
+            with suppress(OSError):
+                (folder / _LOCK).unlink()
+        lock.release()
+        for empty in [folder / CACHE, *[folder] * is_new] * outermost:
+            with suppress(OSError):
+                empty.rmdir()
+
+
+@contextmanager
 def replacing(folder: Path, kind: str, summary: dict[str, Any]) -> Iterator[Path]:
     """Yields a folder to write into. If the block succeeds, its files replace the earlier result's."""
     check_output(folder, kind)
-    is_new = not folder.exists()
-    with _errors_named(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    with claimed(folder), _errors_named(folder):
         staging = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=folder))
-        try:
-            yield staging
-            files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
-            _check_nothing_in_the_way(folder, files)
-            text = json.dumps(
-                {"program": "morphfield", "kind": kind, **summary, "files": files}, indent=2, allow_nan=False
-            )
-            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
-            staging.rename(folder / _READY)
-        except BaseException:
-            shutil.rmtree(staging, ignore_errors=True)
-            if is_new:
-                with suppress(OSError):
-                    folder.rmdir()
-            raise
+        yield staging
+        files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
+        _check_nothing_in_the_way(folder, files)
+        text = json.dumps({"program": "morphfield", "kind": kind, **summary, "files": files}, indent=2, allow_nan=False)
+        (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
+        staging.rename(folder / _READY)
         try:
             finish_pending(folder)
         except KeyboardInterrupt:
@@ -96,19 +120,19 @@ def _check_nothing_in_the_way(folder: Path, files: list[str]) -> None:
 
 def finish_pending(folder: Path) -> None:
     """Moves committed files into place. It can be stopped and run again at any point."""
-    ready = folder / _READY
-    if not ready.is_dir():
+    if not (ready := folder / _READY).is_dir():
         return
-    if summary := read_summary(ready):
-        new = _owned(folder, summary)
-        for stale in set(_owned(folder, read_summary(folder))) - set(new):
-            stale.unlink(missing_ok=True)
-        for target in new:
-            source = ready / target.relative_to(folder)
-            if source.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                source.replace(target)
-    shutil.rmtree(ready)
+    with claimed(folder, patience=60):
+        if summary := read_summary(ready):
+            new = _owned(folder, summary)
+            for stale in set(_owned(folder, read_summary(folder))) - set(new):
+                stale.unlink(missing_ok=True)
+            for target in new:
+                source = ready / target.relative_to(folder)
+                if source.exists():
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    source.replace(target)
+        shutil.rmtree(ready, ignore_errors=True)
 
 
 def _owned(folder: Path, summary: dict[str, Any]) -> list[Path]:

@@ -25,7 +25,8 @@ def _specimen(points: FloatArray, system: str, names: list[str]) -> list[Specime
 
 
 def read_fcsv(path: Path) -> list[Specimen]:
-    text = text_of(path)
+    # Slicer keeps a carriage return that it once read at the end of a line, and writes more columns after it.
+    text = text_of(path).replace("\n,", ",")
     stated = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.M)
     try:
         rows = list(csv.reader(line for line in text.split("\n") if line.strip() and not line.startswith("#")))

@@ -28,7 +28,7 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
     import pyvista as pv
 
     check_file(path, MOST_MESH_BYTES)
-    _check_counts(path, extension)
+    check_counts(path, extension)
     # VTK reports a bad file in its log and returns what it has read so far.
     with (
         pv.vtk_verbosity("off"),
@@ -52,7 +52,7 @@ def read_mesh(path: Path, extension: str) -> Mesh:
     return _read_mni(path) if is_mni else read_dataset(path, extension, mesh_from_pyvista)
 
 
-def _check_counts(path: Path, extension: str) -> None:
+def check_counts(path: Path, extension: str) -> None:
     with path.open("rb") as file:
         start = file.read(4096)
     counts = [int(count[:30]) for found in _COUNTS.findall(start) for count in found if count]

@@ -34,10 +34,12 @@ HOPELESS = 0.2
 MISS_TOLERANCE = 0.3
 # A subfigure has to take this much from the error.
 LEAST_GAIN = 0.004
-FINALISTS = 3
+FINALISTS = 4
 PILOT_SUBJECTS = 10
 SURFACE_SAMPLES = 8000
 STAGES = (Stage(0.02, 1.0, surface=False),) * 2 + (Stage(0.01, 0.1),) + (Stage(0.004, 0.03),) * 4
+# Several figures take turns, and so need more steps.
+TREE_STAGES = STAGES + (Stage(0.002, 0.01),) * 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,11 @@ def fit_subject(reference: MedialReference, detailed: bool, subject: Subject) ->
     mesh = subject.surface.bare()
     surface = Samples.of(mesh, SURFACE_SAMPLES)
     tree = fitted_tree(
-        reference.mean, reference.mean, surface, STAGES, reference.carrier @ subject.points + reference.offsets
+        reference.mean,
+        reference.mean,
+        surface,
+        TREE_STAGES if reference.mean.joints else STAGES,
+        reference.carrier @ subject.points + reference.offsets,
     )
     ours, theirs = Samples.of(tree.boundary.mesh, 4000), surface
     gaps = [_mean_gap(one.thinned(1000), other) for one, other in ((ours, theirs), (theirs, ours))]

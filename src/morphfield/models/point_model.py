@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
+from morphfield.geometry.drawing import svg_row
 from morphfield.geometry.procrustes import centred, generalised_procrustes, turned_onto
 from morphfield.geometry.similarity import Similarity
 
@@ -29,7 +30,7 @@ class SizeModel:
     spread: float  # the standard deviation that the scores leave unexplained
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PointModel:
     """A Gaussian over corresponding points, centred on the origin and in the input's units.
 
@@ -40,6 +41,16 @@ class PointModel:
     cells: IntArray  # the segments or triangles that join the points
     pole: FloatArray  # (points, dim): the cohort's mean, on which shapes are superimposed
     size: SizeModel | None  # None when size is in the modes
+
+    def __repr__(self) -> str:
+        return f"<PointModel of {len(self.pole)} points in {self.pole.shape[1]}D, {self.gaussian.rank} modes>"
+
+    def _repr_svg_(self) -> str:
+        """For a notebook: the mean, and the first two modes."""
+        shapes = {"mean": self.mean}
+        for mode, axis in enumerate(np.eye(min(2, self.gaussian.rank)), start=1):
+            shapes |= {f"mode {mode}, {score:+} SD": self.instance(score * axis) for score in (-2, 2)}
+        return svg_row(shapes, self.cells)
 
     @classmethod
     def fit(cls, shapes: FloatArray, cells: IntArray, keep_size: bool = False) -> PointModel:

@@ -14,7 +14,7 @@ MOST_DRAWN = 60
 
 
 def samples_page(
-    model: PointModel, summary: dict[str, Any], shapes: FloatArray, table: pd.DataFrame, redrawn: float | None
+    model: PointModel, summary: dict[str, Any], shapes: FloatArray, table: pd.DataFrame, own: dict[str, Any]
 ) -> str:
     data = model_data(model, summary) | {"samples": [packed(shape) for shape in shapes[:MOST_DRAWN]]}
     return render(
@@ -23,6 +23,6 @@ def samples_page(
         summary=summary,
         unit=unit_name(summary),
         count=len(table),
-        redrawn=redrawn,
+        own=own,
         drawn=table[:MOST_DRAWN],
     )

@@ -6,10 +6,11 @@ import logging
 
 import numpy as np
 
+from morphfield.correspondence.settings import evenly_chosen
 from morphfield.errors import InputError
 from morphfield.fitting.levels import LevelFitter
 from morphfield.fitting.segmentation import Segmenter
-from morphfield.fitting.training import Example, learn_appearance
+from morphfield.fitting.training import MOST_SUBJECTS, Example, learn_appearance
 from morphfield.geometry.similarity import Similarity
 from morphfield.study.completion import fragment_model
 from morphfield.study.measures import forms
@@ -30,7 +31,8 @@ def segmenter_of(study: Study) -> Segmenter:
 
 def with_appearance(built: Built, seed: int, map_: Map) -> Built:
     study, examples = built.study, {}
-    for number, (id_, points) in enumerate(study.points.items()):
+    for number in evenly_chosen(len(study.ids), MOST_SUBJECTS):
+        points = study.points[id_ := study.ids[number]]
         members = [cohort.members[number] for cohort in built.cohorts.values()]
         if (image := members[0].image) and all(member.image for member in members):
             shapes = [member.groomed.shape for member in members]

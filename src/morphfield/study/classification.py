@@ -18,6 +18,7 @@ from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.io.folder import replacing
 from morphfield.io.tables import write_table
 from morphfield.report.classification import classification_page
+from morphfield.report.notebook import Displayed
 from morphfield.study.measures import aligned_points, log_sizes
 from morphfield.study.output import summary_of, write_report
 from morphfield.study.study import Study
@@ -29,7 +30,7 @@ FEWEST_IN_A_CLASS = 5
 
 
 @dataclass(frozen=True, repr=False)
-class Classification:
+class Classification(Displayed):
     predictions: pd.DataFrame  # as predictions.csv, indexed by id
     directions: dict[
         str, FloatArray
@@ -39,6 +40,9 @@ class Classification:
 
     def __repr__(self) -> str:
         return f"<Classification of {self.summary['target']}: AUC {self.summary['auc']:.3f}>"
+
+    def _shown(self) -> pd.DataFrame:
+        return self.predictions
 
 
 @dataclass(frozen=True)

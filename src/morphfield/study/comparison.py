@@ -18,6 +18,7 @@ from morphfield.io.names import file_name
 from morphfield.io.shapes import write_shape
 from morphfield.io.tables import write_table
 from morphfield.report.comparison import comparison_page
+from morphfield.report.notebook import Displayed
 from morphfield.study.measures import aligned_points, measured_levels
 from morphfield.study.output import object_folder, summary_of, write_report
 from morphfield.study.question import Question
@@ -30,7 +31,7 @@ _MAPPED = ["effect", "low", "high", "statistic", "p", "p_corrected"]
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Displayed):
     tests: pd.DataFrame  # as tests.csv
     pairwise: pd.DataFrame  # as pairwise.csv; empty unless there are several contrasts
     means: dict[str, FloatArray]  # adjusted shapes, in the model's frame
@@ -40,6 +41,9 @@ class Comparison:
         return (
             f"<Comparison of {self.summary['tested']}: {len(self.tests)} tests on {self.summary['subjects']} subjects>"
         )
+
+    def _shown(self) -> pd.DataFrame:
+        return self.tests.loc[self.tests.groupby("level", sort=False).p_corrected.idxmin()].set_index("level")
 
 
 def compared(study: Study, question: Question, settings: dict[str, Any], map_: Map) -> Comparison:

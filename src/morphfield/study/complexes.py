@@ -17,7 +17,7 @@ from morphfield.models.arrangement import Arrangement
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
 from morphfield.study.pipeline import Built, quality_summary
-from morphfield.study.study import Complex, Study, score_columns
+from morphfield.study.study import Complex, Study, score_table
 from morphfield.study.subjects import add_note, pose_notes, subject_counts
 
 NEIGHBOUR_SUBJECTS = 20
@@ -41,7 +41,7 @@ def joined(parts: dict[str, Built], choice: PoseChoice[Pose]) -> Built:
     table = joint_table({name: study.subjects for name, study in studies.items()})
     table["size"] = pd.Series(rms_radius(points), ids)
     table["from_mean"] = pd.Series(lengths(aligned - model.mean).mean(axis=1), ids)
-    table = table.join(pd.DataFrame(model.project(upright), ids, score_columns(len(model.variances))))
+    table = table.join(score_table(model.project(upright), ids))
     for number, id_ in enumerate(ids):
         for note in pose_notes(choice, number):
             add_note(table, id_, id_, note)

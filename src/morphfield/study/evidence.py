@@ -26,7 +26,7 @@ from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import Table
 from morphfield.study.intake import Cohort
 from morphfield.study.jobs import Runner
-from morphfield.study.reading import grey_image
+from morphfield.study.reading import Member, grey_image
 
 # The share of a shape's points that may lie beyond its image's edge.
 MOST_OUTSIDE = 0.02
@@ -39,7 +39,8 @@ log = logging.getLogger("morphfield")
 def images_by_id(images: Any, inputs: Sequence[Path] = (), match: str | None = None) -> dict[str, Any]:
     """From a folder, or a dictionary of paths, arrays or volumes."""
     if isinstance(images, str | os.PathLike):
-        return find_images(Path(images).expanduser(), inputs, match)
+        found = find_images(Path(images).expanduser(), inputs, match)
+        return {id_: path.absolute() for id_, path in found.items()}
     if not isinstance(images, Mapping):
         raise InputError("images are paired by id, never by order; give a folder, or a dictionary from id to image")
     return {str(id_): Path(item) if isinstance(item, str | os.PathLike) else item for id_, item in images.items()}
@@ -78,35 +79,40 @@ def _called(item: Any) -> str:
     return f"its image {item.name}" if isinstance(item, Path) else "its image"
 
 
-def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner, fewest: int = 2) -> Cohort:
-    """A subject whose image is missing or unusable stays in the cohort, with a note, and is matched by shape alone."""
-    ids = sorted({m.source.subject for m in cohort.members} | {e.source.subject for e in cohort.excluded})
-    named = [
-        (id_, name)
-        for id_, name in zip(subjects_named(list(images), ids, own_endings=True), images, strict=True)
-        if id_
-    ]
-    by_id = with_unique_ids(named)
-    items = [images[by_id[m.source.subject]] if m.source.subject in by_id else None for m in cohort.members]
-    if all(item is None for item in items):
-        names = f"the images are named like {listed(list(images), 2)}" if images else "there are no images"
-        raise InputError(
-            f"no image has a subject's id: ids look like {listed(cohort.ids, 2)}, and {names}; check --images"
-        )
-    pairings = [
-        _Pairing(item, (points := member.groomed.shape.points)[:: len(points) // 1000 + 1], member.coordinates.scale)
-        for item, member in zip(items, cohort.members, strict=True)
-    ]
-    if any(isinstance(item, Path) and needs_native_reader(item) for item in items):
-        results = runner.guarded("Checking the images", _checked, pairings, lambda p: f"{_called(p.item)} is damaged")
-    else:
-        results = runner("Checking the images", _checked, pairings)
+def paired_images(images: Mapping[str, Any], ids: Sequence[str]) -> dict[str, Any]:
+    """By the id that each is named after."""
+    named = zip(subjects_named(list(images), sorted(set(ids)), own_endings=True), images, strict=True)
+    if not (names := with_unique_ids((id_, name) for id_, name in named if id_)):
+        theirs = f"the images are named like {listed(list(images), 2)}" if images else "there are no images"
+        raise InputError(f"no image has a subject's id: ids look like {listed(ids, 2)}, and {theirs}; check --images")
+    return {id_: images[name] for id_, name in names.items()}
 
-    problems = [
-        f"{m.source.name}: {result}"
-        for m, result in zip(cohort.members, results, strict=True)
-        if isinstance(result, str)
-    ]
+
+def _pairing(member: Member, item: Any) -> _Pairing:
+    points = member.groomed.shape.points
+    return _Pairing(item, points[:: len(points) // 1000 + 1], member.coordinates.scale)
+
+
+def with_image(member: Member, item: Any, checked: float | str | None = None) -> Member:
+    """If its image is missing or unusable, it gets a note and is matched by shape alone."""
+    checked = _checked(_pairing(member, item)) if checked is None else checked
+    if isinstance(checked, str):
+        return replace(
+            member, groomed=member.groomed.noting(Finding(f"{checked}; matched by shape alone", repaired=False))
+        )
+    return replace(member, image=SubjectImage(partial(grey_image, item, member.coordinates.scale), checked))
+
+
+def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Runner, fewest: int = 2) -> Cohort:
+    members = cohort.members
+    paired = paired_images(images, [m.source.subject for m in members] + [e.source.subject for e in cohort.excluded])
+    items = [paired.get(member.source.subject) for member in members]
+    risky = any(isinstance(item, Path) and needs_native_reader(item) for item in items)
+    pairings = list(map(_pairing, members, items))
+    results = runner.guarded(
+        "Checking the images", _checked, pairings, lambda p: f"{_called(p.item)} is damaged", risky
+    )
+    problems = [f"{m.source.name}: {each}" for m, each in zip(members, results, strict=True) if isinstance(each, str)]
     if problems and (strict or len(results) - len(problems) < fewest):
         need = (
             "with --strict every subject needs a usable image"
@@ -114,13 +120,7 @@ def with_images(cohort: Cohort, images: dict[str, Any], strict: bool, runner: Ru
             else f"{fewest} or more usable images are needed"
         )
         raise InputError(f"{need}, and {len(problems)} of {len(results)} lack one ({problems[0]})")
-    members = [
-        replace(member, groomed=member.groomed.noting(Finding(f"{result}; matched by shape alone", repaired=False)))
-        if isinstance(result, str)
-        else replace(member, image=SubjectImage(partial(grey_image, item, member.coordinates.scale), result))
-        for member, item, result in zip(cohort.members, items, results, strict=True)
-    ]
-    return replace(cohort, members=members)
+    return replace(cohort, members=list(map(with_image, members, items, results)))
 
 
 def anchoring_landmarks(cohorts: dict[str, Cohort], table: Table | None) -> dict[str, Landmarks]:

@@ -20,13 +20,11 @@ from morphfield.io.ids import listed
 from morphfield.io.shapes import needs_native_reader
 from morphfield.medial.skin import Skin
 from morphfield.study.jobs import Runner
-from morphfield.study.reading import Excluded, Member, take_in
+from morphfield.study.reading import Excluded, Member, log, take_in
 from morphfield.study.sources import Sources
 from morphfield.work import Map
 
 FEWEST_SUBJECTS = 3
-
-log = logging.getLogger("morphfield")
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,12 @@ def gather(
 ) -> dict[str, Cohort]:
     """A cohort for each object, all of the same subjects. They must be like each other, or `like` a study's means."""
     if sources.passed_over:
-        log.warning("passed over files of other kinds: %s", listed([path.name for path in sources.passed_over]))
-    read = partial(take_in, objects)
-    if any(needs_native_reader(path) for path in sources.paths):
-        cause = "the file is damaged or too large, and crashed its reader; export it again"
-        taken = runner.guarded("Reading", read, sources.subjects, lambda source: Excluded(source, cause))
-    else:
-        taken = runner("Reading", read, sources.subjects)
+        logging.getLogger("morphfield").warning(
+            "passed over files of other kinds: %s", listed([path.name for path in sources.passed_over])
+        )
+    read, risky = partial(take_in, objects), any(map(needs_native_reader, sources.paths))
+    cause = "the file is damaged or too large, and crashed its reader; export it again"
+    taken = runner.guarded("Reading", read, sources.subjects, lambda source: Excluded(source, cause), risky)
     left_out = {entry.source.id: entry for entry in taken if isinstance(entry, Excluded)}
     members = {name: [entry[name] for entry in taken if isinstance(entry, dict)] for name in objects}
     _check_one_dimension([member for each in members.values() for member in each])
@@ -65,7 +62,7 @@ def gather(
             left_out |= {entry.source.id: entry for entry in _unlike(members[name])}
         elif not settings.as_given and not settings.fragment:
             left_out |= {
-                entry.source.id: entry for entry in _otherwise_bordered(members[name], like[name] if like else None)
+                entry.source.id: entry for entry in otherwise_bordered(members[name], like[name] if like else None)
             }
         usable = [member for member in members[name] if member.source.id not in left_out]
         if any(np.isnan(member.groomed.shape.points).any() for member in usable):
@@ -78,16 +75,18 @@ def gather(
                     members[name].append(member)
                 except InputError as error:
                     left_out[member.source.id] = Excluded(member.source, str(error))
-    return _without({name: Cohort(each, []) for name, each in members.items()}, list(left_out.values()), strict, fewest)
+    return without({name: Cohort(each, []) for name, each in members.items()}, list(left_out.values()), strict, fewest)
 
 
 def leaving_out(cohorts: dict[str, Cohort], causes: dict[str, str], strict: bool) -> dict[str, Cohort]:
     """Without some more subjects, by id."""
     sources = [member.source for member in next(iter(cohorts.values())).members if member.source.id in causes]
-    return _without(cohorts, [Excluded(source, causes[source.id]) for source in sources], strict, fewest=1)
+    return without(cohorts, [Excluded(source, causes[source.id]) for source in sources], strict, fewest=1)
 
 
-def _without(cohorts: dict[str, Cohort], left_out: list[Excluded], strict: bool, fewest: int) -> dict[str, Cohort]:
+def without(
+    cohorts: dict[str, Cohort], left_out: list[Excluded], strict: bool, fewest: int = FEWEST_SUBJECTS
+) -> dict[str, Cohort]:
     for entry in left_out:
         log.warning("%s %s: %s", "left out" if entry.is_subject else "passed over", entry.source.name, entry.cause)
     excluded, ids = [entry for entry in left_out if entry.is_subject], {entry.source.id for entry in left_out}
@@ -115,7 +114,7 @@ def without_stray_tunnels(cohort: Cohort, map_: Map, genus: int | None = None) -
     return replace(cohort, members=[replace(member, groomed=each) for member, each in rows])
 
 
-def _otherwise_bordered(members: list[Member], like: Shape | None) -> list[Excluded]:
+def otherwise_bordered(members: list[Member], like: Shape | None) -> list[Excluded]:
     """Surfaces are open by design if most of them are."""
     are_open = [member.groomed.openings > 0 for member in members]
     by_design = bool(len(like.topology.border)) if isinstance(like, Mesh) else 2 * sum(are_open) > len(members)

@@ -1,142 +1,191 @@
-"""Running per-subject work here or in worker processes, with the same result either way."""
+"""Running per-subject work here, in worker processes or on a cluster, with the same result each way."""
 
 from __future__ import annotations
 
 import math
-import os
-import signal
-import threading
 import time
-from collections import defaultdict
+import warnings
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar
 
-import loky
 from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
+from morphfield.io.folder import CACHE, claimed
+from morphfield.io.shapes import needs_native_reader
+from morphfield.study.cache import Cache
+from morphfield.study.digest import Undigestible, digest
+from morphfield.study.workers import Cluster, Lost, Processes, Workers
 
 S = TypeVar("S")
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with the stage, the subjects done and their total."""
+Row: TypeAlias = tuple[Any, ...]
 
 MOST_AUTOMATIC_JOBS = 8
 # Seconds of work in one stage that repay starting the workers, and that repay using them once they run.
 WORTH_STARTING = 2.5
 WORTH_SENDING = 0.3
-LARGEST_BATCH = 16
-# Sums split over threads round differently, and small matrices gain nothing from them.
-ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
-)
+# Seconds of work on one subject that repay keeping its result.
+WORTH_KEEPING = 0.02
+LARGEST_BATCH = 8
+
+
+class Crashed(InputError):
+    """One row of a stage brought down every process that tried it."""
+
+    def __init__(self, stage: str, number: int, total: int) -> None:
+        super().__init__(f"a process died in '{stage}', twice on the same work; if memory is short, try fewer --jobs")
+        self.stage, self.number, self.total = stage, number, total
 
 
 class Runner:
-    """A `Map` that reports progress and times its stages. With `jobs` None, workers start only if the work is long."""
+    """A `Map` that reports progress and times its stages. With `jobs` None, workers start only if the work is long.
 
-    def __init__(self, jobs: int | None = None, progress: Progress | None = None) -> None:
+    With an `output` folder, no other run may write there meanwhile, and finished work is kept there until the end.
+    """
+
+    def __init__(
+        self,
+        jobs: int | None = None,
+        progress: Progress | None = None,
+        scheduler: str | None = None,
+        output: Path | None = None,
+    ) -> None:
         self.timings: dict[str, float] = defaultdict(float)
-        self._jobs = jobs
+        self._jobs, self._scheduler, self._output = jobs, scheduler, output
         self._progress = progress or (lambda stage, done, total: None)
-        self._pool: Any = None
+        self._started: Workers | None = None
+        self._cache: Cache | None = None
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
-        self._cleanup.enter_context(threadpool_limits(1))
+        with ExitStack() as stack:
+            stack.enter_context(threadpool_limits(1))
+            if self._output is not None:
+                stack.enter_context(claimed(self._output))
+                self._cache = Cache(self._output / CACHE)
+            if self._scheduler is not None:
+                self._started = Cluster(self._scheduler)
+            self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=error_type is not None)
-        self._cleanup.close()
+    def __exit__(self, error_type: type[BaseException] | None, *error: Any) -> None:
+        if self._started is not None:
+            self._started.close(at_once=error_type is not None)
+        self._cleanup.__exit__(error_type, *error)
 
     def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-        rows = list(zip(*columns, strict=True))
-        return self._collect(stage, len(rows), self._batches(function, rows))
+        return self._run(stage, function, list(zip(*columns, strict=True)), None, isolated=False)
 
-    def guarded(self, stage: str, function: Callable[[S], T], items: Sequence[S], crashed: Callable[[S], T]) -> list[T]:
-        """Always works in another process, since a damaged file can crash a native reader.
+    def guarded(
+        self, stage: str, function: Callable[[S], T], items: Sequence[S], crashed: Callable[[S], T], risky: bool = True
+    ) -> list[T]:
+        """If the work is `risky`, as a native reader is with a damaged file, it is always done in another process.
 
         The result for an item that brings its process down is `crashed(item)`.
         """
-        return self._collect(stage, len(items), self._surviving(function, items, crashed))
+        return self._run(stage, function, [(item,) for item in items], crashed, risky)
 
-    def _collect(self, stage: str, total: int, batches: Iterator[list[T]]) -> list[T]:
-        results: list[T] = []
-        started = time.perf_counter()
-        self._progress(stage, 0, total)
-        for batch in batches:
-            results += batch
-            self._progress(stage, len(results), total)
-        self.timings[stage] += time.perf_counter() - started
-        return results
-
-    def _batches(self, function: Callable[..., T], rows: list[tuple[Any, ...]]) -> Iterator[list[T]]:
-        quickest = math.inf
-        for done, row in enumerate(rows):
-            # The first subject also pays for imports, so two are timed.
-            left = quickest * (len(rows) - done) if done >= 2 else 0
-            worthwhile = left > (WORTH_STARTING if self._pool is None else WORTH_SENDING)
-            if (worthwhile or self._jobs is not None) and self._workers > 1:
-                yield from self._in_workers(function, rows[done:])
-                return
-            started = time.perf_counter()
-            result = function(*row)
-            quickest = min(quickest, time.perf_counter() - started)
-            yield [result]
-
-    @cached_property
-    def _workers(self) -> int:
-        return self._jobs or int(min(loky.cpu_count(), MOST_AUTOMATIC_JOBS))
-
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, env=ONE_THREAD, initializer=_prepare_worker)
-        return self._pool.submit(function, *arguments)
-
-    def _in_workers(self, function: Callable[..., T], rows: list[tuple[Any, ...]]) -> Iterator[list[T]]:
-        size = math.ceil(len(rows) / (self._workers * math.ceil(len(rows) / (self._workers * LARGEST_BATCH))))
+    def alone(self, stage: str, function: Callable[..., T], path: Path, *arguments: Any) -> T:
+        """Reads one file, in another process if a native reader does that."""
         try:
-            for future in [
-                self._submit(_run_batch, function, rows[at : at + size]) for at in range(0, len(rows), size)
-            ]:
-                yield future.result()
-        except loky.BrokenProcessPool as error:
-            raise InputError("a worker process died, probably for lack of memory; try again with --jobs 1") from error
+            return self._run(stage, function, [(path, *arguments)], None, needs_native_reader(path))[0]
+        except Crashed:
+            raise InputError(f"{path} is damaged or too large, and crashed its reader; export it again") from None
 
-    def _surviving(
-        self, function: Callable[[S], T], items: Sequence[S], crashed: Callable[[S], T]
-    ) -> Iterator[list[T]]:
-        done, suspects_end = 0, 0
-        while done < len(items):
-            # A crash fails everything in flight, so those items are then tried one at a time.
-            group = items[done : done + (1 if done < suspects_end else 4 * self._workers)]
+    def _run(
+        self, stage: str, function: Callable[..., T], rows: list[Row], crashed: Callable[..., T] | None, isolated: bool
+    ) -> list[T]:
+        started, key_of, results = time.perf_counter(), self._keys(function), {}
+        if self._cache and self._cache.resumed:
+            results = {k: found for k, row in enumerate(rows) if (key := key_of(row)) for found in self._cache.get(key)}
+            # The earlier run may have died of one subject, which must not bring this one down too.
+            isolated = isolated or len(rows) > 1
+        self._progress(stage, len(results), len(rows))
+        waiting = deque(number for number in range(len(rows)) if number not in results)
+        for number, outcome in self._outcomes(function, rows, waiting, isolated):
+            if outcome is None and crashed is None:
+                raise Crashed(stage, number, len(rows))
+            results[number], seconds = outcome or (crashed(*rows[number]) if crashed else None, 0)
+            if self._cache and seconds > WORTH_KEEPING and (key := key_of(rows[number])):
+                self._cache.put(key, results[number])
+            self._progress(stage, len(results), len(rows))
+        self.timings[stage] += time.perf_counter() - started
+        return [results[number] for number in range(len(rows))]
+
+    @staticmethod
+    def _keys(function: Callable[..., Any]) -> Callable[[Row], str]:
+        shared: list[str] = []
+
+        def key_of(row: Row) -> str:
             try:
-                for future in [self._submit(function, item) for item in group]:
-                    yield [future.result()]
-                    done += 1
-            except loky.BrokenProcessPool:
-                self._pool.shutdown(kill_workers=True)
-                self._pool, suspects_end = None, done + len(group)
-                if len(group) == 1:
-                    yield [crashed(group[0])]
-                    done += 1
+                shared[:] = shared or [digest(function)]
+                return digest((shared[0], row))
+            except Undigestible:
+                return ""
+
+        return key_of
+
+    def _outcomes(
+        self, function: Callable[..., T], rows: list[Row], waiting: deque[int], isolated: bool
+    ) -> Iterator[tuple[int, tuple[T, float] | None]]:
+        """Each row's number, with its result and its seconds, or with None if it crashes even alone."""
+        quickest, done = math.inf, 0
+        while waiting and not (isolated or self._worth_sending(len(waiting), quickest if done >= 2 else 0)):
+            (outcome,) = _run_batch(function, [rows[waiting[0]]])
+            # The first subject also pays for imports, so two are timed.
+            quickest, done = min(quickest, outcome[1]), done + 1
+            yield waiting.popleft(), outcome
+        suspects = 0
+        while waiting:
+            workers = self._workers()
+            count, flying = workers.count, deque[tuple[list[int], Any]]()
+            try:
+                while waiting or flying:
+                    # A crash fails everything in flight, so those rows are then tried one at a time.
+                    while waiting and len(flying) < (1 if suspects > 0 else 2 * count):
+                        size = 1 if suspects > 0 else min(LARGEST_BATCH, math.ceil(len(waiting) / (2 * count)))
+                        flying.append((batch := [waiting.popleft() for _ in range(size)], None))
+                        with warnings.catch_warnings(action="ignore"):
+                            flying[-1] = batch, workers.submit(_run_batch, function, [rows[number] for number in batch])
+                    yield from zip(flying[0][0], workers.result(flying[0][1]), strict=True)
+                    suspects -= len(flying.popleft()[0])
+            except Lost:
+                lost = [number for batch, _ in flying for number in batch]
+                if suspects > 0:
+                    suspects -= 1
+                    yield lost[0], None
+                else:
+                    waiting.extendleft(reversed(lost))
+                    suspects = len(lost)
+
+    def _worth_sending(self, rows: int, seconds_each: float) -> bool:
+        if rows < 2 or (self._scheduler is None and self._count < 2):
+            return False
+        asked = self._jobs is not None or self._scheduler is not None
+        return asked or rows * seconds_each > (WORTH_SENDING if self._started else WORTH_STARTING)
+
+    @property
+    def _count(self) -> int:
+        if self._jobs:
+            return self._jobs
+        import loky
+
+        return int(min(loky.cpu_count(), MOST_AUTOMATIC_JOBS))
+
+    def _workers(self) -> Workers:
+        self._started = self._started or Processes(self._count)
+        return self._started
 
 
-def _run_batch(function: Callable[..., T], rows: list[tuple[Any, ...]]) -> list[T]:
-    return [function(*row) for row in rows]
-
-
-def _prepare_worker() -> None:
-    """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-
-
-def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
+def _run_batch(function: Callable[..., T], rows: list[Row]) -> list[tuple[T, float]]:
+    outcomes = []
+    for row in rows:
+        started = time.perf_counter()
+        outcomes.append((function(*row), time.perf_counter() - started))
+    return outcomes

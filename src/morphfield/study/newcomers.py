@@ -22,7 +22,7 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
-from morphfield.medial.cohort import MedialFit
+from morphfield.medial.cohort import MedialFit, Subject, fit_subject
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.residues import MedialShape
 from morphfield.study.complexes import joint_table, object_table
@@ -31,8 +31,7 @@ from morphfield.study.measures import level_rows
 from morphfield.study.medial import medial_note
 from morphfield.study.output import summary_of
 from morphfield.study.reading import Member
-from morphfield.study.sampling import medial_fit
-from morphfield.study.study import Study, StudyObject, score_columns
+from morphfield.study.study import Study, StudyObject, score_table
 from morphfield.study.subjects import measured_row, pose_notes, subject_counts, with_excluded
 
 JURORS = 16
@@ -144,6 +143,14 @@ class MedialFitter:
         }
 
 
+def medial_fit(item: StudyObject, surface: Mesh, points: FloatArray, mirrored: bool) -> MedialFit:
+    """Of a surface with its corresponding points, in their own space."""
+    assert item.medial
+    to_unit = Similarity.between(points, item.model.mean / rms_radius(item.model.mean), mirrored)
+    fit = fit_subject(item.medial.reference, True, Subject(surface.transformed(to_unit), to_unit(points)))
+    return MedialFit(fit.tree.transformed(to_unit.inverse()), fit.error, fit.displacements)
+
+
 def study_of(
     study: Study, cohorts: dict[str, Cohort], placed: list[dict[str, Placed]], settings: dict[str, Any]
 ) -> Study:
@@ -160,10 +167,9 @@ def study_of(
     table = joint_table(tables)
     table["size"] = pd.Series(rms_radius(points), ids)
     table["from_mean"] = pd.Series(lengths(aligned - study.model.mean).mean(axis=1), ids)
-    table = table.join(pd.DataFrame(study.model.project(aligned), ids, score_columns(len(study.model.variances))))
+    table = table.join(score_table(study.model.project(aligned), ids))
     summary = study.summary | summary_of(study.summary["settings"] | settings, subjects=subject_counts(table))
-    multiscale = study.multiscale if study.is_medial else None
-    new = Study(tuple(ids), objects, transforms, table, summary, study.complex, multiscale)
+    new = Study(tuple(ids), objects, transforms, table, summary, study.complex, study.stored_multiscale)
     if study.complex:
         new = replace(new, complex=replace(study.complex, table=object_table(study, tables, new.points, transforms)))
     return new
@@ -186,16 +192,13 @@ def _with_subjects(item: StudyObject, placed: list[Placed]) -> StudyObject:
 
 
 def _table(item: StudyObject, cohort: Cohort, placed: list[Placed]) -> pd.DataFrame:
-    rows = {}
-    for member, own in zip(cohort.members, placed, strict=True):
+    rows, each = {}, np.array([item.model.superimpose(own.points, own.mirrored) for own in placed])
+    for member, own, aligned in zip(cohort.members, placed, each, strict=True):
         notes = own.notes + ([medial_note(own.medial)] if own.medial else [])
         if own.gap and own.gap.mean > LARGE_GAP * rms_radius(own.points):
             notes.append("its points fit it poorly; look at it in the report")
-        aligned = item.model.superimpose(own.points, own.mirrored)
-        scores = zip(score_columns(len(item.model.variances)), item.model.project(aligned), strict=True)
         rows[member.source.id] = measured_row(member, notes, own.points, own.mirrored, own.gap) | {
             "from_mean": lengths(aligned - item.model.mean).mean(),
             **({"medial_error": own.medial.error} if own.medial else {}),
-            **dict(scores),
         }
-    return with_excluded(rows, cohort)
+    return with_excluded(rows, cohort).join(score_table(item.model.project(each), list(rows)))

@@ -6,10 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from morphfield.geometry.arrays import rms_radius
-from morphfield.geometry.shape import Shape, enclosed
+from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.folder import replacing
 from morphfield.io.m3d import write_m3d
@@ -19,12 +16,10 @@ from morphfield.io.shapes import write_shape
 from morphfield.io.specimens import Coordinates
 from morphfield.io.tables import write_table
 from morphfield.models.residues import MedialShape
-from morphfield.report.samples import samples_page
 from morphfield.study.pipeline import Built
 from morphfield.study.reporting import report_of
-from morphfield.study.sampling import Samples
 from morphfield.study.store import MODEL_FILE, write_model_file
-from morphfield.study.study import Study, score_columns
+from morphfield.study.study import Study
 from morphfield.version import __version__
 
 
@@ -78,22 +73,3 @@ def write_study(folder: Path, built: Built) -> None:
         write_subjects(staging, study, [member.coordinates for member in next(iter(built.cohorts.values())).members])
         write_model_file(staging / MODEL_FILE, study)
         write_report(staging, page)
-
-
-def write_samples(folder: Path, study: Study, samples: Samples, settings: dict[str, object]) -> None:
-    model, points = study.model, samples.points
-    ids = [f"sample_{number:0{max(3, len(str(len(points))))}}" for number in range(1, len(points) + 1)]
-    measures = {
-        "size": rms_radius(points),
-        "unit": study.summary["unit"],
-        "area" if points.shape[2] == 2 else "volume": [sum(map(enclosed, study.shapes_of(p).values())) for p in points],
-    }
-    scores = dict(zip(score_columns(len(model.variances)), model.project(points).T, strict=True))
-    table = pd.DataFrame(measures | scores, pd.Index(ids, name="id"))
-    summary = summary_of(settings, **({} if samples.redrawn is None else {"redrawn": samples.redrawn}))
-    with replacing(folder, "set of samples", summary) as staging:
-        for number, id_ in enumerate(ids):
-            medial = {name: shape.bare() for name, shape in samples.medial[number].items()} if samples.medial else {}
-            write_subject(staging, id_, study.shapes_of(points[number]), medial, study.summary["space"])
-        write_table(staging / "subjects.csv", table)
-        write_report(staging, samples_page(model, study.summary, points, table, samples.redrawn))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,20 @@ from morphfield.io.shapes import Data, read_subject
 from morphfield.io.specimens import PIXELS, Coordinates, Specimen
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
+
+# What is said of single subjects.
+log = logging.getLogger("morphfield.subjects")
+
+
+@contextmanager
+def quiet_about_subjects() -> Iterator[None]:
+    """For a stage whose subjects will be read, and reported, again."""
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
+
 
 SIDES = ("left", "right")
 

@@ -19,18 +19,26 @@ def with_scales(cohort: Cohort, scale: str | float | None, covariates: pd.DataFr
     """`scale` is a length in millimetres, or the name of a column of them."""
     members = cohort.members
     if scale is not None:
-        if known := [member.source.name for member in members if _has_scale(member)]:
-            raise InputError(f"{listed(known, 2)} already gives its own scale; leave out --scale, or that subject")
-        scales = scales_of(str(scale), covariates.loc[[member.source.id for member in members]])
-        rows = zip(members, scales, strict=True)
-        members = [m.scaled(replace(m.coordinates, unit="mm", scale=float(own), scaled=True)) for m, own in rows]
+        members = list(map(scaled, members, scales_of(str(scale), covariates.loc[[m.source.id for m in members]])))
+    check_scales(members)
+    return replace(cohort, members=members)
+
+
+def scaled(member: Member, scale: float | None) -> Member:
+    if scale is None:
+        return member
+    if _has_scale(member):
+        raise InputError(f"{member.source.name} already gives its own scale; leave out --scale, or that subject")
+    return member.scaled(replace(member.coordinates, unit="mm", scale=float(scale), scaled=True))
+
+
+def check_scales(members: list[Member]) -> None:
     pixels = [member.source.name for member in members if member.coordinates.unit == "px"]
-    if pixels and (scaled := [member.source.name for member in members if _has_scale(member)]):
+    if pixels and (others := [member.source.name for member in members if _has_scale(member)]):
         raise InputError(
-            f"only some subjects have a scale: {listed(scaled, 2)} has one, and {listed(pixels, 2)} is in pixels; "
+            f"only some subjects have a scale: {listed(others, 2)} has one, and {listed(pixels, 2)} is in pixels; "
             "give a scale to all of them, or build each kind apart"
         )
-    return replace(cohort, members=members)
 
 
 def _has_scale(member: Member) -> bool:

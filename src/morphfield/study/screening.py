@@ -18,15 +18,15 @@ ODD_DEVIATIONS, ODD_RATIO = 6.0, 0.3
 FEWEST_TO_JUDGE = 5
 
 
-def _traits(shape: Shape) -> FloatArray:
+def traits_of(shape: Shape) -> FloatArray:
     """Logarithms of the radius, and of proportions that no pose changes."""
     (centre, radius), points = shape.centre_and_radius(), spread_over(shape, 500)
     extents = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(points.T)), 0))
     return np.log([radius, *(np.append(extents, np.quantile(lengths(points - centre), [0.1, 0.9])) / radius + 0.01)])
 
 
-def screened(cohort: Cohort) -> Cohort:
-    traits = np.array([_traits(member.groomed.shape.bare()) for member in cohort.members])
+def screened(cohort: Cohort, traits: FloatArray | None = None) -> Cohort:
+    traits = np.array([traits_of(m.groomed.shape.bare()) for m in cohort.members]) if traits is None else traits
     apart = traits - np.median(traits, axis=0)
     limits = np.maximum(ODD_DEVIATIONS * 1.48 * np.median(np.abs(apart), axis=0), ODD_RATIO)
     firsts: dict[tuple[int, str, str], str] = {}

@@ -27,6 +27,7 @@ from morphfield.io.images import write_mask
 from morphfield.io.specimens import PIXELS, Coordinates
 from morphfield.io.tables import write_table
 from morphfield.medial.cohort import MedialFit
+from morphfield.report.notebook import Displayed
 from morphfield.report.segmentation import segmentation_page, slices
 from morphfield.study.intake import Cohort
 from morphfield.study.newcomers import Placed, study_of, with_typicality
@@ -119,7 +120,7 @@ class Row:
 
 
 @dataclass(frozen=True, repr=False)
-class Segmentation:
+class Segmentation(Displayed):
     subjects: pd.DataFrame  # as subjects.csv, indexed by id
     fitted: Study | None  # of the subjects that were found, as `fit` gives it
     summary: dict[str, Any]
@@ -128,6 +129,9 @@ class Segmentation:
 
     def __repr__(self) -> str:
         return f"<Segmentation of {len(self.subjects)} images: {(self.subjects.status == 'ok').sum()} found>"
+
+    def _shown(self) -> pd.DataFrame:
+        return self.subjects
 
     def mask(self, id_: str) -> Volume:
         """On the image's own grid. One object is 1; several, and the two of a pair, have the study's labels."""
@@ -174,7 +178,9 @@ def segmentation_of(
             name: Cohort([Member(row.source, _groomed(found, k), row.coordinates) for row, found in good], [])
             for k, name in enumerate(study.objects)
         }
-        fitted = with_typicality(study, study_of(study, cohorts, [_placed(study, found) for _, found in good], {}))
+        fitted = with_typicality(
+            study, study_of(study.with_stored_multiscale(), cohorts, [_placed(study, found) for _, found in good], {})
+        )
         table = pd.concat([fitted.subjects.drop(columns="medial_error", errors="ignore"), table])
     table = table.loc[[row.source.id for row in rows]].rename_axis("id")
     table.insert(3, "confidence", [row.outcome.found.confidence if row.outcome.found else 0.0 for row in rows])

@@ -50,6 +50,12 @@ class Sources:
             raise InputError("some subjects are dictionaries of objects and some are not; give them all alike")
         return cls([Source(id_, named[id_]) for id_ in sorted(named)], objects=tuple(objects))
 
+    def absolute(self) -> Sources:
+        """For workers that were started in another folder."""
+        return replace(
+            self, subjects=[replace(source, item=_with_paths(source.item, True)) for source in self.subjects]
+        )
+
     def only(self, ids: Sequence[str]) -> Sources:
         wanted = set(ids)
         return replace(self, subjects=[source for source in self.subjects if source.id in wanted])
@@ -70,7 +76,9 @@ class Sources:
         return [path for source in self.subjects for path in source.paths]
 
 
-def _with_paths(item: Any) -> Any:
+def _with_paths(item: Any, absolute: bool = False) -> Any:
     if isinstance(item, Mapping):
-        return {str(name): _with_paths(each) for name, each in item.items()}
-    return Path(item).expanduser() if isinstance(item, str | os.PathLike) else item
+        return {str(name): _with_paths(each, absolute) for name, each in item.items()}
+    if not isinstance(item, str | os.PathLike):
+        return item
+    return Path(item).expanduser().absolute() if absolute else Path(item).expanduser()

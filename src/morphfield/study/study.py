@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -26,7 +27,11 @@ from morphfield.models.multiscale import MultiscaleModel, learn
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
+from morphfield.report.notebook import Displayed
 from morphfield.work import serial_map
+
+# In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.
+MOST_SCORES = 300
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Complex:
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class Study(Displayed):
     """Named objects measured on the same subjects. With several, `model`, `points` and `scores` are of all together."""
 
     ids: tuple[str, ...]  # the subjects in the model, in the order of every array
@@ -83,6 +88,12 @@ class Study:
         of = f" of {len(self.objects)} objects" if self.complex else ""
         return f"<Study of {len(self.ids)} subjects: {points} points{of} in {dim}D, {len(self.model.variances)} modes>"
 
+    def _shown(self) -> pd.DataFrame:
+        return self.subjects
+
+    def _picture(self) -> str:
+        return self.model._repr_svg_()
+
     @property
     def _only_name(self) -> str:
         name = next(iter(self.objects))
@@ -98,7 +109,7 @@ class Study:
     def model(self) -> PointModel:
         return (self.complex or self._only).model
 
-    @property
+    @cached_property
     def points(self) -> dict[str, FloatArray]:
         return dict(zip(self.ids, np.hstack([each.points for each in self.objects.values()]), strict=True))
 
@@ -139,12 +150,24 @@ class Study:
     @property
     def scores(self) -> pd.DataFrame:
         """Mode scores in standard deviations, indexed by id."""
-        return self.subjects.loc[list(self.ids), score_columns(len(self.model.variances))]
+        columns = score_columns(len(self.model.variances))
+        if columns[-1] in self.subjects:
+            return self.subjects.loc[list(self.ids), columns]
+        rows = zip(self.points.values(), self.transforms.values(), strict=True)
+        aligned = np.array([self.model.superimpose(points, transform.mirrored) for points, transform in rows])
+        return pd.DataFrame(self.model.project(aligned), pd.Index(self.ids, name="id"), columns)
+
+    @property
+    def scales(self) -> dict[str, float]:
+        """What each subject's own coordinates were multiplied by."""
+        known = "pixel_length" in self.subjects and "pixel_length" not in self.covariates
+        return {id_: float(self.subjects.pixel_length[id_]) if known else 1.0 for id_ in self.ids}
 
     @property
     def covariates(self) -> pd.DataFrame:
         """The user's own columns, which follow the scores."""
-        return self.subjects.iloc[:, self.subjects.columns.get_loc(f"mode_{len(self.model.variances)}") + 1 :]
+        last = self.subjects.columns.isin(score_columns(len(self.model.variances))).nonzero()[0][-1]
+        return self.subjects.iloc[:, last + 1 :]
 
     @property
     def quality(self) -> pd.DataFrame:
@@ -231,6 +254,10 @@ class Study:
     def residues(self) -> dict[str, Residues]:
         return {id_: self.hierarchy.split(self.medial_shapes(id_)) for id_ in self.ids}
 
+    def with_stored_multiscale(self) -> Study:
+        """So that other subjects can take the place of these."""
+        return replace(self, stored_multiscale=self.multiscale) if self.is_medial else self
+
     @cached_property
     def multiscale(self) -> MultiscaleModel:
         """Format 1 stored none, so there it is learned when it is first needed."""
@@ -238,6 +265,10 @@ class Study:
             return self.stored_multiscale
         subjects = list(map(self.medial_shapes, self.ids))
         return learn(self.hierarchy, self.neighbours, subjects, "auto", np.random.default_rng(0), serial_map).model
+
+
+def score_table(scores: FloatArray, ids: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(scores[:, :MOST_SCORES], ids, score_columns(min(scores.shape[1], MOST_SCORES)))
 
 
 def score_columns(modes: int) -> list[str]:

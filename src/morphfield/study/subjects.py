@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +14,11 @@ from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.grooming.groomed import Finding
 from morphfield.io.landmarks import Landmarks
 from morphfield.study.intake import Cohort
-from morphfield.study.reading import Member
-from morphfield.study.study import score_columns
+from morphfield.study.reading import Member, log
+from morphfield.study.study import MOST_SCORES, score_columns
 
 # How near its landmark an anchored point must be, as a share of the radius.
 PINNED = 0.01
-
-log = logging.getLogger("morphfield")
 
 
 def subject_counts(table: pd.DataFrame) -> dict[str, int]:
@@ -70,7 +67,7 @@ def subject_table(
         ) | {
             "from_mean": doubts.from_mean[number],
             **({} if moved is None else {"moved_by_images": moved[number]}),
-            **dict(zip(score_columns(scores.shape[1]), scores[number], strict=True)),
+            **dict(zip(score_columns(min(scores.shape[1], MOST_SCORES)), scores[number], strict=False)),
         }
     return with_excluded(rows, cohort)
 
@@ -93,6 +90,7 @@ def measured_row(
         "mirrored": mirrored,
         "size": float(rms_radius(points)),
         "unit": member.coordinates.unit,
+        **({"pixel_length": member.coordinates.scale} if member.coordinates.scaled else {}),
         "area" if member.dim == 2 else "volume": member.groomed.enclosed,
         **({"mean_gap": gap.mean, "largest_gap": gap.largest} if gap else {}),
     }

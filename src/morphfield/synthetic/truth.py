@@ -7,19 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.shape import Shape, weights_at
 
 
 def transfer_errors(shapes: Sequence[Shape], landmarks: Sequence[FloatArray]) -> FloatArray:
     """For each corresponded shape: how far its landmarks lie from where the others' are carried, over its radius."""
     points = np.array([shape.points for shape in shapes])
-    carried = []
-    for shape, own in zip(shapes, landmarks, strict=True):
-        places, cells = shape.closest(own)
-        corners = shape.cells[cells]
-        sides = shape.points[corners[:, 1:]] - shape.points[corners[:, :1]]
-        along = ((places - shape.points[corners[:, 0]])[:, None] @ np.linalg.pinv(sides))[:, 0]
-        weights = np.column_stack([1 - along.sum(axis=1), along])
-        carried.append(np.einsum("lc,slcd->sld", weights, points[:, corners]))
+    carried = [list(map(weights_at(shape, own).dot, points)) for shape, own in zip(shapes, landmarks, strict=True)]
     from_others = (np.sum(carried, axis=0) - np.einsum("ssld->sld", np.array(carried))) / (len(shapes) - 1)
     return lengths(from_others - np.array(landmarks)).mean(axis=1) / rms_radius(points)

@@ -74,6 +74,12 @@ const watcher = new IntersectionObserver((entries) => {
 function addPicture(canvas, describe) {
   pictures.set(canvas, describe);
   watcher.observe(canvas);
+  canvas.title = "Double-click to save it for print";
+  canvas.addEventListener("dblclick", () => {
+    const large = document.createElement("canvas");
+    paint(canvas, large, 5);
+    Object.assign(document.createElement("a"), { href: large.toDataURL(), download: "shape.png" }).click();
+  });
   if (!SOLID) return;
   canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
   canvas.addEventListener("pointermove", (event) => {
@@ -106,13 +112,15 @@ function fillGallery(id, shapes, extent = extentOf(shapes.map((shape) => shape.p
   }));
 }
 
-function repaint() { inSight.forEach(paint); }
+function repaint() { inSight.forEach((canvas) => paint(canvas)); }
 window.addEventListener("beforeprint", () => pictures.forEach((_, canvas) => paint(canvas)));
 
-function paint(canvas) {
+function paint(canvas, target = canvas, zoom = 1) {
   const { points, cells, colours, extent, turn, under } = pictures.get(canvas)();
-  const [width, height] = [canvas.width, canvas.height] = [480, 360];
-  const pen = canvas.getContext("2d");
+  const [width, height] = [480, 360];
+  [target.width, target.height] = [zoom * width, zoom * height];
+  const pen = target.getContext("2d");
+  pen.scale(zoom, zoom);
   const scale = 0.47 * Math.min(width / extent[0], height / extent[1]);
   const viewed = (list) => list.map((point) => apply(camera.view, turn ? apply(turn, point) : point));
   const trace = (corners) => {

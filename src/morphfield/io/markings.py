@@ -1,0 +1,112 @@
+"""What a user marked on one subject: landmarks, or regions and values that are painted on a mesh or in an image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.tracings import Tracing
+from morphfield.io import meshes
+from morphfield.io.ids import subjects_named
+from morphfield.io.landmarks import landmarks_for
+from morphfield.io.segments import Segments
+from morphfield.io.shapes import extension_of, opening, read_subject
+from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
+
+MOST_REGIONS = 1000
+
+
+@dataclass(frozen=True)
+class Painting:
+    """Values at some places. Whole numbers that take few values are regions, and zero is none."""
+
+    points: FloatArray
+    arrays: dict[str, NDArray[Any]]
+    is_solid: bool = False  # the places are voxels, and only the painted ones are given
+
+    def is_regions(self, name: str) -> bool:
+        values = self.arrays[name]
+        return values.ndim == 1 and bool((values == np.rint(values)).all()) and len(np.unique(values)) <= MOST_REGIONS
+
+
+@dataclass(frozen=True)
+class Markings:
+    landmarks: dict[str, FloatArray] = field(default_factory=dict)
+    paintings: list[Painting] = field(default_factory=list)
+
+
+def landmarks_in(table: Table, subject: str, dim: int) -> Markings:
+    """A table of several subjects' landmarks gives those of this one."""
+    if not table.column("landmark"):
+        name = next(filter(None, map(table.column, ("label", "name"))), None)
+        table = table.having(
+            "landmark", list(table.cells[name]) if name else list(map(str, range(1, len(table.cells) + 1)))
+        )
+    column = table.column("id")
+    if column is None or not any(subjects_named(list(table.cells[column]), [subject])):
+        if column and table.cells[table.required_column("landmark")].duplicated().any():
+            raise InputError(f"{table.name} has landmarks of several subjects, and none of {subject}; check --from")
+        table = table.having(column or "id", [subject] * len(table.cells))
+    found = landmarks_for(table, [subject], dim)
+    return Markings(dict(zip(found.names, found.places[0], strict=True)))
+
+
+def read_markings(path: Path, subject: str, dim: int) -> Markings:
+    if path.suffix.lower() in TABLE_EXTENSIONS:
+        return landmarks_in(read_table(path), subject, dim)
+    try:
+        with opening():
+            found = _markings(path)
+        if any(each.shape[-1] != dim for each in (*found.landmarks.values(), *(p.points for p in found.paintings))):
+            raise InputError(f"it is not {dim}D, as the study is; mark the subject in its own file")
+        if not found.landmarks and not any(painting.arrays and len(painting.points) for painting in found.paintings):
+            raise InputError("it holds no landmarks, regions or values; save them with it")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return found
+
+
+def _markings(path: Path) -> Markings:
+    if (extension := extension_of(path.name)) in meshes.EXTENSIONS:
+        return Markings(paintings=meshes.read_dataset(path, extension, _paintings))
+    data = read_subject(path)[0]
+    if isinstance(data, Tracing):
+        names = pd.Series([*data.names, *[""] * (len(data.points) - len(data.names))], dtype=object)
+        names = names.where((names != "") & ~names.duplicated(keep=False), names + (names.index + 1).astype(str))
+        return Markings(
+            {name: place for name, place in zip(names, data.points, strict=True) if np.isfinite(place).all()}
+        )
+    if isinstance(data, Segments):
+        return Markings(paintings=[_painted(name, data.mask([name])) for name, _, _ in data.segments])
+    return Markings(paintings=[_painted("region", data)] if isinstance(data, Volume) else [])
+
+
+def _painted(name: str, image: Volume) -> Painting:
+    """With the unpainted voxels around, so that a region ends where its paint does."""
+    from scipy import ndimage
+
+    near = ndimage.maximum_filter(image.values != 0, 5)
+    return Painting(image.to_world(np.argwhere(near)), {name: image.values[near].astype(float)}, is_solid=True)
+
+
+def _paintings(mesh: Any) -> list[Painting]:
+    def arrays(data: Any) -> dict[str, NDArray[Any]]:
+        found = {name: np.array(values, dtype=float) for name, values in data.items() if values.dtype.kind in "biuf"}
+        if "RGB" in found or "RGBA" in found:
+            # Each colour but the commonest is a region, numbered by its hexadecimal value.
+            colours = found.pop("RGB" if "RGB" in found else "RGBA")[:, :3] @ [65536, 256, 1] + 1
+            found["colour"] = np.where(colours == pd.Series(colours).mode()[0], 0, colours)
+        return {name: values for name, values in found.items() if name not in {"Normals", "TCoords"}}
+
+    return [
+        Painting(np.array(mesh.points, dtype=float), arrays(mesh.point_data)),
+        Painting(np.array(mesh.cell_centers().points, dtype=float), arrays(mesh.cell_data)),
+    ]

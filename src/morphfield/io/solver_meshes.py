@@ -1,0 +1,129 @@
+"""Meshes for simulation, through meshio."""
+
+from __future__ import annotations
+
+import copy
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape
+from morphfield.io.limits import MOST_MESH_BYTES, check_file
+from morphfield.io.meshes import check_counts, read_mesh
+
+SURFACE_FORMATS = ("stl", "ply", "obj")
+# meshio's names, where an extension could mean several formats.
+FORMATS = {"msh": "gmsh22", "vtk": "vtk42"} | dict.fromkeys(("inp", "bdf", "nas", "mesh", "vtu", *SURFACE_FORMATS))
+# At each corner of an element: that corner, and those that span it.
+_CORNERS = {
+    "triangle": [(0, 1, 2)],
+    "quad": [(0, 1, 3), (1, 2, 0), (2, 3, 1), (3, 0, 2)],
+    "tetra": [(0, 1, 2, 3)],
+    "pyramid": [(0, 1, 3, 4), (1, 2, 0, 4), (2, 3, 1, 4), (3, 0, 2, 4)],
+    "wedge": [(k, k // 3 * 3 + (k + 1) % 3, k // 3 * 3 + (k + 2) % 3, (k + 3) % 6) for k in range(6)],
+    "hexahedron": [(k, k // 4 * 4 + (k + 1) % 4, k // 4 * 4 + (k + 3) % 4, (k + 4) % 8) for k in range(8)],
+}
+_NODE_BLOCK = re.compile(r"(?im)(^\*node[ \t]*(?:,.*)?\r?\n)((?:(?:\*\*.*|[^*\n].*|)\n)*)")
+_NODE_LINE = re.compile(r"(?m)^([ \t]*\d+)[ \t]*,.*?(\r?)$")
+
+
+@contextmanager
+def _meshio_errors(problem: str) -> Iterator[None]:
+    """meshio prints its complaints, and may then exit."""
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    except (OSError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(problem) from error
+
+
+@dataclass(frozen=True)
+class SolverMesh:
+    mesh: Any  # meshio's
+    deck: str = ""  # an Abaqus file's own text
+
+    @classmethod
+    def of(cls, surface: Shape) -> SolverMesh:
+        import meshio
+
+        return cls(meshio.Mesh(surface.points, [("triangle", surface.cells.astype(np.int32))]))
+
+    @classmethod
+    def read(cls, path: Path) -> SolverMesh:
+        import meshio
+
+        check_file(path, MOST_MESH_BYTES)
+        if (extension := path.suffix.lower()) == ".vtp" or (extension == ".vtk" and _is_polydata(path)):
+            return cls.of(read_mesh(path, extension))
+        check_counts(path, extension)
+        with _meshio_errors(
+            f"the file is damaged, or is of no kind that meshio reads; save it as {', '.join(FORMATS)}"
+        ):
+            mesh = meshio.read(path)
+        cells = [block.data for block in mesh.cells if len(block.data)]
+        if not cells or not np.isfinite(mesh.points).all() or max(each.max() for each in cells) >= len(mesh.points):
+            raise InputError("it has no elements, or they refer to nodes that it lacks; export it again")
+        return cls(mesh, path.read_bytes().decode("latin-1") if extension == ".inp" else "")
+
+    def points(self, dim: int) -> FloatArray:
+        return np.pad(np.asarray(self.mesh.points, dtype=float), [(0, 0), (0, 1)])[:, :dim]
+
+    def corners(self, dim: int) -> list[IntArray]:
+        """For each kind of element that fills space, (elements, corners, dim + 1)."""
+        tables = [(block, np.array(_CORNERS.get(block.type.rstrip("0123456789"), [()]))) for block in self.mesh.cells]
+        return [block.data[:, table] for block, table in tables if table.shape[1] == dim + 1]
+
+    def boundary(self, dim: int) -> Shape:
+        """With all the mesh's nodes as its points. In 2D, they are in no order."""
+        import pyvista as pv
+
+        if dim == 2:
+            return Outline(self.points(2))
+        solid = [b for b in self.mesh.cells if b.dim == 3] or [b for b in self.mesh.cells if b.dim == 2]
+        with _meshio_errors("its elements are of a kind that is not known; use triangles, quads or solid elements"):
+            grid = pv.from_meshio(type(self.mesh)(self.points(3), solid))
+            grid.point_data["node"] = np.arange(grid.n_points)
+            surface = grid.linear_copy().extract_surface().triangulate()
+            return Mesh.of(self.points(3), np.asarray(surface.point_data["node"])[surface.regular_faces])
+
+    def write(self, path: Path, points: FloatArray) -> None:
+        """An Abaqus file keeps all of its text but the nodes' coordinates."""
+        import meshio
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        width, extension = self.mesh.points.shape[1], path.suffix[1:]
+        points = np.pad(points, [(0, 0), (0, 1)])[:, :width]
+        if extension == "inp" and sum(
+            len(_NODE_LINE.findall(block)) for _, block in _NODE_BLOCK.findall(self.deck)
+        ) == len(points):
+            rows = (", ".join(f"{x:.12g}" for x in row) for row in points.tolist())
+
+            def nodes(block: re.Match[str]) -> str:
+                return block[1] + _NODE_LINE.sub(lambda line: f"{line[1]}, {next(rows)}{line[2]}", block[2])
+
+            path.write_bytes(_NODE_BLOCK.sub(nodes, self.deck).encode("latin-1"))
+            return
+        mesh = copy.deepcopy(self.mesh)
+        mesh.points = points
+        # Gmsh keeps notes of its own among the sets, which are not sets of elements.
+        mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
+        with _meshio_errors(f"this mesh cannot be written as .{extension}; choose another --format"):
+            meshio.write(path, mesh, FORMATS.get(extension), **({"binary": False} if extension == "msh" else {}))
+
+
+def _is_polydata(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"POLYDATA" in file.read(1024)

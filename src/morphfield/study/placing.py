@@ -1,0 +1,59 @@
+"""Checking that what a user drew on one subject does lie on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, rms_radius
+from morphfield.geometry.shape import Shape, side_by_side
+from morphfield.io.ids import listed, subjects_named
+from morphfield.study.study import Study
+
+_UNITS = {1000.0: "metres", 10.0: "centimetres", 25.4: "inches", 0.001: "micrometres"}
+
+
+@dataclass(frozen=True)
+class Host:
+    """One subject in its file's own coordinates, or the mean."""
+
+    name: str
+    points: FloatArray
+    mirrored: bool
+    shapes: list[Shape]
+
+    @classmethod
+    def of(cls, study: Study, name: str) -> Host:
+        (id_,) = subjects_named([name], study.ids)
+        if id_ is None and name.casefold() != "mean":
+            raise InputError(f"the model has no subject '{name}'; use mean, or one of {listed(study.ids)}")
+        points = study.model.mean if id_ is None else study.points[id_] / study.scales[id_]
+        mirrored = id_ is not None and study.transforms[id_].mirrored
+        return cls(id_ or "the mean", points, mirrored, [*study.shapes_of(points, mirrored).values()])
+
+    @property
+    def cells(self) -> np.ndarray:
+        return side_by_side([shape.points for shape in self.shapes], [shape.cells for shape in self.shapes])[1]
+
+    def distances(self, points: FloatArray) -> FloatArray:
+        return np.min([shape.distances(points) for shape in self.shapes], axis=0)
+
+    def check(self, what: str, points: FloatArray, share: float, measure: Callable[[FloatArray], float]) -> None:
+        """`measure` gives a distance for the points in any coordinates, which may be this `share` of the radius."""
+        limit = share * float(rms_radius(self.points))
+        if (distance := measure(points)) <= limit:
+            return
+        flips = {"": np.ones(points.shape[1])} | (
+            {"in RAS, so negate x and y": np.array([-1, -1, 1])} if points.shape[1] == 3 else {}
+        )
+        for scale, unit in {1.0: "", **_UNITS}.items():
+            for flipped, signs in flips.items():
+                if (flipped or unit) and measure(points * signs * scale) <= limit:
+                    causes = filter(None, [flipped, unit and f"in {unit}, so multiply it by {scale:g}"])
+                    raise InputError(
+                        f"{what} lies {distance:.3g} from {self.name}; it seems to be {', and '.join(causes)}"
+                    )
+        raise InputError(f"{what} lies {distance:.3g} from {self.name}; it must be on that subject, in the same space")

@@ -1,0 +1,131 @@
+"""Where work can be sent: processes on this machine, or a dask cluster."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from morphfield.errors import InputError
+from morphfield.version import __version__
+
+SECONDS_TO_CONNECT = 4
+# Sums split over threads round differently, and small matrices gain nothing from them.
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "IGL_NUM_THREADS"], "1"
+)
+
+
+class Lost(Exception):
+    """The process that had a piece of work died."""
+
+
+class Workers(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any: ...
+
+    def result(self, future: Any) -> Any: ...
+
+    def close(self, at_once: bool) -> None: ...
+
+
+class Processes:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool: Any = None
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        import loky
+
+        self._pool = self._pool or loky.ProcessPoolExecutor(self.count, env=ONE_THREAD, initializer=_prepare_process)
+        try:
+            return self._pool.submit(function, *arguments)
+        except loky.BrokenProcessPool:
+            self.close(at_once=True)
+            raise Lost from None
+
+    def result(self, future: Any) -> Any:
+        import loky
+
+        try:
+            return future.result()
+        except loky.BrokenProcessPool:
+            self.close(at_once=True)
+            raise Lost from None
+
+    def close(self, at_once: bool) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=at_once)
+        self._pool = None
+
+
+def _prepare_process() -> None:
+    """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+class Cluster:
+    """Dask gives a lost worker's tasks to another, and gives up on a task that keeps killing them."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("--scheduler needs dask; install it with: pip install 'morphfield[cluster]'") from None
+        self._address = address
+        try:
+            self._client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"no dask scheduler answers at {address}; check that it runs, and its address, such as tcp://host:8786"
+            ) from error
+        if not self._client.nthreads():
+            logging.getLogger("morphfield").warning("the scheduler has no workers yet; waiting for some")
+
+    @property
+    def count(self) -> int:
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        # As bytes, so that dask does not look inside the arguments for tasks of its own.
+        return self._client.submit(_on_cluster, __version__, pickle.dumps((function, arguments)), pure=False)
+
+    def result(self, future: Any) -> Any:
+        from concurrent.futures import CancelledError
+
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except KilledWorker:
+            raise Lost from None
+        except (CancelledError, ConnectionError, TimeoutError) as error:
+            raise InputError(f"the scheduler at {self._address} was lost; run the command again to resume") from error
+
+    def close(self, at_once: bool) -> None:
+        self._client.close()
+
+
+def _on_cluster(version: str, work: bytes) -> Any:
+    if version != __version__:
+        raise InputError(f"a worker has morphfield {__version__} and this is {version}; install the same on both")
+    function, arguments = pickle.loads(work)
+    with threadpool_limits(1):
+        return function(*arguments)
