@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import gaussian_filter
 
 from morphfield.api.arguments import PathName
 from morphfield.api.build import build
@@ -18,34 +19,42 @@ from morphfield.io.tables import write_table
 from morphfield.io.volumes import write_volume
 from morphfield.study.jobs import Progress
 from morphfield.study.study import Study
-from morphfield.synthetic.cohorts import bean, random_pose
+from morphfield.synthetic.cohorts import bean
 
 SUBJECTS = 16
 
 
 def demo(output: PathName = "morphfield-demo", *, progress: Progress | None = None) -> Study:
-    """Writes generated segmentations and a table to `output`/cohort, and builds them into `output`/study."""
+    """Writes generated segmentations with a table, and scans, under `output`, and builds them into `output`/study."""
     folder = Path(output).expanduser()
     cohort = folder / "cohort"
-    masks, table = _cohort(np.random.default_rng(0))
+    masks, table = _cohort(rng := np.random.default_rng(0))
     check_output(folder / "study", "study")
     with replacing(cohort, "demo cohort", {}) as staging:
         for id_, mask in zip(table.index, masks, strict=True):
             write_volume(staging / f"{id_}.nii.gz", mask)
         write_table(staging / "subjects.csv", table)
+    with replacing(folder / "scans", "set of demo scans", {}) as staging:
+        for id_, mask in zip(table.index, masks, strict=True):
+            write_volume(staging / f"{id_}.nii.gz", _scan(mask, rng))
     files = [cohort / f"{id_}.nii.gz" for id_ in table.index]
     return build(files, table=cohort / "subjects.csv", output=folder / "study", progress=progress)
 
 
+def _scan(mask: Volume, rng: np.random.Generator) -> Volume:
+    values = gaussian_filter(mask.values.astype(float), 1) + rng.normal(0, 0.15, mask.values.shape)
+    return replace(mask, values=(100 * values + 50).astype(np.int16))
+
+
 def _cohort(rng: np.random.Generator) -> tuple[list[Volume], pd.DataFrame]:
-    """Beans in random poses. Patients have a larger knob, the bend grows with age, and one mask has an island."""
+    """Beans, each a little turned. Patients have a larger knob, the bend grows with age, and one mask has an island."""
     numbers = np.arange(SUBJECTS)
     patient, right, age = numbers % 2 == 1, numbers % 5 == 2, rng.integers(20, 80, SUBJECTS)
     masks = []
     for number in numbers:
         shape = bean((age[number] - 50) / 17, rng.normal(), 2.4 * (patient[number] - 0.5) + rng.normal(0, 0.5))
         hand = Similarity.turning(axis_mirrors(3)[0] if right[number] else np.eye(3))
-        pose = replace(random_pose(rng, 3), scale=rng.normal(1, 0.06))
+        pose = Similarity.exp(rng.normal(0, [20, 20, 20, 0.1, 0.1, 0.1, 0.06]))
         masks.append(voxelised(shape.transformed(hand.then(pose)), 0.8))
     masks[3].values[1, 1, 1] = 1
     columns = {"group": np.where(patient, "patient", "control"), "age": age, "side": np.where(right, "right", "left")}
