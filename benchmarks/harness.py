@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pathlib import Path
 class Usage:
     cpu_seconds: float  # user and system, of the command and its workers
     peak_megabytes: float  # of its largest process
+    seconds: float
 
 
 @contextmanager
@@ -35,13 +37,19 @@ def built(study: Path, *arguments: object) -> Path:
 
 
 def run_morphfield(*arguments: object) -> Usage:
+    return run_measured(sys.executable, "-m", "morphfield", *arguments)
+
+
+def run_measured(*command: object) -> Usage:
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, "-m", "morphfield", *map(str, arguments)], stdout=log, stderr=log)
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)
             raise SystemExit(log.read())
-    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Usage(usage.ru_utime + usage.ru_stime, megabytes, time.perf_counter() - started)
 
 
 def run_scorer(scorer: Path, *arguments: object) -> dict[str, float]:

@@ -17,7 +17,8 @@ import morphfield
 from morphfield.fitting.appearance import Frame
 from morphfield.geometry.raster import inside
 from morphfield.imaging.views import values_at
-from morphfield.io.images import find_images, read_image
+from morphfield.io.image_search import find_images
+from morphfield.io.images import read_image
 from morphfield.io.volumes import write_volume
 from morphfield.study.appearance import segmenter_of
 

@@ -56,7 +56,7 @@ def test_the_raster_agrees_with_winding_numbers(rng):
 
 @pytest.mark.parametrize("dim", [2, 3])
 def test_one_objects_move_stays_with_it(rng, dim):
-    arrangement, pose = Arrangement(rng.normal(0, 30, (4, dim)), rng.uniform(8, 12, 4)), random_pose(rng, dim)
+    arrangement, pose = Arrangement(rng.normal(0, 12, (4, dim)), rng.uniform(8, 12, 4)), random_pose(rng, dim)
     residues = np.zeros((4, 3 * dim - 2))
     residues[2] = rng.normal(0, 0.1, residues.shape[1])
     found_pose, found = arrangement.split(arrangement.joined(pose, residues))

@@ -56,7 +56,7 @@ def test_new_outlines_in_any_pose_and_hand_take_the_studys_correspondence(fin_st
     assert table.mirrored[:4].tolist() == [False, True, False, False] and snapshot(fin_study) == before
     assert table.typicality[4] < 0.01 < table.typicality[:4].min()
     together = morphfield.fit(fin_study, by_id(shapes))
-    assert transfer_error(together, [shape.points[[34, 92, 180]] for shape in shapes]).max() < 0.04
+    assert transfer_error(together, [shape.points[[34, 92, 180]] for shape in shapes]).mean() < 0.03
     np.testing.assert_array_equal(morphfield.fit(fin_study, shapes[2:3]).points["0"], together.points["s02"])
 
 

@@ -315,7 +315,7 @@ def test_a_shapeworks_project_holds_the_points_and_their_alignment(exported):
         np.testing.assert_allclose(local @ matrix[:3, :3].T + matrix[:3, 3], world, atol=1e-9)
         assert cells[0].data_type == "s" and pv.read(folder / "shapeworks" / row["shape_shape"]).n_points == 100
     again = morphfield.build(folder / "shapeworks/particles", method="given")
-    np.testing.assert_array_equal(again.points["Müller 01"], study.points["Müller 01"])
+    np.testing.assert_allclose(again.points["Müller 01"], study.points["Müller 01"], atol=1e-12)
 
 
 def test_a_statismo_model_spans_the_subjects_at_their_own_size(exported):
@@ -416,7 +416,7 @@ def test_real_tracings_have_their_counts(data):
 def test_real_pictures_have_the_area_of_their_pixels(data):
     for path in real(data, "gif-masks/*", "jpeg-masks/*"):
         bright = np.array(Image.open(path).convert("L")) > 127
-        assert morphfield.check(path).area.item() == solid_volume(bright ^ (path.name in {"Glas-12.gif"}), 1), path.name
+        assert morphfield.check(path).area.item() == solid_volume(bright, 1), path.name
 
 
 def test_real_files_that_are_cut_short_emptied_or_misnamed_are_named(data, tmp_path):

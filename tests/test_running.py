@@ -167,7 +167,7 @@ def test_a_large_cohort_is_learned_on_some_and_all_are_fitted(monkeypatch, tmp_p
 def test_a_large_medial_complex_is_streamed_too(monkeypatch, tmp_path):
     monkeypatch.setattr(building, "MOST_LEARNED", 3)
     cohort = [
-        {"a": one, "b": other.moved(other.points + [0, 0, 25])}
+        {"a": one, "b": other.moved(other.points + np.array([0, 0, 25]))}
         for one, other in zip(beans(5), beans(5, 1), strict=True)
     ]
     morphfield.build(cohort, points=150, medial=True, grid="3x4", output=tmp_path)

@@ -21,5 +21,7 @@ def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):
     groups, ageing = (pd.read_csv(f"{name}/tests.csv").query("p_corrected < 0.05") for name in ("groups", "ageing"))
     assert groups.query("level == 'point'").effect.max() > 0.3
     assert "atom" in set(ageing.level) and "thickness" not in set(ageing.level)
-    found, true = (sitk.GetArrayFromImage(sitk.ReadImage(f"{f}/bean_16.nii.gz")) for f in ("found/masks", "demo/cohort"))
+    found, true = (
+        sitk.GetArrayFromImage(sitk.ReadImage(f"{f}/bean_16.nii.gz")) for f in ("found/masks", "demo/cohort")
+    )
     assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.93

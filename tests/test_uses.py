@@ -126,7 +126,7 @@ def test_a_tetrahedral_mesh_follows_the_sample_and_keeps_its_numbers_and_sets(po
     np.testing.assert_allclose(np.ptp(moved, axis=0), np.ptp(sample, axis=0), atol=2.5)
 
     meshio.write(tmp_path / "ras.vtu", meshio.Mesh(points * [-1, -1, 1] / 1000, [("tetra", cells)]))
-    with pytest.raises(InputError, match="RAS.*metres"):
+    with pytest.raises(InputError, match=r"RAS.*metres"):
         morphfield.sample(study, template=tmp_path / "ras.vtu", subject=id_, output=tmp_path / "other")
 
 
@@ -145,7 +145,7 @@ def test_landmarks_distances_and_angles_are_carried_to_every_subject(posed, tmp_
     arms = true[:, [0, 2]] - true[:, [1]]
     angles = np.degrees(np.arccos((arms[:, 0] * arms[:, 1]).sum(axis=1) / lengths(arms).prod(axis=1)))
     np.testing.assert_allclose(found.angle("L0", "L1", "L2"), angles, atol=6)
-    with pytest.raises(InputError, match="lies .* from s02; it seems to be in RAS"):
+    with pytest.raises(InputError, match=r"lies .* from s02; it seems to be in RAS"):
         morphfield.transfer(study, {"a": true[2, 0] * [-1, -1, 1]}, subject="s02")
 
 

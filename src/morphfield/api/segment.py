@@ -15,7 +15,7 @@ from morphfield.api.fit import mirror_rule
 from morphfield.errors import InputError
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
-from morphfield.io.images import image_files
+from morphfield.io.image_search import image_files
 from morphfield.io.shapes import needs_native_reader
 from morphfield.study.appearance import segmenter_of
 from morphfield.study.covariates import mirrored_by

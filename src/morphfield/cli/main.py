@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 from collections.abc import Callable
@@ -298,8 +300,11 @@ def _finish(result: str, folder: Path) -> None:
 
 def main() -> None:
     # The work is spread over processes, so a pool of BLAS threads would only spin.
-    for library in ("OPENBLAS", "IGL"):
+    for library in ("OPENBLAS", "OMP", "IGL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     # A scheduler's signal to stop gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports make many objects and no garbage; searching them all, now and at the end, takes a tenth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="morphfield")

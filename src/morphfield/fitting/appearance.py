@@ -122,5 +122,6 @@ class Appearance:
     network: Network
     profiles: FloatArray  # the cohort's mean of `Look.profiles`, of length one
     usual_likeness: float  # how well held-out subjects correlate with that, once they are segmented
+    usual_agreement: float  # and how well their shapes then agree with the network
     balance: float
     medial_balance: float

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy.signal import fftconvolve
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, lengths
@@ -112,6 +111,8 @@ class Finder:
 
 def _correlations(values: FloatArray, covered: BoolArray, template: FloatArray) -> FloatArray:
     """At every shift, over the part of the template that the image covers. Little cover counts against it."""
+    from scipy.signal import fftconvolve
+
     if not covered.any():
         return np.zeros(np.subtract(values.shape, template.shape) + 1)
     values = (values - values[covered].mean()) / max(values[covered].std(), 1e-300) * covered

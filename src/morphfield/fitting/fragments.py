@@ -23,7 +23,8 @@ from morphfield.geometry.arrays import BoolArray, FloatArray, dots, lengths, rms
 from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
 
-FINALISTS = 8
+# A rigid match to the mean says little about a fragment of another build, so many go on.
+FINALISTS = 24
 # Each step's tolerance, as a share of the model's radius.
 TRYING = (0.12, 0.08, 0.06, 0.04, 0.03)
 # The modes bend to whatever they first meet, so a fit is loosened again to let it slide along the fragment.
@@ -81,7 +82,7 @@ class FragmentModel:
         starts, few = self._starts(trusted, mirrored, keep_pose), trusted.thinned(TRYING_PLANES)
         fits = [self.fitted(self.prior, Fit(start, self.prior.mean), few, TRYING) for start in starts]
         fit = min(fits, key=lambda each: each.cost * self._handicap(each.to_model.rotation))
-        fit = self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES // 2), SLIDING)
+        fit = self.fitted(self.prior, fit, trusted.thinned(SETTLING_PLANES // 2), SLIDING)
         return self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING)
 
     def _handicap(self, rotation: FloatArray) -> float:

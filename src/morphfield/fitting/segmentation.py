@@ -28,8 +28,10 @@ from morphfield.models.residues import MedialShape
 LOOKS = 3
 # Another tool's mask is taken at its word wherever it shows an edge.
 MASK_BALANCE = 10.0
-# A result fails below this share of the usual likeness, or this agreement with the odds.
-LEAST_LIKENESS, LEAST_AGREEMENT = 0.6, 0.6
+# Below this share of the usual agreement with the odds.
+SECOND_TRY = 0.95
+# A result fails below this agreement, or this product of its shares of the usual likeness and agreement (cubed).
+LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
 
@@ -89,27 +91,27 @@ class Segmenter:
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
         start = appearance.finder.pose_in(image, near, mirrored, self.model.prior.free_size)
-        look, odds, to_own = self.looked(appearance, image, start)
-        found = self.fitted(
-            look.guess, replace(odds, balance=appearance.medial_balance) if self.levels else odds, to_own
+        look, found = self._from(appearance, image, start)
+        if found.confidence < SECOND_TRY * appearance.usual_agreement:
+            # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
+            pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in found.shapes]))
+            again = self._from(appearance, image, pose.then(found.to_own))
+            look, found = max((look, found), again, key=lambda each: each[1].confidence)
+        likeness = float(
+            np.clip(np.vdot(look.profiles(found.shapes), appearance.profiles) / appearance.usual_likeness, 0, 1)
         )
-        likeness = float(np.vdot(look.profiles(found.shapes), appearance.profiles)) / appearance.usual_likeness
-        failure = self._failure(found, to_own.scale / start.scale)
-        if (
-            np.mean(
-                [
-                    look.covered[inside(shape, look.view)].sum() / max(inside(shape, look.view).sum(), 1)
-                    for shape in found.shapes
-                ]
-            )
-            < 0.5
-        ):
+        failure = self._failure(found, found.to_own.scale / start.scale)
+        solids = [inside(shape, look.view) for shape in found.shapes]
+        if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
             failure = "most of the object would lie outside the image"
-        if likeness < LEAST_LIKENESS:
-            failure = f"the image does not look like the study's there ({max(likeness, 0):.0%} of the usual likeness)"
-        return _in_own_space(
-            replace(found, confidence=found.confidence * float(np.clip(likeness, 0, 1)) ** 0.5), failure
-        )
+        if likeness * min(found.confidence / appearance.usual_agreement, 1) ** 3 < LEAST_RESEMBLANCE:
+            failure = f"the image does not look like the study's there ({likeness:.0%} of the usual likeness)"
+        return _in_own_space(replace(found, confidence=found.confidence * likeness**0.5), failure)
+
+    def _from(self, appearance: Appearance, image: Volume, start: Similarity) -> tuple[Look, Segmented]:
+        look, odds, to_own = self.looked(appearance, image, start)
+        odds = replace(odds, balance=appearance.medial_balance) if self.levels else odds
+        return look, self.fitted(look.guess, odds, to_own)
 
     def in_masks(self, chances: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
         """From each object's probability, on one grid. None if an object is nowhere likely."""

@@ -87,8 +87,8 @@ def overlap_of(found: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> f
     return float(np.mean([2 * (a & b).sum() / max(a.sum() + b.sum(), 1) for a, b in solids]))
 
 
-def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float]:
-    """The Dice (priors, balances), and the likeness."""
+def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float, float]:
+    """The Dice (priors, balances), the likeness and the agreement."""
     image = example.read()
     start = appearance.finder.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
     look, odds, to_own = segmenter.looked(appearance, image, start)
@@ -96,7 +96,7 @@ def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tu
     for each in [segmenter, *([replace(segmenter, levels=None)] if segmenter.levels else [])]:
         found = [each.fitted(look.guess, replace(odds, balance=balance), to_own) for balance in BALANCES]
         dice.append([overlap_of(one.surfaces, true, look.view) for one in found])
-    return np.array(dice), float(np.vdot(look.profiles(found[1].shapes), appearance.profiles))
+    return np.array(dice), float(np.vdot(look.profiles(found[1].shapes), appearance.profiles)), found[1].confidence
 
 
 def learn_appearance(
@@ -123,17 +123,27 @@ def learn_appearance(
         )
         profile /= max(float(np.linalg.norm(profile)), 1e-6)
         return Appearance(
-            frame.voxel, Finder.of(template, radius, sightings), trainer.network, profile, 1.0, BALANCES[1], BALANCES[1]
+            frame.voxel,
+            Finder.of(template, radius, sightings),
+            trainer.network,
+            profile,
+            1.0,
+            1.0,
+            BALANCES[1],
+            BALANCES[1],
         )
 
     rest = [k for k in range(len(examples)) if k not in held_out]
     model = replace(segmenter.model, prior=FormPrior.of(forms[rest], segmenter.model.prior.free_size))
     trial = partial(_tried, replace(segmenter, model=model), learned(rest, FIRST))
-    dice, likenesses = zip(*map_("Segmenting held-out subjects", trial, [examples[k] for k in held_out]), strict=True)
+    dice, likenesses, agreements = zip(
+        *map_("Segmenting held-out subjects", trial, [examples[k] for k in held_out]), strict=True
+    )
     best = np.array(BALANCES)[np.mean(dice, axis=0).argmax(axis=1)].tolist()
     appearance = replace(
         learned(range(len(examples)), LAST),
         usual_likeness=max(float(np.median(likenesses)), 0.1),
+        usual_agreement=max(float(np.median(agreements)), 0.1),
         balance=best[-1],
         medial_balance=best[0],
     )

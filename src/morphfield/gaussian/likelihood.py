@@ -12,7 +12,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
 
 from morphfield.gaussian.graph import Graph
 from morphfield.gaussian.markov import MarkovField
@@ -73,6 +72,8 @@ def most_likely(
     tolerance: float = 0.02,
 ) -> FloatArray:
     """The parameters, from the mean of the subjects' statistics. `tolerance` is in standard errors of those."""
+    from scipy.optimize import minimize
+
     sizes = np.bincount(family.parameter_of)
     guess = np.log(sizes / sizes.sum() * family.graph.count / observed)
     units = np.sqrt(2 / (subjects * sizes) * sizes.sum() / family.graph.count)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -211,6 +212,15 @@ class Mesh:
         _, face, place = igl.point_mesh_squared_distance(np.ascontiguousarray(points), self.points, self.faces)
         return place, face
 
+    @cached_property
+    def _tree(self) -> Any:
+        """Many times the size of the mesh, so it is kept only by those that are asked again and again."""
+        import igl
+
+        tree = igl.AABB()
+        tree.init(self.points, self.faces)
+        return tree
+
     def distances(self, points: FloatArray) -> FloatArray:
         return lengths(self.closest(points)[0] - points)
 
@@ -231,7 +241,7 @@ class Mesh:
 
     def values_near(self, values: FloatArray, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Vertex `values` (vertices, k) at the nearest places to `points`, and their gradients (n, k, 3) there."""
-        place, face = self.closest(points)
+        _, face, place = self._tree.squared_distance(self.points, self.faces, np.ascontiguousarray(points))
         corners = self.faces[face]
         gradients = values[corners].transpose(0, 2, 1) @ self.corner_gradients[face]
         return values[corners[:, 0]] + dots(gradients, (place - self.points[corners[:, 0]])[:, None]), gradients

@@ -25,6 +25,9 @@ def remeshed(surface: Mesh, vertices: int) -> Mesh:
         np.hstack([surface.points, NORMAL_SPAN / 2 * spacing * _steady_normals(surface, spacing)]),
         surface.faces,
     )
+    # Subdivision makes edges of equal length, and rounding errors must not decide which of them collapses.
+    grain = 2.0 ** np.round(np.log2(spacing) - 12)
+    lifted = np.round(lifted / grain) * grain
     while len(lifted) < 3 * vertices or (_longest_edge(lifted, faces) > spacing and len(faces) < 40 * vertices):
         lifted, faces = igl.upsample(lifted, faces)
     dense = Mesh.of(lifted[:, :3], faces)

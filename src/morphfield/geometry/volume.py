@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,15 @@ class Volume:
 
     def scaled(self, scale: float) -> Volume:
         return Volume(self.values, self.axes * scale, self.origin * scale)
+
+    def upright(self) -> Volume:
+        """The same voxels in the same places, with index k running as nearly as it can along world axis k."""
+        dims, directions = range(self.values.ndim), np.abs(self.axes) / np.linalg.norm(self.axes, axis=0)
+        order = list(max(permutations(dims), key=lambda order: directions[dims, order].sum()))
+        values, axes = self.values.transpose(order), self.axes[:, order]
+        backwards = np.diag(axes) < 0
+        origin = self.origin + axes @ (backwards * (np.array(values.shape) - 1))
+        return Volume(np.flip(values, tuple(np.flatnonzero(backwards))), axes * np.where(backwards, -1, 1), origin)
 
     def cropped(self, margin: int) -> Volume:
         """The box around the non-zero values, with `margin` zeros on every side."""

@@ -27,7 +27,8 @@ def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
     inside, findings = foreground(image.values, settings.labels)
     if any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim)):
         findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
-    mask, more = one_solid(replace(image, values=inside).cropped(margin=1), settings.piece)
+    # Upright, so that the order in which a file stores its voxels changes nothing.
+    mask, more = one_solid(replace(image, values=inside).cropped(margin=1).upright(), settings.piece)
     if mask.values.sum() < FEWEST_VOXELS:
         size = counted(int(mask.values.sum()), "pixel" if inside.ndim == 2 else "voxel")
         raise InputError(f"the object is only {size}, too small to have a shape; check the segmentation")
@@ -35,8 +36,11 @@ def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
     resolution, enclosed = cell ** (1 / inside.ndim), cell * int(mask.values.sum())
     if inside.ndim == 2:
         return Groomed(_outline(mask), resolution, enclosed, (*findings, *more))
-    mask = _between_slices(mask)
+    mask = _between_slices(given := mask)
     surface = mask_surface(mask)
+    if mask is not given:
+        # Each step of a pixel is drawn out over the thickness of a slice.
+        surface = surface.smoothed(SMOOTHING_PASSES * round(cell / abs(np.linalg.det(mask.axes))))
     genus = surface.topology.genus
     return Groomed(surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None)
 
@@ -52,9 +56,9 @@ def _between_slices(mask: Volume) -> Volume:
     slices, within = np.moveaxis(np.pad(mask.values, 1), axis, 0), np.delete(spacing, axis)
     depths, filled = np.zeros(slices.shape, np.float32), np.flatnonzero(slices.any(axis=(1, 2)))
     for k in filled:
-        depths[k] = ndimage.distance_transform_edt(slices[k], within) - ndimage.distance_transform_edt(
-            ~slices[k], within
-        )
+        inner, outer = (ndimage.distance_transform_edt(side, within) for side in (slices[k], ~slices[k]))
+        # The edge lies half a pixel before the nearest centre on its other side.
+        depths[k] = inner - outer - np.where(slices[k], 0.5, -0.5) * within.mean()
     for k in np.setdiff1d(np.arange(len(slices)), filled):
         # Beyond an end the object closes as a dome, which reaches not quite to the next slice.
         end = filled[np.abs(filled - k).argmin()]

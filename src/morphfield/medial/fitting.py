@@ -147,6 +147,7 @@ def _step(
     held = np.zeros(pressing.shape, dtype=bool)
     held[:, ANGLE] = (atoms.angles >= np.pi / 2 - 1e-9) & (pressing[:, ANGLE] < 0)
     held[:, ELONGATION] = (atoms.elongations <= 1 + 1e-9) & (pressing[:, ELONGATION] >= 0)
+    held[np.setdiff1d(np.arange(count), figure.cage.border), ELONGATION] = True
     free, step = ~held.ravel(), np.zeros(held.size)
     step[free] = -cho_solve(cho_factor(curvature[np.ix_(free, free)], check_finite=False), gradient[free])
     return step.reshape(count, COORDINATES)

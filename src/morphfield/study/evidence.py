@@ -20,7 +20,7 @@ from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
 from morphfield.io.discovery import with_unique_ids
 from morphfield.io.ids import listed, subjects_named
-from morphfield.io.images import find_images
+from morphfield.io.image_search import find_images
 from morphfield.io.landmarks import Landmarks, landmarks_for
 from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import Table

@@ -22,7 +22,8 @@ from morphfield.study.study import Study
 def point_maps(study: Study, new: Study, placed: list[dict[str, Placed]]) -> dict[str, FloatArray]:
     """Values (subjects, points). `z` is how far a point lies outside the mean, in the cohort's standard deviations."""
     spread, found = outward(study).std(axis=0, ddof=1), outward(new)
-    maps = {"outward": found, "z": found / np.maximum(spread, 1e-3 * spread.max())}
+    # Where the cohort hardly varies, a shift of pose would otherwise outshine a real bulge.
+    maps = {"outward": found, "z": found / np.maximum(spread, np.median(spread) / 3)}
     for key in next(iter(placed[0].values())).arrays or {}:
         maps[key] = np.array([np.concatenate([(own.arrays or {})[key] for own in each.values()]) for each in placed])
     return maps

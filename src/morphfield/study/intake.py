@@ -94,10 +94,10 @@ def without(
         name: Cohort([member for member in cohort.members if member.source.id not in ids], cohort.excluded + excluded)
         for name, cohort in cohorts.items()
     }
-    first = f" ({excluded[0].source.name}: {excluded[0].cause})" if excluded else ""
+    first = "".join(f" ({entry.source.name}: {entry.cause})" for entry in (excluded or left_out)[:1])
     if (usable := len(next(iter(kept.values())).members)) < fewest:
         need = f"a model needs at least {fewest} usable subjects and there are {usable}"
-        advice = f"{len(excluded)} could not be used{first}" if excluded else "add more"
+        advice = f"{len(excluded)} could not be used{first}" if excluded else f"add more{first}"
         raise InputError(f"{need if fewest > 1 else 'there is no usable subject'}; {advice}")
     if excluded and strict:
         raise InputError(f"with --strict every subject must be usable, and {len(excluded)} cannot be{first}")

@@ -31,7 +31,7 @@ MOST_AUTOMATIC_JOBS = 8
 WORTH_STARTING = 2.5
 WORTH_SENDING = 0.3
 # Seconds of work on one subject that repay keeping its result.
-WORTH_KEEPING = 0.02
+WORTH_KEEPING = 0.05
 LARGEST_BATCH = 8
 
 

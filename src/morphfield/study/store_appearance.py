@@ -17,6 +17,7 @@ def appearance_entries(appearance: Appearance) -> dict[str, Any]:
         "voxel": appearance.voxel,
         "profiles": appearance.profiles,
         "usual_likeness": appearance.usual_likeness,
+        "usual_agreement": appearance.usual_agreement,
         "balances": [appearance.balance, appearance.medial_balance],
         "layers": {str(number): {"weights": w, "biases": b} for number, (w, b) in enumerate(layers)},
         "finder": {
@@ -41,5 +42,6 @@ def appearance_model(entries: dict[str, Any]) -> Appearance:
         Network(tuple(layer["weights"] for layer in layers), tuple(layer["biases"] for layer in layers)),
         entries["profiles"],
         float(entries["usual_likeness"]),
+        float(entries["usual_agreement"]),
         *entries["balances"].tolist(),
     )

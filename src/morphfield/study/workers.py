@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import pickle
@@ -70,6 +71,7 @@ class Processes:
 
 def _prepare_process() -> None:
     """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from morphfield.correspondence.anchored_pose import check_agreement
 from morphfield.correspondence.guides import Guides
@@ -146,6 +145,8 @@ def _anchor_vertices(template: Template, subjects: list[Samples], landmarks: Flo
     placed = ~np.isnan(landmarks[..., 0])
     if not placed.size:
         return ()
+    from scipy.optimize import linear_sum_assignment
+
     some = sorted({int(i) for column in placed.T for i in np.flatnonzero(column)[evenly_chosen(column.sum(), 12)]})
     fitted = map_("Placing the anchors", partial(register, template, False), [subjects[i] for i in some])
     misses = sum(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -48,7 +48,7 @@ class Template:
         return cls(even.transformed(Similarity.about(*even.centre_and_radius())))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Template, (self.mesh,)
+        return _arrived, (self.mesh.points.tobytes(), self.mesh.faces.tobytes())
 
     @cached_property
     def samples(self) -> Samples:
@@ -94,3 +94,13 @@ class Template:
     def beyond_affine(self, points: FloatArray) -> FloatArray:
         """What is left of `points` when the nearest affine image of the template is taken away."""
         return points - self._affine_basis @ (self._affine_basis.T @ points)
+
+
+@lru_cache(maxsize=8)
+def _arrived(points: bytes, faces: bytes) -> Template:
+    """A worker is sent the same template with every batch, and keeps its factors."""
+    return Template(
+        Mesh.of(
+            np.frombuffer(bytearray(points)).reshape(-1, 3), np.frombuffer(bytearray(faces), np.int64).reshape(-1, 3)
+        )
+    )
