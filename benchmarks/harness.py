@@ -9,10 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,17 @@ def built(study: Path, *arguments: object) -> Path:
     return study
 
 
-def run_morphfield(*arguments: object) -> Usage:
-    return run_measured(sys.executable, "-m", "morphfield", *arguments)
+def run_morphfield(*arguments: object, status: int = 0) -> Usage:
+    return run_measured(sys.executable, "-m", "morphfield", *arguments, status=status)
 
 
-def run_measured(*command: object) -> Usage:
+def run_measured(*command: object, status: int = 0) -> Usage:
+    """`status` is the exit status that is expected."""
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        _, outcome, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(outcome) != status:
             log.seek(0)
             raise SystemExit(log.read())
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
@@ -68,6 +71,16 @@ def parser_with_cases(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="by default all")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the studies")
     return parser
+
+
+def run_cases(description: str | None, *every: Callable[[Path, Path], None]) -> None:
+    """A whole command, whose cases are functions of the data's folder and a scratch one."""
+    arguments, named = parser_with_cases(description).parse_args(), {case.__name__: case for case in every}
+    print_header("Case", "Figures (limit)")
+    with threadpool_limits(1), cases_in_scratch(arguments, named) as (cases, work):
+        work.mkdir(parents=True, exist_ok=True)
+        for case in cases:
+            named[case](arguments.data, work)
 
 
 def print_header(*columns: str) -> None:

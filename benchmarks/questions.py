@@ -9,8 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import against, built, cases_in_scratch, parser_with_cases, print_header, print_row, run_morphfield
-from threadpoolctl import threadpool_limits
+from harness import (
+    against,
+    built,
+    print_header,
+    print_row,
+    run_cases,
+    run_morphfield,
+)
 
 import morphfield
 from morphfield.analysis.permutation import Design
@@ -117,16 +123,5 @@ def callosum(data: Path, work: Path) -> None:
     print_row("1,100 callosum masks, 5,000 permutations", f"{against(usage.cpu_seconds, '≤ 30')} CPU seconds")
 
 
-def main() -> None:
-    arguments, every = (
-        parser_with_cases(__doc__).parse_args(),
-        {f.__name__: f for f in (bulge, epilepsy, callosum, null)},
-    )
-    with threadpool_limits(1), cases_in_scratch(arguments, every) as (cases, work):
-        print_header("Case", "Figures (limit)")
-        for case in cases:
-            every[case](arguments.data, work)
-
-
 if __name__ == "__main__":
-    main()
+    run_cases(__doc__, bulge, epilepsy, callosum, null)

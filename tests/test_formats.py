@@ -205,6 +205,7 @@ def test_freesurfer_and_bids_trees_work_as_they_are(tmp_path):
 def test_ids_match_without_a_shared_ending_and_never_ambiguously():
     ids = ["007_dseg", "07_dseg", "x_dseg"]
     assert subjects_named(["X", "007", "7", "07_dseg.nii.gz"], ids) == ["x_dseg", "007_dseg", None, "07_dseg"]
+    assert subjects_named(["Rat\u00a0 1"], ["rat 1"]) == ["rat 1"]
     assert subjects_named(["a_seg", "b_seg"], ["a", "b"]) == ["a", "b"]
     assert subjects_named(["a_right", "b_right"], ["a_left", "b_left"]) == [None, None]
     with pytest.raises(InputError, match="could be"):

@@ -58,6 +58,7 @@ def test_shape_and_size_are_predicted_and_their_regions_cover(rng, tmp_path, cap
     errors = json.loads((tmp_path / "summary.json").read_text())["prediction"]
     assert errors["error"] < 0.3 * errors["error_of_mean"]
     model = morphfield.predict(study, {"age": 70, "sex": "F"})
+    np.testing.assert_allclose(model.mean, found)
     low, high = np.quantile(model.sample(rng, 3000), [0.025, 0.975], axis=0)
     new = np.array([aged(70, True, rng) for _ in range(1000)])
     new = model.superimpose(new) * (rms_radius(new) / rms_radius(model.superimpose(new)))[:, None, None]

@@ -27,9 +27,11 @@ def predicted(
     weights, rows = np.append(1, at) @ solver, np.column_stack([aligned.reshape(count, -1), np.log(sizes)])
     expected, residuals = weights @ rows, rows - design @ (solver @ rows)
     factor = residuals * np.sqrt((1 + weights @ weights) / freedom)
-    gaussian, size = LowRankGaussian.from_factor(expected[:-1], factor[:, :-1]), None
+    # Its mean is of the expected size.
+    zoom = 1 if model.size is None else np.exp(expected[-1]) / rms_radius(expected[:-1].reshape(model.pole.shape))
+    gaussian, size = LowRankGaussian.from_factor(zoom * expected[:-1], zoom * factor[:, :-1]), None
     if model.size is not None:
-        slopes = factor[:, -1] @ (factor[:, :-1] @ gaussian.modes.T) / np.sqrt(gaussian.variances)
+        slopes = factor[:, -1] @ (zoom * factor[:, :-1] @ gaussian.modes.T) / np.sqrt(gaussian.variances)
         size = SizeModel(
             float(expected[-1]), slopes, float(np.sqrt(max(factor[:, -1] @ factor[:, -1] - slopes @ slopes, 0)))
         )
@@ -43,4 +45,4 @@ def predicted(
     others = (rows.sum(axis=0) - rows) / (count - 1)
     left_out = np.where(leverages < 1 - 1e-6, rows - residuals / (1 - leverages), others)
     errors = (float(lengths(forms(guess) - forms(rows)).mean()) for guess in (left_out, others))
-    return Prediction(replace(model, gaussian=gaussian, size=size), *errors)
+    return Prediction(replace(model, gaussian=gaussian, pole=zoom * model.pole, size=size), *errors)

@@ -20,8 +20,8 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def id_key(text: str) -> str:
-    """Ids are compared without letter case or accent encoding, as some file systems compare names."""
-    return unicodedata.normalize("NFC", text).strip().casefold()
+    """Ids are compared without letter case or accent encoding, as some file systems do, and with all spaces alike."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def bids_entities(id_: str) -> dict[str, str]:

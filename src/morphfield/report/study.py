@@ -31,6 +31,8 @@ def study_page(
     plotted = min(MODES_PLOTTED, len(model.variances))
     steps = model.gaussian.factor.reshape(model.modes.shape)
     measure = "area" if summary["dim"] == 2 else "volume"
+    # The first one colours the scores, and a column of names would show nothing.
+    covariates = sorted(covariates, key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
     data = model_data(model, summary) | {
         "modes": [packed(step) for step in steps[:plotted]],
         "normals": packed(normals),
