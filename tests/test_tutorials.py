@@ -20,7 +20,8 @@ def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):
     assert pd.read_csv("study/subjects.csv").mirrored.sum() == 3
     groups, ageing = (pd.read_csv(f"{name}/tests.csv").query("p_corrected < 0.05") for name in ("groups", "ageing"))
     assert groups.query("level == 'point'").effect.max() > 0.3
-    assert "atom" in set(ageing.level) and "thickness" not in set(ageing.level)
+    thinning = ageing.query("level == 'thickness'").effect
+    assert "atom" in set(ageing.level) and len(thinning) >= 3 and thinning.max() < 0
     found, true = (
         sitk.GetArrayFromImage(sitk.ReadImage(f"{f}/bean_16.nii.gz")) for f in ("found/masks", "demo/cohort")
     )

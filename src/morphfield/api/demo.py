@@ -47,12 +47,13 @@ def _scan(mask: Volume, rng: np.random.Generator) -> Volume:
 
 
 def _cohort(rng: np.random.Generator) -> tuple[list[Volume], pd.DataFrame]:
-    """Beans, each a little turned. Patients have a larger knob, the bend grows with age, and one mask has an island."""
+    """Beans, each a little turned. Patients have a larger knob, all bend and thin with age, and one has an island."""
     numbers = np.arange(SUBJECTS)
     patient, right, age = numbers % 2 == 1, numbers % 5 == 2, rng.integers(20, 80, SUBJECTS)
     masks = []
     for number in numbers:
-        shape = bean((age[number] - 50) / 17, rng.normal(), 2.4 * (patient[number] - 0.5) + rng.normal(0, 0.5))
+        older = (age[number] - 50) / 17
+        shape = bean(older, rng.normal(-1.3 * older, 0.5), 2.4 * (patient[number] - 0.5) + rng.normal(0, 0.5))
         hand = Similarity.turning(axis_mirrors(3)[0] if right[number] else np.eye(3))
         pose = Similarity.exp(rng.normal(0, [20, 20, 20, 0.1, 0.1, 0.1, 0.06]))
         masks.append(voxelised(shape.transformed(hand.then(pose)), 0.8))
