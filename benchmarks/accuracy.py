@@ -102,6 +102,7 @@ def copy_in_random_poses(files: list[Path], landmarks: pd.DataFrame | None, fold
     rng = np.random.default_rng(0)
     for file in files:
         id_, shape = without_extension(file.name), read_subject(file)[0]
+        shape = Outline(shape.points) if file.suffix == ".csv" else shape
         axes = ["x", "y"] if isinstance(shape, Outline) else ["x", "y", "z"]
         pose = replace(random_pose(rng, len(axes)), scale=1.0)
         if isinstance(shape, Volume):

@@ -97,6 +97,26 @@ def test_a_piece_of_an_outline_is_completed(fin_study):
     assert points[:, 0].min() < -28 and fin.distances(points).mean() < 0.7
 
 
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_gap_of_an_arc_is_not_taken_for_anatomy(fin_study, way):
+    fin = fins(1, seed=9)[0]
+    found = morphfield.fit(fin_study, [fin.points[:160][::way]], partial=True)
+    in_gap = lengths(found.points["0"][:, None] - fin.points).argmin(axis=1) > 170
+    assert found.subjects.status.item() == "ok" and fin.distances(found.points["0"]).mean() < 0.7
+    assert found.maps["observed"][0][in_gap].mean() < 0.2
+
+
+def test_new_subjects_take_the_studys_scale():
+    shapes, new = by_id(fins(10)), fins(1, seed=3)
+    table = pd.DataFrame({"id": list(shapes), "group": list("ab" * 5), "px": 0.1})
+    size = morphfield.fit(morphfield.build(shapes), new).subjects["size"].item()
+    assert morphfield.fit(morphfield.build(shapes, scale=0.1), new).subjects["size"].item() == pytest.approx(size / 10)
+    study = morphfield.build(shapes, table=table, scale="px")
+    with pytest.raises(InputError, match="column 'px'"):
+        morphfield.classify(study, target="group", new=new)
+    assert len(morphfield.classify(study, target="group", new=new, scale=0.1).predictions) == 11
+
+
 def test_subjects_of_another_kind_are_refused(fin_study):
     with pytest.raises(InputError, match="3D and the study is 2D"):
         morphfield.fit(fin_study, beans(1))

@@ -212,6 +212,12 @@ def test_ids_match_without_a_shared_ending_and_never_ambiguously():
         subjects_named(["a_seg"], ["a_seg", "a_seg_seg"])
 
 
+def test_semicolons_in_cells_and_escaped_ids_are_text(tmp_path):
+    (tmp_path / "t.csv").write_text("id,history,age\n'-3,asthma; copd,4\n'=1+1,a; b,5\nc,d; e,6\n")
+    found = join(read_table(tmp_path / "t.csv"), ["=1+1", "-3"]).covariates
+    assert found.to_numpy().tolist() == [["a; b", 5], ["asthma; copd", 4]]
+
+
 def test_a_workbook_keeps_leading_zeros_under_a_title(tmp_path):
     book = openpyxl.Workbook()
     for row in (["Our cohort"], [], ["Code", "Age ", "Sex"], [7, 31.5, "F"], [], ["012", "n/a", " M"]):

@@ -103,6 +103,7 @@ def test_soft_masks_and_logits_serve_and_an_empty_one_fails(fin_study):
     soft = ndimage.gaussian_filter(mask.values.astype(float), 1.5)
     soft[30:35] = 0
     given = {"soft": soft, "bytes": np.rint(255 * soft), "logits": 12 * (soft - 0.5), "empty": 0 * soft}
+    given["inverted"] = 255 - given["bytes"]
     found = morphfield.segment(fin_study, {k: replace(mask, values=v) for k, v in given.items()}, probabilities=True)
     assert found.subjects.status["empty"] == "failed"
-    assert min(dice(found.mask(name).values, mask.values) for name in ("soft", "bytes", "logits")) > 0.96
+    assert min(dice(found.mask(name).values, mask.values) for name in ("soft", "bytes", "logits", "inverted")) > 0.96

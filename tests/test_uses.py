@@ -20,6 +20,7 @@ from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
+from morphfield.io.volumes import write_volume
 from morphfield.synthetic.cohorts import random_pose, sphere
 
 MARKS = [5, 100, 400]
@@ -63,9 +64,15 @@ def test_shape_and_size_are_predicted_and_their_regions_cover(rng, tmp_path, cap
     new = np.array([aged(70, True, rng) for _ in range(1000)])
     new = model.superimpose(new) * (rms_radius(new) / rms_radius(model.superimpose(new)))[:, None, None]
     assert 0.92 < ((new > low) & (new < high)).mean() < 0.98
+    assert rms_radius(morphfield.sample(study, at="size=20")[0]) == pytest.approx(20)
     morphfield.sample(study, at="age=120", count=2)
     assert "outside the cohort's range" in caplog.text
-    for at, cause in (("sex=X", "has F, M"), ("height=2", "its columns are"), ("age=old", "give a number")):
+    for at, cause in (
+        ("sex=X", "has F, M"),
+        ("height=2", "its columns are"),
+        ("age=old", "give a number"),
+        ("age=1e6", "far outside"),
+    ):
         with pytest.raises(InputError, match=cause):
             morphfield.sample(study, at=at)
 
@@ -167,6 +174,21 @@ def test_regions_values_and_intensities_are_carried(posed, tmp_path):
     nearest = lengths(written.points[:, None] - shapes["s04"].points).argmin(axis=1)
     assert np.abs(written["stress"] - along[nearest]).mean() < 0.06 and set(written["part"]) == {0, 4}
     np.testing.assert_allclose(written["intensity"], written.points[:, 2], atol=1e-6)
+
+
+def test_a_subjects_own_labels_cover_all_of_it(posed, tmp_path):
+    study, shapes = posed
+    mask = voxelised(shapes["s01"], 1.0)
+    mask.values[: len(mask.values) // 2] *= 2
+    write_volume(tmp_path / "labels.nii", mask)
+    found = morphfield.transfer(study, tmp_path / "labels.nii", subject="s01")
+    assert set(found.arrays["region"]) == {1, 2}
+    assert found.measurements.loc["s01"].sum() == pytest.approx(shapes["s01"].area, rel=0.03)
+
+
+def test_nastran_files_hold_the_sample(posed, tmp_path):
+    (sample,) = morphfield.sample(posed[0], scores=[1], format="bdf", output=tmp_path)
+    np.testing.assert_allclose(meshio.read(tmp_path / "meshes/sample_001.bdf").points, sample, atol=1e-7)
 
 
 def test_the_transformer_clones_pickles_keeps_order_and_undoes_itself(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from morphfield.study.intake import Cohort, gather, leaving_out, without_stray_t
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.newcomers import Fitter, study_of, with_typicality
 from morphfield.study.options import Labels, check_at_least, check_choice, check_mirror, groomings_like
-from morphfield.study.scaling import with_scales
+from morphfield.study.scaling import with_scales_like
 from morphfield.study.study import Study
 from morphfield.work import Starred
 
@@ -54,21 +54,19 @@ def fit(
     check_choice("--pose", pose, get_args(PoseRule))
     study = opened(study)
     sources, covariates = subjects_with_rows(inputs, match, table, id_column, study.is_paired)
-    settings, mirror = study.summary["settings"], mirror_rule(study, mirror)
+    mirror = mirror_rule(study, mirror)
     folder = checked_output(output, "fit", sources.paths + table_files(table))
     groomings = groomings_like({name: item.grooming for name, item in study.objects.items()}, label, sources.objects)
+    completer = Completer.of(study, pose) if partial else None
     if partial:
         groomings = {name: replace(each, as_given=False, fragment=True) for name, each in groomings.items()}
     images = sources.images if images is None else images_by_id(images, sources.folders, match)
-    if scale is None and settings.get("scale") in covariates:
-        scale = settings["scale"]
-
     sources = sources.absolute() if scheduler else sources
 
     with Runner(jobs, progress, scheduler, folder) as runner:
         cohorts = gather(sources, groomings, strict, runner, fewest=1, like=study.shapes_of(study.model.mean))
         for name, item in study.objects.items():
-            cohorts[name] = _checked(study, with_scales(cohorts[name], scale, covariates))
+            cohorts[name] = _checked(study, with_scales_like(study, cohorts[name], scale, covariates))
             if isinstance(mean := item.shape(item.template), Mesh) and not partial:
                 cohorts[name] = without_stray_tunnels(cohorts[name], runner, mean.topology.genus)
             if images is not None and item.image_features and not partial:
@@ -78,7 +76,7 @@ def fit(
         ]
         ids = [member.source.id for member in cohorts[name].members]
         hands = mirrored_by(mirror, covariates.loc[ids], may_be_none=True)
-        fitter = Completer.of(study, pose) if partial else Fitter.of(study, pose)
+        fitter = completer or Fitter.of(study, pose)
         tasks = list(zip(members, [None] * len(ids) if hands is None else hands.tolist(), strict=True))
         found = runner.guarded("Fitting", Starred(fitter), tasks, lambda _: "it crashed the process that had it", False)
         causes = {id_: each for id_, each in zip(ids, found, strict=True) if isinstance(each, str)}
@@ -106,8 +104,6 @@ def _checked(study: Study, cohort: Cohort) -> Cohort:
     first, dim, unit = cohort.members[0], study.summary["dim"], study.summary["unit"]
     if first.dim != dim:
         raise InputError(f"{first.source.name} is {first.dim}D and the study is {dim}D; give shapes of the same kind")
-    if (first.coordinates.unit, unit) == ("px", "mm"):
-        raise InputError(f"{first.source.name} is in pixels and the study is in millimetres; give --scale")
     if first.coordinates.unit != unit and study.has_size:
         logging.getLogger("morphfield").warning("the new subjects' unit is taken to be the study's (%s)", unit)
     return cohort

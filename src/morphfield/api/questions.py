@@ -10,6 +10,7 @@ import pandas as pd
 from morphfield.api.arguments import PathName, checked_output, opened, table_of
 from morphfield.api.fit import fit
 from morphfield.errors import InputError
+from morphfield.io.delimited import is_number
 from morphfield.study.classification import Classification, classified, write_classification
 from morphfield.study.comparison import Comparison, compared, write_comparison
 from morphfield.study.jobs import Progress, Runner
@@ -62,6 +63,7 @@ def classify(
     target: str,
     within: str | None = None,
     new: Any = None,
+    scale: str | float | None = None,
     categorical: str | Sequence[str] = (),
     table: PathName | pd.DataFrame | None = None,
     id_column: str | None = None,
@@ -72,7 +74,7 @@ def classify(
     output: PathName | None = None,
     progress: Progress | None = None,
 ) -> Classification:
-    """Predicts a column from shape and size, with nested cross-validation. `new` is what `fit` takes or gives."""
+    """Predicts a column from shape and size, with nested cross-validation. `new` and its `scale` are as in `fit`."""
     check_at_least("--seed", seed, 0)
     check_at_least("--jobs", jobs, 1)
     folder, study = checked_output(output, "classification"), opened(study)
@@ -81,7 +83,18 @@ def classify(
     within = blocking_column(study, columns.loc[chosen], within)
     complete = Complete.of(study, columns.loc[chosen], [target, *several(within)], several(categorical))
     if not (new is None or isinstance(new, Study)):
-        new = fit(study, new, jobs=jobs, progress=progress)
+        # A table need have no rows for the new subjects, unless it holds their scale.
+        named = study.summary["settings"].get("scale") if scale is None else str(scale)
+        rows = table if named and not is_number(named) else None
+        new = fit(
+            study,
+            new,
+            table=rows,
+            id_column=None if rows is None else id_column,
+            scale=scale,
+            jobs=jobs,
+            progress=progress,
+        )
     settings = {"target": target, "within": within} | _choices(where, exclude, seed)
     with Runner(jobs, progress) as runner:
         result = classified(study, new, chosen, complete, settings, runner)

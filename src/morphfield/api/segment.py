@@ -21,7 +21,7 @@ from morphfield.study.appearance import segmenter_of
 from morphfield.study.covariates import mirrored_by
 from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import Labels, check_at_least, groomings_like
-from morphfield.study.scaling import scales_of
+from morphfield.study.scaling import inherited_scale, scales_of
 from morphfield.study.segmenting import (
     Job,
     Outcome,
@@ -66,6 +66,8 @@ def segment(
     sources = sources.absolute() if scheduler else sources
     subjects, mirror = sources.subjects, mirror_rule(study, mirror)
     hands = mirrored_by(mirror, covariates, may_be_none=True)
+    if scale is None and all(coordinates_of(source, None).unit == "px" for source in subjects):
+        scale = inherited_scale(study, covariates)
     scales = [None] * len(subjects) if scale is None else scales_of(str(scale), covariates).tolist()
     coordinates = list(map(coordinates_of, subjects, scales))
     if study.summary["unit"] == "mm" and any(own.unit == "px" for own in coordinates):
@@ -104,7 +106,9 @@ def _sources(images: Any) -> Sources:
 
 def _check(study: Study, probabilities: bool, near: Any) -> None:
     if np.isnan(list(map(enclosed, study.shapes_of(study.model.mean).values()))).any():
-        raise InputError("the study's shapes are open, so they have no inside to segment; build one of closed shapes")
+        raise InputError(
+            "the study is of landmarks or open shapes, which have no inside to segment; build one of closed shapes"
+        )
     if not probabilities and study.appearance is None:
         raise InputError(
             "the study has no appearance model; build it again with --images DIR --appearance, "

@@ -42,6 +42,7 @@ class ShapeModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         open: bool = False,
         pose: PoseRule = "auto",
         mirror: str = "auto",
+        scale: float | None = None,
         curvature: float = 1.0,
         jobs: int | None = None,
     ) -> None:
@@ -54,6 +55,7 @@ class ShapeModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.open = open
         self.pose = pose
         self.mirror = mirror
+        self.scale = scale
         self.curvature = curvature
         self.jobs = jobs
 

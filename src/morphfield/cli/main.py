@@ -174,7 +174,7 @@ def sample(study: Path, output: Path, **options: Any) -> None:
     """Draw shapes from a study's model."""
     with running() as progress:
         shapes = morphfield.sample(study, output=output, progress=progress, **options)
-    _finish(f"Wrote {len(shapes)} shape{'s' * (len(shapes) > 1)}.", output)
+    _finish(f"Drew {len(shapes)} shape{'s' * (len(shapes) > 1)}.", output)
 
 
 @app.command()
@@ -203,6 +203,7 @@ def compare(study: Path, output: Path, **options: Any) -> None:
 @option("--target", required=True, metavar="COLUMN", help="The classes.")
 @within_option
 @option("--new", type=PATH, multiple=True, metavar="INPUT", help="Subjects to predict that are not in the study.")
+@scale_option
 @categorical_option
 @table_options
 @subset_options
@@ -268,7 +269,11 @@ def transfer(study: Path, markings: Path | None, output: Path, **options: Any) -
     """Carry landmarks, regions or values from one subject to all."""
     with running() as progress:
         found = morphfield.transfer(study, markings, output=output, progress=progress, **options)
-    _finish(f"Carried {len(found.summary['landmarks'])} landmarks and {len(found.arrays)} arrays.", output)
+    carried = {"landmark": found.summary["landmarks"], "array": found.arrays}
+    names = [f"{len(each)} {kind}{'s' * (len(each) > 1)}" for kind, each in carried.items() if each] or [
+        "the images' intensities"
+    ]
+    _finish(f"Carried {' and '.join(names)} to every subject.", output)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray
-from morphfield.geometry.similarity import best_rotation, rotation_angle
+from morphfield.geometry.similarity import axis_mirrors, best_rotation, rotation_angle
 
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 
@@ -46,6 +46,12 @@ class Pose:
     @property
     def mirrored(self) -> bool:
         return bool(np.linalg.det(self.rotation) < 0)
+
+    @property
+    def turn(self) -> float:
+        """The angle from how it lay, or from the nearest reflection of that in a coordinate plane."""
+        lying = axis_mirrors(len(self.rotation)) if self.mirrored else np.eye(len(self.rotation))[None]
+        return float(rotation_angle(self.rotation @ lying).min())
 
     def angle_to(self, other: Pose) -> float:
         return float(rotation_angle(self.rotation @ other.rotation.T))
@@ -124,9 +130,8 @@ def choose_poses(
     hands = mirrored.astype(int)
     stays, strayed = stays[rows, hands], strayed[rows, hands]
     poses = [(o.kept if stay else o.free)[hand] for o, stay, hand in zip(options, stays, hands, strict=True)]
-    return PoseChoice(
-        poses, shared, (~stays | strayed) & (shared and rule == "auto"), doubtful, np.zeros(len(options), dtype=bool)
-    )
+    turned = (~stays | strayed) & [pose.turn > SAME_POSE / 2 for pose in poses] & (shared and rule == "auto")
+    return PoseChoice(poses, shared, turned, doubtful, np.zeros(len(options), dtype=bool))
 
 
 def _telling(log_ratios: FloatArray) -> bool:

@@ -15,13 +15,13 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.correspondence.pose import SAME_POSE
+from morphfield.correspondence.pose import SAME_POSE, Pose
 from morphfield.correspondence.settings import evenly_chosen
 from morphfield.fitting.patch import Patch
 from morphfield.fitting.prior import FormPrior, Planes
 from morphfield.geometry.arrays import BoolArray, FloatArray, dots, lengths, rms_radius, unit
 from morphfield.geometry.shape import Shape, moved_together
-from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
+from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation
 
 # A rigid match to the mean says little about a fragment of another build, so many go on.
 FINALISTS = 24
@@ -86,10 +86,9 @@ class FragmentModel:
         return self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING)
 
     def _handicap(self, rotation: FloatArray) -> float:
-        mirrored = bool(np.linalg.det(rotation) < 0)
-        lying = axis_mirrors(len(rotation)) if mirrored else np.eye(len(rotation))[None]
-        turned = self.shared_pose and rotation_angle(rotation @ lying).min() > SAME_POSE
-        return HANDICAP ** (int(turned) + int(mirrored and not self.mixed_hands))
+        pose = Pose(rotation, 0.0, False)
+        turned = self.shared_pose and pose.turn > SAME_POSE
+        return HANDICAP ** (int(turned) + int(pose.mirrored and not self.mixed_hands))
 
     def _starts(self, fragment: Patch, mirrored: bool | None, keep_pose: bool) -> list[Similarity]:
         """The best few of many rigid matches: as it lies and along the model's axes, at the middle and at each end."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray, lengths
+from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.outline import Outline
 from morphfield.grooming.groomed import Finding, Groomed, counted
 
@@ -66,6 +66,12 @@ def without_loops(outline: Outline) -> tuple[Outline, int, int]:
     return outline.moved(points[kept]), loops, large
 
 
+def has_gap(outline: Outline) -> bool:
+    """Whether the step from its last point to its first is too long to be one like the rest."""
+    steps = Outline(outline.points).segment_lengths
+    return bool(steps[-1] > max(0.05 * steps.sum(), 3 * steps[:-1].max()))
+
+
 def groom_outline(outline: Outline) -> Groomed:
     moves_on = outline.segment_lengths > 1e-12 * outline.length
     outline, loops, large = without_loops(
@@ -77,8 +83,7 @@ def groom_outline(outline: Outline) -> Groomed:
         return Groomed.of(outline, findings)
     if abs(outline.signed_area) < 1e-4 * outline.length**2:
         raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
-    gap = float(lengths(outline.points[0] - outline.points[-1]))
-    if gap > 0.05 * outline.length and gap > 3 * outline.segment_lengths[:-1].max():
-        apart = f"its ends are {gap / outline.length:.0%} of its length apart"
+    if has_gap(outline):
+        apart = f"its ends are {outline.segment_lengths[-1] / outline.length:.0%} of its length apart"
         findings.append(Finding(f"{apart}, and were joined; for open curves use --open"))
     return Groomed.of(outline.forwards(), findings)

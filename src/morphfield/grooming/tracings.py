@@ -46,7 +46,8 @@ class Tracing:
                 f"it has {len(self.curves)} curves; choose one with --label N, repeat that for several objects, "
                 "or take all its points as landmarks with --method given"
             )
-        if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, not settings.open))[2]:
+        closed = not (settings.open or settings.fragment)
+        if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
             raise InputError("its points do not run along one flat outline; if they are landmarks, use --method given")
         return Outline(self.points)
 

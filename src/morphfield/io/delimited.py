@@ -7,7 +7,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 
 from morphfield.errors import InputError
@@ -44,7 +45,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         start = "\n".join(islice(filter(str.strip, text[:100_000].split("\n")), 40))
-        separator = max(_SEPARATORS, key=lambda candidate: _agreement(start, candidate))
+        separator = "," if _has_comma_header(start) else max(_SEPARATORS, key=partial(_agreement, start))
         *rows, end = _split(f"{text}\nend", separator)
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as 'CSV UTF-8'") from None
@@ -62,6 +63,13 @@ def _split(text: str, separator: str) -> list[Row]:
     lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [row for cells in reader if (row := Row.of(reader.line_num, cells)).cells]
+
+
+def _has_comma_header(text: str) -> bool:
+    """Whether the last rows have as many commas as a row above them with no other separator, whatever is in theirs."""
+    rows = [cells for cells in csv.reader(io.StringIO(text), skipinitialspace=True) if any(cells)]
+    alike = list(takewhile(lambda cells: len(cells) == len(rows[-1]), reversed(rows)))
+    return len(alike) > 1 and len(rows[-1]) > 1 and not re.search("[\t;|]", "".join(alike[-1]))
 
 
 def _agreement(text: str, separator: str) -> float:
@@ -97,6 +105,11 @@ def parse_numbers(cells: Sequence[str], separator: str) -> list[float]:
         return [float(cell.replace(",", "")) for cell in cells]
     problem = "could have a decimal comma or a thousands separator" if point else "is mixed with decimal points"
     raise InputError(f"'{with_comma}' {problem}; save numbers with a decimal point and no thousands separator")
+
+
+def plain_text(cell: str) -> str:
+    """Undoes `spreadsheet_text`."""
+    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell
 
 
 def spreadsheet_text(text: str) -> str:

@@ -52,7 +52,8 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
         summary = read_summary(folder)
         in_use = any(entry.name not in _CLUTTER and not entry.name.startswith(_OURS) for entry in folder.iterdir())
     if in_use and summary.get("kind") != kind:
-        raise InputError(f"{folder} is not empty and is not a morphfield {kind}; choose a new folder with -o")
+        holds = f"holds a morphfield {summary['kind']}, which" if summary.get("kind") else "is not empty and"
+        raise InputError(f"{folder} {holds} is not a morphfield {kind}; choose a new folder with -o")
     owned = {path.resolve() for path in _owned(folder, summary)}
     for path in inputs:
         if path.resolve() in owned:

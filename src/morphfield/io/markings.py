@@ -18,7 +18,7 @@ from morphfield.io import meshes
 from morphfield.io.ids import subjects_named
 from morphfield.io.landmarks import landmarks_for
 from morphfield.io.segments import Segments
-from morphfield.io.shapes import extension_of, opening, read_subject
+from morphfield.io.shapes import MANY_SPECIMENS, extension_of, opening, read_specimens, read_subject
 from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
 
 MOST_REGIONS = 1000
@@ -64,7 +64,7 @@ def read_markings(path: Path, subject: str, dim: int) -> Markings:
         return landmarks_in(read_table(path), subject, dim)
     try:
         with opening():
-            found = _markings(path)
+            found = _markings(path, subject)
         if any(each.shape[-1] != dim for each in (*found.landmarks.values(), *(p.points for p in found.paintings))):
             raise InputError(f"it is not {dim}D, as the study is; mark the subject in its own file")
         if not found.landmarks and not any(painting.arrays and len(painting.points) for painting in found.paintings):
@@ -74,10 +74,10 @@ def read_markings(path: Path, subject: str, dim: int) -> Markings:
     return found
 
 
-def _markings(path: Path) -> Markings:
+def _markings(path: Path, subject: str) -> Markings:
     if (extension := extension_of(path.name)) in meshes.EXTENSIONS:
         return Markings(paintings=meshes.read_dataset(path, extension, _paintings))
-    data = read_subject(path)[0]
+    data = _specimen_of(path, subject) if extension in MANY_SPECIMENS else read_subject(path)[0]
     if isinstance(data, Tracing):
         names = pd.Series([*data.names, *[""] * (len(data.points) - len(data.names))], dtype=object)
         names = names.where((names != "") & ~names.duplicated(keep=False), names + (names.index + 1).astype(str))
@@ -87,6 +87,14 @@ def _markings(path: Path) -> Markings:
     if isinstance(data, Segments):
         return Markings(paintings=[_painted(name, data.mask([name])) for name, _, _ in data.segments])
     return Markings(paintings=[_painted("region", data)] if isinstance(data, Volume) else [])
+
+
+def _specimen_of(path: Path, subject: str) -> Tracing:
+    specimens = read_specimens(path)
+    own = [s for s in specimens if len(specimens) == 1 or any(subjects_named(list(s.names.values()), [subject]))]
+    if len(own) != 1:
+        raise InputError(f"it holds {len(specimens)} specimens, and {len(own)} are named {subject}; check --from")
+    return own[0].tracing
 
 
 def _painted(name: str, image: Volume) -> Painting:

@@ -117,7 +117,8 @@ class SolverMesh:
             path.write_bytes(_NODE_BLOCK.sub(nodes, self.deck).encode("latin-1"))
             return
         mesh = copy.deepcopy(self.mesh)
-        mesh.points = points
+        # A Nastran field has 16 characters, and meshio does not round to fit.
+        mesh.points = np.char.mod("%.9e", points).astype(float) if extension in {"bdf", "nas"} else points
         # Gmsh keeps notes of its own among the sets, which are not sets of elements.
         mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
         with _meshio_errors(f"this mesh cannot be written as .{extension}; choose another --format"):

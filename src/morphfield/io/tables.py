@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.io.delimited import is_missing, is_number, parse_numbers, read_rows, spreadsheet_text
+from morphfield.io.delimited import is_missing, is_number, parse_numbers, plain_text, read_rows, spreadsheet_text
 from morphfield.io.ids import listed, subjects_named
 from morphfield.io.workbooks import read_sheet
 
@@ -82,11 +82,11 @@ def read_table(path: Path) -> Table:
                 f"{path}: line {row.line} has more cells than the header on line {header.line}; "
                 "name every column, and put quotes around cells that hold the separator"
             )
-    names = [name or f"column {number}" for number, name in enumerate(header.cells, start=1)]
+    names = [plain_text(name) or f"column {number}" for number, name in enumerate(header.cells, start=1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path} has two columns named '{repeated[0]}'; rename one")
     cells = pd.DataFrame(
-        [[row.cell(column) for column in range(len(names))] for row in rows], columns=names, dtype=object
+        [[plain_text(row.cell(column)) for column in range(len(names))] for row in rows], columns=names, dtype=object
     )
     return Table(str(path), cells, separator)
 

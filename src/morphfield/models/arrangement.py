@@ -19,7 +19,8 @@ EVEN_BELOW = 0.3
 class Arrangement:
     """An object's residue is its shift in units of its radius, its turn about its centre, and its log scale.
 
-    The complex is posed by a geometric median over its objects. Least squares would spread one object's move over all.
+    The complex is posed by a geometric median over its objects, which count by the square of their radius. Least
+    squares would spread one object's move over all.
     """
 
     centres: FloatArray  # (objects, dim), in the frame of the mean complex
@@ -51,7 +52,7 @@ class Arrangement:
             residues = self._residues(pose, poses)
             if round_ >= 3:
                 moves = self.radii * lengths(residues)
-                weights = self.radii**2 / np.hypot(moves, EVEN_BELOW * np.median(moves) + 1e-9 * self.radii.max())
+                weights = self.radii**4 / np.hypot(moves, EVEN_BELOW * np.median(moves) + 1e-9 * self.radii.max())
             slopes, weighted = (each.reshape(len(each), -1) for each in (self.slopes, self.slopes * weights[:, None]))
             step = np.linalg.solve(weighted @ slopes.T, weighted @ residues.ravel())
             pose = Similarity.exp(step).then(pose)

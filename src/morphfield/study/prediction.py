@@ -15,7 +15,10 @@ from morphfield.models.point_model import PointModel
 from morphfield.study.measures import aligned_points
 from morphfield.study.selection import equal_to
 from morphfield.study.study import Study
-from morphfield.study.variables import Complete, columns_of
+from morphfield.study.variables import SIZE_COLUMNS, Complete, columns_of
+
+# Beyond the cohort's values, in multiples of their range.
+FARTHEST = 10
 
 log = logging.getLogger("morphfield")
 
@@ -37,8 +40,17 @@ def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]
             continue
         if not is_number(value) or not np.isfinite(number := float(value.replace(",", "."))):
             raise InputError(f"--at {name}={value}: '{variable.name}' is {variable.reading}; give a number")
-        columns[-1] = own.to_numpy(dtype=float)[:, None] - own.mean()
-        at.append([number - own.mean()])
+        if variable.name in SIZE_COLUMNS and number <= 0:
+            raise InputError(f"--at {name}={value}: give a {variable.name} above zero")
+        # Size is modelled by its logarithm.
+        *known, wanted = (np.log if variable.name in SIZE_COLUMNS else np.asarray)([*own.astype(float), number])
+        if not np.min(known) - FARTHEST * np.ptp(known) <= wanted <= np.max(known) + FARTHEST * np.ptp(known):
+            raise InputError(
+                f"--at {name}={value} is far outside the cohort's range, {own.min():.4g} to {own.max():.4g}; "
+                "check its unit"
+            )
+        columns[-1] = (known - np.mean(known))[:, None]
+        at.append([wanted - np.mean(known)])
         if not own.min() <= number <= own.max():
             notes.append(f"{variable.name}={value} lies outside the cohort's range, {own.min():.4g} to {own.max():.4g}")
     design = np.hstack(columns)

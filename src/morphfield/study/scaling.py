@@ -13,6 +13,7 @@ from morphfield.io.ids import listed
 from morphfield.study.intake import Cohort
 from morphfield.study.reading import Member
 from morphfield.study.selection import column_of
+from morphfield.study.study import Study
 
 
 def with_scales(cohort: Cohort, scale: str | float | None, covariates: pd.DataFrame) -> Cohort:
@@ -53,3 +54,20 @@ def scales_of(scale: str, covariates: pd.DataFrame) -> pd.Series:
     if lacking := list(values.index[~((values > 0) & np.isfinite(values))]):
         raise InputError(f"--scale {scale} gives no length above zero for {listed(lacking)}; every subject needs one")
     return values
+
+
+def inherited_scale(study: Study, covariates: pd.DataFrame) -> str | None:
+    """For new subjects that give none of their own."""
+    scale = study.summary["settings"].get("scale")
+    if scale is None or is_number(scale) or scale.casefold() in covariates.columns.map(str.casefold):
+        return scale
+    raise InputError(f"the study took its scales from the column '{scale}'; give --table with that column, or --scale")
+
+
+def with_scales_like(study: Study, cohort: Cohort, scale: str | float | None, covariates: pd.DataFrame) -> Cohort:
+    if scale is None and not any(map(_has_scale, cohort.members)):
+        scale = inherited_scale(study, covariates)
+    cohort, is_scaled = with_scales(cohort, scale, covariates), set(study.scales.values()) != {1}
+    if (first := cohort.members[0]).coordinates.unit == "px" and (is_scaled or study.summary["unit"] == "mm"):
+        raise InputError(f"{first.source.name} is in pixels and the study is not; give --scale")
+    return cohort

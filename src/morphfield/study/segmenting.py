@@ -99,6 +99,10 @@ class Job:
 def _chances(image: Volume, labels: Sequence[tuple[int | str, ...]]) -> list[Volume]:
     """A label image with the study's labels, or for one object also a mask, probabilities on any scale, or logits."""
     values = image.values
+    corners = values[np.ix_(*[[0, -1]] * values.ndim)]
+    if len(labels) == 1 and not labels[0] and np.median(corners) > (float(values.min()) + float(values.max())) / 2:
+        # The object is dark on a light ground.
+        values = -1.0 * values + (values.max() if values.min() >= 0 else 0)
     if (values == np.rint(values)).all() and len(present := np.unique(values)) < 200:
         if all(np.isin(own, present).any() for own in labels) and (len(labels) > 1 or len(present) > 2):
             return [replace(image, values=1.0 * np.isin(values, own)) for own in labels]

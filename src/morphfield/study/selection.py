@@ -67,7 +67,8 @@ def selected(table: pd.DataFrame, where: Conditions, exclude: str | Sequence[str
     kept = pd.DataFrame(allowed, table.index).all(axis=1)
     owners = table.subject if {"subject", "side"} <= set(table) else table.index.to_series()
     for typed in several(exclude):
-        (named,) = subjects_named([typed], [*table.index, *owners.dropna().astype(str)])
+        (named,) = subjects_named([typed], list(table.index))
+        named = named or subjects_named([typed], list(owners.dropna().astype(str)))[0]
         if named is None:
             raise InputError(f"--exclude {typed} matches no subject; the ids look like {listed(list(table.index), 3)}")
         kept &= (table.index != named) & (owners != named)

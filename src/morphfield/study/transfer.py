@@ -32,6 +32,8 @@ from morphfield.study.study import Study
 
 # As shares of the radius.
 FARTHEST_LANDMARK, FARTHEST_PAINT = 0.1, 0.02
+# In voxels, along the outward normal.
+PROBES = (0, -0.7, 0.7, -1.4, -2.1)
 # With more landmarks than this, the distances between them are left to the user.
 MOST_MEASURED = 100
 
@@ -103,10 +105,16 @@ def _painted(
         rms_radius(host.points)
     ) * (not painting.is_solid)
 
-    def at(key: str, places: FloatArray) -> FloatArray:
-        gaps, nearest = tree.query(places)
-        values = painting.arrays[key][nearest].copy()
-        values[gaps > reach] = 0 if painting.is_regions(key) or painting.is_solid else np.nan
+    normals = np.vstack([shape.forwards().vertex_normals for shape in host.shapes])
+
+    def at(key: str, places: FloatArray, outward: FloatArray) -> FloatArray:
+        values = np.zeros((len(places), *painting.arrays[key].shape[1:]))
+        # The boundary runs between painted and bare voxels, so where it is bare, those across it are tried.
+        for depth in PROBES if painting.is_solid else (0,):
+            gaps, nearest = tree.query(places + depth * reach / 2 * outward)
+            found = painting.arrays[key][nearest].copy()
+            found[gaps > reach] = 0 if painting.is_regions(key) or painting.is_solid else np.nan
+            values = np.where(values == 0, found, values)
         return values
 
     # A cell is probed at several places, so that a region may end inside it.
@@ -114,12 +122,13 @@ def _painted(
     sides = points[:, cells[:, 1:]] - points[:, cells[:, :1]]
     extents = np.sqrt(np.abs(np.linalg.det(sides @ sides.mT))) / (cells.shape[1] - 1)
     for key in filter(painting.is_regions, painting.arrays if len(cells) else ()):
-        labels = at(key, (shares @ host.points[cells]).reshape(-1, points.shape[2])).reshape(len(cells), -1)
+        probes = ((shares @ each[cells]).reshape(-1, points.shape[2]) for each in (host.points, normals))
+        labels = at(key, *probes).reshape(len(cells), -1)
         present = np.setdiff1d(painting.arrays[key], [0])
         for label in present:
             title = f"{'area' if points.shape[2] == 3 else 'length'} {key}" + f" {label:.0f}" * (len(present) > 1)
             measures[title] = extents @ (labels == label).mean(axis=1)
-    return {key: at(key, host.points) for key in painting.arrays}
+    return {key: at(key, host.points, normals) for key in painting.arrays}
 
 
 def intensities_at(task: tuple[Any, FloatArray]) -> FloatArray | str:
