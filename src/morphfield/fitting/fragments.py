@@ -36,7 +36,7 @@ HANDICAP = 1.25
 REHEARSALS = 24
 # The cohort's points were drawn towards their own model, so they are easier to complete than a new subject's.
 # This times their gap, over their spread, makes up for it: a factor of about two on hippocampi.
-FLATTERY = 4.0
+FLATTERY = 6.0
 
 
 @dataclass(frozen=True)
