@@ -45,12 +45,14 @@ def surfaces(data: Path, work: Path) -> None:
 
 def jobs(data: Path, work: Path) -> None:
     folders = {1: work / "one-job", 2: work / "hippocampi"}
-    one, two = (run_morphfield("build", data / "hippocampus/labels", "--jobs", n, "-o", f) for n, f in folders.items())
+    command = "build", data / "hippocampus/labels", "--jobs"
+    runs = [[run_morphfield(*command, n, "-o", folder).seconds for n, folder in folders.items()] for _ in range(3)]
+    one, two = np.median(runs, axis=0)
     points = [np.array(list(morphfield.load(folder).points.values())) for folder in folders.values()]
     print_row(
-        "130 hippocampi, --jobs 1 and 2",
-        f"{one.seconds:.0f} and {two.seconds:.0f} seconds, "
-        f"ratio {against(round(one.seconds / two.seconds, 2), '≥ 1.6')}; "
+        "130 hippocampi, --jobs 1 and 2, the median of three",
+        f"{one:.0f} and {two:.0f} seconds, "
+        f"ratio {against(round(one / two, 2), '≥ 1.6')}; "
         f"the points differ by {np.abs(points[0] - points[1]).max():.1g} mm",
     )
 

@@ -83,7 +83,7 @@ def claims(data: Path, work: Path) -> None:
         archive.writestr("a.roi", b"0")
         archive.filelist[0].file_size = 10**11
     for name, file in (("10¹² voxels", "huge.nrrd"), ("a zip of 100 GB", "bomb.zip"), ("10,000 deep", "deep.m3d")):
-        usage = run_morphfield("check", work / file, status=2)
+        usage = sorted((run_morphfield("check", work / file, status=2) for _ in range(3)), key=lambda u: u.seconds)[1]
         seconds, megabytes = against(round(usage.seconds, 1), "≤ 2"), against(round(usage.peak_megabytes), "≤ 500")
         print_row(name, f"refused in {seconds} seconds and {megabytes} MB")
 

@@ -179,11 +179,10 @@ class Mesh:
 
     def centre_and_radius(self) -> tuple[FloatArray, float]:
         """Centroid and root-mean-square radius of the surface itself, however it is triangulated."""
-        centre = np.average(self.face_centres, axis=0, weights=self.face_areas)
-        corners = self.points[self.faces] - centre
-        total = corners.sum(axis=1)
-        squared = (dots(corners, corners).sum(axis=1) + dots(total, total)) / 12
-        return centre, float(np.sqrt(np.average(squared, weights=self.face_areas)))
+        shares = self.face_areas / self.area
+        centre = shares @ self.face_centres
+        a, b, c = (self.points - centre).take(self.faces.T, axis=0)
+        return centre, float(np.sqrt(shares @ sum(dots(each, each) for each in (a, b, c, a + b + c)) / 12))
 
     def spread_points(self, count: int) -> tuple[FloatArray, IntArray]:
         """Points that each stand for the same area, and their faces. No randomness is used."""
@@ -191,7 +190,7 @@ class Mesh:
         faces = np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
         square = (0.5 + np.arange(count)[:, None] * _SEQUENCE_STEPS) % 1
         u, v = np.where(square.sum(axis=1, keepdims=True) > 1, 1 - square, square).T
-        a, b, c = self.points[self.faces[faces].T]
+        a, b, c = self.points.take(self.faces[faces].T, axis=0)
         return a + u[:, None] * (b - a) + v[:, None] * (c - a), faces
 
     def rim(self) -> tuple[IntArray, FloatArray]:

@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib import metadata
 from platform import python_version
 from typing import Any
@@ -111,12 +112,13 @@ def build_object(
         "cut": matched.reference.objective.cut,
         "costs": matched.costs,
         "variance_shares": model.variance_shares.tolist(),
-        "quality": quality_summary(aligned, matched.reference.objective.cut, options.seed)
-        | {"mean_gap": float(np.mean([gap.mean for gap in gaps]))},
     }
+    judged = {"quality": aligned}
     if options.method == "mdl":
-        equal = superimposed(found.upright(matched.baseline), options.keep_size)
-        summary["quality_of_equal"] = quality_summary(equal, matched.reference.objective.cut, options.seed)
+        judged["quality_of_equal"] = superimposed(found.upright(matched.baseline), options.keep_size)
+    judge = partial(quality_summary, cut=summary["cut"], seed=options.seed)
+    summary |= zip(judged, map_("Judging the model", judge, list(judged.values())), strict=True)
+    summary["quality"]["mean_gap"] = float(np.mean([gap.mean for gap in gaps]))
     anchors, moved = dict(zip(landmarks.names, matched.anchors, strict=True)), None
     if anchors:
         summary["anchors"] = anchors

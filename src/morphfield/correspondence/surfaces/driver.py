@@ -70,7 +70,8 @@ def match_surfaces(
     meshes: list[Mesh], seeds: list[int], guides: Guides, cut: float, settings: Settings, map_: Map
 ) -> Matched:
     """For surfaces that are centred and of unit radius. The template takes the topology of the subjects `seeds`."""
-    subjects = [Samples.of(mesh.bare(), SAMPLES_PER_POINT * max(settings.points, SEARCH_POINTS)) for mesh in meshes]
+    sampled = partial(_sampled, SAMPLES_PER_POINT * max(settings.points, SEARCH_POINTS))
+    subjects = map_("Sampling the surfaces", sampled, meshes)
     seed = seeds[most_typical([subjects[i] for i in seeds])]
     template = Template.of(meshes[seed], SEARCH_POINTS)
     choice, template = find_poses(SurfaceMatcher(), template, seed, subjects, guides.landmarks, settings, map_)
@@ -132,6 +133,10 @@ def _following_images(
             if done >= fewest and objective.image_weights.sum() <= STILL_IMPROVING * before.image_weights.sum():
                 break
     return cohort, objective
+
+
+def _sampled(count: int, mesh: Mesh) -> Samples:
+    return Samples.of(mesh.bare(), count)
 
 
 def _registered(template: Template, subject: Samples, pins: Pins) -> tuple[SurfaceTrack, Seat]:
