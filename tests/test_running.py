@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import pytest
 from support import beans, by_id, fins, mirror, run, transfer_error
 
 import morphfield
-from morphfield.io.folder import CACHE, claimed
+from morphfield.io.folder import claimed
 from morphfield.io.meshes import write_mesh
 from morphfield.study import building, cache, pipeline
 from morphfield.study.digest import digest
@@ -90,12 +89,19 @@ def test_an_unreachable_scheduler_is_a_clear_error(outlines, tmp_path):
     assert result.exit_code == 2 and "no dask scheduler answers" in result.stderr and not (tmp_path / "study").exists()
 
 
+KILLED_MIDWAY = """
+import os, signal, sys, morphfield, morphfield.study.jobs
+morphfield.study.jobs.WORTH_KEEPING = 0
+def progress(stage, done, total):
+    if (stage, done) == ("Registering", 3):
+        os.kill(os.getpid(), signal.SIGKILL)
+morphfield.build(sys.argv[1], output=sys.argv[2], points=150, progress=progress)
+"""
+
+
 def test_a_killed_run_resumes_from_its_cache(cohort, tmp_path, monkeypatch):
     folder, expected = cohort
-    with started("morphfield", "build", folder, "--points", 150, "-o", tmp_path) as process:
-        while len(list((tmp_path / CACHE).glob("*"))) < 12:
-            assert process.poll() is None
-            time.sleep(0.02)
+    assert subprocess.run([sys.executable, "-c", KILLED_MIDWAY, folder, tmp_path]).returncode == -signal.SIGKILL
     found, get = [], cache.Cache.get
     monkeypatch.setattr(cache.Cache, "get", lambda self, key: found.append(get(self, key)) or found[-1])
     np.testing.assert_allclose(points_of(morphfield.build(folder, output=tmp_path, **OPTIONS)), expected, atol=1e-6)

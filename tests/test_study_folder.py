@@ -130,4 +130,5 @@ def test_a_study_from_each_released_format_opens_whole(path, tmp_path):
         np.testing.assert_allclose(volumes, study.subjects.volume, rtol=0.03)
     else:
         assert study.anchors.keys() == {"L0"} and len(study.objects["shape"].image_features.knees) == 24
+        assert (study.appearance is None) == path.stem.startswith("format-1")
     assert len(morphfield.sample(study, count=2, output=tmp_path)) == 2

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from morphfield.correspondence.description_length import description_length
 from morphfield.correspondence.settings import evenly_chosen
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray, lengths
@@ -53,3 +55,11 @@ def quality(aligned: FloatArray, rng: np.random.Generator) -> Quality:
         nearest = ((coordinates**2).sum(axis=1) - 2 * draws[:, :used] @ coordinates[:, :used].T).argmin(axis=1)
         specificity.append(distances(model.mean + draws[:, :used] @ model.modes[:used] - rows[nearest]).mean())
     return Quality(model.variances[:modes].cumsum() / points, np.mean(errors, axis=0), np.array(specificity))
+
+
+def quality_summary(aligned: FloatArray, cut: float, seed: int) -> dict[str, Any]:
+    curves = quality(aligned, np.random.default_rng(seed))
+    return {
+        "description_length": description_length(aligned, cut),
+        "curves": {name: values.tolist() for name, values in asdict(curves).items()},
+    }

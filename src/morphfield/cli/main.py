@@ -15,6 +15,7 @@ from click import Choice, option
 
 import morphfield
 from morphfield.cli.console import printable, running, say
+from morphfield.cli.head_start import head_start
 
 if TYPE_CHECKING:
     from morphfield.study.study import Study
@@ -114,7 +115,7 @@ def input_options(command: Command) -> Command:
 @jobs_option
 def check(inputs: tuple[Path, ...], **options: Any) -> None:
     """Show what would be read, repaired or left out, and why."""
-    with running() as progress:
+    with running() as progress, head_start(inputs, options):
         table = morphfield.check(inputs, progress=progress, **options)
     measure, width = "area" if "area" in table else "volume", min(max(map(len, table.index)), 40)
     for id_, row in table.iterrows():
@@ -154,7 +155,7 @@ def build(inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
 
     INPUT is a folder of outlines, masks or meshes, or such files, or a table with the columns id and path.
     """
-    with running() as progress:
+    with running() as progress, head_start(inputs, options):
         study = morphfield.build(inputs, output=output, progress=progress, **options)
     _announce(study, output)
 
@@ -235,7 +236,7 @@ def classify(study: Path, output: Path, new: tuple[Path, ...], **options: Any) -
 @strict_option
 def fit(study: Path, inputs: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Fit new subjects to a study, and say how typical each is."""
-    with running() as progress:
+    with running() as progress, head_start(inputs, options):
         counts = morphfield.fit(study, inputs, output=output, progress=progress, **options).summary["subjects"]
     _finish(f"Fitted {counts['used']}, and left out {counts['excluded']}.", output)
 

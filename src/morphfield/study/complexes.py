@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from morphfield.analysis.quality import quality_summary
 from morphfield.correspondence.pose import Pose, PoseChoice
 from morphfield.correspondence.settings import evenly_chosen
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
@@ -16,7 +17,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.models.arrangement import Arrangement
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
-from morphfield.study.pipeline import Built, quality_summary
+from morphfield.study.pipeline import Built
 from morphfield.study.study import Complex, Study, score_table
 from morphfield.study.subjects import add_note, pose_notes, subject_counts
 

@@ -18,7 +18,7 @@ from morphfield.io.folder import CACHE, claimed
 from morphfield.io.shapes import needs_native_reader
 from morphfield.study.cache import Cache
 from morphfield.study.digest import Undigestible, digest
-from morphfield.study.workers import Cluster, Lost, Processes, Workers
+from morphfield.study.workers import Cluster, Lost, Processes, Workers, process_count
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -26,7 +26,6 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with the stage, the subjects done and their total."""
 Row: TypeAlias = tuple[Any, ...]
 
-MOST_AUTOMATIC_JOBS = 8
 # Seconds of work in one stage that repay starting the workers, and that repay using them once they run.
 WORTH_STARTING = 2.5
 WORTH_SENDING = 0.3
@@ -165,21 +164,13 @@ class Runner:
                     suspects = len(lost)
 
     def _worth_sending(self, rows: int, seconds_each: float) -> bool:
-        if rows < 2 or (self._scheduler is None and self._count < 2):
+        if rows < 2 or (self._scheduler is None and process_count(self._jobs) < 2):
             return False
         asked = self._jobs is not None or self._scheduler is not None
         return asked or rows * seconds_each > (WORTH_SENDING if self._started else WORTH_STARTING)
 
-    @property
-    def _count(self) -> int:
-        if self._jobs:
-            return self._jobs
-        import loky
-
-        return int(min(loky.cpu_count(), MOST_AUTOMATIC_JOBS))
-
     def _workers(self) -> Workers:
-        self._started = self._started or Processes(self._count)
+        self._started = self._started or Processes.of(process_count(self._jobs))
         return self._started
 
 

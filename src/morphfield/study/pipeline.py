@@ -15,9 +15,8 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.fit import Doubts, gap_between
-from morphfield.analysis.quality import Quality, quality
+from morphfield.analysis.quality import quality_summary
 from morphfield.correspondence.cohort import Evidence, correspond
-from morphfield.correspondence.description_length import description_length
 from morphfield.correspondence.settings import Settings
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
@@ -154,14 +153,6 @@ def _shared_coordinates(cohort: Cohort) -> Coordinates:
     unit = next(iter(units)) if len(units) == 1 else "px" if "px" in units else UNKNOWN_UNIT
     y_down = any(member.coordinates.y_down for member in cohort.members)
     return Coordinates(unit, spaces.pop() if len(spaces) == 1 else "", y_down=y_down)
-
-
-def quality_summary(aligned: FloatArray, cut: float, seed: int) -> dict[str, Any]:
-    curves: Quality = quality(aligned, np.random.default_rng(seed))
-    return {
-        "description_length": description_length(aligned, cut),
-        "curves": {name: values.tolist() for name, values in asdict(curves).items()},
-    }
 
 
 def _versions() -> dict[str, str]:

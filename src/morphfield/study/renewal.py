@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from morphfield.analysis.fit import Doubts
+from morphfield.analysis.quality import quality_summary
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.tree import FigureTree
@@ -15,7 +16,7 @@ from morphfield.models.point_model import PointModel
 from morphfield.study.intake import Cohort
 from morphfield.study.measures import aligned_points
 from morphfield.study.newcomers import Placed, study_of
-from morphfield.study.pipeline import Built, quality_summary
+from morphfield.study.pipeline import Built
 from morphfield.study.study import Study, StudyObject
 from morphfield.study.subjects import add_note, subject_counts
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import logging
 import os
@@ -9,14 +10,17 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, ClassVar, Protocol
 
 from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
 from morphfield.version import __version__
 
+MOST_AUTOMATIC_JOBS = 8
 SECONDS_TO_CONNECT = 4
 # Sums split over threads round differently, and small matrices gain nothing from them.
 ONE_THREAD = dict.fromkeys(
@@ -39,10 +43,35 @@ class Workers(Protocol):
     def close(self, at_once: bool) -> None: ...
 
 
+def process_count(jobs: int | None) -> int:
+    import loky
+
+    return jobs or int(min(loky.cpu_count(), MOST_AUTOMATIC_JOBS))
+
+
 class Processes:
+    _early: ClassVar[dict[int, Processes]] = {}
+
     def __init__(self, count: int) -> None:
         self.count = count
         self._pool: Any = None
+
+    @classmethod
+    @contextmanager
+    def started_early(cls, count: int) -> Iterator[None]:
+        """They do their imports while this process does its own, and the next to ask for as many gets them."""
+        early = cls._early[count] = cls(count)
+        try:
+            for _ in range(count):
+                early.submit(_import_readers)
+            yield
+        finally:
+            cls._early.clear()
+            early.close(at_once=True)
+
+    @classmethod
+    def of(cls, count: int) -> Processes:
+        return cls._early.pop(count, None) or cls(count)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         import loky
@@ -72,9 +101,15 @@ class Processes:
 def _prepare_process() -> None:
     """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def _import_readers() -> None:
+    import_module("morphfield.study.jobs")
+    import_module("morphfield.study.reading")
 
 
 def _end_with_parent(parent: int) -> None:
