@@ -21,12 +21,18 @@ function drawMeans() {
   const flats = data.means.map(([, flat]) => flat.map((x, k) => middle[k] + factor * (x - middle[k])));
   const traces = flats.map((flat, k) => {
     const [points, colour] = [inRows(flat, data.dim), PALETTE[k % PALETTE.length]];
-    const shape = SOLID ? { ...surface(points, CELLS), color: colour, opacity: 0.55 } : line(points, colour);
+    const shape = SOLID ? { ...surface(points, CELLS), color: colour } : line(points, colour);
     return { ...shape, name: asText(data.means[k][0]), showlegend: true };
   });
   plotShape("means-plot", traces, flats, { showlegend: true });
 }
 
+// The first view is of the side that has the most evidence.
+if (SOLID) {
+  const [first] = data.maps;
+  const depths = inRows(data.canvases[first.level].points, 3).map((point) => point.reduce((sum, x, k) => sum + x * data.view[2][k], 0));
+  if (depths.reduce((sum, depth, k) => sum + depth * first.evidence[k], 0) < 0) data.view[2] = data.view[2].map((x) => -x);
+}
 fill("map-choice", data.maps.map((map) => `${map.level}: ${map.title}`), 0, drawMaps);
 element("only-found").addEventListener("change", drawMaps);
 element("exaggeration").addEventListener("input", drawMeans);

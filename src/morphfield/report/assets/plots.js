@@ -3,6 +3,7 @@
 
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"];
 const DIVERGING = INWARD_OUTWARD.map((colour, k) => [k / 2, css(colour)]);
+const HEADLIGHT = { lighting: { ambient: 0.45, diffuse: 0.55, specular: 0.05 }, lightposition: { x: 0, y: 0, z: 1e5 } };
 // Plotly reads tags in its labels, and ids and column names are only text.
 const asText = (value) => String(value).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const titled = (text, more) => ({ title: { text }, ...more });
@@ -29,7 +30,7 @@ function coordinates(points) {
 function surface(points, cells) {
   if (!cells.length) return dots(points, { size: 4 });
   const [i, j, k] = [0, 1, 2].map((corner) => cells.map((cell) => cell[corner]));
-  return { type: "mesh3d", ...coordinates(points), i, j, k, hoverinfo: "skip", lighting: { ambient: 0.6, diffuse: 0.6, specular: 0.05 } };
+  return { type: "mesh3d", ...coordinates(points), i, j, k, hoverinfo: "skip", ...HEADLIGHT };
 }
 
 function segments(pairs, color, width) {
