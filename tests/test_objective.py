@@ -149,12 +149,15 @@ def test_distance_residuals_measure_the_gap_between_two_spheres(fine):
     assert np.linalg.norm(residuals + slopes @ (0.1 * inner.points).ravel()) < 0.003
 
 
-def test_distortion_is_the_dirichlet_energy_of_a_spherical_harmonic():
-    template = Template.of(sphere(4), 1500)
-    x, y, _ = template.mesh.points.T
-    # The harmonic xy has eigenvalue 6 and mean square 1/15, on a sphere of area 4π.
-    energy = (x * y) @ template.distortion(Stiffness(membrane=1, bending=0)) @ (x * y)
-    assert energy == pytest.approx(4 * np.pi * 6 / 15, rel=0.05)
+@pytest.mark.parametrize(("remeshed", "tolerance"), [(False, 0.002), (True, 0.08)])
+def test_distortion_is_the_dirichlet_energy_of_the_spherical_harmonics(remeshed, tolerance):
+    """The weights are those of equilateral triangles, and a remeshed template's edges vary by about 12%."""
+    template = Template.of(sphere(4), 1500) if remeshed else Template(sphere(4))
+    x, y, z = template.mesh.points.T
+    form = template.distortion(Stiffness(membrane=1, bending=0))
+    # Each has eigenvalue 6 and mean square 1/15, on a sphere of area 4π. Their mean has no preferred direction.
+    harmonics = x * y, y * z, z * x, (x * x - y * y) / 2, (3 * z * z - 1) / np.sqrt(12)
+    assert np.mean([each @ form @ each for each in harmonics]) == pytest.approx(4 * np.pi * 6 / 15, rel=tolerance)
 
 
 def test_curvature_of_a_circle_and_a_sphere_is_one_over_the_radius():
