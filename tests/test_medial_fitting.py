@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,12 @@ from support import beans, by_id, fins, mirror, sharpest_crease, slab
 import morphfield
 from morphfield import InputError
 from morphfield.analysis.fit import gap_between
+from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.similarity import Similarity
 from morphfield.io.m3d import read_m3d
 from morphfield.io.meshes import mesh_from_pyvista
+from morphfield.medial.cohort import STAGES
+from morphfield.medial.fitting import fitted
 from morphfield.synthetic.cohorts import random_pose, sphere, torus
 
 
@@ -36,6 +42,22 @@ def test_a_figures_own_sheet_and_radii_come_back(rng):
         assert coordinates[inner, 3].max() < 0.06 and np.median(coordinates[:, 3]) < 0.15
         np.testing.assert_allclose(figure.atoms.radii[inner], radii[inner], rtol=0.05)
     assert study.subjects.medial_error.max() < 0.02
+
+
+def test_a_small_bump_is_left_to_the_displacements():
+    figure = slab(None).transformed(Similarity.turning(np.diag([1.0, -1, 1])))
+    plain, normals = figure.boundary.mesh, figure.boundary.normals
+    top = np.linalg.norm(plain.points - [0, 0, -3], axis=1).argmin()
+    heights = np.exp(-((plain.points - plain.points[top]) ** 2).sum(axis=1) / 4)
+    surface = Samples.of(plain.moved(plain.points + heights[:, None] * normals), 8000)
+
+    def taken_by_the_atoms(stages):
+        found = fitted(figure, figure, surface, stages).boundary.mesh
+        return (found.points[top] - plain.points[top]) @ normals[top]
+
+    stages = [stage for stage in STAGES if stage.surface]
+    assert taken_by_the_atoms(stages) < 0.1
+    assert taken_by_the_atoms([replace(stage, robust=False) for stage in stages]) > 0.2
 
 
 @pytest.fixture(scope="module")

@@ -37,9 +37,11 @@ LEAST_GAIN = 0.004
 FINALISTS = 4
 PILOT_SUBJECTS = 10
 SURFACE_SAMPLES = 8000
-STAGES = (Stage(0.02, 1.0, surface=False),) * 2 + (Stage(0.01, 0.1),) + (Stage(0.004, 0.03),) * 4
+STAGES = (
+    (Stage(0.02, 1.0, surface=False),) * 2 + (Stage(0.01, 0.1, robust=True),) + (Stage(0.004, 0.03, robust=True),) * 4
+)
 # Several figures take turns, and so need more steps.
-TREE_STAGES = STAGES + (Stage(0.002, 0.01),) * 5
+TREE_STAGES = STAGES + (Stage(0.002, 0.01, robust=True),) * 5
 
 
 @dataclass(frozen=True)

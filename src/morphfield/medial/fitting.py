@@ -36,6 +36,8 @@ DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
 HINGE_WEIGHT = 0.3
 SMALLEST_ANGLE = np.radians(25)
+# In median gaps. A gap this wide pulls with a quarter of its weight.
+OUTLYING_GAP = 8.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Stage:
     places: float = 0.0  # of the corresponding places
     surface: bool = True
     margin: float = 0.2  # the barrier starts where a corner's margin falls below this
+    robust: bool = False  # a small bump is then left to the displacements, and does not bend the figure
 
 
 @dataclass(frozen=True)
@@ -119,9 +122,9 @@ def _step(
         )
     )
     if stage.surface and duty is None:
-        terms.append(_distances(boundary, probes, moves, surface, surface))
+        terms.append(_distances(boundary, probes, moves, surface, surface, stage.robust))
     elif stage.surface and duty and duty.exposed.any() and len(duty.part):
-        terms.append(_distances(boundary, probes[duty.exposed], moves[duty.exposed], surface, duty.part))
+        terms.append(_distances(boundary, probes[duty.exposed], moves[duty.exposed], surface, duty.part, stage.robust))
     if duty and duty.seats:
         planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
         terms.append(
@@ -154,7 +157,7 @@ def _step(
 
 
 def _distances(
-    boundary: Mesh, probes: IntArray, moves: FloatArray, surface: Samples, part: Samples
+    boundary: Mesh, probes: IntArray, moves: FloatArray, surface: Samples, part: Samples, robust: bool
 ) -> tuple[FloatArray, FloatArray]:
     """Weighted point-to-plane distances, to the surface and from a part of it: their derivatives and their values."""
     points, normals, areas = boundary.points[probes], boundary.vertex_normals[probes], boundary.vertex_areas[probes]
@@ -167,5 +170,13 @@ def _distances(
     weights = np.concatenate(
         [(1 - BACKWARD_SHARE) * areas / areas.sum(), np.full(len(some), BACKWARD_SHARE / len(some))]
     )
-    planes = planes * np.sqrt(weights)[:, None]
-    return (planes.astype(np.float32)[:, None] @ moves[probe])[:, 0], dots(points[probe] - targets, planes)
+    gaps = dots(points[probe] - targets, planes)
+    roots = np.sqrt(weights * trust_in(gaps) if robust else weights)
+    return ((planes * roots[:, None]).astype(np.float32)[:, None] @ moves[probe])[:, 0], roots * gaps
+
+
+def trust_in(gaps: FloatArray) -> FloatArray:
+    """Geman and McClure's weights, scaled so that the surface pulls as hard in all, and the parent gains nothing."""
+    sizes = np.abs(gaps) + 1e-9
+    trust = (1 + (sizes / (OUTLYING_GAP * np.median(sizes))) ** 2) ** -2
+    return trust * sizes.sum() / (trust @ sizes)
