@@ -10,10 +10,12 @@ import morphfield
 from morphfield import InputError
 from morphfield.analysis.fit import gap_between
 from morphfield.correspondence.surfaces.samples import Samples
+from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.m3d import read_m3d
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.medial.cohort import STAGES
+from morphfield.medial.displacement import without_folds
 from morphfield.medial.fitting import fitted
 from morphfield.synthetic.cohorts import random_pose, sphere, torus
 
@@ -128,3 +130,14 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
 def test_what_no_slab_can_describe_is_refused(cohort, options, cause):
     with pytest.raises(InputError, match=cause):
         morphfield.build(cohort, **options)
+
+
+def test_displacements_are_lowered_only_where_the_sides_pass_through_each_other():
+    boundary = slab(None).boundary
+    distances = np.linalg.norm(boundary.hubs, axis=1)
+    heights = 0.1 - 1.2 * np.exp(-(distances**2) / 20)
+    assert len(crossing_cells(boundary.displaced(heights))) and sharpest_crease(boundary.displaced(heights)) < 110
+    lowered = without_folds(boundary, heights)
+    assert not len(crossing_cells(boundary.displaced(lowered)))
+    assert lowered.min() < -0.6
+    np.testing.assert_array_equal(lowered[distances > 6], heights[distances > 6])

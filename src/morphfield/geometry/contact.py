@@ -37,10 +37,14 @@ def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatAr
     """How far each vertex must move against its normal for the `pairs` of shapes to meet halfway."""
     moves: list[FloatArray] = [np.zeros(len(shape.points)) for shape in shapes]
     moved = list(shapes)
+    # Shapes only retreat, so a vertex that is once outside another is not asked about again.
+    suspects = {(one, other): np.arange(len(shapes[one].points)) for one, other in [*pairs, *pairs[:, ::-1]]}
     for _ in range(ROUNDS):
         steps = [0 * move for move in moves]
-        for one, other in [*pairs, *pairs[:, ::-1]]:
-            steps[one] = np.maximum(steps[one], depths_in(moved[other], moved[one].points) / 2)
+        for (one, other), vertices in suspects.items():
+            depths = depths_in(moved[other], moved[one].points[vertices])
+            steps[one][vertices] = np.maximum(steps[one][vertices], depths / 2)
+            suspects[one, other] = vertices[depths > 0]
         for number, shape in enumerate(shapes):
             if steps[number].any():
                 moves[number] += evened(steps[number], shape.cells)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -44,20 +46,38 @@ def _pierces(cutters: FloatArray, cells: FloatArray) -> BoolArray:
 
 def crossing_cells(shape: Shape) -> IntArray:
     """(pairs, 2): the segments or triangles that pass through each other and share no corner."""
-    if not len(shape.cells):
+    return _crossing(shape.points, shape.cells)
+
+
+def crossing_vertices(shape: Shape, moved: BoolArray | None = None) -> BoolArray:
+    """The corners of those cells. It is quicker if told which few vertices have `moved` since it was last asked."""
+    cells, found = shape.cells, np.zeros(len(shape.points), dtype=bool)
+    if moved is not None:
+        corners = shape.points[cells]
+        reach = 2 * lengths(corners - np.roll(corners, 1, axis=1)).max()
+        near = KDTree(shape.points[moved]).query(shape.points, distance_upper_bound=reach)[0] < np.inf
+        cells = cells[near[cells].any(axis=1)]
+    found[cells[_crossing(shape.points, cells)]] = True
+    return found
+
+
+def _crossing(points: FloatArray, cells: IntArray) -> IntArray:
+    if not len(cells):
         return np.zeros((0, 2), dtype=int)
-    corners = shape.points[shape.cells]
+    corners = points[cells]
     one, other = _near_pairs(corners)
-    low, high = corners.min(axis=1), corners.max(axis=1)
-    kept = ((low[one] <= high[other]) & (low[other] <= high[one])).all(axis=1)
-    one, other = one[kept], other[kept]
-    kept = (shape.cells[one, :, None] != shape.cells[other, None]).all(axis=(1, 2))
+    for low, high in zip(corners.min(axis=1).T.copy(), corners.max(axis=1).T.copy(), strict=True):
+        kept = (low[one] <= high[other]) & (low[other] <= high[one])
+        one, other = one[kept], other[kept]
+    for ours, theirs in product(cells.T.copy(), repeat=2):
+        kept = ours[one] != theirs[other]
+        one, other = one[kept], other[kept]
     if corners.shape[2] == 3:
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-        for ours, theirs in ((one, other), (other, one)):
-            heights = dots(corners[theirs] - corners[ours, :1], normals[ours, None])
-            kept &= (heights.min(axis=1) < 0) & (heights.max(axis=1) > 0)
-    one, other = one[kept], other[kept]
+        for _ in range(2):
+            heights = dots(corners[other] - corners[one, :1], normals[one, None])
+            kept = (heights < 0).any(axis=1) & (heights > 0).any(axis=1)
+            one, other = other[kept], one[kept]
     return np.column_stack([one, other])[
         _pierces(corners[one], corners[other]) | _pierces(corners[other], corners[one])
     ]

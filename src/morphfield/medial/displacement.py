@@ -10,7 +10,8 @@ import numpy as np
 from morphfield.correspondence.surfaces.folds import crease_limits, folded_vertices
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.template import Stiffness, Template
-from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.arrays import BoolArray, FloatArray, dots
+from morphfield.geometry.intersections import crossing_vertices
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.cage import cage_of
 from morphfield.medial.figure import Boundary
@@ -19,6 +20,7 @@ from morphfield.medial.tree import FigureTree
 STEPS = (Stiffness(0.015, 0.015), Stiffness(0.004, 0.007), Stiffness(0.004, 0.007))
 # As a share of the radius, so that the two sides of a figure cannot meet.
 DEEPEST = 0.85
+MOST_UNCROSSINGS = 20
 
 
 @lru_cache(maxsize=4)
@@ -49,13 +51,30 @@ def displacements(tree: FigureTree, surface: Samples) -> FloatArray:
 
 
 def without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
-    """Normals cross where the boundary bends sharply, so displacements are lowered around each fold until it goes."""
-    topology, limits = boundary.mesh.topology, crease_limits(boundary.mesh)
+    """Displacements are lowered where they fold the surface, or make the sides of a thin ridge pass through each other.
+
+    If the implied boundary passes through itself there too, no lowering helps, and it is given up.
+    """
+    limits, moved = crease_limits(boundary.mesh), None
+    heights = _unfolded(boundary, heights, limits)
+    for _ in range(MOST_UNCROSSINGS):
+        crossed = crossing_vertices(boundary.displaced(heights), moved)
+        if not crossed.any():
+            break
+        before, heights = heights, _unfolded(boundary, _lowered(boundary, heights, crossed), limits)
+        moved = crossed | (heights != before)
+    return heights
+
+
+def _unfolded(boundary: Boundary, heights: FloatArray, limits: FloatArray) -> FloatArray:
     for _ in range(60):
         folded = folded_vertices(boundary.displaced(heights), limits)
         if not folded.any():
             return heights
-        heights = heights * (
-            1 - 0.35 * (topology.neighbour_mean @ (folded + topology.neighbour_mean @ folded)) / 2 - 0.05 * folded
-        )
+        heights = _lowered(boundary, heights, folded)
     return 0 * heights
+
+
+def _lowered(boundary: Boundary, heights: FloatArray, at: BoolArray) -> FloatArray:
+    around = boundary.mesh.topology.neighbour_mean
+    return heights * (1 - 0.35 * (around @ (at + around @ at)) / 2 - 0.05 * at)
