@@ -24,6 +24,7 @@ from harness import (
 from threadpoolctl import threadpool_limits
 
 import morphfield
+from morphfield.gaussian.likelihood import Family
 from morphfield.io.meshes import read_mesh
 from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import ExactField, PaperFields
@@ -135,6 +136,13 @@ def samples(study: morphfield.Study, folder: Path, scorer: Path, work: Path) -> 
         )
 
 
+def least_errors(family: Family, parameters: np.ndarray, subjects: int) -> np.ndarray:
+    """The relative standard errors that no unbiased estimate can better."""
+    step, expected = 1e-4, family.expected(parameters)[1]
+    slopes = [(expected - family.expected(parameters * (1 + step * k))[1]) / step for k in np.eye(len(parameters))]
+    return np.sqrt(np.diag(np.linalg.inv(subjects / 2 * np.array(slopes) * parameters)))
+
+
 def recovery(study: morphfield.Study) -> None:
     """Simulates 86 subjects from known parameters, on the real subjects' own boundaries."""
     rng, parent = np.random.default_rng(0), study.hierarchy.parents["shape"].tree
@@ -143,19 +151,25 @@ def recovery(study: morphfield.Study) -> None:
         term_weights(study.hierarchy.tree(r, "shape").boundary, sections.graph.edges) for r in study.residues.values()
     ]
     thirds = Sections(sections.graph, sections.of_vertex % parent.main.columns // 3)
-    for name, truth, limit in (
-        ("q1 and q2", [[2, 30]] * 3, 0.05),
-        ("sections that differ", [[1, 60], [4, 15], [2, 30]], 0.15),
+    whole = Sections(sections.graph, 0 * sections.of_vertex)
+    # Real boundaries are so smooth that q1 governs only their few broadest modes, and little can be known of it.
+    for name, parts, truth, limit in (
+        ("q1 = 200, q2 = 30", whole, [200, 30], 0.05),
+        ("three sections that differ from those twofold", thirds, [100, 60, 400, 15, 200, 30], 0.15),
+        ("q1 = 2, q2 = 30", whole, [2, 30], 0.05),
+        ("three sections that differ from those twofold", thirds, [1, 60, 4, 15, 2, 30], 0.15),
     ):
-        errors = []
-        for values in np.stack([thirds.family(own).field(np.ravel(truth)).sample(rng, 10) for own in weights], axis=1):
-            field = BoundaryField.learn(thirds, weights, values - values.mean(axis=0), False, serial_map)
-            errors.append(((field.whole if limit < 0.1 else field.parameters) / truth - 1).ravel())
-        largest, bias = np.abs(errors).max(axis=1), np.abs(np.mean(errors, axis=0)).max()
-        figure = (
-            f"{against(np.median(largest), f'≤ {limit}')}; {(largest <= limit).sum()} of 10 within; bias {bias:.3f}"
+        errors, families = [], [parts.family(own) for own in weights]
+        for values in np.stack([family.field(np.array(truth)).sample(rng, 10) for family in families], axis=1):
+            field = BoundaryField.learn(parts, weights, values - values.mean(axis=0), False, serial_map)
+            errors.append(field.parameters.ravel() / truth - 1)
+        largest, spread = np.abs(errors).max(axis=1), np.sqrt(np.mean(np.square(errors), axis=0)).max()
+        print_row(
+            name,
+            f"the largest error {against(np.median(largest), f'≤ {limit}')} in the median of ten cohorts, "
+            f"{(largest <= limit).sum()} within; root mean square {spread:.3f}, "
+            f"Cramér-Rao bound {least_errors(families[0], np.array(truth), len(families) - 1).max():.3f}",
         )
-        print_row(f"{name}: the largest error, in the median of ten cohorts", figure)
     paper, count = PaperFields(parent), len(parent.atoms.radii)
     for name, sigma in (("equation 9", 30), ("equation 8", 30), ("equation 8, wide rotations", 1)):
         truth = np.exp(rng.normal(0, 0.4, len(paper.weights))) * sigma / paper.weights

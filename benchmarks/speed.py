@@ -37,9 +37,11 @@ def main() -> None:
         print_usage("30 hippocampi", plain := second_run(*thirty), seconds=30)
         with_images = second_run(*thirty, "--images", data / "hippocampus/images")
         print_usage("30 hippocampi, --images", with_images, seconds=2 * plain.cpu_seconds)
-        medial = second_run(*thirty, "--medial", "--grid", "3x8")
-        each = replace(medial, cpu_seconds=(medial.cpu_seconds - plain.cpu_seconds) / 30)
-        print_usage("30 hippocampi, what --medial --grid 3x8 adds for each", each, seconds=0.5)
+        for count in (30, 86):
+            plain = run_morphfield(*build, *hippocampi[:count])
+            medial = run_morphfield(*build, *hippocampi[:count], "--medial", "--grid", "3x8")
+            each = replace(medial, cpu_seconds=(medial.cpu_seconds - plain.cpu_seconds) / count)
+            print_usage(f"{count} hippocampi, what --medial --grid 3x8 adds for each", each, seconds=0.5)
         print_usage("130 hippocampi, --jobs 1", second_run(*build, *hippocampi, "--jobs", 1), megabytes=1500)
 
 
