@@ -44,26 +44,30 @@ def grown(age: float, female: bool, noise: np.ndarray) -> Mesh:
     return shape.moved(shape.points * np.exp((age - 50) / 300 - 0.1 * female + 0.01 * noise[3]))
 
 
-def covariates(data: Path, work: Path) -> None:
-    rng = np.random.default_rng(0)
+def covariate_errors(seed: int) -> tuple[float, float]:
+    """The prediction's error over the true effect, and the coverage of its intervals, on one generated cohort."""
+    rng = np.random.default_rng(seed)
     ids = [f"s{number:03}" for number in range(100)]
     table = pd.DataFrame({"id": ids, "age": rng.uniform(20, 80, 100), "sex": [*"FM" * 50]})
     cohort = {row.id: grown(row.age, row.sex == "F", rng.normal(size=4)) for row in table.itertuples()}
     unseen = [grown(70, True, noise) for noise in (np.zeros(4), *rng.normal(size=(200, 4)))]
-    for name, options in (("their own points", {"method": "given"}), ("points found anew", {"points": 600})):
-        study = morphfield.build(cohort, table=table, **options)
-        model = morphfield.predict(study, {"age": 70, "sex": "F"})
-        fitted = turned_onto(centred(np.array(list(morphfield.fit(study, unseen).points.values()))), model.mean)
-        # Along the normals, where it does not matter how the points have slid.
-        heights = partial(dots, Mesh.of(model.mean, model.cells).vertex_normals)
-        error, effect = (np.abs(heights(each.mean - fitted[0])).mean() for each in (model, study.model))
-        low, high = np.quantile(heights(model.sample(rng, 4000)), [0.025, 0.975], axis=0)
-        covered = ((heights(fitted[1:]) > low) & (heights(fitted[1:]) < high)).mean()
-        print_row(
-            f"100 generated beans with {name}, at age 70 and sex F",
-            f"error over the true effect {against(error / effect, '≤ 0.1')}, "
-            f"95% intervals cover {covered:.1%} (92% to 98%)",
-        )
+    study = morphfield.build(cohort, table=table, points=600)
+    model = morphfield.predict(study, {"age": 70, "sex": "F"})
+    fitted = turned_onto(centred(np.array(list(morphfield.fit(study, unseen).points.values()))), model.mean)
+    # Along the normals, where it does not matter how the points have slid.
+    heights = partial(dots, Mesh.of(model.mean, model.cells).vertex_normals)
+    error, effect = (np.abs(heights(each.mean - fitted[0])).mean() for each in (model, study.model))
+    low, high = np.quantile(heights(model.sample(rng, 4000)), [0.025, 0.975], axis=0)
+    return error / effect, ((heights(fitted[1:]) > low) & (heights(fitted[1:]) < high)).mean()
+
+
+def covariates(data: Path, work: Path) -> None:
+    errors, covered = np.array([covariate_errors(seed) for seed in range(5)]).T
+    print_row(
+        "five cohorts of 100 generated beans, at age 70 and sex F",
+        f"error over the true effect {against(errors.mean(), '≤ 0.1')}, of {errors.round(3)}; "
+        f"95% intervals cover {covered.mean():.1%} (92% to 98%), of {covered.round(3)}",
+    )
 
 
 def femurs(data: Path, work: Path) -> Path:

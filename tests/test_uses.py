@@ -194,7 +194,7 @@ def test_nastran_files_hold_the_sample(posed, tmp_path):
 def test_the_transformer_clones_pickles_keeps_order_and_undoes_itself(tmp_path, monkeypatch):
     paths = sorted(write_outlines(tmp_path / "in", fins(11)).iterdir())
     monkeypatch.chdir(tmp_path)
-    model = clone(ShapeModel(points=64)).fit(paths[::-1])
+    model = clone(ShapeModel(None, points=64)).fit(paths[::-1])
     rows = pickle.loads(pickle.dumps(model)).transform([paths[3], fins(1, seed=8)[0].points, paths[0]])
     assert rows.shape == (3, 11) and list(model.get_feature_names_out()[-2:]) == ["mode_10", "log_size"]
     back, own = model.inverse_transform(rows)[0], model.study_.points["07"]
@@ -203,6 +203,17 @@ def test_the_transformer_clones_pickles_keeps_order_and_undoes_itself(tmp_path, 
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
     with pytest.raises(InputError, match="3 distinct"):
         model.transform([paths[0], np.zeros((5, 2))])
+
+
+def test_the_transformer_keeps_the_modes_that_hold_a_share_of_the_variance(rng):
+    shapes = np.array([aged(rng.uniform(20, 80), k % 2, rng) for k in range(24)])
+    shapes += rng.normal(0, 0.002 * shapes.std(), shapes.shape)
+    model = ShapeModel(method="given", size=False).fit(shapes)
+    kept, variances = model.transform(shapes).shape[1], model.study_.model.variances
+    assert variances[: kept - 1].sum() < 0.95 * variances.sum() <= variances[:kept].sum() and kept < 10
+    for wrong in (0, 1.0, 2.5, "all"):
+        with pytest.raises(InputError, match="n_modes"):
+            ShapeModel(wrong).fit(shapes)
 
 
 def test_the_transformer_runs_in_a_grid_search(rng):

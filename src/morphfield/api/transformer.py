@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +20,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.groomed import Piece
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.study.digest import digest
-from morphfield.study.options import Labels, check_at_least
+from morphfield.study.options import Labels
 from morphfield.study.study import Study, score_columns
 
 
@@ -27,12 +28,13 @@ class ShapeModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Each input is one subject: a path, an array or a mesh. Nothing is written, and no subject is ever left out.
 
     The features are the first `n_modes` scores, in standard deviations, and then the logarithm of the size if `size` is
-    true and the study has one. The other parameters are those of `morphfield.build`. `fit` sets `study_`.
+    true and the study has one. A fraction takes the modes that hold that share of the variance, and None takes all.
+    The other parameters are those of `morphfield.build`. `fit` sets `study_`.
     """
 
     def __init__(
         self,
-        n_modes: int | None = None,
+        n_modes: float | None = 0.95,
         *,
         size: bool = True,
         method: Method = "mdl",
@@ -60,10 +62,19 @@ class ShapeModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.jobs = jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        check_at_least("n_modes", self.n_modes, 1)
+        wanted = self.n_modes
+        if not (
+            wanted is None or (isinstance(wanted, Real) and wanted > 0 and (wanted < 1 or isinstance(wanted, Integral)))
+        ):
+            raise InputError(
+                f"n_modes is {wanted!r}; use a whole number, a share of the variance below 1, or None for all"
+            )
         subjects, options = _subjects(X), {k: v for k, v in self.get_params().items() if k not in {"n_modes", "size"}}
         self.study_ = build(subjects, strict=True, **options)
-        self._modes = min(self.n_modes or len(self.study_.model.variances), len(self.study_.model.variances))
+        shares = self.study_.model.variance_shares
+        if wanted is not None and wanted < 1:
+            wanted = int(np.searchsorted(shares.cumsum(), wanted)) + 1
+        self._modes = min(int(wanted or len(shares)), len(shares))
         self._sized = self.size and self.study_.has_size
         # A training subject keeps the points that it was given, however it comes back.
         self._known = dict(zip(map(digest, subjects.values()), self._features(self.study_, subjects), strict=True))
