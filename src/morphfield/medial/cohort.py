@@ -36,6 +36,9 @@ MISS_TOLERANCE = 0.3
 LEAST_GAIN = 0.004
 FINALISTS = 4
 PILOT_SUBJECTS = 10
+# The pilot cannot rank trees whose errors are within this factor, so those are tried on more subjects.
+CLOSE = 1.25
+JUDGING_SUBJECTS = 30
 SURFACE_SAMPLES = 8000
 STAGES = (
     (Stage(0.02, 1.0, surface=False),) * 2 + (Stage(0.01, 0.1, robust=True),) + (Stage(0.004, 0.03, robust=True),) * 4
@@ -95,36 +98,48 @@ class _Trial:
     error: float
 
     @classmethod
-    def of(cls, first: FigureTree, mean_shape: Mesh, pilot: Sequence[Subject], map_: Map) -> _Trial:
+    def of(cls, first: FigureTree, mean_shape: Mesh, subjects: Sequence[Subject], map_: Map) -> _Trial:
         reference = MedialReference.of(first.with_own_skin(), mean_shape)
         stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
-        fits = map_(stage, partial(fit_subject, reference, False), pilot)
+        fits = map_(stage, partial(fit_subject, reference, False), _some(subjects, PILOT_SUBJECTS))
         mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
         return cls(first, replace(reference, mean=mean) if mean.is_legal and not mean.is_folded else reference, error)
 
-    def grown(self, mean_shape: Mesh, pilot: Sequence[Subject], figures: int | None, map_: Map) -> _Trial:
+    def error_on(self, subjects: Sequence[Subject], map_: Map) -> float:
+        fits = map_("Choosing a subfigure", partial(fit_subject, self.reference, False), subjects)
+        return float(np.mean([fit.error for fit in fits]))
+
+    def grown(self, mean_shape: Mesh, subjects: Sequence[Subject], figures: int | None, map_: Map) -> _Trial:
         """To this many figures, or with None until the deepest miss is within tolerance, while each one pays."""
         if len(self.first.figures) == (figures or MOST_FIGURES):
             return self
         target = Target.of(mean_shape)
         if figures is None and target.deepest_miss(self.first) <= MISS_TOLERANCE:
             return self
-        trials = [_Trial.of(tree, mean_shape, pilot, map_) for tree in with_subfigure(self.first, target)[:FINALISTS]]
-        best = min(trials, key=lambda trial: trial.error, default=self)
-        return best.grown(mean_shape, pilot, figures, map_) if best.error < self.error - LEAST_GAIN else self
+        trees = with_subfigure(self.first, target)[:FINALISTS]
+        trials = [self, *(_Trial.of(tree, mean_shape, subjects, map_) for tree in trees)]
+        close = [trial for trial in trials if trial.error < CLOSE * min(each.error for each in trials) + LEAST_GAIN]
+        judges, best = _some(subjects, JUDGING_SUBJECTS), close[0]
+        if len(close) > 1:
+            best = min(close, key=lambda trial: trial.error_on(judges, map_) + LEAST_GAIN * (trial is not self))
+        return self if best is self else best.grown(mean_shape, subjects, figures, map_)
+
+
+def _some(subjects: Sequence[Subject], most: int) -> list[Subject]:
+    return [subjects[i] for i in evenly_chosen(len(subjects), most)]
 
 
 def fit_cohort(
     mean_shape: Mesh, subjects: Sequence[Subject], grid: tuple[int, int] | None, figures: int | None, map_: Map
 ) -> MedialCohort:
     """With no `grid`, takes the smallest that is within tolerance, as Styner and Gerig do, or else the best."""
-    pilot = [subjects[i] for i in evenly_chosen(len(subjects), PILOT_SUBJECTS)]
     trials: dict[tuple[int, int], _Trial] = {}
     for rows, columns in [grid] if grid else GRIDS:
         if any(trial.error <= TOLERANCE for trial in trials.values()):
             break
         if (first := FigureTree((figure_for(mean_shape, rows, columns),))).is_legal:
-            trials[rows, columns] = _Trial.of(first, mean_shape, pilot, map_).grown(mean_shape, pilot, figures, map_)
+            trial = _Trial.of(first, mean_shape, subjects, map_)
+            trials[rows, columns] = trial.grown(mean_shape, subjects, figures, map_)
     best = min(trials.values(), key=lambda trial: trial.error, default=None)
     if best is None or best.error > HOPELESS:
         advice = "try --grid auto" if grid else "try --figures auto" if figures == 1 else "check the inputs"
