@@ -98,12 +98,13 @@ def likelihood(data: Path, work: Path, plot: Path | None) -> None:
     if plot:
         from matplotlib.figure import Figure
 
-        figure, table = Figure((8, 3.2), layout="constrained"), pd.DataFrame(means, METHODS).T
+        figure, table = Figure((8, 3.6), layout="constrained"), pd.DataFrame(means, METHODS).T
         for axes, name in zip(figure.subplots(1, 2), cohorts, strict=True):
             table.loc[name].plot(
-                ax=axes, style=["o-", "s--", "^:"], color=["#0072b2", "#d55e00", "#009e73"], title=name
+                ax=axes, style=["o-", "s--", "^:"], color=["#0072b2", "#d55e00", "#009e73"], title=name, legend=False
             )
             axes.set(xlabel="training subjects", ylabel="held-out log-likelihood (nats a subject)")
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
         figure.savefig(plot, dpi=110)
 
 
