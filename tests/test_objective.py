@@ -149,7 +149,7 @@ def test_distance_residuals_measure_the_gap_between_two_spheres(fine):
     assert np.linalg.norm(residuals + slopes @ (0.1 * inner.points).ravel()) < 0.003
 
 
-@pytest.mark.parametrize(("remeshed", "tolerance"), [(False, 0.002), (True, 0.08)])
+@pytest.mark.parametrize(("remeshed", "tolerance"), [(False, 0.002), (True, 0.05)])
 def test_distortion_is_the_dirichlet_energy_of_the_spherical_harmonics(remeshed, tolerance):
     """The weights are those of equilateral triangles, and a remeshed template's edges vary by about 12%."""
     template = Template.of(sphere(4), 1500) if remeshed else Template(sphere(4))
