@@ -42,6 +42,11 @@ def run_morphfield(*arguments: object, status: int = 0) -> Usage:
     return run_measured(sys.executable, "-m", "morphfield", *arguments, status=status)
 
 
+def second_run(*arguments: object) -> Usage:
+    run_morphfield(*arguments)
+    return run_morphfield(*arguments)
+
+
 def run_measured(*command: object, status: int = 0) -> Usage:
     """`status` is the exit status that is expected."""
     with tempfile.TemporaryFile("w+") as log:

@@ -25,8 +25,8 @@ from harness import (
     print_header,
     print_row,
     run_measured,
-    run_morphfield,
     run_scorer,
+    second_run,
 )
 from scipy import ndimage
 
@@ -70,11 +70,6 @@ def first_subjects(folder: Path, copies: Path) -> dict[str, Path]:
     copies.mkdir(parents=True, exist_ok=True)
     files = sorted(folder.iterdir())[:SUBJECTS]
     return {without_extension(file.name): Path(shutil.copyfile(file, copies / file.name)) for file in files}
-
-
-def second_build(inputs: Path, study: Path) -> Usage:
-    run_morphfield("build", inputs, "-o", study)
-    return run_morphfield("build", inputs, "-o", study)
 
 
 def prepare_surfaces(files: dict[str, Path], prepared: Path) -> Mesh:
@@ -122,7 +117,7 @@ def hippocampi(data: Path, scorer: Path, environments: Path, work: Path) -> None
         print_row("30 hippocampi", name, f"{usage.cpu_seconds:.0f}", f"{usage.peak_megabytes:.0f}", figures)
         times.append(usage.cpu_seconds)
         specificities.append(found["specificity"])
-    usage = second_build(work / "inputs", work / "study")
+    usage = second_run("build", work / "inputs", "-o", work / "study")
     found = run_scorer(scorer, "surfaces", work / "study/points", work / "inputs")
     limits = {"dice": "≥ 0.97", "generalisation": "≤ 0.37", "specificity": f"≤ {min(specificities):.3f}"}
     figures = ", ".join(f"{each} {against(found[each], limit)}" for each, limit in limits.items())
@@ -136,11 +131,11 @@ def hearts(data: Path, scorer: Path, environments: Path, work: Path) -> None:
         (work / folder).mkdir(parents=True, exist_ok=True)
     for id_, file in files.items():
         outlines[id_] = Outline(pd.read_csv(file)[["x", "y"]].to_numpy(float)).forwards()
-        np.save(work / "prepared/curves" / id_, along(outlines[id_], np.linspace(0, 1, POINTS + 1)))
+        np.save(work / "prepared/curves" / id_, outlines[id_].at(np.linspace(0, 1, POINTS + 1)))
     peer = FDASRSF.run(environments, work / "prepared", work / "fdasrsf")
     for id_, outline in outlines.items():
-        write_shape(work / "points", id_, Outline(along(outline, np.load(work / "fdasrsf" / f"{id_}.npy"))))
-    usage = second_build(work / "inputs", work / "study")
+        write_shape(work / "points", id_, Outline(outline.at(np.load(work / "fdasrsf" / f"{id_}.npy"))))
+    usage = second_run("build", work / "inputs", "-o", work / "study")
     options = work / "inputs", "--landmarks", data / "drawn-hearts/landmarks.csv"
     theirs, ours = (
         run_scorer(scorer, "outlines", work / folder, *options)["landmark_error"]
@@ -150,12 +145,6 @@ def hearts(data: Path, scorer: Path, environments: Path, work: Path) -> None:
     print_row(case, "fdasrsf", f"{peer.cpu_seconds:.0f}", f"{peer.peak_megabytes:.0f}", f"landmark_error {theirs:.2f}")
     figure = f"landmark_error {against(ours, f'≤ {theirs:.2f}')}"
     print_row(case, "morphfield", seconds, f"{usage.peak_megabytes:.0f}", figure)
-
-
-def along(outline: Outline, shares: np.ndarray) -> np.ndarray:
-    line = np.vstack([outline.points, outline.points[:1]])
-    arc = np.append(0, np.cumsum(np.linalg.norm(np.diff(line, axis=0), axis=1)))
-    return np.column_stack([np.interp(shares * arc[-1], arc, column) for column in line.T])
 
 
 def main() -> None:

@@ -9,12 +9,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from harness import Usage, against, parser_with_data, print_header, print_row, run_morphfield
-
-
-def second_run(*arguments: object) -> Usage:
-    run_morphfield(*arguments)
-    return run_morphfield(*arguments)
+from harness import Usage, against, parser_with_data, print_header, print_row, run_morphfield, second_run
 
 
 def print_usage(name: str, usage: Usage, seconds: float | None = None, megabytes: int | None = None) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -18,9 +17,6 @@ PENALTIES = np.geomspace(1e-4, 1, 9)
 # The standard deviation of the sizes, beside a total variance of one for shape.
 SIZE_WEIGHT = 0.5
 RESAMPLES = 1000
-
-Rule: TypeAlias = Callable[[IntArray, IntArray], FloatArray]
-"""From the rows to learn from and the rows to judge, the logarithm of each class's probability for the latter."""
 
 
 def folds(labels: IntArray, blocks: IntArray, rng: np.random.Generator) -> Iterator[tuple[IntArray, IntArray]]:
@@ -69,6 +65,7 @@ class RidgeRule:
         return (self.features[judged] - centre) @ axes @ (pulls / (variances[:, None] + PENALTIES[:, None, None]))
 
     def __call__(self, training: IntArray, judged: IntArray) -> FloatArray:
+        """The logarithm of each class's probability, for the rows to judge."""
         labels, inner = self.labels[training], np.zeros((len(PENALTIES), len(training), self.classes))
         for learn, held_out in folds(labels, self.blocks[training], np.random.default_rng(self.seed)):
             inner[:, held_out] = self._scores(training[learn], training[held_out])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.settings import even_subset
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.models.residues import Hierarchy, Residues
@@ -31,7 +31,7 @@ def refinement(hierarchy: Hierarchy, residues: Residues) -> dict[str, list[Mesh]
 
 def variation_shares(hierarchy: Hierarchy, cohort: Sequence[Residues], map_: Map) -> dict[str, float]:
     """Of the mean squared distance by which each level moves the boundary. The complex's is that of size alone."""
-    some = [cohort[k] for k in evenly_chosen(len(cohort), SHARE_SUBJECTS)]
+    some = even_subset(cohort, SHARE_SUBJECTS)
     squares = np.mean(map_("Comparing the levels", partial(_moves, hierarchy), some), axis=0)
     return dict(zip(cohort[0].levels, (squares / max(squares.sum(), 1e-300)).tolist(), strict=True))
 
@@ -48,7 +48,7 @@ def dependences(cohort: Sequence[Residues], rng: np.random.Generator) -> list[di
 
     It is a squared correlation between two sets of variables: zero on average if they are independent, and one at most.
     """
-    cohort = [cohort[k] for k in evenly_chosen(len(cohort), DEPENDENCE_SUBJECTS)]
+    cohort = even_subset(cohort, DEPENDENCE_SUBJECTS)
     if len(cohort) < 5:
         return []
     grams = {level: _u_centred(np.array([each.flat(level) for each in cohort])) for level in cohort[0].levels}

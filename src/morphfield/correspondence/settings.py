@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ Method: TypeAlias = Literal["mdl", "equal", "given"]
 Optimiser: TypeAlias = Literal["gradient", "nodes"]
 
 DEFAULT_POINTS = {2: 128, 3: 1024}
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,7 @@ class Settings:
 def evenly_chosen(count: int, most: int) -> list[int]:
     """Up to `most` indices, spread over the cohort so that no group that sorts together is missed."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def even_subset(items: Sequence[T], most: int) -> list[T]:
+    return [items[k] for k in evenly_chosen(len(items), most)]

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.settings import even_subset
 from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots
@@ -101,7 +101,7 @@ class _Trial:
     def of(cls, first: FigureTree, mean_shape: Mesh, subjects: Sequence[Subject], map_: Map) -> _Trial:
         reference = MedialReference.of(first.with_own_skin(), mean_shape)
         stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
-        fits = map_(stage, partial(fit_subject, reference, False), _some(subjects, PILOT_SUBJECTS))
+        fits = map_(stage, partial(fit_subject, reference, False), even_subset(subjects, PILOT_SUBJECTS))
         mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
         return cls(first, replace(reference, mean=mean) if mean.is_legal and not mean.is_folded else reference, error)
 
@@ -119,14 +119,10 @@ class _Trial:
         trees = with_subfigure(self.first, target)[:FINALISTS]
         trials = [self, *(_Trial.of(tree, mean_shape, subjects, map_) for tree in trees)]
         close = [trial for trial in trials if trial.error < CLOSE * min(each.error for each in trials) + LEAST_GAIN]
-        judges, best = _some(subjects, JUDGING_SUBJECTS), close[0]
+        judges, best = even_subset(subjects, JUDGING_SUBJECTS), close[0]
         if len(close) > 1:
             best = min(close, key=lambda trial: trial.error_on(judges, map_) + LEAST_GAIN * (trial is not self))
         return self if best is self else best.grown(mean_shape, subjects, figures, map_)
-
-
-def _some(subjects: Sequence[Subject], most: int) -> list[Subject]:
-    return [subjects[i] for i in evenly_chosen(len(subjects), most)]
 
 
 def fit_cohort(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from morphfield.analysis.quality import quality_summary
 from morphfield.correspondence.pose import Pose, PoseChoice
-from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.settings import even_subset
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.shape import side_by_side
 from morphfield.geometry.similarity import Similarity
@@ -36,7 +36,7 @@ def joined(parts: dict[str, Built], choice: PoseChoice[Pose]) -> Built:
     transforms = {
         id_: model.transform_to(own, p.mirrored) for id_, own, p in zip(ids, points, choice.poses, strict=True)
     }
-    some = [ids[k] for k in evenly_chosen(len(ids), NEIGHBOUR_SUBJECTS)]
+    some = even_subset(ids, NEIGHBOUR_SUBJECTS)
     neighbours = Neighbours.among([[study.shape(id_) for study in studies.values()] for id_ in some])
 
     table = joint_table({name: study.subjects for name, study in studies.items()})

@@ -15,7 +15,7 @@ from morphfield.analysis.typicality import typicality
 from morphfield.correspondence.complex_pose import Cloud, ComplexMatcher
 from morphfield.correspondence.newcomer import Frozen, Jury
 from morphfield.correspondence.pose import Pose, PoseRule
-from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.settings import even_subset
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
@@ -68,7 +68,7 @@ class Fitter:
 
     @classmethod
     def of(cls, study: Study, rule: PoseRule) -> Fitter:
-        jurors = [study.ids[k] for k in evenly_chosen(len(study.ids), JURORS)]
+        jurors = even_subset(study.ids, JURORS)
         hands, points = [study.transforms[id_].mirrored for id_ in jurors], study.points
         method = study.summary["settings"]["method"]
         shapes = [study.shapes_of(points[id_], hand) for id_, hand in zip(jurors, hands, strict=True)]

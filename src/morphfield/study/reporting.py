@@ -8,7 +8,7 @@ import numpy as np
 
 from morphfield.analysis.fit import gap_between
 from morphfield.analysis.levels import refinement
-from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.settings import even_subset
 from morphfield.geometry.shape import Shape
 from morphfield.report.drawn import drawn_objects, drawn_subject
 from morphfield.report.fields import field_data
@@ -53,9 +53,7 @@ def _inputs(built: Built, subject: int) -> list[Shape]:
 def _medial_sections(built: Built) -> dict[str, Any]:
     study, rng = built.study, np.random.default_rng(built.study.summary["settings"]["seed"])
     hierarchy, model = study.hierarchy, study.multiscale
-    cohort = [
-        hierarchy.split(study.medial_shapes(study.ids[k])) for k in evenly_chosen(len(study.ids), HISTOGRAM_SUBJECTS)
-    ]
+    cohort = [hierarchy.split(study.medial_shapes(id_)) for id_ in even_subset(study.ids, HISTOGRAM_SUBJECTS)]
     medial = [
         medial_data(each, summary := study.summary.get("objects", {}).get(name, study.summary)["medial"])
         | field_data(model, name, cohort, rng)
@@ -63,7 +61,7 @@ def _medial_sections(built: Built) -> dict[str, Any]:
         for name, each in study.medial_models.items()
     ]
 
-    real = [hierarchy.rebuild(cohort[k].unposed()) for k in evenly_chosen(len(cohort), SIDE_BY_SIDE)]
+    real = [hierarchy.rebuild(each.unposed()) for each in even_subset(cohort, SIDE_BY_SIDE)]
     sampled = [model.sample(rng).shapes for _ in real] if model.can_sample else []
     typical = int(np.argsort(built.doubts)[len(study.ids) // 2])
     residues = hierarchy.split(study.medial_shapes(study.ids[typical]))

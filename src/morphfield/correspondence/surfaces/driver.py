@@ -12,7 +12,7 @@ from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.objective import Objective, Placement, curvature_weights
 from morphfield.correspondence.pose_search import find_poses
 from morphfield.correspondence.result import ImageEffect, Matched
-from morphfield.correspondence.settings import Settings, evenly_chosen
+from morphfield.correspondence.settings import Settings, even_subset, evenly_chosen
 from morphfield.correspondence.surfaces.deform import Pins
 from morphfield.correspondence.surfaces.registration import SurfaceMatcher, mean_template, most_typical, register
 from morphfield.correspondence.surfaces.samples import Samples
@@ -77,7 +77,7 @@ def match_surfaces(
     choice, template = find_poses(SurfaceMatcher(), template, seed, subjects, guides.landmarks, settings, map_)
     subjects = [subject.turned(pose.rotation) for subject, pose in zip(subjects, choice.poses, strict=True)]
 
-    some = [subjects[i] for i in evenly_chosen(len(subjects), TEMPLATE_SUBJECTS)]
+    some = even_subset(subjects, TEMPLATE_SUBJECTS)
     template = mean_template(template, some, settings.points, map_)
     landmarks = guides.posed_landmarks(choice.poses)
     check_agreement(landmarks, guides.names)
