@@ -107,3 +107,13 @@ def test_soft_masks_and_logits_serve_and_an_empty_one_fails(fin_study):
     found = morphfield.segment(fin_study, {k: replace(mask, values=v) for k, v in given.items()}, probabilities=True)
     assert found.subjects.status["empty"] == "failed"
     assert min(dice(found.mask(name).values, mask.values) for name in ("soft", "bytes", "logits", "inverted")) > 0.96
+
+
+@pytest.mark.parametrize("hand", [1, -1])
+def test_a_medial_result_has_the_points_that_fit_gives_its_surface(medial_study, hand):
+    mask = voxelised(beans(1, seed=11)[0], 1.0)
+    mask = Volume(mask.values, mask.axes * [hand, 1, 1], mask.origin)
+    found = morphfield.segment(medial_study, {"a": mask}, probabilities=True).fitted
+    again = morphfield.fit(medial_study, {"a": found.medial_shapes("a")["shape"].detailed})
+    assert found.transforms["a"].mirrored == (hand < 0)
+    assert np.linalg.norm(found.points["a"] - again.points["a"], axis=1).mean() < 0.1

@@ -20,6 +20,7 @@ from morphfield.io.shapes import needs_native_reader
 from morphfield.study.appearance import segmenter_of
 from morphfield.study.covariates import mirrored_by
 from morphfield.study.jobs import Progress, Runner
+from morphfield.study.newcomers import frozen_objects
 from morphfield.study.options import Labels, check_at_least, groomings_like
 from morphfield.study.scaling import inherited_scale, scales_of
 from morphfield.study.segmenting import (
@@ -73,7 +74,7 @@ def segment(
     if study.summary["unit"] == "mm" and any(own.unit == "px" for own in coordinates):
         raise InputError("the images are in pixels and the study is in millimetres; give --scale")
 
-    job = Job(segmenter_of(study), None if probabilities else study.appearance, labels, place)
+    job = Job(segmenter_of(study), None if probabilities else study.appearance, labels, place, frozen_objects(study))
     tasks = [
         (s, c.scale, None if hands is None else bool(hands[k]))
         for k, (s, c) in enumerate(zip(subjects, coordinates, strict=True))

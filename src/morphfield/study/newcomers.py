@@ -56,6 +56,23 @@ def _at_unit_size(shape: Shape, laid: Similarity) -> tuple[Shape, Similarity]:
     return shape.transformed(to_unit), to_unit
 
 
+def frozen_objects(study: Study) -> dict[str, Frozen]:
+    method = study.summary["settings"]["method"]
+    return {
+        name: Frozen(item.shape(item.template), item.reference, method, item.image_features)
+        for name, item in study.objects.items()
+    }
+
+
+def points_like(frozen: Frozen, surface: Mesh, guess: FloatArray, mirrored: bool) -> FloatArray:
+    """The corresponding points of a surface whose pose is known from a guess at them."""
+    if frozen.method == "given":
+        return guess
+    subject, to_unit = _at_unit_size(surface, Similarity.identity(3))
+    pose = Pose(Similarity.between(guess, frozen.template.points, mirrored).rotation, 0.0, False)
+    return frozen.points_on(subject, pose, to_unit.inverse(), None)
+
+
 @dataclass(frozen=True)
 class Fitter:
     """All that a worker needs of a study."""
@@ -83,10 +100,7 @@ class Fitter:
                     [Similarity.turning(study.transforms[id_].rotation.T) for id_ in jurors],
                     [False] * len(hands),
                 )
-        frozen = {
-            name: Frozen(item.shape(item.template), item.reference, method, item.image_features)
-            for name, item in study.objects.items()
-        }
+        frozen = frozen_objects(study)
         juries = {
             name: Jury.of(
                 each.search, [_at_unit_size(s[name], t)[0] for s, t in zip(shapes, lying, strict=True)], hands

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from morphfield.correspondence.newcomer import Frozen
 from morphfield.errors import InputError
 from morphfield.fitting.appearance import Appearance
 from morphfield.fitting.segmentation import Segmented, Segmenter
@@ -30,7 +31,7 @@ from morphfield.medial.cohort import MedialFit
 from morphfield.report.notebook import Displayed
 from morphfield.report.segmentation import segmentation_page, slices
 from morphfield.study.intake import Cohort
-from morphfield.study.newcomers import Placed, study_of, with_typicality
+from morphfield.study.newcomers import Placed, points_like, study_of, with_typicality
 from morphfield.study.output import summary_of, write_report, write_subjects
 from morphfield.study.reading import Member, Source, grey_image
 from morphfield.study.study import Study
@@ -64,6 +65,7 @@ class Job:
     appearance: Appearance | None  # none for probabilities
     labels: Sequence[tuple[int | str, ...]]  # of each object
     near: FloatArray | None
+    frozen: dict[str, Frozen]
 
     def __call__(self, task: tuple[Source, float, bool | None]) -> Outcome:
         source, scale, mirrored = task
@@ -82,10 +84,20 @@ class Job:
         except InputError as error:
             return Outcome(None, "excluded", str(error))
         failure = found.failure if found else "it shows no object"
+        if found and found.medial and not failure:
+            found = self._corresponded(found)
         picture = slices(image, found.surfaces if found else [])
         return Outcome(
             found, "failed" if failure else "ok", failure, Grid(image.values.shape, image.axes, image.origin), picture
         )
+
+    def _corresponded(self, found: Segmented) -> Segmented:
+        """Points that ride on a figure slide otherwise than the cohort's did, which would pass for an unusual shape."""
+        shapes = [
+            shape.moved(points_like(self.frozen[name], own.detailed, shape.points, found.to_own.mirrored))
+            for (name, own), shape in zip(found.medial.items(), found.shapes, strict=True)
+        ]
+        return replace(found, shapes=shapes)
 
     def _near_in(self, image: Volume, scale: float) -> FloatArray | None:
         if self.near is None:
