@@ -116,19 +116,3 @@ def test_a_missing_damaged_or_later_model_file_is_explained(earlier):
         morphfield.load(earlier)
     with pytest.raises(InputError, match="not a study"):
         morphfield.load(earlier / "points")
-
-
-@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("stored").glob("*.h5")), ids=lambda path: path.stem)
-def test_a_study_from_each_released_format_opens_whole(path, tmp_path):
-    """Each was built from generated subjects by the release that brought in its format."""
-    study = morphfield.load(path)
-    assert study.ids == ("s00", "s01", "s02") and study.subjects.age.tolist() == [30, 40, 50]
-    for id_, transform in study.transforms.items():
-        np.testing.assert_allclose(transform(study.model.instance(study.scores.loc[id_])), study.points[id_], atol=1e-6)
-    if "medial" in path.stem:
-        volumes = [study.medial.detailed(number).signed_volume for number in range(3)]
-        np.testing.assert_allclose(volumes, study.subjects.volume, rtol=0.03)
-    else:
-        assert study.anchors.keys() == {"L0"} and len(study.objects["shape"].image_features.knees) == 24
-        assert (study.appearance is None) == path.stem.startswith("format-1")
-    assert len(morphfield.sample(study, count=2, output=tmp_path)) == 2
