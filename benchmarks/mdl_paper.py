@@ -21,6 +21,7 @@ from morphfield.correspondence.cohort import Evidence, at_unit_size
 from morphfield.correspondence.outlines.driver import Start
 from morphfield.correspondence.outlines.problem import Fractions, Problem
 from morphfield.correspondence.settings import Settings
+from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.grooming.groomed import Groomed, GroomingSettings
@@ -28,7 +29,6 @@ from morphfield.grooming.subject import groom
 from morphfield.imaging.features import SubjectImage
 from morphfield.io.images import read_image
 from morphfield.io.shapes import read_subject
-from morphfield.study.jobs import Runner
 from morphfield.synthetic.images import grey_box_bumps
 from morphfield.work import serial_map
 

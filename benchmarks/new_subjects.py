@@ -13,8 +13,6 @@ import pandas as pd
 from harness import against, cases_in_scratch, parser_with_cases, print_header, print_row, run_morphfield, run_scorer
 
 import morphfield
-from morphfield.fitting.fragments import TRYING, Fit
-from morphfield.fitting.patch import Patch
 from morphfield.geometry.arrays import lengths
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
@@ -22,6 +20,8 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.grooming.subject import groom
 from morphfield.io.shapes import read_subject, without_extension
+from morphfield.reconstruction.fragments import TRYING, Fit
+from morphfield.reconstruction.patch import Patch
 from morphfield.study.completion import Completer
 from morphfield.synthetic.cohorts import random_pose
 

@@ -14,12 +14,12 @@ from harness import against, cases_in_scratch, parser_with_cases, print_header, 
 from scipy import ndimage
 
 import morphfield
-from morphfield.fitting.appearance import Frame
 from morphfield.geometry.raster import inside
 from morphfield.imaging.views import values_at
 from morphfield.io.image_search import find_images
 from morphfield.io.images import read_image
 from morphfield.io.volumes import write_volume
+from morphfield.reconstruction.appearance import Frame
 from morphfield.study.appearance import segmenter_of
 
 # The folder of masks, how many to train on, where the test subjects start, and the limit.
@@ -39,12 +39,12 @@ def dice(one: np.ndarray, other: np.ndarray) -> float:
 def baselines(study: morphfield.Study, image: morphfield.Volume, truth: np.ndarray) -> list[float]:
     """The mean shape where the object is found, and the network's own answer from there, with no fitting."""
     appearance, model = study.appearance, segmenter_of(study).model
-    pose = appearance.finder.pose_in(image, None, None, model.prior.free_size)
-    odds = Frame(model.shapes, appearance.voxel).looked_at(image, pose, model.shapes).odds(appearance.network, 1)
+    pose = appearance.localiser.pose_in(image, None, None, model.prior.free_size)
+    logits = Frame(model.shapes, appearance.voxel).looked_at(image, pose, model.shapes).logits(appearance.network, 1)
     voxels = pose.inverse()(image.to_world(np.moveaxis(np.indices(truth.shape), 0, -1)))
     return [
         dice(inside(model.shapes[0].transformed(pose), image), truth),
-        dice(values_at(odds.views[0], voxels) > 0, truth),
+        dice(values_at(logits.views[0], voxels) > 0, truth),
     ]
 
 

@@ -7,10 +7,10 @@ from support import beans, by_id, fins, mirror, run, snapshot, transfer_error, w
 import morphfield
 from morphfield import InputError, Mesh, Outline
 from morphfield.analysis.typicality import typicality
-from morphfield.fitting.prior import REACH, FormPrior, Planes
 from morphfield.geometry.arrays import lengths, unit
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
+from morphfield.reconstruction.prior import REACH, FormPrior, Planes
 from morphfield.synthetic.cohorts import random_pose, sphere
 
 

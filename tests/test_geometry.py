@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.linalg import orthogonal_procrustes
 from support import sharpest_crease, slope
 
-from morphfield.correspondence.surfaces.folds import eased
+from morphfield.geometry.folds import eased
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import Superimposition, generalised_procrustes, preshapes

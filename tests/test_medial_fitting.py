@@ -8,15 +8,15 @@ from support import beans, by_id, fins, mirror, sharpest_crease, slab
 
 import morphfield
 from morphfield import InputError
-from morphfield.analysis.fit import gap_between
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.intersections import crossing_cells
+from morphfield.geometry.shape import gap_between
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.m3d import read_m3d
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.medial.cohort import STAGES
 from morphfield.medial.displacement import without_folds
 from morphfield.medial.fitting import fitted
+from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.synthetic.cohorts import random_pose, sphere, torus
 
 
@@ -51,7 +51,7 @@ def test_a_small_bump_is_left_to_the_displacements():
     plain, normals = figure.boundary.mesh, figure.boundary.normals
     top = np.linalg.norm(plain.points - [0, 0, -3], axis=1).argmin()
     heights = np.exp(-((plain.points - plain.points[top]) ** 2).sum(axis=1) / 4)
-    surface = Samples.of(plain.moved(plain.points + heights[:, None] * normals), 8000)
+    surface = OrientedPoints.of(plain.moved(plain.points + heights[:, None] * normals), 8000)
 
     def taken_by_the_atoms(stages):
         found = fitted(figure, figure, surface, stages).boundary.mesh

@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 from support import beans, fins, slope
 
 from morphfield.correspondence.description_length import description_length, length_of_modes
-from morphfield.correspondence.objective import Objective, Placement, reliabilities
-from morphfield.correspondence.outlines import elastic
+from morphfield.correspondence.objective import Objective, Parameterisation, reliabilities
 from morphfield.correspondence.outlines.node_search import Node, hierarchy
 from morphfield.correspondence.outlines.problem import Problem
 from morphfield.correspondence.outlines.sliding import Slide
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
-from morphfield.correspondence.surfaces.deform import surface_residuals
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.sliding import CURVATURE_KNEE, Seat, SurfaceTrack, curvatures, objective_pull
-from morphfield.correspondence.surfaces.template import Stiffness, Template
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.similarity import Similarity
+from morphfield.registration import elastic
+from morphfield.registration.nonrigid_icp import surface_residuals
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.template import Stiffness, Template
 from morphfield.synthetic.cohorts import sphere
 
 
@@ -53,7 +53,7 @@ def test_description_length_is_that_of_the_dense_covariance(rng, subjects, point
 def test_a_subject_descends_the_gradient_of_the_whole_cohorts_cost(seed, dim, count, cut, inside):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(10, dim)) + 0.03 * rng.normal(size=(count, 10, dim))
-    cohort = [Placement(each, rng.normal(size=(10, 1)), rng.normal(size=(10, 3))) for each in points]
+    cohort = [Parameterisation(each, rng.normal(size=(10, 1)), rng.normal(size=(10, 3))) for each in points]
     cohort[0].features[:, 1:] = np.nan
     objective = Objective(cut, 3.0, rng.normal(size=(10, 1)), np.array([2.0]), np.array([5.0, 1.0]), inside)
     own, terms = cohort[1], objective.freeze(cohort).for_member(cohort[1])
@@ -87,7 +87,7 @@ def outline_problem(rng, closed, inside=False):
 @pytest.mark.parametrize(("closed", "inside"), [(True, False), (False, False), (True, True)])
 def test_the_gradient_on_an_outline_matches_finite_differences(rng, closed, inside):
     problem, fractions = outline_problem(rng, closed, inside)
-    own = Slide.of(problem.objective.freeze(problem.placements(fractions)), problem.tracks[0], fractions[0])
+    own = Slide.of(problem.objective.freeze(problem.parameterisations(fractions)), problem.tracks[0], fractions[0])
     moves = rng.normal(size=(40, 5))
     cost, gradient, curvature = own.expansion(fractions[0], moves)
     assert cost == pytest.approx(own.cost(fractions[0]))
@@ -127,12 +127,12 @@ def test_the_gradient_on_a_surface_matches_finite_differences(rng):
     # Each point is put inside a face, where the features are smooth.
     seats = [Seat.of(template, t, t.mesh.face_centres[t.mesh.closest(t.mesh.points)[1]]) for t in tracks]
     objective = Objective(0.01, 500.0, template.mesh.points, np.array([30.0, 20.0]))
-    terms = objective.freeze([seat.placement for seat in seats]).for_member(seats[1].placement)
+    terms = objective.freeze([seat.parameterisation for seat in seats]).for_member(seats[1].parameterisation)
 
     def pull(points):
         return objective_pull(template, terms, Seat.of(template, tracks[1], points), weight=0.5)
 
-    points = seats[1].placement.points
+    points = seats[1].parameterisation.points
     for direction in rng.normal(size=(3, *points.shape)):
         expected = slope(lambda at: pull(at).cost, points, direction, 1e-7)
         assert np.vdot(pull(points).gradient, direction) == pytest.approx(expected, rel=1e-4)
@@ -143,7 +143,7 @@ def test_the_gradient_on_a_surface_matches_finite_differences(rng):
 def test_distance_residuals_measure_the_gap_between_two_spheres(fine):
     inner = sphere(4)
     residuals, slopes = surface_residuals(
-        Template(inner), inner, Samples.of(inner.moved(1.1 * inner.points), 20_000), fine
+        Template(inner), inner, OrientedPoints.of(inner.moved(1.1 * inner.points), 20_000), fine
     )
     assert np.linalg.norm(residuals) == pytest.approx(0.1, rel=0.03)
     assert np.linalg.norm(residuals + slopes @ (0.1 * inner.points).ravel()) < 0.003

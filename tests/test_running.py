@@ -14,11 +14,13 @@ import pytest
 from support import beans, by_id, fins, mirror, run, transfer_error
 
 import morphfield
+from morphfield.execution import cache
+from morphfield.execution.digest import digest
+from morphfield.execution.runner import Runner
+from morphfield.geometry.shape import gap_between
 from morphfield.io.folder import claimed
 from morphfield.io.meshes import write_mesh
-from morphfield.study import building, cache, pipeline
-from morphfield.study.digest import digest
-from morphfield.study.jobs import Runner
+from morphfield.study import building, pipeline
 
 OPTIONS = {"points": 150}
 
@@ -90,8 +92,8 @@ def test_an_unreachable_scheduler_is_a_clear_error(outlines, tmp_path):
 
 
 KILLED_MIDWAY = """
-import os, signal, sys, morphfield, morphfield.study.jobs
-morphfield.study.jobs.WORTH_KEEPING = 0
+import os, signal, sys, morphfield, morphfield.execution.runner
+morphfield.execution.runner.WORTH_KEEPING = 0
 def progress(stage, done, total):
     if (stage, done) == ("Registering", 3):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -139,7 +141,7 @@ def dying_once(marker, number):
 def gap_or_crash(subject, fitted):
     if len(subject.points) == 239:
         os.kill(os.getpid(), signal.SIGKILL)
-    return morphfield.analysis.fit.gap_between(subject, fitted)
+    return gap_between(subject, fitted)
 
 
 def test_a_lost_process_costs_nothing_and_a_crashing_subject_only_itself(tmp_path, monkeypatch):

@@ -10,10 +10,10 @@ from support import beans, by_id, fins, run
 
 import morphfield
 from morphfield import InputError, Volume
-from morphfield.fitting import training
 from morphfield.geometry.raster import inside, voxelised
 from morphfield.imaging.network import Trainer
 from morphfield.io.volumes import write_volume
+from morphfield.reconstruction import training
 
 
 def dice(one, other):

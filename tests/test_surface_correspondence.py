@@ -6,7 +6,7 @@ import pyvista as pv
 from support import beans, mirror, sharpest_crease, transfer_error
 
 import morphfield
-from morphfield.correspondence.surfaces.folds import moved_without_folding
+from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.masks import mask_surface
 from morphfield.io.meshes import mesh_from_pyvista

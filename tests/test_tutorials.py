@@ -6,7 +6,7 @@ import pandas as pd
 import SimpleITK as sitk
 from support import run
 
-from morphfield.fitting import training
+from morphfield.reconstruction import training
 
 
 def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):

@@ -15,14 +15,14 @@ from morphfield.gaussian.modes import split_off_modes
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.models.boundary_field import DISPLACEMENT_FLOOR
 from morphfield.models.multiscale import MultiscaleModel, upper_level
-from morphfield.models.node_fields import Level, flexible_field
+from morphfield.models.node_fields import NodeGraph, flexible_field
 from morphfield.models.residues import Key, Residues
 
 
 @dataclass(frozen=True)
 class ClassModels:
     values: dict[Key, FloatArray]  # (rows, nodes, coordinates)
-    graphs: dict[Key, tuple[Level, FloatArray]]
+    graphs: dict[Key, tuple[NodeGraph, FloatArray]]
     boundaries: dict[Key, MarkovField]
     labels: IntArray  # (rows,); never read for a row that is judged
     classes: int

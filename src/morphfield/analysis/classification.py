@@ -88,16 +88,16 @@ class Validation:
 
     labels: IntArray  # (rows,)
     blocks: IntArray  # (rows,)
-    log_chances: FloatArray  # (repeats, rows, classes)
+    log_probabilities: FloatArray  # (repeats, rows, classes)
     fold_of: IntArray  # (repeats, rows)
 
     @property
-    def chances(self) -> FloatArray:
-        return np.exp(self.log_chances).mean(axis=0)
+    def probabilities(self) -> FloatArray:
+        return np.exp(self.log_probabilities).mean(axis=0)
 
-    def _odds(self, label: int) -> FloatArray:
-        rest = np.logaddexp.reduce(np.delete(self.log_chances, label, axis=2), axis=2)
-        return self.log_chances[..., label] - rest
+    def _logits(self, label: int) -> FloatArray:
+        rest = np.logaddexp.reduce(np.delete(self.log_probabilities, label, axis=2), axis=2)
+        return self.log_probabilities[..., label] - rest
 
     def _pairs(self, label: int) -> tuple[BoolArray, FloatArray, FloatArray]:
         """For each member of the class and each other row: how often it ranked higher, and how often they met.
@@ -105,7 +105,7 @@ class Validation:
         Only rows of one fold are compared. Pooling the folds would put an AUC with no signal below a half.
         """
         ours, wins, meetings = self.labels == label, np.zeros(1), np.zeros(1)
-        for odds, fold in zip(self._odds(label), self.fold_of, strict=True):
+        for odds, fold in zip(self._logits(label), self.fold_of, strict=True):
             met = fold[ours, None] == fold[~ours]
             wins, meetings = wins + met * (np.sign(odds[ours, None] - odds[~ours]) + 1) / 2, meetings + met
         return ours, wins, meetings
@@ -117,7 +117,7 @@ class Validation:
             :, self.blocks
         ]
         each = []
-        for label in range(self.log_chances.shape[2]):
+        for label in range(self.log_probabilities.shape[2]):
             ours, *tables = self._pairs(label)
             wins, meetings = ((weights[:, ours] @ table * weights[:, ~ours]).sum(axis=1) for table in tables)
             each.append(wins / np.where(meetings > 0, meetings, np.nan))
@@ -127,5 +127,5 @@ class Validation:
 
     def curve(self, label: int) -> tuple[FloatArray, FloatArray]:
         """False and true positive rates."""
-        ours = (self.labels == label)[np.argsort(-self._odds(label).mean(axis=0))]
+        ours = (self.labels == label)[np.argsort(-self._logits(label).mean(axis=0))]
         return np.append(0, (~ours).cumsum() / (~ours).sum()), np.append(0, ours.cumsum() / ours.sum())

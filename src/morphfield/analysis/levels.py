@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.correspondence.settings import even_subset
-from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.arrays import FloatArray, even_subset, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.models.residues import Hierarchy, Residues
 from morphfield.work import Map

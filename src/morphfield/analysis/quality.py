@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from morphfield.correspondence.description_length import description_length
-from morphfield.correspondence.settings import evenly_chosen
 from morphfield.gaussian.low_rank import LowRankGaussian
-from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 
 MOST_MODES = 15
 MOST_SUBJECTS = 300

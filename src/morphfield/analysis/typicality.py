@@ -29,7 +29,7 @@ def _distances(cohort: FloatArray, new: FloatArray) -> tuple[FloatArray, FloatAr
     return (count - 2) * gain**2 * own / (1 - gain * own), (count - 1) * leverages(new)
 
 
-def _chances(known: FloatArray, values: FloatArray) -> FloatArray:
+def _probabilities(known: FloatArray, values: FloatArray) -> FloatArray:
     """Interpolated between the ranks, and falling exponentially beyond the highest, as the top quarter does."""
     known = np.sort(known)
     top = known[-max(len(known) // 4, 2) - 1 :]
@@ -40,4 +40,4 @@ def _chances(known: FloatArray, values: FloatArray) -> FloatArray:
 def typicality(cohort: FloatArray, new: FloatArray) -> FloatArray:
     """For each new row."""
     known, theirs = _distances(cohort, new)
-    return _chances(np.sqrt(known), np.sqrt(theirs))
+    return _probabilities(np.sqrt(known), np.sqrt(theirs))

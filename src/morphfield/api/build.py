@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,18 +10,19 @@ import numpy as np
 import pandas as pd
 
 from morphfield.api.arguments import PathName, checked_output, subjects_with_rows, table_files, table_of
-from morphfield.correspondence.pose import PoseRule
+from morphfield.correspondence.pose_choice import PoseRule
 from morphfield.correspondence.settings import Method, Optimiser
 from morphfield.errors import InputError
+from morphfield.execution.runner import Progress, Runner
 from morphfield.grooming.groomed import Piece
 from morphfield.models.atom_fields import AtomFieldKind
 from morphfield.study.building import Request, build_study
 from morphfield.study.evidence import images_by_id
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import BuildOptions, Labels, MedialOptions, check_at_least, parse_objects
 from morphfield.study.output import write_study
 from morphfield.study.selection import Conditions
 from morphfield.study.study import Study
+from morphfield.wording import log
 
 
 def build(
@@ -118,5 +118,5 @@ def _images_to_use(images: Any, options: BuildOptions) -> dict[str, Any] | None:
             )
         return None
     if options.method != "mdl" and not options.appearance:
-        logging.getLogger("morphfield").warning("--method %s does not use the images", options.method)
+        log.warning("--method %s does not use the images", options.method)
     return images if options.images_guide or options.appearance else None

@@ -9,16 +9,17 @@ import pandas as pd
 
 from morphfield.api.arguments import PathName, TableLike, subjects_with_rows, table_of
 from morphfield.correspondence.settings import Method
-from morphfield.grooming.groomed import Finding, Piece, counted
+from morphfield.execution.runner import Progress, Runner
+from morphfield.grooming.groomed import Finding, Piece
 from morphfield.grooming.tunnels import commonest_genus
 from morphfield.study.building import prepared
 from morphfield.study.complexes import joint_table
 from morphfield.study.evidence import anchoring_landmarks, images_by_id
 from morphfield.study.intake import Cohort, gather
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import BuildOptions, Labels, check_at_least, parse_objects
 from morphfield.study.selection import Conditions
 from morphfield.study.subjects import found_row, with_excluded
+from morphfield.wording import counted
 
 
 def check(

@@ -11,13 +11,13 @@ from scipy.ndimage import gaussian_filter
 
 from morphfield.api.arguments import PathName
 from morphfield.api.build import build
+from morphfield.execution.runner import Progress
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.geometry.volume import Volume
 from morphfield.io.folder import check_output, replacing
 from morphfield.io.tables import write_table
 from morphfield.io.volumes import write_volume
-from morphfield.study.jobs import Progress
 from morphfield.study.study import Study
 from morphfield.synthetic.cohorts import bean
 

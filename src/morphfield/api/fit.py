@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_args
@@ -10,19 +9,20 @@ from typing import Any, get_args
 import pandas as pd
 
 from morphfield.api.arguments import PathName, checked_output, opened, subjects_with_rows, table_files
-from morphfield.correspondence.pose import PoseRule
+from morphfield.correspondence.pose_choice import PoseRule
 from morphfield.errors import InputError
+from morphfield.execution.runner import Progress, Runner
 from morphfield.geometry.mesh import Mesh
 from morphfield.study.completion import Completer
 from morphfield.study.covariates import apart_from, mirrored_by
 from morphfield.study.evidence import images_by_id, with_images
 from morphfield.study.fit_output import point_maps, write_fit
 from morphfield.study.intake import Cohort, gather, leaving_out, without_stray_tunnels
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.newcomers import Fitter, study_of, with_typicality
 from morphfield.study.options import Labels, check_at_least, check_choice, check_mirror, groomings_like
 from morphfield.study.scaling import with_scales_like
 from morphfield.study.study import Study
+from morphfield.wording import log
 from morphfield.work import Starred
 
 
@@ -105,5 +105,5 @@ def _checked(study: Study, cohort: Cohort) -> Cohort:
     if first.dim != dim:
         raise InputError(f"{first.source.name} is {first.dim}D and the study is {dim}D; give shapes of the same kind")
     if first.coordinates.unit != unit and study.has_size:
-        logging.getLogger("morphfield").warning("the new subjects' unit is taken to be the study's (%s)", unit)
+        log.warning("the new subjects' unit is taken to be the study's (%s)", unit)
     return cohort

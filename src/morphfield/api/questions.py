@@ -10,10 +10,10 @@ import pandas as pd
 from morphfield.api.arguments import PathName, checked_output, opened, table_of
 from morphfield.api.fit import fit
 from morphfield.errors import InputError
+from morphfield.execution.runner import Progress, Runner
 from morphfield.io.delimited import is_number
 from morphfield.study.classification import Classification, classified, write_classification
 from morphfield.study.comparison import Comparison, compared, write_comparison
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import check_at_least
 from morphfield.study.question import Question
 from morphfield.study.selection import Conditions, conditions, selected, several

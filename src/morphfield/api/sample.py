@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,11 +12,11 @@ import pandas as pd
 
 from morphfield.api.arguments import PathName, checked_output, opened, table_files, table_of
 from morphfield.errors import InputError
+from morphfield.execution.runner import Progress, Runner
 from morphfield.geometry.arrays import FloatArray
 from morphfield.io.scores import scores_in
 from morphfield.io.solver_meshes import FORMATS, SURFACE_FORMATS
 from morphfield.models.point_model import PointModel
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.options import check_at_least, check_choice
 from morphfield.study.output import summary_of
 from morphfield.study.prediction import model_at
@@ -26,11 +25,10 @@ from morphfield.study.sampling import drawn_samples, given_samples
 from morphfield.study.selection import Conditions, conditions, several
 from morphfield.study.study import Study
 from morphfield.study.templates import MeshTemplate
+from morphfield.wording import log
 
 DEFAULT_COUNT = 10
 MOST_COORDINATES = 200_000_000
-
-log = logging.getLogger("morphfield")
 
 
 def predict(study: Study | PathName, at: Conditions, *, categorical: str | Sequence[str] = ()) -> PointModel:

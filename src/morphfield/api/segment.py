@@ -13,13 +13,13 @@ import pandas as pd
 from morphfield.api.arguments import PathName, checked_output, opened, subjects_with_rows, table_files
 from morphfield.api.fit import mirror_rule
 from morphfield.errors import InputError
+from morphfield.execution.runner import Progress, Runner
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
 from morphfield.io.image_search import image_files
 from morphfield.io.shapes import needs_native_reader
 from morphfield.study.appearance import segmenter_of
 from morphfield.study.covariates import mirrored_by
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.newcomers import frozen_objects
 from morphfield.study.options import Labels, check_at_least, groomings_like
 from morphfield.study.scaling import inherited_scale, scales_of

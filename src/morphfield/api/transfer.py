@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,14 +12,15 @@ import pandas as pd
 
 from morphfield.api.arguments import PathName, checked_output, opened, table_files
 from morphfield.errors import InputError
+from morphfield.execution.runner import Progress, Runner
 from morphfield.io.markings import Markings, landmarks_in, read_markings
 from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import Table
 from morphfield.study.evidence import images_by_id, paired_images
-from morphfield.study.jobs import Progress, Runner
 from morphfield.study.placing import Host
 from morphfield.study.study import Study
 from morphfield.study.transfer import Transfer, intensities_at, transferred, write_transfer
+from morphfield.wording import log
 
 
 def transfer(
@@ -75,7 +75,7 @@ def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
     results = dict.fromkeys(study.ids, "there is none") | dict(zip(ids, found, strict=True))
     for id_, cause in results.items():
         if isinstance(cause, str):
-            logging.getLogger("morphfield").warning("the image of %s was not sampled: %s", id_, cause)
+            log.warning("the image of %s was not sampled: %s", id_, cause)
     rows = {id_: values for id_, values in results.items() if isinstance(values, np.ndarray)}
     if not rows:
         raise InputError(f"no image could be sampled ({ids[0]}: {results[ids[0]]})")

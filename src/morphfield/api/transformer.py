@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from morphfield.api.build import build
 from morphfield.api.fit import fit
-from morphfield.correspondence.pose import PoseRule
+from morphfield.correspondence.pose_choice import PoseRule
 from morphfield.correspondence.settings import Method
 from morphfield.errors import InputError
+from morphfield.execution.digest import digest
 from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.groomed import Piece
 from morphfield.io.meshes import mesh_from_pyvista
-from morphfield.study.digest import digest
 from morphfield.study.options import Labels
 from morphfield.study.study import Study, score_columns
 

@@ -19,6 +19,6 @@ def head_start(inputs: Iterable[Path], options: Mapping[str, Any]) -> AbstractCo
         paths = [path for each in islice(inputs, _LOOKED_AT) for path in (each, *islice(each.glob("*"), _LOOKED_AT))]
     if options.get("scheduler") or (jobs or 0) < 0 or not any(path.name.lower().endswith(_NATIVE) for path in paths):
         return nullcontext()
-    from morphfield.study.workers import Processes, process_count
+    from morphfield.execution.workers import Processes, process_count
 
     return Processes.started_early(process_count(jobs))

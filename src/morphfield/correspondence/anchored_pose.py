@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from morphfield.correspondence.pose import P, PoseChoice, PoseOptions
+from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots, lengths
 from morphfield.geometry.similarity import best_rotation
+from morphfield.registration.pose import P, PoseOptions
 
 # Poses whose landmarks miss by less than this, beyond the best, all agree with them. As a share of the radius.
 AGREEMENT = 0.25

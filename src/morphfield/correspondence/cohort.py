@@ -11,7 +11,7 @@ import numpy as np
 from morphfield.correspondence.given import match_given
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.outlines.driver import match_outlines
-from morphfield.correspondence.pose import commonest_pose
+from morphfield.correspondence.pose_choice import commonest_pose
 from morphfield.correspondence.result import Matched
 from morphfield.correspondence.settings import Settings
 from morphfield.errors import InputError

@@ -13,13 +13,14 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.correspondence.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseChoice, PoseOptions
+from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.correspondence.pose_search import find_poses
 from morphfield.correspondence.settings import Settings
 from morphfield.geometry.arrays import FloatArray, dots, lengths, rms_radius
 from morphfield.geometry.procrustes import centred
 from morphfield.geometry.shape import Shape, spread_over
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
+from morphfield.registration.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
 from morphfield.work import Map
 
 POINTS = 512

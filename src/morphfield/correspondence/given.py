@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from morphfield.correspondence.objective import Objective, Placement
-from morphfield.correspondence.pose import SAME_POSE, Pose, PoseOptions, choose_poses
+from morphfield.correspondence.objective import Objective, Parameterisation
+from morphfield.correspondence.pose_choice import choose_poses
 from morphfield.correspondence.result import Matched
 from morphfield.correspondence.settings import Settings
 from morphfield.geometry.arrays import FloatArray
@@ -13,6 +13,7 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import preshapes, turned_onto
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import axis_mirrors, best_rotation, rotation_angle
+from morphfield.registration.pose import SAME_POSE, Pose, PoseOptions
 
 
 def match_given(shapes: list[Shape], cut: float, settings: Settings) -> Matched:
@@ -35,11 +36,11 @@ def match_given(shapes: list[Shape], cut: float, settings: Settings) -> Matched:
             cells = cells[:, ::-1]
 
     nothing = np.zeros((given.shape[1], 0))
-    placements = [Placement(each, nothing, nothing) for each in points]
+    parameterisations = [Parameterisation(each, nothing, nothing) for each in points]
     objective = Objective(cut, 0.0, nothing, np.zeros(0))
-    costs = {"description_length": objective.costs(placements)["description_length"]}
+    costs = {"description_length": objective.costs(parameterisations)["description_length"]}
     return Matched(
-        points, cells, points, choice, objective.freeze(placements), costs, template * np.sqrt(len(template))
+        points, cells, points, choice, objective.freeze(parameterisations), costs, template * np.sqrt(len(template))
     )
 
 

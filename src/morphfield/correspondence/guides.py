@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from morphfield.correspondence.pose import Pose
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.similarity import Similarity
 from morphfield.imaging.features import ImageFeatures, ImageScales, SubjectImage, boundary_invariants
+from morphfield.registration.pose import Pose
 from morphfield.work import Map
 
 

@@ -11,13 +11,12 @@ import numpy as np
 
 from morphfield.correspondence.given import given_pose_options
 from morphfield.correspondence.objective import Reference
-from morphfield.correspondence.outlines.elastic import Matches, even_warps, velocities, warp_at
 from morphfield.correspondence.outlines.poses import SEARCH_STEPS, OutlineMatcher, OutlinePose
 from morphfield.correspondence.outlines.problem import ROUNDS as OUTLINE_ROUNDS
 from morphfield.correspondence.outlines.sliding import Slide, Spacing, hat_functions, in_order
 from morphfield.correspondence.outlines.start import MATCH_ROUNDS, MATCH_STEPS, seam_of
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
-from morphfield.correspondence.pose import P, PoseChoice, PoseOptions, PoseRule, choose_poses
+from morphfield.correspondence.pose_choice import PoseChoice, PoseRule, choose_poses
 from morphfield.correspondence.settings import Method
 from morphfield.correspondence.surfaces.driver import (
     IMAGE_STAGES,
@@ -27,9 +26,7 @@ from morphfield.correspondence.surfaces.driver import (
     SMOOTH_STEPS,
 )
 from morphfield.correspondence.surfaces.registration import SurfaceMatcher, register
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.sliding import Seat, SurfaceTrack, curvatures, slide
-from morphfield.correspondence.surfaces.template import Template
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
@@ -38,6 +35,10 @@ from morphfield.geometry.procrustes import preshapes
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.imaging.features import ImageFeatures, SubjectImage, boundary_invariants
+from morphfield.registration.elastic import Warps, even_warps, velocities, warp_at
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pose import P, PoseOptions
+from morphfield.registration.template import Template
 
 S = TypeVar("S")
 
@@ -78,8 +79,8 @@ class Frozen:
         assert isinstance(self.template, Mesh)
         return Template(self.template)
 
-    def _samples(self, subject: Mesh) -> Samples:
-        return Samples.of(subject, SAMPLES_PER_POINT * max(len(self.template.points), SEARCH_POINTS))
+    def _samples(self, subject: Mesh) -> OrientedPoints:
+        return OrientedPoints.of(subject, SAMPLES_PER_POINT * max(len(self.template.points), SEARCH_POINTS))
 
     def search(self, subject: Shape) -> PoseOptions[Any]:
         if self.method == "given":
@@ -113,7 +114,7 @@ class Frozen:
             return np.zeros((len(points), 0))
         return self.features(boundary_invariants(self.features.scales, image, to_own, points), len(points))
 
-    def _on_surface(self, subject: Samples, seen: Callable[[FloatArray], FloatArray]) -> FloatArray:
+    def _on_surface(self, subject: OrientedPoints, seen: Callable[[FloatArray], FloatArray]) -> FloatArray:
         template = self._surface
         mesh = template.mesh.moved(register(template, True, subject))
         invariants = seen(mesh.points)
@@ -123,12 +124,12 @@ class Frozen:
             steps += [stiffness for _, stiffness in IMAGE_STAGES for _ in range(2)]
         for stiffness in steps:
             seat = slide(template, self.reference, stiffness, subject, track, seat, member=False)
-        return seat.placement.points
+        return seat.parameterisation.points
 
     def _on_outline(self, outline: Outline, pose: OutlinePose, seen: Callable[[FloatArray], FloatArray]) -> FloatArray:
         assert isinstance(self.template, Outline)
         template, count = self._velocities(MATCH_STEPS), len(self.template.points)
-        matches = Matches.of(template, outline, warp_at(pose.warp, np.linspace(0, 1, MATCH_STEPS + 1))[None])
+        matches = Warps.of(template, outline, warp_at(pose.warp, np.linspace(0, 1, MATCH_STEPS + 1))[None])
         for round_ in range(MATCH_ROUNDS):
             matches = matches.refined(template, outline, seam_of(round_))
         places = np.append(0, self.template.segment_lengths.cumsum())[:count] / self.template.length
@@ -142,7 +143,7 @@ class Frozen:
             track = track.seeing(seen(outline.at(np.linspace(0, 1, IMAGE_STEPS + 1))))
         spacing = Spacing.of(self.reference.objective.node_target, outline.closed)
         for nodes in OUTLINE_ROUNDS:
-            own = Slide(track, self.reference.for_newcomer(track.placement(fractions)), spacing)
+            own = Slide(track, self.reference.for_newcomer(track.parameterisation(fractions)), spacing)
             hats = hat_functions(count, nodes, outline.closed, ())
             cost, gradient, curvature = own.expansion(fractions, hats)
             step = in_order(fractions, -hats @ np.linalg.solve(curvature, gradient @ hats), outline.closed)

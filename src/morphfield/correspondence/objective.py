@@ -32,7 +32,7 @@ MOST_RELIABLE = 30.0
 
 
 @dataclass(frozen=True)
-class Placement:
+class Parameterisation:
     """Where the corresponding points lie on one subject."""
 
     points: FloatArray  # (points, dim)
@@ -83,9 +83,9 @@ class Objective:
         scales = self.cut * np.sqrt(self.curvature_weights / len(self.node_target))
         return scales if self.curvature_inside else scales[:0]
 
-    def trusting_images(self, placements: Sequence[Placement], weight: float) -> Objective:
+    def trusting_images(self, parameterisations: Sequence[Parameterisation], weight: float) -> Objective:
         """With each invariant weighted by how well the subjects now agree on it."""
-        invariants = np.array([p.features[:, len(self.curvature_weights) :] for p in placements])
+        invariants = np.array([p.features[:, len(self.curvature_weights) :] for p in parameterisations])
         return replace(self, image_weights=weight * reliabilities(invariants))
 
     def described(self, aligned: FloatArray, features: FloatArray) -> FloatArray:
@@ -95,29 +95,29 @@ class Objective:
             *aligned.shape[:-2], -1
         )
 
-    def _model(self, placements: Sequence[Placement]) -> LowRankGaussian:
-        aligned = generalised_procrustes(np.array([p.points for p in placements]))
-        return LowRankGaussian.fit(self.described(aligned, np.array([p.features for p in placements])))
+    def _model(self, parameterisations: Sequence[Parameterisation]) -> LowRankGaussian:
+        aligned = generalised_procrustes(np.array([p.points for p in parameterisations]))
+        return LowRankGaussian.fit(self.described(aligned, np.array([p.features for p in parameterisations])))
 
-    def costs(self, placements: Sequence[Placement]) -> dict[str, float]:
-        drift = np.mean([p.nodes for p in placements], axis=0) - self.node_target
-        features = np.array([p.features for p in placements])
+    def costs(self, parameterisations: Sequence[Parameterisation]) -> dict[str, float]:
+        drift = np.mean([p.nodes for p in parameterisations], axis=0) - self.node_target
+        features = np.array([p.features for p in parameterisations])
         spread = np.nansum((features - _mean_where_seen(features)[0]) ** 2, axis=0).mean(axis=0) / len(features)
         curvature, invariants = np.split(spread * self.feature_weights, [len(self.curvature_weights)])
         return {
-            "description_length": length_of_modes(self._model(placements).variances, self.cut),
+            "description_length": length_of_modes(self._model(parameterisations).variances, self.cut),
             "node": self.node_weight * float((drift**2).sum(axis=1).mean()),
             "curvature": float(curvature.sum()),
         } | ({"invariants": float(invariants.sum())} if len(invariants) else {})
 
-    def freeze(self, placements: Sequence[Placement]) -> Reference:
-        model = self._model(placements)
+    def freeze(self, parameterisations: Sequence[Parameterisation]) -> Reference:
+        model = self._model(parameterisations)
         return Reference(
             self,
-            len(placements),
+            len(parameterisations),
             model.truncate(min(MOST_MODES, int((model.variances > SLIGHTEST_MODE * self.cut**2).sum()))),
-            np.mean([p.nodes for p in placements], axis=0),
-            *_mean_where_seen(np.array([p.features for p in placements])),
+            np.mean([p.nodes for p in parameterisations], axis=0),
+            *_mean_where_seen(np.array([p.features for p in parameterisations])),
         )
 
 
@@ -143,7 +143,7 @@ class Reference:
         mean = self.shapes.mean.reshape(len(self.node_mean), -1)
         return mean[:, : mean.shape[1] - len(self.objective.inside_scales)]
 
-    def for_newcomer(self, own: Placement) -> SubjectObjective:
+    def for_newcomer(self, own: Parameterisation) -> SubjectObjective:
         """The objective of a subject that is not in the cohort, and now lies at `own`."""
         objective, counts = self.objective, self.feature_counts
         return SubjectObjective(
@@ -152,8 +152,8 @@ class Reference:
             Spring(self.feature_mean, objective.feature_weights * counts / (counts + 1)),
         )
 
-    def for_member(self, own: Placement, alone: bool = False) -> SubjectObjective:
-        """The objective of a subject whose placement was `own` when the reference was frozen.
+    def for_member(self, own: Parameterisation, alone: bool = False) -> SubjectObjective:
+        """The objective of a subject whose parameterisation was `own` when the reference was frozen.
 
         Unless it moves `alone`, it answers for the drift of the nodes' mean as if the rest moved with it.
         """

@@ -13,10 +13,11 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from morphfield.correspondence.anchored_pose import with_landmarks
-from morphfield.correspondence.pose import P, PoseChoice, PoseOptions, choose_poses, commonest_pose
-from morphfield.correspondence.settings import Settings, evenly_chosen
-from morphfield.geometry.arrays import FloatArray
+from morphfield.correspondence.pose_choice import PoseChoice, choose_poses, commonest_pose
+from morphfield.correspondence.settings import Settings
+from morphfield.geometry.arrays import FloatArray, evenly_chosen
 from morphfield.geometry.similarity import axis_mirrors
+from morphfield.registration.pose import P, PoseOptions
 from morphfield.work import Map
 
 PILOT_SUBJECTS = 12

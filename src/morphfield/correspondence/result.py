@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from morphfield.correspondence.objective import Reference
-from morphfield.correspondence.pose import PoseChoice
+from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 from morphfield.imaging.features import ImageFeatures
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ FloatArray: TypeAlias = NDArray[np.floating[Any]]
 ComplexArray: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 IntArray: TypeAlias = NDArray[np.integer[Any]]
 BoolArray: TypeAlias = NDArray[np.bool_]
+T = TypeVar("T")
 
 
 def dots(one: FloatArray, other: FloatArray) -> FloatArray:
@@ -34,3 +36,12 @@ def sum_by(groups: IntArray, rows: FloatArray, count: int) -> FloatArray:
 def rms_radius(points: FloatArray) -> FloatArray:
     """Root-mean-square distance from the centroid, for points (..., n, dim)."""
     return np.sqrt(points.var(axis=-2).sum(axis=-1))
+
+
+def evenly_chosen(count: int, most: int) -> list[int]:
+    """Up to `most` indices, spread over the cohort so that no group that sorts together is missed."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def even_subset(items: Sequence[T], most: int) -> list[T]:
+    return [items[k] for k in evenly_chosen(len(items), most)]

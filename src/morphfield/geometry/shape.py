@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -63,3 +64,17 @@ def enclosed(shape: Shape) -> float:
     if isinstance(shape, Outline):
         return abs(shape.signed_area) if shape.closed else float("nan")
     return float("nan") if isinstance(shape, Points) or len(shape.topology.border) else abs(shape.signed_volume)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Distances between a subject and the shape that its points make, measured both ways."""
+
+    mean: float
+    largest: float
+
+
+def gap_between(subject: Shape, fitted: Shape) -> Gap:
+    count = 2000 if isinstance(subject, Mesh) else 500
+    ways = [other.distances(spread_over(one, count)) for one, other in ((subject, fitted), (fitted, subject))]
+    return Gap(float(np.mean([way.mean() for way in ways])), float(max(way.max() for way in ways)))

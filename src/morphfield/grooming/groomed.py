@@ -13,6 +13,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape, enclosed
 from morphfield.geometry.volume import Volume
+from morphfield.wording import counted, percent
 
 Piece: TypeAlias = Literal["left", "right", "largest"]
 
@@ -58,14 +59,6 @@ class Groomed:
 
     def noting(self, finding: Finding) -> Groomed:
         return replace(self, findings=(*self.findings, finding))
-
-
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count} {singular if count == 1 else plural or singular + 's'}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
 def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -> tuple[int, list[Finding]]:

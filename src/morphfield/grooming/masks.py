@@ -13,7 +13,8 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.foreground import foreground
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece, counted
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece
+from morphfield.wording import counted
 
 # Just under a half, so that voxels that meet along an edge are joined, as `_neighbours` has it.
 _LEVEL = 0.499

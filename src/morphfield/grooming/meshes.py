@@ -7,7 +7,8 @@ import numpy as np
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece, counted, percent
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece
+from morphfield.wording import counted, percent
 
 # Holes that add up to more than this share of the area are a border, not damage.
 LARGEST_HOLES = 0.05

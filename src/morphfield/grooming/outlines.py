@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.outline import Outline
-from morphfield.grooming.groomed import Finding, Groomed, counted
+from morphfield.grooming.groomed import Finding, Groomed
+from morphfield.wording import counted
 
 # A loop that is under this share of the length is a slip of the hand.
 SMALL_LOOP = 0.05

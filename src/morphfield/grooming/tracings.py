@@ -12,8 +12,9 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
 from morphfield.geometry.procrustes import preshapes, turned_onto
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, counted
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.outlines import without_loops
+from morphfield.wording import counted
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ from scipy import ndimage
 
 from morphfield.geometry.arrays import BoolArray
 from morphfield.geometry.volume import Volume
-from morphfield.grooming.groomed import Finding, Groomed, counted
+from morphfield.grooming.groomed import Finding, Groomed
 from morphfield.grooming.masks import mask_surface, one_solid, voxel_surface
+from morphfield.wording import counted
 
 # Radii, in voxels, of the balls that look for plugs and for thin handles.
 _RADII = (1, 1.5, 2, 3, 5, 8)

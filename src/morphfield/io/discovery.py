@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 from collections import defaultdict
@@ -15,13 +14,14 @@ from morphfield.errors import InputError
 from morphfield.grooming.tracings import Tracing
 from morphfield.io import pictures
 from morphfield.io.folder import SUMMARY
-from morphfield.io.ids import bids_entities, id_key, listed, subjects_named
+from morphfield.io.ids import bids_entities, id_key, subjects_named
 from morphfield.io.landmarks import landmarks_for
 from morphfield.io.limits import check_subjects
 from morphfield.io.shapes import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
 from morphfield.io.specimens import Specimen
 from morphfield.io.srep import SREP_HEADER
 from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
+from morphfield.wording import listed, log
 
 T = TypeVar("T")
 
@@ -29,8 +29,6 @@ T = TypeVar("T")
 _COMPANIONS = (".raw", ".zraw", ".raw.gz", ".img", ".img.gz", ".mat", ".json")
 # Pictures beside these were traced, and are not masks.
 _TRACINGS = (".tps", ".asf", ".pts", ".roi")
-
-log = logging.getLogger("morphfield")
 
 
 @dataclass(frozen=True)

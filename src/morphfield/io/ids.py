@@ -10,13 +10,10 @@ from collections.abc import Sequence
 
 from morphfield.errors import InputError
 from morphfield.io.shapes import without_extension
+from morphfield.wording import listed
 
 _SEPARATOR = re.compile(r"[_\-. ]")
 _BIDS_ENTITY = re.compile(r"(?:^|_)(sub|ses)-([a-zA-Z0-9]+)(?=_|$)")
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def id_key(text: str) -> str:

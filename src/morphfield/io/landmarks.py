@@ -10,8 +10,9 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.io.ids import listed, subjects_named
+from morphfield.io.ids import subjects_named
 from morphfield.io.tables import Table
+from morphfield.wording import listed
 
 
 @dataclass(frozen=True)

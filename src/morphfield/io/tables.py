@@ -12,8 +12,9 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.io.delimited import is_missing, is_number, parse_numbers, plain_text, read_rows, spreadsheet_text
-from morphfield.io.ids import listed, subjects_named
+from morphfield.io.ids import subjects_named
 from morphfield.io.workbooks import read_sheet
+from morphfield.wording import listed
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 # Leading zeros, or more digits than a float holds.

@@ -11,10 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from morphfield.correspondence.settings import even_subset
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.arrays import FloatArray, dots, even_subset
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.displacement import displacements
 from morphfield.medial.first_figure import figure_for
@@ -23,6 +21,7 @@ from morphfield.medial.reference import MedialReference
 from morphfield.medial.subfigures import Target, with_subfigure
 from morphfield.medial.tree import MOST_FIGURES, FigureTree
 from morphfield.medial.tree_fitting import fitted_tree
+from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.work import Map
 
 # In order of their number of atoms. Each has inner atoms, without which the thickest part would go unmeasured.
@@ -62,7 +61,7 @@ class MedialFit:
 
 def fit_subject(reference: MedialReference, detailed: bool, subject: Subject) -> MedialFit:
     mesh = subject.surface.bare()
-    surface = Samples.of(mesh, SURFACE_SAMPLES)
+    surface = OrientedPoints.of(mesh, SURFACE_SAMPLES)
     tree = fitted_tree(
         reference.mean,
         reference.mean,
@@ -70,14 +69,14 @@ def fit_subject(reference: MedialReference, detailed: bool, subject: Subject) ->
         TREE_STAGES if reference.mean.joints else STAGES,
         reference.carrier @ subject.points + reference.offsets,
     )
-    ours, theirs = Samples.of(tree.boundary.mesh, 4000), surface
+    ours, theirs = OrientedPoints.of(tree.boundary.mesh, 4000), surface
     gaps = [_mean_gap(one.thinned(1000), other) for one, other in ((ours, theirs), (theirs, ours))]
     error = float(np.mean(gaps)) * mesh.area / (2 * mesh.signed_volume)
     heights = displacements(tree, surface) if detailed else np.zeros(0)
     return MedialFit(tree.with_atoms(tree.atoms), error, heights)
 
 
-def _mean_gap(points: Samples, surface: Samples) -> float:
+def _mean_gap(points: OrientedPoints, surface: OrientedPoints) -> float:
     nearest = surface.nearest(points.points, points.normals)
     return float(np.abs(dots(surface.points[nearest] - points.points, surface.normals[nearest])).mean())
 

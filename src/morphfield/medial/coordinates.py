@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
-from morphfield.medial.figure import Boundary
+from morphfield.medial.boundary import Boundary
 
 _SEARCH_DEPTHS = np.linspace(0.03, 1.6, 14)
 _CANDIDATES = (12, 200)

@@ -7,15 +7,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from morphfield.correspondence.surfaces.folds import crease_limits, folded_vertices
-from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.correspondence.surfaces.template import Stiffness, Template
 from morphfield.geometry.arrays import BoolArray, FloatArray, dots
+from morphfield.geometry.folds import crease_limits, folded_vertices
 from morphfield.geometry.intersections import crossing_vertices
 from morphfield.geometry.mesh import Mesh
+from morphfield.medial.boundary import Boundary
 from morphfield.medial.cage import cage_of
-from morphfield.medial.figure import Boundary
 from morphfield.medial.tree import FigureTree
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.template import Stiffness, Template
 
 STEPS = (Stiffness(0.015, 0.015), Stiffness(0.004, 0.007), Stiffness(0.004, 0.007))
 # As a share of the radius, so that the two sides of a figure cannot meet.
@@ -35,7 +35,7 @@ def smoother(tree: FigureTree, stiffness: Stiffness) -> Callable[[FloatArray], F
     )
 
 
-def displacements(tree: FigureTree, surface: Samples) -> FloatArray:
+def displacements(tree: FigureTree, surface: OrientedPoints) -> FloatArray:
     """(vertices,), in units of the local radius. They are smooth, and make no fold."""
     boundary = tree.boundary
     mesh, heights = boundary.mesh, 0 * boundary.radii

@@ -12,29 +12,12 @@ from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
+from morphfield.medial.boundary import Boundary
 from morphfield.medial.cage import CREST, Cage, cage_of
+from morphfield.medial.coordinates import from_space, to_space
 
 # Shares of the spokes' length at which they are checked for crossing.
 DEPTHS = np.array([0.0, 0.5, 1.0])
-
-
-@dataclass(frozen=True)
-class Boundary:
-    """A figure's implied boundary, with outward faces. Its first vertices are the spoke ends."""
-
-    mesh: Mesh
-    coordinates: FloatArray  # (vertices, 3): u, v and t
-    radii: FloatArray  # (vertices,)
-    hubs: FloatArray  # (vertices, 3): the place on the medial sheet that each vertex belongs to
-    normals: FloatArray  # (vertices, 3)
-
-    @property
-    def areas(self) -> FloatArray:
-        return self.mesh.vertex_areas
-
-    def displaced(self, displacements: FloatArray) -> Mesh:
-        """Each vertex moved along its normal, by this multiple of its radius."""
-        return self.mesh.moved(self.mesh.points + (displacements * self.radii)[:, None] * self.normals)
 
 
 @dataclass(frozen=True)
@@ -109,14 +92,10 @@ class Figure:
 
     def to_space(self, coordinates: ArrayLike) -> FloatArray:
         """The points (n, 3) with the figure coordinates (u, v, t, depth)."""
-        from morphfield.medial.coordinates import to_space
-
         return to_space(self.boundary, coordinates)
 
     def from_space(self, points: ArrayLike) -> FloatArray:
         """The figure coordinates (n, 4) of points in or near the solid."""
-        from morphfield.medial.coordinates import from_space
-
         return from_space(self.boundary, points)
 
     @cached_property

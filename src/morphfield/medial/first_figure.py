@@ -7,12 +7,12 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.linalg import eigsh
 
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray, lengths, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.figure import Figure
 from morphfield.medial.fitting import Stage, fitted
+from morphfield.registration.oriented_points import OrientedPoints
 
 SLICES = 41
 # Even a round slice gets a sheet of this share of its width.
@@ -25,7 +25,7 @@ STAGES = tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(0.3
 def figure_for(surface: Mesh, rows: int, columns: int) -> Figure:
     """For a closed surface of unit radius with no tunnel. The columns run along its length."""
     rough = _rough_figure(surface, rows, columns)
-    return fitted(rough, rough, Samples.of(surface, 8000), STAGES)
+    return fitted(rough, rough, OrientedPoints.of(surface, 8000), STAGES)
 
 
 def _lengthwise(surface: Mesh) -> FloatArray:

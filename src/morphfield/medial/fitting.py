@@ -19,13 +19,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from morphfield.correspondence.surfaces.folds import SHARPEST_CREASE
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, unit
+from morphfield.geometry.folds import SHARPEST_CREASE
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, Atoms
 from morphfield.medial.figure import Figure
 from morphfield.medial.slopes import Slopes
+from morphfield.registration.oriented_points import OrientedPoints
 
 BACKWARD_SHARE = 0.4
 # Of each coordinate of a residue. Near θ = π/2 the spokes do not say where b points, so that turn must be held.
@@ -56,15 +56,15 @@ class Duty:
     """What one of several figures answers for."""
 
     exposed: BoolArray  # (probes,): those on the boundary of the whole
-    part: Samples  # of the surface
+    part: OrientedPoints  # of the surface
     hinge: tuple[int, ...] = ()
-    seats: Samples | None = None  # the planes that the hinge's hubs must lie in
+    seats: OrientedPoints | None = None  # the planes that the hinge's hubs must lie in
 
 
 def fitted(
     figure: Figure,
     parent: Figure,
-    surface: Samples,
+    surface: OrientedPoints,
     stages: Sequence[Stage],
     places: FloatArray | None = None,
     duty: Duty | None = None,
@@ -100,7 +100,7 @@ def mended(figure: Figure) -> Figure:
 
 
 def _step(
-    figure: Figure, parent: Figure, surface: Samples, stage: Stage, places: FloatArray | None, duty: Duty | None
+    figure: Figure, parent: Figure, surface: OrientedPoints, stage: Stage, places: FloatArray | None, duty: Duty | None
 ) -> FloatArray:
     atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
     count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
@@ -157,13 +157,13 @@ def _step(
 
 
 def _distances(
-    boundary: Mesh, probes: IntArray, moves: FloatArray, surface: Samples, part: Samples, robust: bool
+    boundary: Mesh, probes: IntArray, moves: FloatArray, surface: OrientedPoints, part: OrientedPoints, robust: bool
 ) -> tuple[FloatArray, FloatArray]:
     """Weighted point-to-plane distances, to the surface and from a part of it: their derivatives and their values."""
     points, normals, areas = boundary.points[probes], boundary.vertex_normals[probes], boundary.vertex_areas[probes]
     some, ahead = part.thinned(len(moves)), surface.nearest(points, normals)
     probe = np.concatenate(
-        [np.arange(len(probes)), Samples(points, normals, surface.reach).nearest(some.points, some.normals)]
+        [np.arange(len(probes)), OrientedPoints(points, normals, surface.reach).nearest(some.points, some.normals)]
     )
     targets = np.concatenate([surface.points[ahead], some.points])
     planes = unit(np.concatenate([surface.normals[ahead], some.normals]) + normals[probe])

@@ -13,18 +13,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from morphfield.correspondence.surfaces.deform import NO_PINS, deformed
-from morphfield.correspondence.surfaces.folds import eased, moved_without_folding
-from morphfield.correspondence.surfaces.samples import REACH, Samples
-from morphfield.correspondence.surfaces.template import SUPPLE, Stiffness, Template
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths
+from morphfield.geometry.folds import eased, moved_without_folding
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface, one_solid
-from morphfield.medial.figure import Boundary, Figure
+from morphfield.medial.boundary import Boundary
+from morphfield.medial.figure import Figure
+from morphfield.registration.nonrigid_icp import NO_PINS, nonrigid_icp_step
+from morphfield.registration.oriented_points import REACH, OrientedPoints
+from morphfield.registration.template import SUPPLE, Stiffness, Template
 
 VERTICES = 3000
 SAMPLES = 9000
@@ -57,15 +58,15 @@ def exposed(meshes: Sequence[Mesh], hollow: Sequence[bool], number: int, points:
     return (filled == hollow[number]) & ~covered
 
 
-def _union(figures: Sequence[Figure], hollow: Sequence[bool]) -> Samples:
+def _union(figures: Sequence[Figure], hollow: Sequence[bool]) -> OrientedPoints:
     meshes = [figure.coarse_boundary for figure in figures]
     area, points, normals = sum(mesh.area for mesh in meshes), [], []
     for number, figure in enumerate(figures):
-        own = Samples.of(figure.boundary.mesh, max(1, round(SAMPLES * meshes[number].area / area)))
+        own = OrientedPoints.of(figure.boundary.mesh, max(1, round(SAMPLES * meshes[number].area / area)))
         seen = exposed(meshes, hollow, number, own.points)
         points.append(own.points[seen])
         normals.append(own.normals[seen] * (-1 if hollow[number] else 1))
-    return Samples(np.concatenate(points), np.concatenate(normals), REACH * np.sqrt(area))
+    return OrientedPoints(np.concatenate(points), np.concatenate(normals), REACH * np.sqrt(area))
 
 
 def _vertices(figures: Sequence[Figure]) -> FloatArray:
@@ -108,7 +109,7 @@ class Skin:
         mesh = moved_without_folding(moved_without_folding(self.template.mesh, step / 2), step / 2)
         union = _union(posed, hollow)
         for stiffness in STEPS:
-            mesh = deformed(self.template, mesh, union, stiffness, True, NO_PINS)
+            mesh = nonrigid_icp_step(self.template, mesh, union, stiffness, True, NO_PINS)
         mesh = mesh.transformed(to_template.inverse())
         radii, hubs = (
             self.carrier @ np.concatenate([getattr(figure.boundary, part) for figure in figures])

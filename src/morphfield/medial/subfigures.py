@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.raster import grid_around, inside
@@ -26,6 +25,7 @@ from morphfield.medial.fitting import Stage
 from morphfield.medial.skin import solid_of
 from morphfield.medial.tree import FigureTree, Joint
 from morphfield.medial.tree_fitting import fitted_tree
+from morphfield.registration.oriented_points import OrientedPoints
 
 GRID = (3, 4)
 # Voxels along the square root of the area.
@@ -45,7 +45,7 @@ SETTLING = tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(0
 class Target:
     """A closed surface of unit radius, as samples and as voxels."""
 
-    samples: Samples
+    samples: OrientedPoints
     voxels: Volume
     thickness: float  # twice its volume over its area, in voxels
 
@@ -54,7 +54,7 @@ class Target:
         spacing = np.sqrt(surface.area) / FINENESS
         grid = grid_around(surface.points, spacing, margin=8)
         thickness = 2 * surface.signed_volume / surface.area / spacing
-        return cls(Samples.of(surface, 8000), replace(grid, values=inside(surface, grid)), thickness)
+        return cls(OrientedPoints.of(surface, 8000), replace(grid, values=inside(surface, grid)), thickness)
 
     def solid(self, tree: FigureTree) -> BoolArray:
         return solid_of(tree.figures, tree.hollow, self.voxels)

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from morphfield.correspondence.surfaces.folds import folded_vertices
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.geometry.folds import folded_vertices
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
-from morphfield.medial.figure import Boundary, Figure
+from morphfield.medial.boundary import Boundary
+from morphfield.medial.figure import Figure
 from morphfield.medial.skin import Skin
 
 MOST_FIGURES = 6

@@ -7,15 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray
 from morphfield.medial.fitting import Duty, Stage, fitted
 from morphfield.medial.skin import exposed
 from morphfield.medial.tree import FigureTree
+from morphfield.registration.oriented_points import OrientedPoints
 
 
 def fitted_tree(
-    tree: FigureTree, parent: FigureTree, surface: Samples, stages: Sequence[Stage], places: FloatArray | None = None
+    tree: FigureTree,
+    parent: FigureTree,
+    surface: OrientedPoints,
+    stages: Sequence[Stage],
+    places: FloatArray | None = None,
 ) -> FigureTree:
     """`places` (figures · probes, 3) are where the figures' probes belong."""
     if not tree.joints:
@@ -29,14 +33,14 @@ def fitted_tree(
                 joint = tree.joints[number - 1]
                 boundary = figures[joint.parent].boundary.mesh
                 seats, faces = boundary.closest(figures[number].atoms.hubs[list(joint.hinge)])
-                duty = replace(duty, hinge=joint.hinge, seats=Samples(seats, boundary.face_normals[faces], 0.0))
+                duty = replace(duty, hinge=joint.hinge, seats=OrientedPoints(seats, boundary.face_normals[faces], 0.0))
             side = sides[tree.hollow[number]]
             figures[number] = fitted(figures[number], parent.figures[number], side, [stage], own_places[number], duty)
         tree = replace(tree, figures=tuple(figures))
     return tree.seated()
 
 
-def _duties(tree: FigureTree, surface: Samples) -> list[Duty]:
+def _duties(tree: FigureTree, surface: OrientedPoints) -> list[Duty]:
     meshes = [figure.coarse_boundary for figure in tree.figures]
     seen, points, normals = [], [], []
     for number, (figure, mesh) in enumerate(zip(tree.figures, meshes, strict=True)):
@@ -46,7 +50,7 @@ def _duties(tree: FigureTree, surface: Samples) -> list[Duty]:
         normals.append(mesh.vertex_normals[probes][seen[-1]] * (-1 if tree.hollow[number] else 1))
     owners = np.repeat(np.arange(len(meshes)), list(map(len, points)))
     some = surface.thinned(4000)
-    owner = owners[Samples(np.vstack(points), np.vstack(normals), some.reach).nearest(some.points, some.normals)]
+    owner = owners[OrientedPoints(np.vstack(points), np.vstack(normals), some.reach).nearest(some.points, some.normals)]
     return [
         Duty(seen[number], (some.inside_out() if hollow else some)[owner == number])
         for number, hollow in enumerate(tree.hollow)

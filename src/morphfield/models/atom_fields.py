@@ -19,7 +19,7 @@ from morphfield.gaussian.rotations import Chains, RotationField
 from morphfield.geometry.arrays import FloatArray
 from morphfield.medial.atoms import COORDINATES, ELONGATION, METRIC, TURN
 from morphfield.medial.tree import FigureTree
-from morphfield.models.node_fields import Level, NodeField, floored
+from morphfield.models.node_fields import NodeField, NodeGraph, floored
 
 AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
 
@@ -30,9 +30,9 @@ CHAINS, STEPS = 64, 400
 LARGEST_R_HAT, FEWEST_EFFECTIVE_DRAWS, LARGEST_DRIFT = 1.05, 1000, 0.01
 
 
-def atom_level(parent: FigureTree) -> Level:
+def atom_level(parent: FigureTree) -> NodeGraph:
     """Only border atoms have an elongation."""
-    level = Level.plain(parent.neighbours, len(parent.atoms.radii), COORDINATES)
+    level = NodeGraph.plain(parent.neighbours, len(parent.atoms.radii), COORDINATES)
     level.present[:, ELONGATION] = parent.on_border
     return level
 
@@ -44,7 +44,7 @@ class PaperFields:
     parent: FigureTree
 
     @cached_property
-    def level(self) -> Level:
+    def level(self) -> NodeGraph:
         return atom_level(self.parent)
 
     @cached_property

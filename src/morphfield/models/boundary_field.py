@@ -17,7 +17,7 @@ from morphfield.gaussian.likelihood import Family, Shrinkage, corrected, most_li
 from morphfield.gaussian.markov import ModalField
 from morphfield.gaussian.modes import split_off_modes
 from morphfield.geometry.arrays import FloatArray, IntArray, dots
-from morphfield.medial.figure import Boundary
+from morphfield.medial.boundary import Boundary
 from morphfield.models.node_fields import NOISE_FLOOR
 from morphfield.work import Map, serial_map
 

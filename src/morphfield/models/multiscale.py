@@ -20,7 +20,7 @@ from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import AtomFieldKind, Convergence, ExactField, PaperFields, atom_level
 from morphfield.models.boundary_field import BoundaryField, Sections, term_weights
 from morphfield.models.neighbours import Neighbours
-from morphfield.models.node_fields import Level, NodeField, flexible_field
+from morphfield.models.node_fields import NodeField, NodeGraph, flexible_field
 from morphfield.models.residues import OBJECTS, Hierarchy, Key, MedialShape, Residues, find_key
 from morphfield.work import Map
 
@@ -92,18 +92,18 @@ class MultiscaleModel:
         return parent.tree, draws
 
 
-def upper_level(hierarchy: Hierarchy, neighbours: Neighbours, key: Key) -> tuple[Level, FloatArray]:
+def upper_level(hierarchy: Hierarchy, neighbours: Neighbours, key: Key) -> tuple[NodeGraph, FloatArray]:
     """A level's graph, and the directions (k, nodes, coordinates) that the levels above take out of it."""
     level, name = key
     if level == "atom":
         return atom_level(hierarchy.parents[name].tree), hierarchy.parents[name].taken_out
     if key == OBJECTS:
-        return Level.plain(neighbours.edges, len(hierarchy.parents), MOVE_COORDINATES), hierarchy.arrangement.slopes
+        return NodeGraph.plain(neighbours.edges, len(hierarchy.parents), MOVE_COORDINATES), hierarchy.arrangement.slopes
     if level == "figure":
         tree = hierarchy.parents[name].tree
-        plain = Level.plain(_related_subfigures(tree), len(tree.joints), MOVE_COORDINATES)
+        plain = NodeGraph.plain(_related_subfigures(tree), len(tree.joints), MOVE_COORDINATES)
     else:
-        plain = Level.plain(np.zeros((0, 2), dtype=int), 1, 1)
+        plain = NodeGraph.plain(np.zeros((0, 2), dtype=int), 1, 1)
     return plain, np.zeros((0, *plain.present.shape))
 
 

@@ -8,9 +8,9 @@ from itertools import combinations
 
 import numpy as np
 
-from morphfield.correspondence.surfaces.folds import moved_without_folding
 from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
 from morphfield.geometry.contact import overlap, retreats
+from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape, enclosed
 from morphfield.medial.displacement import DEEPEST, without_folds

@@ -1,6 +1,6 @@
 """The fields of the levels whose nodes have several coordinates: objects, subfigures and atoms.
 
-A level supplies its graph, and `Level` spreads it into one Markov field with a node for each coordinate.
+A level supplies its graph, and `NodeGraph` spreads it into one Markov field with a node for each coordinate.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ ROUNDS = 2
 
 
 @dataclass(frozen=True)
-class Level:
+class NodeGraph:
     edges: IntArray  # (edges, 2)
     present: BoolArray  # (nodes, coordinates)
 
     @classmethod
-    def plain(cls, edges: IntArray, nodes: int, coordinates: int) -> Level:
+    def plain(cls, edges: IntArray, nodes: int, coordinates: int) -> NodeGraph:
         return cls(edges, np.ones((nodes, coordinates), dtype=bool))
 
     @cached_property
@@ -65,7 +65,7 @@ class Level:
 class NodeField:
     """A Gaussian over residues (nodes, coordinates)."""
 
-    level: Level
+    level: NodeGraph
     mean: FloatArray  # (nodes, coordinates)
     field: ModalField
 
@@ -99,7 +99,7 @@ def floored(graph: Graph, squares: FloatArray) -> FloatArray:
     return squares + NOISE_FLOOR**2 * np.repeat([1, 2], [graph.count, len(graph.edges)])
 
 
-def flexible_field(level: Level, residues: FloatArray, taken_out: FloatArray) -> NodeField:
+def flexible_field(level: NodeGraph, residues: FloatArray, taken_out: FloatArray) -> NodeField:
     """Precisions for each coordinate at each place, shrunk together, plus the modes that cross-validation supports.
 
     The two parts are fitted in turn: the modes in the field's metric, and the field to what the modes leave.

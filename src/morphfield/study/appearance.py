@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import logging
-
 import numpy as np
 
-from morphfield.correspondence.settings import evenly_chosen
 from morphfield.errors import InputError
-from morphfield.fitting.levels import LevelFitter
-from morphfield.fitting.segmentation import Segmenter
-from morphfield.fitting.training import MOST_SUBJECTS, Example, learn_appearance
+from morphfield.geometry.arrays import evenly_chosen
 from morphfield.geometry.similarity import Similarity
+from morphfield.reconstruction.levels import LevelFitter
+from morphfield.reconstruction.segmentation import Segmenter
+from morphfield.reconstruction.training import MOST_SUBJECTS, Example, learn_appearance
 from morphfield.study.completion import fragment_model
 from morphfield.study.measures import forms
 from morphfield.study.pipeline import Built
 from morphfield.study.study import Study
+from morphfield.wording import log
 from morphfield.work import Map
 
 FEWEST_IMAGES = 3
 POOR_DICE = 0.7
-
-log = logging.getLogger("morphfield")
 
 
 def segmenter_of(study: Study) -> Segmenter:

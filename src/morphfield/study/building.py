@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 
 from morphfield.correspondence.complex_pose import complex_poses
-from morphfield.correspondence.settings import evenly_chosen
-from morphfield.fitting.training import MOST_SUBJECTS
+from morphfield.execution.runner import Crashed, Runner
+from morphfield.geometry.arrays import evenly_chosen
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.tables import Table
+from morphfield.reconstruction.training import MOST_SUBJECTS
 from morphfield.report.study import MOST_DRAWN
 from morphfield.study.appearance import with_appearance
 from morphfield.study.complexes import joined
 from morphfield.study.covariates import mirrored_by
 from morphfield.study.evidence import anchoring_landmarks, paired_images, with_images
 from morphfield.study.intake import Cohort, gather, without, without_stray_tunnels
-from morphfield.study.jobs import Crashed, Runner
 from morphfield.study.medial import check_slabs, with_medial
 from morphfield.study.multiscale import with_multiscale
 from morphfield.study.newcomers import Fitter

@@ -16,9 +16,9 @@ from morphfield.analysis.classification import RidgeRule, Validation, folds
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.io.folder import replacing
+from morphfield.io.notebook import Displayed
 from morphfield.io.tables import write_table
 from morphfield.report.classification import classification_page
-from morphfield.report.notebook import Displayed
 from morphfield.study.measures import aligned_points, log_sizes
 from morphfield.study.output import summary_of, write_report
 from morphfield.study.study import Study
@@ -121,13 +121,13 @@ def classified(
         summary[name], *summary[f"{name}_interval"] = task.auc(validation)
 
     rows = np.append(task.known, unknown)
-    chances = np.vstack([main.chances, np.exp(rules["auc"](task.known, unknown))])
+    probabilities = np.vstack([main.probabilities, np.exp(rules["auc"](task.known, unknown))])
     table = pd.DataFrame(
         {
             "role": ["held out"] * len(task.known) + ["new" if row >= len(index) else "no target" for row in unknown],
             "observed": [*target.values, *[None] * len(unknown)],
-            "predicted": np.array(target.levels)[chances.argmax(axis=1)],
-            **{f"p_{level}": column for level, column in zip(target.levels, chances.T, strict=True)},
+            "predicted": np.array(target.levels)[probabilities.argmax(axis=1)],
+            **{f"p_{level}": column for level, column in zip(target.levels, probabilities.T, strict=True)},
         },
         pd.Index(np.array(ids, dtype=object)[rows], name="id"),
     )
@@ -138,12 +138,12 @@ def classified(
         aucs = {level: task.auc(validation) for level, validation in levels.items()}
         best = max(set(aucs) - {"total"}, key=lambda level: (aucs[level], level))
         summary["maximum_posterior"] = {"auc": aucs, "strongest_level": best if aucs[best][1] > 0.5 else None}
-        beyond = rule(task.known, unknown)["total"] if len(unknown) else chances[:0]
+        beyond = rule(task.known, unknown)["total"] if len(unknown) else probabilities[:0]
         table["maximum_posterior"] = np.array(target.levels)[
-            np.vstack([levels["total"].chances, beyond]).argmax(axis=1)
+            np.vstack([levels["total"].probabilities, beyond]).argmax(axis=1)
         ]
 
-    hits = main.chances.argmax(axis=1) == task.labels
+    hits = main.probabilities.argmax(axis=1) == task.labels
     summary |= {
         "classes": list(target.levels),
         "columns": {target.name: target.reading},
@@ -154,7 +154,7 @@ def classified(
         "notes": [] if study.has_size else [f"Size was not used: {NO_SIZE}. Build the study with --scale to use it."],
     }
     drawn = dict(list(enumerate(target.levels))[classes == 2 :])
-    scores = (validations.get("auc_shape_only") or main).log_chances.mean(axis=0)
+    scores = (validations.get("auc_shape_only") or main).log_probabilities.mean(axis=0)
     scores -= scores.mean(axis=1, keepdims=True)
     scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
     slopes = (scores.T @ shapes[task.known] / len(scores)).reshape(classes, *study.model.mean.shape)

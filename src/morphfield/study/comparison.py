@@ -15,10 +15,10 @@ from morphfield.geometry.shape import Shape
 from morphfield.io.folder import replacing
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
+from morphfield.io.notebook import Displayed
 from morphfield.io.shapes import write_shape
 from morphfield.io.tables import write_table
 from morphfield.report.comparison import comparison_page
-from morphfield.report.notebook import Displayed
 from morphfield.study.measures import aligned_points, measured_levels
 from morphfield.study.output import object_folder, summary_of, write_report
 from morphfield.study.question import Question

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from morphfield.correspondence.pose import MIXED_HANDS, PoseRule
-from morphfield.correspondence.settings import evenly_chosen
+from morphfield.correspondence.pose_choice import MIXED_HANDS, PoseRule
 from morphfield.errors import InputError
-from morphfield.fitting.fragments import FragmentModel
-from morphfield.fitting.patch import Patch
-from morphfield.fitting.prior import FormPrior
+from morphfield.geometry.arrays import evenly_chosen
 from morphfield.geometry.shape import enclosed
+from morphfield.reconstruction.fragments import FragmentModel
+from morphfield.reconstruction.patch import Patch
+from morphfield.reconstruction.prior import FormPrior
 from morphfield.study.measures import forms
 from morphfield.study.newcomers import MedialFitter, Placed
 from morphfield.study.reading import Member

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.quality import quality_summary
-from morphfield.correspondence.pose import Pose, PoseChoice
-from morphfield.correspondence.settings import even_subset
-from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.correspondence.pose_choice import PoseChoice
+from morphfield.geometry.arrays import FloatArray, even_subset, lengths, rms_radius
 from morphfield.geometry.shape import side_by_side
 from morphfield.geometry.similarity import Similarity
 from morphfield.models.arrangement import Arrangement
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
+from morphfield.registration.pose import Pose
 from morphfield.study.pipeline import Built
 from morphfield.study.study import Complex, Study, score_table
 from morphfield.study.subjects import add_note, pose_notes, subject_counts

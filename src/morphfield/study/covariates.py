@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,13 +9,11 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
-from morphfield.grooming.groomed import counted
-from morphfield.io.ids import bids_entities, listed
+from morphfield.io.ids import bids_entities
 from morphfield.io.tables import Joined, Table, join
 from morphfield.study.reading import SIDES, Source
 from morphfield.study.selection import column_of, equal_to
-
-log = logging.getLogger("morphfield")
+from morphfield.wording import counted, listed, log
 
 
 def covariates_for(

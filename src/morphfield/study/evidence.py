@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,26 +13,25 @@ from typing import Any
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.grooming.groomed import Finding, counted
+from morphfield.grooming.groomed import Finding
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
 from morphfield.io.discovery import with_unique_ids
-from morphfield.io.ids import listed, subjects_named
+from morphfield.io.ids import subjects_named
 from morphfield.io.image_search import find_images
 from morphfield.io.landmarks import Landmarks, landmarks_for
 from morphfield.io.shapes import needs_native_reader
 from morphfield.io.tables import Table
 from morphfield.study.intake import Cohort
-from morphfield.study.jobs import Runner
 from morphfield.study.reading import Member, grey_image
+from morphfield.wording import counted, listed, log
 
 # The share of a shape's points that may lie beyond its image's edge.
 MOST_OUTSIDE = 0.02
 # How far a landmark may lie from its shape, as a share of the radius.
 FARTHEST_LANDMARK = 0.1
-
-log = logging.getLogger("morphfield")
 
 
 def images_by_id(images: Any, inputs: Sequence[Path] = (), match: str | None = None) -> dict[str, Any]:

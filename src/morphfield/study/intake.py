@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -11,17 +10,17 @@ from functools import partial
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
-from morphfield.grooming.groomed import Groomed, GroomingSettings, counted
+from morphfield.grooming.groomed import Groomed, GroomingSettings
 from morphfield.grooming.tracings import usual_configuration, with_estimates
 from morphfield.grooming.tunnels import commonest_genus, with_genus
-from morphfield.io.ids import listed
 from morphfield.io.shapes import needs_native_reader
 from morphfield.medial.skin import Skin
-from morphfield.study.jobs import Runner
 from morphfield.study.reading import Excluded, Member, log, take_in
 from morphfield.study.sources import Sources
+from morphfield.wording import counted, listed
 from morphfield.work import Map
 
 FEWEST_SUBJECTS = 3
@@ -47,9 +46,7 @@ def gather(
 ) -> dict[str, Cohort]:
     """A cohort for each object, all of the same subjects. They must be like each other, or `like` a study's means."""
     if sources.passed_over:
-        logging.getLogger("morphfield").warning(
-            "passed over files of other kinds: %s", listed([path.name for path in sources.passed_over])
-        )
+        log.warning("passed over files of other kinds: %s", listed([path.name for path in sources.passed_over]))
     read, risky = partial(take_in, objects), any(map(needs_native_reader, sources.paths))
     cause = "the file is damaged or too large, and crashed its reader; export it again"
     taken = runner.guarded("Reading", read, sources.subjects, lambda source: Excluded(source, cause), risky)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +11,6 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity
-from morphfield.grooming.groomed import counted
-from morphfield.io.ids import listed
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.cohort import TOLERANCE, MedialCohort, MedialFit, Subject, fit_cohort
 from morphfield.medial.reference import MedialReference
@@ -23,12 +20,11 @@ from morphfield.study.intake import Cohort
 from morphfield.study.options import MedialOptions
 from morphfield.study.pipeline import Built
 from morphfield.study.subjects import add_note
+from morphfield.wording import counted, listed, log
 from morphfield.work import Map
 
 # A subject is flagged from this error on, which is a Dice overlap of about 0.88.
 POOR_FIT = 0.12
-
-log = logging.getLogger("morphfield")
 
 
 def check_slabs(cohort: Cohort) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 
 from morphfield.analysis.levels import dependences, variation_shares
 from morphfield.geometry.arrays import FloatArray
-from morphfield.grooming.groomed import counted
 from morphfield.models.atom_fields import AtomFieldKind, ExactField
 from morphfield.models.multiscale import Learned, learn
 from morphfield.models.neighbours import Neighbours
@@ -19,11 +17,10 @@ from morphfield.models.node_fields import NOISE_FLOOR
 from morphfield.models.residues import Key, MedialShape
 from morphfield.study.pipeline import Built
 from morphfield.study.study import Study
+from morphfield.wording import counted, log
 from morphfield.work import Map
 
 FEW_SUBJECTS = 10
-
-log = logging.getLogger("morphfield")
 
 
 def with_multiscale(built: Built, kind: AtomFieldKind, seed: int, map_: Map) -> Built:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.fit import LARGE_GAP, Gap, gap_between
+from morphfield.analysis.outliers import LARGE_GAP
 from morphfield.analysis.typicality import typicality
 from morphfield.correspondence.complex_pose import Cloud, ComplexMatcher
 from morphfield.correspondence.newcomer import Frozen, Jury
-from morphfield.correspondence.pose import Pose, PoseRule
-from morphfield.correspondence.settings import even_subset
+from morphfield.correspondence.pose_choice import PoseRule
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.geometry.arrays import FloatArray, even_subset, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.shape import Gap, Shape, gap_between
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.cohort import MedialFit, Subject, fit_subject
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.residues import MedialShape
+from morphfield.registration.pose import Pose
 from morphfield.study.complexes import joint_table, object_table
 from morphfield.study.intake import Cohort
 from morphfield.study.measures import level_rows
@@ -35,8 +34,6 @@ from morphfield.study.study import Study, StudyObject, score_table
 from morphfield.study.subjects import measured_row, pose_notes, subject_counts, with_excluded
 
 JURORS = 16
-
-log = logging.getLogger("morphfield")
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,16 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from morphfield.correspondence.pose import PoseRule
+from morphfield.correspondence.pose_choice import PoseRule
 from morphfield.correspondence.settings import DEFAULT_POINTS, Method, Optimiser, Settings
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import GroomingSettings, Piece
-from morphfield.io.ids import id_key, listed
+from morphfield.io.ids import id_key
 from morphfield.medial.cage import check_grid
 from morphfield.medial.tree import MOST_FIGURES
 from morphfield.models.atom_fields import AtomFieldKind
+from morphfield.wording import listed
 
 Labels: TypeAlias = int | str | Sequence[int] | Sequence[str] | Mapping[str, int | Sequence[int]] | None
 

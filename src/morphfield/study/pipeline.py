@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -14,13 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.fit import Doubts, gap_between
+from morphfield.analysis.outliers import OutlierScores
 from morphfield.analysis.quality import quality_summary
 from morphfield.correspondence.cohort import Evidence, correspond
 from morphfield.correspondence.settings import Settings
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
-from morphfield.geometry.shape import shape_from_cells
+from morphfield.geometry.shape import gap_between, shape_from_cells
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.landmarks import Landmarks
 from morphfield.io.specimens import UNKNOWN_UNIT, Coordinates
@@ -31,12 +30,11 @@ from morphfield.study.options import BuildOptions
 from morphfield.study.study import Study, StudyObject
 from morphfield.study.subjects import subject_counts, subject_table
 from morphfield.version import __version__
+from morphfield.wording import log
 from morphfield.work import Map
 
 # As a share of the radius: about what matching copies of one shape leaves.
 SLIGHTEST_VARIATION = 0.003
-
-log = logging.getLogger("morphfield")
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ def build_object(
 
     fitted = [shape_from_cells(own, matched.cells) for own in points]
     gaps = map_("Checking the fit", gap_between, [member.groomed.shape for member in members], fitted)
-    doubts = Doubts.of(np.array([gap.mean for gap in gaps]), rms_radius(points), aligned)
+    doubts = OutlierScores.of(np.array([gap.mean for gap in gaps]), rms_radius(points), aligned)
     table = subject_table(cohort, found, gaps, doubts, points, model.project(upright), landmarks)
 
     coordinates = _shared_coordinates(cohort)

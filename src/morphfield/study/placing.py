@@ -10,8 +10,9 @@ import numpy as np
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.shape import Shape, side_by_side
-from morphfield.io.ids import listed, subjects_named
+from morphfield.io.ids import subjects_named
 from morphfield.study.study import Study
+from morphfield.wording import listed
 
 _UNITS = {1000.0: "metres", 10.0: "centimetres", 25.4: "inches", 0.001: "micrometres"}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,15 @@ import numpy as np
 from morphfield.analysis.regression import predicted
 from morphfield.errors import InputError
 from morphfield.io.delimited import is_number
-from morphfield.io.ids import listed
 from morphfield.models.point_model import PointModel
 from morphfield.study.measures import aligned_points
 from morphfield.study.selection import equal_to
 from morphfield.study.study import Study
 from morphfield.study.variables import SIZE_COLUMNS, Complete, columns_of
+from morphfield.wording import listed, log
 
 # Beyond the cohort's values, in multiples of their range.
 FARTHEST = 10
-
-log = logging.getLogger("morphfield")
 
 
 def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]) -> tuple[PointModel, dict[str, Any]]:

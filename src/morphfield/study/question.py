@@ -12,10 +12,10 @@ import pandas as pd
 from morphfield.analysis.permutation import Design
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.io.ids import listed
 from morphfield.io.tables import Table
 from morphfield.study.study import Study
 from morphfield.study.variables import Complete, Variable, blocking_column
+from morphfield.wording import listed
 
 MOST_GROUPS = 30
 

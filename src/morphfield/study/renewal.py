@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.analysis.fit import Doubts
+from morphfield.analysis.outliers import OutlierScores
 from morphfield.analysis.quality import quality_summary
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.similarity import Similarity
@@ -67,7 +67,7 @@ def renewed(learned: Built, cohorts: dict[str, Cohort], placed: list[dict[str, P
         summary["objects"] = {name: _summary(study.part(name), len(old.ids)) | counts for name in study.objects}
 
     used = study.subjects.loc[list(study.ids)]
-    doubts = Doubts.of(used.mean_gap.to_numpy(), used["size"].to_numpy(), aligned_points(study))
+    doubts = OutlierScores.of(used.mean_gap.to_numpy(), used["size"].to_numpy(), aligned_points(study))
     for number, (id_, file) in enumerate(used.file.items()):
         for note in doubts.notes(number):
             if note not in used.note[id_]:

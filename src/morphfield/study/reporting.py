@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.analysis.fit import gap_between
 from morphfield.analysis.levels import refinement
-from morphfield.correspondence.settings import even_subset
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.arrays import even_subset
+from morphfield.geometry.shape import Shape, gap_between
 from morphfield.report.drawn import drawn_objects, drawn_subject
 from morphfield.report.fields import field_data
 from morphfield.report.medial import medial_data

@@ -9,11 +9,11 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.io.delimited import is_number
-from morphfield.io.ids import listed
 from morphfield.study.intake import Cohort
 from morphfield.study.reading import Member
 from morphfield.study.selection import column_of
 from morphfield.study.study import Study
+from morphfield.wording import listed
 
 
 def with_scales(cohort: Cohort, scale: str | float | None, covariates: pd.DataFrame) -> Cohort:

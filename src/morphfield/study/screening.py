@@ -33,8 +33,8 @@ def screened(cohort: Cohort, traits: FloatArray | None = None) -> Cohort:
     members = []
     for member, own, offsets in zip(cohort.members, traits, apart, strict=True):
         groomed, notes = member.groomed, []
-        likeness = len(groomed.shape.points), f"{own[0]:.7f}", f"{groomed.enclosed:.7g}"
-        if (first := firsts.setdefault(likeness, member.source.id)) != member.source.id and not np.isnan(
+        fingerprint = len(groomed.shape.points), f"{own[0]:.7f}", f"{groomed.enclosed:.7g}"
+        if (first := firsts.setdefault(fingerprint, member.source.id)) != member.source.id and not np.isnan(
             groomed.enclosed
         ):
             notes.append(f"is a duplicate of {first}")

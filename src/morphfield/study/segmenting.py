@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,8 +13,6 @@ from scipy.special import expit
 
 from morphfield.correspondence.newcomer import Frozen
 from morphfield.errors import InputError
-from morphfield.fitting.appearance import Appearance
-from morphfield.fitting.segmentation import Segmented, Segmenter
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.raster import inside
 from morphfield.geometry.shape import enclosed
@@ -23,20 +20,20 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed
 from morphfield.io import pictures
 from morphfield.io.folder import replacing
-from morphfield.io.ids import listed
 from morphfield.io.images import write_mask
+from morphfield.io.notebook import Displayed
 from morphfield.io.specimens import PIXELS, Coordinates
 from morphfield.io.tables import write_table
 from morphfield.medial.cohort import MedialFit
-from morphfield.report.notebook import Displayed
+from morphfield.reconstruction.appearance import Appearance
+from morphfield.reconstruction.segmentation import Segmented, Segmenter
 from morphfield.report.segmentation import segmentation_page, slices
 from morphfield.study.intake import Cohort
 from morphfield.study.newcomers import Placed, points_like, study_of, with_typicality
 from morphfield.study.output import summary_of, write_report, write_subjects
 from morphfield.study.reading import Member, Source, grey_image
 from morphfield.study.study import Study
-
-log = logging.getLogger("morphfield")
+from morphfield.wording import listed, log
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,7 @@ class Job:
                 found = self.segmenter.in_image(self.appearance, image, self._near_in(image, scale), mirrored)
             else:
                 labels = self.labels if source.side is None else [(own[source.side],) for own in self.labels]
-                found = self.segmenter.in_masks(_chances(image, labels), mirrored)
+                found = self.segmenter.in_masks(_probabilities(image, labels), mirrored)
         except InputError as error:
             return Outcome(None, "excluded", str(error))
         failure = found.failure if found else "it shows no object"
@@ -108,7 +105,7 @@ class Job:
         return self.near * scale
 
 
-def _chances(image: Volume, labels: Sequence[tuple[int | str, ...]]) -> list[Volume]:
+def _probabilities(image: Volume, labels: Sequence[tuple[int | str, ...]]) -> list[Volume]:
     """A label image with the study's labels, or for one object also a mask, probabilities on any scale, or logits."""
     values = image.values
     corners = values[np.ix_(*[[0, -1]] * values.ndim)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -10,14 +9,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.grooming.groomed import counted
 from morphfield.io.delimited import is_number
-from morphfield.io.ids import id_key, listed, subjects_named
+from morphfield.io.ids import id_key, subjects_named
 from morphfield.io.tables import Table
+from morphfield.wording import counted, listed, log
 
 Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Any]
-
-log = logging.getLogger("morphfield")
 
 
 def several(given: str | Sequence[str] | None) -> list[str]:

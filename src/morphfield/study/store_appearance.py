@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
-from morphfield.fitting.appearance import Appearance
-from morphfield.fitting.finding import Finder
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Network
+from morphfield.reconstruction.appearance import Appearance
+from morphfield.reconstruction.localiser import Localiser
 from morphfield.study.store_medial import numbered
 
 
 def appearance_entries(appearance: Appearance) -> dict[str, Any]:
-    finder, layers = appearance.finder, zip(appearance.network.weights, appearance.network.biases, strict=True)
+    localiser, layers = appearance.localiser, zip(appearance.network.weights, appearance.network.biases, strict=True)
     return {
         "voxel": appearance.voxel,
         "profiles": appearance.profiles,
-        "usual_likeness": appearance.usual_likeness,
+        "usual_likeness": appearance.usual_correlation,
         "usual_agreement": appearance.usual_agreement,
         "balances": [appearance.balance, appearance.medial_balance],
         "layers": {str(number): {"weights": w, "biases": b} for number, (w, b) in enumerate(layers)},
         "finder": {
-            "template": finder.template.values,
-            "axes": finder.template.axes,
-            "origin": finder.template.origin,
-            "turns": finder.turns,
-            "places": finder.places,
-            "scatters": finder.scatters,
-            "rarities": finder.rarities,
-            "lengths": [finder.radius, finder.scale, finder.breadth],
+            "template": localiser.template.values,
+            "axes": localiser.template.axes,
+            "origin": localiser.template.origin,
+            "turns": localiser.turns,
+            "places": localiser.places,
+            "scatters": localiser.scatters,
+            "rarities": localiser.rarities,
+            "lengths": [localiser.radius, localiser.scale, localiser.breadth],
         },
     }
 
@@ -38,7 +38,9 @@ def appearance_model(entries: dict[str, Any]) -> Appearance:
     template, (radius, scale, breadth) = Volume(found["template"], found["axes"], found["origin"]), found["lengths"]
     return Appearance(
         float(entries["voxel"]),
-        Finder(template, radius, found["turns"], found["places"], found["scatters"], found["rarities"], scale, breadth),
+        Localiser(
+            template, radius, found["turns"], found["places"], found["scatters"], found["rarities"], scale, breadth
+        ),
         Network(tuple(layer["weights"] for layer in layers), tuple(layer["biases"] for layer in layers)),
         entries["profiles"],
         float(entries["usual_likeness"]),

@@ -7,7 +7,6 @@ from typing import Any
 
 from scipy import sparse
 
-from morphfield.correspondence.surfaces.template import Template
 from morphfield.gaussian.graph import Graph
 from morphfield.gaussian.markov import MarkovField, ModalField
 from morphfield.geometry.mesh import Mesh
@@ -21,8 +20,9 @@ from morphfield.models.boundary_field import BoundaryField, Sections
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.neighbours import Neighbours
-from morphfield.models.node_fields import Level, NodeField
+from morphfield.models.node_fields import NodeField, NodeGraph
 from morphfield.models.residues import Hierarchy
+from morphfield.registration.template import Template
 
 _ATOM_PARTS = ("hubs", "frames", "radii", "angles", "elongations")
 
@@ -112,7 +112,7 @@ def multiscale_entries(model: MultiscaleModel) -> dict[str, Any]:
 def multiscale_model(entries: dict[str, Any], hierarchy: Hierarchy, neighbours: Neighbours) -> MultiscaleModel:
     fields = {}
     for each in numbered(entries["fields"]):
-        level, (kind, name) = Level(each["edges"], each["present"]), json.loads(each["key"])
+        level, (kind, name) = NodeGraph(each["edges"], each["present"]), json.loads(each["key"])
         field = ModalField(MarkovField(level.graph, each["precisions"]), each["modes"], each["unseen"])
         fields[kind, name] = (ExactField if each["exact"] else NodeField)(level, each["mean"], field)
     boundaries = {

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.grooming.tunnels import with_genus
 from morphfield.study.evidence import with_image
 from morphfield.study.intake import Cohort, otherwise_bordered, without
-from morphfield.study.jobs import Runner
 from morphfield.study.newcomers import Fitter, Placed
 from morphfield.study.reading import Excluded, Member, Source, take_in
 from morphfield.study.scaling import scaled

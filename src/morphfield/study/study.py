@@ -13,13 +13,12 @@ from scipy import sparse
 
 from morphfield.correspondence.objective import Reference
 from morphfield.errors import InputError
-from morphfield.fitting.appearance import Appearance
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape, shape_from_cells
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.imaging.features import ImageFeatures
-from morphfield.io.ids import listed
+from morphfield.io.notebook import Displayed
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
 from morphfield.models.medial_model import MedialModel
@@ -27,7 +26,8 @@ from morphfield.models.multiscale import MultiscaleModel, learn
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
-from morphfield.report.notebook import Displayed
+from morphfield.reconstruction.appearance import Appearance
+from morphfield.wording import listed
 from morphfield.work import serial_map
 
 # In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.

@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from morphfield.analysis.fit import Doubts, Gap
+from morphfield.analysis.outliers import OutlierScores
 from morphfield.correspondence.cohort import Correspondence
-from morphfield.correspondence.pose import PoseChoice
+from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.geometry.shape import Gap
 from morphfield.grooming.groomed import Finding
 from morphfield.io.landmarks import Landmarks
 from morphfield.study.intake import Cohort
@@ -44,7 +45,7 @@ def subject_table(
     cohort: Cohort,
     found: Correspondence,
     gaps: list[Gap],
-    doubts: Doubts,
+    doubts: OutlierScores,
     points: FloatArray,
     scores: FloatArray,
     landmarks: Landmarks,

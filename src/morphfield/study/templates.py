@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,18 +11,17 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from morphfield.correspondence.settings import evenly_chosen
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, rms_radius
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen, rms_radius
 from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
-from morphfield.grooming.groomed import counted
 from morphfield.io.shapes import opening
 from morphfield.io.solver_meshes import SolverMesh
 from morphfield.study.placing import Host
 from morphfield.study.study import Study
+from morphfield.wording import counted, log
 
 MOST_CENTRES = 2500
 # The median distance from the subject's points to the mesh, as a share of the radius.
@@ -71,7 +69,7 @@ class MeshTemplate:
             host = Host.of(study, subject)
         host.check(str(path), boundary.points, FARTHEST, lambda nodes: distance(host, nodes))
         hand = ", which was mirrored, so its samples are reflected in x" * host.mirrored
-        logging.getLogger("morphfield").info("%s is a mesh of %s%s", path, host.name, hand)
+        log.info("%s is a mesh of %s%s", path, host.name, hand)
         return cls(mesh, host, boundary)
 
     @cached_property

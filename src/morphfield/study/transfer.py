@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -18,17 +17,17 @@ from morphfield.geometry.arrays import FloatArray, dots, lengths, rms_radius, un
 from morphfield.geometry.shape import Shape, weights_at
 from morphfield.imaging.views import values_at
 from morphfield.io.folder import replacing
-from morphfield.io.ids import listed
 from morphfield.io.markings import Markings, Painting
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
+from morphfield.io.notebook import Displayed
 from morphfield.io.tables import write_table
-from morphfield.report.notebook import Displayed
 from morphfield.report.transfer import transfer_page
 from morphfield.study.output import object_folder, summary_of, write_report
 from morphfield.study.placing import Host
 from morphfield.study.reading import grey_image
 from morphfield.study.study import Study
+from morphfield.wording import listed
 
 # As shares of the radius.
 FARTHEST_LANDMARK, FARTHEST_PAINT = 0.1, 0.02
@@ -36,8 +35,6 @@ FARTHEST_LANDMARK, FARTHEST_PAINT = 0.1, 0.02
 PROBES = (0, -0.7, 0.7, -1.4, -2.1)
 # With more landmarks than this, the distances between them are left to the user.
 MOST_MEASURED = 100
-
-log = logging.getLogger("morphfield")
 
 
 @dataclass(frozen=True, repr=False)

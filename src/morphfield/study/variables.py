@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,18 +10,15 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
-from morphfield.grooming.groomed import counted
 from morphfield.io.delimited import is_number
-from morphfield.io.ids import listed
 from morphfield.io.tables import Table
 from morphfield.study.covariates import covariates_for
 from morphfield.study.selection import as_text, column_of, equal_to
 from morphfield.study.study import Study
+from morphfield.wording import counted, listed, log
 
 SIZE_COLUMNS = ("size", "area", "volume")
 NO_SIZE = "the subjects are in pixels of unknown length, so their sizes may only show how each was photographed"
-
-log = logging.getLogger("morphfield")
 
 
 def columns_of(study: Study, table: Table | None, id_column: str | None) -> pd.DataFrame:

@@ -8,10 +8,10 @@ from itertools import compress
 
 import numpy as np
 
-from morphfield.correspondence.outlines.elastic import warp_at
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.outline import Outline
+from morphfield.registration.elastic import warp_at
 
 # The cost in elastic matching for each squared share of the length by which a landmark is missed.
 MISS_WEIGHT = 2e4

@@ -9,20 +9,20 @@ import numpy as np
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.objective import Objective, curvature_weights
 from morphfield.correspondence.outlines.anchors import Anchors, CohortAnchors
-from morphfield.correspondence.outlines.elastic import warp_at
 from morphfield.correspondence.outlines.image_start import image_warps
 from morphfield.correspondence.outlines.places import point_places
 from morphfield.correspondence.outlines.poses import OutlineMatcher, OutlinePose, most_typical
 from morphfield.correspondence.outlines.problem import Fractions, Problem
 from morphfield.correspondence.outlines.start import anchored_warps, elastic_warps
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
-from morphfield.correspondence.pose import PoseChoice
+from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.correspondence.pose_search import find_poses
 from morphfield.correspondence.result import ImageEffect, Matched
 from morphfield.correspondence.settings import Settings
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 from morphfield.imaging.features import ImageFeatures
+from morphfield.registration.elastic import warp_at
 from morphfield.work import Map
 
 NODE_WEIGHT = 2000.0
@@ -107,7 +107,7 @@ def match_outlines(outlines: list[Outline], guides: Guides, cut: float, settings
         effect, fractions = ImageEffect(features, seen, start.points_at(fractions)), guided.solved(settings, map_)
 
     points, problem = start.points_at(fractions), guided.problem
-    reference = problem.objective.freeze(problem.placements(fractions))
+    reference = problem.objective.freeze(problem.parameterisations(fractions))
     return Matched(
         points=points,
         cells=Outline(points[0], problem.closed).cells,

@@ -10,11 +10,11 @@ import numpy as np
 
 from morphfield.correspondence.objective import reliabilities
 from morphfield.correspondence.outlines.anchors import Anchors
-from morphfield.correspondence.outlines.elastic import Matches, warp_at
 from morphfield.correspondence.outlines.start import MATCH_STEPS, mean_template, seam_of
 from morphfield.correspondence.outlines.track import Track
 from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray, dots
 from morphfield.geometry.outline import Outline
+from morphfield.registration.elastic import Warps, warp_at
 from morphfield.work import Map
 
 IMAGE_ROUNDS = 4
@@ -90,8 +90,8 @@ def _turned_to_agree(template: ComplexArray, warps: FloatArray, tracks: Sequence
     seen = seen[known]
     seen = (seen - seen.mean(axis=(0, 1))) / (seen.std(axis=(0, 1)) + 1e-3)
     spectra = np.fft.rfft(seen, axis=1)
-    likeness = np.abs(np.fft.ifft(np.abs(np.fft.fft(template)) ** 2)) / MATCH_STEPS
-    farthest = MATCH_STEPS // (2 if likeness[MATCH_STEPS // 4 : MATCH_STEPS // 2 + 1].max() > SYMMETRIC else 4)
+    correlation = np.abs(np.fft.ifft(np.abs(np.fft.fft(template)) ** 2)) / MATCH_STEPS
+    farthest = MATCH_STEPS // (2 if correlation[MATCH_STEPS // 4 : MATCH_STEPS // 2 + 1].max() > SYMMETRIC else 4)
     allowed = np.arange(-farthest, farthest + 1)
 
     def correlations(spectrum: ComplexArray) -> FloatArray:
@@ -125,6 +125,6 @@ def _matched(
         )
 
     shifts = np.array(SEAM_SHIFTS if outline.closed and has_image else [0])
-    matches = Matches.of(template, outline, warp + shifts[:, None]).refined(template, outline, seam, mismatch)
+    matches = Warps.of(template, outline, warp + shifts[:, None]).refined(template, outline, seam, mismatch)
     further = [np.diagonal(mismatch(np.arange(len(warp)), each)).mean() for each in matches.warps]
     return matches.warps[(matches.costs / 2 + further).argmin()]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
-from morphfield.correspondence.outlines.elastic import warp_at
 from morphfield.correspondence.outlines.track import CURVATURE_KNEE, TRACK_STEPS, Track
 from morphfield.geometry.arrays import FloatArray
+from morphfield.registration.elastic import warp_at
 
 # Points gather where a straight segment would cut a bend by more than this share of the radius.
 LARGEST_SAG = 0.007

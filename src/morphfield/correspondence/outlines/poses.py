@@ -11,12 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from morphfield.correspondence.outlines.elastic import Matches, centred_warps, even_warps, mean_velocity, velocities
-from morphfield.correspondence.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
-from morphfield.correspondence.settings import evenly_chosen
-from morphfield.geometry.arrays import ComplexArray, FloatArray
+from morphfield.geometry.arrays import ComplexArray, FloatArray, evenly_chosen
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.similarity import Similarity, axis_mirrors
+from morphfield.registration.elastic import Warps, centred_warps, even_warps, mean_velocity, velocities
+from morphfield.registration.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
 from morphfield.work import Map
 
 SEARCH_STEPS = 48
@@ -56,14 +55,14 @@ def _search_hand(template: ComplexArray, outline: Outline, hand: FloatArray, lyi
     return [poses[k] for k in sorted(range(len(poses)), key=ranks.__getitem__)]
 
 
-def _matches(template: ComplexArray, outline: Outline, lying: ComplexArray) -> Matches:
+def _matches(template: ComplexArray, outline: Outline, lying: ComplexArray) -> Warps:
     """A match from each of the turns `lying`, and then the best from any start."""
     steps = len(template)
     starts = even_warps(np.arange(SEARCH_STARTS if outline.closed else 1) / SEARCH_STARTS, steps)
     facing = (template * velocities(outline, starts).conj()).mean(axis=1)
     nearest = (facing * lying.conj()[:, None]).real.argmax(axis=1)
     turns = np.append(lying, np.exp(1j * np.angle(facing)))
-    matches = Matches(np.concatenate([starts[nearest], starts]), turns, np.zeros(0)).refined(template, outline, 0)
+    matches = Warps(np.concatenate([starts[nearest], starts]), turns, np.zeros(0)).refined(template, outline, 0)
 
     around = matches.costs[len(lying) :]
     dips = np.flatnonzero((around <= np.roll(around, 1)) & (around <= np.roll(around, -1)))

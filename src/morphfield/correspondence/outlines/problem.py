@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from morphfield.correspondence.objective import Objective, Placement
+from morphfield.correspondence.objective import Objective, Parameterisation
 from morphfield.correspondence.outlines import node_search
 from morphfield.correspondence.outlines.sliding import Slide, Spacing, held_points, in_order, newton_step
 from morphfield.correspondence.outlines.track import Track
@@ -37,12 +37,12 @@ class Problem:
     def closed(self) -> bool:
         return self.tracks[0].closed
 
-    def placements(self, fractions: Fractions) -> list[Placement]:
-        return [track.placement(own) for track, own in zip(self.tracks, fractions, strict=True)]
+    def parameterisations(self, fractions: Fractions) -> list[Parameterisation]:
+        return [track.parameterisation(own) for track, own in zip(self.tracks, fractions, strict=True)]
 
     def costs(self, fractions: Fractions) -> dict[str, float]:
         spacing = Spacing.of(self.objective.node_target, self.closed)
-        return self.objective.costs(self.placements(fractions)) | {
+        return self.objective.costs(self.parameterisations(fractions)) | {
             "spacing": float(np.mean([spacing(f)[0] for f in fractions]))
         }
 
@@ -53,7 +53,7 @@ class Problem:
         return replace(self, tracks=[track.seeing(own) for track, own in zip(self.tracks, invariants, strict=True)])
 
     def trusting_images(self, fractions: Fractions, weight: float) -> Problem:
-        return replace(self, objective=self.objective.trusting_images(self.placements(fractions), weight))
+        return replace(self, objective=self.objective.trusting_images(self.parameterisations(fractions), weight))
 
     def descend(
         self, fractions: Fractions, rounds: Sequence[int] = ROUNDS, map_: Map = serial_map
@@ -67,7 +67,7 @@ class Problem:
         direction = earlier_gradient = np.zeros_like(fractions)
         earlier_slope, earlier_nodes = 0.0, 0
         for nodes in rounds:
-            step_of = partial(newton_step, self.objective.freeze(self.placements(fractions)), nodes)
+            step_of = partial(newton_step, self.objective.freeze(self.parameterisations(fractions)), nodes)
             gradient, step = np.swapaxes(
                 map_("Shortening the description", step_of, self.tracks, self.pinned, fractions), 0, 1
             )
@@ -105,12 +105,12 @@ class Problem:
         count, fractions = len(fractions[0]), list(fractions)
         nodes = [node_search.hierarchy(count, self.closed, held_points(count, self.closed, own)) for own in self.pinned]
         steps = [np.full(len(own), node_search.FIRST_STEP) for own in nodes]
-        placements = self.placements(fractions)
+        parameterisations = self.parameterisations(fractions)
         for _ in range(passes):
             evaluations = 0
             for i, track in enumerate(self.tracks):
-                own = Slide.of(self.objective.freeze(placements), track, fractions[i], alone=True)
+                own = Slide.of(self.objective.freeze(parameterisations), track, fractions[i], alone=True)
                 visited = list(node_search.probes(own, nodes[i], steps[i], fractions[i]))
-                fractions[i], placements[i] = visited[-1], track.placement(visited[-1])
+                fractions[i], parameterisations[i] = visited[-1], track.parameterisation(visited[-1])
                 evaluations += len(visited)
             yield evaluations, list(fractions)

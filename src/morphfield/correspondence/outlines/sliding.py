@@ -72,7 +72,7 @@ class Slide:
 
     @classmethod
     def of(cls, reference: Reference, track: Track, fractions: FloatArray, alone: bool = False) -> Slide:
-        objective = reference.for_member(track.placement(fractions), alone)
+        objective = reference.for_member(track.parameterisation(fractions), alone)
         return cls(track, objective, Spacing.of(reference.objective.node_target, track.closed))
 
     def cost(self, fractions: FloatArray) -> float:

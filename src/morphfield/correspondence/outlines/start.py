@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from morphfield.correspondence.outlines.anchors import Anchors
-from morphfield.correspondence.outlines.elastic import Matches, centred_warps, mean_velocity, velocities, warp_at
 from morphfield.geometry.arrays import ComplexArray, FloatArray
 from morphfield.geometry.outline import Outline
+from morphfield.registration.elastic import Warps, centred_warps, mean_velocity, velocities, warp_at
 from morphfield.work import Map
 
 MATCH_STEPS = 128
@@ -54,4 +54,4 @@ def _matched(
     template: ComplexArray, seam: int, outline: Outline, warp: FloatArray, anchors: Anchors | None = None
 ) -> FloatArray:
     mismatch = None if anchors is None else partial(anchors.mismatch, MATCH_STEPS)
-    return Matches.of(template, outline, warp[None]).refined(template, outline, seam, mismatch).warps[0]
+    return Warps.of(template, outline, warp[None]).refined(template, outline, seam, mismatch).warps[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from morphfield.correspondence.objective import Placement, zero_where_unseen
+from morphfield.correspondence.objective import Parameterisation, zero_where_unseen
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 
@@ -61,9 +61,9 @@ class Track:
         """Where a closed outline starts is no part of its parameterisation."""
         return (fractions - self.closed * fractions.mean())[:, None]
 
-    def placement(self, fractions: FloatArray) -> Placement:
+    def parameterisation(self, fractions: FloatArray) -> Parameterisation:
         values = self.at(fractions)[0]
-        return Placement(values[:, :2], self.nodes(fractions), values[:, 2:])
+        return Parameterisation(values[:, :2], self.nodes(fractions), values[:, 2:])
 
 
 def _smoothed(path: FloatArray, sigma: float, closed: bool, margin: int) -> FloatArray:

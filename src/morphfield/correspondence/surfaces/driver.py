@@ -9,17 +9,17 @@ import numpy as np
 
 from morphfield.correspondence.anchored_pose import check_agreement
 from morphfield.correspondence.guides import Guides
-from morphfield.correspondence.objective import Objective, Placement, curvature_weights
+from morphfield.correspondence.objective import Objective, Parameterisation, curvature_weights
 from morphfield.correspondence.pose_search import find_poses
 from morphfield.correspondence.result import ImageEffect, Matched
-from morphfield.correspondence.settings import Settings, even_subset, evenly_chosen
-from morphfield.correspondence.surfaces.deform import Pins
+from morphfield.correspondence.settings import Settings
 from morphfield.correspondence.surfaces.registration import SurfaceMatcher, mean_template, most_typical, register
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.correspondence.surfaces.sliding import Seat, SurfaceTrack, curvatures, slide
-from morphfield.correspondence.surfaces.template import SUPPLE, Stiffness, Template
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, even_subset, evenly_chosen
 from morphfield.geometry.mesh import Mesh
+from morphfield.registration.nonrigid_icp import Pins
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.template import SUPPLE, Stiffness, Template
 from morphfield.work import Map
 
 SAMPLES_PER_POINT = 8
@@ -45,20 +45,20 @@ class _Cohort:
     """The subjects, and where their points now sit."""
 
     template: Template
-    subjects: list[Samples]
+    subjects: list[OrientedPoints]
     tracks: list[SurfaceTrack]
     seats: list[Seat]
 
     @property
-    def placements(self) -> list[Placement]:
-        return [seat.placement for seat in self.seats]
+    def parameterisations(self) -> list[Parameterisation]:
+        return [seat.parameterisation for seat in self.seats]
 
     @property
     def points(self) -> FloatArray:
-        return np.array([placement.points for placement in self.placements])
+        return np.array([parameterisation.points for parameterisation in self.parameterisations])
 
     def after_round(self, stage: str, objective: Objective, stiffness: Stiffness, map_: Map) -> _Cohort:
-        step = partial(slide, self.template, objective.freeze(self.placements), stiffness)
+        step = partial(slide, self.template, objective.freeze(self.parameterisations), stiffness)
         return replace(self, seats=map_(stage, step, self.subjects, self.tracks, self.seats))
 
     def on_tracks(self, tracks: list[SurfaceTrack], map_: Map) -> _Cohort:
@@ -89,7 +89,7 @@ def match_surfaces(
     objective = Objective(
         cut,
         NODE_WEIGHT / cut**2,
-        np.mean([placement.nodes for placement in start.placements], axis=0),
+        np.mean([parameterisation.nodes for parameterisation in start.parameterisations], axis=0),
         curvature_weights([track.features for track in tracks], settings.curvature * CURVATURE_WEIGHT / cut**2),
     )
     for _ in range(ROUNDS if settings.method == "mdl" else 0):
@@ -103,7 +103,7 @@ def match_surfaces(
             cohort, objective, invariants, settings.invariants * IMAGE_WEIGHT / cut**2, map_
         )
 
-    reference, costs = objective.freeze(cohort.placements), objective.costs(cohort.placements)
+    reference, costs = objective.freeze(cohort.parameterisations), objective.costs(cohort.parameterisations)
     return Matched(
         cohort.points,
         template.mesh.faces,
@@ -126,26 +126,28 @@ def _following_images(
         smooth = cohort.template.smoother(Stiffness(blur, 0), 1.0)
         both = [np.hstack([t.features, smooth(own / len(own))]) for t, own in zip(tracks, invariants, strict=True)]
         cohort = cohort.on_tracks([replace(t, features=own) for t, own in zip(tracks, both, strict=True)], map_)
-        objective = objective.trusting_images(cohort.placements, weight)
+        objective = objective.trusting_images(cohort.parameterisations, weight)
         for done in range(1, most + 1):
             cohort, before = cohort.after_round("Following the images", objective, stiffness, map_), objective
-            objective = objective.trusting_images(cohort.placements, weight)
+            objective = objective.trusting_images(cohort.parameterisations, weight)
             if done >= fewest and objective.image_weights.sum() <= STILL_IMPROVING * before.image_weights.sum():
                 break
     return cohort, objective
 
 
-def _sampled(count: int, mesh: Mesh) -> Samples:
-    return Samples.of(mesh.bare(), count)
+def _sampled(count: int, mesh: Mesh) -> OrientedPoints:
+    return OrientedPoints.of(mesh.bare(), count)
 
 
-def _registered(template: Template, subject: Samples, pins: Pins) -> tuple[SurfaceTrack, Seat]:
+def _registered(template: Template, subject: OrientedPoints, pins: Pins) -> tuple[SurfaceTrack, Seat]:
     mesh = template.mesh.moved(register(template, True, subject, pins))
     track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
     return track, Seat.of(template, track, mesh.points)
 
 
-def _anchor_vertices(template: Template, subjects: list[Samples], landmarks: FloatArray, map_: Map) -> tuple[int, ...]:
+def _anchor_vertices(
+    template: Template, subjects: list[OrientedPoints], landmarks: FloatArray, map_: Map
+) -> tuple[int, ...]:
     """A vertex of its own for each landmark: the one that comes nearest to it when the template is fitted freely."""
     placed = ~np.isnan(landmarks[..., 0])
     if not placed.size:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphfield.correspondence.objective import Placement, Reference, SubjectObjective, zero_where_unseen
-from morphfield.correspondence.surfaces.deform import NO_PINS, Pins, Pull, deformed
-from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.correspondence.surfaces.template import SUPPLE, Stiffness, Template
+from morphfield.correspondence.objective import Parameterisation, Reference, SubjectObjective, zero_where_unseen
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import Superimposition
+from morphfield.registration.nonrigid_icp import NO_PINS, Pins, Pull, nonrigid_icp_step
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.template import SUPPLE, Stiffness, Template
 
 # What a move away from the model costs, beside the same move away from the surface, for a subject within the cut.
 MODEL_WEIGHT = 0.19
@@ -48,21 +48,21 @@ def curvatures(template: Template, mesh: Mesh) -> FloatArray:
 
 @dataclass(frozen=True)
 class Seat:
-    """A placement, with the gradients (vertices, features, 3) of its features."""
+    """A parameterisation, with the gradients (vertices, features, 3) of its features."""
 
-    placement: Placement
+    parameterisation: Parameterisation
     slopes: FloatArray
 
     @classmethod
     def of(cls, template: Template, track: SurfaceTrack, points: FloatArray) -> Seat:
         features, slopes = track.mesh.values_near(track.features, points)
         nodes = Superimposition.of(points, template.mesh.points).aligned * np.sqrt(len(points))
-        return cls(Placement(points, nodes, features), zero_where_unseen(slopes))
+        return cls(Parameterisation(points, nodes, features), zero_where_unseen(slopes))
 
 
 def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, weight: float) -> Pull:
     """The objective near a subject's present points, times `weight`."""
-    own = seat.placement
+    own = seat.parameterisation
     length = objective.length(own.points)
     node_cost, node_gradient = objective.node(own.nodes)
     feature_cost, feature_gradient = objective.feature(own.features)
@@ -84,17 +84,19 @@ def slide(
     template: Template,
     reference: Reference,
     stiffness: Stiffness,
-    subject: Samples,
+    subject: OrientedPoints,
     track: SurfaceTrack,
     seat: Seat,
     member: bool = True,
 ) -> Seat:
     """A subject's seat after one step."""
     weight = MODEL_WEIGHT * reference.objective.cut**2 / 2
-    objective = reference.for_member(seat.placement) if member else reference.for_newcomer(seat.placement)
+    objective = reference.for_member(seat.parameterisation) if member else reference.for_newcomer(seat.parameterisation)
     pull = objective_pull(template, objective, seat, weight)
-    pull = replace(_steadied(pull, track, seat.placement.points), step_stiffness=stiffness)
-    mesh = deformed(template, template.mesh.moved(seat.placement.points), subject, SUPPLE, True, track.pins, pull)
+    pull = replace(_steadied(pull, track, seat.parameterisation.points), step_stiffness=stiffness)
+    mesh = nonrigid_icp_step(
+        template, template.mesh.moved(seat.parameterisation.points), subject, SUPPLE, True, track.pins, pull
+    )
     return Seat.of(template, track, mesh.points)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import gc
-import logging
 import os
 import pickle
 import signal
@@ -19,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
 from morphfield.version import __version__
+from morphfield.wording import log
 
 MOST_AUTOMATIC_JOBS = 8
 SECONDS_TO_CONNECT = 4
@@ -108,7 +108,7 @@ def _prepare_process() -> None:
 
 
 def _import_readers() -> None:
-    import_module("morphfield.study.jobs")
+    import_module("morphfield.execution.runner")
     import_module("morphfield.study.reading")
 
 
@@ -134,7 +134,7 @@ class Cluster:
                 f"no dask scheduler answers at {address}; check that it runs, and its address, such as tcp://host:8786"
             ) from error
         if not self._client.nthreads():
-            logging.getLogger("morphfield").warning("the scheduler has no workers yet; waiting for some")
+            log.warning("the scheduler has no workers yet; waiting for some")
 
     @property
     def count(self) -> int:

@@ -11,10 +11,10 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from morphfield.correspondence.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.similarity import axis_mirrors, rotation_angle
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
 
 _AXIS_SWAPS = np.array(
     [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
@@ -29,7 +29,7 @@ FINE = (320, 6)
 AFFINE_STIFFNESS = 0.05
 
 
-def search_pose(template: Samples, subject: Samples) -> PoseOptions[Pose]:
+def search_pose(template: OrientedPoints, subject: OrientedPoints) -> PoseOptions[Pose]:
     """For a template and a subject that are both centred and of unit radius."""
     (spreads, ours), (_, theirs) = (np.linalg.eigh(np.cov(s.points.T)) for s in (template, subject))
     extents = np.log(np.maximum(spreads, 1e-12)) / 2
@@ -63,7 +63,7 @@ def _distinct_best(rotations: FloatArray, costs: FloatArray, taken: list[int]) -
 
 
 def _rigid_match(
-    template: Samples, subject: Samples, rotations: FloatArray, count: int, steps: int
+    template: OrientedPoints, subject: OrientedPoints, rotations: FloatArray, count: int, steps: int
 ) -> tuple[FloatArray, FloatArray]:
     """Refines all `rotations` (n, 3, 3) at once, by point-to-plane steps."""
     subject = subject.thinned(count)
@@ -85,7 +85,7 @@ def _rigid_match(
     return rotations, (dots(gaps, gaps) + template.reach**2 * dots(normals - planes, normals - planes)).mean(axis=1)
 
 
-def mismatch(template: Samples, subject: Samples) -> float:
+def mismatch(template: OrientedPoints, subject: OrientedPoints) -> float:
     """The mean squared distance both ways, once proportions have been allowed for."""
     ours, theirs = template.thinned(384), subject.thinned(384)
     stretch, shift = np.eye(3), np.zeros(3)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
-from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape, spread_over
 
 # A subject is pointed out when it is this many times worse than the median one.
 SUSPECT_RATIO = 3.0
@@ -19,21 +17,7 @@ LARGE_GAP = 0.05
 
 
 @dataclass(frozen=True)
-class Gap:
-    """Distances between a subject and the shape that its points make, measured both ways."""
-
-    mean: float
-    largest: float
-
-
-def gap_between(subject: Shape, fitted: Shape) -> Gap:
-    count = 2000 if isinstance(subject, Mesh) else 500
-    ways = [other.distances(spread_over(one, count)) for one, other in ((subject, fitted), (fitted, subject))]
-    return Gap(float(np.mean([way.mean() for way in ways])), float(max(way.max() for way in ways)))
-
-
-@dataclass(frozen=True)
-class Doubts:
+class OutlierScores:
     """For each subject: its gap and its distance from the mean shape, each over the cohort's median."""
 
     from_mean: FloatArray  # mean distance from the mean shape, in the model's units
@@ -41,7 +25,7 @@ class Doubts:
     shape_ratio: FloatArray
 
     @classmethod
-    def of(cls, gaps: FloatArray, sizes: FloatArray, aligned: FloatArray) -> Doubts:
+    def of(cls, gaps: FloatArray, sizes: FloatArray, aligned: FloatArray) -> OutlierScores:
         from_mean = lengths(aligned - aligned.mean(axis=0)).mean(axis=1)
         shares = gaps / sizes
         usual_gap = np.clip(np.median(shares), HARMLESS_GAP, LARGE_GAP / SUSPECT_RATIO)

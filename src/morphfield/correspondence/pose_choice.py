@@ -9,17 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Generic, Literal, TypeAlias
 
 import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray
-from morphfield.geometry.similarity import axis_mirrors, best_rotation, rotation_angle
+from morphfield.geometry.similarity import best_rotation, rotation_angle
+from morphfield.registration.pose import SAME_POSE, P, Pose, PoseOptions
 
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 
-# Subjects within this angle of each other lie the same way.
-SAME_POSE = np.radians(40)
 # The rest are ratios of costs, which are squared distances.
 ABOUT_AS_GOOD = 1.3
 TELLING = 1.6
@@ -27,64 +26,10 @@ TELLING = 1.6
 CLEARLY_BETTER = (1.5, 3.0)
 # From this share of mirrored subjects on, the cohort is a mix of both hands and neither is favoured.
 MIXED_HANDS = 0.15
-# Left and right differ in x, so a reflection in another axis has to match this much better.
-MIRROR_HANDICAPS = np.array([1, ABOUT_AS_GOOD, ABOUT_AS_GOOD])
 # The share of subjects that must match about as well as they lie.
 SHARED_POSE_QUORUM = 0.6
 # Keeps ratios meaningful among exact copies, whose costs are rounding and sampling.
 COST_FLOOR = 1e-4
-
-
-@dataclass(frozen=True)
-class Pose:
-    """One way to lay a subject of unit radius over the template."""
-
-    rotation: FloatArray  # (dim, dim), of determinant −1 for a mirror
-    cost: float
-    strayed: bool  # it began as the subject lies, but had to turn far from there
-
-    @property
-    def mirrored(self) -> bool:
-        return bool(np.linalg.det(self.rotation) < 0)
-
-    @property
-    def turn(self) -> float:
-        """The angle from how it lay, or from the nearest reflection of that in a coordinate plane."""
-        lying = axis_mirrors(len(self.rotation)) if self.mirrored else np.eye(len(self.rotation))[None]
-        return float(rotation_angle(self.rotation @ lying).min())
-
-    def angle_to(self, other: Pose) -> float:
-        return float(rotation_angle(self.rotation @ other.rotation.T))
-
-
-P = TypeVar("P", bound=Pose)
-
-
-@dataclass(frozen=True)
-class PoseOptions(Generic[P]):
-    """The best poses of one subject, each as (plain, mirrored)."""
-
-    kept: tuple[P, P]  # refined from how it lies, or from its reflection in a coordinate plane
-    free: tuple[P, P]  # from any start
-    tried: tuple[P, ...]  # these and every other that was refined
-
-    @classmethod
-    def of(cls, kept: tuple[P, P], tried: Sequence[P]) -> PoseOptions[P]:
-        plain, mirrored = (
-            min((p for p in tried if p.mirrored == hand), key=lambda p: p.cost) for hand in (False, True)
-        )
-        return cls(kept, (plain, mirrored), tuple(tried))
-
-    @property
-    def rival(self) -> list[float]:
-        """For each hand, the least cost of a pose that lies otherwise than the best."""
-        return [
-            min(
-                (p.cost for p in self.tried if p.mirrored == best.mirrored and p.angle_to(best) > SAME_POSE),
-                default=np.inf,
-            )
-            for best in self.free
-        ]
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,12 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.correspondence.pose import SAME_POSE, Pose
-from morphfield.correspondence.settings import evenly_chosen
-from morphfield.fitting.patch import Patch
-from morphfield.fitting.prior import FormPrior, Planes
-from morphfield.geometry.arrays import BoolArray, FloatArray, dots, lengths, rms_radius, unit
+from morphfield.geometry.arrays import BoolArray, FloatArray, dots, evenly_chosen, lengths, rms_radius, unit
 from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation
+from morphfield.reconstruction.patch import Patch
+from morphfield.reconstruction.prior import FormPrior, Planes
+from morphfield.registration.pose import SAME_POSE, Pose
 
 # A rigid match to the mean says little about a fragment of another build, so many go on.
 FINALISTS = 24

@@ -14,11 +14,11 @@ from typing import Any, Self, TypeAlias, TypeVar
 from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
+from morphfield.execution.cache import Cache
+from morphfield.execution.digest import Undigestible, digest
+from morphfield.execution.workers import Cluster, Lost, Processes, Workers, process_count
 from morphfield.io.folder import CACHE, claimed
 from morphfield.io.shapes import needs_native_reader
-from morphfield.study.cache import Cache
-from morphfield.study.digest import Undigestible, digest
-from morphfield.study.workers import Cluster, Lost, Processes, Workers, process_count
 
 S = TypeVar("S")
 T = TypeVar("T")

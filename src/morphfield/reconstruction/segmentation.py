@@ -9,11 +9,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from morphfield.fitting.appearance import Appearance, Frame, Look
-from morphfield.fitting.boundaries import SUREST, Odds, model_fitted, with_remainder
-from morphfield.fitting.fragments import FragmentModel
-from morphfield.fitting.levels import LevelFitter
-from morphfield.fitting.patch import Patch
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import inside
@@ -24,13 +19,18 @@ from morphfield.grooming.masks import voxel_surface
 from morphfield.imaging.views import resampled
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.residues import MedialShape
+from morphfield.reconstruction.appearance import Appearance, Frame, Look
+from morphfield.reconstruction.boundaries import SUREST, Logits, model_fitted, with_remainder
+from morphfield.reconstruction.fragments import FragmentModel
+from morphfield.reconstruction.levels import LevelFitter
+from morphfield.reconstruction.patch import Patch
 
 LOOKS = 3
 # Another tool's mask is taken at its word wherever it shows an edge.
 MASK_BALANCE = 10.0
-# Below this share of the usual agreement with the odds.
+# Below this share of the usual agreement with the logits.
 SECOND_TRY = 0.95
-# A result fails below this agreement, or this product of its shares of the usual likeness and agreement (cubed).
+# A result fails below this agreement, or this product of its shares of the usual correlation and agreement (cubed).
 LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
@@ -58,81 +58,81 @@ class Segmenter:
     neighbours: Neighbours
     levels: LevelFitter | None
 
-    def looked(self, appearance: Appearance, image: Volume, to_own: Similarity) -> tuple[Look, Odds, Similarity]:
+    def looked(self, appearance: Appearance, image: Volume, to_own: Similarity) -> tuple[Look, Logits, Similarity]:
         """Each look is from the frame of the last one's answer."""
         frame, guess = Frame(self.model.shapes, appearance.voxel), list(self.model.shapes)
         for number in range(LOOKS):
             look = frame.looked_at(image, to_own, guess)
-            odds = look.odds(appearance.network, appearance.balance)
+            logits = look.logits(appearance.network, appearance.balance)
             if number < LOOKS - 1:
                 prior = self.model.prior
                 scaled = replace(prior, mean=prior.mean / to_own.scale, factor=prior.factor / to_own.scale)
-                points = np.vstack([shape.points for shape in model_fitted(scaled, guess, odds)])
+                points = np.vstack([shape.points for shape in model_fitted(scaled, guess, logits)])
                 pose = Similarity.between(frame.mean, points)
                 guess, to_own = moved_together(guess, pose.inverse()(points)), pose.then(to_own)
-        return look, odds, to_own
+        return look, logits, to_own
 
-    def fitted(self, guess: Sequence[Shape], odds: Odds, to_own: Similarity) -> Segmented:
-        """From a guess in the frame of the odds."""
+    def fitted(self, guess: Sequence[Shape], logits: Logits, to_own: Similarity) -> Segmented:
+        """From a guess in the frame of the logits."""
         if self.levels:
-            shapes, medial = self.levels.fitted(guess, odds)
+            shapes, medial = self.levels.fitted(guess, logits)
         else:
             prior = self.model.prior
             scaled = replace(prior, mean=prior.mean / to_own.scale, factor=prior.factor / to_own.scale)
-            shapes, medial = with_remainder(model_fitted(scaled, guess, odds), odds), {}
+            shapes, medial = with_remainder(model_fitted(scaled, guess, logits), logits), {}
             shapes = self.neighbours.parted(shapes)
         found = Segmented(shapes, medial, to_own, 0.0, "")
-        solids = [inside(surface, odds.views[0]) for surface in found.surfaces]
-        chances = [expit(view.values) * (view.values > -SUREST) for view in odds.views]
-        agreement = min(2 * c[s].sum() / max(c.sum() + s.sum(), 1) for c, s in zip(chances, solids, strict=True))
+        solids = [inside(surface, logits.views[0]) for surface in found.surfaces]
+        probabilities = [expit(view.values) * (view.values > -SUREST) for view in logits.views]
+        agreement = min(2 * c[s].sum() / max(c.sum() + s.sum(), 1) for c, s in zip(probabilities, solids, strict=True))
         return replace(found, confidence=float(agreement))
 
     def in_image(
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
-        start = appearance.finder.pose_in(image, near, mirrored, self.model.prior.free_size)
+        start = appearance.localiser.pose_in(image, near, mirrored, self.model.prior.free_size)
         look, found = self._from(appearance, image, start)
         if found.confidence < SECOND_TRY * appearance.usual_agreement:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in found.shapes]))
             again = self._from(appearance, image, pose.then(found.to_own))
             look, found = max((look, found), again, key=lambda each: each[1].confidence)
-        likeness = float(
-            np.clip(np.vdot(look.profiles(found.shapes), appearance.profiles) / appearance.usual_likeness, 0, 1)
+        correlation = float(
+            np.clip(np.vdot(look.profiles(found.shapes), appearance.profiles) / appearance.usual_correlation, 0, 1)
         )
         failure = self._failure(found, found.to_own.scale / start.scale)
         solids = [inside(shape, look.view) for shape in found.shapes]
         if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
             failure = "most of the object would lie outside the image"
-        if likeness * min(found.confidence / appearance.usual_agreement, 1) ** 3 < LEAST_RESEMBLANCE:
-            failure = f"the image does not look like the study's there ({likeness:.0%} of the usual likeness)"
-        return _in_own_space(replace(found, confidence=found.confidence * likeness**0.5), failure)
+        if correlation * min(found.confidence / appearance.usual_agreement, 1) ** 3 < LEAST_RESEMBLANCE:
+            failure = f"the image does not look like the study's there ({correlation:.0%} of the usual correlation)"
+        return _in_own_space(replace(found, confidence=found.confidence * correlation**0.5), failure)
 
     def _from(self, appearance: Appearance, image: Volume, start: Similarity) -> tuple[Look, Segmented]:
-        look, odds, to_own = self.looked(appearance, image, start)
-        odds = replace(odds, balance=appearance.medial_balance) if self.levels else odds
-        return look, self.fitted(look.guess, odds, to_own)
+        look, logits, to_own = self.looked(appearance, image, start)
+        logits = replace(logits, balance=appearance.medial_balance) if self.levels else logits
+        return look, self.fitted(look.guess, logits, to_own)
 
-    def in_masks(self, chances: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
+    def in_masks(self, probabilities: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
         """From each object's probability, on one grid. None if an object is nowhere likely."""
-        outlines = [_rough_boundary(each) for each in chances]
+        outlines = [_rough_boundary(each) for each in probabilities]
         if not all(outlines):
             return None
-        voxel = float(abs(np.linalg.det(chances[0].axes)) ** (1 / chances[0].values.ndim))
+        voxel = float(abs(np.linalg.det(probabilities[0].axes)) ** (1 / probabilities[0].values.ndim))
         fit = self.model.located(Patch.of([each for each in outlines if each]), voxel, mirrored, keep_pose=False)
         to_own, guess = fit.to_model.inverse(), moved_together(self.model.shapes, fit.form)
         frame = Frame.of(self.model.shapes, 0.75 * voxel / to_own.scale)
-        views = [resampled(each, frame.grid(guess), to_own) for each in chances]
+        views = [resampled(each, frame.grid(guess), to_own) for each in probabilities]
         views = [
             (replace(v, values=np.clip(ndimage.gaussian_filter(v.values, 0.5) * seen, 1e-9, 1 - 1e-9)), seen)
             for v, seen in views
         ]
-        odds = [
+        logits = [
             replace(view, values=np.clip(np.log(view.values / (1 - view.values)), -SUREST, SUREST)) for view, _ in views
         ]
-        found = self.fitted(guess, Odds(odds, frame.reach / 2, MASK_BALANCE), to_own)
+        found = self.fitted(guess, Logits(logits, frame.reach / 2, MASK_BALANCE), to_own)
         # What the mask has beyond the grid counts against the result too.
-        given = sum(each.values.sum() for each in chances) * voxel ** guess[0].points.shape[1]
+        given = sum(each.values.sum() for each in probabilities) * voxel ** guess[0].points.shape[1]
         seen = sum(view.values.sum() for view, _ in views) * (frame.voxel * to_own.scale) ** guess[0].points.shape[1]
         found = replace(found, confidence=found.confidence * min(1, 2 * seen / (seen + given)))
         return _in_own_space(found, self._failure(found, 1.0 if self.model.prior.free_size else to_own.scale))
@@ -151,15 +151,15 @@ def _in_own_space(found: Segmented, failure: str) -> Segmented:
     return replace(found, shapes=shapes, medial=medial, failure=failure)
 
 
-def _rough_boundary(chances: Volume) -> Shape | None:
+def _rough_boundary(probabilities: Volume) -> Shape | None:
     """Of all the pieces that are not specks. An outline is that of the largest, once gaps are closed."""
     from skimage.measure import find_contours
 
-    pieces = ndimage.label(chances.values > 0.5)[0]
+    pieces = ndimage.label(probabilities.values > 0.5)[0]
     sizes = np.bincount(pieces.ravel())[1:]
     if sizes.max(initial=0) < 8:
         return None
-    mask = replace(chances, values=np.append(False, sizes >= 0.1 * sizes.max())[pieces]).cropped(margin=1)
+    mask = replace(probabilities, values=np.append(False, sizes >= 0.1 * sizes.max())[pieces]).cropped(margin=1)
     if mask.values.ndim == 3:
         surface = voxel_surface(ndimage.binary_fill_holes(mask.values))
         return surface.moved(mask.to_world(surface.points)).smoothed(4).forwards()

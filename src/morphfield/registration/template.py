@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from morphfield.correspondence.surfaces.folds import eased
-from morphfield.correspondence.surfaces.samples import Samples
 from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.folds import eased
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.similarity import Similarity
+from morphfield.registration.oriented_points import OrientedPoints
 
 # A pinned vertex is held this many times as firmly as the whole template is held to the surface.
 PIN_WEIGHT = 5.0
@@ -51,8 +51,8 @@ class Template:
         return _arrived, (self.mesh.points.tobytes(), self.mesh.faces.tobytes())
 
     @cached_property
-    def samples(self) -> Samples:
-        return Samples.of(self.mesh, 3000)
+    def samples(self) -> OrientedPoints:
+        return OrientedPoints.of(self.mesh, 3000)
 
     @cached_property
     def probes(self) -> IntArray:

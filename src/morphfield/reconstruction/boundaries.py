@@ -1,6 +1,6 @@
-"""The most probable shape, given the odds that each place is inside: for the point model, with a smooth remainder.
+"""The most probable shape, given each place's logit of being inside: for the point model, with a smooth remainder.
 
-The evidence for a point is read along its normal. Its likelihood is greatest where the odds inside it are high and
+The evidence for a point is read along its normal. Its likelihood is greatest where the logits inside it are high and
 those outside it low, and is summarised as a plane with a variance. Where no edge is in reach, it says nothing.
 """
 
@@ -14,15 +14,14 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from scipy.special import expit, softmax
 
-from morphfield.correspondence.settings import evenly_chosen
-from morphfield.correspondence.surfaces.folds import moved_without_folding
-from morphfield.fitting.prior import FormPrior, Planes
-from morphfield.geometry.arrays import FloatArray, IntArray, lengths
+from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, lengths
+from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape, extent, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
+from morphfield.reconstruction.prior import FormPrior, Planes
 
 SUREST = 5.0
 PROFILE = np.linspace(-1, 1, 25)
@@ -36,8 +35,8 @@ REMAINDER, SMOOTHNESS = 1.0, 1.5
 
 
 @dataclass(frozen=True)
-class Odds:
-    """The log odds of each object, on one grid."""
+class Logits:
+    """The logits of each object, on one grid."""
 
     views: Sequence[Volume]
     reach: float  # how far from the first guess the boundary may be
@@ -53,13 +52,16 @@ class Odds:
         for shape, view in zip(shapes, self.views, strict=True):
             some: IntArray = np.array(evenly_chosen(len(shape.points), most or len(shape.points)))
             points, normals, offsets = shape.points[some], shape.vertex_normals[some], reach * PROFILE
-            odds = np.clip(values_at(view, points[:, None] + offsets[:, None] * normals[:, None]), -SUREST, SUREST)
-            gains = (odds.cumsum(axis=1) - odds / 2) * (offsets[1] - offsets[0]) / self.voxel
-            chances = softmax(2 * gains - 2 * PROFILE**2, axis=1)
-            moves = chances @ offsets
-            before, after = np.maximum.accumulate(odds, axis=1), np.minimum.accumulate(odds[:, ::-1], axis=1)[:, ::-1]
-            edges = (chances * expit(before) * expit(-after)).sum(axis=1)
-            variances = chances @ offsets**2 - moves**2 + (0.3 * self.voxel) ** 2 + (moves / 2) ** 2
+            logits = np.clip(values_at(view, points[:, None] + offsets[:, None] * normals[:, None]), -SUREST, SUREST)
+            gains = (logits.cumsum(axis=1) - logits / 2) * (offsets[1] - offsets[0]) / self.voxel
+            probabilities = softmax(2 * gains - 2 * PROFILE**2, axis=1)
+            moves = probabilities @ offsets
+            before, after = (
+                np.maximum.accumulate(logits, axis=1),
+                np.minimum.accumulate(logits[:, ::-1], axis=1)[:, ::-1],
+            )
+            edges = (probabilities * expit(before) * expit(-after)).sum(axis=1)
+            variances = probabilities @ offsets**2 - moves**2 + (0.3 * self.voxel) ** 2 + (moves / 2) ** 2
             weights = (
                 self.balance
                 * (edges**4 + 1e-6)
@@ -73,26 +75,26 @@ class Odds:
 
 
 def model_fitted(
-    prior: FormPrior, shapes: Sequence[Shape], odds: Odds, reaches: Sequence[float] = REACHES
+    prior: FormPrior, shapes: Sequence[Shape], logits: Logits, reaches: Sequence[float] = REACHES
 ) -> list[Shape]:
-    """The objects as the model alone can make them, from a first guess in the frame of the odds."""
+    """The objects as the model alone can make them, from a first guess in the frame of the logits."""
     for share in reaches:
         points = np.concatenate([shape.points for shape in shapes])
         to_model = Similarity.between(points, prior.mean)
         if not prior.free_size:
             to_model = Similarity(to_model.rotation, 1.0, -to_model.rotation @ points.mean(axis=0))
-        planes = odds.planes(shapes, share, int(PLANES / np.sqrt(len(shapes))))
+        planes = logits.planes(shapes, share, int(PLANES / np.sqrt(len(shapes))))
         posterior = prior.given(planes.transformed(to_model))
         wanted = moved_together(shapes, to_model.inverse()(posterior.move(posterior.form)))
         shapes = [_moved(shape, new.points - shape.points) for shape, new in zip(shapes, wanted, strict=True)]
     return list(shapes)
 
 
-def with_remainder(shapes: Sequence[Shape], odds: Odds) -> list[Shape]:
+def with_remainder(shapes: Sequence[Shape], logits: Logits) -> list[Shape]:
     """Each point moves along its normal, under a Markov field."""
-    starts, priors = list(shapes), [_remainder_precision(shape, odds.voxel) for shape in shapes]
+    starts, priors = list(shapes), [_remainder_precision(shape, logits.voxel) for shape in shapes]
     for _ in range(3):
-        planes = odds.planes(shapes, 0)
+        planes = logits.planes(shapes, 0)
         ends = np.cumsum([len(shape.points) for shape in shapes])[:-1]
         weights, gaps = (
             np.split(1 / planes.variances, ends),

@@ -1,7 +1,7 @@
 """What the objects look like, relative to a guess at where they are.
 
 An image is resampled in the frame of the guess. Each voxel near the guess is then described by its surroundings, by
-intensities along the guess's normal, and by where it lies on the guess. A network gives its odds of being inside.
+intensities along the guess's normal, and by where it lies on the guess. A network gives its logits of being inside.
 """
 
 from __future__ import annotations
@@ -14,9 +14,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from morphfield.fitting.boundaries import SUREST, Odds
-from morphfield.fitting.finding import Finder
-from morphfield.fitting.patch import Patch
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, rms_radius
 from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.shape import Shape, enclosed, extent
@@ -25,6 +22,9 @@ from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Network
 from morphfield.imaging.surroundings import surroundings
 from morphfield.imaging.views import resampled, standardised, values_at
+from morphfield.reconstruction.boundaries import SUREST, Logits
+from morphfield.reconstruction.localiser import Localiser
+from morphfield.reconstruction.patch import Patch
 
 # Voxels across the thinnest object's thickness, if the images are that fine.
 FINENESS = {2: 40, 3: 7}
@@ -103,10 +103,10 @@ class Look:
         relative = [2 * np.transpose(depths) / frame.reach, places, np.sin(waves), np.cos(waves), normals, along]
         return np.hstack([surroundings(self.view.values, voxels), *relative], dtype=np.float32)
 
-    def odds(self, network: Network, balance: float) -> Odds:
+    def logits(self, network: Network, balance: float) -> Logits:
         values = np.where(self.solids, SUREST, -SUREST)
         values[:, self.near] = np.clip(network(self.features(np.argwhere(self.near))).T, -SUREST, SUREST)
-        return Odds([replace(self.view, values=own) for own in values], self.frame.reach, balance)
+        return Logits([replace(self.view, values=own) for own in values], self.frame.reach, balance)
 
     def profiles(self, shapes: Sequence[Shape]) -> FloatArray:
         """(points, offsets): intensities at places relative to the objects, with mean zero and length one."""
@@ -118,10 +118,10 @@ class Look:
 @dataclass(frozen=True)
 class Appearance:
     voxel: float
-    finder: Finder
+    localiser: Localiser
     network: Network
     profiles: FloatArray  # the cohort's mean of `Look.profiles`, of length one
-    usual_likeness: float  # how well held-out subjects correlate with that, once they are segmented
+    usual_correlation: float  # how well held-out subjects correlate with that, once they are segmented
     usual_agreement: float  # and how well their shapes then agree with the network
     balance: float
     medial_balance: float

@@ -1,4 +1,4 @@
-"""Fitting a multi-scale model to the odds of being inside: level by level, each under its own Markov field.
+"""Fitting a multi-scale model to the logits of being inside: level by level, each under its own Markov field.
 
 Every level above the boundary moves atoms, so its derivatives are the atoms' times what a small move of its own does to
 them. After each step the shapes are split into residues again, for the priors' next pull.
@@ -14,8 +14,6 @@ from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.sparse.linalg import splu
 
-from morphfield.fitting.boundaries import Odds
-from morphfield.fitting.prior import Planes
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity
@@ -28,6 +26,8 @@ from morphfield.medial.tree import FigureTree
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.node_fields import NodeField
 from morphfield.models.residues import OBJECTS, MedialShape, Residues
+from morphfield.reconstruction.boundaries import Logits
+from morphfield.reconstruction.prior import Planes
 
 PLANES = 300
 # For each step of a level: the share of the reach that it looks over.
@@ -42,7 +42,7 @@ class LevelFitter:
     points: FloatArray  # the corresponding points of the mean
     carrier: sparse.csr_array  # from the boundaries' vertices to those points
 
-    def fitted(self, guess: Sequence[Shape], odds: Odds) -> tuple[list[Shape], dict[str, MedialShape]]:
+    def fitted(self, guess: Sequence[Shape], logits: Logits) -> tuple[list[Shape], dict[str, MedialShape]]:
         """The guess gives the pose of the complex, and the cells of the corresponding points."""
         hierarchy = self.model.hierarchy
         pose = Similarity.between(self.points, np.vstack([shape.points for shape in guess]))
@@ -50,7 +50,7 @@ class LevelFitter:
         for level, shares in STEPS.items():
             for share in shares if level != "figure" or any(shape.tree.joints for shape in shapes.values()) else ():
                 residues = hierarchy.split(shapes)
-                planes = self._planes(shapes, residues, odds, share, None if level == "boundary" else PLANES)
+                planes = self._planes(shapes, residues, logits, share, None if level == "boundary" else PLANES)
                 if level == "object":
                     shapes = self._posed(residues, planes)
                     continue
@@ -63,13 +63,13 @@ class LevelFitter:
         return moved_together(guess, self.carrier @ np.vstack([s.detailed.points for s in shapes.values()])), shapes
 
     def _planes(
-        self, shapes: dict[str, MedialShape], residues: Residues, odds: Odds, share: float, most: int | None
+        self, shapes: dict[str, MedialShape], residues: Residues, logits: Logits, share: float, most: int | None
     ) -> dict[str, Planes]:
         """Each object's, in its parent's frame."""
         poses = self.model.hierarchy.poses(residues)
         return {
-            name: replace(odds, views=[view]).planes([shape.detailed], share, most).transformed(poses[name].inverse())
-            for (name, shape), view in zip(shapes.items(), odds.views, strict=True)
+            name: replace(logits, views=[view]).planes([shape.detailed], share, most).transformed(poses[name].inverse())
+            for (name, shape), view in zip(shapes.items(), logits.views, strict=True)
         }
 
     def _shape(self, name: str, residues: Residues) -> MedialShape:

@@ -48,7 +48,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Finder:
+class Localiser:
     template: Volume  # in the model's frame
     radius: float
     turns: FloatArray  # (poses, dim, dim): the ways in which the cohort lies
@@ -59,7 +59,7 @@ class Finder:
     breadth: float
 
     @classmethod
-    def of(cls, template: Volume, radius: float, sightings: Sequence[Sighting]) -> Finder:
+    def of(cls, template: Volume, radius: float, sightings: Sequence[Sighting]) -> Localiser:
         rotations, places = np.array([s.to_own.rotation for s in sightings]), np.array([s.place for s in sightings])
         hands, left = np.linalg.det(rotations) < 0, np.ones(len(rotations), dtype=bool)
         rows: list[tuple[FloatArray, ...]] = []

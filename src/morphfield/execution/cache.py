@@ -14,7 +14,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from morphfield.study.digest import digest
+from morphfield.execution.digest import digest
 from morphfield.version import __version__
 
 _SIGNATURE_BYTES = 32

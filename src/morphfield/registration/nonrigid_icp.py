@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from morphfield.correspondence.surfaces.folds import moved_without_folding
-from morphfield.correspondence.surfaces.samples import Samples
-from morphfield.correspondence.surfaces.template import PIN_WEIGHT, SUPPLE, Stiffness, Template
 from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.template import PIN_WEIGHT, SUPPLE, Stiffness, Template
 
 # Conjugate-gradient steps, coarse and fine. The matches change after every step, so an exact solve would be wasted.
 SOLVER_STEPS = (7, 10)
@@ -58,7 +58,7 @@ NO_PINS = Pins((), np.zeros((0, 3)))
 
 
 def surface_residuals(
-    template: Template, mesh: Mesh, subject: Samples, fine: bool
+    template: Template, mesh: Mesh, subject: OrientedPoints, fine: bool
 ) -> tuple[FloatArray, sparse.csr_array]:
     """Weighted distances between the two surfaces, and their derivatives with respect to the flattened vertices.
 
@@ -75,7 +75,7 @@ def surface_residuals(
     some = subject.thinned(2 * count if fine else count)
     ahead = subject.nearest(places, normals)
     probe = np.concatenate(
-        [np.arange(len(places)), Samples(places, normals, subject.reach).nearest(some.points, some.normals)]
+        [np.arange(len(places)), OrientedPoints(places, normals, subject.reach).nearest(some.points, some.normals)]
     )
     targets, planes = (
         np.concatenate([subject.points[ahead], some.points]),
@@ -91,7 +91,8 @@ def surface_residuals(
         vertices, outward = mesh.rim()
         theirs = rim.thinned(len(vertices))
         ours = np.append(
-            vertices, vertices[Samples(places[vertices], outward, rim.reach).nearest(theirs.points, theirs.normals)]
+            vertices,
+            vertices[OrientedPoints(places[vertices], outward, rim.reach).nearest(theirs.points, theirs.normals)],
         )
         ahead = rim.nearest(places[vertices], outward)
         probe, targets = np.append(probe, ours), np.concatenate([targets, rim.points[ahead], theirs.points])
@@ -103,10 +104,10 @@ def surface_residuals(
     return dots(places[probe] - targets, scaled), sparse.csr_array(entries, shape=(len(probe), 3 * count))
 
 
-def deformed(
+def nonrigid_icp_step(
     template: Template,
     mesh: Mesh,
-    subject: Samples,
+    subject: OrientedPoints,
     stiffness: Stiffness,
     fine: bool,
     pins: Pins,

@@ -45,7 +45,7 @@ def warp_at(warp: FloatArray, fractions: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True)
-class Matches:
+class Warps:
     """Several matches of one subject to a template."""
 
     warps: FloatArray  # (matches, m + 1)
@@ -53,14 +53,14 @@ class Matches:
     costs: FloatArray  # (matches,)
 
     @classmethod
-    def of(cls, template: ComplexArray, outline: Outline, warps: FloatArray) -> Matches:
+    def of(cls, template: ComplexArray, outline: Outline, warps: FloatArray) -> Warps:
         overlap = (template * velocities(outline, warps).conj()).mean(axis=-1)
         return cls(warps, np.exp(1j * np.angle(overlap)), 2 - 2 * np.abs(overlap))
 
-    def __getitem__(self, which: IntArray) -> Matches:
-        return Matches(self.warps[which], self.turns[which], self.costs[which])
+    def __getitem__(self, which: IntArray) -> Warps:
+        return Warps(self.warps[which], self.turns[which], self.costs[which])
 
-    def refined(self, template: ComplexArray, outline: Outline, seam: int, mismatch: Mismatch | None = None) -> Matches:
+    def refined(self, template: ComplexArray, outline: Outline, seam: int, mismatch: Mismatch | None = None) -> Warps:
         """The best warps for the present turns that agree with the present warps at knot `seam`.
 
         Dynamic programming needs one point fixed, so on closed outlines callers move the seam from pass to pass.
@@ -74,7 +74,7 @@ class Matches:
         costs = None if mismatch is None else np.stack([mismatch(knots, each) for each in places], axis=-1)
         from_seam = starts[:, None] + best_warps(np.roll(template, -seam), subjects, costs)
         warps = np.concatenate([from_seam[:, steps - seam : -1] - 1, from_seam[:, : steps - seam + 1]], axis=1)
-        return Matches.of(template, outline, warps)
+        return Warps.of(template, outline, warps)
 
 
 def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray | None = None) -> FloatArray:

@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.correspondence.settings import evenly_chosen
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, rms_radius, unit
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, rms_radius, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape

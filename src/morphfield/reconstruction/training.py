@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from morphfield.correspondence.settings import evenly_chosen
-from morphfield.fitting.appearance import Appearance, Frame
-from morphfield.fitting.finding import Finder, Sighting, template_grid
-from morphfield.fitting.prior import FormPrior
-from morphfield.fitting.segmentation import Segmenter
-from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
+from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, rms_radius
 from morphfield.geometry.raster import inside
 from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Trainer
 from morphfield.imaging.views import resampled, standardised
+from morphfield.reconstruction.appearance import Appearance, Frame
+from morphfield.reconstruction.localiser import Localiser, Sighting, template_grid
+from morphfield.reconstruction.prior import FormPrior
+from morphfield.reconstruction.segmentation import Segmenter
 from morphfield.work import Map
 
 MOST_SUBJECTS = 200
@@ -45,7 +44,7 @@ class Example:
 
 
 def _seen(frame: Frame, example: Example) -> tuple[Sighting, FloatArray, FloatArray]:
-    """Where it lies, its part of the finder's template, and its profiles."""
+    """Where it lies, its part of the localiser's template, and its profiles."""
     image, guess = example.read(), moved_together(frame.shapes, example.to_own.inverse()(example.points))
     view, covered = resampled(image, template_grid(frame.mean, float(rms_radius(frame.mean))), example.to_own)
     profiles = frame.looked_at(image, example.to_own, guess).profiles(guess)
@@ -75,8 +74,8 @@ def _samples(frame: Frame, views: int, example: Example, rng: np.random.Generato
             labels[inside(shape.transformed(to_own.inverse()), look.view)] = number
         voxels = np.argwhere(look.near & look.covered)
         at_edge = ndimage.maximum_filter(labels, 5) != ndimage.minimum_filter(labels, 5)
-        chances = 0.3 + at_edge[tuple(voxels.T)]
-        voxels = voxels[rng.choice(len(voxels), SAMPLES, p=chances / chances.sum())]
+        probabilities = 0.3 + at_edge[tuple(voxels.T)]
+        voxels = voxels[rng.choice(len(voxels), SAMPLES, p=probabilities / probabilities.sum())]
         rows.append((look.features(voxels), labels[tuple(voxels.T)]))
     return np.vstack([features for features, _ in rows]), np.concatenate([labels for _, labels in rows])
 
@@ -88,13 +87,13 @@ def overlap_of(found: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> f
 
 
 def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float, float]:
-    """The Dice (priors, balances), the likeness and the agreement."""
+    """The Dice (priors, balances), the correlation and the agreement."""
     image = example.read()
-    start = appearance.finder.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
-    look, odds, to_own = segmenter.looked(appearance, image, start)
+    start = appearance.localiser.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
+    look, logits, to_own = segmenter.looked(appearance, image, start)
     true, dice = [shape.transformed(to_own.inverse()) for shape in example.shapes], []
     for each in [segmenter, *([replace(segmenter, levels=None)] if segmenter.levels else [])]:
-        found = [each.fitted(look.guess, replace(odds, balance=balance), to_own) for balance in BALANCES]
+        found = [each.fitted(look.guess, replace(logits, balance=balance), to_own) for balance in BALANCES]
         dice.append([overlap_of(one.surfaces, true, look.view) for one in found])
     return np.array(dice), float(np.vdot(look.profiles(found[1].shapes), appearance.profiles)), found[1].confidence
 
@@ -124,7 +123,7 @@ def learn_appearance(
         profile /= max(float(np.linalg.norm(profile)), 1e-6)
         return Appearance(
             frame.voxel,
-            Finder.of(template, radius, sightings),
+            Localiser.of(template, radius, sightings),
             trainer.network,
             profile,
             1.0,
@@ -142,7 +141,7 @@ def learn_appearance(
     best = np.array(BALANCES)[np.mean(dice, axis=0).argmax(axis=1)].tolist()
     appearance = replace(
         learned(range(len(examples)), LAST),
-        usual_likeness=max(float(np.median(likenesses)), 0.1),
+        usual_correlation=max(float(np.median(likenesses)), 0.1),
         usual_agreement=max(float(np.median(agreements)), 0.1),
         balance=best[-1],
         medial_balance=best[0],

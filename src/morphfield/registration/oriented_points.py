@@ -16,7 +16,7 @@ REACH = 0.05
 
 
 @dataclass(frozen=True)
-class Samples:
+class OrientedPoints:
     """Points that each stand for the same area.
 
     Nearness counts the normal as well as the place, so that the two sides of a thin part are not confused:
@@ -26,10 +26,10 @@ class Samples:
     points: FloatArray  # (samples, 3)
     normals: FloatArray  # (samples, 3)
     reach: float
-    rim: Samples | None = None  # along the border, with the directions out of it for normals
+    rim: OrientedPoints | None = None  # along the border, with the directions out of it for normals
 
     @classmethod
-    def of(cls, mesh: Mesh, count: int) -> Samples:
+    def of(cls, mesh: Mesh, count: int) -> OrientedPoints:
         points, faces = mesh.spread_points(count)
         reach, (vertices, outward) = REACH * np.sqrt(mesh.area), mesh.rim()
         return cls(
@@ -40,26 +40,26 @@ class Samples:
         )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Samples, (self.points, self.normals, self.reach, self.rim)
+        return OrientedPoints, (self.points, self.normals, self.reach, self.rim)
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, kept: IntArray | BoolArray) -> Samples:
-        return Samples(self.points[kept], self.normals[kept], self.reach)
+    def __getitem__(self, kept: IntArray | BoolArray) -> OrientedPoints:
+        return OrientedPoints(self.points[kept], self.normals[kept], self.reach)
 
-    def thinned(self, count: int) -> Samples:
+    def thinned(self, count: int) -> OrientedPoints:
         return self[np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(int)]
 
-    def inside_out(self) -> Samples:
-        return Samples(self.points, -self.normals, self.reach)
+    def inside_out(self) -> OrientedPoints:
+        return OrientedPoints(self.points, -self.normals, self.reach)
 
     @cached_property
-    def coarse(self) -> Samples:
+    def coarse(self) -> OrientedPoints:
         return self.thinned(len(self) // 4)
 
-    def turned(self, rotation: FloatArray) -> Samples:
-        return Samples(
+    def turned(self, rotation: FloatArray) -> OrientedPoints:
+        return OrientedPoints(
             self.points @ rotation.T, self.normals @ rotation.T, self.reach, self.rim and self.rim.turned(rotation)
         )
 

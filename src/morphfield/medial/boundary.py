@@ -1,0 +1,27 @@
+"""The surface that a figure implies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.mesh import Mesh
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """A figure's implied boundary, with outward faces. Its first vertices are the spoke ends."""
+
+    mesh: Mesh
+    coordinates: FloatArray  # (vertices, 3): u, v and t
+    radii: FloatArray  # (vertices,)
+    hubs: FloatArray  # (vertices, 3): the place on the medial sheet that each vertex belongs to
+    normals: FloatArray  # (vertices, 3)
+
+    @property
+    def areas(self) -> FloatArray:
+        return self.mesh.vertex_areas
+
+    def displaced(self, displacements: FloatArray) -> Mesh:
+        """Each vertex moved along its normal, by this multiple of its radius."""
+        return self.mesh.moved(self.mesh.points + (displacements * self.radii)[:, None] * self.normals)
