@@ -15,8 +15,8 @@ from scipy.spatial.transform import Rotation
 import morphfield
 from morphfield import Volume
 from morphfield.geometry.arrays import lengths
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.shapes import read_subject, without_extension, write_shape
 from morphfield.io.volumes import write_volume
 

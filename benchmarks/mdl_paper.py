@@ -16,16 +16,16 @@ import numpy as np
 from harness import print_header, print_row
 from mdl_paper_figures import draw_marks, draw_modes
 
-from morphfield.analysis.quality import quality
-from morphfield.correspondence.cohort import Evidence, at_unit_size
-from morphfield.correspondence.outlines.driver import Start
+from morphfield.analysis.quality import quality_curves
+from morphfield.correspondence.guides import Guides
+from morphfield.correspondence.learning import normalised
+from morphfield.correspondence.outlines.matcher import OutlineMatcher, Start
 from morphfield.correspondence.outlines.problem import Fractions, Problem
-from morphfield.correspondence.settings import Settings
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.procrustes import generalised_procrustes
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Groomed, GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.imaging.features import SubjectImage
 from morphfield.io.images import read_image
 from morphfield.io.shapes import read_subject
@@ -102,9 +102,10 @@ class Bench:
     def of(
         cls, experiment: Experiment, subjects: list[Groomed], images: list[SubjectImage], corners: FloatArray | None
     ) -> Bench:
-        nothing = np.zeros((len(subjects), 0, 2))
-        shapes, guides, _ = at_unit_size(subjects, Evidence([""] * len(subjects), nothing, images, SCALES))
-        start = Start.of(shapes, guides, experiment.cut, Settings(2, MARKS), serial_map)
+        count, matcher = len(subjects), OutlineMatcher(MARKS)
+        guides = Guides([""] * count, (), np.zeros((count, 0, 2)), images=images)
+        subjects, guides, _ = normalised(subjects, guides, np.tile(np.eye(2), (count, 1, 1)), SCALES)
+        start = matcher.start([subject.shape for subject in subjects], guides, experiment.cut, serial_map)
         # The paper's marks are evenly spread on average; they do not gather at bends.
         even = np.arange(MARKS) / MARKS
         objective = replace(start.problem.objective, node_target=start.problem.tracks[0].nodes(even))
@@ -112,7 +113,7 @@ class Bench:
         if corners is not None:
             rows = zip(guides.to_own, corners, start.choice.poses, strict=True)
             corners = np.array([to_own.inverse()(own) @ pose.rotation.T for to_own, own, pose in rows])
-        return cls(experiment, plain, plain.with_images(guides, 1.0, serial_map)[1], corners)
+        return cls(experiment, plain, matcher.with_images(plain, guides, serial_map)[1], corners)
 
     def f(self, fractions: Fractions) -> float:
         costs = self.plain.problem.costs(fractions)
@@ -137,7 +138,7 @@ class Bench:
 
     def print_model(self, names: tuple[str, ...], fractions: Fractions) -> None:
         aligned = self.aligned(fractions)
-        curves = quality(100 * np.sqrt(MARKS) * aligned, np.random.default_rng(0))
+        curves = quality_curves(100 * np.sqrt(MARKS) * aligned, np.random.default_rng(0))
         variances = np.linalg.eigvalsh(np.cov(aligned.reshape(len(aligned), -1).T))[::-1][:3]
         f = self.f(fractions)
         print_row(

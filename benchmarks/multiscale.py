@@ -29,7 +29,7 @@ from morphfield.io.meshes import read_mesh
 from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import ExactField, PaperFields
 from morphfield.models.boundary_field import BoundaryField, Sections, term_weights
-from morphfield.models.multiscale import learn
+from morphfield.models.multiscale import learn_multiscale
 from morphfield.models.node_fields import flexible_field
 from morphfield.models.residues import Hierarchy, Parent
 from morphfield.work import serial_map
@@ -123,7 +123,7 @@ def samples(study: morphfield.Study, folder: Path, scorer: Path, work: Path) -> 
     subjects = list(map(study.medial_shapes, study.ids))
     for kind, limit in (("auto", 10), ("exact", 120)):
         started = time.process_time()
-        learn(
+        learn_multiscale(
             study.hierarchy,
             study.neighbours,
             [{"shape": s["shape"].bare()} for s in subjects],
@@ -132,7 +132,7 @@ def samples(study: morphfield.Study, folder: Path, scorer: Path, work: Path) -> 
             serial_map,
         )
         print_row(
-            f"CPU seconds to learn every level, --atom-field {kind}",
+            f"CPU seconds to learn_multiscale every level, --atom-field {kind}",
             against(time.process_time() - started, f"≤ {limit}"),
         )
 

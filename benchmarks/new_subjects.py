@@ -17,12 +17,12 @@ from morphfield.geometry.arrays import lengths
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.shapes import read_subject, without_extension
+from morphfield.pipeline.completion import fragment_model
 from morphfield.reconstruction.fragments import TRYING, Fit
 from morphfield.reconstruction.patch import Patch
-from morphfield.study.completion import Completer
 from morphfield.synthetic.cohorts import random_pose
 
 FEMUR_FOLDS = 4
@@ -66,7 +66,7 @@ def completions(training: list[Path], unseen: list[Path]) -> pd.DataFrame:
         fragments[id_] = Volume(fragment.values, pose.rotation @ fragment.axes, pose(fragment.origin))
         cuts[id_] = surface, plane, pose
     found, rows = morphfield.fit(study, fragments, partial=True, strict=True), []
-    model = Completer.of(study, "auto").model
+    model = fragment_model(study, "auto")
     still = replace(model.prior, factor=0 * model.prior.factor, motion=0.0)
     baselines = {"aligned mean": still, "aligned and scaled mean": replace(still, free_size=True)}
     for number, id_ in enumerate(found.ids):

@@ -32,8 +32,8 @@ from scipy import ndimage
 
 from morphfield import Mesh, Outline, Volume
 from morphfield.geometry.remesh import remeshed
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.shapes import read_subject, without_extension, write_shape
 from morphfield.io.volumes import write_volume
 

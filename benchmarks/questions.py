@@ -21,10 +21,10 @@ from harness import (
 import morphfield
 from morphfield.analysis.permutation import Design
 from morphfield.geometry.arrays import lengths
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.shapes import read_subject
-from morphfield.study.measures import measured_levels
+from morphfield.study.levels import levels_of
 
 GROUPINGS, PERMUTATIONS, SUBJECTS = 2000, 99, 60
 
@@ -55,7 +55,7 @@ def null_design(kind: str, sizes: np.ndarray, rng: np.random.Generator) -> tuple
 def null(data: Path, work: Path) -> None:
     """With 99 permutations, p ≤ 0.05 has a chance of exactly 5%."""
     study = morphfield.load(built(work / "hippocampus-130", data / "hippocampus/labels", "--medial", "--grid", "3x8"))
-    levels, rng, sizes = measured_levels(study), np.random.default_rng(0), study.subjects["size"].to_numpy()
+    levels, rng, sizes = levels_of(study), np.random.default_rng(0), study.subjects["size"].to_numpy()
     print_header("Design", *levels)
     for kind in ("plain", "confounder", "pairs", "whole blocks", "interaction"):
         found = []

@@ -19,8 +19,8 @@ from morphfield.imaging.views import values_at
 from morphfield.io.image_search import find_images
 from morphfield.io.images import read_image
 from morphfield.io.volumes import write_volume
+from morphfield.pipeline.appearance import segmenter_of
 from morphfield.reconstruction.appearance import Frame
-from morphfield.study.appearance import segmenter_of
 
 # The folder of masks, how many to train on, where the test subjects start, and the limit.
 CASES = {

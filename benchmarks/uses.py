@@ -31,8 +31,8 @@ from morphfield.geometry.procrustes import centred, turned_onto
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.shape import spread_over
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.meshes import read_mesh
 from morphfield.io.shapes import read_subject
 from morphfield.synthetic.cohorts import bean

@@ -5,6 +5,7 @@ from support import by_id, fins, mirror, run, sharpest_crease, write_outlines
 
 import morphfield
 from morphfield import InputError, Outline, Volume
+from morphfield.geometry.arrays import lengths
 from morphfield.geometry.contact import overlap
 from morphfield.geometry.raster import inside, voxelised
 from morphfield.geometry.similarity import Similarity
@@ -79,7 +80,10 @@ def test_a_symmetric_object_takes_its_pose_and_hand_from_its_complex(rng, tmp_pa
     assert np.std(ovals, axis=0).mean() < 2
     assert study.part("oval").scores.shape[0] == 8 and len(pd.read_csv(tmp_path / "objects.csv")) == 16
     assert sorted(path.name for path in (tmp_path / "points").iterdir()) == ["fin", "oval"]
-    np.testing.assert_allclose(morphfield.fit(study, {"new": cohort["s3"]}).points["new"], study.points["s3"], atol=3)
+    moves = lengths(
+        study.by_object(morphfield.fit(study, {"new": cohort["s3"]}).points["new"] - study.points["s3"])["fin"]
+    )
+    assert moves.mean() < 0.3 and moves.max() < 1
 
 
 def test_a_table_with_a_column_for_each_object_names_whoever_lacks_one(tmp_path):

@@ -24,8 +24,8 @@ from morphfield import InputError, Mesh, Outline, Volume
 from morphfield.geometry.arrays import lengths
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.ids import subjects_named
 from morphfield.io.images import read_image
 from morphfield.io.shapes import read_specimens, read_subject

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from morphfield import InputError, Mesh, Outline, Volume
 from morphfield.geometry.raster import voxelised
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.synthetic.cohorts import sphere, torus
 
@@ -54,7 +54,7 @@ def test_islands_and_cavities_are_repaired_and_reported(dim, word):
 
 def test_two_large_pieces_need_a_choice():
     pair = volume(np.concatenate([ball(), ball(radius=8)]))
-    with pytest.raises(InputError, match=r"2 large pieces.*--piece"):
+    with pytest.raises(InputError, match=r"2 large pieces.*`piece`"):
         groom(pair, DEFAULTS)
     for piece, x in (("largest", 16), ("right", 16), ("left", 48)):
         assert groom(pair, GroomingSettings(piece=piece)).shape.points[:, 0].mean() == pytest.approx(x, abs=0.1)

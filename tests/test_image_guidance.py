@@ -36,7 +36,7 @@ def test_texture_gives_the_correspondence_on_ellipses(ellipses, tmp_path):
     np.testing.assert_allclose(guided.subjects.moved_by_images, moved)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Where the images moved the points" in page and "<td>invariants</td>" in page
-    stored, built = (study.objects["shape"].image_features for study in (morphfield.load(tmp_path), guided))
+    stored, built = (study.objects["shape"].atlas.features for study in (morphfield.load(tmp_path), guided))
     assert stored.scales == built.scales and (stored.knees == built.knees).all()
 
 
@@ -134,7 +134,7 @@ def test_options_about_images_need_images_of_these_subjects(folders, tmp_path):
     for file in list(images.iterdir()):
         file.rename(images / f"scan {file.name}")
     for options, cause in (
-        (("--invariants", 1), "--images DIR"),
+        (("--invariants", 1), "give those with --images"),
         (("--images", images), "no image has a subject's id"),
         (("--images", tmp_path / "absent"), "not a folder"),
         (("--images", images, "--image-scales", "4,0"), "above 0"),

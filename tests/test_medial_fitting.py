@@ -124,7 +124,7 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
         ([torus(thickness) for thickness in (0.3, 0.35, 0.4)], {"medial": True}, "tunnel"),
         (beans(3), {"medial": True, "grid": "3 by 8"}, "such as 3x8"),
         (beans(3), {"medial": True, "grid": "1x8"}, "2 or more each way"),
-        (beans(3), {"grid": "3x8"}, "add --medial"),
+        (beans(3), {"grid": "3x8"}, "add `medial=True`"),
     ],
 )
 def test_what_no_slab_can_describe_is_refused(cohort, options, cause):

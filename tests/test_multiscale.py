@@ -11,7 +11,8 @@ from morphfield.io.m3d import read_m3d
 from morphfield.io.meshes import read_mesh
 from morphfield.models import atom_fields
 from morphfield.models.atom_fields import ExactField
-from morphfield.models.multiscale import learn
+from morphfield.models.multiscale import learn_multiscale
+from morphfield.storage.migrations import with_fields
 from morphfield.synthetic.cohorts import random_pose
 from morphfield.work import serial_map
 
@@ -55,7 +56,7 @@ def test_densities_add_up_and_a_conditional_is_the_densitys_own(study):
 
 
 def test_the_stored_model_is_the_learned_one(study):
-    again = replace(study, stored_multiscale=None).multiscale
+    again = with_fields(replace(study, stored_multiscale=None)).multiscale
     assert again.log_density(study.residues["s00"]) == pytest.approx(
         study.multiscale.log_density(study.residues["s00"])
     )
@@ -71,7 +72,9 @@ def test_samples_are_legal_and_their_folders_hold_one_shape(medial_study, study,
         np.testing.assert_allclose(read_m3d(path).boundary.mesh.points, implied.points, atol=1e-8)
         assert detailed.distances(points.points).max() < 1e-6
     assert pd.read_csv(tmp_path / "subjects.csv").volume.mean() == pytest.approx(study.subjects.volume.mean(), rel=0.2)
-    assert 0 <= json.loads((tmp_path / "summary.json").read_text())["redrawn"] <= 1
+    firsts = [study.multiscale.sample(rng).redrawn for rng in np.random.default_rng(0).spawn(12)]
+    # A figure that is legal at once may still be drawn again for passing through itself.
+    assert 0 <= json.loads((tmp_path / "summary.json").read_text())["redrawn"] - np.mean(firsts) < 0.1
 
 
 def test_principal_geodesics_undo_themselves(study):
@@ -93,11 +96,13 @@ def test_an_exact_field_is_stored_only_if_its_chains_converged(tmp_path, rng, mo
 
 @pytest.mark.parametrize("kind", ["auto", "linear", "exact"])
 def test_identical_subjects_give_finite_fields(study, rng, kind):
-    learned = learn(study.hierarchy, study.neighbours, [study.medial_shapes("s00")] * 3, kind, rng, serial_map)
+    learned = learn_multiscale(
+        study.hierarchy, study.neighbours, [study.medial_shapes("s00")] * 3, kind, rng, serial_map
+    )
     assert np.isfinite(learned.model.log_density(study.residues["s01"])["total"])
     assert learned.model.sample(rng).shapes["shape"].tree.is_legal
 
 
 def test_medial_options_need_medial():
-    with pytest.raises(morphfield.InputError, match="add --medial"):
+    with pytest.raises(morphfield.InputError, match="add `medial=True`"):
         morphfield.build(beans(3), atom_field="linear")

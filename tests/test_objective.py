@@ -15,7 +15,7 @@ from morphfield.correspondence.outlines.node_search import Node, hierarchy
 from morphfield.correspondence.outlines.problem import Problem
 from morphfield.correspondence.outlines.sliding import Slide
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
-from morphfield.correspondence.surfaces.sliding import CURVATURE_KNEE, Seat, SurfaceTrack, curvatures, objective_pull
+from morphfield.correspondence.surfaces.sliding import CURVATURE_KNEE, SurfaceTrack, curvatures, objective_pull
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.similarity import Similarity
@@ -125,14 +125,14 @@ def test_the_gradient_on_a_surface_matches_finite_differences(rng):
     template = Template(meshes[0])
     tracks = [SurfaceTrack(mesh, curvatures(template, mesh)) for mesh in meshes]
     # Each point is put inside a face, where the features are smooth.
-    seats = [Seat.of(template, t, t.mesh.face_centres[t.mesh.closest(t.mesh.points)[1]]) for t in tracks]
+    starts = [t.parameterisation(template, t.mesh.face_centres[t.mesh.closest(t.mesh.points)[1]]) for t in tracks]
     objective = Objective(0.01, 500.0, template.mesh.points, np.array([30.0, 20.0]))
-    terms = objective.freeze([seat.parameterisation for seat in seats]).for_member(seats[1].parameterisation)
+    terms = objective.freeze(starts).for_member(starts[1])
 
     def pull(points):
-        return objective_pull(template, terms, Seat.of(template, tracks[1], points), weight=0.5)
+        return objective_pull(template, terms, tracks[1].parameterisation(template, points), weight=0.5)
 
-    points = seats[1].parameterisation.points
+    points = starts[1].points
     for direction in rng.normal(size=(3, *points.shape)):
         expected = slope(lambda at: pull(at).cost, points, direction, 1e-7)
         assert np.vdot(pull(points).gradient, direction) == pytest.approx(expected, rel=1e-4)

@@ -118,7 +118,7 @@ def test_open_curves_keep_their_ends_and_their_direction_and_hand_are_found(rng)
 
 def test_open_curves_that_are_not_declared_are_pointed_out():
     study = morphfield.build([outline.points[:130] for outline in fins(3)], method="equal")
-    assert study.subjects.note.str.contains("--open").all()
+    assert study.subjects.note.str.contains("`open=True`").all()
 
 
 def test_points_gather_at_bends_that_they_would_cut(rng):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import fins
 
 from morphfield import InputError, PointModel
-from morphfield.analysis.quality import quality
+from morphfield.analysis.quality import quality_curves
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.similarity import Similarity
@@ -109,7 +109,7 @@ def test_misuse_of_the_model_is_explained(cohort, call, message):
 
 def test_quality_curves_match_refitting_and_brute_force(rng):
     shapes = rng.normal(size=(9, 3)) @ rng.normal(size=(3, 60)) + 0.1 * rng.normal(size=(9, 60))
-    curves = quality(shapes.reshape(9, 20, 3), rng)
+    curves = quality_curves(shapes.reshape(9, 20, 3), rng)
 
     def distance(differences):
         return np.linalg.norm(differences.reshape(*differences.shape[:-1], 20, 3), axis=-1).mean(axis=-1)

@@ -13,7 +13,7 @@ from morphfield import InputError
 from morphfield.analysis.classification import RidgeRule, Validation, folds
 from morphfield.analysis.permutation import Design
 from morphfield.geometry.raster import voxelised
-from morphfield.study.measures import outward
+from morphfield.study.levels import outward
 
 COUNT, BULGE = 48, 150
 
@@ -137,7 +137,7 @@ def test_pixels_are_not_a_size_until_they_have_a_length(tmp_path):
     result = morphfield.compare(plain, test="group", permutations=99)
     assert "size" not in set(result.tests.level) and "pixels" in result.summary["notes"][0]
     assert morphfield.classify(plain, target="group").summary["auc_size_only"] is None
-    with pytest.raises(InputError, match="--scale"):
+    with pytest.raises(InputError, match="`scale`"):
         morphfield.compare(plain, test="size")
     scaled = morphfield.build(pictures, table=table, scale="pixel", method="equal", output=tmp_path)
     assert morphfield.compare(scaled, test="group", permutations=99).tests.p[0] > 0.05

@@ -13,8 +13,8 @@ from support import beans
 
 import morphfield
 from morphfield import InputError
+from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.grooming.subject import groom
 from morphfield.io.discovery import find_subjects
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name

@@ -14,13 +14,16 @@ import pytest
 from support import beans, by_id, fins, mirror, run, transfer_error
 
 import morphfield
+from morphfield.analysis.quality import Quality
+from morphfield.correspondence import learning
 from morphfield.execution import cache
 from morphfield.execution.digest import digest
 from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import lengths
 from morphfield.geometry.shape import gap_between
 from morphfield.io.folder import claimed
 from morphfield.io.meshes import write_mesh
-from morphfield.study import building, pipeline
+from morphfield.pipeline import building
 
 OPTIONS = {"points": 150}
 
@@ -147,7 +150,7 @@ def gap_or_crash(subject, fitted):
 def test_a_lost_process_costs_nothing_and_a_crashing_subject_only_itself(tmp_path, monkeypatch):
     with Runner(2) as runner:
         assert runner("Squaring", dying_once, [str(tmp_path / "died")] * 9, range(9)) == [k**2 for k in range(9)]
-    monkeypatch.setattr(pipeline, "gap_between", gap_or_crash)
+    monkeypatch.setattr(learning, "gap_between", gap_or_crash)
     shapes = [fin.points for fin in fins(5)]
     shapes[2] = shapes[2][:-1]
     study = morphfield.build(shapes, jobs=2, method="equal")
@@ -181,4 +184,23 @@ def test_a_large_medial_complex_is_streamed_too(monkeypatch, tmp_path):
     morphfield.build(cohort, points=150, medial=True, grid="3x4", output=tmp_path)
     study = morphfield.load(tmp_path)
     assert study.summary["learned_on"] == 3 and len(study.part("b").figures) == 5
+    part = study.part("b")
+    whole, alone = (each.multiscale.log_density(each.residues["3"]) for each in (study, part))
+    assert part.multiscale.fields["atom", "b"] is study.multiscale.fields["atom", "b"]
+    other = study.part("a")
+    assert alone["atom"] + other.multiscale.log_density(other.residues["3"])["atom"] == pytest.approx(
+        whole["atom"], rel=1e-3
+    )
+    assert lengths(morphfield.sample(part, count=4).mean(axis=0) - part.model.mean).mean() < 1.5
     assert cohort[3]["b"].distances(study.hierarchy.rebuild(study.residues["3"])["b"].detailed.points).mean() < 0.15
+
+
+def judging_crashes(aligned, cut, seed):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_crash_in_work_that_is_no_subjects_names_the_stage_and_leaves_nobody_out(monkeypatch, caplog):
+    monkeypatch.setattr(Quality, "of", judging_crashes)
+    with pytest.raises(morphfield.InputError, match="died in 'Judging the model'"):
+        morphfield.build(fins(5), jobs=2, points=16)
+    assert "left out" not in caplog.text

@@ -75,11 +75,11 @@ def test_images_without_the_object_fail_and_get_no_mask(trained, rng, tmp_path):
 
 
 def test_what_cannot_be_segmented_says_what_to_do(trained, fin_study):
-    with pytest.raises(InputError, match="--appearance"):
+    with pytest.raises(InputError, match="`appearance`"):
         morphfield.segment(fin_study, [np.zeros((9, 9))])
     with pytest.raises(InputError, match="3D and the study is 2D"):
         morphfield.segment(trained, [np.zeros((9, 9, 9))])
-    with pytest.raises(InputError, match="--images"):
+    with pytest.raises(InputError, match="`images`"):
         morphfield.build(fins(3), appearance=True)
 
 

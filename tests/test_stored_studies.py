@@ -78,6 +78,8 @@ def test_it_works_with_the_other_commands(path, tmp_path):
         morphfield.export(path, to=format_, output=tmp_path / format_)
     carried = morphfield.transfer(path, {"tip": study.model.mean[3]}, subject="mean", output=tmp_path / "transfer")
     np.testing.assert_allclose(carried.landmarks, [study.points[k][3] / study.scales[k] for k in study.ids], atol=1e-6)
-    completed = morphfield.fit(path, unseen_subject(study), partial=True, output=tmp_path / "completed")
+    completed = morphfield.fit(
+        path, unseen_subject(study), partial=True, scale=1 if study.complex else None, output=tmp_path / "completed"
+    )
     assert completed.subjects.observed_share["new"] > 0.8
     assert len(morphfield.sample(path, count=2, output=tmp_path / "samples")) == 2

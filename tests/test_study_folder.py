@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -58,7 +60,7 @@ def test_a_run_that_fails_while_writing_leaves_the_earlier_study_whole(earlier, 
         raise failure
 
     before = snapshot(earlier)
-    monkeypatch.setattr("morphfield.study.output.write_model_file", fail)
+    monkeypatch.setattr("morphfield.tasks.build.write_model_file", fail)
     assert run("build", outlines, "-o", earlier).exit_code == status
     assert snapshot(earlier) == before
 
@@ -91,7 +93,7 @@ def test_a_moved_study_opens_as_it_was_built(tmp_path, keep_size):
     assert loaded.subjects["size (table)"]["Müller 01"] == 4
     assert (loaded.ids, loaded.summary) == (built.ids, built.summary)
     np.testing.assert_array_equal(*(study.model.sample(np.random.default_rng(0), 3) for study in (loaded, built)))
-    np.testing.assert_array_equal(*(study.objects["shape"].reference.feature_mean for study in (loaded, built)))
+    np.testing.assert_array_equal(*(study.objects["shape"].atlas.reference.feature_mean for study in (loaded, built)))
     for id_, transform in loaded.transforms.items():
         np.testing.assert_allclose(
             transform(loaded.model.instance(loaded.scores.loc[id_])), built.points[id_], atol=1e-6
@@ -116,3 +118,49 @@ def test_a_missing_damaged_or_later_model_file_is_explained(earlier):
         morphfield.load(earlier)
     with pytest.raises(InputError, match="not a study"):
         morphfield.load(earlier / "points")
+
+
+FULL_DISK = """
+import resource, signal, sys
+from morphfield.cli.main import main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a limit on the size of files stands for the full disk")
+@pytest.mark.parametrize("command", ["build", "export"])
+def test_a_disk_that_fills_under_an_hdf5_file_leaves_the_earlier_result_whole(command, fin_study, outlines, tmp_path):
+    words = ("build", outlines) if command == "build" else ("export", fin_study, "--to", "statismo")
+    words = [*map(str, words), "-o", str(tmp_path / "out")]
+    assert run(*words).exit_code == 0
+    before = snapshot(tmp_path / "out")
+    result = subprocess.run([sys.executable, "-B", "-c", FULL_DISK, *words], capture_output=True, text=True)
+    assert (result.returncode, "free space" in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_no_changed_byte_loads_as_another_value(earlier, rng):
+    path = earlier / "model.h5"
+    whole, expected = path.read_bytes(), morphfield.load(earlier)
+    for place in [whole.index(b'"cut": ') + 11, whole.index(b'["age", ') + 9, *rng.integers(len(whole), size=60)]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            study = morphfield.load(earlier)
+        except InputError as error:
+            assert "damaged" in str(error)
+        else:
+            assert study.summary == expected.summary and study.subjects.equals(expected.subjects)
+            np.testing.assert_array_equal(study.model.modes, expected.model.modes)
+
+
+@pytest.mark.parametrize(
+    "name", ["objects/0/points", "objects/0/model/variances", "objects/0/reference/template", "transforms/scale"]
+)
+def test_an_array_of_the_wrong_length_is_damage_even_in_a_format_with_no_checksum(name, tmp_path):
+    path = Path(shutil.copy(Path(__file__).with_name("stored") / "format-2-outlines.h5", tmp_path))
+    with h5py.File(path, "r+") as file:
+        file[name] = file.pop(name)[:-1]
+    result = run("sample", path, "-o", tmp_path / "samples")
+    assert result.exit_code == 2 and "damaged" in result.stderr

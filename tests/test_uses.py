@@ -20,6 +20,7 @@ from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
+from morphfield.io.meshes import write_mesh
 from morphfield.io.volumes import write_volume
 from morphfield.synthetic.cohorts import random_pose, sphere
 
@@ -197,7 +198,7 @@ def test_the_transformer_clones_pickles_keeps_order_and_undoes_itself(tmp_path, 
     model = clone(ShapeModel(None, points=64)).fit(paths[::-1])
     rows = pickle.loads(pickle.dumps(model)).transform([paths[3], fins(1, seed=8)[0].points, paths[0]])
     assert rows.shape == (3, 11) and list(model.get_feature_names_out()[-2:]) == ["mode_10", "log_size"]
-    back, own = model.inverse_transform(rows)[0], model.study_.points["07"]
+    back, own = model.inverse_transform(rows)[0], model.study_.points["s03"]
     assert Similarity.between(back, own).scale == pytest.approx(1)
     np.testing.assert_allclose(Similarity.between(back, own)(back), own, atol=1e-6)
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
@@ -226,3 +227,10 @@ def test_the_transformer_runs_in_a_grid_search(rng):
         cv=3,
     )
     assert search.fit(shapes, female).best_score_ > 0.95
+
+
+def test_an_array_may_have_any_name(demo_study, tmp_path):
+    mesh, names = morphfield.load(demo_study).shape("bean_01"), ["path", "mesh", "space", "point_arrays"]
+    write_mesh(tmp_path / "painted.vtk", mesh, "LPS", dict.fromkeys(names, mesh.points[:, 0]))
+    morphfield.transfer(demo_study, tmp_path / "painted.vtk", subject="bean_01", output=tmp_path / "out")
+    assert set(pv.read(tmp_path / "out/points/bean_02.vtk").point_data) == set(names)

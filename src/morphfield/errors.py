@@ -1,5 +1,14 @@
-"""The error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 
 class InputError(ValueError):
     """Input or usage that cannot work. The message names the cause and the next step."""
+
+
+class Crashed(InputError):
+    """One row of a stage brought down every process that tried it."""
+
+    def __init__(self, stage: str, row: int) -> None:
+        super().__init__(f"a process died in '{stage}', twice on the same work; if memory is short, try fewer `jobs`")
+        self.stage, self.row = stage, row
+        self.subject: int | None = None  # its number in the cohort, if the stage's rows are subjects

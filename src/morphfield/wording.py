@@ -1,11 +1,27 @@
-"""What messages share."""
+"""What messages share.
 
-from __future__ import annotations
+A message names an option in backticks, as Python has it: `keep_size=True`. The command line spells that as its flag.
+"""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 
 log = logging.getLogger("morphfield")
+FLAGS: ContextVar[Mapping[str, str]] = ContextVar("flags")
+"""While a command runs: each option's flag, by its name in Python."""
+
+
+def spelled(text: str) -> str:
+    """With its options as the present user would type them."""
+    flags = FLAGS.get({})
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match.groups("True")
+        return match[0] if name not in flags else flags[name] + (value != "True") * (" " + value.strip("'"))
+
+    return re.sub(r"`([a-z_]+)(?:=([^`]*))?`", flag, text)
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:

@@ -1,10 +1,12 @@
 """How numerical code asks for per-subject work without knowing where it runs or who watches."""
 
-from __future__ import annotations
-
+import atexit
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from morphfield.errors import Crashed
 
 T = TypeVar("T")
 
@@ -15,24 +17,49 @@ class Map(Protocol):
     def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]: ...
 
 
+def serial_map(stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+    return [function(*row) for row in zip(*columns, strict=True)]
+
+
 @dataclass(frozen=True)
-class Starred(Generic[T]):
-    """A function that takes its arguments as one tuple."""
+class _Labelled:
+    map_: Map
+    label: str
 
-    function: Callable[..., T]
-
-    def __call__(self, arguments: tuple[Any, ...]) -> T:
-        return self.function(*arguments)
+    def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+        return self.map_(f"{stage} ({self.label})", function, *columns)
 
 
 def labelled(map_: Map, label: str) -> Map:
     """With the label after the name of every stage."""
-
-    def mapped(stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-        return map_(f"{stage} ({label})", function, *columns)
-
-    return mapped
+    return _Labelled(map_, label)
 
 
-def serial_map(stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-    return [function(*row) for row in zip(*columns, strict=True)]
+@dataclass(frozen=True)
+class _OfSubjects:
+    map_: Map
+    numbers: Sequence[int]
+
+    def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+        try:
+            return self.map_(stage, function, *columns)
+        except Crashed as crash:
+            crash.subject = self.numbers[crash.row] if len(columns[0]) == len(self.numbers) else None
+            raise
+
+
+def among(map_: Map, numbers: Sequence[int]) -> Map:
+    """For stages whose rows are these subjects, so that a crash can be laid at one's door. It may be nested."""
+    if isinstance(map_, _OfSubjects):
+        return _OfSubjects(map_.map_, [map_.numbers[k] for k in numbers])
+    return _OfSubjects(map_, numbers)
+
+
+def map_some(map_: Map, stage: str, function: Callable[..., T], subjects: Sequence[Any], some: list[int]) -> list[T]:
+    return among(map_, some)(stage, function, [subjects[k] for k in some])
+
+
+def collect_garbage_rarely() -> None:
+    """Imports make many objects and no garbage; searching them all, now and at the end, is a tenth of a short run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

@@ -1,7 +1,5 @@
 """Cross-validated classification: a ridge discriminant whose penalty is chosen inside each fold, and its AUC."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

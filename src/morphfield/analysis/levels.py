@@ -1,7 +1,5 @@
 """What each scale level contributes, and how far the levels are from independent."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from itertools import combinations

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.geometry.arrays import FloatArray
 
 # A subject is pointed out when it is this many times worse than the median one.
 SUSPECT_RATIO = 3.0
@@ -14,23 +14,22 @@ SUSPECT_RATIO = 3.0
 HARMLESS_GAP = 0.004
 # A mean gap over this share of the radius is a concern, even if every subject has it.
 LARGE_GAP = 0.05
+POOR_FIT = "its points fit it poorly; look at it in the report"
 
 
 @dataclass(frozen=True)
 class OutlierScores:
     """For each subject: its gap and its distance from the mean shape, each over the cohort's median."""
 
-    from_mean: FloatArray  # mean distance from the mean shape, in the model's units
     gap_ratio: FloatArray
     shape_ratio: FloatArray
 
     @classmethod
-    def of(cls, gaps: FloatArray, sizes: FloatArray, aligned: FloatArray) -> OutlierScores:
-        from_mean = lengths(aligned - aligned.mean(axis=0)).mean(axis=1)
+    def of(cls, gaps: FloatArray, sizes: FloatArray, from_mean: FloatArray) -> OutlierScores:
         shares = gaps / sizes
         usual_gap = np.clip(np.median(shares), HARMLESS_GAP, LARGE_GAP / SUSPECT_RATIO)
-        usual_distance = max(np.median(from_mean), HARMLESS_GAP * rms_radius(aligned).mean())
-        return cls(from_mean, shares / usual_gap, from_mean / usual_distance)
+        usual_distance = max(np.median(from_mean), HARMLESS_GAP * sizes.mean())
+        return cls(shares / usual_gap, from_mean / usual_distance)
 
     @property
     def worst(self) -> FloatArray:
@@ -39,7 +38,7 @@ class OutlierScores:
     def notes(self, subject: int) -> list[str]:
         notes = []
         if self.gap_ratio[subject] > SUSPECT_RATIO:
-            notes.append("its points fit it poorly; look at it in the report")
+            notes.append(POOR_FIT)
         if self.shape_ratio[subject] > SUSPECT_RATIO:
             notes.append(f"{self.shape_ratio[subject]:.1f} times as far from the mean shape as the median subject")
         return notes

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +17,7 @@ DRAWS = 100
 
 
 @dataclass(frozen=True)
-class Quality:
+class QualityCurves:
     """Entry k is for a model of k + 1 modes. Lower is better in all three."""
 
     compactness: FloatArray  # variance in those modes, for each point
@@ -26,7 +25,7 @@ class Quality:
     specificity: FloatArray  # mean distance between a random sample and the nearest subject
 
 
-def quality(aligned: FloatArray, rng: np.random.Generator) -> Quality:
+def quality_curves(aligned: FloatArray, rng: np.random.Generator) -> QualityCurves:
     """For superimposed points (subjects, points, dim), in their units."""
     aligned = aligned[evenly_chosen(len(aligned), MOST_SUBJECTS)]
     count, points, dim = aligned.shape
@@ -53,12 +52,14 @@ def quality(aligned: FloatArray, rng: np.random.Generator) -> Quality:
     for used in range(1, modes + 1):
         nearest = ((coordinates**2).sum(axis=1) - 2 * draws[:, :used] @ coordinates[:, :used].T).argmin(axis=1)
         specificity.append(distances(model.mean + draws[:, :used] @ model.modes[:used] - rows[nearest]).mean())
-    return Quality(model.variances[:modes].cumsum() / points, np.mean(errors, axis=0), np.array(specificity))
+    return QualityCurves(model.variances[:modes].cumsum() / points, np.mean(errors, axis=0), np.array(specificity))
 
 
-def quality_summary(aligned: FloatArray, cut: float, seed: int) -> dict[str, Any]:
-    curves = quality(aligned, np.random.default_rng(seed))
-    return {
-        "description_length": description_length(aligned, cut),
-        "curves": {name: values.tolist() for name, values in asdict(curves).items()},
-    }
+@dataclass(frozen=True)
+class Quality:
+    description_length: float
+    curves: QualityCurves
+
+    @classmethod
+    def of(cls, aligned: FloatArray, cut: float, seed: int) -> Quality:
+        return cls(description_length(aligned, cut), quality_curves(aligned, np.random.default_rng(seed)))

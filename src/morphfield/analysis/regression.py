@@ -1,7 +1,5 @@
 """Shape and size as a linear function of covariates."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -4,8 +4,6 @@ A model fits its own subjects too well for any formula to be trusted. So each of
 just as a new subject is measured against all, and the answer is the new subject's rank among them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, dots

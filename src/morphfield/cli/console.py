@@ -1,14 +1,14 @@
 """Progress, warnings and errors, all on standard error."""
 
-from __future__ import annotations
-
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from morphfield.errors import InputError
+from morphfield.options.groups import Progress
+from morphfield.wording import FLAGS, log, spelled
 
 # In a log file, a long stage gets a line this often.
 _SECONDS_BETWEEN_LINES = 10
@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(spelled(text)), file=sys.stderr, flush=True)
 
 
 class _Warnings(logging.Handler):
@@ -39,7 +39,7 @@ class _Lines:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
+def _progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield _Lines()
         return
@@ -53,9 +53,9 @@ def _progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 @contextmanager
-def running() -> Iterator[Callable[[str, int, int], None]]:
+def running(flags: Mapping[str, str]) -> Iterator[Progress]:
     """Yields a progress callback. Bad input ends the command with its message and status 2."""
-    log, handler = logging.getLogger("morphfield"), _Warnings()
+    handler, spelling = _Warnings(), FLAGS.set(flags)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -72,3 +72,4 @@ def running() -> Iterator[Callable[[str, int, int], None]]:
         raise SystemExit(130) from None
     finally:
         log.removeHandler(handler)
+        FLAGS.reset(spelling)

@@ -1,7 +1,5 @@
 """Letting known landmarks overrule the pose search."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

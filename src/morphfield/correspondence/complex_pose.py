@@ -13,13 +13,14 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial import KDTree
 
+from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.correspondence.pose_search import find_poses
-from morphfield.correspondence.settings import Settings
 from morphfield.geometry.arrays import FloatArray, dots, lengths, rms_radius
 from morphfield.geometry.procrustes import centred
 from morphfield.geometry.shape import Shape, spread_over
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
+from morphfield.grooming.subject import Subject
 from morphfield.registration.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
 from morphfield.work import Map
 
@@ -67,8 +68,8 @@ class Cloud:
         return rotations, dots(gaps, gaps).mean(axis=1)
 
 
-class ComplexMatcher:
-    def search(self, template: Cloud, subject: Cloud) -> PoseOptions[Pose]:
+class ComplexPoseSearch:
+    def poses(self, template: Cloud, subject: Cloud) -> PoseOptions[Pose]:
         dim = subject.points.shape[2]
         lying = np.concatenate([np.eye(dim)[None], axis_mirrors(dim)])
         swaps = [np.eye(dim)[[*order]] * s for order in permutations(range(dim)) for s in product((1, -1), repeat=dim)]
@@ -97,13 +98,10 @@ class ComplexMatcher:
         return template
 
 
-def complex_poses(
-    subjects: Sequence[Sequence[Shape]], landmarks: FloatArray, settings: Settings, map_: Map
-) -> PoseChoice[Pose]:
-    """From each subject's objects and its landmarks, in its own space."""
-    clouds, to_unit = zip(*map(Cloud.of, subjects), strict=True)
+def complex_poses(subjects: Sequence[Subject], guides: Guides, map_: Map) -> PoseChoice[Pose]:
+    """`guides` are in the subjects' own spaces."""
+    clouds, to_unit = zip(*(Cloud.of([*subject.shapes.values()]) for subject in subjects), strict=True)
     centres = np.array([cloud.points.mean(axis=1) for cloud in clouds])
     traits = lengths(centres[:, :, None] - centres[:, None]).reshape(len(clouds), -1)
     seed = int(lengths(traits - np.median(traits, axis=0)).argmin())
-    marks = np.array([transform(own) for transform, own in zip(to_unit, landmarks, strict=True)])
-    return find_poses(ComplexMatcher(), clouds[seed], seed, clouds, marks, settings, map_)[0]
+    return find_poses(ComplexPoseSearch(), clouds[seed], seed, clouds, guides.through(to_unit), map_)[0]

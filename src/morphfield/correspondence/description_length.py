@@ -5,8 +5,6 @@ After Procrustes alignment to unit centroid size, a mode of variance λ costs 1 
 as a share of the root-mean-square radius.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,29 +1,37 @@
-"""Landmarks and images, as the drivers use them."""
+"""What is known of subjects beside their shapes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.similarity import Similarity
 from morphfield.imaging.features import ImageFeatures, ImageScales, SubjectImage, boundary_invariants
+from morphfield.options.groups import PoseRule
 from morphfield.registration.pose import Pose
 from morphfield.work import Map
 
 
 @dataclass(frozen=True)
 class Guides:
-    """What is known of the subjects beside their shapes, which are centred and of unit radius."""
+    """In the frame of the shapes, which are centred and of unit radius."""
 
     names: Sequence[str]  # for messages
     to_own: Sequence[Similarity]
     landmarks: FloatArray  # (subjects, landmarks, dim); NaN where one was not placed
+    rule: PoseRule = "auto"
+    mirrored: BoolArray | None = None  # (subjects,), or None to go by the evidence
     images: Sequence[SubjectImage | None] = ()
     scales: ImageScales | None = None  # None if images are not used
+
+    def through(self, to_unit: Sequence[Similarity]) -> Guides:
+        """From the subjects' own spaces."""
+        landmarks = np.array([transform(own) for transform, own in zip(to_unit, self.landmarks, strict=True)])
+        return replace(self, to_own=[transform.inverse() for transform in to_unit], landmarks=landmarks)
 
     def posed_landmarks(self, poses: Sequence[Pose]) -> FloatArray:
         return self.landmarks @ np.array([pose.rotation.T for pose in poses])

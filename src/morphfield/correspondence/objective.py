@@ -38,6 +38,9 @@ class Parameterisation:
     points: FloatArray  # (points, dim)
     nodes: FloatArray  # (points, k): the parameterisation whose cohort mean the node cost holds
     features: FloatArray  # (points, features), free of units; NaN for the invariants of a subject with no image
+    slopes: FloatArray = field(
+        default_factory=lambda: np.zeros(0)
+    )  # on a surface: their gradients (points, features, 3)
 
 
 def curvature_weights(curvatures: Sequence[FloatArray], weight: float) -> FloatArray:
@@ -143,7 +146,7 @@ class Reference:
         mean = self.shapes.mean.reshape(len(self.node_mean), -1)
         return mean[:, : mean.shape[1] - len(self.objective.inside_scales)]
 
-    def for_newcomer(self, own: Parameterisation) -> SubjectObjective:
+    def for_outsider(self, own: Parameterisation) -> SubjectObjective:
         """The objective of a subject that is not in the cohort, and now lies at `own`."""
         objective, counts = self.objective, self.feature_counts
         return SubjectObjective(
@@ -201,7 +204,7 @@ def zero_where_unseen(values: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class SubjectObjective:
-    """The terms that one subject is charged. A driver chains them to its own way of moving points."""
+    """The terms that one subject is charged. A matcher chains them to its own way of moving points."""
 
     length: AddedLength  # of the points, and of any curvatures inside
     node: Spring  # of the nodes

@@ -5,19 +5,16 @@ decides. So the cohort is asked first whether it shares a pose, and whether it h
 turned out of a shared pose, or mirrored, only when that is clearly better.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias
+from typing import Generic
 
 import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.similarity import best_rotation, rotation_angle
-from morphfield.registration.pose import SAME_POSE, P, Pose, PoseOptions
-
-PoseRule: TypeAlias = Literal["auto", "keep", "free"]
+from morphfield.options.groups import PoseRule
+from morphfield.registration.pose import SAME_POSE, P, PoseOptions
 
 # The rest are ratios of costs, which are squared distances.
 ABOUT_AS_GOOD = 1.3
@@ -39,6 +36,14 @@ class PoseChoice(Generic[P]):
     turned: BoolArray  # (subjects,): found to lie otherwise than a shared pose
     doubtful: BoolArray  # (subjects,): better mirrored, but not clearly enough
     overruled: BoolArray  # (subjects,): posed by landmarks, against the search
+
+    def notes(self, subject: int) -> list[str]:
+        notes = {
+            "lies in another pose than the rest, and was turned": self.turned,
+            "may be of the other hand, but not clearly; see `mirror`": self.doubtful,
+            "posed by its landmarks, against the search": self.overruled,
+        }
+        return [note for note, subjects in notes.items() if subjects[subject]]
 
 
 def choose_poses(
@@ -88,12 +93,18 @@ def _telling(log_ratios: FloatArray) -> bool:
     return bool(np.quantile(np.abs(log_ratios), 0.25) > np.log(TELLING) * (1 + 6 / len(log_ratios)))
 
 
-def commonest_pose(poses: Sequence[Pose]) -> tuple[FloatArray, float]:
+def commonest_pose(rotations: FloatArray) -> tuple[FloatArray, float]:
     """Among subjects of the commoner hand, the mean rotation of the largest group that lie alike, and its share."""
-    hands = np.array([pose.mirrored for pose in poses])
+    hands = np.linalg.det(rotations) < 0
     hand = bool(hands.mean() > 0.5 or (hands.mean() == 0.5 and hands[0]))
-    rotations = np.array([pose.rotation for pose in poses])[hands == hand]
+    rotations = rotations[hands == hand]
     candidates = rotations[:: len(rotations) // 200 + 1]
     alike = rotation_angle(np.einsum("aij,bkj->abik", candidates, rotations)) < SAME_POSE
     group = rotations[alike[alike.sum(axis=1).argmax()]]
     return best_rotation(np.eye(group.shape[1]), group.mean(axis=0).T, mirrored=hand), len(group) / len(rotations)
+
+
+def upright(rotations: FloatArray) -> FloatArray:
+    """The same poses (subjects, dim, dim), into the frame in which most of the unmirrored subjects lie."""
+    plain = rotations[np.linalg.det(rotations) > 0]
+    return commonest_pose(plain)[0].T @ rotations if len(plain) else rotations

@@ -4,8 +4,6 @@ One typical subject is the first template. A pilot group is posed against it and
 is posed against that mean, which resembles each subject more than any one of them does.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Protocol, TypeVar
@@ -13,12 +11,12 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from morphfield.correspondence.anchored_pose import with_landmarks
+from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.pose_choice import PoseChoice, choose_poses, commonest_pose
-from morphfield.correspondence.settings import Settings
 from morphfield.geometry.arrays import FloatArray, evenly_chosen
 from morphfield.geometry.similarity import axis_mirrors
 from morphfield.registration.pose import P, PoseOptions
-from morphfield.work import Map
+from morphfield.work import Map, among, map_some
 
 PILOT_SUBJECTS = 12
 
@@ -26,10 +24,10 @@ S = TypeVar("S", contravariant=True)
 T = TypeVar("T")
 
 
-class Matcher(Protocol[S, T, P]):
+class PoseSearch(Protocol[S, T, P]):
     """What a kind of shape supplies: S is a subject, T a template and P a pose."""
 
-    def search(self, template: T, subject: S) -> PoseOptions[P]: ...
+    def poses(self, template: T, subject: S) -> PoseOptions[P]: ...
 
     def pose_at(self, template: T, subject: S, rotation: FloatArray) -> P: ...
 
@@ -39,38 +37,33 @@ class Matcher(Protocol[S, T, P]):
 
 
 def find_poses(
-    matcher: Matcher[S, T, P],
-    template: T,
-    seed: int,
-    subjects: Sequence[S],
-    landmarks: FloatArray,
-    settings: Settings,
-    map_: Map,
+    search: PoseSearch[S, T, P], template: T, seed: int, subjects: Sequence[S], guides: Guides, map_: Map
 ) -> tuple[PoseChoice[P], T]:
     """The poses, and the template that they lead to. `template` was made from subject number `seed`."""
-    if settings.mirrored is not None and settings.mirrored[seed]:
-        template = matcher.turned(template, axis_mirrors(settings.dim)[0])
+    landmarks = guides.landmarks
+    if guides.mirrored is not None and guides.mirrored[seed]:
+        template = search.turned(template, axis_mirrors(landmarks.shape[2])[0])
 
-    def posed(template: T, among: list[int], stage: str, lenient: bool) -> tuple[PoseChoice[P], T]:
-        mirrored = None if settings.mirrored is None else settings.mirrored[among]
+    def posed(template: T, some: list[int], stage: str, lenient: bool) -> tuple[PoseChoice[P], T]:
+        mirrored = None if guides.mirrored is None else guides.mirrored[some]
 
         def choose(template: T) -> PoseChoice[P]:
-            options = map_(stage, partial(matcher.search, template), [subjects[i] for i in among])
+            options = map_some(map_, stage, partial(search.poses, template), subjects, some)
             return with_landmarks(
-                choose_poses(options, settings.pose, mirrored, lenient),
+                choose_poses(options, guides.rule, mirrored, lenient),
                 options,
-                landmarks[among],
+                landmarks[some],
                 may_mirror=mirrored is None,
-                pose_at=lambda k, rotation: matcher.pose_at(template, subjects[among[k]], rotation),
+                pose_at=lambda k, rotation: search.pose_at(template, subjects[some[k]], rotation),
             )
 
         # The template may be of the rarer hand, or lie unlike the rest.
         choice = choose(template)
-        usual, share = commonest_pose(choice.poses)
+        usual, share = commonest_pose(np.array([pose.rotation for pose in choice.poses]))
         of_rarer_hand = mirrored is None and np.linalg.det(usual) < 0
-        lies_apart = settings.pose == "auto" and not choice.shared and share >= 0.5 and np.linalg.det(usual) > 0
+        lies_apart = guides.rule == "auto" and not choice.shared and share >= 0.5 and np.linalg.det(usual) > 0
         if of_rarer_hand or lies_apart:
-            template = matcher.turned(template, usual.T)
+            template = search.turned(template, usual.T)
             choice = choose(template)
         return choice, template
 
@@ -80,5 +73,5 @@ def find_poses(
         {*evenly_chosen(len(subjects), PILOT_SUBJECTS), *marked[evenly_chosen(len(marked), PILOT_SUBJECTS)].tolist()}
     )
     choice, template = posed(template, pilot, "Choosing a template", lenient=True)
-    template = matcher.mean(template, [subjects[i] for i in pilot], choice.poses, map_)
+    template = search.mean(template, [subjects[i] for i in pilot], choice.poses, among(map_, pilot))
     return posed(template, list(range(len(subjects))), "Finding poses", lenient=False)

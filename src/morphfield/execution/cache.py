@@ -3,8 +3,6 @@
 They are pickles, and a folder may come from anyone. So each is signed with a secret that only this user has.
 """
 
-from __future__ import annotations
-
 import hmac
 import os
 import pickle

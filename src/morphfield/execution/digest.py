@@ -1,7 +1,5 @@
 """A fingerprint of a piece of work: of its function, its arguments, and the contents of the files that they name."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import types

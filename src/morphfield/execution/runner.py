@@ -1,7 +1,5 @@
 """Running per-subject work here, in worker processes or on a cluster, with the same result each way."""
 
-from __future__ import annotations
-
 import math
 import time
 import warnings
@@ -13,17 +11,16 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from morphfield.errors import InputError
+from morphfield.errors import Crashed, InputError
 from morphfield.execution.cache import Cache
 from morphfield.execution.digest import Undigestible, digest
 from morphfield.execution.workers import Cluster, Lost, Processes, Workers, process_count
 from morphfield.io.folder import CACHE, claimed
 from morphfield.io.shapes import needs_native_reader
+from morphfield.options.groups import Progress
 
 S = TypeVar("S")
 T = TypeVar("T")
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""Called with the stage, the subjects done and their total."""
 Row: TypeAlias = tuple[Any, ...]
 
 # Seconds of work in one stage that repay starting the workers, and that repay using them once they run.
@@ -32,14 +29,6 @@ WORTH_SENDING = 0.3
 # Seconds of work on one subject that repay keeping its result.
 WORTH_KEEPING = 0.05
 LARGEST_BATCH = 8
-
-
-class Crashed(InputError):
-    """One row of a stage brought down every process that tried it."""
-
-    def __init__(self, stage: str, number: int, total: int) -> None:
-        super().__init__(f"a process died in '{stage}', twice on the same work; if memory is short, try fewer --jobs")
-        self.stage, self.number, self.total = stage, number, total
 
 
 class Runner:
@@ -79,27 +68,23 @@ class Runner:
         self._cleanup.__exit__(error_type, *error)
 
     def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-        return self._run(stage, function, list(zip(*columns, strict=True)), None, isolated=False)
+        return self._run(stage, function, list(zip(*columns, strict=True)), False, isolated=False)
 
-    def guarded(
-        self, stage: str, function: Callable[[S], T], items: Sequence[S], crashed: Callable[[S], T], risky: bool = True
-    ) -> list[T]:
+    def guarded(self, stage: str, function: Callable[[S], T], items: Sequence[S], risky: bool) -> list[T | None]:
         """If the work is `risky`, as a native reader is with a damaged file, it is always done in another process.
 
-        The result for an item that brings its process down is `crashed(item)`.
+        The result for an item that brings its process down is None.
         """
-        return self._run(stage, function, [(item,) for item in items], crashed, risky)
+        return list(self._run(stage, function, [(item,) for item in items], True, risky))
 
     def alone(self, stage: str, function: Callable[..., T], path: Path, *arguments: Any) -> T:
         """Reads one file, in another process if a native reader does that."""
         try:
-            return self._run(stage, function, [(path, *arguments)], None, needs_native_reader(path))[0]
+            return self._run(stage, function, [(path, *arguments)], False, needs_native_reader(path))[0]
         except Crashed:
             raise InputError(f"{path} is damaged or too large, and crashed its reader; export it again") from None
 
-    def _run(
-        self, stage: str, function: Callable[..., T], rows: list[Row], crashed: Callable[..., T] | None, isolated: bool
-    ) -> list[T]:
+    def _run(self, stage: str, function: Callable[..., T], rows: list[Row], may_crash: bool, isolated: bool) -> list[T]:
         started, key_of, results = time.perf_counter(), self._keys(function), {}
         if self._cache and self._cache.resumed:
             results = {k: found for k, row in enumerate(rows) if (key := key_of(row)) for found in self._cache.get(key)}
@@ -108,9 +93,9 @@ class Runner:
         self._progress(stage, len(results), len(rows))
         waiting = deque(number for number in range(len(rows)) if number not in results)
         for number, outcome in self._outcomes(function, rows, waiting, isolated):
-            if outcome is None and crashed is None:
-                raise Crashed(stage, number, len(rows))
-            results[number], seconds = outcome or (crashed(*rows[number]) if crashed else None, 0)
+            if outcome is None and not may_crash:
+                raise Crashed(stage, number)
+            results[number], seconds = outcome or (None, 0)
             if self._cache and seconds > WORTH_KEEPING and (key := key_of(rows[number])):
                 self._cache.put(key, results[number])
             self._progress(stage, len(results), len(rows))
@@ -170,7 +155,7 @@ class Runner:
         return asked or rows * seconds_each > (WORTH_SENDING if self._started else WORTH_STARTING)
 
     def _workers(self) -> Workers:
-        self._started = self._started or Processes.of(process_count(self._jobs))
+        self._started = self._started or Processes(process_count(self._jobs))
         return self._started
 
 

@@ -1,24 +1,19 @@
 """Where work can be sent: processes on this machine, or a dask cluster."""
 
-from __future__ import annotations
-
-import atexit
-import gc
 import os
 import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from importlib import import_module
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
 from morphfield.version import __version__
 from morphfield.wording import log
+from morphfield.work import collect_garbage_rarely
 
 MOST_AUTOMATIC_JOBS = 8
 SECONDS_TO_CONNECT = 4
@@ -50,28 +45,9 @@ def process_count(jobs: int | None) -> int:
 
 
 class Processes:
-    _early: ClassVar[dict[int, Processes]] = {}
-
     def __init__(self, count: int) -> None:
         self.count = count
         self._pool: Any = None
-
-    @classmethod
-    @contextmanager
-    def started_early(cls, count: int) -> Iterator[None]:
-        """They do their imports while this process does its own, and the next to ask for as many gets them."""
-        early = cls._early[count] = cls(count)
-        try:
-            for _ in range(count):
-                early.submit(_import_readers)
-            yield
-        finally:
-            cls._early.clear()
-            early.close(at_once=True)
-
-    @classmethod
-    def of(cls, count: int) -> Processes:
-        return cls._early.pop(count, None) or cls(count)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         import loky
@@ -100,16 +76,10 @@ class Processes:
 
 def _prepare_process() -> None:
     """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-
-
-def _import_readers() -> None:
-    import_module("morphfield.execution.runner")
-    import_module("morphfield.study.reading")
 
 
 def _end_with_parent(parent: int) -> None:
@@ -125,7 +95,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("--scheduler needs dask; install it with: pip install 'morphfield[cluster]'") from None
+            raise InputError("`scheduler` needs dask; install it with: pip install 'morphfield[cluster]'") from None
         self._address = address
         try:
             self._client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)

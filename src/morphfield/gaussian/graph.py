@@ -4,8 +4,6 @@ A likelihood's gradient needs the covariance only at the nodes and along the edg
 keeps neighbours near each other, the precision is block tridiagonal, and those entries follow from one sweep each way.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -4,8 +4,6 @@ The likelihood is concave, and greatest where each parameter's statistic has the
 With one parameter for the nodes and one for the edges, those conditions are equations 5a and 5b of Lu, Pizer and Joshi.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

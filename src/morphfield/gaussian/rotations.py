@@ -6,8 +6,6 @@ same precisions is close to it. Chains therefore take steps that leave that Gaus
 Crank-Nicolson), and accept them on the difference. Narrow rotations are then drawn almost independently.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

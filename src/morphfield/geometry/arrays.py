@@ -1,7 +1,5 @@
 """Array types, and the few vector operations that every shape needs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 

@@ -1,7 +1,5 @@
 """Objects that touch: how near they are, how much they overlap, and moving them out of each other."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Small pictures of shapes, as SVG."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Keeping a deformed template free of folds."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray

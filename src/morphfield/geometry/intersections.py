@@ -1,7 +1,5 @@
 """Where an outline or a surface passes through itself."""
 
-from __future__ import annotations
-
 from itertools import product
 
 import numpy as np

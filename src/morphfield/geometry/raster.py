@@ -1,7 +1,5 @@
 """Which pixels or voxels lie inside a closed outline or surface."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray

@@ -4,8 +4,6 @@ Distances are measured between points lifted to six dimensions: the place, and a
 then a little closer where the surface bends, and even a part much thinner than an edge has several around it.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial import KDTree
 

@@ -1,7 +1,5 @@
 """What outlines, meshes and landmarks have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """Which pixels or voxels of a mask are the object."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -44,7 +42,7 @@ def foreground(values: NDArray[Any], labels: tuple[int | str, ...]) -> tuple[Boo
         findings.append(Finding("has soft edges, and was cut at half its brightest value", repaired=False))
     elif count > MOST_LABELS[values.ndim]:
         raise InputError(
-            f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with --images"
+            f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with `images`"
         )
 
     within = (slice(FRAME, -FRAME),) * 2
@@ -59,13 +57,13 @@ def foreground(values: NDArray[Any], labels: tuple[int | str, ...]) -> tuple[Boo
 def _labelled(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:
     if names := [label for label in labels if isinstance(label, str)]:
         raise InputError(
-            f"it has no segment '{names[0]}', since only a .seg.nrrd names them; give --label whole numbers"
+            f"it has no segment '{names[0]}', since only a .seg.nrrd names them; give `label` whole numbers"
         )
     inside = np.isin(values, labels)
     if not inside.any():
         present = [str(int(value)) for value in np.unique(values) if value]
         has = f"it has {', '.join(present[:40])}{', …' * (len(present) > 40)}" if present else "it is empty"
-        raise InputError(f"the image has no label {', '.join(map(str, labels))} ({has}); check --label")
+        raise InputError(f"the image has no label {', '.join(map(str, labels))} ({has}); check `label`")
     return inside
 
 

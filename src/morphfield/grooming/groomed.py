@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape, enclosed
+from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
+from morphfield.options.groups import Piece
 from morphfield.wording import counted, percent
-
-Piece: TypeAlias = Literal["left", "right", "largest"]
 
 # A piece smaller than this share of the largest is a stray island; a larger one may be anatomy.
 ISLAND_SHARE = 0.25
@@ -39,6 +39,10 @@ class Finding:
     repaired: bool = True
 
 
+class Transformable(Protocol):
+    def transformed(self, transform: Similarity) -> Self: ...
+
+
 @dataclass(frozen=True)
 class Groomed:
     shape: Shape
@@ -48,6 +52,8 @@ class Groomed:
     genus: int | None = None  # for a surface on which tunnels can be counted
     mask: Volume | None = None  # kept only while it has tunnels that may need closing
     openings: int = 0  # of a surface
+    figures: Transformable | None = None  # the medial model whose boundary it is, if that is what its file held
+    traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
 
     @classmethod
     def of(cls, shape: Shape, findings: Sequence[Finding] = (), genus: int | None = None) -> Groomed:
@@ -56,6 +62,18 @@ class Groomed:
             return cls(shape, 0.0, enclosed(shape), tuple(findings))
         resolution, openings = float(np.sqrt(shape.area / len(shape.points))), len(set(shape.topology.border_loops))
         return cls(shape.bare(), resolution, enclosed(shape), tuple(findings), genus, openings=openings)
+
+    def scaled(self, scale: float) -> Groomed:
+        dim = self.shape.points.shape[1]
+        to_length = Similarity.scaling(dim, scale)
+        return replace(
+            self,
+            shape=self.shape.transformed(to_length),
+            resolution=self.resolution * scale,
+            enclosed=self.enclosed * scale**dim,
+            mask=self.mask and self.mask.scaled(scale),
+            figures=self.figures and self.figures.transformed(to_length),
+        )
 
     def noting(self, finding: Finding) -> Groomed:
         return replace(self, findings=(*self.findings, finding))
@@ -70,7 +88,7 @@ def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -
     if len(large) > 1 and piece is None:
         shares = ", ".join(f"{share:.0%}" for share in np.sort(sizes[large])[::-1][:5] / sizes.sum())
         raise InputError(
-            f"the object is in {len(large)} large pieces ({shares}); choose one with --piece left, right or largest"
+            f"the object is in {len(large)} large pieces ({shares}); choose one with `piece` left, right or largest"
         )
     ranking = {"left": leftness, "right": -leftness}.get(piece or "", sizes)
     chosen = int(large[ranking[large].argmax()])

@@ -1,7 +1,5 @@
 """From a label image to the outline or surface of one solid piece."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +11,8 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.foreground import foreground
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, choose_piece
+from morphfield.options.groups import Piece
 from morphfield.wording import counted
 
 # Just under a half, so that voxels that meet along an edge are joined, as `_neighbours` has it.

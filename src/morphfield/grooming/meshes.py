@@ -1,13 +1,12 @@
 """From triangles as a file holds them to one surface that faces outward."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, Piece, choose_piece
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, choose_piece
+from morphfield.options.groups import Piece
 from morphfield.wording import counted, percent
 
 # Holes that add up to more than this share of the area are a border, not damage.

@@ -1,7 +1,5 @@
 """From points in order to an outline with no repeated point, which runs anticlockwise if it is closed."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -86,5 +84,5 @@ def groom_outline(outline: Outline) -> Groomed:
         raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
     if has_gap(outline):
         apart = f"its ends are {outline.segment_lengths[-1] / outline.length:.0%} of its length apart"
-        findings.append(Finding(f"{apart}, and were joined; for open curves use --open"))
+        findings.append(Finding(f"{apart}, and were joined; for open curves use `open=True`"))
     return Groomed.of(outline.forwards(), findings)

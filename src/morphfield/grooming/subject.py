@@ -1,35 +1,68 @@
-"""Grooming one subject, of whatever kind."""
+"""One subject as every later step takes it, or the reason why it cannot be taken."""
 
 from __future__ import annotations
 
-from morphfield.errors import InputError
-from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.outline import Outline
-from morphfield.geometry.points import Points
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
 from morphfield.geometry.shape import Shape
-from morphfield.geometry.volume import Volume
-from morphfield.grooming.groomed import Groomed, GroomingSettings
-from morphfield.grooming.masks import groom_mask
-from morphfield.grooming.meshes import check_mesh, groom_mesh
-from morphfield.grooming.outlines import check_points, groom_outline, has_gap
-from morphfield.grooming.tracings import Tracing
+from morphfield.grooming.groomed import Groomed
+from morphfield.imaging.features import SubjectImage
+
+UNKNOWN_UNIT = "unknown"
 
 
-def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed:
-    """Raises InputError, with the cause, for a subject that cannot be used."""
-    if isinstance(data, Volume):
-        if settings.open:
-            raise InputError("--open is for outlines given as points and for meshes, and this is a mask; leave it out")
-        if settings.as_given:
-            raise InputError("a mask has no points that correspond; give its points, or build without --method given")
-        return groom_mask(data, settings)
-    shape = data.shape(settings) if isinstance(data, Tracing) else data
-    if isinstance(shape, Mesh):
-        check_mesh(shape)
-        return Groomed.of(shape) if settings.as_given else groom_mesh(shape, settings)
-    check_points(shape.points, may_be_missing=settings.as_given)
-    if isinstance(shape, Points):
-        return Groomed.of(shape)
-    is_arc = settings.fragment and has_gap(shape)
-    outline = Outline(shape.points, closed=shape.closed and not settings.open and not is_arc)
-    return Groomed.of(outline) if settings.as_given else groom_outline(outline)
+@dataclass(frozen=True)
+class Coordinates:
+    """What a subject's numbers mean."""
+
+    unit: str = UNKNOWN_UNIT  # or mm, or px
+    space: str = ""  # LPS or RAS, where it is known
+    scale: float = 1.0  # what the file's own numbers are multiplied by
+    y_down: bool = False
+    scaled: bool = False  # whether they are pixels of a known length
+
+    @property
+    def has_length(self) -> bool:
+        return self.scaled or self.unit == "mm"
+
+
+PIXELS = Coordinates("px", y_down=True)
+SCANNER = Coordinates("mm", "LPS")
+
+
+@dataclass(frozen=True)
+class Excluded:
+    id: str
+    name: str  # what to call it in a message
+    file: str
+    cause: str
+    status: Literal["excluded", "failed", "passed over"] = "excluded"  # the last is no subject at all
+
+
+@dataclass(frozen=True)
+class Subject:
+    id: str
+    name: str  # what to call it in a message
+    files: dict[str, str]  # by object; empty for data in memory
+    objects: dict[str, Groomed]
+    coordinates: Coordinates
+    mirrored: bool | None = None  # if the user has said
+    image: SubjectImage | None = None
+    image_fault: str = ""  # why it has none, where it should
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: groomed.shape.bare() for name, groomed in self.objects.items()}
+
+    @property
+    def dim(self) -> int:
+        return int(next(iter(self.objects.values())).shape.points.shape[1])
+
+    def excluded(self, cause: str) -> Excluded:
+        return Excluded(self.id, self.name, "; ".join(dict.fromkeys(self.files.values())), cause)
+
+    def changed(self, change: Callable[[str, Groomed], Groomed]) -> Subject:
+        """With each object as this function of its name and itself gives it."""
+        return replace(self, objects={name: change(name, groomed) for name, groomed in self.objects.items()})

@@ -1,7 +1,5 @@
 """What a digitising program records of one specimen, and the shape that it stands for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,7 +30,7 @@ class Tracing:
         if settings.labels:
             if not set(settings.labels) <= set(range(1, len(self.curves) + 1)):
                 raise InputError(
-                    f"it has {counted(len(self.curves), 'curve')}, and --label counts those from 1; check it"
+                    f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it"
                 )
             return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in settings.labels]).shape(
                 GroomingSettings(as_given=settings.as_given)
@@ -44,12 +42,14 @@ class Tracing:
             return Points(self.points)
         if len(self.curves) > 1 and flat:
             raise InputError(
-                f"it has {len(self.curves)} curves; choose one with --label N, repeat that for several objects, "
-                "or take all its points as landmarks with --method given"
+                f"it has {len(self.curves)} curves; choose one with `label`, repeat that for several objects, "
+                "or take all its points as landmarks with `method='given'`"
             )
         closed = not (settings.open or settings.fragment)
         if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
-            raise InputError("its points do not run along one flat outline; if they are landmarks, use --method given")
+            raise InputError(
+                "its points do not run along one flat outline; if they are landmarks, use `method='given'`"
+            )
         return Outline(self.points)
 
 

@@ -3,8 +3,6 @@
 A tunnel is an error only when the rest of the cohort lacks it, so this runs after every subject has been groomed.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

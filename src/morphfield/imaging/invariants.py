@@ -7,8 +7,6 @@ In 3D there is no one direction v. The five formulas that do not need one are ke
 join them. None of the nine changes in a mirror.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, dots

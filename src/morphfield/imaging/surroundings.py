@@ -1,7 +1,5 @@
 """What a voxel's surroundings look like: jets, their invariants, and intensities at several reaches."""
 
-from __future__ import annotations
-
 from itertools import product
 
 import numpy as np

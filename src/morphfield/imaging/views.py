@@ -1,7 +1,5 @@
 """An image seen from a model's frame, on a grid of the model's choosing and free of the scanner's gain and offset."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From what the user pointed at to a list of subjects with ids."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict
@@ -96,7 +94,7 @@ def _entries(folder: Path) -> list[Path]:
     scans = [tuple(bids_entities(without_extension(path.name)).items()) for path in found]
     if len(set(scans)) < len(scans):
         own = [path.name for path, scan in zip(found, scans, strict=True) if scans.count(scan) > 1]
-        raise InputError(f"{folder} has several segmentations of one scan ({listed(own, 3)}); choose with --match")
+        raise InputError(f"{folder} has several segmentations of one scan ({listed(own, 3)}); choose with `match`")
     return found or entries
 
 
@@ -122,7 +120,7 @@ def _nothing_in(folder: Path, entries: list[Path], match: str | None) -> str:
     if inner := [entry.name for entry in entries if entry.is_dir()]:
         return (
             f"{folder} has no shapes directly inside it; name one of its folders ({listed(inner)}), "
-            "or say which files with --match, such as '*/mri/aseg.mgz'"
+            "or say which files with `match`, such as '*/mri/aseg.mgz'"
         )
     return f"{folder} has no files that can be read; the kinds are {', '.join(EXTENSIONS)}"
 

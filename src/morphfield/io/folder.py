@@ -5,8 +5,6 @@ they are then moved into place, and whoever opens the folder next finishes the m
 lists the files that the result owns, so those of the user are never touched.
 """
 
-from __future__ import annotations
-
 import json
 import shutil
 import tempfile
@@ -19,6 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from morphfield.errors import InputError
+from morphfield.options.groups import PathName
 
 SUMMARY = "summary.json"
 _OURS = ".morphfield-"
@@ -43,7 +42,7 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
     """Refuses a folder that is neither new, nor empty, nor an earlier result of this kind."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
-        raise InputError(f"{nearest} is a file, so the output cannot go there; choose a new folder with -o")
+        raise InputError(f"{nearest} is a file, so the output cannot go there; choose a new folder with `output`")
     with _errors_named(folder):
         tempfile.TemporaryFile(dir=nearest).close()
         if not folder.exists():
@@ -53,12 +52,12 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
         in_use = any(entry.name not in _CLUTTER and not entry.name.startswith(_OURS) for entry in folder.iterdir())
     if in_use and summary.get("kind") != kind:
         holds = f"holds a morphfield {summary['kind']}, which" if summary.get("kind") else "is not empty and"
-        raise InputError(f"{folder} {holds} is not a morphfield {kind}; choose a new folder with -o")
+        raise InputError(f"{folder} {holds} is not a morphfield {kind}; choose a new folder with `output`")
     owned = {path.resolve() for path in _owned(folder, summary)}
     for path in inputs:
         if path.resolve() in owned:
             raise InputError(
-                f"the input {path} is part of the {kind} that would be replaced; choose another folder with -o"
+                f"the input {path} is part of the {kind} that would be replaced; choose another folder with `output`"
             )
 
 
@@ -73,7 +72,7 @@ def claimed(folder: Path, patience: float = 0) -> Iterator[None]:
             lock.acquire(patience)
         except Timeout:
             raise InputError(
-                f"another run is writing to {folder}; wait for it, or choose another folder with -o"
+                f"another run is writing to {folder}; wait for it, or choose another folder with `output`"
             ) from None
     try:
         yield
@@ -116,7 +115,7 @@ def _check_nothing_in_the_way(folder: Path, files: list[str]) -> None:
     owned = {str(path).casefold() for path in _owned(folder, read_summary(folder))}
     for path in (folder / name for name in files):
         if path.exists() and str(path).casefold() not in owned:
-            raise InputError(f"{path} was not written by morphfield and would be replaced; move it, or change -o")
+            raise InputError(f"{path} was not written by morphfield and would be replaced; move it, or change `output`")
 
 
 def finish_pending(folder: Path) -> None:
@@ -149,3 +148,11 @@ def _errors_named(folder: Path) -> Iterator[None]:
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"cannot write to {folder} ({cause}); check its permissions and the free space") from error
+
+
+def checked_output(output: PathName | None, kind: str, inputs: Iterable[Path] = ()) -> Path | None:
+    """Refuses a folder before the work, not after it."""
+    if output is None:
+        return None
+    check_output(Path(output).expanduser(), kind, inputs)
+    return Path(output).expanduser()

@@ -1,7 +1,5 @@
 """Matching what a table or a file calls a subject with the subject's id."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

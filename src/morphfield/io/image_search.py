@@ -1,7 +1,5 @@
 """Finding images, and which subject each belongs to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +22,7 @@ def find_images(place: Path, inputs: Sequence[Path] = (), match: str | None = No
         files = next(filter(None, found), [])
         if not files:
             raise InputError(
-                f"{place} is not a folder, and matches no file; --images takes a folder, or a pattern in quotes"
+                f"{place} is not a folder, and matches no file; `images` takes a folder, or a pattern in quotes"
             )
     else:
         entries = [path for path in sorted(place.iterdir()) if not path.name.startswith(".")]

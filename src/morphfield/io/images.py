@@ -1,7 +1,5 @@
 """Reading grey-level images and writing masks, in 2D and 3D."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

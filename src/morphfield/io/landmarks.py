@@ -1,7 +1,5 @@
 """Named points on subjects: a table with the columns id, landmark, x, y and perhaps z."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The largest inputs that are accepted. docs/inputs.md lists them for users."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from morphfield.errors import InputError

@@ -134,7 +134,7 @@ def _figure(figure: _Block) -> Figure:
         raise InputError(f"line {figure.line}: {error}") from None
     if figure.values.get("type", ("QuadFigure",))[0] != "QuadFigure":
         raise InputError(
-            f"line {figure.values['type'][1]}: only a QuadFigure is read; fit a slab with --medial instead"
+            f"line {figure.values['type'][1]}: only a QuadFigure is read; fit a slab with `medial=True` instead"
         )
     if (count := sum(name.startswith("primitive[") for name in figure.blocks)) > rows * columns:
         raise InputError(f"line {figure.line}: there are {count} atoms for a {rows}×{columns} grid; correct its size")

@@ -1,7 +1,5 @@
 """What a user marked on one subject: landmarks, or regions and values that are painted on a mesh or in an image."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +51,7 @@ def landmarks_in(table: Table, subject: str, dim: int) -> Markings:
     column = table.column("id")
     if column is None or not any(subjects_named(list(table.cells[column]), [subject])):
         if column and table.cells[table.required_column("landmark")].duplicated().any():
-            raise InputError(f"{table.name} has landmarks of several subjects, and none of {subject}; check --from")
+            raise InputError(f"{table.name} has landmarks of several subjects, and none of {subject}; check `subject`")
         table = table.having(column or "id", [subject] * len(table.cells))
     found = landmarks_for(table, [subject], dim)
     return Markings(dict(zip(found.names, found.places[0], strict=True)))
@@ -93,7 +91,7 @@ def _specimen_of(path: Path, subject: str) -> Tracing:
     specimens = read_specimens(path)
     own = [s for s in specimens if len(specimens) == 1 or any(subjects_named(list(s.names.values()), [subject]))]
     if len(own) != 1:
-        raise InputError(f"it holds {len(specimens)} specimens, and {len(own)} are named {subject}; check --from")
+        raise InputError(f"it holds {len(specimens)} specimens, and {len(own)} are named {subject}; check `subject`")
     return own[0].tracing
 
 

@@ -1,7 +1,5 @@
 """3D Slicer's markups, .fcsv and .mrk.json. Their points are given in LPS, whatever the file states."""
 
-from __future__ import annotations
-
 import csv
 import json
 import re
@@ -11,8 +9,9 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.specimens import Coordinates, Specimen, numbers_in, text_of
+from morphfield.io.specimens import Specimen, numbers_in, text_of
 
 # Before Slicer 4.11 the systems had numbers.
 _TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}

@@ -1,10 +1,8 @@
 """Mesh files, through VTK."""
 
-from __future__ import annotations
-
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +100,7 @@ def stated_space(path: Path) -> str:
     return match[1].decode() if match else ""
 
 
-def write_mesh(path: Path, mesh: Shape, space: str = "", **point_arrays: FloatArray) -> None:
+def write_mesh(path: Path, mesh: Shape, space: str = "", point_arrays: Mapping[str, FloatArray] | None = None) -> None:
     """A legacy VTK file in version 4.2, which old and new readers both take. 3D Slicer reads `space` from its title."""
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
     from vtkmodules.vtkCommonCore import vtkPoints
@@ -119,7 +117,7 @@ def write_mesh(path: Path, mesh: Shape, space: str = "", **point_arrays: FloatAr
     else:
         faces.SetData(1, numpy_to_vtkIdTypeArray(np.arange(len(mesh.points)), deep=True))
         data.SetVerts(faces)
-    for name, values in point_arrays.items():
+    for name, values in (point_arrays or {}).items():
         array = numpy_to_vtk(values, deep=True)
         array.SetName(name)
         data.GetPointData().AddArray(array)

@@ -1,7 +1,5 @@
 """The one way that an id becomes a file name."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 

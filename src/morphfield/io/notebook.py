@@ -1,7 +1,5 @@
 """How studies, models and results display themselves in a notebook: plain HTML and SVG, with no script."""
 
-from __future__ import annotations
-
 from html import escape
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """Outlines and landmarks as plain text."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 
@@ -93,7 +91,7 @@ def _coordinate_columns(rows: list[Row]) -> tuple[list[int], list[Row]]:
                 return [0, 1], rows[number:]
             break
     if any(cell.lower() == "id" for row in rows[:10] for cell in row.cells):
-        raise NotAnOutline("it is a table with an id column; to use it as covariates, give it with --table")
+        raise NotAnOutline("it is a table with an id column; to use it as covariates, give it with `table`")
     raise NotAnOutline("it has no columns named x and y; add a header row that names them")
 
 

@@ -1,16 +1,15 @@
 """The smaller text formats for traced points: NTS, ASF, .pts and ShapeWorks particles."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.grooming.subject import PIXELS
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.pictures import picture_size
-from morphfield.io.specimens import PIXELS, Specimen, numbers_in, text_of
+from morphfield.io.specimens import Specimen, numbers_in, text_of
 
 _NTS_HEADER = re.compile(r"1\s+(\d{1,9})([LBE]?)\s+(\d{1,9})(L?)\s+(?:0|1\s+(\S+))(?:\s+dim\s*=\s*([23]))?\s*", re.I)
 _CUT_SHORT = "it may be cut short, so export it again"

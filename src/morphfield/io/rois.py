@@ -1,7 +1,5 @@
 """ImageJ's regions of interest: one in a .roi, or many in a RoiSet.zip."""
 
-from __future__ import annotations
-
 import logging
 import struct
 import zipfile
@@ -11,9 +9,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.grooming.subject import PIXELS
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.limits import MOST_TEXT_BYTES, MOST_UNPACKED_BYTES, check_file, check_subjects
-from morphfield.io.specimens import PIXELS, Specimen, checked_archive
+from morphfield.io.specimens import Specimen, checked_archive
 
 
 def read_roi(path: Path) -> list[Specimen]:

@@ -1,7 +1,5 @@
 """A table of mode scores, with a row for each shape."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

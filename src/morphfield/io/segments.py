@@ -54,7 +54,7 @@ class Segments:
             if len(own) != 1:
                 names = ", ".join(f"'{name}'" for name, _, _ in own or self.segments[:40])
                 problem = f"'{label}' is {'more than one' if own else 'none'} of its segments ({names})"
-                raise InputError(f"{problem}; give one name with --label")
+                raise InputError(f"{problem}; give one name with `label`")
             chosen += own
         inside = np.any([self.layers[layer].values == value for _, layer, value in chosen + whole], axis=0)
         return replace(self.layers[0], values=inside.astype(np.uint8))

@@ -1,7 +1,5 @@
 """Choosing a reader by a file's extension, and writing corresponded points."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +8,13 @@ from typing import TypeAlias
 from morphfield.errors import InputError
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.subject import PIXELS, SCANNER, UNKNOWN_UNIT, Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io import m3d, markups, meshes, pictures, point_lists, rois, srep, tps, volumes
 from morphfield.io.names import file_name
 from morphfield.io.outline_csv import read_text_points, write_outline
 from morphfield.io.segments import Segments
-from morphfield.io.specimens import PIXELS, UNKNOWN_UNIT, Coordinates, Specimen
+from morphfield.io.specimens import Specimen
 from morphfield.io.srep import SREP_HEADER
 from morphfield.medial.tree import FigureTree
 
@@ -81,7 +80,7 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
         if extension in pictures.EXTENSIONS:
             return pictures.read_picture(path), PIXELS
         if extension in volumes.EXTENSIONS:
-            return volumes.read_labels(path, extension), Coordinates("mm", "LPS")
+            return volumes.read_labels(path, extension), SCANNER
         if extension in {".m3d", SREP_HEADER}:
             return m3d.read_m3d(path) if extension == ".m3d" else FigureTree((srep.read_srep(path),)), Coordinates()
         if extension in meshes.EXTENSIONS:

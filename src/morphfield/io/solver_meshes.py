@@ -121,7 +121,7 @@ class SolverMesh:
         mesh.points = np.char.mod("%.9e", points).astype(float) if extension in {"bdf", "nas"} else points
         # Gmsh keeps notes of its own among the sets, which are not sets of elements.
         mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
-        with _meshio_errors(f"this mesh cannot be written as .{extension}; choose another --format"):
+        with _meshio_errors(f"this mesh cannot be written as .{extension}; choose another `format`"):
             meshio.write(path, mesh, FORMATS.get(extension), **({"binary": False} if extension == "msh" else {}))
 
 

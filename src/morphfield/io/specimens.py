@@ -1,7 +1,5 @@
 """What the readers of traced points share."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,31 +9,16 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.delimited import is_number, parse_numbers
 from morphfield.io.limits import MOST_TEXT_BYTES, check_file
-
-UNKNOWN_UNIT = "unknown"
-
-
-@dataclass(frozen=True)
-class Coordinates:
-    """What a subject's numbers mean."""
-
-    unit: str = UNKNOWN_UNIT  # or mm, or px
-    space: str = ""  # LPS or RAS, where it is known
-    scale: float = 1.0  # what the file's own numbers are multiplied by
-    y_down: bool = False
-    scaled: bool = False  # whether they are pixels of a known length
-
-
-PIXELS = Coordinates("px", y_down=True)
 
 
 @dataclass(frozen=True)
 class Specimen:
     tracing: Tracing
-    coordinates: Coordinates = Coordinates()
+    coordinates: Coordinates = field(default_factory=Coordinates)
     names: dict[str, str] = field(default_factory=dict)  # what each of its file's fields calls it
     path: Path | None = None
 

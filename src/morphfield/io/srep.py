@@ -1,7 +1,5 @@
 """SlicerSALT's s-reps: a header.xml that names three .vtp files of hubs, with spoke directions and lengths."""
 
-from __future__ import annotations
-
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 

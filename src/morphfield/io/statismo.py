@@ -1,22 +1,20 @@
 """Statismo's HDF5 models, which Scalismo reads."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import IntArray
+from morphfield.io.hdf5 import new_hdf5
 
 
 def write_statismo(path: Path, gaussian: LowRankGaussian, cells: IntArray) -> None:
     """A shape is mean + basis · (√variance ⊙ scores), with its coordinates interleaved."""
     dim = cells.shape[1]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as file:
         file["version/majorVersion"], file["version/minorVersion"] = np.int32(0), np.int32(9)
         parts = {
             "mean": gaussian.mean,

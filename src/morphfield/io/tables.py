@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,6 +16,7 @@ from morphfield.errors import InputError
 from morphfield.io.delimited import is_missing, is_number, parse_numbers, plain_text, read_rows, spreadsheet_text
 from morphfield.io.ids import subjects_named
 from morphfield.io.workbooks import read_sheet
+from morphfield.options.groups import TableLike
 from morphfield.wording import listed
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -28,16 +31,18 @@ class Table:
     name: str
     cells: pd.DataFrame
     separator: str = ","
+    types: Mapping[str, Any] = field(default_factory=dict)  # of a DataFrame's categorical and date columns
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> Table:
         if frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex):
             frame = frame.reset_index(drop=frame.index.name in frame.columns)
         cells = frame.astype(object).map(lambda value: "" if pd.isna(value) else str(value).strip())
-        return cls("the table", cells.rename(columns=str))
+        types = {str(name): kind for name, kind in frame.dtypes.items() if kind.kind == "M" or kind == "category"}
+        return cls("the table", cells.rename(columns=str), types=types)
 
     def having(self, name: str, values: Sequence[str]) -> Table:
-        return Table(self.name, self.cells.assign(**{name: values}), self.separator)
+        return replace(self, cells=self.cells.assign(**{name: values}))
 
     def column(self, name: str) -> str | None:
         """The column of this name, in any letter case."""
@@ -53,6 +58,8 @@ class Table:
     def values(self, column: str) -> pd.Series:
         """Numbers if every cell is one or is missing, and otherwise text. Codes such as 007 stay text."""
         cells = self.cells[column]
+        if column in self.types:
+            return typed(cells, self.types[column])
         present = cells[~cells.map(is_missing).astype(bool)]
         if len(present) and all(is_number(cell) and not _CODE.match(cell) for cell in present):
             try:
@@ -61,6 +68,14 @@ class Table:
                 raise InputError(f"{self.name}, column '{column}': {error}") from None
             return pd.Series(numbers, present.index, dtype=float).reindex(cells.index)
         return present.reindex(cells.index)
+
+
+def typed(cells: pd.Series, kind: Any) -> pd.Series:
+    """Text as dates or as categories. Categories that are neither numbers nor text, such as intervals, become text."""
+    if kind.kind == "M":
+        return pd.to_datetime(cells, format="ISO8601", utc=hasattr(kind, "tz")).astype(kind)
+    levels = {str(level).strip(): level if isinstance(level, int | float) else str(level) for level in kind.categories}
+    return cells.map(levels).astype(pd.CategoricalDtype(list(levels.values()), kind.ordered))
 
 
 def read_table(path: Path) -> Table:
@@ -113,13 +128,13 @@ def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Join
         best = [column for column, count in counts.items() if count == max(counts.values())]
         id_column = named if (named := table.column("id")) and counts[named] else best[0]
         if id_column != named and any(found[column] != found[id_column] for column in best):
-            raise InputError(f"in {table.name}, the ids could be in {listed(best)}; choose with --id-column")
+            raise InputError(f"in {table.name}, the ids could be in {listed(best)}; choose with `id_column`")
     id_column = table.required_column(id_column)
     subjects = pd.Series(subjects_in(id_column), table.cells.index, dtype=object)
     if subjects.isna().all():
         raise InputError(
             f"no row of {table.name} matches a subject: ids look like {listed(ids, 2)}, but column '{id_column}' has "
-            f"{listed(list(table.cells[id_column][:2])) or 'no rows'}; correct the table or use --id-column"
+            f"{listed(list(table.cells[id_column][:2])) or 'no rows'}; correct the table or use `id_column`"
         )
     matched = subjects.dropna()
     if matched.duplicated().any():
@@ -127,7 +142,7 @@ def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Join
             f"{table.name} has several rows for {listed(sorted(set(matched[matched.duplicated()])))}; keep one"
         )
 
-    used = Table(table.name, table.cells.loc[matched.index].set_axis(list(matched)), table.separator)
+    used = replace(table, cells=table.cells.loc[matched.index].set_axis(list(matched)))
     covariates = pd.DataFrame({c: used.values(c) for c in table.cells if c != id_column}, used.cells.index).reindex(ids)
     strangers = [cell for cell in table.cells[id_column][subjects.isna()] if cell]
     return Joined(covariates, id_column, sorted(set(ids) - set(matched)), strangers)
@@ -139,3 +154,15 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     for column in flat.columns[[not pd.api.types.is_numeric_dtype(kind) for kind in flat.dtypes]]:
         flat[column] = flat[column].map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
     flat.rename(columns=spreadsheet_text).to_csv(path, index=False, float_format="%.15g", errors="backslashreplace")
+
+
+def table_files(*tables: Any) -> list[Path]:
+    return [Path(given).expanduser() for given in tables if isinstance(given, str | PathLike)]
+
+
+def table_of(given: TableLike) -> Table | None:
+    if given is None:
+        return None
+    if isinstance(given, str | PathLike):
+        return read_table(Path(given).expanduser())
+    return Table.of_frame(pd.DataFrame(given))

@@ -1,7 +1,5 @@
 """TPS files, as tpsDig writes them: records of landmarks and curves, in pixels with y up."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -11,8 +9,9 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.specimens import Coordinates, Specimen, numbers_in, text_of
+from morphfield.io.specimens import Specimen, numbers_in, text_of
 
 _FIELD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 

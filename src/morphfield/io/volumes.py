@@ -1,7 +1,5 @@
 """Volumes, in LPS millimetres whatever the format stores."""
 
-from __future__ import annotations
-
 import gzip
 import logging
 import math

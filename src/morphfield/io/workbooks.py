@@ -1,7 +1,5 @@
 """Excel workbooks, as rows of text."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import warnings

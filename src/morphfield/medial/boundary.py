@@ -1,7 +1,5 @@
 """The surface that a figure implies."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from morphfield.geometry.arrays import FloatArray

@@ -7,8 +7,6 @@ subdivision the tangents around a closed ring are not independent.) The boundary
 and the corrections that turn those tangents across the spokes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 

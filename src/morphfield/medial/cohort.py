@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, dots, even_subset
+from morphfield.geometry.arrays import FloatArray, dots, evenly_chosen
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.displacement import displacements
 from morphfield.medial.first_figure import figure_for
@@ -22,14 +22,14 @@ from morphfield.medial.subfigures import Target, with_subfigure
 from morphfield.medial.tree import MOST_FIGURES, FigureTree
 from morphfield.medial.tree_fitting import fitted_tree
 from morphfield.registration.oriented_points import OrientedPoints
-from morphfield.work import Map
+from morphfield.work import Map, map_some
 
 # In order of their number of atoms. Each has inner atoms, without which the thickest part would go unmeasured.
 GRIDS = ((3, 3), (3, 4), (3, 6), (3, 8), (3, 12), (4, 12), (5, 14))
 # An error is the mean gap over the thickness, which is about one minus the Dice overlap.
 TOLERANCE = 0.07
 HOPELESS = 0.2
-# With `--figures auto`, subfigures are added while the mean shape is missed by over this share of its thickness.
+# Unless their number is given, subfigures are added while the mean is missed by over this share of its thickness.
 MISS_TOLERANCE = 0.3
 # A subfigure has to take this much from the error.
 LEAST_GAIN = 0.004
@@ -47,7 +47,7 @@ TREE_STAGES = STAGES + (Stage(0.002, 0.01, robust=True),) * 5
 
 
 @dataclass(frozen=True)
-class Subject:
+class CorrespondedSurface:
     surface: Mesh
     points: FloatArray  # its corresponding points
 
@@ -59,7 +59,7 @@ class MedialFit:
     displacements: FloatArray  # (vertices,); none until they are asked for
 
 
-def fit_subject(reference: MedialReference, detailed: bool, subject: Subject) -> MedialFit:
+def fit_subject(reference: MedialReference, detailed: bool, subject: CorrespondedSurface) -> MedialFit:
     mesh = subject.surface.bare()
     surface = OrientedPoints.of(mesh, SURFACE_SAMPLES)
     tree = fitted_tree(
@@ -97,18 +97,23 @@ class _Trial:
     error: float
 
     @classmethod
-    def of(cls, first: FigureTree, mean_shape: Mesh, subjects: Sequence[Subject], map_: Map) -> _Trial:
+    def of(cls, first: FigureTree, mean_shape: Mesh, subjects: Sequence[CorrespondedSurface], map_: Map) -> _Trial:
         reference = MedialReference.of(first.with_own_skin(), mean_shape)
         stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
-        fits = map_(stage, partial(fit_subject, reference, False), even_subset(subjects, PILOT_SUBJECTS))
+        fits = map_some(
+            map_, stage, partial(fit_subject, reference, False), subjects, evenly_chosen(len(subjects), PILOT_SUBJECTS)
+        )
         mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
         return cls(first, replace(reference, mean=mean) if mean.is_legal and not mean.is_folded else reference, error)
 
-    def error_on(self, subjects: Sequence[Subject], map_: Map) -> float:
-        fits = map_("Choosing a subfigure", partial(fit_subject, self.reference, False), subjects)
+    def error_on(self, subjects: Sequence[CorrespondedSurface], map_: Map) -> float:
+        judges = evenly_chosen(len(subjects), JUDGING_SUBJECTS)
+        fits = map_some(map_, "Choosing a subfigure", partial(fit_subject, self.reference, False), subjects, judges)
         return float(np.mean([fit.error for fit in fits]))
 
-    def grown(self, mean_shape: Mesh, subjects: Sequence[Subject], figures: int | None, map_: Map) -> _Trial:
+    def grown(
+        self, mean_shape: Mesh, subjects: Sequence[CorrespondedSurface], figures: int | None, map_: Map
+    ) -> _Trial:
         """To this many figures, or with None until the deepest miss is within tolerance, while each one pays."""
         if len(self.first.figures) == (figures or MOST_FIGURES):
             return self
@@ -118,14 +123,18 @@ class _Trial:
         trees = with_subfigure(self.first, target)[:FINALISTS]
         trials = [self, *(_Trial.of(tree, mean_shape, subjects, map_) for tree in trees)]
         close = [trial for trial in trials if trial.error < CLOSE * min(each.error for each in trials) + LEAST_GAIN]
-        judges, best = even_subset(subjects, JUDGING_SUBJECTS), close[0]
+        best = close[0]
         if len(close) > 1:
-            best = min(close, key=lambda trial: trial.error_on(judges, map_) + LEAST_GAIN * (trial is not self))
+            best = min(close, key=lambda trial: trial.error_on(subjects, map_) + LEAST_GAIN * (trial is not self))
         return self if best is self else best.grown(mean_shape, subjects, figures, map_)
 
 
 def fit_cohort(
-    mean_shape: Mesh, subjects: Sequence[Subject], grid: tuple[int, int] | None, figures: int | None, map_: Map
+    mean_shape: Mesh,
+    subjects: Sequence[CorrespondedSurface],
+    grid: tuple[int, int] | None,
+    figures: int | None,
+    map_: Map,
 ) -> MedialCohort:
     """With no `grid`, takes the smallest that is within tolerance, as Styner and Gerig do, or else the best."""
     trials: dict[tuple[int, int], _Trial] = {}
@@ -137,10 +146,10 @@ def fit_cohort(
             trials[rows, columns] = trial.grown(mean_shape, subjects, figures, map_)
     best = min(trials.values(), key=lambda trial: trial.error, default=None)
     if best is None or best.error > HOPELESS:
-        advice = "try --grid auto" if grid else "try --figures auto" if figures == 1 else "check the inputs"
+        advice = "try `grid='auto'`" if grid else "try `figures='auto'`" if figures == 1 else "check the inputs"
         raise InputError(
             f"no legal medial figure comes near these shapes, which may branch or be hollow; {advice}, "
-            "or build them without --medial"
+            "or build them without `medial`"
         )
     fits = map_("Fitting medial models", partial(fit_subject, best.reference, True), subjects)
     return MedialCohort(best.reference, fits, {tried: trial.error for tried, trial in trials.items()})

@@ -4,8 +4,6 @@
 boundary and more outside. Each triangle of the boundary and its hubs enclose a prism, in which the map is bilinear.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree

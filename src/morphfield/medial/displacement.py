@@ -1,7 +1,5 @@
 """The finest level: each vertex of the implied boundary moves along its normal to meet the surface."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 

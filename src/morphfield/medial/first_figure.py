@@ -1,7 +1,5 @@
 """A figure for a surface, with no template: slice it across its length, and put a row of atoms in each slice."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d

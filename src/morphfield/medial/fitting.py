@@ -11,8 +11,6 @@ The cost has five parts, with lengths in units of the surface's radius:
 A subfigure's hinge is also held on its parent.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

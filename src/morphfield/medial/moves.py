@@ -3,8 +3,6 @@
 Each is fitted to leave the atoms the smallest residues, so that those hold no more of it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.similarity import Similarity
 from morphfield.medial.tree import FigureTree
 
 
@@ -25,3 +26,6 @@ class MedialReference:
         probes = np.concatenate([figure.coarse_boundary.points[figure.cage.fitted.probes] for figure in tree.figures])
         carrier = mean_shape.interpolation(probes)
         return cls(tree, carrier, probes - carrier @ mean_shape.points)
+
+    def transformed(self, turn: Similarity) -> MedialReference:
+        return MedialReference(self.mean.transformed(turn), self.carrier, turn(self.offsets))

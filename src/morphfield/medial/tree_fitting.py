@@ -1,7 +1,5 @@
 """Fitting several figures to one surface. Each answers for the part where its own boundary is the object's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.medial.atoms import COORDINATES, ELONGATION, METRIC, TURN
 from morphfield.medial.tree import FigureTree
 from morphfield.models.node_fields import NodeField, NodeGraph, floored
-
-AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
 
 # So wide that it matters only where the data says nothing.
 FAINT_SPREAD = 3.0

@@ -1,7 +1,5 @@
 """The medial side of one object of a study."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

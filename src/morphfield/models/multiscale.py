@@ -17,11 +17,12 @@ from morphfield.medial.displacement import DEEPEST, without_folds
 from morphfield.medial.fitting import mended
 from morphfield.medial.moves import MOVE_COORDINATES
 from morphfield.medial.tree import FigureTree
-from morphfield.models.atom_fields import AtomFieldKind, Convergence, ExactField, PaperFields, atom_level
+from morphfield.models.atom_fields import Convergence, ExactField, PaperFields, atom_level
 from morphfield.models.boundary_field import BoundaryField, Sections, term_weights
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.node_fields import NodeField, NodeGraph, flexible_field
-from morphfield.models.residues import OBJECTS, Hierarchy, Key, MedialShape, Residues, find_key
+from morphfield.models.residues import OBJECTS, SIZE, Hierarchy, Key, MedialShape, Residues, find_key
+from morphfield.options.groups import AtomFieldKind
 from morphfield.work import Map
 
 # After this many illegal draws in a row, each further one is drawn a little nearer to the mean.
@@ -60,6 +61,21 @@ class MultiscaleModel:
         field = self.boundaries[key[1]].on(self.hierarchy.tree(residues, key[1]).boundary)
         return field.conditional(np.array([node]), residues[key][:, 0])
 
+    def part(self, name: str) -> MultiscaleModel:
+        """The model of one object of a complex, which keeps its fields. Its size is the complex's times its own."""
+        parent, number = self.hierarchy.parents[name], list(self.hierarchy.parents).index(name)
+        centring = Similarity.about(self.hierarchy.arrangement.centres[number], 1.0)
+        hierarchy, rng = (
+            Hierarchy({name: replace(parent, tree=parent.tree.transformed(centring))}),
+            np.random.default_rng(0),
+        )
+        sizes = self.fields[SIZE].sample(rng, 4000) + self.fields[OBJECTS].sample(rng, 4000)[:, [number], -1:]
+        graph, taken_out = upper_level(hierarchy, Neighbours.none(), SIZE)
+        fields = {SIZE: flexible_field(graph, sizes, taken_out)} | {
+            k: v for k, v in self.fields.items() if k[1] == name
+        }
+        return MultiscaleModel(hierarchy, Neighbours.none(), fields, {name: self.boundaries[name]})
+
     @property
     def can_sample(self) -> bool:
         return all(parent.tree.is_legal and not parent.tree.is_folded for parent in self.hierarchy.parents.values())
@@ -67,7 +83,9 @@ class MultiscaleModel:
     def sample(self, rng: np.random.Generator) -> Draw:
         """From coarse to fine, in the mean pose. Figures are legal, and neighbours are moved out of each other."""
         if not self.can_sample:
-            raise InputError("the mean medial figure is not legal, so none can be drawn; build without --method given")
+            raise InputError(
+                "the mean medial figure is not legal, so none can be drawn; build without `method='given'`"
+            )
         coarse = {key: field.sample(rng, 1)[0] for key, field in self.fields.items() if not key[1]}
         if OBJECTS in coarse:
             arrangement = self.hierarchy.arrangement
@@ -115,20 +133,20 @@ def _related_subfigures(tree: FigureTree) -> IntArray:
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedFields:
     model: MultiscaleModel
     residues: list[Residues]
     chains: dict[str, Convergence]  # for each object whose exact field was tried
 
 
-def learn(
+def learn_multiscale(
     hierarchy: Hierarchy,
     neighbours: Neighbours,
     subjects: Sequence[Mapping[str, MedialShape]],
     kind: AtomFieldKind,
     rng: np.random.Generator,
     map_: Map,
-) -> Learned:
+) -> LearnedFields:
     """An exact field whose chains have not converged gives way to the linear one."""
     residues, weights = zip(*map_("Taking residues", partial(_split, hierarchy), subjects), strict=True)
     fields, boundaries, chains = {}, {}, {}
@@ -151,7 +169,7 @@ def learn(
         field = paper.linear(parameters if exact else paper.fit_linear(values - mean), mean)
         field = replace(field, field=replace(field.field, unseen=graph.unseen(taken_out)))
         fields[key] = ExactField.of(field) if exact else field
-    return Learned(MultiscaleModel(hierarchy, neighbours, fields, boundaries), list(residues), chains)
+    return LearnedFields(MultiscaleModel(hierarchy, neighbours, fields, boundaries), list(residues), chains)
 
 
 def _split(hierarchy: Hierarchy, shapes: Mapping[str, MedialShape]) -> tuple[Residues, dict[str, FloatArray]]:

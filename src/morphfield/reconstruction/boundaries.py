@@ -4,8 +4,6 @@ The evidence for a point is read along its normal. Its likelihood is greatest wh
 those outside it low, and is summarised as a plane with a variance. Where no edge is in reach, it says nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

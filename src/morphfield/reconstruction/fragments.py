@@ -5,8 +5,6 @@ end there. Flat faces are therefore set aside until the pose is found, and by th
 robust weights drop them, as they drop a rough break.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -4,8 +4,6 @@ Every level above the boundary moves atoms, so its derivatives are the atoms' ti
 them. After each step the shapes are split into residues again, for the priors' next pull.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -89,7 +89,7 @@ class Localiser:
                 score, pose = self._best(image, Similarity(turn, size * scale, centre), spread)
                 found.append((score - PRICE * (rarity + SCALES[scale]), pose))
         if not found:
-            raise InputError("none of the study's images is of that hand; leave out --mirror")
+            raise InputError("none of the study's images is of that hand; leave out `mirror`")
         return max(found, key=lambda each: each[0])[1]
 
     def _best(self, image: Volume, expected: Similarity, scatter: FloatArray) -> tuple[float, Similarity]:

@@ -1,7 +1,5 @@
 """Maximum posterior segmentation of one image, from coarse to fine."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

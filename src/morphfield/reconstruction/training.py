@@ -1,7 +1,5 @@
 """Learning the appearance from a cohort's images, and the balance of prior and image from held-out subjects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -4,8 +4,6 @@ Principal axes alone turn near-symmetric subjects the wrong way, so every way of
 template's is tried, in both hands, and so is the pose that the subject came in.
 """
 
-from __future__ import annotations
-
 from itertools import permutations, product
 
 import numpy as np

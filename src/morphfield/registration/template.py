@@ -47,6 +47,11 @@ class Template:
         even = eased(remeshed(surface, vertices))
         return cls(even.transformed(Similarity.about(*even.centre_and_radius())))
 
+    @staticmethod
+    def shared(mesh: Mesh) -> Template:
+        """That of this very mesh, with whatever was worked out for it before."""
+        return _arrived(mesh.points.tobytes(), mesh.faces.tobytes())
+
     def __reduce__(self) -> tuple[object, ...]:
         return _arrived, (self.mesh.points.tobytes(), self.mesh.faces.tobytes())
 

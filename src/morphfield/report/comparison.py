@@ -1,7 +1,5 @@
 """The report of a comparison."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +8,8 @@ import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape, side_by_side
-from morphfield.models.point_model import PointModel
 from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.study.study import Study
 
 ALPHA = 0.05
 MOST_LISTED = 40
@@ -19,8 +17,7 @@ MOST_CONTRASTS_DRAWN = 15
 
 
 def comparison_page(
-    model: PointModel,
-    study: dict[str, Any],
+    study: Study,
     summary: dict[str, Any],
     tests: pd.DataFrame,
     pairwise: pd.DataFrame,
@@ -40,19 +37,19 @@ def comparison_page(
             found = packed(1 * (values.p_corrected < ALPHA).to_numpy())
             effect = packed(values.effect.to_numpy())
             drawn.append({"level": level, "title": title, "effect": effect, "evidence": evidence, "found": found})
-    data = model_data(model, study) | {
+    data = model_data(study) | {
         "canvases": canvases,
         "maps": drawn,
         "means": [[label, packed(points)] for label, points in means.items()],
     }
-    tests = tests.assign(unit=tests.unit.replace(study["unit"], unit_name(study)), found=tests.p_corrected < ALPHA)
+    tests = tests.assign(unit=tests.unit.replace(study.space.unit, unit_name(study)), found=tests.p_corrected < ALPHA)
     whole = tests.level.isin(["size", "shape"])
     levels = tests[~whole].groupby(["level", "object"], sort=False)
     nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "boundary"])]
     return render(
         "comparison.html",
         data=data,
-        study=study,
+        study=study.summary,
         summary=summary,
         unit=unit_name(study),
         overall=tests[whole],

@@ -1,7 +1,5 @@
 """Light copies of shapes, for pictures."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +9,9 @@ from morphfield.geometry.arrays import FloatArray, IntArray, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape, side_by_side
-from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.subject import Subject
 from morphfield.report.page import packed
+from morphfield.study.study import Study
 
 DRAWN_VERTICES = 1800
 DRAWN_OUTLINE_POINTS = 400
@@ -30,11 +29,12 @@ def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> di
     return {"points": packed(points), "cells": packed(cells)}
 
 
-def drawn_subject(id_: str, inputs: Sequence[Shape], points: FloatArray, to_own: Similarity) -> dict[str, Any]:
+def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
     """A subject's inputs with its corresponding points, in the model's frame."""
-    to_model, (light, cells) = to_own.inverse(), _light(inputs, DRAWN_VERTICES)
+    points, to_own = study.points[subject.id], study.transforms[subject.id]
+    to_model, (light, cells) = to_own.inverse(), _light([*subject.shapes.values()], DRAWN_VERTICES)
     data = {
-        "id": id_,
+        "id": subject.id,
         "input": packed(to_model(light)),
         "cells": packed(cells),
         "points": packed(to_model(points)),

@@ -1,7 +1,5 @@
 """The Markov fields of one object beside its residues: Figures 3 and 4 of Lu, Pizer and Joshi."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,38 +1,31 @@
 """The report of subjects that were fitted to a study."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
 
-from typing import Any
+import numpy as np
 
-import pandas as pd
-
-from morphfield.geometry.arrays import FloatArray
-from morphfield.models.point_model import PointModel
+from morphfield.grooming.subject import Subject
+from morphfield.report.drawn import drawn_subject
 from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.study.study import Study
 
 MOST_DRAWN = 100
 
 
-def fit_page(
-    model: PointModel,
-    summary: dict[str, Any],
-    subjects: pd.DataFrame,
-    drawn: list[dict[str, Any]],
-    maps: dict[str, FloatArray],
-) -> str:
-    """`maps` have a row for each drawn subject."""
-    partial = "uncertainty" in maps
-    values = maps["uncertainty" if partial else "z"]
-    data = model_data(model, summary) | {
-        "partial": partial,
-        "drawn": [subject | {"values": packed(own)} for subject, own in zip(drawn, values, strict=True)],
-    }
+def fit_page(study: Study, inputs: Callable[[Sequence[str]], list[Subject]]) -> str:
+    partial, subjects = "uncertainty" in study.maps, study.subjects
+    order = np.argsort(study.measures.get("typicality", np.zeros(len(study.ids))), kind="stable")[:MOST_DRAWN]
+    values = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True))
+    drawn = [
+        drawn_subject(study, each) | {"values": packed(values[each.id])}
+        for each in inputs([study.ids[k] for k in order])
+    ]
     return render(
         "fit.html",
-        data=data,
-        summary=summary,
-        unit=unit_name(summary),
+        data=model_data(study) | {"partial": partial, "drawn": drawn},
+        summary=study.summary,
+        unit=unit_name(study),
         drawn=subjects.loc[[subject["id"] for subject in drawn]],
-        levels=[name for name in subjects if name.startswith("typicality_")],
+        levels=[name for name in study.measures if name.startswith("typicality_")],
         noted=subjects[subjects.note != ""],
     )

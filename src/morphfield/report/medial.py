@@ -1,7 +1,5 @@
 """The medial sections of a study's report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The section of a complex's report that is about its objects."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Filling a page's template, and packing arrays for its scripts."""
 
-from __future__ import annotations
-
 import base64
 from importlib.resources import files
 from typing import Any
@@ -12,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from morphfield.geometry.arrays import FloatArray, IntArray
-from morphfield.io.specimens import UNKNOWN_UNIT
-from morphfield.models.point_model import PointModel
+from morphfield.grooming.subject import UNKNOWN_UNIT
+from morphfield.study.study import Study
 from morphfield.version import __version__
 
 
@@ -44,8 +42,8 @@ def _figure(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
-def unit_name(summary: dict[str, Any]) -> str:
-    return "input units" if summary["unit"] == UNKNOWN_UNIT else str(summary["unit"])
+def unit_name(study: Study) -> str:
+    return "input units" if study.space.unit == UNKNOWN_UNIT else study.space.unit
 
 
 def packed(values: FloatArray | IntArray) -> dict[str, Any]:
@@ -59,18 +57,18 @@ def packed(values: FloatArray | IntArray) -> dict[str, Any]:
     return {"packed": kind, "step": step, "base64": base64.b64encode(stored.tobytes()).decode()}
 
 
-def model_data(model: PointModel, summary: dict[str, Any]) -> dict[str, Any]:
+def model_data(study: Study) -> dict[str, Any]:
     """What every page needs to draw a shape: the mean, how its points are joined, their colours, and a view."""
-    mean, dim = model.mean, model.mean.shape[1]
+    mean, dim = study.model.mean, study.dim
     view = np.eye(2)
     if dim == 3:
         longest, middle = np.linalg.eigh(mean.T @ mean)[1].T[[2, 1]]
         view = np.array([longest, middle, np.cross(longest, middle)])
     return {
         "dim": dim,
-        "unit": unit_name(summary),
-        "yDown": summary.get("y_down", summary["unit"] == "px") and dim == 2,
+        "unit": unit_name(study),
+        "yDown": study.space.y_down and dim == 2,
         "mean": packed(mean),
-        "cells": packed(model.cells),
+        "cells": packed(study.model.cells),
         "view": view.tolist(),
     }

@@ -1,7 +1,5 @@
 """The report of a segmentation: contours over slices."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Sequence

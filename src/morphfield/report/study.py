@@ -1,15 +1,19 @@
 """The report of a build."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.models.point_model import PointModel
+from morphfield.grooming.subject import Subject
+from morphfield.report.drawn import drawn_subject
+from morphfield.report.levels import medial_sections
+from morphfield.report.objects import objects_data
 from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.study.records import enclosed_name
+from morphfield.study.study import Study
 
 # These keep the page quick to open, whatever the cohort's size.
 MOST_DRAWN = 150
@@ -18,35 +22,41 @@ MODES_PLOTTED = 10
 
 
 def study_page(
-    model: PointModel,
-    normals: FloatArray,
-    summary: dict[str, Any],
-    subjects: pd.DataFrame,
-    covariates: list[str],
-    drawn: list[dict[str, Any]],
-    moved_by_images: FloatArray | None,
-    sections: dict[str, Any],
+    study: Study, inputs: Callable[[Sequence[str]], list[Subject]], moved_by_images: FloatArray | None
 ) -> str:
+    model, summary, subjects = study.model, study.summary, study.subjects
+    worst = [
+        study.ids[k]
+        for k in np.argsort(-np.max([o.outliers.worst for o in study.objects.values()], axis=0), kind="stable")
+    ]
+    drawn = [drawn_subject(study, each) for each in inputs(worst[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])]
+    sections: dict[str, Any] = {"objects": None, "medial": None, "levels": None}
+    if study.complex:
+        models = {name: item.model for name, item in study.objects.items()}
+        sections["objects"] = objects_data(models, study.neighbours.edges, study.complex.table)
+    if study.is_medial:
+        sections |= medial_sections(study, inputs([worst[(len(worst) - 1) // 2]])[0])
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
     steps = model.gaussian.factor.reshape(model.modes.shape)
-    measure = "area" if summary["dim"] == 2 else "volume"
     # The first one colours the scores, and a column of names would show nothing.
-    covariates = sorted(covariates, key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
-    data = model_data(model, summary) | {
+    covariates = sorted(study.covariates, key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
+    data = model_data(study) | {
         "modes": [packed(step) for step in steps[:plotted]],
-        "normals": packed(normals),
+        "normals": packed(study.normals),
         "shares": model.variance_shares[:plotted].tolist(),
         "spread": packed(np.sqrt((lengths(steps) ** 2).sum(axis=0))),
         "movedByImages": None if moved_by_images is None else packed(moved_by_images),
-        "anchors": summary.get("anchors", {}),
+        "anchors": study.anchors,
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],
-        "columns": [_column(used[name]) for name in (*covariates, "size", measure, "mirrored", "status")],
+        "columns": [
+            _column(used[name]) for name in (*covariates, "size", enclosed_name(study.dim), "mirrored", "status")
+        ],
         "quality": summary["quality"]["curves"],
         "qualityOfEqual": summary.get("quality_of_equal", {}).get("curves"),
-        "method": summary["settings"]["method"],
-        "sharedPose": summary["shared_pose"],
+        "method": study.settings.method,
+        "sharedPose": study.shared_pose,
         "drawn": drawn,
         **sections,
     }
@@ -54,8 +64,8 @@ def study_page(
         "study.html",
         data=data,
         summary=summary,
-        unit=unit_name(summary),
-        modes=summary["variance_shares"][:MODES_DRAWN],
+        unit=unit_name(study),
+        modes=model.variance_shares[:MODES_DRAWN],
         modes_for_95=int(np.searchsorted(model.variance_shares.cumsum(), 0.95)) + 1,
         drawn=[{"id": subject["id"], **used.loc[subject["id"]]} for subject in drawn],
         noted=subjects[subjects.note != ""].sort_values("status", key=lambda s: s != "excluded", kind="stable"),

@@ -1,1 +1,1 @@
-"""The pipeline from inputs to a study, the study's folder, and where the work runs."""
+"""A study in memory: its types, its one assembly, and what is measured on it."""

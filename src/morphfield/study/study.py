@@ -2,86 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
-from morphfield.correspondence.objective import Reference
+from morphfield.correspondence.atlas import Atlas
+from morphfield.covariates.table import persons_in
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.shape import Shape, shape_from_cells
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
-from morphfield.grooming.groomed import GroomingSettings
-from morphfield.imaging.features import ImageFeatures
+from morphfield.grooming.subject import Coordinates
 from morphfield.io.notebook import Displayed
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
 from morphfield.models.medial_model import MedialModel
-from morphfield.models.multiscale import MultiscaleModel, learn
+from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
+from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
+from morphfield.study.parts import Complex, Modelled, Provenance, StudyObject
+from morphfield.study.records import Record, record_table, score_table
+from morphfield.study.summary import study_summary
 from morphfield.wording import listed
-from morphfield.work import serial_map
-
-# In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.
-MOST_SCORES = 300
-
-
-@dataclass(frozen=True)
-class StudyObject:
-    """One structure: its model, its points on every subject, and what was frozen to find them."""
-
-    model: PointModel
-    points: FloatArray  # (subjects, points, dim), each in its subject's own space
-    reference: Reference
-    template: FloatArray  # (points, dim)
-    grooming: GroomingSettings
-    anchors: dict[str, int]  # the point that each landmark pins
-    image_features: ImageFeatures | None
-    medial: MedialModel | None = None
-
-    def without_subjects(self) -> StudyObject:
-        """Light enough to send to a worker."""
-        medial = self.medial and replace(
-            self.medial, atoms=self.medial.atoms[:0], displacements=self.medial.displacements[:0]
-        )
-        return replace(self, model=self.model.truncate(0), points=self.points[:0], medial=medial)
-
-    def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
-        """Faces point outward, even on a mirrored subject."""
-        cells = self.model.cells
-        return shape_from_cells(points, cells[:, ::-1] if mirrored and cells.shape[1] == 3 else cells)
-
-
-@dataclass(frozen=True)
-class Complex:
-    """What several objects have together."""
-
-    model: PointModel  # of all their points, in turn
-    neighbours: Neighbours
-    table: pd.DataFrame  # as objects.csv, indexed by id and object
 
 
 @dataclass(frozen=True, repr=False)
 class Study(Displayed):
     """Named objects measured on the same subjects. With several, `model`, `points` and `scores` are of all together."""
 
-    ids: tuple[str, ...]  # the subjects in the model, in the order of every array
+    space: Coordinates
+    settings: Settings
     objects: dict[str, StudyObject]
-    transforms: dict[str, Similarity]  # from the model's frame to each subject's own space
-    subjects: pd.DataFrame  # as subjects.csv, indexed by id, with the excluded ones
-    summary: dict[str, Any]  # as summary.json
     complex: Complex | None = None
+    is_paired: bool = False  # each input gave a left and a right subject
     stored_multiscale: MultiscaleModel | None = None
     appearance: Appearance | None = None
-    maps: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects, points)
+    provenance: Provenance = field(default_factory=Provenance)
+    ids: tuple[str, ...] = ()  # the subjects in the model, in the order of every array
+    transforms: dict[str, Similarity] = field(default_factory=dict)  # from the model's frame to each one's own space
+    excluded: dict[str, Record] = field(default_factory=dict)
+    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's own columns, for those too
+    measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
+    maps: dict[str, FloatArray] = field(default_factory=dict)  # likewise: values (subjects, points)
 
     def __repr__(self) -> str:
         points, dim = self.model.mean.shape
@@ -106,14 +76,74 @@ class Study(Displayed):
         return self.objects[self._only_name]
 
     @property
+    def whole(self) -> Modelled:
+        return self.complex or self._only
+
+    @property
     def model(self) -> PointModel:
-        return (self.complex or self._only).model
+        return self.whole.model
+
+    @property
+    def dim(self) -> int:
+        return int(self.model.mean.shape[1])
+
+    @property
+    def has_size(self) -> bool:
+        """Pixels of unknown length are not a size."""
+        return self.space.unit != "px"
+
+    @property
+    def shared_pose(self) -> bool:
+        return (self.complex or self._only.atlas).shared_pose
+
+    @property
+    def cut(self) -> float:
+        return float(np.median([each.atlas.reference.objective.cut for each in self.objects.values()]))
+
+    @property
+    def mirrored(self) -> BoolArray:
+        return np.array([record.mirrored for record in self.whole.records], dtype=bool)
+
+    @cached_property
+    def scales(self) -> dict[str, float]:
+        """What each subject's own coordinates were multiplied by."""
+        return {
+            id_: (own.coordinates or self.space).scale for id_, own in zip(self.ids, self.whole.records, strict=True)
+        }
+
+    @property
+    def persons(self) -> IntArray:
+        """A number for each subject, which is the same for those of one person or animal."""
+        return persons_in(self.covariates.loc[list(self.ids)], self.settings.person)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        repaired = sum(record.status == "repaired" for record in self.whole.records)
+        return {"used": len(self.ids), "repaired": repaired, "excluded": len(self.excluded)}
+
+    @cached_property
+    def subjects(self) -> pd.DataFrame:
+        """As subjects.csv, indexed by id, with the excluded ones."""
+        table = record_table(dict(zip(self.ids, self.whole.records, strict=True)) | self.excluded, self.dim)
+        return table.join(
+            [pd.DataFrame(self.measures, self.ids), score_table(self.whole.scores, self.ids), self.covariates]
+        ).rename_axis("id")
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """As summary.json."""
+        return study_summary(self)
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        objects, rotations = self.objects.items(), np.array([each.rotation.T for each in self.transforms.values()])
+        return Atlas.of({name: o.atlas for name, o in objects}, {name: o.points for name, o in objects}, rotations)
 
     @cached_property
     def points(self) -> dict[str, FloatArray]:
         return dict(zip(self.ids, np.hstack([each.points for each in self.objects.values()]), strict=True))
 
-    def by_object(self, values: FloatArray) -> dict[str, FloatArray]:
+    def by_object(self, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Values (points, ...) on the whole model, cut up."""
         ends = np.cumsum([len(each.model.mean) for each in self.objects.values()])
         return dict(zip(self.objects, np.split(values, ends[:-1]), strict=True))
@@ -132,48 +162,44 @@ class Study(Displayed):
             raise InputError(f"the study has no object '{name}'; its objects are {listed(list(self.objects), 40)}")
         if self.complex is None:
             return self
-        item, table = self.objects[name], self.complex.table.xs(name, level="object").dropna(axis=1, how="all")
-        rows = zip(self.transforms.items(), item.points, strict=True)
-        transforms = {id_: item.model.transform_to(own, whole.mirrored) for (id_, whole), own in rows}
-        table = table.join(self.covariates.drop(columns=table.columns, errors="ignore"))
-        return Study(self.ids, {name: item}, transforms, table, self.summary["objects"][name])
-
-    @property
-    def neighbours(self) -> Neighbours:
-        return self.complex.neighbours if self.complex else Neighbours.none()
+        item = self.objects[name]
+        return replace(
+            self,
+            objects={name: item},
+            complex=None,
+            stored_multiscale=self.stored_multiscale and self.stored_multiscale.part(name),
+            appearance=None,
+            provenance=Provenance(self.provenance.versions, self.provenance.learned_on),
+            transforms=dict(zip(self.ids, map(item.model.transform_to, item.points, self.mirrored), strict=True)),
+            measures={},
+            maps={key: self.by_object(values.T)[name].T for key, values in self.maps.items()},
+        )
 
     @property
     def anchors(self) -> dict[str, int]:
         """The index of the point that each landmark pins."""
-        return self.summary.get("anchors", {})
+        numbers = self.by_object(np.arange(len(self.model.mean)))
+        return {mark: int(numbers[name][k]) for name, o in self.objects.items() for mark, k in o.atlas.anchors.items()}
 
     @property
     def scores(self) -> pd.DataFrame:
         """Mode scores in standard deviations, indexed by id."""
-        columns = score_columns(len(self.model.variances))
-        if columns[-1] in self.subjects:
-            return self.subjects.loc[list(self.ids), columns]
-        rows = zip(self.points.values(), self.transforms.values(), strict=True)
-        aligned = np.array([self.model.superimpose(points, transform.mirrored) for points, transform in rows])
-        return pd.DataFrame(self.model.project(aligned), pd.Index(self.ids, name="id"), columns)
-
-    @property
-    def scales(self) -> dict[str, float]:
-        """What each subject's own coordinates were multiplied by."""
-        known = "pixel_length" in self.subjects and "pixel_length" not in self.covariates
-        return {id_: float(self.subjects.pixel_length[id_]) if known else 1.0 for id_ in self.ids}
-
-    @property
-    def covariates(self) -> pd.DataFrame:
-        """The user's own columns, which follow the scores."""
-        last = self.subjects.columns.isin(score_columns(len(self.model.variances))).nonzero()[0][-1]
-        return self.subjects.iloc[:, last + 1 :]
+        if self.whole.scores.shape[1] == len(self.model.variances):
+            return score_table(self.whole.scores, self.ids)
+        aligned = np.array(list(map(self.model.superimpose, self.points.values(), self.mirrored)))
+        return score_table(self.model.gaussian.project(aligned.reshape(len(aligned), -1)), self.ids)
 
     @property
     def quality(self) -> pd.DataFrame:
         """Compactness, generalisation and specificity, indexed by the number of modes."""
-        frame = pd.DataFrame(self.summary["quality"]["curves"])
+        if self.whole.diagnostics is None:
+            raise InputError("fitted subjects have no quality curves; take those of the study that they were fitted to")
+        frame = pd.DataFrame(asdict(self.whole.diagnostics.quality.curves))
         return frame.set_axis(pd.Index(np.arange(len(frame)) + 1, name="modes"))
+
+    @property
+    def neighbours(self) -> Neighbours:
+        return self.complex.neighbours if self.complex else Neighbours.none()
 
     def _number(self, id_: str) -> int:
         if id_ not in self.transforms:
@@ -185,22 +211,13 @@ class Study(Displayed):
         return self._only.shape(self._only.points[self._number(id_)], self.transforms[id_].mirrored)
 
     @property
-    def has_size(self) -> bool:
-        """Pixels of unknown length are not a size."""
-        return bool(self.summary["unit"] != "px")
-
-    @property
-    def is_paired(self) -> bool:
-        return bool(self.summary["settings"].get("pair"))
-
-    @property
     def is_medial(self) -> bool:
         return all(each.medial for each in self.objects.values())
 
     @property
     def medial_models(self) -> dict[str, MedialModel]:
         if not self.is_medial:
-            raise InputError("the study has no medial models; build it again with --medial")
+            raise InputError("the study has no medial models; build it again with `medial=True`")
         return {name: each.medial for name, each in self.objects.items() if each.medial}
 
     @property
@@ -245,31 +262,25 @@ class Study(Displayed):
         return Hierarchy(parents)
 
     @cached_property
+    def medial_points(self) -> FloatArray:
+        """The mean's points in the frame of the hierarchy, which for a part is that of its complex."""
+        if self.complex:
+            return self.model.mean
+        parent = self.hierarchy.parents[self._only_name].tree
+        return Similarity.between(self.medial.mean_tree.atoms.hubs, parent.atoms.hubs)(self.model.mean)
+
+    @cached_property
     def carrier(self) -> sparse.csr_array:
         """Gives the corresponding points from the vertices of the objects' medial boundaries."""
-        means = zip(self.hierarchy.mean, self.by_object(self.model.mean).values(), strict=True)
+        means = zip(self.hierarchy.mean, self.by_object(self.medial_points).values(), strict=True)
         return sparse.block_diag([surface.interpolation(points) for surface, points in means], format="csr")
+
+    @property
+    def multiscale(self) -> MultiscaleModel:
+        if self.stored_multiscale is None:
+            raise InputError("the study has no medial models; build it again with `medial=True`")
+        return self.stored_multiscale
 
     @cached_property
     def residues(self) -> dict[str, Residues]:
         return {id_: self.hierarchy.split(self.medial_shapes(id_)) for id_ in self.ids}
-
-    def with_stored_multiscale(self) -> Study:
-        """So that other subjects can take the place of these."""
-        return replace(self, stored_multiscale=self.multiscale) if self.is_medial else self
-
-    @cached_property
-    def multiscale(self) -> MultiscaleModel:
-        """Format 1 stored none, so there it is learned when it is first needed."""
-        if self.stored_multiscale:
-            return self.stored_multiscale
-        subjects = list(map(self.medial_shapes, self.ids))
-        return learn(self.hierarchy, self.neighbours, subjects, "auto", np.random.default_rng(0), serial_map).model
-
-
-def score_table(scores: FloatArray, ids: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame(scores[:, :MOST_SCORES], ids, score_columns(min(scores.shape[1], MOST_SCORES)))
-
-
-def score_columns(modes: int) -> list[str]:
-    return [f"mode_{number}" for number in range(1, modes + 1)]

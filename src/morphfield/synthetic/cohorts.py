@@ -1,7 +1,5 @@
 """Generated outlines and surfaces. Point k of every subject is truly the same place."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, unit

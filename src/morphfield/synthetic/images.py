@@ -1,7 +1,5 @@
 """Generated subjects with grey-level images and known landmarks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

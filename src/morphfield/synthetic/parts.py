@@ -1,7 +1,5 @@
 """Generated objects with parts, and complexes of objects."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 

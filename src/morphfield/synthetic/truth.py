@@ -1,7 +1,5 @@
 """Measuring a correspondence against landmarks that are known to be the same places."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -83,7 +83,7 @@ class CohortAnchors:
             if (np.diff(onward) < 1e-6).any():
                 raise InputError(
                     f"the landmarks of {name} coincide, or run along its outline in another order than the other "
-                    "subjects'; correct them, or if it is of the other hand, allow for that with --mirror"
+                    "subjects'; correct them, or if it is of the other hand, allow for that with `mirror`"
                 )
         return anchors
 

@@ -5,8 +5,6 @@ around a closed outline. Each later one lies between two parents of a lower leve
 either side are stretched in proportion.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Where on the template the points go."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ The start point that is best by Procrustes distance is often the wrong one, so t
 closed outline it tries start points; on an open one, the two directions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -85,10 +83,10 @@ def most_typical(outlines: Sequence[Outline]) -> tuple[int, ComplexArray]:
     return candidates[best], each[best]
 
 
-class OutlineMatcher:
+class OutlinePoseSearch:
     """The pose search on outlines of unit radius, anticlockwise if closed. A template is a square-root velocity."""
 
-    def search(self, template: ComplexArray, subject: Outline) -> PoseOptions[OutlinePose]:
+    def poses(self, template: ComplexArray, subject: Outline) -> PoseOptions[OutlinePose]:
         plain = _search_hand(template, subject, np.eye(2), np.array([1 + 0j]))
         # A mirror in the other axis is this one and half a turn.
         mirrored = _search_hand(template, subject, axis_mirrors(2)[0], np.array([1 + 0j, -1]))

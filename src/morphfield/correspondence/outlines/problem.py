@@ -9,15 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from morphfield.correspondence.objective import Objective, Parameterisation
+from morphfield.correspondence.objective import Objective, Parameterisation, Reference
 from morphfield.correspondence.outlines import node_search
-from morphfield.correspondence.outlines.sliding import Slide, Spacing, held_points, in_order, newton_step
+from morphfield.correspondence.outlines.sliding import Slide, Spacing, held_points, in_order
 from morphfield.correspondence.outlines.track import Track
 from morphfield.geometry.arrays import FloatArray
 from morphfield.work import Map, serial_map
 
-# The nodes that lead in each round of the gradient optimiser, from coarse to fine.
-ROUNDS = (8, 16, 32) + (64,) * 7
 # For each subject: one with the gradient, and two in the line search.
 EVALUATIONS_A_ROUND = 3
 
@@ -56,7 +54,7 @@ class Problem:
         return replace(self, objective=self.objective.trusting_images(self.parameterisations(fractions), weight))
 
     def descend(
-        self, fractions: Fractions, rounds: Sequence[int] = ROUNDS, map_: Map = serial_map
+        self, fractions: Fractions, rounds: Sequence[int], map_: Map = serial_map
     ) -> Iterator[tuple[int, Fractions]]:
         """Conjugate gradients over the whole cohort, preconditioned by each subject's own Gauss-Newton step.
 
@@ -67,7 +65,7 @@ class Problem:
         direction = earlier_gradient = np.zeros_like(fractions)
         earlier_slope, earlier_nodes = 0.0, 0
         for nodes in rounds:
-            step_of = partial(newton_step, self.objective.freeze(self.parameterisations(fractions)), nodes)
+            step_of = partial(_member_step, self.objective.freeze(self.parameterisations(fractions)), nodes)
             gradient, step = np.swapaxes(
                 map_("Shortening the description", step_of, self.tracks, self.pinned, fractions), 0, 1
             )
@@ -114,3 +112,9 @@ class Problem:
                 fractions[i], parameterisations[i] = visited[-1], track.parameterisation(visited[-1])
                 evaluations += len(visited)
             yield evaluations, list(fractions)
+
+
+def _member_step(
+    reference: Reference, nodes: int, track: Track, pinned: tuple[int, ...], fractions: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    return Slide.of(reference, track, fractions).newton_step(fractions, nodes, pinned)[1:]

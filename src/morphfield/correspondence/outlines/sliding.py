@@ -71,8 +71,11 @@ class Slide:
     spacing: Spacing
 
     @classmethod
-    def of(cls, reference: Reference, track: Track, fractions: FloatArray, alone: bool = False) -> Slide:
-        objective = reference.for_member(track.parameterisation(fractions), alone)
+    def of(
+        cls, reference: Reference, track: Track, fractions: FloatArray, alone: bool = False, member: bool = True
+    ) -> Slide:
+        own = track.parameterisation(fractions)
+        objective = reference.for_member(own, alone) if member else reference.for_outsider(own)
         return cls(track, objective, Spacing.of(reference.objective.node_target, track.closed))
 
     def cost(self, fractions: FloatArray) -> float:
@@ -101,6 +104,14 @@ class Slide:
         curvature += self.spacing.curvature(fractions, moves)
         return length.cost + node_cost + feature_cost + spacing_cost, gradient, curvature
 
+    def newton_step(
+        self, fractions: FloatArray, nodes: int, pinned: tuple[int, ...]
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """The cost, its gradient, and the Gauss-Newton step when `nodes` evenly spread points lead the rest."""
+        hats = hat_functions(len(fractions), nodes, self.track.closed, pinned)
+        cost, gradient, curvature = self.expansion(fractions, hats)
+        return cost, gradient, -hats @ np.linalg.solve(curvature, gradient @ hats)
+
 
 def held_points(count: int, closed: bool, pinned: tuple[int, ...]) -> list[int]:
     """The points that never move: those at landmarks, and the ends of an open outline."""
@@ -114,15 +125,6 @@ def hat_functions(count: int, nodes: int, closed: bool, pinned: tuple[int, ...])
     knots = sorted({*np.rint(np.linspace(0, count - (not closed), nodes + 1)).astype(int) % count, *held})
     free = np.eye(len(knots))[~np.isin(knots, held)]
     return np.array([np.interp(np.arange(count), knots, hat, period=count) for hat in free]).reshape(-1, count).T
-
-
-def newton_step(
-    reference: Reference, nodes: int, track: Track, pinned: tuple[int, ...], fractions: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """A member's gradient, and its Gauss-Newton step when `nodes` evenly spread points lead the rest."""
-    hats = hat_functions(len(fractions), nodes, track.closed, pinned)
-    _, gradient, curvature = Slide.of(reference, track, fractions).expansion(fractions, hats)
-    return gradient, -hats @ np.linalg.solve(curvature, gradient @ hats)
 
 
 def in_order(fractions: FloatArray, step: FloatArray, closed: bool) -> FloatArray:

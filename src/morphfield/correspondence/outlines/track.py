@@ -44,6 +44,11 @@ class Track:
     def curvature(self) -> FloatArray:
         return self.table[:-1, 2:3]
 
+    @property
+    def sees(self) -> bool:
+        """Whether its image features, if it has any, are known."""
+        return not np.isnan(self.table).any()
+
     def seeing(self, invariants: FloatArray) -> Track:
         """With these image features, which are at equal steps from 0 to 1, and on their coarser grid."""
         return replace(self, table=np.hstack([self.table[:: TRACK_STEPS // IMAGE_STEPS], invariants]))

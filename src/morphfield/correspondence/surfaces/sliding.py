@@ -1,21 +1,17 @@
 """Sliding one subject's points over its surface, by Gauss-Newton steps on the objective."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from morphfield.correspondence.objective import Parameterisation, Reference, SubjectObjective, zero_where_unseen
+from morphfield.correspondence.objective import Parameterisation, SubjectObjective, zero_where_unseen
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import Superimposition
-from morphfield.registration.nonrigid_icp import NO_PINS, Pins, Pull, nonrigid_icp_step
-from morphfield.registration.oriented_points import OrientedPoints
-from morphfield.registration.template import SUPPLE, Stiffness, Template
+from morphfield.registration.nonrigid_icp import NO_PINS, Pins, Pull
+from morphfield.registration.template import Stiffness, Template
 
-# What a move away from the model costs, beside the same move away from the surface, for a subject within the cut.
-MODEL_WEIGHT = 0.19
+CURVATURES = 2
 # The reach of the smoothing, as a share of the square root of the area.
 CURVATURE_SCALE = 0.01
 # Curvature, in units of one over the square root of the area, beyond which it counts by its logarithm.
@@ -32,6 +28,11 @@ class SurfaceTrack:
     features: FloatArray  # (vertices, features)
     pins: Pins = NO_PINS
 
+    def parameterisation(self, template: Template, points: FloatArray) -> Parameterisation:
+        features, slopes = self.mesh.values_near(self.features, points)
+        nodes = Superimposition.of(points, template.mesh.points).aligned * np.sqrt(len(points))
+        return Parameterisation(points, nodes, features, zero_where_unseen(slopes))
+
 
 def curvatures(template: Template, mesh: Mesh) -> FloatArray:
     """(vertices, 2): the mean of the principal curvatures and half their difference, smoothed and compressed."""
@@ -46,32 +47,17 @@ def curvatures(template: Template, mesh: Mesh) -> FloatArray:
     return np.arcsinh(np.column_stack([mean, difference]) * np.sqrt(mesh.area) / CURVATURE_KNEE)
 
 
-@dataclass(frozen=True)
-class Seat:
-    """A parameterisation, with the gradients (vertices, features, 3) of its features."""
-
-    parameterisation: Parameterisation
-    slopes: FloatArray
-
-    @classmethod
-    def of(cls, template: Template, track: SurfaceTrack, points: FloatArray) -> Seat:
-        features, slopes = track.mesh.values_near(track.features, points)
-        nodes = Superimposition.of(points, template.mesh.points).aligned * np.sqrt(len(points))
-        return cls(Parameterisation(points, nodes, features), zero_where_unseen(slopes))
-
-
-def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, weight: float) -> Pull:
+def objective_pull(template: Template, objective: SubjectObjective, own: Parameterisation, weight: float) -> Pull:
     """The objective near a subject's present points, times `weight`."""
-    own = seat.parameterisation
     length = objective.length(own.points)
     node_cost, node_gradient = objective.node(own.nodes)
     feature_cost, feature_gradient = objective.feature(own.features)
     gradient = (
         length.gradient
         + Superimposition.of(own.points, template.mesh.points).pull_back(node_gradient) * np.sqrt(len(own.points))
-        + np.einsum("vf,vfd->vd", feature_gradient, seat.slopes)
+        + np.einsum("vf,vfd->vd", feature_gradient, own.slopes)
     )
-    springs = (seat.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ seat.slopes
+    springs = (own.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ own.slopes
     springs += objective.node.stiffness * np.eye(3)
     return Pull(
         weight * (length.cost + node_cost + feature_cost),
@@ -80,27 +66,7 @@ def objective_pull(template: Template, objective: SubjectObjective, seat: Seat, 
     )
 
 
-def slide(
-    template: Template,
-    reference: Reference,
-    stiffness: Stiffness,
-    subject: OrientedPoints,
-    track: SurfaceTrack,
-    seat: Seat,
-    member: bool = True,
-) -> Seat:
-    """A subject's seat after one step."""
-    weight = MODEL_WEIGHT * reference.objective.cut**2 / 2
-    objective = reference.for_member(seat.parameterisation) if member else reference.for_newcomer(seat.parameterisation)
-    pull = objective_pull(template, objective, seat, weight)
-    pull = replace(_steadied(pull, track, seat.parameterisation.points), step_stiffness=stiffness)
-    mesh = nonrigid_icp_step(
-        template, template.mesh.moved(seat.parameterisation.points), subject, SUPPLE, True, track.pins, pull
-    )
-    return Seat.of(template, track, mesh.points)
-
-
-def _steadied(pull: Pull, track: SurfaceTrack, points: FloatArray) -> Pull:
+def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray) -> Pull:
     """Also holds the surroundings of each pin where registration put them, or they would slide back over it."""
     if not track.pins.vertices:
         return pull

@@ -1,0 +1,103 @@
+"""Making a subject like the rest of its cohort, or like a study's template."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.groomed import Groomed, GroomingSettings
+from morphfield.grooming.subject import Subject
+from morphfield.grooming.tracings import usual_configuration, with_estimates
+from morphfield.grooming.tunnels import commonest_genus, with_genus
+from morphfield.medial.skin import Skin
+from morphfield.medial.tree import FigureTree
+from morphfield.wording import counted
+
+
+@dataclass(frozen=True)
+class Norm:
+    """What one object has to be like on every subject."""
+
+    dim: int
+    bordered: bool
+    genus: int
+    points: int  # this and the rest are for given points
+    joins: Hashable | None  # None where any will do
+    configuration: FloatArray | None  # from which missing landmarks are estimated
+
+    @classmethod
+    def of_template(cls, template: Shape) -> Norm:
+        count, dim = template.points.shape
+        if not isinstance(template, Mesh):
+            return cls(dim, False, 0, count, None, template.points)
+        return cls(dim, bool(len(template.topology.border)), template.topology.genus, count, None, template.points)
+
+    @classmethod
+    def of_cohort(cls, subjects: Sequence[Groomed], as_given: bool) -> Norm:
+        """Surfaces are open by design if most of them are."""
+        bordered = 2 * sum(subject.openings > 0 for subject in subjects) > len(subjects)
+        norm = cls(subjects[0].shape.points.shape[1], bordered, commonest_genus(subjects), 0, None, None)
+        if not as_given:
+            return norm
+        (points, joins), count = Counter((len(s.shape.points), _joins(s.shape)) for s in subjects).most_common(1)[0]
+        if count <= len(subjects) / 2 and len(subjects) > 2:
+            raise InputError(
+                "`method='given'` needs the same points, joined in the same way, on every subject, and these differ; "
+                "leave it out to find the correspondence"
+            )
+        alike = [subject.shape.points for subject in subjects if len(subject.shape.points) == points]
+        usual = usual_configuration(alike) if np.isnan(alike).any() else None
+        return replace(norm, points=points, joins=joins, configuration=usual)
+
+    def applied(self, subject: Groomed, settings: GroomingSettings) -> Groomed:
+        """Raises InputError, with the cause, for one that cannot be made so."""
+        count, dim = subject.shape.points.shape
+        if dim != self.dim:
+            raise InputError(f"it is {dim}D and the study is {self.dim}D; give shapes of the same kind")
+        if settings.fragment:
+            return subject
+        if not settings.as_given:
+            if (subject.openings > 0) != self.bordered:
+                raise InputError(
+                    "the surface is closed, and the others have a border; cut it as they are"
+                    if self.bordered
+                    else "the surface is open, and the others are closed; check that the file is whole, or close it"
+                )
+            return with_genus(self.genus, subject)
+        if count != self.points or self.joins not in (None, _joins(subject.shape)):
+            what = (
+                "other triangles"
+                if count == self.points
+                else f"{counted(count, 'point')} where the others have {self.points}"
+            )
+            if isinstance(subject.figures, FigureTree):
+                grids = (f"{figure.rows}×{figure.columns}" for figure in subject.figures.figures)
+                what = f"a {' and a '.join(grids)} grid, unlike the others"
+            raise InputError(f"it has {what}; export it like the rest, or build without `method='given'`")
+        return subject if self.configuration is None else with_estimates(self.configuration, subject)
+
+
+def _joins(shape: Shape) -> Hashable:
+    return (
+        np.unique(np.sort(shape.faces, axis=1), axis=0).tobytes() if isinstance(shape, Mesh) else type(shape).__name__
+    )
+
+
+def with_one_skin(subjects: Sequence[Subject]) -> list[Subject]:
+    """Like trees of figures have the same vertices only if they are blended alike."""
+    skins: dict[Hashable, Skin | None] = {}
+
+    def blended(name: str, groomed: Groomed) -> Groomed:
+        if not isinstance(tree := groomed.figures, FigureTree) or not tree.joints:
+            return groomed
+        tree = replace(tree, skin=skins.setdefault((name, tree.joints, tuple(tree.atom_names)), tree.skin))
+        return replace(Groomed.of(tree.boundary.mesh), figures=tree)
+
+    return [subject.changed(blended) for subject in subjects]

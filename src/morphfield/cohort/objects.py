@@ -1,0 +1,82 @@
+"""Which labels make which objects."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.io.ids import id_key
+from morphfield.options.groups import Labels
+from morphfield.wording import listed
+
+MOST_OBJECTS = 40
+
+
+def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dict[str, tuple[int | str, ...]]:
+    """Each object's name and labels. `given` names the objects that have files of their own."""
+    labelled, paired = _named_labels("`label`", label), _named_labels("`pair`", pair)
+    if labelled and paired:
+        raise InputError("`pair` makes two rows of each subject and `label` one; use one or the other")
+    option, named = "`pair`" if paired else "`label`", labelled + paired
+    if any(len(set(labels)) != 2 or len(labels) != 2 for _, labels in paired):
+        raise InputError("`pair` takes the left and the right label of one structure, such as hippocampus=20,21")
+    if given and len(named) == 1 and not named[0][0]:
+        return dict.fromkeys(given, named[0][1])
+    names = [name or ("shape" if len(named) == 1 else "_".join(map(str, labels))) for name, labels in named]
+    if repeated := [name for name in names if sum(id_key(name) == id_key(other) for other in names) > 1]:
+        raise InputError(f"{option} names two objects '{repeated[0]}'; rename one, or join their labels with commas")
+    objects = {name: labels for name, (_, labels) in zip(names, named, strict=True)}
+    if given and (strangers := [name for name in names if name not in given]):
+        raise InputError(f"{option} names '{strangers[0]}', but the objects are {listed(given, 30)}; use those names")
+    for (name, labels), (other, theirs) in combinations(() if given else objects.items(), 2):
+        if shared := set(labels) & set(theirs):
+            raise InputError(f"label {min(map(str, shared))} is in both {name} and {other}; give it to one of them")
+    if len(given or objects) > MOST_OBJECTS:
+        raise InputError(
+            f"there are {len(given or objects)} objects and the limit is {MOST_OBJECTS}; build several studies"
+        )
+    return {name: objects.get(name, ()) for name in given or names or ["shape"]}
+
+
+def groomings_like(
+    study: dict[str, GroomingSettings], label: Labels, given: Sequence[str]
+) -> dict[str, GroomingSettings]:
+    """A study's own, for new subjects, who may have other labels. `given` is as in `parse_objects`."""
+    if (given or len(study) > 1) and set(given or study) != set(study):
+        raise InputError(f"the study's objects are {listed(list(study), 30)}, not {listed(given, 30)}; name them alike")
+    named = {name or next(iter(study)): labels for name, labels in _named_labels("`label`", label)}
+    if strangers := set(named) - set(study):
+        raise InputError(f"`label` names '{min(strangers)}', but the objects are {listed(list(study), 30)}; use those")
+    groomings = {name: replace(each, labels=named.get(name, each.labels)) for name, each in study.items()}
+    if len(study) > 1 and not given and not all(each.labels for each in groomings.values()):
+        raise InputError(
+            f"the study has several objects; give a table with a column of paths for each of {listed(list(study))}"
+        )
+    return groomings
+
+
+def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int | str, ...]]]:
+    """From 17, [17, 53], "17,53" or "hippocampus=17"; or from several such texts, or a dictionary."""
+
+    def text_of(labels: Any) -> str:
+        return ",".join(map(str, np.ravel(labels)))
+
+    if isinstance(given, Mapping):
+        texts = [f"{name}={text_of(labels)}" for name, labels in given.items()]
+    elif given is None or (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):
+        texts = list(map(str, given or ()))
+    else:
+        texts = [text_of(given)]
+    named = []
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        parts = [part.strip() for part in numbers.split(",")]
+        if not all(re.fullmatch(r"-?[0-9]{1,18}|.*[^\W\d].*", part) for part in parts):
+            raise InputError(f"{option} is '{text}'; use whole numbers or segments' names, such as hippocampus=17,53")
+        named.append((name.strip(), tuple(int(part) if re.fullmatch(r"-?[0-9]+", part) else part for part in parts)))
+    return named

@@ -1,0 +1,113 @@
+"""The one way that a source becomes a subject."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from morphfield.cohort.norms import Norm
+from morphfield.cohort.reading import checked_image, grey_image, read_item
+from morphfield.cohort.screening import traits_of
+from morphfield.cohort.source import Source
+from morphfield.cohort.units import ScaleRule
+from morphfield.errors import InputError
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groom import groom
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
+from morphfield.grooming.subject import Excluded, Subject
+from morphfield.grooming.tracings import Tracing
+from morphfield.imaging.features import SubjectImage
+from morphfield.imaging.jets import check_rectangular
+from morphfield.io.outline_csv import NotAnOutline
+from morphfield.io.segments import Segments
+from morphfield.io.shapes import Data
+from morphfield.medial.tree import FigureTree
+
+# The share of a shape's points that may lie beyond its image's edge.
+MOST_OUTSIDE = 0.02
+DAMAGED = "damaged"
+"""In place of an image that crashed its reader."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    groomings: dict[str, GroomingSettings]  # by object
+    scale: ScaleRule = field(default_factory=ScaleRule)
+    images: bool = False  # whether each subject should have one
+    norms: dict[str, Norm] | None = None  # None until the cohort has been seen
+
+
+def prepare(source: Source, rules: Rules) -> Subject | Excluded:
+    """A subject is of use only with all of its objects. An error in the options or the table is raised."""
+    read, files, part = {}, {}, ""
+    try:
+        shared = None if isinstance(source.item, Mapping) else read_item(source.item)
+        for name, settings in rules.groomings.items():
+            item = source.item if shared else source.item.get(name)
+            files[name] = replace(source, item=item).file
+            part = ", ".join(filter(None, [name * (len(rules.groomings) > 1), files[name] * (not shared)]))
+            if item is None:
+                raise InputError("there is no file for it; complete the table")
+            data, own = shared or read_item(item)
+            read[name] = _groomed(data, settings, source.side), own
+    except InputError as error:
+        excluded = source.excluded((part and f"{part}: ") + str(error))
+        return replace(excluded, status="passed over") if isinstance(error, NotAnOutline) else excluded
+    if source.lacks_side:
+        raise InputError(source.lacks_side)
+    units = {name: rules.scale.applied(source, own) for name, (_, own) in read.items()}
+    objects = {name: own.scaled(units[name].scale) if units[name].scaled else own for name, (own, _) in read.items()}
+    subject = Subject(source.id, source.name, files, objects, next(iter(units.values())), source.mirrored)
+    subject = _with_image(subject, source.image) if rules.images else subject
+    return subject if rules.norms is None else conformed(rules, subject)
+
+
+def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
+    """The last step of `prepare`, which a build takes once it knows what is usual."""
+    objects = {}
+    for name, norm in (rules.norms or {}).items():
+        try:
+            groomed = norm.applied(subject.objects[name], rules.groomings[name])
+        except InputError as error:
+            return subject.excluded(f"{name}: " * (len(subject.objects) > 1) + str(error))
+        objects[name] = replace(groomed, traits=traits_of(groomed.shape.bare()))
+    return replace(subject, objects=objects)
+
+
+def _groomed(data: Data, settings: GroomingSettings, side: int | None) -> Groomed:
+    if side is not None:
+        settings = replace(settings, labels=(settings.labels[side],))
+    if isinstance(data, Segments):
+        data, settings = data.mask(settings.labels), replace(settings, labels=())
+    if settings.labels and not isinstance(data, Volume | Tracing):
+        raise InputError("it is not a label image, so `label` and `pair` do not apply; leave them out")
+    if isinstance(data, FigureTree):
+        return replace(groom(data.boundary.mesh, settings), figures=data)
+    return groom(data, settings)
+
+
+def _with_image(subject: Subject, item: Any) -> Subject:
+    """If its image is missing or unusable, it gets a note and is matched by shape alone."""
+    fault = "has no image" if item is None else "its image is damaged"
+    try:
+        if item is not None and not isinstance(item, str):
+            image = checked_image(item, subject.coordinates.scale, subject.dim)
+            check_rectangular(image)
+            indices = image.to_indices(
+                np.vstack([s.points[:: len(s.points) // 1000 + 1] for s in subject.shapes.values()])
+            )
+            if (outside := ((indices < -1) | (indices > image.values.shape)).any(axis=1).mean()) > MOST_OUTSIDE:
+                raise InputError(
+                    f"it does not cover the shape, {outside:.0%} of which lies outside it; check their spaces"
+                )
+            pixel = float(abs(np.linalg.det(image.axes)) ** (1 / subject.dim))
+            return replace(subject, image=SubjectImage(partial(grey_image, item, subject.coordinates.scale), pixel))
+    except InputError as error:
+        fault = f"its image{f' {item.name}' if isinstance(item, Path) else ''} was not used: {error}"
+    noted = subject.changed(
+        lambda _, groomed: groomed.noting(Finding(f"{fault}; matched by shape alone", repaired=False))
+    )
+    return replace(noted, image_fault=fault)

@@ -1,0 +1,84 @@
+"""Shapes and images from files or from memory, and what their numbers mean."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from morphfield.errors import InputError
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.points import Points
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.subject import PIXELS, SCANNER, Coordinates
+from morphfield.grooming.tracings import Tracing
+from morphfield.io import pictures
+from morphfield.io.images import read_image
+from morphfield.io.meshes import mesh_from_pyvista
+from morphfield.io.shapes import Data, extension_of, read_subject
+from morphfield.io.specimens import Specimen
+from morphfield.medial.figure import Figure
+from morphfield.medial.tree import FigureTree
+
+
+def read_item(item: Any) -> tuple[Data, Coordinates]:
+    if isinstance(item, Path):
+        return read_subject(item)
+    if isinstance(item, Specimen):
+        return item.tracing, item.coordinates
+    data = _from_memory(item)
+    return data, grid_coordinates(item) if isinstance(data, Volume) else Coordinates()
+
+
+def grid_coordinates(item: Any) -> Coordinates:
+    """Of a mask or an image. A plain array, like a picture, is in pixels."""
+    if isinstance(item, Path):
+        return PIXELS if extension_of(item.name, pictures.EXTENSIONS) else SCANNER
+    return Coordinates() if isinstance(item, Volume) else PIXELS
+
+
+def volume_from_array(array: NDArray[Any]) -> Volume:
+    """A picture's rows, grey or in colour, or a 3D array indexed by x, y and z."""
+    if array.ndim == 3 and array.shape[2] in {3, 4}:
+        array = array[..., :3] @ [0.299, 0.587, 0.114]
+    return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
+
+
+def grey_image(item: Any, scale: float = 1.0) -> Volume:
+    """From a path, an array or a volume."""
+    if isinstance(item, Path):
+        item = read_image(item)
+    return (item if isinstance(item, Volume) else volume_from_array(np.asarray(item))).scaled(scale)
+
+
+def _from_memory(item: Any) -> Data:
+    if isinstance(item, Outline | Mesh | Points | Volume | FigureTree):
+        return item
+    if isinstance(item, Figure):
+        return FigureTree((item,))
+    if hasattr(item, "n_cells"):
+        return mesh_from_pyvista(item)
+    try:
+        if isinstance(item, tuple) and len(item) == 2 and all(np.shape(part)[1:] == (3,) for part in item):
+            return Mesh.of(*item)
+        array = np.asarray(item)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind in "biuf":
+        if array.ndim == 2 and array.shape[1] == 3:
+            return Tracing(array.astype(float))
+        if array.ndim == 2 and array.shape[1] == 2:
+            return Outline(array.astype(float))
+        if array.ndim == 3 or (array.ndim == 2 and array.shape[1] > 3):
+            return volume_from_array(array)
+    raise InputError("it is not a shape; give (n, 2) outline points, a mask, (points, faces) or a PyVista mesh")
+
+
+def checked_image(item: Any, scale: float, dim: int) -> Volume:
+    image = grey_image(item, scale)
+    if image.values.ndim != dim:
+        raise InputError(f"it is {image.values.ndim}D and the study is {dim}D; give {dim}D images")
+    if image.values.dtype.kind not in "biuf" or not np.isfinite(image.values).all():
+        raise InputError("it holds NaN, infinite or complex values; set them to 0 and save it again")
+    return image

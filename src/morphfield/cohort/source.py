@@ -1,0 +1,48 @@
+"""One subject as it was handed over, with what its row of the table says. Workers import this, so it avoids pandas."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from morphfield.grooming.subject import Excluded
+from morphfield.io.specimens import Specimen
+
+SIDES = ("left", "right")
+
+
+@dataclass(frozen=True)
+class Source:
+    id: str
+    item: Any  # a Path, or the data itself, or a dictionary of either for each object
+    side: int | None = None  # which of the two labels of a pair it is
+    image: Any = None
+    scale: float | None = None  # the length of its pixels
+    mirrored: bool | None = None
+    lacks_scale: str = ""  # errors in its row of the table, which count only if it proves to be a subject
+    lacks_side: str = ""
+
+    @property
+    def owner(self) -> str:
+        """The id that its file, its image and its row in a table go by."""
+        return self.id if self.side is None else self.id.removesuffix(f"_{SIDES[self.side]}")
+
+    @property
+    def paths(self) -> list[Path]:
+        items = self.item.values() if isinstance(self.item, Mapping) else [self.item]
+        paths = [item.path if isinstance(item, Specimen) else item for item in items]
+        return [path for path in paths if isinstance(path, Path)]
+
+    @property
+    def file(self) -> str:
+        return "; ".join(map(str, self.paths))
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+        whole = str(self.item) if isinstance(self.item, Path) else f"subject {self.owner}"
+        within = f" of {self.file}" if isinstance(self.item, Specimen) and self.file else ""
+        return whole + within + ("" if self.side is None else f" ({SIDES[self.side]})")
+
+    def excluded(self, cause: str) -> Excluded:
+        return Excluded(self.id, self.name, self.file, cause)

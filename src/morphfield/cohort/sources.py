@@ -1,0 +1,80 @@
+"""Subjects as a caller hands them over: paths, arrays or meshes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from morphfield.cohort.source import SIDES, Source
+from morphfield.errors import InputError
+from morphfield.io.discovery import find_subjects, with_unique_ids
+from morphfield.io.tables import Table
+
+
+@dataclass(frozen=True)
+class Sources:
+    subjects: list[Source]  # sorted by id, so that the order they came in cannot matter
+    passed_over: list[Path] = field(default_factory=list)
+    manifest: Table | None = None
+    images: dict[str, Path] | None = None
+    objects: tuple[str, ...] = ()  # if each has a file or an array of its own
+    folders: Sequence[Path] = ()
+
+    @classmethod
+    def of(cls, inputs: Any, match: str | None = None, table: Table | None = None) -> Sources:
+        if isinstance(inputs, str | os.PathLike):
+            inputs = [inputs]
+        if not isinstance(inputs, Iterable):
+            raise InputError("give a folder, a list of files, or a list or dictionary of arrays or meshes")
+        if not isinstance(inputs, Mapping):
+            items = list(inputs)
+            if items and all(isinstance(item, str | os.PathLike) for item in items):
+                paths = [Path(item).expanduser() for item in items]
+                found = find_subjects(paths, match, table)
+                return cls(
+                    [Source(*pair) for pair in sorted(found.files.items(), key=lambda pair: pair[0])],
+                    found.passed_over,
+                    found.manifest,
+                    found.images,
+                    found.objects,
+                    [path for path in paths if path.is_dir()],
+                )
+            inputs = {f"{number:0{len(str(len(items) - 1))}}": item for number, item in enumerate(items)}
+        with_unique_ids((str(id_), Path(f"subject {id_}")) for id_ in inputs)
+        named = _with_paths(inputs)
+        objects = dict.fromkeys(name for item in named.values() if isinstance(item, Mapping) for name in item)
+        if objects and not all(isinstance(item, Mapping) for item in named.values()):
+            raise InputError("some subjects are dictionaries of objects and some are not; give them all alike")
+        return cls([Source(id_, named[id_]) for id_ in sorted(named)], objects=tuple(objects))
+
+    def absolute(self) -> Sources:
+        """For workers that were started in another folder."""
+        return replace(
+            self, subjects=[replace(source, item=_with_paths(source.item, True)) for source in self.subjects]
+        )
+
+    def in_pairs(self) -> Sources:
+        """Each subject as a left and a right one."""
+        rows = [Source(f"{s.id}_{side}", s.item, k) for s in self.subjects for k, side in enumerate(SIDES)]
+        return replace(self, subjects=sorted(rows, key=lambda source: source.id))
+
+    def without(self, files: list[Path]) -> Sources:
+        """For tables that lie among the subjects."""
+        tables = {file.resolve() for file in files}
+        kept = [source for source in self.subjects if not tables & {path.resolve() for path in source.paths}]
+        return replace(self, subjects=kept, passed_over=[p for p in self.passed_over if p.resolve() not in tables])
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for source in self.subjects for path in source.paths]
+
+
+def _with_paths(item: Any, absolute: bool = False) -> Any:
+    if isinstance(item, Mapping):
+        return {str(name): _with_paths(each, absolute) for name, each in item.items()}
+    if not isinstance(item, str | os.PathLike):
+        return item
+    return Path(item).expanduser().absolute() if absolute else Path(item).expanduser()

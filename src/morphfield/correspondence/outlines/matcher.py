@@ -1,0 +1,234 @@
+"""Learning and registering outlines.
+
+The start is an elastic match to the cohort's mean. From equal spacing, the description length stops in a wrong minimum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from morphfield.correspondence.guides import Guides
+from morphfield.correspondence.matcher import Correspondence, ImageEffect, Sight
+from morphfield.correspondence.objective import Objective, Reference, curvature_weights, reliabilities
+from morphfield.correspondence.outlines.anchors import Anchors, CohortAnchors
+from morphfield.correspondence.outlines.image_start import (
+    MATCH_STEPS,
+    SEAM_SHIFTS,
+    ImageTarget,
+    invariants_at,
+    on_the_same_knots,
+    turned_to_agree,
+    turned_to_target,
+)
+from morphfield.correspondence.outlines.places import point_places
+from morphfield.correspondence.outlines.poses import SEARCH_STEPS, OutlinePose, OutlinePoseSearch, most_typical
+from morphfield.correspondence.outlines.problem import Fractions, Problem
+from morphfield.correspondence.outlines.sliding import Slide, in_order
+from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
+from morphfield.correspondence.pose_choice import PoseChoice
+from morphfield.correspondence.pose_search import find_poses
+from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.groomed import Groomed
+from morphfield.imaging.features import ImageFeatures
+from morphfield.options.groups import Optimiser
+from morphfield.registration.elastic import Warps, centred_warps, mean_velocity, velocities, warp_at
+from morphfield.registration.pose import PoseOptions
+from morphfield.work import Map
+
+KNOTS = np.linspace(0, 1, MATCH_STEPS + 1)
+IMAGE_PLACES = np.linspace(0, 1, IMAGE_STEPS + 1)
+
+
+@dataclass(frozen=True)
+class Start:
+    """Posed outlines, elastically matched, with the problem that is left to solve."""
+
+    outlines: list[Outline]
+    choice: PoseChoice[OutlinePose]
+    warps: FloatArray  # (subjects, knots)
+    places: FloatArray  # (points,), on the template
+    anchors: list[Anchors]
+    anchor_points: tuple[int, ...]
+    problem: Problem
+
+    def _pinned(self, fractions: Fractions) -> Fractions:
+        rows = zip(self.anchors, self.problem.pinned, fractions, strict=True)
+        return [anchors.pinning(own, own[list(pinned)]) for anchors, pinned, own in rows]
+
+    @property
+    def elastic(self) -> Fractions:
+        return self._pinned([warp_at(warp, self.places) for warp in self.warps])
+
+    @property
+    def equal(self) -> Fractions:
+        """Between landmarks, if there are any."""
+        return self._pinned([_equal_steps(warp, len(self.places), self.problem.closed) for warp in self.warps])
+
+    def points_at(self, fractions: Fractions) -> FloatArray:
+        return np.array([outline.at(own) for outline, own in zip(self.outlines, fractions, strict=True)])
+
+
+def _equal_steps(warp: FloatArray, count: int, closed: bool) -> FloatArray:
+    """From the start that the elastic match implies."""
+    even = np.linspace(0, 1, count, endpoint=not closed)
+    return even + closed * (warp_at(warp, even) - even).mean()
+
+
+def _mean_template(outlines: list[Outline], warps: FloatArray) -> ComplexArray:
+    return mean_velocity(velocities(outlines[0], warps[0]), outlines, warps)
+
+
+@dataclass(frozen=True)
+class OutlineMatcher:
+    kind: ClassVar[str] = "outlines"
+
+    points: int = 128
+    optimiser: Optimiser = "gradient"
+    elastic_rounds: int = 2
+    image_rounds: int = 4
+    rounds: tuple[int, ...] = (8, 16, 32) + (64,) * 7  # the nodes that lead in each; none for equal steps
+    node_weight: float = 2000.0
+    curvature_weight: float = 43.0
+    image_weight: float = 120.0
+    elastic_image_share: float = 2.5e-4  # of that weight, in elastic matching
+
+    def poses(self, template: Shape, subject: Shape) -> PoseOptions[OutlinePose]:
+        assert isinstance(template, Outline) and isinstance(subject, Outline)
+        return OutlinePoseSearch().poses(velocities(template, np.linspace(0, 1, SEARCH_STEPS + 1)), subject)
+
+    @staticmethod
+    def initialise(
+        template: ComplexArray,
+        target: ImageTarget | None,
+        round_: int,
+        outline: Outline,
+        warp: FloatArray,
+        anchors: Anchors | None = None,
+        track: Track | None = None,
+    ) -> FloatArray:
+        """The warp after one more round of elastic matching, on any landmarks and image features too."""
+        terms = [partial(anchors.mismatch, MATCH_STEPS)] if anchors else []
+        sees = False
+        if target and track and (sees := track.sees):
+            terms.append(partial(target.mismatch, track))
+
+        def mismatch(knots: IntArray, fractions: FloatArray) -> FloatArray:
+            return np.sum([term(knots, fractions) for term in terms], axis=0)
+
+        starts = Warps.of(template, outline, warp + np.array(SEAM_SHIFTS if outline.closed and sees else [0])[:, None])
+        found = starts.refined(template, outline, round_ * MATCH_STEPS // 3 % MATCH_STEPS, mismatch if terms else None)
+        further = [np.diagonal(mismatch(np.arange(len(warp)), each)).mean() if sees else 0 for each in found.warps]
+        return found.warps[(found.costs / 2 + further).argmin()]
+
+    @staticmethod
+    def refine(reference: Reference, nodes: int, track: Track, fractions: FloatArray) -> FloatArray:
+        """The step that `Problem.descend` takes for a whole cohort, for one subject that is not in the reference."""
+        own = Slide.of(reference, track, fractions, member=False)
+        cost, _, step = own.newton_step(fractions, nodes, ())
+        trials = (fractions + share * in_order(fractions, step, track.closed) for share in (1, 0.5, 0.2))
+        return next((trial for trial in trials if own.cost(trial) < cost), fractions)
+
+    def register(
+        self, template: Shape, reference: Reference, subject: Shape, pose: OutlinePose, sight: Sight | None
+    ) -> FloatArray:
+        assert isinstance(template, Outline) and isinstance(subject, Outline)
+        outline, mean, warp = pose.applied_to(subject), velocities(template, KNOTS), warp_at(pose.warp, KNOTS)
+        for round_ in range(self.elastic_rounds):
+            warp = self.initialise(mean, None, round_, outline, warp)
+        places = np.append(0, template.segment_lengths.cumsum())[: self.points] / template.length
+        if not self.rounds:
+            return outline.at(_equal_steps(warp, self.points, outline.closed))
+        track = Track.of(outline)
+        if sight and (track := track.seeing(sight(outline.at(IMAGE_PLACES)))).sees:
+            period = 1 if outline.closed else None
+            usual = np.column_stack(
+                [np.interp(KNOTS, places, each, period=period) for each in reference.feature_mean.T[1:]]
+            )
+            target = ImageTarget(usual, self.elastic_image_share * reference.objective.image_weights)
+            warp = turned_to_target(mean, target, warp, track) if outline.closed else warp
+            for round_ in range(self.image_rounds):
+                warp = self.initialise(mean, target, round_, outline, warp, None, track)
+        fractions = warp_at(warp, places)
+        for nodes in self.rounds:
+            fractions = self.refine(reference, nodes, track, fractions)
+        return outline.at(fractions)
+
+    def learn(self, subjects: Sequence[Groomed], guides: Guides, cut: float, map_: Map) -> Correspondence:
+        start = self.start([each.shape for each in subjects if isinstance(each.shape, Outline)], guides, cut, map_)
+        fractions, effect = self._solved(start, map_), None
+        features, guided = self.with_images(start, guides, map_)
+        if features is not None:
+            effect = ImageEffect(
+                features, np.array([t.sees for t in guided.problem.tracks]), start.points_at(fractions)
+            )
+            fractions = self._solved(guided, map_)
+        problem = guided.problem
+        reference = problem.objective.freeze(problem.parameterisations(fractions))
+        return Correspondence(
+            start.points_at(fractions),
+            start.points_at(start.equal),
+            start.choice,
+            Outline(reference.mean * np.sqrt(self.points), problem.closed),
+            reference,
+            problem.costs(fractions),
+            start.anchor_points,
+            effect,
+        )
+
+    def start(self, outlines: list[Outline], guides: Guides, cut: float, map_: Map) -> Start:
+        seed, template = most_typical(outlines)
+        choice, _ = find_poses(OutlinePoseSearch(), template, seed, outlines, guides, map_)
+        outlines = [pose.applied_to(outline) for outline, pose in zip(outlines, choice.poses, strict=True)]
+
+        def matched(round_: int, warps: FloatArray, *anchors: list[Anchors]) -> FloatArray:
+            match = partial(self.initialise, _mean_template(outlines, warps), None, round_)
+            return np.array(map_("Elastic matching", match, outlines, list(warps), *anchors))
+
+        warps = centred_warps(np.array([warp_at(pose.warp, KNOTS) for pose in choice.poses]))
+        for round_ in range(self.elastic_rounds):
+            warps = centred_warps(matched(round_, warps))
+        anchors = CohortAnchors.of(outlines, guides.posed_landmarks(choice.poses), warps, guides.names)
+        each = anchors.each()
+        for round_ in range(self.elastic_rounds + 1 if len(anchors.places) else 0):
+            warps = matched(
+                round_, np.array([own.pinned_warp(warp) for own, warp in zip(each, warps, strict=True)]), each
+            )
+        tracks = [Track.of(outline) for outline in outlines]
+        places = point_places(tracks, warps, float(np.mean([outline.length for outline in outlines])), self.points)
+        anchor_points, pinned = anchors.points_among(places)
+        weights = curvature_weights([track.curvature for track in tracks], self.curvature_weight)
+        problem = Problem(tracks, pinned, Objective(cut, self.node_weight, tracks[0].nodes(places), weights))
+        return Start(outlines, choice, warps, places, each, anchor_points, problem)
+
+    def with_images(self, start: Start, guides: Guides, map_: Map) -> tuple[ImageFeatures | None, Start]:
+        """The start, matched again on the images, with their cost in its problem."""
+        outlines, warps = start.outlines, start.warps
+        features, invariants = guides.invariants(start.choice.poses, [each.at(IMAGE_PLACES) for each in outlines], map_)
+        if features is None:
+            return None, start
+        problem = start.problem.seeing(invariants)
+        if problem.closed and not start.anchor_points:
+            warps = turned_to_agree(_mean_template(outlines, warps), warps, problem.tracks)
+        for round_ in range(self.image_rounds):
+            seen = np.array(list(map(invariants_at, problem.tracks, warps)))
+            target = ImageTarget(
+                np.nanmean(seen, axis=0), self.elastic_image_share * self.image_weight * reliabilities(seen)
+            )
+            match = partial(self.initialise, _mean_template(outlines, warps), target, round_)
+            warps = np.array(map_("Matching the images", match, outlines, list(warps), start.anchors, problem.tracks))
+        start = replace(start, warps=on_the_same_knots(warps, start.warps))
+        return features, replace(start, problem=problem.trusting_images(start.elastic, self.image_weight))
+
+    def _solved(self, start: Start, map_: Map) -> Fractions:
+        if not self.rounds:
+            return start.equal
+        problem, nodes = start.problem, self.optimiser == "nodes"
+        *_, (_, fractions) = (
+            problem.search_nodes(start.elastic) if nodes else problem.descend(start.elastic, self.rounds, map_)
+        )
+        return fractions

@@ -1,0 +1,33 @@
+"""Grooming one subject, of whatever kind."""
+
+from morphfield.errors import InputError
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.points import Points
+from morphfield.geometry.shape import Shape
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groomed import Groomed, GroomingSettings
+from morphfield.grooming.masks import groom_mask
+from morphfield.grooming.meshes import check_mesh, groom_mesh
+from morphfield.grooming.outlines import check_points, groom_outline, has_gap
+from morphfield.grooming.tracings import Tracing
+
+
+def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed:
+    """Raises InputError, with the cause, for a subject that cannot be used."""
+    if isinstance(data, Volume):
+        if settings.open:
+            raise InputError("`open` is for outlines given as points and for meshes, and this is a mask; leave it out")
+        if settings.as_given:
+            raise InputError("a mask has no points that correspond; give its points, or build without `method='given'`")
+        return groom_mask(data, settings)
+    shape = data.shape(settings) if isinstance(data, Tracing) else data
+    if isinstance(shape, Mesh):
+        check_mesh(shape)
+        return Groomed.of(shape) if settings.as_given else groom_mesh(shape, settings)
+    check_points(shape.points, may_be_missing=settings.as_given)
+    if isinstance(shape, Points):
+        return Groomed.of(shape)
+    is_arc = settings.fragment and has_gap(shape)
+    outline = Outline(shape.points, closed=shape.closed and not settings.open and not is_arc)
+    return Groomed.of(outline) if settings.as_given else groom_outline(outline)

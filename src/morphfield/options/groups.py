@@ -1,0 +1,289 @@
+"""The groups of options that commands share, and then each command's. A command's docstring is its help."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import MISSING, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from morphfield.options.declaration import option, options
+
+Method: TypeAlias = Literal["mdl", "equal", "given"]
+Optimiser: TypeAlias = Literal["gradient", "nodes"]
+PoseRule: TypeAlias = Literal["auto", "keep", "free"]
+Piece: TypeAlias = Literal["left", "right", "largest"]
+AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
+PathName: TypeAlias = str | PathLike[str]
+TableLike: TypeAlias = Any
+"""A path, a DataFrame or None."""
+Labels: TypeAlias = int | str | Sequence[int] | Sequence[str] | Mapping[str, int | Sequence[int]] | None
+Names: TypeAlias = str | Sequence[str]
+Conditions: TypeAlias = Names | Mapping[str, Any]
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with the stage, the subjects done and their total."""
+
+
+@options
+class Watched:
+    progress: Progress | None = None
+
+
+@options
+class Written(Watched):
+    output: PathName | None = option(
+        None,
+        "A new folder, or an earlier result of this kind to replace.",
+        "DIR",
+        reads=Path,
+        flags=("-o", "--output"),
+        required=True,
+    )
+
+
+@dataclass(eq=False, repr=False)
+class OfStudy:
+    study: Any = option(MISSING, "A study, or its folder.", reads=Path, positional=True)
+
+
+@dataclass(eq=False, repr=False)
+class OfInputs:
+    inputs: Any = option(
+        MISSING,
+        "A folder, files, or a table of ids and paths; or shapes in memory.",
+        "INPUT...",
+        reads=Path,
+        many=True,
+        positional=True,
+    )
+
+
+@options
+class Parallel:
+    jobs: int | None = option(None, "Processes. Default: one a core, up to 8, for long work.", "N", least=1)
+
+
+@options
+class Distributed(Parallel):
+    scheduler: str | None = option(None, "Do the work on this dask cluster.", "ADDRESS")
+
+
+@options
+class Seeded:
+    seed: int = option(0, "Seed for whatever is random.", "N", least=0)
+
+
+@options
+class Tabled:
+    table: TableLike = option(None, "Covariates, joined on the id.", "FILE", reads=Path)
+    id_column: str | None = option(None, "The table's column of ids.", "NAME")
+
+
+@options
+class Selected(Tabled):
+    where: Conditions = option((), "Only these subjects.", "COLUMN=VALUE", many=True)
+    exclude: Names = option((), "Leave this subject out.", "ID", many=True)
+
+
+@options
+class Coded:
+    categorical: Names = option((), "Its numbers are codes.", "COLUMN", many=True)
+
+
+@options
+class Scaled:
+    scale: str | float | None = option(None, "The length of a pixel in mm, where files do not say.", "COLUMN|NUMBER")
+
+
+@options
+class Labelled:
+    label: Labels = option(
+        None, "The object; repeat for several. Default: all labels, or a study's own.", "[NAME=]N[,N]", many=True
+    )
+
+
+@options
+class WithImages:
+    images: PathName | Mapping[str, Any] | None = option(
+        None, "Grey-level images, named like the subjects.", "DIR|GLOB", reads=Path
+    )
+
+
+@options
+class Located(Labelled, WithImages):
+    match: str | None = option(None, "Which files in a tree, such as '*/mri/aseg.mgz'.", "GLOB")
+
+
+@options
+class Posed:
+    pose: PoseRule = option("auto", "keep: they lie alike. free: they do not.", choices=PoseRule)
+
+
+@options
+class Strict:
+    strict: bool = option(False, "Stop if any subject or image cannot be used.")
+
+
+@options
+class Groomings(Scaled):
+    """The settings that decide how subjects are read."""
+
+    piece: Piece | None = option(None, "Which one, of several large pieces.", choices=Piece)
+    open: bool = option(False, "Outlines are open curves, and surfaces keep even small openings.")
+    method: Method = option(
+        "mdl",
+        "equal: arc length in 2D, plain registration in 3D. given: the points already correspond.",
+        choices=Method,
+    )
+
+
+@options
+class Enrolled(Selected, Located, Groomings):
+    """What `check` and `build` share."""
+
+    pair: Labels = option(None, "Left and right labels: two rows a subject.", "NAME=N,N", many=True)
+    landmarks: TableLike = option(None, "Points to pin: id, landmark, x, y[, z].", "FILE", reads=Path)
+
+
+@options
+class Settings(Strict, Seeded, Posed, Groomings):
+    """The options of a build that its study keeps."""
+
+    person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN")
+    appearance: bool = option(False, "Also learn from the images what segment needs.")
+    points: int | None = option(None, "Points on each subject. Default: 128 in 2D, 1024 in 3D.", "N", reads=int)
+    mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
+    keep_size: bool = option(False, "Model size and shape together.")
+    curvature: float = option(1.0, "Weight of the curvature cost.", "W")
+    invariants: float | None = option(None, "Weight of the images' cost. Default: 1.", "W", reads=float)
+    image_scales: Sequence[float] | None = option(
+        None, "In the images' units. Default: from the radius.", "4,5,6", reads="numbers"
+    )
+    optimiser: Optimiser = option("gradient", "nodes: the paper's, for outlines.", choices=Optimiser)
+    medial: bool = option(False, "Also fit a medial model (m-rep) to every subject.")
+    grid: str | Sequence[int] = option("auto", "Its atoms. auto: the fewest that fit well.", "RxC|auto")
+    figures: int | str = option(1, "A main figure, and subfigures for its parts.", "N|auto", reads=str)
+    atom_field: AtomFieldKind = option(
+        "auto", "linear and exact are the paper's equations 9 and 8.", choices=AtomFieldKind
+    )
+
+
+ExportFormat: TypeAlias = Literal["csv", "shapeworks", "statismo", "tps", "m3d", "srep"]
+
+
+@options
+class DemoOptions(Watched):
+    """Build a study of a generated cohort, with no download."""
+
+    output: PathName = option(
+        "morphfield-demo", "Where to write.", "DIR", reads=Path, flags=("-o", "--output"), positional=True
+    )
+
+
+@options
+class CheckOptions(Watched, Parallel, Enrolled, OfInputs):
+    """Show what would be read, repaired or left out, and why."""
+
+
+@options
+class ModelOptions(Distributed, Settings, Enrolled, Watched):
+    """All that `build` takes but its inputs and its output."""
+
+
+@options
+class BuildOptions(ModelOptions, Written, OfInputs):
+    """Build a cohort's shape model and report.
+
+    INPUT is a folder of outlines, masks or meshes, or such files, or a table with the columns id and path.
+    """
+
+
+@options
+class SampleOptions(Seeded, Coded, Written, OfStudy):
+    """Draw shapes from a study's model."""
+
+    count: int | None = option(None, "How many random shapes. Default: 10.", "N", least=1)
+    scores: Any = option(None, "In standard deviations; or a table, a shape a row.", "2,0,-1|FILE", reads="scores")
+    at: Conditions = option((), "The shape expected with these covariates.", "COLUMN=VALUE", many=True)
+    template: PathName | None = option(
+        None, "Your own mesh of one subject, to deform into each sample.", "MESH", reads=Path
+    )
+    subject: str | None = option(None, "Whose mesh that is. Default: whoever it lies on.", "ID|mean", flags=("--from",))
+    format: str | None = option(
+        None, "Also write meshes as stl, ply or obj; with a template, as inp, msh, vtu...", "EXT"
+    )
+
+
+@options
+class QuestionOptions(Seeded, Coded, Selected, Written, OfStudy):
+    within: str | None = option(
+        None, "Rows with one value in it are not independent. Default: the study's person.", "COLUMN"
+    )
+
+
+@options
+class CompareOptions(QuestionOptions):
+    """Test where shape differs between groups, or changes with a variable."""
+
+    test: str = option(MISSING, "Groups, a continuous variable, or an interaction.", "COLUMN[:COLUMN]")
+    adjust: Names = option((), "A covariate; repeat for several.", "COLUMN", many=True)
+    reference: object = option(None, "The group that is subtracted. Default: the first in order.", "LEVEL")
+    permutations: int = option(5000, "The least p is one over this.", "N", least=19)
+
+
+@options
+class ClassifyOptions(Parallel, Scaled, QuestionOptions):
+    """Predict a column from shape, with cross-validation."""
+
+    target: str = option(MISSING, "The classes.", "COLUMN")
+    new: Any = option(None, "Subjects to predict that are not in the study.", "INPUT", reads=Path, many=True)
+
+
+@options
+class NewSubjectOptions(Distributed, Scaled, Labelled, Tabled, Written, OfStudy):
+    mirror: str | None = option(
+        None, "Which are of the other hand. Default: as in the study.", "auto|never|COLUMN=VALUE"
+    )
+
+
+@options
+class FitOptions(Strict, Posed, Located, OfInputs, NewSubjectOptions):
+    """Fit new subjects to a study, and say how typical each is."""
+
+    partial: bool = option(False, "The inputs are fragments; complete them.")
+
+
+@options
+class SegmentOptions(NewSubjectOptions):
+    """Find a study's objects in new images."""
+
+    images: Any = option(
+        MISSING, "A folder, files, arrays or volumes.", "IMAGE...", reads=Path, many=True, positional=True
+    )
+    probabilities: bool = option(False, "The images are another tool's soft or rough masks.")
+    near: Sequence[float] | None = option(
+        None, "The object's centre, if it is framed otherwise.", "X,Y[,Z]", reads="numbers"
+    )
+
+
+@options
+class TransferOptions(WithImages, Written, OfStudy):
+    """Carry landmarks, regions or values from one subject to all, or sample each one's image at its points."""
+
+    markings: Any = option(
+        None, "A file, a table of landmarks, or a dictionary from name to place.", "[FILE]", reads=Path, positional=True
+    )
+    subject: str | None = option(None, "The subject that the markings were drawn on.", "ID|mean", flags=("--from",))
+
+
+@options
+class ExportOptions(OfStudy):
+    """Write a study for another program."""
+
+    to: ExportFormat = option(
+        MISSING,
+        "statismo is for Scalismo, tps for geomorph, m3d for Pablo and srep for SlicerSALT.",
+        choices=ExportFormat,
+    )
+    output: PathName = option(
+        MISSING, "A new folder, or an earlier export to replace.", "DIR", reads=Path, flags=("-o", "--output")
+    )

@@ -1,0 +1,114 @@
+"""Reading, registering and dropping each subject in one piece of work, for `fit` and for large cohorts.
+
+Time then grows with the number of subjects, and memory holds only their points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+from morphfield.analysis.typicality import typicality
+from morphfield.cohort.enrolment import Enrolment
+from morphfield.cohort.intake import Admission, each_source
+from morphfield.cohort.norms import Norm
+from morphfield.cohort.objects import groomings_like
+from morphfield.cohort.prepare import Rules, prepare
+from morphfield.cohort.source import Source
+from morphfield.cohort.units import ScaleRule
+from morphfield.correspondence.atlas import ObjectAtlas, Registered
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.subject import Excluded, Subject
+from morphfield.options.groups import NewSubjectOptions, SegmentOptions
+from morphfield.pipeline.medial import MedialFitter
+from morphfield.study.assembly import Figures, with_covariates
+from morphfield.study.levels import level_rows
+from morphfield.study.study import Study
+
+
+@dataclass(frozen=True)
+class Registrar:
+    rules: Rules
+    atlases: dict[str, ObjectAtlas]
+    register: Callable[[Subject], Registered | Excluded]
+    medial: MedialFitter
+
+    @classmethod
+    def of(
+        cls,
+        rules: Rules,
+        atlases: dict[str, ObjectAtlas],
+        register: Callable[[Subject], Registered | Excluded],
+        medial: MedialFitter,
+    ) -> Registrar:
+        norms = {name: Norm.of_template(atlas.template) for name, atlas in atlases.items()}
+        return cls(replace(rules, norms=norms), atlases, register, medial)
+
+    def _one(self, keep_inputs: bool, source: Source) -> tuple[Registered, Figures] | Excluded:
+        subject = prepare(source, self.rules)
+        found = subject if isinstance(subject, Excluded) else self.register(subject)
+        if isinstance(found, Excluded):
+            return found
+        points = {name: own.points for name, own in found.objects.items()}
+        fitted = {name: atlas.shape(points[name], found.mirrored).bare() for name, atlas in self.atlases.items()}
+        is_whole = not any(settings.fragment for settings in self.rules.groomings.values())
+        figures = self.medial(found.subject.shapes if is_whole else fitted, points, found.mirrored)
+        if not keep_inputs:
+            found = replace(found, subject=found.subject.changed(lambda name, own: replace(own, shape=fitted[name])))
+        return found, figures
+
+    def everyone(
+        self, stage: str, sources: Sequence[Source], keep_inputs: bool, admission: Admission, runner: Runner
+    ) -> tuple[list[Registered], list[Figures]]:
+        """Without `keep_inputs`, each subject has the shape that its points make in place of its own."""
+        found = admission.kept(each_source(stage, partial(self._one, keep_inputs), sources, runner))
+        admission.check_images([each.subject for each, _ in found], 1)
+        return [each for each, _ in found], [figures for _, figures in found]
+
+    def inputs(self, sources: Sequence[Source], runner: Runner, ids: Sequence[str]) -> list[Subject]:
+        """These subjects, read again."""
+        by_id = {source.id: source for source in sources}
+        found = each_source("Reading", partial(prepare, rules=self.rules), [by_id[id_] for id_ in ids], runner)
+        return [each for each in found if isinstance(each, Subject)]
+
+
+Inputs: TypeAlias = Callable[[Sequence[str]], list[Subject]]
+"""Gives the subjects with these ids, with their own shapes."""
+
+
+def held_inputs(registered: Sequence[Registered]) -> Inputs:
+    by_id = {each.subject.id: each.subject for each in registered}
+    return lambda ids: [by_id[id_] for id_ in ids]
+
+
+def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tuple[Enrolment, Rules]:
+    """New subjects, to be read as the study's were. By default they take its scale, and its rule for mirrors."""
+    enrolment, settings = Enrolment.of(inputs, options, study.is_paired), study.settings
+    own = {name: item.grooming for name, item in study.objects.items()}
+    groomings = groomings_like(
+        own, options.label, list(own) if isinstance(options, SegmentOptions) else enrolment.objects
+    )
+    scale = ScaleRule(options.scale is None, study.space.unit == "mm" or set(study.scales.values()) != {1})
+    enrolment = enrolment.with_scales(settings.scale if scale.inherited else options.scale, scale.inherited)
+    return enrolment.with_sides(mirror_rule(study, options.mirror), may_be_none=True), Rules(groomings, scale)
+
+
+def mirror_rule(study: Study, given: str | None) -> str:
+    """By default the study's own, where that needs no table."""
+    own = study.settings.mirror
+    return given or (own if own == "never" or study.is_paired else "auto")
+
+
+def with_typicality(study: Study, new: Study) -> Study:
+    rows = zip(level_rows(study).items(), level_rows(new).values(), strict=True)
+    measures = {
+        "typicality" + f"_{level}" * (level != "form"): typicality(known, theirs) for (level, known), theirs in rows
+    }
+    return with_measures(new, measures)
+
+
+def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
+    return with_covariates(replace(study, measures=study.measures | measures), study.covariates)

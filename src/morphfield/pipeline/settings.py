@@ -1,0 +1,89 @@
+"""A build's settings, checked before any work is done."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from numbers import Integral
+
+import numpy as np
+
+from morphfield.cohort.objects import parse_objects
+from morphfield.errors import InputError
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.medial.cage import check_grid
+from morphfield.medial.tree import MOST_FIGURES
+from morphfield.options.declaration import check_choice
+from morphfield.options.groups import Enrolled, ModelOptions, Settings
+
+DEFAULT_POINTS = {2: 128, 3: 1024}
+POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
+LARGEST_WEIGHT = 10_000
+MOST_SCALES = 6
+
+
+def checked_settings(options: ModelOptions) -> Settings:
+    """Those that the study keeps, each in its one spelling."""
+    given = Settings(**{each.name: getattr(options, each.name) for each in fields(Settings)})
+    grid, figures = parse_grid(given.grid), str(given.figures).strip().lower()
+    check_choice("figures", figures, [*map(str, range(1, MOST_FIGURES + 1)), "auto"])
+    scales = () if given.image_scales is None else tuple(map(float, np.ravel(given.image_scales)))
+    for name, weight in (("curvature", given.curvature), ("invariants", given.invariants or 0)):
+        if not 0 <= weight <= LARGEST_WEIGHT:
+            raise InputError(f"`{name}` must be from 0 to {LARGEST_WEIGHT}; 1 is the default weight")
+    if len(scales) > MOST_SCALES or not all(0 < scale < math.inf for scale in scales):
+        raise InputError(f"`image_scales` takes up to {MOST_SCALES} lengths above 0, such as 4,5,6")
+    if given.method == "given" and given.points is not None:
+        raise InputError("`method='given'` keeps the points that the files have; leave out `points`")
+    if given.method == "given" and options.landmarks is not None:
+        raise InputError(
+            "`method='given'` does not move points, so landmarks cannot pin them; leave one of the two out"
+        )
+    if given.appearance and given.open:
+        raise InputError("`appearance` is for objects with an inside, and open curves have none; leave one out")
+    chosen = [
+        name
+        for name, differs in {"grid": grid, "figures": figures != "1", "atom_field": given.atom_field != "auto"}.items()
+        if differs
+    ]
+    if chosen and not given.medial and given.method != "given":
+        raise InputError(f"`{chosen[0]}` is about medial models; add `medial=True`")
+    return replace(
+        given,
+        scale=None if given.scale is None else str(given.scale),
+        seed=int(given.seed),
+        mirror="side=right" if options.pair and given.mirror == "auto" else given.mirror,
+        image_scales=scales,
+        medial=given.medial or bool(chosen),
+        grid="{}x{}".format(*grid) if grid else "auto",
+        figures=figures if figures == "auto" else int(figures),
+    )
+
+
+def checked_points(settings: Settings, dim: int, landmarks: int) -> int:
+    if settings.optimiser == "nodes" and dim == 3:
+        raise InputError("`optimiser='nodes'` is for outlines; leave it out for surfaces")
+    (fewest, most), points = POINT_LIMITS[dim], DEFAULT_POINTS[dim] if settings.points is None else settings.points
+    if not (isinstance(points, Integral) and fewest <= points <= most):
+        raise InputError(f"`points` is {points}; in {dim}D use a whole number from {fewest} to {most}")
+    if landmarks > points // 4:
+        raise InputError(f"{landmarks} landmarks need `points={4 * landmarks}` or more; or give fewer")
+    return int(points)
+
+
+def groomings_for(options: Enrolled, objects: Sequence[str]) -> dict[str, GroomingSettings]:
+    return {
+        name: GroomingSettings(labels, options.piece, options.open, as_given=options.method == "given")
+        for name, labels in parse_objects(options.label, options.pair, objects).items()
+    }
+
+
+def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:
+    """Rows and columns from "3x8" or (3, 8); None for "auto"."""
+    text = grid.strip().lower() if isinstance(grid, str) else "x".join(map(str, grid))
+    if text == "auto":
+        return None
+    if not (match := re.fullmatch(r"(\d{1,9})\s*[x×]\s*(\d{1,9})", text)):
+        raise InputError(f"`grid` is '{text}'; use auto, or rows and columns such as 3x8")
+    check_grid(int(match[1]), int(match[2]))
+    return int(match[1]), int(match[2])

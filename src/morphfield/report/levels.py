@@ -1,0 +1,46 @@
+"""The sections of a study's report on its medial models and their scale levels."""
+
+from typing import Any
+
+import numpy as np
+
+from morphfield.analysis.levels import refinement
+from morphfield.geometry.arrays import even_subset
+from morphfield.geometry.shape import gap_between
+from morphfield.grooming.subject import Subject
+from morphfield.report.drawn import drawn_objects
+from morphfield.report.fields import field_data
+from morphfield.report.medial import medial_data
+from morphfield.study.study import Study
+
+SIDE_BY_SIDE = 6
+HISTOGRAM_SUBJECTS = 200
+FINE_VERTICES = 5000
+
+
+def medial_sections(study: Study, typical: Subject) -> dict[str, Any]:
+    rng = np.random.default_rng(study.settings.seed)
+    hierarchy, model = study.hierarchy, study.multiscale
+    cohort = [hierarchy.split(study.medial_shapes(id_)) for id_ in even_subset(study.ids, HISTOGRAM_SUBJECTS)]
+    medial = [
+        medial_data(each, summary := study.summary.get("objects", {}).get(name, study.summary)["medial"])
+        | field_data(model, name, cohort, rng)
+        | {"name": name, "summary": summary}
+        for name, each in study.medial_models.items()
+    ]
+
+    real = [hierarchy.rebuild(each.unposed()) for each in even_subset(cohort, SIDE_BY_SIDE)]
+    sampled = [model.sample(rng).shapes for _ in real] if model.can_sample else []
+    residues = hierarchy.split(study.medial_shapes(typical.id))
+    to_model, inputs = residues.placing.inverse(), typical.shapes.values()
+    stages = [
+        drawn_objects([mesh.transformed(to_model) for mesh in meshes], FINE_VERTICES)
+        | {"level": level, "gap": np.mean([gap_between(a, b).mean for a, b in zip(inputs, meshes, strict=True)])}
+        for level, meshes in refinement(hierarchy, residues).items()
+    ]
+    shares = list((study.provenance.multiscale or {})["variation_shares"].items())
+    levels: dict[str, Any] = {
+        name: [drawn_objects([shape.detailed for shape in shapes.values()], FINE_VERTICES) for shapes in group]
+        for name, group in (("real", real), ("sampled", sampled))
+    }
+    return {"medial": medial, "levels": levels | {"refined": typical.id, "stages": stages, "shares": shares}}

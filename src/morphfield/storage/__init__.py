@@ -1,0 +1,1 @@
+"""model.h5, the files of each result, and exports."""

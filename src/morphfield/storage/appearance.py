@@ -1,0 +1,47 @@
+"""The appearance model, as entries of model.h5."""
+
+from typing import Any
+
+from morphfield.geometry.volume import Volume
+from morphfield.imaging.network import Network
+from morphfield.io.hdf5 import numbered
+from morphfield.reconstruction.appearance import Appearance
+from morphfield.reconstruction.localiser import Localiser
+
+
+def appearance_entries(appearance: Appearance) -> dict[str, Any]:
+    localiser, layers = appearance.localiser, zip(appearance.network.weights, appearance.network.biases, strict=True)
+    return {
+        "voxel": appearance.voxel,
+        "profiles": appearance.profiles,
+        "usual_likeness": appearance.usual_correlation,
+        "usual_agreement": appearance.usual_agreement,
+        "balances": [appearance.balance, appearance.medial_balance],
+        "layers": {str(number): {"weights": w, "biases": b} for number, (w, b) in enumerate(layers)},
+        "finder": {
+            "template": localiser.template.values,
+            "axes": localiser.template.axes,
+            "origin": localiser.template.origin,
+            "turns": localiser.turns,
+            "places": localiser.places,
+            "scatters": localiser.scatters,
+            "rarities": localiser.rarities,
+            "lengths": [localiser.radius, localiser.scale, localiser.breadth],
+        },
+    }
+
+
+def appearance_model(entries: dict[str, Any]) -> Appearance:
+    found, layers = entries["finder"], numbered(entries["layers"])
+    template, (radius, scale, breadth) = Volume(found["template"], found["axes"], found["origin"]), found["lengths"]
+    return Appearance(
+        float(entries["voxel"]),
+        Localiser(
+            template, radius, found["turns"], found["places"], found["scatters"], found["rarities"], scale, breadth
+        ),
+        Network(tuple(layer["weights"] for layer in layers), tuple(layer["biases"] for layer in layers)),
+        entries["profiles"],
+        float(entries["usual_likeness"]),
+        float(entries["usual_agreement"]),
+        *entries["balances"].tolist(),
+    )

@@ -1,0 +1,111 @@
+"""A study in other programs' formats."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from morphfield.errors import InputError
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.similarity import Similarity
+from morphfield.io.m3d import write_m3d
+from morphfield.io.meshes import write_mesh
+from morphfield.io.names import file_name
+from morphfield.io.srep import write_srep
+from morphfield.io.statismo import write_statismo
+from morphfield.io.tables import write_table
+from morphfield.io.tps import write_tps
+from morphfield.io.workbooks import write_sheet
+from morphfield.storage.results import object_folder
+from morphfield.study.levels import aligned_points, forms
+from morphfield.study.study import Study
+
+
+def _m3d(folder: Path, study: Study) -> None:
+    for name, model in study.medial_models.items():
+        for number, id_ in enumerate(study.ids):
+            write_m3d(object_folder(folder, name, study.objects) / file_name(id_, ".m3d"), model.tree(number))
+
+
+def _srep(folder: Path, study: Study) -> None:
+    for name, model in study.medial_models.items():
+        for number, id_ in enumerate(study.ids):
+            own = object_folder(folder, name, study.objects) / file_name(id_, "")
+            for k, figure in enumerate(model.tree(number).figures):
+                write_srep(own / f"figure_{k}" if k else own, figure)
+
+
+def _tps(folder: Path, study: Study) -> None:
+    """All of one hand, since geomorph's Procrustes analysis does not mirror; and with y up, as TPS has it."""
+    signs, specimens = np.ones(study.dim), {}
+    signs[1] = -1 if study.space.y_down else 1
+    for id_, points in study.points.items():
+        signs[0] = -1 if study.transforms[id_].mirrored else 1
+        specimens[id_] = points * signs
+    write_tps(folder / "points.tps", specimens, study.has_size)
+    write_table(folder / "subjects.csv", study.subjects.loc[list(study.ids)])
+
+
+def _statismo(folder: Path, study: Study) -> None:
+    """Scalismo has no variable for size, so it is in the modes."""
+    if not len(study.model.cells):
+        raise InputError("Statismo's models are of meshes and lines, and these are landmarks; use `to` tps or csv")
+    gaussian = LowRankGaussian.fit(forms(study).reshape(len(study.ids), -1))
+    write_statismo(folder / "model.h5", gaussian, study.model.cells)
+
+
+def _shapeworks(folder: Path, study: Study) -> None:
+    def in_space(points: FloatArray) -> FloatArray:
+        return np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
+
+    (folder / "particles").mkdir()
+    rows = []
+    for (id_, points), transform in zip(study.points.items(), study.transforms.values(), strict=True):
+        to_world: Similarity = transform.inverse()
+        matrix, dim = np.eye(4), points.shape[1]
+        matrix[:dim, :dim], matrix[:dim, 3] = to_world.scale * to_world.rotation, to_world.translation
+        row: dict[str, object] = {"name": id_}
+        for number, (name, shape) in enumerate(study.shapes_of(points, transform.mirrored).items(), start=1):
+            stem = file_name(id_, f"_{number}" * (len(study.objects) > 1))
+            write_mesh(folder / "meshes" / f"{stem}.vtk", shape, study.space.space)
+            row |= dict.fromkeys([f"shape_{name}", f"groomed_{name}"], f"meshes/{stem}.vtk")
+            row[f"alignment_{name}"] = " ".join(map(repr, matrix.ravel().tolist()))
+            for kind, own in (("local", shape.points), ("world", to_world(shape.points))):
+                row[f"{kind}_particles_{name}"] = f"particles/{stem}_{kind}.particles"
+                np.savetxt(folder / f"particles/{stem}_{kind}.particles", in_space(own), fmt="%.17g")
+        groups = study.covariates.select_dtypes(exclude="number").loc[id_].astype(object).fillna("")
+        rows.append(row | {f"group_{name}": str(value) for name, value in groups.items()})
+    write_sheet(folder / "project.xlsx", "data", [list(rows[0]), *(list(row.values()) for row in rows)])
+
+
+def _csv(folder: Path, study: Study) -> None:
+    model, axes = study.model, list("xyz"[: study.dim])
+    places = [(name, point) for name, item in study.objects.items() for point in range(len(item.model.mean))]
+    modes = pd.Index(np.arange(len(model.variances)) + 1, name="mode")
+
+    def tidy(values: FloatArray, keys: pd.Index) -> pd.DataFrame:
+        index = pd.MultiIndex.from_tuples(places, names=["object", "point"])
+        return pd.concat([pd.DataFrame(each, index, axes) for each in values], keys=keys)
+
+    tables = {
+        "coordinates": tidy(aligned_points(study), pd.Index(study.ids, name="id")),
+        "mean": tidy(model.mean[None], pd.Index([0])).droplevel(0),
+        "modes": tidy(model.modes, modes),
+        "variances": pd.DataFrame({"variance": model.variances, "share": model.variance_shares}, modes),
+        "scores": study.scores.set_axis(modes, axis=1).stack().to_frame("score"),
+        "subjects": study.subjects.loc[list(study.ids), ["size", "unit", "mirrored", *study.covariates]],
+    }
+    for name, table in tables.items():
+        write_table(folder / f"{name}.csv", table)
+
+
+EXPORTS: dict[str, Callable[[Path, Study], None]] = {
+    "csv": _csv,
+    "shapeworks": _shapeworks,
+    "statismo": _statismo,
+    "tps": _tps,
+    "m3d": _m3d,
+    "srep": _srep,
+}

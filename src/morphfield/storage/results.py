@@ -1,0 +1,74 @@
+"""Writing results to their folders."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity
+from morphfield.io.folder import replacing
+from morphfield.io.m3d import write_m3d
+from morphfield.io.meshes import write_mesh
+from morphfield.io.names import file_name
+from morphfield.io.shapes import write_shape
+from morphfield.io.tables import write_table
+from morphfield.models.residues import MedialShape
+from morphfield.study.study import Study
+from morphfield.version import __version__
+
+
+def summary_of(settings: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {"versions": {"morphfield": __version__}, "settings": settings, **more}
+
+
+def object_folder(folder: Path, name: str, objects: Mapping[str, object]) -> Path:
+    """Several objects have a subfolder each."""
+    return folder / file_name(name, "") if len(objects) > 1 else folder
+
+
+@contextmanager
+def result_folder(folder: Path, kind: str, summary: dict[str, Any], page: str) -> Iterator[Path]:
+    """Yields a folder to write into. Its files, the summary and the report then replace any earlier result's."""
+    with replacing(folder, kind, summary) as staging:
+        yield staging
+        write_report(staging, page)
+
+
+def write_report(folder: Path, page: str) -> None:
+    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def write_subject(
+    folder: Path, id_: str, shapes: Mapping[str, Shape], medial: Mapping[str, MedialShape], space: str
+) -> None:
+    for name, shape in shapes.items():
+        write_shape(object_folder(folder / "points", name, shapes), id_, shape, space)
+    for name, own in medial.items():
+        atoms, implied, detailed = (
+            object_folder(folder / kind, name, shapes) for kind in ("atoms", "implied", "detailed")
+        )
+        boundary, file = own.tree.boundary, file_name(id_, ".vtk")
+        arrays = {"thickness": 2 * boundary.radii, "uvt": boundary.coordinates}
+        arrays |= {"figure": own.tree.skin.owners.astype(float)} if own.tree.skin else {}
+        write_m3d(atoms / file_name(id_, ".m3d"), own.tree)
+        write_mesh(implied / file, boundary.mesh, space, arrays | {"normal": boundary.normals})
+        write_mesh(detailed / file, own.detailed, space, arrays | {"displacement": own.displacements * boundary.radii})
+
+
+def write_subjects(folder: Path, study: Study) -> None:
+    """Each in the space and the units of its own file, with any maps, and then their tables."""
+    for number, (id_, record) in enumerate(zip(study.ids, study.whole.records, strict=True)):
+        own = record.coordinates or study.space
+        shapes = study.shapes_of(study.points[id_] / own.scale, record.mirrored)
+        medial = study.medial_shapes(id_) if study.is_medial else {}
+        medial = {name: shape.transformed(Similarity.scaling(3, 1 / own.scale)) for name, shape in medial.items()}
+        write_subject(folder, id_, shapes, medial, own.space)
+        for name, shape in shapes.items() if study.maps else ():
+            arrays = {key: study.by_object(values[number])[name] for key, values in study.maps.items()}
+            write_mesh(object_folder(folder / "maps", name, shapes) / file_name(id_, ".vtk"), shape, own.space, arrays)
+    write_table(folder / "subjects.csv", study.subjects)
+    if study.is_medial:
+        write_table(folder / "radii.csv", study.radii)
+    if study.complex:
+        write_table(folder / "objects.csv", study.complex.table)

@@ -1,0 +1,148 @@
+"""The one way that registered subjects become a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.outliers import LARGE_GAP, POOR_FIT
+from morphfield.correspondence.atlas import Registered
+from morphfield.covariates.table import apart_from
+from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.subject import Excluded
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.cohort import MedialFit
+from morphfield.models.arrangement import Arrangement
+from morphfield.study.parts import Modelled, Provenance, StudyObject
+from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
+from morphfield.study.study import Study
+from morphfield.wording import log
+
+Figures: TypeAlias = Mapping[str, MedialFit]
+"""One subject's medial model of each object, in its own space; empty unless the study is medial."""
+
+# A subject is flagged from this error on, which is a Dice overlap of about 0.88.
+POOR_MEDIAL_FIT = 0.12
+
+
+def assemble(
+    models: Study,
+    registered: Sequence[Registered],
+    figures: Sequence[Figures],
+    excluded: Sequence[Excluded],
+    covariates: pd.DataFrame,
+) -> Study:
+    """A study of these subjects, under those `models`.
+
+    If the models have no subjects yet, these are the ones that they were made from, and are judged against each other.
+    """
+    ids, members = tuple(each.subject.id for each in registered), not models.ids
+    objects = {name: _object(name, item, registered, figures, members) for name, item in models.objects.items()}
+    points, hands = np.hstack([item.points for item in objects.values()]), [each.mirrored for each in registered]
+    study = replace(
+        models,
+        objects=objects,
+        provenance=models.provenance if members else Provenance(),
+        ids=ids,
+        transforms=dict(zip(ids, map(models.model.transform_to, points, hands), strict=True)),
+        excluded={each.id: Record.of_excluded(each) for each in excluded},
+        measures={},
+        maps={
+            key: np.array([np.concatenate([own.maps[key] for own in each.objects.values()]) for each in registered])
+            for key in next(iter(registered[0].objects.values())).maps
+        },
+    )
+    if models.complex:
+        records = [
+            Record.of_complex({name: item.records[k] for name, item in objects.items()}).noting(*each.notes)
+            for k, each in enumerate(registered)
+        ]
+        study = replace(
+            study, complex=replace(_measured(models.complex, points, records, members), table=_object_table(study))
+        )
+    for each, record in zip(registered, study.whole.records, strict=True):
+        if record.note:
+            log.warning("%s: %s", each.subject.name, record.note)
+    return with_covariates(study, covariates.loc[sorted([*ids, *study.excluded])])
+
+
+def with_covariates(study: Study, covariates: pd.DataFrame) -> Study:
+    """Under names that none of the study's own columns has."""
+    taken = {"id", *replace(study, covariates=covariates[[]]).subjects}
+    renamed = apart_from(covariates, taken).rename_axis("id")
+    person = dict(zip(covariates, renamed, strict=True)).get(study.settings.person)
+    return replace(study, covariates=renamed, settings=replace(study.settings, person=person))
+
+
+M = TypeVar("M", bound=Modelled)
+
+
+def _measured(part: M, points: FloatArray, records: Sequence[Record], members: bool) -> M:
+    model = part.model
+    aligned = np.array([model.superimpose(own, record.mirrored) for own, record in zip(points, records, strict=True)])
+    rows = zip(records, rms_radius(points).tolist(), lengths(aligned - model.mean).mean(axis=1).tolist(), strict=True)
+    return replace(
+        part,
+        records=tuple(replace(record, size=size, from_mean=distance) for record, size, distance in rows),
+        scores=model.gaussian.truncate(MOST_SCORES).project(aligned.reshape(len(aligned), -1)),
+        diagnostics=part.diagnostics if members else None,
+    )
+
+
+def _object(
+    name: str, item: StudyObject, registered: Sequence[Registered], figures: Sequence[Figures], members: bool
+) -> StudyObject:
+    records, points = [], np.array([each.objects[name].points for each in registered])
+    for each, fits in zip(registered, figures, strict=True):
+        own, fit = each.objects[name], fits.get(name)
+        record = replace(
+            Record.of_object(each.subject, name), mirrored=each.mirrored, moved_by_images=own.moved_by_images
+        )
+        if own.gap:
+            record = replace(record, mean_gap=own.gap.mean, largest_gap=own.gap.largest)
+        records.append(
+            replace(record, medial_error=fit.error if fit else None).noting(
+                *own.notes, _medial_note(fit) if fit else ""
+            )
+        )
+    item = _measured(replace(item, points=points), points, records, members)
+    poor, outliers = item.column("mean_gap") > LARGE_GAP * item.column("size"), item.outliers if members else None
+    notes = [outliers.notes(k) if outliers else [POOR_FIT] * int(poor[k]) for k in range(len(points))]
+    item = replace(item, records=tuple(record.noting(*own) for record, own in zip(item.records, notes, strict=True)))
+    if item.medial is None:
+        return item
+    atoms, heights = (
+        Atoms.stack([f[name].tree.atoms for f in figures]),
+        np.array([f[name].displacements for f in figures]),
+    )
+    return replace(item, medial=replace(item.medial, atoms=atoms, displacements=heights))
+
+
+def _medial_note(fit: MedialFit) -> str:
+    if not fit.tree.is_legal:
+        return "its medial figure has a folded sheet or crossing spokes; refit it without `method='given'`"
+    return f"its medial model fits it badly (error {fit.error:.2f})" if fit.error > POOR_MEDIAL_FIT else ""
+
+
+def _object_table(study: Study) -> pd.DataFrame:
+    """A row for each object of each subject: its similarity relative to the complex's, and its own shape."""
+    means, dim = list(study.by_object(study.model.mean).values()), study.dim
+    arrangement, residues = Arrangement.of(means), []
+    for id_, own in study.points.items():
+        pairs = zip(means, study.by_object(own).values(), strict=True)
+        residues.append(
+            arrangement.split([Similarity.between(*pair, study.transforms[id_].mirrored) for pair in pairs])[1]
+        )
+    moves = np.array(residues)
+    moves[..., :dim] *= arrangement.radii[:, None]
+    moves[..., dim:-1] = np.degrees(moves[..., dim:-1])
+    rows = {
+        name: pd.DataFrame(moves[:, number], study.ids, move_columns(dim)).join(
+            [record_table(dict(zip(study.ids, item.records, strict=True)), dim), score_table(item.scores, study.ids)]
+        )
+        for number, (name, item) in enumerate(study.objects.items())
+    }
+    return pd.concat(rows, names=["object", "id"]).swaplevel().loc[list(study.ids)]

@@ -1,0 +1,173 @@
+"""What is measured on each subject at each level, for tests, classifiers and typicality."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from morphfield.geometry.arrays import FloatArray, dots, rms_radius
+from morphfield.geometry.shape import enclosed
+from morphfield.medial.atoms import ELONGATION
+from morphfield.models.point_model import PointModel
+from morphfield.study.records import move_columns
+from morphfield.study.study import Study
+
+DEGREES = 180 / np.pi
+_SIMILARITY = ("shift_x", "shift_y", "shift_z", "turn_x", "turn_y", "turn_z")
+_MEASURES = {
+    "object": (*_SIMILARITY, "scale"),
+    "figure": ("slide_along", "slide_across", "swing_along", "swing_across", "swing_about", "widening", "lengthening"),
+    "atom": (*_SIMILARITY, "width", "angle", "elongation"),
+}
+
+
+def _aligned(study: Study, model: PointModel, points: FloatArray) -> FloatArray:
+    aligned = np.array(list(map(model.superimpose, points, study.mirrored)))
+    # Pixels are not a size, even if the model kept it.
+    return (
+        aligned
+        if study.has_size or model.size
+        else aligned * (rms_radius(model.mean) / rms_radius(aligned))[:, None, None]
+    )
+
+
+def aligned_points(study: Study) -> FloatArray:
+    """(subjects, points, dim): all the objects together, in the model's frame."""
+    return _aligned(study, study.model, np.array(list(study.points.values())))
+
+
+def forms(study: Study) -> FloatArray:
+    """The same, each at its own size if it has one."""
+    aligned, sizes = aligned_points(study), rms_radius(np.array(list(study.points.values())))
+    return aligned * (sizes / rms_radius(aligned))[:, None, None] if study.has_size else aligned
+
+
+def outward(study: Study) -> FloatArray:
+    """(subjects, points): how far each point lies outside the mean, with each object aligned by itself."""
+    each = []
+    for item in study.objects.values():
+        mean = item.shape(item.model.mean)
+        each.append(dots(_aligned(study, item.model, item.points) - mean.points, mean.vertex_normals))
+    return np.hstack(each)
+
+
+def log_sizes(study: Study) -> FloatArray:
+    """(subjects, objects): the logarithm of each object's volume or area, or of its radius if it has a border."""
+    columns = []
+    for item in study.objects.values() if study.has_size else ():
+        sizes = np.array([enclosed(item.shape(points)) for points in item.points])
+        columns.append(np.log(sizes if np.isfinite(enclosed(item.shape(item.model.mean))) else rms_radius(item.points)))
+    return np.reshape(columns, (-1, len(study.ids))).T
+
+
+def level_rows(study: Study) -> dict[str, FloatArray]:
+    """Each level as a row for each subject."""
+    rows = {"form": forms(study).reshape(len(study.ids), -1)} | ({"size": log_sizes(study)} if study.has_size else {})
+    rows["shape"] = aligned_points(study).reshape(len(study.ids), -1)
+    for level in study.residues[study.ids[0]].levels[1:] if study.is_medial else ():
+        rows[level] = np.array([residues.flat(level) for residues in study.residues.values()])
+    return rows
+
+
+@dataclass(frozen=True)
+class Level:
+    """One level, or one object's part of it."""
+
+    places: pd.DataFrame  # level, object, place, measure and unit
+    values: FloatArray  # (subjects, places, k)
+
+    @classmethod
+    def of(cls, values: FloatArray, **labels: object) -> Level:
+        places = pd.DataFrame(labels, pd.RangeIndex(values.shape[1]), ["level", "object", "place", "measure", "unit"])
+        return cls(places, values if values.ndim == 3 else values[..., None])
+
+
+def levels_of(study: Study) -> dict[str, Level]:
+    parts: dict[str, list[Level]] = {}
+    for part in _parts(study):
+        parts.setdefault(part.places.level[0], []).append(part)
+    return {
+        level: Level(pd.concat([p.places for p in each], ignore_index=True), np.hstack([p.values for p in each]))
+        for level, each in parts.items()
+    }
+
+
+def _parts(study: Study) -> Iterator[Level]:
+    unit, whole = study.space.unit, "" if study.complex else next(iter(study.objects))
+    if study.has_size:
+        sizes = study.whole.column("size")[:, None]
+        yield Level.of(sizes, level="size", object=whole, measure="radius", unit=unit)
+    shapes = (aligned_points(study) - study.model.mean).reshape(len(study.ids), -1) / np.sqrt(len(study.model.mean))
+    # Only distances between subjects matter, so there need be no more coordinates than subjects.
+    shapes = shapes @ np.linalg.qr(shapes.T).Q
+    yield Level.of(shapes[:, None], level="shape", object=whole, measure="rms_distance", unit=unit)
+    if not len(study.model.cells):
+        # Landmarks have no normals, so each one's whole displacement is tested.
+        for name, values in study.by_object(aligned_points(study).swapaxes(0, 1)).items():
+            yield Level.of(
+                values.swapaxes(0, 1),
+                level="point",
+                object=name,
+                place=range(len(values)),
+                measure="distance",
+                unit=unit,
+            )
+    for name, values in study.by_object(outward(study).T).items() if len(study.model.cells) else ():
+        yield Level.of(values.T, level="point", object=name, place=range(len(values)), measure="outward", unit=unit)
+    if study.is_medial:
+        yield from _medial_parts(study, whole, unit)
+    elif study.complex:
+        moves = study.complex.table[move_columns(study.dim)]
+        for number, name in enumerate(study.objects):
+            own = moves.xs(name, level="object").loc[list(study.ids)]
+            own = own.assign(scale=100 * own.log_scale).drop(columns="log_scale")
+            units = [_unit_of(measure, unit) for measure in own]
+            yield Level.of(own.to_numpy(), level="object", object=name, place=number, measure=own.columns, unit=units)
+
+
+def _unit_of(measure: str, unit: str) -> str:
+    if measure.startswith(("shift", "slide")):
+        return unit
+    return "degrees" if measure.startswith(("turn", "swing", "angle")) else "%"
+
+
+def _nodes(level: str, values: FloatArray, radii: FloatArray, unit: str, **labels: object) -> Level:
+    """From residues (subjects, nodes, coordinates), whose shifts are in units of these `radii`."""
+    nodes, units = len(radii), np.array([_unit_of(measure, unit) for measure in _MEASURES[level]])
+    scaled = values * np.select([units == "degrees", units == "%"], [DEGREES, 100], radii[:, None])
+    each = {key: np.repeat(np.broadcast_to(np.array(label), nodes), len(units)) for key, label in labels.items()}
+    measures, units = np.tile(_MEASURES[level], nodes), np.tile(units, nodes)
+    return Level.of(scaled.reshape(len(values), -1), level=level, measure=measures, unit=units, **each)
+
+
+def _medial_parts(study: Study, whole: str, unit: str) -> Iterator[Level]:
+    hierarchy = study.hierarchy
+    for level, name in study.residues[study.ids[0]].values:
+        values = np.array([residues[level, name] for residues in study.residues.values()])
+        places = range(values.shape[1])
+        if level == "complex":
+            yield Level.of(100 * values, level=level, object=whole, place=0, measure="scale", unit="%")
+        elif level == "object":
+            yield _nodes(level, values, hierarchy.arrangement.radii, unit, object=list(study.objects), place=places)
+        elif level == "figure":
+            radii = np.array([figure.atoms.radii.mean() for figure in hierarchy.parents[name].tree.figures[1:]])
+            yield _nodes(level, values, radii, unit, object=name, place=np.add(places, 1))
+        elif level == "atom":
+            tree = hierarchy.parents[name].tree
+            every, has = (
+                _nodes(level, values, tree.atoms.radii, unit, object=name, place=places),
+                np.ones(values.shape[1:], bool),
+            )
+            has[:, ELONGATION] = tree.on_border
+            yield Level(every.places[has.ravel()], every.values[:, has.ravel()])
+        else:
+            heights = values[..., 0] * hierarchy.parents[name].tree.boundary.radii
+            yield Level.of(heights, level=level, object=name, place=places, measure="outward", unit=unit)
+    for name, medial in study.medial_models.items():
+        thickness = 2 * medial.atoms.radii
+        yield Level.of(
+            thickness, level="thickness", object=name, place=range(thickness.shape[1]), measure="thickness", unit=unit
+        )

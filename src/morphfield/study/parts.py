@@ -1,0 +1,80 @@
+"""The parts of a study: each object, a complex of them, and how the build went."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.outliers import OutlierScores
+from morphfield.analysis.quality import Quality
+from morphfield.correspondence.atlas import ObjectAtlas
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.models.medial_model import MedialModel
+from morphfield.models.neighbours import Neighbours
+from morphfield.models.point_model import PointModel
+from morphfield.study.records import Record
+from morphfield.version import __version__
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How good a correspondence is on the cohort that it was built for."""
+
+    costs: dict[str, float]
+    quality: Quality
+    quality_of_equal: Quality | None = None
+    images_used: int = 0
+    grid_errors: dict[tuple[int, int], float] = field(default_factory=dict)  # of the medial grids that were tried
+    medial_note: str = ""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a build says of itself. It is shown in summary.json and the report, and nothing is computed from it."""
+
+    versions: dict[str, str] = field(default_factory=lambda: {"morphfield": __version__})
+    learned_on: int | None = None  # subjects, if that was not all of them
+    multiscale: dict[str, Any] | None = None
+    appearance: dict[str, Any] | None = None
+    timings: dict[str, float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Modelled:
+    model: PointModel
+    records: tuple[Record, ...] = ()  # in the order of the study's ids
+    scores: FloatArray = field(default_factory=lambda: np.zeros((0, 0)))  # (subjects, modes): the leading ones
+    diagnostics: Diagnostics | None = None  # None for subjects that were fitted to another study
+
+    def column(self, name: str) -> FloatArray:
+        """One measure of every record."""
+        return np.array([getattr(record, name) for record in self.records], dtype=float)
+
+    @property
+    def outliers(self) -> OutlierScores:
+        return OutlierScores.of(*map(self.column, ("mean_gap", "size", "from_mean")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyObject(Modelled):
+    """One structure: its model, its points on every subject, and how they are found on another."""
+
+    points: FloatArray  # (subjects, points, dim), each in its subject's own space
+    atlas: ObjectAtlas
+    grooming: GroomingSettings
+    medial: MedialModel | None = None
+
+    def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
+        return self.atlas.shape(points, mirrored).bare()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Complex(Modelled):
+    """What several objects have together. The model is of all their points, in turn."""
+
+    neighbours: Neighbours
+    shared_pose: bool
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # as objects.csv, indexed by id and object

@@ -1,0 +1,100 @@
+"""summary.json, which is derived from a study's fields."""
+
+from dataclasses import asdict
+from typing import Any
+
+from morphfield.analysis.quality import Quality
+from morphfield.medial.cohort import TOLERANCE
+from morphfield.study.parts import Modelled, StudyObject
+
+
+def study_summary(study: Any) -> dict[str, Any]:
+    """Of a `Study`, which imports this."""
+    summary: dict[str, Any] = _shared(study, study.whole) | {
+        "shared_pose": study.shared_pose,
+        "cut": study.cut,
+        "anchors": study.anchors or None,
+    }
+    summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings")}
+    objects = {name: _shared(study, item) | _of_object(study, name, item) for name, item in study.objects.items()}
+    if study.complex is None:
+        return _present(summary | next(iter(objects.values())))
+    names, labels = list(objects), {name: list(item.grooming.labels) for name, item in study.objects.items()}
+    summary["settings"] |= {"labels": labels, "object": None}
+    summary["neighbours"] = [[names[one], names[other]] for one, other in study.neighbours.edges]
+    return _present(
+        summary | {"images": objects[names[0]].get("images"), "objects": {k: _present(v) for k, v in objects.items()}}
+    )
+
+
+def _present(summary: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in summary.items() if value is not None}
+
+
+def _shared(study: Any, part: Modelled) -> dict[str, Any]:
+    settings = asdict(study.settings) | {"image_scales": list(study.settings.image_scales or ())}
+    summary = {
+        "versions": study.provenance.versions,
+        "settings": settings | {"points": len(part.model.mean), "pair": study.is_paired},
+        "dim": study.dim,
+        "unit": study.space.unit,
+        "space": study.space.space,
+        "y_down": study.space.y_down,
+        "subjects": study.counts | {"repaired": sum(record.status == "repaired" for record in part.records)},
+        "mirrored": int(study.mirrored.sum()),
+        "learned_on": study.provenance.learned_on,
+        "variance_shares": part.model.variance_shares.tolist(),
+    }
+    if found := part.diagnostics:
+        summary["costs"], summary["quality_of_equal"] = (
+            found.costs,
+            found.quality_of_equal and _quality(found.quality_of_equal),
+        )
+        summary["quality"] = _quality(found.quality) | {"mean_gap": float(part.column("mean_gap").mean())}
+    return summary
+
+
+def _quality(quality: Quality) -> dict[str, Any]:
+    curves = {name: values.tolist() for name, values in asdict(quality.curves).items()}
+    return {"description_length": quality.description_length, "curves": curves}
+
+
+def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
+    atlas, found, settings = item.atlas, item.diagnostics, _shared(study, item)["settings"]
+    summary = {
+        "settings": settings | {"labels": list(item.grooming.labels), "object": name},
+        "shared_pose": atlas.shared_pose,
+        "cut": atlas.reference.objective.cut,
+        "anchors": atlas.anchors or None,
+    }
+    if found and atlas.features:
+        scales = atlas.features.scales
+        summary["images"] = {
+            "used": found.images_used,
+            "scales": list(scales.sigmas),
+            "scales_are_shares_of_radius": scales.relative,
+        }
+    if found and item.medial:
+        tree = item.medial.mean_tree
+        summary["medial"] = _present(
+            {
+                "rows": tree.main.rows,
+                "columns": tree.main.columns,
+                "subfigures": [
+                    {
+                        "rows": figure.rows,
+                        "columns": figure.columns,
+                        "parent": joint.parent,
+                        "indentation": joint.indentation,
+                    }
+                    for figure, joint in zip(tree.figures[1:], tree.joints, strict=True)
+                ],
+                "mean_error": float(item.column("medial_error").mean()),
+                "tolerance": TOLERANCE,
+                "grids_tried": [
+                    {"rows": r, "columns": c, "error": error} for (r, c), error in found.grid_errors.items()
+                ],
+                "note": found.medial_note or None,
+            }
+        )
+    return summary

@@ -1,0 +1,63 @@
+"""Building a study."""
+
+import time
+from dataclasses import replace
+
+from morphfield.cohort.enrolment import Enrolment
+from morphfield.cohort.prepare import Rules
+from morphfield.covariates.table import person_column
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.io.folder import checked_output
+from morphfield.io.tables import table_of
+from morphfield.options.declaration import task
+from morphfield.options.groups import BuildOptions, Settings
+from morphfield.pipeline.building import build_study, images_guide
+from morphfield.pipeline.settings import checked_settings, groomings_for
+from morphfield.report.study import study_page
+from morphfield.storage.model_file import MODEL_FILE, write_model_file
+from morphfield.storage.results import result_folder, write_subjects
+from morphfield.study.study import Study
+from morphfield.wording import log
+
+
+@task(BuildOptions)
+def build(options: BuildOptions) -> Study:
+    """Finds dense correspondence across a cohort and fits a point model to it.
+
+    Shapes in memory are a list or a dictionary of outlines (n, 2), masks, (points, faces) pairs or PyVista meshes.
+    With no `output`, nothing is written. Warnings go to the "morphfield" logger, and bad input raises `InputError`.
+    """
+    started, settings = time.perf_counter(), checked_settings(options)
+    enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
+    rules = Rules(groomings_for(options, enrolment.objects), images=_uses_images(enrolment, settings))
+    folder = checked_output(options.output, "study", enrolment.files)
+    settings = replace(settings, person=person_column(enrolment.covariates, settings.person, bool(options.pair)))
+    enrolment = (
+        (enrolment.with_images() if rules.images else enrolment).with_scales(settings.scale).with_sides(settings.mirror)
+    )
+    with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
+        built = build_study(enrolment, rules, settings, table_of(options.landmarks), runner)
+        timings = {
+            stage: round(s, 3) for stage, s in {**runner.timings, "total": time.perf_counter() - started}.items()
+        }
+        study = replace(built.study, provenance=replace(built.study.provenance, timings=timings))
+        if folder is not None:
+            with result_folder(
+                folder, "study", study.summary, study_page(study, built.inputs, built.moved_by_images)
+            ) as staging:
+                write_subjects(staging, study)
+                write_model_file(staging / MODEL_FILE, study)
+    return study
+
+
+def _uses_images(enrolment: Enrolment, settings: Settings) -> bool:
+    if enrolment.images is None:
+        if settings.invariants or settings.image_scales or settings.appearance:
+            raise InputError(
+                "`invariants`, `image_scales` and `appearance` need grey-level images; give those with `images`"
+            )
+        return False
+    if settings.method != "mdl" and not settings.appearance:
+        log.warning("`method=%r` does not use the images", settings.method)
+    return images_guide(settings) or settings.appearance

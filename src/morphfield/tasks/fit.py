@@ -1,0 +1,90 @@
+"""Fitting new subjects, whole or in part, to a study."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from morphfield.cohort.intake import Admission
+from morphfield.correspondence.atlas import Registered
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.subject import Excluded, Subject
+from morphfield.io.folder import checked_output
+from morphfield.options.declaration import task
+from morphfield.options.groups import FitOptions
+from morphfield.pipeline.building import MOST_LEARNED
+from morphfield.pipeline.completion import completed, fragment_model
+from morphfield.pipeline.medial import MedialFitter
+from morphfield.pipeline.registering import (
+    Registrar,
+    enrolled_like,
+    held_inputs,
+    mirror_rule,
+    with_measures,
+    with_typicality,
+)
+from morphfield.report.fit import fit_page
+from morphfield.storage.model_file import opened
+from morphfield.storage.results import result_folder, summary_of, write_subjects
+from morphfield.study.assembly import assemble
+from morphfield.study.levels import outward
+from morphfield.study.study import Study
+from morphfield.wording import log
+
+
+@task(FitOptions)
+def fit(options: FitOptions) -> Study:
+    """Brings new subjects into a study's correspondence, and says how typical each is. The study is not changed.
+
+    `inputs` is as in `build`. The result is a `Study` of the new subjects under the same model, with values at their
+    points in `maps`.
+    """
+    study, admission = opened(options.study), Admission(options.strict, fewest=1)
+    enrolment, rules = enrolled_like(study, options.inputs, options)
+    folder, atlases = (
+        checked_output(options.output, "fit", enrolment.files),
+        {k: o.atlas for k, o in study.objects.items()},
+    )
+    if options.partial:
+        rules = replace(
+            rules, groomings={k: replace(each, as_given=False, fragment=True) for k, each in rules.groomings.items()}
+        )
+    elif enrolment.images is not None and any(atlas.features for atlas in atlases.values()):
+        enrolment, rules = enrolment.with_images(), replace(rules, images=True)
+    sources, holds_inputs = enrolment.sources, len(enrolment.sources) <= MOST_LEARNED
+    with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
+        registrar = Registrar.of(rules, atlases, _registering(study, options), MedialFitter.of(study))
+        registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
+        if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
+            log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
+        settings = replace(study.settings, pose=options.pose, mirror=mirror_rule(study, options.mirror))
+        new = assemble(replace(study, settings=settings), registered, figures, admission.excluded, enrolment.covariates)
+        new = replace(new, maps=_outward_maps(study, new) | new.maps)
+        new = (
+            with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
+            if options.partial
+            else with_typicality(study, new)
+        )
+        if folder is not None:
+            page = fit_page(
+                new, held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner)
+            )
+            summary = summary_of(new.summary["settings"] | {"partial": options.partial}, subjects=new.counts)
+            with result_folder(folder, "fit", summary, page) as staging:
+                write_subjects(staging, new)
+    return new
+
+
+def _registering(study: Study, options: FitOptions) -> Callable[[Subject], Registered | Excluded]:
+    if options.partial:
+        return partial(completed, fragment_model(study, options.pose), options.pose == "keep")
+    return partial(study.atlas.register, rule=options.pose)
+
+
+def _outward_maps(study: Study, new: Study) -> dict[str, FloatArray]:
+    """`z` is how far a point lies outside the mean, in the cohort's standard deviations."""
+    spread, found = outward(study).std(axis=0, ddof=1), outward(new)
+    # Where the cohort hardly varies, a shift of pose would otherwise outshine a real bulge.
+    return {"outward": found, "z": found / np.maximum(spread, np.median(spread) / 3)}

@@ -1,0 +1,30 @@
+"""Gaussian jets and differential invariants of any image."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from morphfield.cohort.reading import grey_image
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
+from morphfield.imaging.invariants import invariants_of
+from morphfield.imaging.jets import Jet, gaussian_jet
+
+
+def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
+    """The smoothed image and its derivatives to third order, at `points` (n, dim) and the scale `sigma`.
+
+    `image` is a file, an array or a `Volume`. Points, scale and derivatives are in the image's space and units.
+    """
+    try:
+        volume = grey_image(Path(image) if isinstance(image, str | PathLike) else image)
+    except InputError as error:
+        raise InputError(f"{image}: {error}") from None
+    return gaussian_jet(volume, points, sigma)
+
+
+def invariants(image: Any, points: ArrayLike, sigma: float) -> FloatArray:
+    """The rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/images.md defines them."""
+    return invariants_of(jet(image, points, sigma))
