@@ -11,6 +11,7 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.gaussian.graph import Graph
+from morphfield.gaussian.markov import MarkovField, ModalField
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.displacement import DEEPEST, without_folds
@@ -70,10 +71,9 @@ class MultiscaleModel:
             np.random.default_rng(0),
         )
         sizes = self.fields[SIZE].sample(rng, 4000) + self.fields[OBJECTS].sample(rng, 4000)[:, [number], -1:]
-        graph, taken_out = upper_level(hierarchy, Neighbours.none(), SIZE)
-        fields = {SIZE: flexible_field(graph, sizes, taken_out)} | {
-            k: v for k, v in self.fields.items() if k[1] == name
-        }
+        graph = self.fields[SIZE].level
+        size = NodeField(graph, sizes.mean(axis=0), ModalField.of(MarkovField(graph.graph, 1 / sizes.var(axis=0)[0])))
+        fields = {SIZE: size} | {key: field for key, field in self.fields.items() if key[1] == name}
         return MultiscaleModel(hierarchy, Neighbours.none(), fields, {name: self.boundaries[name]})
 
     @property
