@@ -1,10 +1,12 @@
-"""Prints the false positive rates of `compare`, what it finds, and how well `classify` predicts.
+"""Prints what `compare` finds on real cohorts, and how well `classify` predicts.
 
-python benchmarks/questions.py DATA SCORER [null|bulge|epilepsy|callosum]...
+python benchmarks/questions.py DATA SCORER [bulge|epilepsy|rats|callosum|intervals|site]...
 """
 
 from __future__ import annotations
 
+import logging
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,66 +14,22 @@ import pandas as pd
 from harness import (
     against,
     built,
-    print_header,
     print_row,
     run_cases,
     run_morphfield,
+    second_run,
 )
+from sklearn.metrics import roc_auc_score
 
 import morphfield
-from morphfield.analysis.permutation import Design
+from morphfield.analysis.classification import RidgeRule, features_of, folds
+from morphfield.analysis.validation import Validation, permutation_p, random_shakes
 from morphfield.geometry.arrays import lengths
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.shapes import read_subject
-from morphfield.study.levels import levels_of
-
-GROUPINGS, PERMUTATIONS, SUBJECTS = 2000, 99, 60
-
-
-def null_design(kind: str, sizes: np.ndarray, rng: np.random.Generator) -> tuple[Design, np.ndarray, np.ndarray]:
-    """A design, and the two subjects whose sum makes each row. What rows of a block share makes them dependent."""
-    count, nothing = len(sizes), np.zeros((len(sizes), 0))
-    rows, groups, pairs = np.arange(count), 1.0 * rng.permutation(count)[:, None] % 2, np.arange(count) // 2
-    if kind == "plain":
-        return Design(groups, nothing, np.ones((1, 1)), rows), rows, 0 * rows
-    if kind == "confounder":
-        standard = (sizes - sizes.mean()) / sizes.std()
-        groups = 1.0 * (standard + rng.standard_normal(count) > 0)[:, None]
-        return Design(groups, standard[:, None], np.ones((1, 1)), rows), rows, 0 * rows
-    order, of_pair, time = (
-        rng.permutation(count),
-        1.0 * rng.permutation(count // 2)[pairs, None] % 2,
-        1.0 * rows[:, None] % 2,
-    )
-    tested, nuisance = {
-        "pairs": (time, nothing),
-        "whole blocks": (of_pair, nothing),
-        "interaction": (of_pair * time, time),
-    }[kind]
-    return Design(tested, nuisance, np.ones((1, 1)), pairs), order, count + pairs
-
-
-def null(data: Path, work: Path) -> None:
-    """With 99 permutations, p ≤ 0.05 has a chance of exactly 5%."""
-    study = morphfield.load(built(work / "hippocampus-130", data / "hippocampus/labels", "--medial", "--grid", "3x8"))
-    levels, rng, sizes = levels_of(study), np.random.default_rng(0), study.subjects["size"].to_numpy()
-    print_header("Design", *levels)
-    for kind in ("plain", "confounder", "pairs", "whole blocks", "interaction"):
-        found = []
-        for _ in range(GROUPINGS):
-            some = rng.permutation(len(sizes))
-            # Adjusting for size leaves nothing of it to test, so the confounder is size with some noise.
-            design, own, shared = null_design(kind, sizes[some[:SUBJECTS]] + rng.normal(0, 0.2, SUBJECTS), rng)
-            orders = design.orders(rng, PERMUTATIONS)
-            rows = [
-                each.values[some[own]] + each.values[some[shared]] * (shared > 0)[:, None, None]
-                for each in levels.values()
-            ]
-            found.append([design.test(values, orders).p_corrected.min() <= 0.05 for values in rows])
-        print_row(
-            kind, *(f"{rate:.1%}" + " **missed**" * (not 0.03 <= rate <= 0.07) for rate in np.mean(found, axis=0))
-        )
+from morphfield.study.levels import aligned_points
+from morphfield.tasks.classify import REPEATS
 
 
 def bulge(data: Path, work: Path) -> None:
@@ -107,21 +65,84 @@ def epilepsy(data: Path, work: Path) -> None:
     found = pd.DataFrame([morphfield.classify(study, target="group", seed=seed, jobs=1).summary for seed in range(5)])
     print_row(
         "epilepsy, five seeds",
-        f"auc {against(found.auc.mean(), '≥ 0.91')}, size alone {found.auc_size_only.mean():.3f}",
+        f"auc {against(found.auc.mean(), '≥ 0.94')}, size alone {found.auc_size_only.mean():.3f}",
     )
-    rng, groups = np.random.default_rng(0), study.subjects.group
-    tables = [pd.DataFrame({"id": groups.index, "group": rng.permutation(groups)}) for _ in range(20)]
-    aucs = pd.Series(
-        [morphfield.classify(study, target="group", table=table, jobs=1).summary["auc"] for table in tables]
+    for level, rows in (
+        morphfield.compare(study, test="group").tests.query("p_corrected < 0.05 and place >= 0").groupby("level")
+    ):
+        print_row(
+            f"significant points of {level}", f"{(rows.effect < 0).sum()} inward, {(rows.effect > 0).sum()} outward"
+        )
+
+
+def rats(data: Path, work: Path) -> None:
+    table, rng = pd.read_csv(data / "rats/subjects.csv"), np.random.default_rng(0)
+    study = morphfield.build(data / "rats/landmarks.csv", table=table, method="given", person="rat")
+    tests = morphfield.compare(study, test="log(day)").tests.groupby("level", sort=False).p_corrected.min()
+    print_row("rats: growth", ", ".join(f"{level} p = {p:.2g}" for level, p in tests.items()))
+    found, rats_ = [], table.rat.unique()
+    for _ in range(400):
+        groups = table.assign(group=table.rat.isin(rng.permutation(rats_)[:9]))
+        tests = morphfield.compare(study, test="group:day", table=groups, permutations=99).tests
+        found.append(tests.groupby("level", sort=False).p_corrected.min() <= 0.05)
+    print_row(
+        "400 random groupings, group:day",
+        ", ".join(f"{level} {rate:.1%}" for level, rate in pd.DataFrame(found).mean().items()),
     )
-    print_row("with the groups shuffled, 20 times", f"auc {aucs.mean():.3f} ± {aucs.sem():.3f}")
+
+
+def callosum_study(data: Path, work: Path) -> Path:
+    return built(work / "callosum", data / "callosum/masks", "--table", data / "callosum/subjects.csv")
 
 
 def callosum(data: Path, work: Path) -> None:
-    study = built(work / "callosum", data / "callosum/masks", "--table", data / "callosum/subjects.csv")
-    usage = run_morphfield("compare", study, "--test", "age", "--adjust", "sex", "--adjust", "site", "-o", work / "age")
-    print_row("1,100 callosum masks, 5,000 permutations", f"{against(usage.cpu_seconds, '≤ 30')} CPU seconds")
+    study, adjust = callosum_study(data, work), ("--adjust", "sex", "--adjust", "site")
+    usage = second_run("compare", study, "--test", "age", *adjust, "-o", work / "age")
+    print_row("1,100 callosum masks, 5,000 draws", f"{against(usage.cpu_seconds, '≤ 10')} CPU seconds")
+    usage = run_morphfield("classify", study, "--target", "group", *adjust, "-o", work / "classes")
+    print_row("classify, with its interval and p", f"{against(usage.cpu_seconds, '≤ 60')} CPU seconds")
+
+
+def intervals(data: Path, work: Path) -> None:
+    """Cohorts of 60 callosa, with random labels or with labels that follow the shape. The truth is a held-out AUC."""
+    study, rng = morphfield.load(callosum_study(data, work)), np.random.default_rng(0)
+    shapes, scores = aligned_points(study).reshape(len(study.ids), -1), study.scores.to_numpy()[:, :6].clip(-3, 3)
+    features, everyone = features_of(shapes, shapes[:, :0], len(shapes))[:, :30], np.arange(len(shapes))
+    for strength in (0, 1, 4):
+        runs = []
+        for _ in range(300):
+            labels = 1 * (strength * scores.sum(axis=1) / np.sqrt(6) + rng.logistic(size=len(shapes)) > 0)
+            rule = RidgeRule(features, shapes[:, :0], labels, everyone, 2, random_shakes(rng, len(shapes)), 0)
+            order = rng.permutation(everyone)
+            own, rest = order[:60], order[60:]
+            splits = [each for _ in range(REPEATS) for each in folds(labels[own], everyone[:60], rng)]
+            answers = [rule(own[training], own[held_out]) for training, held_out in splits]
+            _, low, high = Validation(labels[own], everyone[:60], [held_out for _, held_out in splits], answers).auc()
+            truth = roc_auc_score(labels[rest], rule(own, rest).predictions[:, 1]) if strength else 0.5
+            runs.append((truth, low <= truth <= high, permutation_p(rule, own, rng) <= 0.05))
+        truth, covered, found = np.mean(runs, axis=0)
+        print_row(
+            f"300 cohorts, true AUC {truth:.2f}",
+            f"the interval covers {covered:.1%} (90% to 98%); p ≤ 0.05 in {found:.1%}",
+        )
+
+
+def site(data: Path, work: Path) -> None:
+    """The label goes with the site in 80% of the subjects of two sites, and has nothing to do with shape."""
+    study, rng = morphfield.load(callosum_study(data, work)), np.random.default_rng(0)
+    sites = study.subjects.site.value_counts().index[:2]
+    rows, found = study.subjects[study.subjects.site.isin(sites)], []
+    for _ in range(20):
+        table = ((rows.site == sites[0]) ^ (rng.random(len(rows)) < 0.2)).to_frame("label")
+        ask = partial(morphfield.classify, study, target="label", table=table, where={"site": list(sites)}, jobs=1)
+        found.append([each.summary[key] for each in (ask(), ask(adjust="site")) for key in ("auc", "p")])
+    plain, _, adjusted, _ = np.mean(found, axis=0)
+    print_row(
+        "a label that goes with site, 20 times",
+        f"auc {plain:.3f}; adjusted {adjusted:.3f}, p ≤ 0.05 in {sum(f[3] <= 0.05 for f in found)}",
+    )
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, bulge, epilepsy, callosum, null)
+    logging.getLogger("morphfield").setLevel(logging.ERROR)
+    run_cases(__doc__, bulge, epilepsy, rats, callosum, intervals, site)

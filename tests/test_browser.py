@@ -88,6 +88,15 @@ def test_the_other_commands_reports_draw_themselves(opened, request, tmp_path, s
     page.check("#only-found")
     assert drawn(page, "means-plot") != before
 
+    if not study.is_medial:
+        people = pd.DataFrame({"id": study.ids, "person": np.arange(10) // 2})
+        morphfield.compare(study, test=["age", "group"], table=people, permutations=19, output=tmp_path / "compare")
+        page = opened(tmp_path / "compare")
+        before = drawn(page, "change-plot")
+        page.select_option("#change-choice", "2")
+        assert drawn(page, "change-plot") != before and "10 scans of 5 people" in page.inner_text("#method")
+        morphfield.classify(study, target="age", output=tmp_path / "classify")
+        opened(tmp_path / "classify")
     morphfield.classify(study, target="group", output=tmp_path / "classify")
     opened(tmp_path / "classify").fill("#class-score", "-3")
     for partial in (False, True):

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import pyvista as pv
+from scipy import ndimage
 from support import beans, by_id, fins, mirror, run, snapshot, transfer_error, write_outlines
 
 import morphfield
 from morphfield import InputError, Mesh, Outline
-from morphfield.analysis.typicality import typicality
 from morphfield.geometry.arrays import lengths, unit
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
@@ -17,13 +17,6 @@ from morphfield.synthetic.cohorts import random_pose, sphere
 def rigid(rng, dim):
     pose = random_pose(rng, dim)
     return Similarity(pose.rotation, 1.0, pose.translation)
-
-
-def test_typicality_is_uniform_for_unseen_members_and_tiny_for_strangers(rng):
-    spreads = 0.8 ** np.arange(60)
-    chances = np.concatenate([typicality(*np.split(rng.normal(size=(50, 60)) * spreads, [30])) for _ in range(60)])
-    assert 0.03 < (chances < 0.05).mean() < 0.07 and 0.45 < np.median(chances) < 0.55
-    assert typicality(rng.normal(size=(30, 60)) * spreads, np.ones((1, 60))) < 1e-4
 
 
 def test_the_posterior_is_a_dense_gaussians(rng):
@@ -120,3 +113,22 @@ def test_new_subjects_take_the_studys_scale():
 def test_subjects_of_another_kind_are_refused(fin_study):
     with pytest.raises(InputError, match="3D and the study is 2D"):
         morphfield.fit(fin_study, beans(1))
+
+
+def test_a_lump_is_noticed_and_a_subject_is_judged_against_its_own_covariates(rng):
+    def outline(age, seed):
+        points = fins(1, seed)[0].points[::4] * (1 + age / 100)
+        return points + ndimage.gaussian_filter1d(rng.normal(0, 0.4, points.shape), 1, axis=0, mode="wrap")
+
+    ages = rng.uniform(20, 80, 60)
+    table = pd.DataFrame({"id": list(by_id(ages)), "age": ages})
+    study = morphfield.build(by_id(map(outline, ages, range(60))), table=table, method="given")
+    new = {"usual": outline(70, 100), "young for its size": outline(75, 101), "lump": outline(50, 102)}
+    new["lump"][40] += 2 * Outline(new["lump"]).vertex_normals[40]
+    rows = pd.DataFrame({"id": list(new), "age": [70, 25, 50]})
+    plain, adjusted = (morphfield.fit(study, new, table=rows, adjust=own) for own in ((), "age"))
+    assert (plain.subjects.typicality < 0.05).to_dict() == {"lump": True, "usual": False, "young for its size": False}
+    assert (adjusted.subjects.typicality < 0.05).to_dict() == {"lump": True, "usual": False, "young for its size": True}
+    assert plain.maps["z"][0].argmax() == 40 and plain.subjects.peak_z["lump"] == plain.maps["z"][0].max()
+    with pytest.raises(InputError, match="needs 'age' for usual"):
+        morphfield.fit(study, new, table=rows[1:], adjust="age")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import pyvista as pv
+import statsmodels.formula.api as smf
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -234,3 +235,12 @@ def test_an_array_may_have_any_name(demo_study, tmp_path):
     write_mesh(tmp_path / "painted.vtk", mesh, "LPS", dict.fromkeys(names, mesh.points[:, 0]))
     morphfield.transfer(demo_study, tmp_path / "painted.vtk", subject="bean_01", output=tmp_path / "out")
     assert set(pv.read(tmp_path / "out/points/bean_02.vtk").point_data) == set(names)
+
+
+def test_a_predictions_interval_is_students(rng):
+    table = pd.DataFrame({"id": list(by_id(range(7))), "age": rng.uniform(20, 80, 7)})
+    study = morphfield.build(by_id(aged(age, True, rng) for age in table.age), table=table, method="given")
+    size = morphfield.predict(study, {"age": 60}).size
+    fit = smf.ols("np.log(size) ~ age", study.subjects).fit().get_prediction({"age": [60]})
+    half = 1.959964 * np.linalg.norm([size.spread, *size.slopes])
+    np.testing.assert_allclose([size.log_mean - half, size.log_mean + half], fit.conf_int(obs=True)[0], rtol=1e-6)

@@ -1,4 +1,4 @@
-"""Cross-validated classification: a ridge discriminant whose penalty is chosen inside each fold, and its AUC."""
+"""Predicting a class or a number by ridge regression, whose penalty is chosen inside each fold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,123 +7,124 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import FloatArray, IntArray
 
 FOLDS = 5
 # Beside a total variance of one, for each subject.
 PENALTIES = np.geomspace(1e-4, 1, 9)
 # The standard deviation of the sizes, beside a total variance of one for shape.
 SIZE_WEIGHT = 0.5
-RESAMPLES = 1000
+# Later principal components are far below the least penalty.
+MOST_COMPONENTS = 200
 
 
-def folds(labels: IntArray, blocks: IntArray, rng: np.random.Generator) -> Iterator[tuple[IntArray, IntArray]]:
-    """Training and held-out positions. Blocks stay whole, and the classes are spread as evenly as that allows."""
-    blocks = np.unique(blocks, return_inverse=True)[1]
-    counts = np.zeros((blocks.max() + 1, labels.max() + 1))
-    np.add.at(counts, (blocks, labels), 1)
+def folds(labels: IntArray, persons: IntArray, rng: np.random.Generator) -> Iterator[tuple[IntArray, IntArray]]:
+    """Training and held-out positions. People stay whole, and the classes are spread as evenly as that allows."""
+    persons = np.unique(persons, return_inverse=True)[1]
+    counts = np.zeros((persons.max() + 1, labels.max() + 1))
+    np.add.at(counts, (persons, labels), 1)
     shares, loads = counts / np.maximum(counts.sum(axis=0), 1), np.zeros((min(FOLDS, len(counts)), counts.shape[1]))
     fold_of, order = np.zeros(len(counts), dtype=int), rng.permutation(len(counts))
-    for block in order[np.argsort(-counts[order].sum(axis=1), kind="stable")]:
-        fold_of[block] = (loads @ shares[block] + 1e-9 * loads.sum(axis=1)).argmin()
-        loads[fold_of[block]] += shares[block]
+    for person in order[np.argsort(-counts[order].sum(axis=1), kind="stable")]:
+        fold_of[person] = (loads @ shares[person] + 1e-9 * loads.sum(axis=1)).argmin()
+        loads[fold_of[person]] += shares[person]
     for fold in np.unique(fold_of):
-        yield np.flatnonzero(fold_of[blocks] != fold), np.flatnonzero(fold_of[blocks] == fold)
+        yield np.flatnonzero(fold_of[persons] != fold), np.flatnonzero(fold_of[persons] == fold)
+
+
+def features_of(shapes: FloatArray, sizes: FloatArray, cohort: int) -> FloatArray:
+    """From rows of either, of which the first `cohort` set the scales. No target is seen."""
+    parts = []
+    for values, weight in ((shapes, 1.0), (sizes, SIZE_WEIGHT)):
+        values = values - values[:cohort].mean(axis=0)
+        scale = weight / max(np.sqrt(values[:cohort].var(axis=0).sum()), 1e-300)
+        if values.shape[1] > min(cohort, MOST_COMPONENTS):
+            values = values @ LowRankGaussian.fit(values[:cohort]).modes[:MOST_COMPONENTS].T
+        parts.append(scale * values)
+    return np.hstack(parts)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """For the rows that were judged."""
+
+    predictions: FloatArray  # (rows, classes) of log probabilities; or (rows, 1) of numbers, less the `baseline`
+    shaken: FloatArray  # (shakes, rows, k): the same, had the training people counted a little more or less
+    baseline: FloatArray  # (rows, 1): for a number, what the covariates alone predict
 
 
 @dataclass(frozen=True)
 class RidgeRule:
-    """Regression on each class's indicator, with the classes weighted alike. Only `labels` is the target."""
+    """Regression on a number, or on each class's indicator with the classes weighted alike.
+
+    What the covariates explain of the features is learned from the training rows, and taken out of all.
+    """
 
     features: FloatArray  # (rows, k), of total variance about one
-    labels: IntArray  # (rows,); never read for a row that is judged
-    blocks: IntArray
-    classes: int
+    covariates: FloatArray  # (rows, c)
+    target: FloatArray | IntArray  # (rows,); never read for a row that is judged
+    persons: IntArray
+    classes: int  # 0 for a number
+    shakes: FloatArray  # (shakes, people): small changes in their weights
     seed: int
 
-    @classmethod
-    def features_of(cls, shapes: FloatArray, sizes: FloatArray, cohort: int) -> FloatArray:
-        """From rows of either, of which the first `cohort` set the scales."""
-        parts = []
-        for values, weight in ((shapes, 1.0), (sizes, SIZE_WEIGHT)):
-            values = values - values[:cohort].mean(axis=0)
-            if values.shape[1] > cohort:
-                values = values @ np.linalg.svd(values[:cohort], full_matrices=False)[2].T
-            parts.append(values * weight / max(np.sqrt(values[:cohort].var(axis=0).sum()), 1e-300))
-        return np.hstack(parts)
+    def strata(self, rows: IntArray) -> IntArray:
+        """What folds are balanced on: the classes, or the fifths of a number."""
+        return (
+            np.asarray(self.target[rows], dtype=int)
+            if self.classes
+            else self.target[rows].argsort().argsort() * FOLDS // len(rows)
+        )
 
-    def _scores(self, training: IntArray, judged: IntArray) -> FloatArray:
-        """(penalties, judged, classes)"""
-        labels = self.labels[training]
-        weights = 1 / (np.bincount(labels)[labels] * len(np.unique(labels)))
-        centre, targets = weights @ self.features[training], np.eye(self.classes)[labels]
-        rows = self.features[training] - centre
-        variances, axes = np.linalg.eigh(rows.T * weights @ rows)
-        pulls = axes.T @ (rows.T * weights @ (targets - weights @ targets))
-        return (self.features[judged] - centre) @ axes @ (pulls / (variances[:, None] + PENALTIES[:, None, None]))
+    def adjusted(self, values: FloatArray, training: IntArray, rows: IntArray) -> FloatArray:
+        """These rows of the values, less what the covariates predict."""
+        columns = np.column_stack([np.ones(len(self.covariates)), self.covariates])
+        return values[rows] - columns[rows] @ (np.linalg.pinv(columns[training], 1e-10) @ values[training])
 
-    def __call__(self, training: IntArray, judged: IntArray) -> FloatArray:
-        """The logarithm of each class's probability, for the rows to judge."""
-        labels, inner = self.labels[training], np.zeros((len(PENALTIES), len(training), self.classes))
-        for learn, held_out in folds(labels, self.blocks[training], np.random.default_rng(self.seed)):
-            inner[:, held_out] = self._scores(training[learn], training[held_out])
-        weights = 1 / np.bincount(labels)[labels]
+    def _scores(self, training: IntArray, judged: IntArray, penalties: FloatArray, shaken: bool = False) -> FloatArray:
+        """(penalties, judged, k); or if `shaken`, the plain scores for one penalty and then those of each shake."""
+        rows, others = np.split(self.adjusted(self.features, training, np.append(training, judged)), [len(training)])
+        weights: FloatArray = np.full(len(training), 1 / len(training))
+        if self.classes:
+            labels = self.strata(training)
+            weights = 1 / (np.bincount(labels)[labels] * len(np.unique(labels)))
+            targets: FloatArray = np.eye(self.classes)[labels]
+        else:
+            targets = self.adjusted(1.0 * self.target[:, None], training, training)
+        centre, targets = weights @ rows, targets - weights @ targets
+        variances, axes = np.linalg.eigh((rows - centre).T * weights @ (rows - centre))
+        rows, others, gains = (rows - centre) @ axes, (others - centre) @ axes, 1 / (variances + penalties[:, None])
+        slopes = gains[..., None] * (rows.T * weights @ targets)
+        if not shaken:
+            return others @ slopes
+        # A row's influence on the slopes is its residual when it is left out.
+        left_out = (targets - rows @ slopes[0]) / np.maximum(1 - weights * (rows**2 @ gains[0] + 1), 0.05)[:, None]
+        pulls = self.shakes[:, self.persons[training], None] * (weights[:, None] * left_out)
+        return others @ np.concatenate([slopes, slopes + gains[0][:, None] * (rows.T @ pulls)])
+
+    def __call__(self, training: IntArray, judged: IntArray) -> Answers:
+        strata, inner = self.strata(training), np.zeros((len(PENALTIES), len(training), max(self.classes, 1)))
+        for learn, held_out in folds(strata, self.persons[training], np.random.default_rng(self.seed)):
+            inner[:, held_out] = self._scores(training[learn], training[held_out], PENALTIES)
+        if not self.classes:
+            known = np.where(np.isin(np.arange(len(self.target)), training), self.target, 0.0)[:, None]
+            best = int(((inner - self.adjusted(known, training, training)) ** 2).sum(axis=(1, 2)).argmin())
+            scores = self._scores(training, judged, PENALTIES[[best]], shaken=True)
+            return Answers(scores[0], scores[1:], known[judged] - self.adjusted(known, training, judged))
+        counts = np.bincount(strata)[strata]
 
         def loss(log_gain: float, scores: FloatArray) -> float:
             logs = log_softmax(np.exp(log_gain) * scores, axis=1)
             # Platt's soft labels keep a perfectly separated sample from giving certainty.
-            doubt = 1 / (np.bincount(labels)[labels] + 2)
-            return float(-weights @ ((1 - doubt) * logs[np.arange(len(labels)), labels] + doubt * logs.mean(axis=1)))
+            doubt = 1 / (counts + 2)
+            return float(
+                -(1 / counts) @ ((1 - doubt) * logs[np.arange(len(strata)), strata] + doubt * logs.mean(axis=1))
+            )
 
         fits = [minimize_scalar(loss, bounds=(-3, 8), args=(each,), options={"xatol": 0.02}) for each in inner]
         best = int(np.argmin([fit.fun for fit in fits]))
-        return log_softmax(np.exp(fits[best].x) * self._scores(training, judged)[best], axis=1)
-
-
-@dataclass(frozen=True)
-class Validation:
-    """Held-out answers from several repeats of the folds."""
-
-    labels: IntArray  # (rows,)
-    blocks: IntArray  # (rows,)
-    log_probabilities: FloatArray  # (repeats, rows, classes)
-    fold_of: IntArray  # (repeats, rows)
-
-    @property
-    def probabilities(self) -> FloatArray:
-        return np.exp(self.log_probabilities).mean(axis=0)
-
-    def _logits(self, label: int) -> FloatArray:
-        rest = np.logaddexp.reduce(np.delete(self.log_probabilities, label, axis=2), axis=2)
-        return self.log_probabilities[..., label] - rest
-
-    def _pairs(self, label: int) -> tuple[BoolArray, FloatArray, FloatArray]:
-        """For each member of the class and each other row: how often it ranked higher, and how often they met.
-
-        Only rows of one fold are compared. Pooling the folds would put an AUC with no signal below a half.
-        """
-        ours, wins, meetings = self.labels == label, np.zeros(1), np.zeros(1)
-        for odds, fold in zip(self._logits(label), self.fold_of, strict=True):
-            met = fold[ours, None] == fold[~ours]
-            wins, meetings = wins + met * (np.sign(odds[ours, None] - odds[~ours]) + 1) / 2, meetings + met
-        return ours, wins, meetings
-
-    def auc(self, rng: np.random.Generator) -> tuple[float, float, float]:
-        """The mean over the classes, each against the rest, and its 95% interval from resampling the blocks."""
-        count = int(self.blocks.max()) + 1
-        weights = np.vstack([np.ones(count), rng.multinomial(count, np.full(count, 1 / count), RESAMPLES)])[
-            :, self.blocks
-        ]
-        each = []
-        for label in range(self.log_probabilities.shape[2]):
-            ours, *tables = self._pairs(label)
-            wins, meetings = ((weights[:, ours] @ table * weights[:, ~ours]).sum(axis=1) for table in tables)
-            each.append(wins / np.where(meetings > 0, meetings, np.nan))
-        found = np.mean(each, axis=0)
-        low, high = np.nanquantile(found[1:], [0.025, 0.975])
-        return float(found[0]), float(low), float(high)
-
-    def curve(self, label: int) -> tuple[FloatArray, FloatArray]:
-        """False and true positive rates."""
-        ours = (self.labels == label)[np.argsort(-self._logits(label).mean(axis=0))]
-        return np.append(0, (~ours).cumsum() / (~ours).sum()), np.append(0, ours.cumsum() / ours.sum())
+        logs = log_softmax(
+            np.exp(fits[best].x) * self._scores(training, judged, PENALTIES[[best]], shaken=True), axis=2
+        )
+        return Answers(logs[0], logs[1:], np.zeros((len(judged), 1)))

@@ -1,159 +1,155 @@
-"""A linear model at every place, tested by the permutations of Freedman and Lane.
+"""A linear model at every place, with errors that may differ in spread and be shared by a person's rows.
 
-What the nuisance columns leave of the responses is permuted, and the whole model is fitted again. The largest statistic
-over the places of a level corrects for their number.
+Variances are the CR2 sandwich of Bell and McCaffrey (2002), and intervals use their degrees of freedom.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import stdtrit
 
-from morphfield.geometry.arrays import FloatArray, IntArray
-
-NUMBERS_AT_ONCE = 2_000_000
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 
 
-def _basis(columns: FloatArray, scale: float | FloatArray) -> FloatArray:
+def basis_of(columns: FloatArray, scale: float | FloatArray = 1.0) -> FloatArray:
     """Orthonormal columns with the same span. What is tiny beside `scale` is rounding."""
     left, spans, _ = np.linalg.svd(columns / np.maximum(scale, 1e-300), full_matrices=False)
     return left[:, spans > 1e-8]
 
 
-def _averaging(groups: IntArray) -> sparse.csr_array:
-    return sparse.csr_array((1 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))))
+def summing(groups: IntArray) -> sparse.csr_array:
+    """(groups, rows): adds up the rows of each group."""
+    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+
+
+def person_means(values: FloatArray, persons: IntArray) -> FloatArray:
+    return summing(persons) @ values / np.bincount(persons)[:, None]
+
+
+def rows_by_person(persons: IntArray) -> Iterator[IntArray]:
+    """The rows (people, k) of all who have k of them, for each k."""
+    order, sizes = np.argsort(persons, kind="stable"), np.bincount(persons)
+    for size in np.unique(sizes[sizes > 0]):
+        yield order[sizes[persons[order]] == size].reshape(-1, size)
+
+
+def leverage_corrected(values: FloatArray, basis: FloatArray, persons: IntArray) -> FloatArray:
+    """Each person's rows of `values` (rows, k) times (I − H)^−½, for that person's block of the basis's hat matrix."""
+    corrected = np.empty_like(values)
+    for rows in rows_by_person(persons):
+        left, vectors = np.linalg.eigh(np.eye(rows.shape[1]) - basis[rows] @ basis[rows].mT)
+        gains = (left > 1e-9) / np.sqrt(np.maximum(left, 1e-9))
+        corrected[rows] = vectors * gains[:, None] @ (vectors.mT @ values[rows])
+    return corrected
 
 
 @dataclass(frozen=True)
-class Design:
-    """Rows in one block are not independent.
-
-    If the tested columns vary inside blocks, each block gets a mean of its own and rows are permuted inside it. If they
-    do not, each block is one unit, stands in by its mean, and is permuted whole.
-    """
+class LinearModel:
+    """With `within`, each person gets a mean of their own. Otherwise each person's rows are averaged."""
 
     tested: FloatArray  # (rows, q)
     nuisance: FloatArray  # (rows, k), with no constant column
     contrasts: FloatArray  # (contrasts, q)
-    blocks: IntArray  # (rows,), numbered from zero; all different if the rows are independent
-
-    @cached_property
-    def _varying(self) -> IntArray:
-        """The blocks in which the tested columns vary."""
-        apart = self.tested - (_averaging(self.blocks) @ self.tested)[self.blocks]
-        return np.unique(self.blocks[(np.abs(apart) > 1e-9 * np.abs(self.tested).max(axis=0)).any(axis=1)])
+    persons: IntArray  # (rows,), numbered from zero
+    within: bool = False
 
     @property
-    def inside_blocks(self) -> bool:
-        return bool(len(self._varying))
+    def people(self) -> int:
+        return int(self.persons.max()) + 1
 
     @property
-    def units(self) -> int:
-        """How many independent ones the test rests on."""
-        return len(self._varying) or int(self.blocks.max()) + 1
+    def clusters(self) -> IntArray:
+        """The person of each reduced row."""
+        return self.persons if self.within else np.arange(self.people)
 
     def reduced(self, values: FloatArray) -> FloatArray:
-        """Rows (rows, k) as they are permuted, with the constants taken out."""
-        means = _averaging(self.blocks) @ values
-        return values - means[self.blocks] if self.inside_blocks else means - means.mean(axis=0)
+        """Rows (rows, k) as they are fitted."""
+        means = person_means(values, self.persons)
+        return values - means[self.persons] if self.within else means
 
     @cached_property
-    def _nuisance_basis(self) -> FloatArray:
-        return _basis(self.reduced(self.nuisance), np.linalg.norm(self.nuisance, axis=0))
+    def null_basis(self) -> FloatArray:
+        columns = np.column_stack([np.ones(len(self.nuisance)), self.nuisance])
+        return basis_of(self.reduced(columns), np.linalg.norm(columns, axis=0))
 
-    def residuals(self, values: FloatArray) -> FloatArray:
+    def null_residuals(self, values: FloatArray) -> FloatArray:
         reduced = self.reduced(values)
-        return reduced - self._nuisance_basis @ (self._nuisance_basis.T @ reduced)
+        return reduced - self.null_basis @ (self.null_basis.T @ reduced)
 
     @cached_property
-    def _tested_basis(self) -> FloatArray:
-        return _basis(self.residuals(self.tested), np.linalg.norm(self.tested, axis=0))
+    def tested_basis(self) -> FloatArray:
+        return basis_of(self.null_residuals(self.tested), np.linalg.norm(self.tested, axis=0))
+
+    @cached_property
+    def basis(self) -> FloatArray:
+        return np.hstack([self.tested_basis, self.null_basis])
 
     @property
     def is_estimable(self) -> bool:
-        return self._tested_basis.shape[1] == self.tested.shape[1]
+        return self.tested_basis.shape[1] == self.tested.shape[1]
 
     @property
-    def freedom(self) -> int:
-        constants = int(self.blocks.max()) + 1 if self.inside_blocks else 1
-        return len(self._tested_basis) - constants - self._nuisance_basis.shape[1] - self._tested_basis.shape[1]
+    def residual_freedom(self) -> int:
+        return len(self.basis) - self.basis.shape[1] - self.people * self.within
 
     @cached_property
-    def _to_coefficients(self) -> FloatArray:
-        """From coordinates along the tested basis."""
-        return np.linalg.inv(self._tested_basis.T @ self.residuals(self.tested))
+    def to_contrasts(self) -> FloatArray:
+        """(contrasts, q): from coordinates along the tested basis."""
+        return self.contrasts @ np.linalg.inv(self.tested_basis.T @ self.null_residuals(self.tested))
 
-    def coefficients(self, values: FloatArray) -> FloatArray:
-        """(q, k), for values (rows, k)."""
-        return self._to_coefficients @ (self._tested_basis.T @ self.residuals(values))
+    def sandwich_weights(self, directions: FloatArray) -> FloatArray:
+        """(rows, k). An estimate's variance is the sum over people of their squared sums of weighted residuals."""
+        return leverage_corrected(self.tested_basis @ directions.T, self.basis, self.clusters)
 
-    def orders(self, rng: np.random.Generator, count: int) -> IntArray:
-        """(count, reduced rows): random permutations that the null hypothesis allows."""
-        keys = rng.random((count, len(self._tested_basis)))
-        if not self.inside_blocks:
-            return keys.argsort(axis=1)
-        return (keys + self.blocks).argsort(axis=1)[:, np.argsort(np.argsort(self.blocks, kind="stable"))]
-
-    def test(self, values: FloatArray, orders: IntArray) -> Tested:
-        """For values (rows, places, k). The k coordinates of a place are pooled, as in Goodall's F."""
-        flat, (places, width), q = values.reshape(len(values), -1), values.shape[1:], self.tested.shape[1]
-        residuals = self.residuals(flat)
-        basis = np.hstack([self._tested_basis, self._nuisance_basis])
-        contrasts = self.contrasts @ self._to_coefficients
-        spans = np.linalg.norm(contrasts, axis=1, keepdims=True)
-
-        def squares(parts: FloatArray) -> FloatArray:
-            return (parts**2).reshape(*parts.shape[:-1], places, width).sum(axis=-1)
-
-        totals, rounding = squares(residuals).sum(axis=0), 1e-20 * squares(flat).sum(axis=0) + 1e-300
-
-        def statistics(some: IntArray) -> tuple[FloatArray, FloatArray]:
-            """(orders, 1 + contrasts, places): F for all and for each contrast. And the error variance."""
-            along = (basis[some].mT.reshape(-1, len(basis)) @ residuals).reshape(len(some), basis.shape[1], -1)
-            sums = squares(along)
-            variances = np.maximum(totals - sums.sum(axis=1), 1e-14 * totals + rounding)[:, None] / self.freedom
-            whole = sums[:, :q].mean(axis=1, keepdims=True)
-            each = [squares(contrasts / spans @ along[:, :q])] if q > 1 else []
-            return np.concatenate([whole, *each], axis=1) * (totals > rounding) / variances, variances
-
-        (observed,), ((variances,),) = statistics(np.arange(len(basis))[None])
-        bar, beaten = observed * (1 - 1e-9), np.ones(observed.shape)
-        largest, step = [], max(1, NUMBERS_AT_ONCE // (max(basis.shape[1], len(observed)) * max(flat.shape)))
-        for start in range(0, len(orders), step):
-            found = statistics(orders[start : start + step])[0]
-            beaten += (found >= bar).sum(axis=0)
-            largest.append(found.max(axis=2))
-        peaks = np.concatenate(largest)
-        families = [np.sort(peaks[:, 0]), *[np.sort(peaks[:, 1:].max(axis=1, initial=0))] * (len(bar) - 1)]
-        corrected = [1 + len(orders) - np.searchsorted(family, own) for family, own in zip(families, bar, strict=True)]
-
-        along = self._tested_basis.T @ residuals
-        return Tested(
-            (contrasts @ along).reshape(len(contrasts), places, width),
-            stdtrit(self.freedom, 0.975) * spans * np.sqrt(variances / width),
-            observed,
-            beaten / (len(orders) + 1),
-            np.array(corrected) / (len(orders) + 1),
-            squares(along).sum(axis=0)
-            / np.maximum(squares(flat - flat.mean(axis=0)).sum(axis=0), rounding)
-            * (len(flat) / len(basis)),
-        )
+    @cached_property
+    def freedom(self) -> FloatArray:
+        """(contrasts,): about how many people each one's variance rests on, less one."""
+        adding, found = summing(self.clusters), []
+        for weights in self.sandwich_weights(self.to_contrasts).T:
+            own, shared = adding @ weights**2, adding @ (self.basis * weights[:, None])
+            squares = own @ own - 2 * own @ dots(shared, shared) + ((shared.T @ shared) ** 2).sum()
+            found.append((own.sum() - (shared**2).sum()) ** 2 / max(squares, 1e-300))
+        return np.maximum(found, 1)
 
 
-@dataclass(frozen=True)
-class Tested:
-    """Row 0 of the statistics is for the tested columns together. With several, a row for each contrast follows.
+def coefficients(
+    columns: FloatArray, values: FloatArray, persons: IntArray, within: bool
+) -> tuple[FloatArray, FloatArray]:
+    """The intercept and the slopes of values (rows, k), as `LinearModel` estimates them.
 
-    The contrasts are corrected over each other as well as over the places.
+    With `within`, what that cannot estimate is taken from the people's means.
     """
+    means, scales = person_means(columns, persons), np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    slopes, free = np.zeros((columns.shape[1], values.shape[1])), np.eye(columns.shape[1]) / scales[:, None]
+    if within:
+        apart = (columns - means[persons]) / scales
+        _, spans, axes = np.linalg.svd(
+            np.pad(apart, [(0, max(apart.shape[1] - len(apart), 0)), (0, 0)]), full_matrices=False
+        )
+        seen, free = free @ axes[spans > 1e-8].T, free @ axes[spans <= 1e-8].T
+        slopes = seen @ np.linalg.lstsq((columns - means[persons]) @ seen, values)[0]
+    left = person_means(values, persons) - means @ slopes
+    solved = np.linalg.lstsq(np.column_stack([np.ones(len(means)), means @ free]), left, rcond=1e-9)[0]
+    return solved[0], slopes + free @ solved[1:]
 
-    effects: FloatArray  # (contrasts, places, k)
-    margins: FloatArray  # (contrasts, places): half the 95% interval of an effect
-    f: FloatArray  # (rows, places)
-    p: FloatArray
-    p_corrected: FloatArray
-    r_squared: FloatArray  # (places,): the share of all the variance that the tested columns add
+
+def left_out_residuals(values: FloatArray, basis: FloatArray, persons: IntArray) -> FloatArray:
+    """Of values (rows, k), each from a fit to the other people."""
+    return leverage_corrected(leverage_corrected(values - basis @ (basis.T @ values), basis, persons), basis, persons)
+
+
+def distances_from_fit(columns: FloatArray, values: FloatArray, persons: IntArray) -> FloatArray:
+    """How far each row of `values` lies from what the columns predict, allowing for its pull on the fit.
+
+    Distances from one fitted mean are correlated, and would seem to scatter less than they do.
+    So their own residuals are
+    those of a jackknife, much as in O'Brien's test of variances. Their fitted values stay as they are.
+    """
+    basis = basis_of(columns := np.column_stack([np.ones(len(columns)), columns]), np.linalg.norm(columns, axis=0))
+    distances = lengths(leverage_corrected(values - basis @ (basis.T @ values), basis, persons))
+    scatter = left_out_residuals(distances[:, None], basis, persons)[:, 0]
+    return scatter + basis @ (basis.T @ (distances - scatter))

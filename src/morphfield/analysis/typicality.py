@@ -1,41 +1,103 @@
-"""The chance that a member of the population is as unusual as a new subject, or more.
+"""The probability that a member of the population is as unusual as a new subject, or more.
 
-A model fits its own subjects too well for any formula to be trusted. So each of them is measured against the others,
+A model fits its own subjects too well for any formula to be trusted. So each person is measured against the others,
 just as a new subject is measured against all, and the answer is the new subject's rank among them.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.analysis.linear_model import person_means, rows_by_person
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 
 # No direction is taken to vary by less than this share of the total variance.
 RIDGE = 0.02
+# A local departure is what about this many modes leave, or a third as many as there are people.
+LOCAL_MODES = 20
 
 
-def _distances(cohort: FloatArray, new: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Squared Mahalanobis distances: of each row of the cohort from the other rows, and of each new row from all."""
-    count, centre = len(cohort), cohort.mean(axis=0)
-    _, spans, axes = np.linalg.svd(cohort - centre, full_matrices=False)
-    ridge = RIDGE * (spans**2).sum() + 1e-300
+@dataclass(frozen=True)
+class Population:
+    """Rows are the cohort's subjects, and then the new ones."""
 
-    def leverages(rows: FloatArray) -> FloatArray:
-        along = (rows - centre) @ axes.T
-        beyond = np.maximum(dots(rows - centre, rows - centre) - dots(along, along), 0)
-        return along**2 @ (1 / (spans**2 + ridge)) + beyond / ridge
+    persons: IntArray  # of the cohort's rows
+    covariates: FloatArray  # (rows, k)
 
-    own, gain = leverages(cohort), count / (count - 1)
-    return (count - 2) * gain**2 * own / (1 - gain * own), (count - 1) * leverages(new)
+    @cached_property
+    def _plain(self) -> tuple[FloatArray, FloatArray]:
+        return self._held_out(np.zeros((len(self.covariates), 0)))
 
+    def _held_out(self, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each row as a sum of other people's rows that has its covariates, with a unit penalty on the weights
+        (kriging).
 
-def _probabilities(known: FloatArray, values: FloatArray) -> FloatArray:
-    """Interpolated between the ranks, and falling exponentially beyond the highest, as the top quarter does."""
-    known = np.sort(known)
-    top = known[-max(len(known) // 4, 2) - 1 :]
-    within = np.interp(values, known, np.arange(len(known), 0, -1) / (len(known) + 1), left=1)
-    return within * np.exp(-np.minimum(np.maximum(values - known[-1], 0) / (np.mean(top[1:] - top[0]) + 1e-12), 600))
+        It returns the weights (rows, cohort) and the least cost of each, plus one.
+        """
+        count, columns = len(self.persons), np.column_stack([np.ones(len(rows)), self.covariates])
+        scales = np.linalg.norm(columns[:count], axis=0)
+        # A wide prior on the covariates' slopes also serves a person who alone has some level.
+        rows = np.hstack([rows, columns * (1e3 * np.sqrt(1 + (rows[:count] ** 2).sum()) / scales)])
+        gram = rows @ rows[:count].T
+        inverse = np.linalg.inv(gram[:count] + np.eye(count))
+        weights = np.vstack([np.eye(count), gram[count:] @ inverse])
+        for own in rows_by_person(self.persons):
+            weights[own] -= np.linalg.solve(inverse[own[..., None], own[:, None]], inverse[own])
+        left = rows - weights @ rows[:count]
+        return weights, 1 + dots(weights, weights) + dots(left, left)
 
+    def adjusted(self, values: FloatArray) -> FloatArray:
+        """Values (rows, k), less what other people predict from the covariates."""
+        return values - self._plain[0] @ values[: len(self.persons)]
 
-def typicality(cohort: FloatArray, new: FloatArray) -> FloatArray:
-    """For each new row."""
-    known, theirs = _distances(cohort, new)
-    return _probabilities(np.sqrt(known), np.sqrt(theirs))
+    def _centred(self, values: FloatArray) -> FloatArray:
+        columns = np.column_stack([np.ones(len(values)), self.covariates])
+        return values - columns @ np.linalg.lstsq(columns[: len(self.persons)], values[: len(self.persons)])[0]
+
+    def distances(self, values: FloatArray) -> FloatArray:
+        """(rows,): regularised Mahalanobis distances."""
+        values = self._centred(values)
+        ridge = RIDGE * (values[: len(self.persons)] ** 2).sum() + 1e-300
+        return np.sqrt(np.maximum(self._held_out(values / np.sqrt(ridge))[1] / self._plain[1] - 1, 0))
+
+    def local_z(self, values: FloatArray) -> FloatArray:
+        """What the leading modes leave of values (rows, places, k), in standard deviations of other people's.
+
+        For k above one it is a length, which is never negative.
+        """
+        flat, count = self._centred(values.reshape(len(values), -1)), len(self.persons)
+        spans = np.linalg.eigvalsh(flat[:count] @ flat[:count].T)[::-1]
+        modes = min(LOCAL_MODES, (int(self.persons.max()) + 1) // 3, flat.shape[1] // 4)
+        weights = self._held_out(flat / np.sqrt(max(spans[modes], 1e-6 * spans[0], 1e-300)))[0]
+        left = (flat - weights @ flat[:count]).reshape(values.shape)
+        squares = person_means(dots(left, left)[:count], self.persons) / values.shape[2]
+        others = np.vstack(
+            [
+                (squares.sum(axis=0) - squares)[self.persons] / (len(squares) - 1),
+                np.tile(squares.mean(axis=0), (len(values) - count, 1)),
+            ]
+        )
+        # A place's own variance is uncertain, and a tiny one would make much of nothing.
+        spreads = np.sqrt(0.75 * others + 0.25 * np.median(others, axis=1, keepdims=True) + 1e-300)
+        return (left[..., 0] if values.shape[2] == 1 else lengths(left)) / spreads
+
+    def typicality(self, scores: FloatArray) -> FloatArray:
+        """For each new row, from every row's score. People count alike, however many rows they have.
+
+        It is interpolated between the ranks, and falls exponentially beyond the highest, as the top quarter does.
+        """
+        known, new = np.split(scores, [len(self.persons)])
+        order, shares = np.argsort(known), 1 / np.bincount(self.persons)[self.persons]
+        known, shares = known[order], shares[order]
+        above = (shares[::-1].cumsum()[::-1] + (1 - shares) / 2) / (shares.sum() + 1)
+        top = known[-max(len(known) // 4, 2) - 1 :]
+        beyond = np.maximum(new - known[-1], 0) / (np.mean(top[1:] - top[0]) + 1e-12)
+        return np.interp(new, known, above, left=1) * np.exp(-np.minimum(beyond, 600))
+
+    def jointly(self, scores: Sequence[FloatArray]) -> FloatArray:
+        """One score for each row: the most extreme of several, once their upper tails have been put on one scale."""
+        quantiles = np.array([np.quantile(each[: len(self.persons)], [0.5, 0.9]) for each in scores])
+        middle, high = quantiles.T[..., None]
+        return np.max((np.array(scores) - middle) / (high - middle + 1e-12 * high + 1e-300), axis=0)

@@ -54,8 +54,8 @@ def command(group: type) -> Callable[[Announcement], Announcement]:
     return add
 
 
-def _finish(result: str, folder: Path) -> None:
-    say(f"{result} The report is:")
+def _finish(result: str, folder: Path, caveat: str = "") -> None:
+    say(" ".join(filter(None, [result, caveat, "The report is:"])))
     click.echo(click.format_filename(folder / "report.html"))
 
 
@@ -89,15 +89,24 @@ def sample(shapes: Any, folder: Path) -> None:
 @command(CompareOptions)
 def compare(result: Any, folder: Path) -> None:
     least = result.tests.groupby("level", sort=False).p_corrected.min()
-    _finish("Least corrected p: " + ", ".join(f"{level} {p:.2g}" for level, p in least.items()) + ".", folder)
+    _finish(
+        "Least corrected p: " + ", ".join(f"{level} {p:.2g}" for level, p in least.items()) + ".",
+        folder,
+        result.summary["headline"],
+    )
 
 
 @command(ClassifyOptions)
 def classify(result: Any, folder: Path) -> None:
     found = result.summary
-    size = "" if found["auc_size_only"] is None else f"; size alone gives {found['auc_size_only']:.3f}"
-    low, high = found["auc_interval"]
-    _finish(f"The AUC is {found['auc']:.3f} ({low:.2f} to {high:.2f}){size}.", folder)
+    name, words = ("auc", "The AUC") if "auc" in found else ("r_squared", "The held-out R²")
+    (low, high), alone = found[f"{name}_interval"], found[f"{name}_size_only"]
+    size = "" if alone is None else f"; size alone gives {alone:.3f}"
+    _finish(
+        f"{words} is {found[name]:.3f} ({low:.2f} to {high:.2f}, p = {found['p']:.2g}){size}.",
+        folder,
+        found["headline"],
+    )
 
 
 @command(FitOptions)

@@ -1,124 +1,154 @@
-"""From the names of columns to the design of a test."""
+"""One tested term of a design: its linear model, its contrasts, and the cases at which to show it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import combinations, product
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.permutation import Design
-from morphfield.covariates.variables import Complete, Variable
+from morphfield.analysis.linear_model import LinearModel, coefficients, person_means
+from morphfield.covariates.design import Design
+from morphfield.covariates.terms import Factor, Term
+from morphfield.covariates.variables import Variable
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.io.tables import Table
-from morphfield.wording import listed
+from morphfield.wording import counted, listed
 
-MOST_GROUPS = 30
+# With more pairs than this, each group is compared with the reference alone.
+MOST_PAIRS = 1000
+# People are compared with themselves if this share of them, or of a tested column's variance, changes within them.
+CHANGING_PEOPLE, CHANGING_VARIANCE = 0.5, 0.1
+Case: TypeAlias = dict[str, Any]
+"""A value for each tested column."""
 
 
 @dataclass(frozen=True)
-class Question:
+class Hypothesis:
+    term: Term
+    adjusted: list[Term]
     design: Design
-    complete: Complete
-    tested: list[Variable]  # two for an interaction
-    adjusted: list[Variable]
-    within: str | None
+    model: LinearModel
     contrasts: list[str]
 
     @classmethod
-    def of(
-        cls,
-        has_size: bool,
-        table: pd.DataFrame,
-        test: str,
-        adjust: Sequence[str],
-        within: str | None,
-        reference: str | None,
-        categorical: Sequence[str],
-    ) -> Question:
-        names = [test] if Table("", table).column(test) else test.split(":")
-        if len(names) > 2:
-            raise InputError(f"`test` is '{test}'; use one column, or two with a colon between for their interaction")
-        complete = Complete.of(has_size, table, [*names, *adjust, *filter(None, [within])], categorical)
-        blocks, tested = complete.blocks(within), [complete.variable(name) for name in names]
-        grouping = next((number for number, variable in enumerate(tested) if variable.levels), None)
-        if reference is not None:
-            if grouping is None:
-                raise InputError(f"`reference` names a group, and '{test}' is continuous; for codes, add `categorical`")
-            tested[grouping] = complete.variable(names[grouping], reference)
-        for variable in tested:
-            variable.check_groups(blocks, fewest=2)
-            if len(variable.levels) > MOST_GROUPS:
-                raise InputError(
-                    f"'{variable.name}' has {len(variable.levels)} groups and the limit is {MOST_GROUPS}; merge some"
-                )
-        adjusted = list(map(complete.variable, adjust))
-        for variable in adjusted:
-            if variable.values.nunique() < 2:
-                raise InputError(
-                    f"'{variable.name}' is {variable.values.iloc[0]} for everyone; leave it out of `adjust`"
-                )
-
-        parts = [_contrasts(variable) for variable in tested]
-        columns, (labels, contrasts), main_effects = tested[0].columns, parts[0], tested * (len(tested) > 1)
-        if main_effects:
-            columns = (columns[:, :, None] * tested[1].columns[:, None]).reshape(len(columns), -1)
-            labels = [f"({one}) × ({other})" for one in labels for other in parts[1][0]]
-            contrasts = np.kron(contrasts, parts[1][1])
-        nuisance = np.hstack([columns[:, :0], *(variable.columns for variable in (*adjusted, *main_effects))])
-        question = cls(Design(columns, nuisance, contrasts, blocks), complete, tested, adjusted, within, labels)
-        question._check(test)
-        return question
-
-    def _check(self, test: str) -> None:
-        design = self.design
-        if design.units < 2 or (design.is_estimable and design.freedom < 1):
+    def of(cls, term: Term, adjusted: Sequence[Term], design: Design, reference: str | None = None) -> Hypothesis:
+        """`reference` applies to whichever of the tested columns has that level."""
+        if term in adjusted:
+            raise InputError(f"adjusting for {term} leaves nothing of '{term}'; leave it out of `adjust`")
+        for name in term.columns:
+            variable = design.variables[name]
+            variable.check_groups(design.persons, fewest=2)
+            if level := reference and variable.level_named(reference):
+                design = replace(design, variables=design.variables | {name: variable.against(level)})
+        parts = [_contrasts(design, factor) for factor in term.factors]
+        labels = [
+            " × ".join(f"({label})" if len(parts) > 1 else label for label in each)
+            for each in product(*(p[0] for p in parts))
+        ]
+        if len(labels) > 4 * MOST_PAIRS:
             raise InputError(
-                f"{design.units} independent subjects are too few to test '{test}' with these columns; "
-                "add subjects, adjust for less, or check `within`"
+                f"'{term}' has {len(labels)} contrasts and the limit is {4 * MOST_PAIRS}; merge some groups"
             )
-        if not design.is_estimable:
-            alone = [
-                v.name
-                for v in self.adjusted
-                if not Design(design.tested, v.columns, design.contrasts, design.blocks).is_estimable
-            ]
-            if (
-                not Design(design.tested, design.tested[:, :0], design.contrasts, design.blocks).is_estimable
-                or not self.adjusted
-            ):
-                raise InputError(f"some combination of '{test}' has no subjects to compare; merge or leave out groups")
-            culprits = listed(alone or [variable.name for variable in self.adjusted])
+        nuisance = design.columns([each for each in design.terms if each != term])
+        within = any(_changes(design, name) for name in term.columns)
+        model = LinearModel(
+            design.columns([term]), nuisance, reduce(np.kron, (p[1] for p in parts)), design.persons, within
+        )
+        return cls(term, list(adjusted), design, model, labels)
+
+    def check(self) -> None:
+        model = self.model
+        if model.is_estimable:
+            if model.residual_freedom < 1 or model.people < 2:
+                raise InputError(
+                    f"{counted(model.people, 'person is', 'people are')} too few to test '{self.term}' with these "
+                    "columns; "
+                    "add subjects, adjust for less, or check `within`"
+                )
+            return
+        lower = self.term.lower()
+        if not replace(model, nuisance=self.design.columns(lower)).is_estimable:
             raise InputError(
-                f"adjusting for {culprits} leaves nothing of '{test}', which it duplicates; leave that out"
+                f"the data cannot estimate '{self.term}': some combination has no subjects to compare; "
+                "merge or leave out groups"
             )
+        alone = [t for t in self.adjusted if not replace(model, nuisance=self.design.columns([*lower, t])).is_estimable]
+        culprits = listed(list(map(str, alone or self.adjusted)))
+        raise InputError(
+            f"adjusting for {culprits} leaves nothing of '{self.term}', which it duplicates; leave that out"
+        )
 
     @property
     def name(self) -> str:
-        return " × ".join(variable.name for variable in self.tested)
+        return " × ".join(map(str, self.term.factors))
 
     @property
-    def profiles(self) -> dict[str, FloatArray]:
-        """Rows of the tested columns at which to draw the shape, about their mean."""
-        first, tested = self.tested[0], self.design.tested
-        if len(self.tested) > 1:
-            # A continuous factor is taken over one standard deviation.
-            step = np.prod([1 if variable.levels else variable.values.std() for variable in self.tested])
-            rows = step * np.eye(tested.shape[1])
-            own = [self.contrasts[int(np.abs(self.design.contrasts - row / step).sum(axis=1).argmin())] for row in rows]
-            return {"mean": 0 * rows[0]} | {f"mean + {label}": row for label, row in zip(own, rows, strict=True)}
-        if first.levels:
-            return dict(zip(first.levels, np.eye(len(first.levels))[:, 1:] - tested.mean(axis=0), strict=True))
-        values = np.linspace(first.values.quantile(0.05), first.values.quantile(0.95), 3)
-        return {f"{first.name} {value:.4g}": np.array([value - first.values.mean()]) for value in values}
+    def references(self) -> dict[str, str]:
+        return {name: levels[0] for name in self.term.columns if (levels := self.design.variables[name].levels)}
+
+    @property
+    def time(self) -> str | None:
+        """The tested column that changes within people, if one does. Of several, numbers come first."""
+        changing = [name for name in self.term.columns if _changes(self.design, name)]
+        return min(changing, key=lambda name: bool(self.design.variables[name].levels), default=None)
+
+    def cases(self, steps: int = 3) -> dict[str, Case]:
+        """Every group, and numbers at even steps from their 5th percentile to their 95th. By their labels."""
+        variables = [self.design.variables[name] for name in self.term.columns]
+        grids = [each.levels or _steps(each, steps) for each in variables]
+        return {
+            ", ".join(f"{v.name} " * (not v.levels) + v.shown(x) for v, x in zip(variables, values, strict=True)): dict(
+                zip(self.term.columns, values, strict=True)
+            )
+            for values in product(*grids)
+        }
+
+    def expected(self, values: FloatArray, cases: Iterable[Case]) -> FloatArray:
+        """(cases, k): the mean of values (rows, k) if everyone were that case, with their other covariates as they
+        are.
+        """
+        design = self.design
+        intercept, slopes = coefficients(design.columns(design.terms), values, design.persons, self.model.within)
+        rows = [
+            person_means(design.columns(design.terms, design.table.assign(**case)), design.persons).mean(axis=0)
+            for case in cases
+        ]
+        return intercept + np.array(rows) @ slopes
 
 
-def _contrasts(variable: Variable) -> tuple[list[str], FloatArray]:
-    if not variable.levels:
-        return [f"per unit of {variable.name}"], np.ones((1, 1))
-    rows, pairs = np.eye(len(variable.levels))[:, 1:], list(combinations(range(len(variable.levels)), 2))
-    labels = [f"{variable.levels[other]} − {variable.levels[one]}" for one, other in pairs]
-    return labels, np.array([rows[other] - rows[one] for one, other in pairs])
+def _steps(variable: Variable, count: int) -> list[float]:
+    low, high = variable.values.quantile([0.05, 0.95])
+    low, high = (low, high) if low < high else variable.values.agg(["min", "max"])
+    return np.linspace(low, high, count).tolist()
+
+
+def _changes(design: Design, name: str) -> bool:
+    variable = design.variables[name]
+    values = design.factor_columns(Factor(name), variable.values)
+    apart = ((values - person_means(values, design.persons)[design.persons]) ** 2).sum(axis=1) / (values**2).sum()
+    return bool(
+        (np.bincount(design.persons, apart) > 1e-18).mean() >= CHANGING_PEOPLE or apart.sum() >= CHANGING_VARIANCE
+    )
+
+
+def _contrasts(design: Design, factor: Factor) -> tuple[list[str], FloatArray]:
+    variable = design.variables[factor.column]
+    if not variable.levels and factor.form != "spline":
+        return [
+            f"per {'year' if variable.is_date and factor == Factor(factor.column) else 'unit'} of {factor}"
+        ], np.ones((1, 1))
+    values: Sequence[Any] = variable.levels or _steps(variable, 3)
+    rows = design.factor_columns(factor, pd.Series(values))
+    if rows.shape[1] == 1 and not variable.levels:
+        return [f"per unit of the bend in {factor}"], np.ones((1, 1))
+    pairs = list(combinations(range(len(values)), 2))
+    pairs = pairs if len(pairs) <= MOST_PAIRS else pairs[: len(values) - 1]
+    names = [f"{variable.name} " * (not variable.levels) + variable.shown(value) for value in values]
+    return [f"{names[other]} − {names[one]}" for one, other in pairs], np.array(
+        [rows[other] - rows[one] for one, other in pairs]
+    )

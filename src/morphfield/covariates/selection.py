@@ -1,15 +1,17 @@
 """Finding a user's column, and the subjects that ``where`` and ``exclude`` leave."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import pandas as pd
 
+from morphfield.covariates.dates import as_years
 from morphfield.errors import InputError
 from morphfield.io.delimited import is_number
 from morphfield.io.ids import id_key, subjects_named
 from morphfield.io.tables import Table
-from morphfield.options.groups import Conditions
+from morphfield.options.groups import Conditions, Names
 from morphfield.wording import counted, listed, log
 
 
@@ -53,13 +55,52 @@ def conditions(given: Conditions, option: str) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in pairs]
 
 
-def selected(table: pd.DataFrame, where: Conditions, exclude: str | Sequence[str]) -> list[str]:
-    """Conditions on different columns must all hold, and of those on one column, any. A pair goes by its subject."""
-    allowed: dict[str, pd.Series] = defaultdict(lambda: pd.Series(False, table.index))
-    for name, value in conditions(where, "`where`"):
+def as_numbers(values: pd.Series) -> pd.Series | None:
+    """Numbers as they are, and dates in years; None for anything else."""
+    return values if pd.api.types.is_float_dtype(values) else as_years(values)
+
+
+def number_in(text: str, name: object) -> float | None:
+    """A typed number or date."""
+    years = None if is_number(text) else as_years(pd.Series([text], name=name))
+    return float(text.replace(",", ".")) if is_number(text) else None if years is None else float(years.item())
+
+
+def comparisons(given: Conditions, columns: Sequence[str]) -> list[tuple[str, str, str]]:
+    """The column, the sign and the value of each condition such as age<18."""
+    if isinstance(given, Mapping):
+        return [(name, "=", value) for name, value in conditions(given, "`where`")]
+    found, names = [], {name.casefold() for name in columns}
+    for text in several(given):
+        ways = [(text[: m.start()].strip(), m[0], text[m.end() :].strip()) for m in re.finditer("[<>=!]=|[<>=]", text)]
+        if not ways:
+            raise InputError(f"`where` is '{text}'; use COLUMN=VALUE, or one of != < <= > >=, such as sex=F or age<18")
+        found.append(next((way for way in ways if way[0].casefold() in names), ways[0]))
+    return found
+
+
+def _holds(values: pd.Series, sign: str, value: str) -> pd.Series:
+    what = f"`where='{values.name}{sign}{value}'`"
+    if sign in {"=", "==", "!="}:
+        equal = equal_to(values, value, what)
+        return ~equal & values.notna() if sign == "!=" else equal
+    numbers, limit = as_numbers(values), number_in(value, values.name)
+    if numbers is None or limit is None:
+        raise InputError(f"{what}: only numbers and dates have an order; for text, use = or !=")
+    return {"<": numbers.lt, "<=": numbers.le, ">": numbers.gt, ">=": numbers.ge}[sign](limit)
+
+
+def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str]:
+    """All conditions must hold, except that of several values for one column, any will do.
+    A pair goes by its subject.
+    """
+    allowed: dict[Hashable, pd.Series] = defaultdict(lambda: pd.Series(False, table.index))
+    for number, (name, sign, value) in enumerate(comparisons(where, list(table))):
         values = column_of(table, name, "`where`")
-        allowed[values.name] |= equal_to(values, value, f"`where='{name}={value}'`")
+        allowed[values.name if sign in {"=", "=="} else number] |= _holds(values, sign, value)
     kept = pd.DataFrame(allowed, table.index).all(axis=1)
+    if allowed and not kept.any():
+        raise InputError("no subject meets every condition of `where`; check them")
     owners = table.subject if {"subject", "side"} <= set(table) else table.index.to_series()
     for typed in several(exclude):
         (named,) = subjects_named([typed], list(table.index))

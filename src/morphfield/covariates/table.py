@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from morphfield.covariates.selection import as_text, column_of
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import IntArray
 from morphfield.io.ids import bids_entities
 from morphfield.io.tables import Joined, Table, join
 from morphfield.wording import counted, listed, log
@@ -64,17 +61,3 @@ def apart_from(covariates: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
             free += " (table)"
         names.append(free)
     return covariates.set_axis(names, axis=1)
-
-
-def person_column(table: pd.DataFrame, named: str | None, paired: bool) -> str | None:
-    """Unless the user names another, the two sides of a pair are of one person, and so are a BIDS subject's scans."""
-    if named is not None:
-        return str(column_of(table, named, "`person`").name)
-    repeated = "sub" in table and table["sub"].notna().all() and table["sub"].duplicated().any()
-    return "sub" if repeated else "subject" if paired else None
-
-
-def persons_in(table: pd.DataFrame, column: str | None) -> IntArray:
-    """A number from zero for each row. One with no value is a person of its own."""
-    numbers = np.full(len(table), -1) if column is None else pd.factorize(as_text(table[column]))[0]
-    return np.where(numbers < 0, numbers.max(initial=-1) + (numbers < 0).cumsum(), numbers)

@@ -1,120 +1,94 @@
-"""The columns that a question is asked of: how each is read, and who has a value in all."""
+"""How a column is read: as numbers, as dates, or as groups."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from morphfield.covariates.selection import as_text, column_of, equal_to
+from morphfield.covariates.selection import as_numbers, as_text
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.arrays import IntArray
 from morphfield.io.delimited import is_number
-from morphfield.wording import counted, listed, log
+from morphfield.io.ids import id_key
+from morphfield.wording import listed
 
 SIZE_COLUMNS = ("size", "area", "volume")
-NO_SIZE = "the subjects are in pixels of unknown length, so their sizes may only show how each was photographed"
+USUAL_REFERENCES = ("control", "healthy", "normal", "sham", "placebo", "baseline")
 
 
 @dataclass(frozen=True)
 class Variable:
-    values: pd.Series  # with none missing
+    values: pd.Series  # with none missing: numbers, or the names of levels
     levels: tuple[str, ...] = ()  # none if it is continuous; the reference first
+    is_date: bool = False
 
     @classmethod
-    def of(cls, values: pd.Series, categorical: bool, reference: str | None = None) -> Variable:
-        """Text is categorical, and so are numbers that take two values or were declared so."""
-        if pd.api.types.is_float_dtype(values) and not categorical and values.nunique() > 2:
-            return cls(values)
+    def of(cls, values: pd.Series, categorical: bool = False, continuous: bool = False) -> Variable:
+        """Text is categorical. So are numbers that were declared so, or that take two values and need not be
+        `continuous`.
+        """
+        numbers = None if categorical else as_numbers(values)
+        if numbers is not None and (numbers is not values or continuous or numbers.nunique() > 2):
+            return cls(numbers, is_date=numbers is not values)
         text = as_text(values)
         levels = sorted(
             text.unique(), key=lambda level: (0, float(level)) if _is_plain_number(level) else (1, level.casefold())
         )
-        if values.dtype == "category":
-            levels, categorical = list(text.iloc[values.argsort()].unique()), True
         odd = [level for level in levels if not is_number(level)]
-        if not categorical and odd and len(levels) - len(odd) > max(len(odd), 4):
+        if values.dtype == "category":
+            levels = list(text.iloc[values.argsort()].unique())
+        elif not categorical and odd and len(levels) - len(odd) > max(len(odd), 4):
             raise InputError(
                 f"'{values.name}' holds numbers and also text, such as '{odd[0]}'; correct that, "
                 f"or if they are codes, say so with `categorical='{values.name}'`"
             )
-        if reference is not None:
-            first = text[equal_to(values, reference, f"`reference='{reference}'`")].iloc[0]
-            levels.sort(key=lambda level: level != first)
-        return cls(text, tuple(levels))
+        usual = {name + plural: rank for rank, name in enumerate(USUAL_REFERENCES) for plural in ("", "s")}
+        return cls(text, tuple(levels)).against(min(levels, key=lambda level: usual.get(level.casefold(), len(usual))))
+
+    def against(self, reference: str) -> Variable:
+        return replace(self, levels=tuple(sorted(self.levels, key=lambda level: level != reference)))
+
+    def level_named(self, text: str) -> str | None:
+        wanted = {id_key(text), *([f"{float(text.replace(',', '.')):.15g}"] if is_number(text) else [])}
+        return text if text in self.levels else next((level for level in self.levels if id_key(level) in wanted), None)
+
+    def read(self, values: pd.Series) -> pd.Series:
+        """Other subjects' values, as these are. What cannot be read is missing."""
+        if self.levels:
+            return as_text(values).map(self.level_named, na_action="ignore")
+        numbers = as_numbers(values)
+        return pd.to_numeric(values, errors="coerce") if numbers is None else numbers
 
     @property
     def name(self) -> str:
         return str(self.values.name)
 
-    @property
-    def codes(self) -> IntArray:
-        return self.values.map({level: code for code, level in enumerate(self.levels)}).to_numpy(dtype=int)
-
-    @property
-    def columns(self) -> FloatArray:
-        """Its part of a design: an indicator for each level but the reference, or its values about their mean."""
-        if self.levels:
-            return np.eye(len(self.levels))[self.codes, 1:]
-        return (self.values - self.values.mean()).to_numpy(dtype=float)[:, None]
+    def codes(self, values: pd.Series) -> IntArray:
+        return pd.Index(self.levels).get_indexer(values)
 
     @property
     def reading(self) -> str:
         if not self.levels:
-            return f"continuous, from {self.values.min():.4g} to {self.values.max():.4g}"
+            kind = "dates, as a number of years" if self.is_date else "continuous"
+            return f"{kind}, from {self.shown(self.values.min())} to {self.shown(self.values.max())}"
         counts = self.values.value_counts()
         return "categories: " + listed([f"{level} ({counts[level]})" for level in self.levels], 30)
 
-    def check_groups(self, blocks: IntArray, fewest: int) -> None:
-        """Each level needs this many independent subjects."""
-        if self.values.nunique() < 2:
-            raise InputError(f"'{self.name}' is {self.values.iloc[0]} for everyone; choose a column that varies")
+    def shown(self, value: Any) -> str:
+        return str(value) if self.levels else f"{value:.2f}" if self.is_date else f"{value:.4g}"
+
+    def check_groups(self, persons: IntArray, fewest: int) -> None:
+        """Each level needs this many people."""
         if self.levels:
-            units = pd.Series(blocks).groupby(self.codes).nunique()
-            if small := [self.levels[code] for code in units.index[units < fewest]]:
+            people = pd.Series(persons).groupby(self.codes(self.values)).nunique()
+            if small := [self.levels[code] for code in people.index[people < fewest]]:
                 raise InputError(
                     f"in '{self.name}', {listed(small)} {'has' if len(small) == 1 else 'have'} fewer than {fewest} "
-                    "independent subjects; leave them out with `where` or `exclude`, or merge groups"
+                    "people, which is too few; leave them out with `where` or `exclude`, or merge groups"
                 )
 
 
 def _is_plain_number(text: str) -> bool:
     return is_number(text) and "," not in text
-
-
-@dataclass(frozen=True)
-class Complete:
-    """The subjects that have a value in every column that is needed."""
-
-    table: pd.DataFrame
-    categorical: set[str]
-    missing: dict[str, list[str]]  # the ids that lack each column
-
-    @classmethod
-    def of(cls, has_size: bool, table: pd.DataFrame, names: Sequence[str], categorical: Sequence[str]) -> Complete:
-        columns = [column_of(table, name, "this") for name in names]
-        for values in columns:
-            if values.name in SIZE_COLUMNS and not has_size:
-                raise InputError(f"'{values.name}' cannot be used: {NO_SIZE}; build the study with `scale`")
-        frame = pd.DataFrame({values.name: values for values in columns}).replace([np.inf, -np.inf], np.nan)
-        missing = {name: list(values.index[values.isna()]) for name, values in frame.items() if values.isna().any()}
-        for name, ids in missing.items():
-            log.warning(
-                "%s no value of '%s': %s", counted(len(ids), "subject has", "subjects have"), name, listed(ids, 20)
-            )
-        if frame.dropna().empty:
-            raise InputError(
-                f"no subject has a value in each of {listed(list(frame))}; check the table and the selection"
-            )
-        return cls(frame.dropna(), {column_of(table, name, "`categorical`").name for name in categorical}, missing)
-
-    def variable(self, name: str, reference: str | None = None) -> Variable:
-        values = column_of(self.table, name, "this")
-        return Variable.of(values, values.name in self.categorical, reference)
-
-    def blocks(self, within: str | None) -> IntArray:
-        if within is None:
-            return np.arange(len(self.table))
-        return pd.factorize(as_text(column_of(self.table, within, "`within`")))[0]

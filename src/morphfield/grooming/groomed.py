@@ -52,6 +52,7 @@ class Groomed:
     genus: int | None = None  # for a surface on which tunnels can be counted
     mask: Volume | None = None  # kept only while it has tunnels that may need closing
     openings: int = 0  # of a surface
+    spacing: float | None = None  # of a volume's voxels: the edge of a cube as large
     figures: Transformable | None = None  # the medial model whose boundary it is, if that is what its file held
     traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
 
@@ -70,6 +71,7 @@ class Groomed:
             self,
             shape=self.shape.transformed(to_length),
             resolution=self.resolution * scale,
+            spacing=self.spacing and self.spacing * scale,
             enclosed=self.enclosed * scale**dim,
             mask=self.mask and self.mask.scaled(scale),
             figures=self.figures and self.figures.transformed(to_length),

@@ -42,7 +42,9 @@ def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
         # Each step of a pixel is drawn out over the thickness of a slice.
         surface = surface.smoothed(SMOOTHING_PASSES * round(cell / abs(np.linalg.det(mask.axes))))
     genus = surface.topology.genus
-    return Groomed(surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None)
+    return Groomed(
+        surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None, spacing=resolution
+    )
 
 
 def _between_slices(mask: Volume) -> Volume:

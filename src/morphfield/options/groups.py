@@ -13,6 +13,7 @@ Optimiser: TypeAlias = Literal["gradient", "nodes"]
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 Piece: TypeAlias = Literal["left", "right", "largest"]
 AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
+Correction: TypeAlias = Literal["max", "tfce"]
 PathName: TypeAlias = str | PathLike[str]
 TableLike: TypeAlias = Any
 """A path, a DataFrame or None."""
@@ -80,13 +81,18 @@ class Tabled:
 
 @options
 class Selected(Tabled):
-    where: Conditions = option((), "Only these subjects.", "COLUMN=VALUE", many=True)
+    where: Conditions = option((), "Only these subjects, such as sex=F or 'age<18'.", "CONDITION", many=True)
     exclude: Names = option((), "Leave this subject out.", "ID", many=True)
 
 
 @options
 class Coded:
     categorical: Names = option((), "Its numbers are codes.", "COLUMN", many=True)
+
+
+@options
+class Adjusted(Coded):
+    adjust: Names = option((), "A covariate: a column, a:b, age^2, log(dose) or spline(age).", "TERM", many=True)
 
 
 @options
@@ -148,7 +154,7 @@ class Enrolled(Selected, Located, Groomings):
 class Settings(Strict, Seeded, Posed, Groomings):
     """The options of a build that its study keeps."""
 
-    person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN")
+    person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN|none")
     appearance: bool = option(False, "Also learn from the images what segment needs.")
     points: int | None = option(None, "Points on each subject. Default: 128 in 2D, 1024 in 3D.", "N", reads=int)
     mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
@@ -214,9 +220,12 @@ class SampleOptions(Seeded, Coded, Written, OfStudy):
 
 
 @options
-class QuestionOptions(Seeded, Coded, Selected, Written, OfStudy):
+class QuestionOptions(Seeded, Adjusted, Selected, Written, OfStudy):
     within: str | None = option(
-        None, "Rows with one value in it are not independent. Default: the study's person.", "COLUMN"
+        None, "Rows with one value in it are of one person. Default: found by its name.", "COLUMN|none"
+    )
+    ignore_resolution: bool = option(
+        False, "Do not adjust for the size of the voxels, even where it goes with the column."
     )
 
 
@@ -224,17 +233,17 @@ class QuestionOptions(Seeded, Coded, Selected, Written, OfStudy):
 class CompareOptions(QuestionOptions):
     """Test where shape differs between groups, or changes with a variable."""
 
-    test: str = option(MISSING, "Groups, a continuous variable, or an interaction.", "COLUMN[:COLUMN]")
-    adjust: Names = option((), "A covariate; repeat for several.", "COLUMN", many=True)
-    reference: object = option(None, "The group that is subtracted. Default: the first in order.", "LEVEL")
-    permutations: int = option(5000, "The least p is one over this.", "N", least=19)
+    test: Names = option(MISSING, "Groups, a number or an interaction. Repeat it to test each.", "TERM", many=True)
+    reference: object = option(None, "The group that is subtracted. Default: controls, or else the first.", "LEVEL")
+    correction: Correction = option("max", "tfce favours broad effects, and max focal ones.", choices=Correction)
+    permutations: int = option(5000, "Random draws. The least p is one over this.", "N", least=19)
 
 
 @options
 class ClassifyOptions(Parallel, Scaled, QuestionOptions):
     """Predict a column from shape, with cross-validation."""
 
-    target: str = option(MISSING, "The classes.", "COLUMN")
+    target: str = option(MISSING, "The classes, or a number.", "COLUMN")
     new: Any = option(None, "Subjects to predict that are not in the study.", "INPUT", reads=Path, many=True)
 
 
@@ -246,7 +255,7 @@ class NewSubjectOptions(Distributed, Scaled, Labelled, Tabled, Written, OfStudy)
 
 
 @options
-class FitOptions(Strict, Posed, Located, OfInputs, NewSubjectOptions):
+class FitOptions(Adjusted, Strict, Posed, Located, OfInputs, NewSubjectOptions):
     """Fit new subjects to a study, and say how typical each is."""
 
     partial: bool = option(False, "The inputs are fragments; complete them.")

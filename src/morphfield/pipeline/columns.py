@@ -1,20 +1,39 @@
-"""The columns that a question about a study may name."""
+"""The subjects and columns that a question about a study is asked of."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from morphfield.covariates.selection import conditions, selected, several
+from morphfield.covariates.acquisition import RESOLUTION, Acquisition
+from morphfield.covariates.design import Design
+from morphfield.covariates.hypothesis import Hypothesis
+from morphfield.covariates.persons import NOBODY, person_column, persons_in
+from morphfield.covariates.selection import comparisons, selected, several
 from morphfield.covariates.table import covariates_for
+from morphfield.covariates.terms import Factor, Term
 from morphfield.covariates.variables import SIZE_COLUMNS
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import IntArray
 from morphfield.io.tables import Table, table_of
-from morphfield.options.groups import QuestionOptions
+from morphfield.options.groups import Names, QuestionOptions
 from morphfield.study.study import Study
+from morphfield.wording import log
+
+NO_SIZE = "the subjects are in pixels of unknown length, so their sizes may only show how each was photographed"
 
 
-def columns_of(study: Study, table: Table | None, id_column: str | None) -> pd.DataFrame:
+def columns_of(study: Study, table: Table | None = None, id_column: str | None = None) -> pd.DataFrame:
     """What is known of the subjects in the model. A further table's columns overrule those of the same name."""
-    measured = [name for name in (*SIZE_COLUMNS, "mirrored") if name in study.subjects]
+    measured = [
+        name
+        for name in (*SIZE_COLUMNS, "mirrored", RESOLUTION)
+        if name in study.subjects and name not in study.covariates
+    ]
     own = study.covariates.join(study.subjects[measured]).loc[list(study.ids)]
     owners = list(own.subject if study.is_paired else own.index)
     more = covariates_for(list(dict.fromkeys(owners)), None, table, id_column).loc[owners].set_axis(own.index)
@@ -24,12 +43,73 @@ def columns_of(study: Study, table: Table | None, id_column: str | None) -> pd.D
     return own.drop(columns=more.columns, errors="ignore").join(more)
 
 
-def asked_of(study: Study, options: QuestionOptions) -> tuple[pd.DataFrame, str | None, dict[str, Any]]:
-    """The rows that are selected, the column of their persons, and those choices as summary.json has them."""
-    columns, within = (
-        columns_of(study, table_of(options.table), options.id_column),
-        options.within or study.settings.person,
-    )
-    where, exclude = list(map("=".join, conditions(options.where, "`where`"))), several(options.exclude)
-    settings = {"within": within, "where": where, "exclude": exclude, "seed": int(options.seed)}
-    return columns.loc[selected(columns, options.where, options.exclude)], within, settings
+@dataclass(frozen=True)
+class Asked:
+    study: Study
+    rows: pd.DataFrame  # of the subjects that are selected
+    person: str | None
+    categorical: Names = ()
+    spacings: pd.Series | None = None  # of their voxels, if that is to be looked into
+
+    @classmethod
+    def of_study(cls, study: Study, categorical: Names) -> Asked:
+        return cls(study, columns_of(study), study.settings.person, categorical)
+
+    @classmethod
+    def of(cls, study: Study, options: QuestionOptions, tested: Sequence[str]) -> Asked:
+        """A column that is `tested` is not taken for the person unless the user says so."""
+        columns = columns_of(study, table_of(options.table), options.id_column)
+        rows = columns.loc[selected(columns, options.where, options.exclude)]
+        names, own = {name for text in tested for name in Term.parse(text, rows).columns}, study.settings.person
+        named = options.within or (None if own in names else own)
+        person = person_column(rows if named else rows.drop(columns=list(names)), named, "`within`")
+        if person and person != NOBODY and person == own and not options.within:
+            log.info(
+                "rows with one value of '%s' are of one person, as in the study; `within='none'` overrules that", person
+            )
+        spacings = pd.Series(study.whole.column(RESOLUTION), study.ids)
+        known = not options.ignore_resolution and bool(spacings[rows.index].notna().all())
+        return cls(study, rows, None if person == NOBODY else person, options.categorical, spacings if known else None)
+
+    @cached_property
+    def persons(self) -> pd.Series:
+        return pd.Series(persons_in(self.rows, self.person), self.rows.index)
+
+    def terms(self, texts: Names) -> list[Term]:
+        terms = list(dict.fromkeys(Term.parse(text, self.rows) for text in several(texts)))
+        if not self.study.has_size and (sizes := {name for term in terms for name in term.columns} & set(SIZE_COLUMNS)):
+            raise InputError(f"'{min(sizes)}' cannot be used: {NO_SIZE}; build the study with `scale`")
+        return terms
+
+    def design(self, terms: Sequence[Term], continuous: bool = False) -> Design:
+        return Design.of(terms, self.rows, self.persons, self.categorical, continuous)
+
+    def hypothesis(
+        self, term: Term, adjusted: Sequence[Term], reference: str | None = None
+    ) -> tuple[Hypothesis, Hypothesis | None, str]:
+        """The one to test; the plain one, if that was adjusted for the voxels' size as well; and what to say of it."""
+        plain = Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)
+        plain.design.say_who_is_missing()
+        plain.check()
+        found = Acquisition.of(plain, self.spacings)
+        if found.caveat:
+            log.warning("%s", found.caveat)
+        if not found.adjusted:
+            return plain, None, found.caveat
+        adjusted = [*adjusted, Term.of(Factor(RESOLUTION))]
+        return Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference), plain, found.caveat
+
+    def positions(self, design: Design) -> IntArray:
+        """Of a design's subjects among the study's."""
+        return pd.Index(self.study.ids).get_indexer(design.table.index)
+
+    def settings(self, options: QuestionOptions) -> dict[str, Any]:
+        """As summary.json has them."""
+        return {
+            "adjust": several(options.adjust),
+            "within": self.person,
+            "where": ["".join(each) for each in comparisons(options.where, list(self.rows))],
+            "exclude": several(options.exclude),
+            "ignore_resolution": options.ignore_resolution,
+            "seed": int(options.seed),
+        }

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from morphfield.analysis.typicality import typicality
 from morphfield.cohort.enrolment import Enrolment
 from morphfield.cohort.intake import Admission, each_source
 from morphfield.cohort.norms import Norm
@@ -20,12 +19,10 @@ from morphfield.cohort.source import Source
 from morphfield.cohort.units import ScaleRule
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.execution.runner import Runner
-from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.options.groups import NewSubjectOptions, SegmentOptions
 from morphfield.pipeline.medial import MedialFitter
-from morphfield.study.assembly import Figures, with_covariates
-from morphfield.study.levels import level_rows
+from morphfield.study.assembly import Figures
 from morphfield.study.study import Study
 
 
@@ -100,15 +97,3 @@ def mirror_rule(study: Study, given: str | None) -> str:
     """By default the study's own, where that needs no table."""
     own = study.settings.mirror
     return given or (own if own == "never" or study.is_paired else "auto")
-
-
-def with_typicality(study: Study, new: Study) -> Study:
-    rows = zip(level_rows(study).items(), level_rows(new).values(), strict=True)
-    measures = {
-        "typicality" + f"_{level}" * (level != "form"): typicality(known, theirs) for (level, known), theirs in rows
-    }
-    return with_measures(new, measures)
-
-
-def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
-    return with_covariates(replace(study, measures=study.measures | measures), study.covariates)

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from morphfield.analysis.linear_model import basis_of
 from morphfield.analysis.regression import predicted
-from morphfield.covariates.selection import equal_to
-from morphfield.covariates.variables import SIZE_COLUMNS, Complete
+from morphfield.covariates.selection import column_of, number_in
+from morphfield.covariates.variables import SIZE_COLUMNS, Variable
 from morphfield.errors import InputError
-from morphfield.io.delimited import is_number
 from morphfield.models.point_model import PointModel
-from morphfield.pipeline.columns import columns_of
+from morphfield.pipeline.columns import Asked
 from morphfield.study.levels import aligned_points
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
@@ -21,50 +22,37 @@ FARTHEST = 10
 
 def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]) -> tuple[PointModel, dict[str, Any]]:
     """And how well such predictions do, with a note for each value that lies outside the cohort's range."""
-    complete = Complete.of(study.has_size, columns_of(study, None, None), [name for name, _ in values], categorical)
-    if len(complete.table.columns) < len(values):
+    asked = Asked.of_study(study, categorical)
+    wanted = {str(column_of(asked.rows, name, "`at`").name): value for name, value in values}
+    if len(wanted) < len(values):
         raise InputError("`at` names a column twice; give one value for each")
-    columns, at, notes = [], [], []
-    for name, value in values:
-        variable = complete.variable(name)
-        columns.append(variable.columns)
-        own = complete.table[variable.name]
-        if variable.levels and not (
-            own.dtype == float and own.nunique() == 2 and variable.name not in complete.categorical
-        ):
-            at.append(variable.columns[equal_to(own, value, f"`at='{name}={value}'`").to_numpy()][0])
-            continue
-        if not is_number(value) or not np.isfinite(number := float(value.replace(",", "."))):
-            raise InputError(f"`at='{name}={value}'`: '{variable.name}' is {variable.reading}; give a number")
-        if variable.name in SIZE_COLUMNS and number <= 0:
-            raise InputError(f"`at='{name}={value}'`: give a {variable.name} above zero")
-        # Size is modelled by its logarithm.
-        *known, wanted = (np.log if variable.name in SIZE_COLUMNS else np.asarray)([*own.astype(float), number])
-        if not np.min(known) - FARTHEST * np.ptp(known) <= wanted <= np.max(known) + FARTHEST * np.ptp(known):
-            raise InputError(
-                f"`at='{name}={value}'` is far outside the cohort's range, {own.min():.4g} to {own.max():.4g}; "
-                "check its unit"
-            )
-        columns[-1] = (known - np.mean(known))[:, None]
-        at.append([wanted - np.mean(known)])
-        if not own.min() <= number <= own.max():
-            notes.append(f"{variable.name}={value} lies outside the cohort's range, {own.min():.4g} to {own.max():.4g}")
-    design = np.hstack(columns)
+    # Size is modelled by its logarithm.
+    design = asked.design(
+        asked.terms([f"log({name})" if name in SIZE_COLUMNS else name for name in wanted]), continuous=True
+    )
+    design.say_who_is_missing()
+    case = {name: _value(design.variables[name], text) for name, text in wanted.items()}
+    notes = [
+        f"{name}={wanted[name]} lies outside the cohort's range, "
+        f"{own.shown(own.values.min())} to {own.shown(own.values.max())}"
+        for name, own in design.variables.items()
+        if not own.levels and not own.values.min() <= case[name] <= own.values.max()
+    ]
+    columns, rows = design.columns(design.terms), asked.positions(design)
     if (
-        np.linalg.matrix_rank(design - design.mean(axis=0)) < max(design.shape[1], len(values))
-        or len(design) < design.shape[1] + 3
+        basis_of(columns, np.linalg.norm(columns, axis=0)).shape[1] < columns.shape[1]
+        or design.people < columns.shape[1] + 3
     ):
         raise InputError(
-            f"{listed(list(complete.table))} cannot be told apart in {len(design)} subjects: one is constant or "
-            "repeats another, or there are too few subjects; leave one out of `at`"
+            f"{listed(list(wanted))} cannot be told apart in {design.people} people: one repeats another, or there are "
+            "too few people; leave one out of `at`"
         )
-    rows = [study.ids.index(id_) for id_ in complete.table.index]
-    sizes = (
-        study.subjects.loc[complete.table.index, "size"].to_numpy()
-        if study.has_size
-        else np.full(len(rows), study.subjects["size"].mean())
+    sizes = study.whole.column("size")
+    sizes, at = (
+        sizes if study.has_size else np.full(len(sizes), sizes.mean()),
+        design.columns(design.terms, pd.DataFrame([case]))[0],
     )
-    found = predicted(study.model, aligned_points(study)[rows], sizes, design, np.concatenate(at))
+    found = predicted(study.model, aligned_points(study)[rows], sizes[rows], columns, design.persons, at)
     for note in notes:
         log.warning("%s", note)
     log.info(
@@ -72,7 +60,26 @@ def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]
     )
     return found.model, {
         "subjects": len(rows),
+        "people": design.people,
         "error": found.error,
         "error_of_mean": found.error_of_mean,
         "notes": notes,
     }
+
+
+def _value(variable: Variable, text: str) -> str | float:
+    what, own = f"`at='{variable.name}={text}'`", variable.values
+    if variable.levels:
+        if (level := variable.level_named(text)) is None:
+            raise InputError(f"{what} matches no subject; '{variable.name}' has {listed(sorted(variable.levels), 20)}")
+        return level
+    if (number := number_in(text, variable.name)) is None or not np.isfinite(number):
+        raise InputError(f"{what}: '{variable.name}' is {variable.reading}; give a number")
+    if variable.name in SIZE_COLUMNS and number <= 0:
+        raise InputError(f"{what}: give a {variable.name} above zero")
+    low, high, value = (np.log if variable.name in SIZE_COLUMNS else np.asarray)([own.min(), own.max(), number])
+    if not low - FARTHEST * (high - low) <= value <= high + FARTHEST * (high - low):
+        raise InputError(
+            f"{what} is far outside the cohort's range, {own.min():.4g} to {own.max():.4g}; check its unit"
+        )
+    return number

@@ -23,15 +23,20 @@ def classification_page(
             "name": name,
             "step": packed(step),
             "outward": packed(dots(step, study.normals)),
-            "curve": [*map(packed, curves[name])],
+            "curve": [*map(packed, curves.get(name, ()))],
         }
         for name, step in directions.items()
     ]
-    held_out, names = predictions[predictions.role == "held out"], summary["classes"]
-    confusion = pd.crosstab(held_out.observed, held_out.predicted).reindex(index=names, columns=names, fill_value=0)
+    held_out, names = predictions[predictions.role == "held out"], summary.get("classes", [])
+    confusion = (
+        pd.crosstab(held_out.observed, held_out.predicted).reindex(index=names, columns=names, fill_value=0)
+        if names
+        else None
+    )
+    numbers = None if names else [held_out[name].astype(float).round(6).tolist() for name in ("observed", "predicted")]
     return render(
         "classification.html",
-        data=model_data(study) | {"classes": classes},
+        data=model_data(study) | {"classes": classes, "numbers": numbers},
         summary=summary,
         confusion=confusion,
         others=predictions[predictions.role != "held out"][:MOST_LISTED],

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.shape import Shape, side_by_side
+from morphfield.geometry.arrays import FloatArray, even_subset
+from morphfield.geometry.shape import side_by_side
 from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.storage.comparison import Maps
 from morphfield.study.study import Study
 
 ALPHA = 0.05
 MOST_LISTED = 40
 MOST_CONTRASTS_DRAWN = 15
+MOST_MEANS_DRAWN = 24
+MOST_PEOPLE_DRAWN = 300
+WHOLE = ("size", "area", "volume", "shape", "spread")
 
 
 def comparison_page(
@@ -21,39 +25,94 @@ def comparison_page(
     summary: dict[str, Any],
     tests: pd.DataFrame,
     pairwise: pd.DataFrame,
-    means: dict[str, FloatArray],
-    maps: Mapping[tuple[str, str], Mapping[str, tuple[Shape, pd.DataFrame]]],
+    named: Mapping[str, tuple[str, str]],
+    maps: Maps,
+    means: Mapping[str, Mapping[str, Mapping[str, FloatArray]]],
+    change: dict[str, Any] | None,
 ) -> str:
-    contrasts = ["", *summary["contrasts"][:MOST_CONTRASTS_DRAWN]]
+    """`named` gives the test and the contrast of each map's name. `means` are by level, test and case."""
+    relative = not study.has_size or study.model.size is not None
+    titles = {
+        "displacement": "displacement, size included",
+        "point": "point, relative to size" if relative else "point",
+    }
+    contrasts = {each["test"]: each["contrasts"] for each in summary["tests"]}
     canvases, drawn = {}, []
-    for (level, contrast), parts in maps.items():
-        shapes, values = [shape for shape, _ in parts.values()], pd.concat([table for _, table in parts.values()])
-        if not contrast:
+    for (level, name), parts in maps.items():
+        shapes, (test, contrast) = [shape for shape, _ in parts.values()], named[name]
+        if level not in canvases:
             points, cells = side_by_side([shape.points for shape in shapes], [shape.cells for shape in shapes])
             canvases[level] = {"points": packed(points), "cells": packed(cells)}
-        if contrast in contrasts:
-            title = contrast or ("the largest difference" if len(pairwise) else summary["contrasts"][0])
-            evidence = packed(-np.log10(values.p_corrected.to_numpy()))
-            found = packed(1 * (values.p_corrected < ALPHA).to_numpy())
-            effect = packed(values.effect.to_numpy())
-            drawn.append({"level": level, "title": title, "effect": effect, "evidence": evidence, "found": found})
-    data = model_data(study) | {
-        "canvases": canvases,
-        "maps": drawn,
-        "means": [[label, packed(points)] for label, points in means.items()],
+        if contrast in ["", *contrasts[test][:MOST_CONTRASTS_DRAWN]]:
+            values = pd.concat([table for _, table in parts.values()])
+            what = contrast or ("the largest difference" if len(contrasts[test]) > 1 else contrasts[test][0])
+            drawn.append(
+                {
+                    "level": level,
+                    "test": test,
+                    "title": f"{titles.get(level, level)}: {f'{test}, ' * (len(contrasts) > 1)}{what}",
+                    "effect": packed(values.effect.to_numpy()),
+                    "evidence": packed(-np.log10(values.p_corrected.to_numpy())),
+                    "found": packed(1 * (values.p_corrected < ALPHA).to_numpy()),
+                }
+            )
+    shown = {
+        level: [
+            [test, [[label, packed(own)] for label, own in cases.items()][:MOST_MEANS_DRAWN]]
+            for test, cases in each.items()
+        ]
+        for level, each in means.items()
     }
-    tests = tests.assign(unit=tests.unit.replace(study.space.unit, unit_name(study)), found=tests.p_corrected < ALPHA)
-    whole = tests.level.isin(["size", "shape"])
-    levels = tests[~whole].groupby(["level", "object"], sort=False)
-    nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "boundary"])]
+    tests = tests.assign(
+        unit=tests.unit.str.replace(study.space.unit, unit_name(study)), found=tests.p_corrected < ALPHA
+    )
+    whole, plain = tests.level.isin(WHOLE), "p_plain" in tests
+    counts: dict[str, Any] = {"tests": ("p", "size"), "found": ("found", "sum"), "least": ("p_corrected", "min")}
+    counts |= {"found_plain": ("p_corrected_plain", lambda p: (p < ALPHA).sum())} if plain else {}
+    nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "displacement", "boundary"])]
     return render(
         "comparison.html",
-        data=data,
+        data=model_data(study)
+        | {"canvases": canvases, "maps": drawn, "means": shown, "relative": relative, "change": change},
         study=study.summary,
         summary=summary,
         unit=unit_name(study),
+        titles=titles,
+        plain=plain,
         overall=tests[whole],
-        pairs=pairwise[pairwise.level.isin(["size", "shape"])] if len(pairwise) else pairwise,
-        levels=levels.agg(tests=("p", "size"), found=("found", "sum"), least=("p_corrected", "min")).reset_index(),
+        pairs=pairwise[pairwise.level.isin(WHOLE)] if len(pairwise) else pairwise,
+        levels=tests[~whole].groupby(["test", "level", "object"], sort=False).agg(**counts).reset_index(),
         nodes=nodes.sort_values("statistic", key=np.abs, ascending=False)[:MOST_LISTED],
     )
+
+
+def change_data(
+    time: str, groups: list[str], scans: pd.DataFrame, trajectories: pd.DataFrame, rates: pd.DataFrame
+) -> dict[str, Any]:
+    """Each group's line, some people's own lines, and the mean of their rates."""
+    measures = [name for name in trajectories if name not in {time, *groups}]
+
+    def line(rows: pd.DataFrame) -> dict[str, Any]:
+        name = ", ".join(f"{each:.4g}" if isinstance(each, float) else each for each in rows[groups].iloc[0])
+        return {
+            "name": name or "mean",
+            "x": rows[time].tolist(),
+            "y": [rows[each].round(5).tolist() for each in measures],
+        }
+
+    order = {level: number for number, level in enumerate(trajectories[time].unique())}
+    scans = scans.sort_values(time, key=None if scans[time].dtype == float else lambda own: own.map(order))
+    people = even_subset([rows for _, rows in scans.groupby(level=0)], MOST_PEOPLE_DRAWN)
+    table = rates.filter(like="_rate").round(9)
+    return {
+        "time": time,
+        "measures": measures,
+        "means": [line(rows) for _, rows in trajectories.groupby(groups, sort=False)]
+        if groups
+        else [line(trajectories)],
+        "people": list(map(line, people)),
+        "columns": [name.removesuffix("_rate") for name in table],
+        "rates": [
+            [id_, *(None if np.isnan(x) else x for x in row)] for id_, row in table[:MOST_PEOPLE_DRAWN].iterrows()
+        ],
+    }

@@ -12,7 +12,7 @@ from morphfield.study.study import Study
 MOST_DRAWN = 100
 
 
-def fit_page(study: Study, inputs: Callable[[Sequence[str]], list[Subject]]) -> str:
+def fit_page(study: Study, adjusted: list[str], inputs: Callable[[Sequence[str]], list[Subject]]) -> str:
     partial, subjects = "uncertainty" in study.maps, study.subjects
     order = np.argsort(study.measures.get("typicality", np.zeros(len(study.ids))), kind="stable")[:MOST_DRAWN]
     values = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True))
@@ -24,6 +24,7 @@ def fit_page(study: Study, inputs: Callable[[Sequence[str]], list[Subject]]) -> 
         "fit.html",
         data=model_data(study) | {"partial": partial, "drawn": drawn},
         summary=study.summary,
+        adjusted=adjusted,
         unit=unit_name(study),
         drawn=subjects.loc[[subject["id"] for subject in drawn]],
         levels=[name for name in study.measures if name.startswith("typicality_")],

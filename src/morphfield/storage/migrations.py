@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from morphfield.correspondence.matchers import matcher_for
-from morphfield.covariates.table import person_column
+from morphfield.covariates.persons import person_column
 from morphfield.io.hdf5 import Entries, numbered
 from morphfield.models.multiscale import learn_multiscale
 from morphfield.options.groups import Settings
@@ -31,9 +31,8 @@ def up_to_date(entries: Entries, version: int) -> Entries:
         :, first + sum(1 for _ in takewhile(bool, map(operator.eq, table.columns[first:], modes))) :
     ]
     summary.setdefault("y_down", summary["unit"] == "px")
-    settings["person"] = person_column(
-        covariates.loc[json.loads(entries["ids"])], None, settings.setdefault("pair", False)
-    )
+    settings.setdefault("pair", False)
+    settings["person"] = person_column(covariates.loc[json.loads(entries["ids"])], None, "`person`", quiet=True)
     for each in objects:
         matcher = matcher_for(
             Settings(**{name: settings[name] for name in ("method", "curvature", "invariants", "optimiser")}),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from morphfield.analysis.outliers import LARGE_GAP, POOR_FIT
 from morphfield.correspondence.atlas import Registered
+from morphfield.covariates.persons import NOBODY
 from morphfield.covariates.table import apart_from
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.similarity import Similarity
@@ -73,7 +74,7 @@ def with_covariates(study: Study, covariates: pd.DataFrame) -> Study:
     """Under names that none of the study's own columns has."""
     taken = {"id", *replace(study, covariates=covariates[[]]).subjects}
     renamed = apart_from(covariates, taken).rename_axis("id")
-    person = dict(zip(covariates, renamed, strict=True)).get(study.settings.person)
+    person = (dict(zip(covariates, renamed, strict=True)) | {NOBODY: NOBODY}).get(study.settings.person)
     return replace(study, covariates=renamed, settings=replace(study.settings, person=person))
 
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from morphfield.geometry.arrays import FloatArray, dots, rms_radius
-from morphfield.geometry.shape import enclosed
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, rms_radius
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import enclosed, side_by_side
 from morphfield.medial.atoms import ELONGATION
 from morphfield.models.point_model import PointModel
-from morphfield.study.records import move_columns
+from morphfield.study.records import enclosed_name, move_columns
 from morphfield.study.study import Study
 
 DEGREES = 180 / np.pi
@@ -45,13 +46,27 @@ def forms(study: Study) -> FloatArray:
     return aligned * (sizes / rms_radius(aligned))[:, None, None] if study.has_size else aligned
 
 
-def outward(study: Study) -> FloatArray:
-    """(subjects, points): how far each point lies outside the mean, with each object aligned by itself."""
-    each = []
+def object_points(study: Study, with_size: bool) -> list[FloatArray]:
+    """(subjects, points, dim) for each object, aligned by itself: as its model has it, or else at its own size."""
+    found = []
     for item in study.objects.values():
-        mean = item.shape(item.model.mean)
-        each.append(dots(_aligned(study, item.model, item.points) - mean.points, mean.vertex_normals))
-    return np.hstack(each)
+        aligned = _aligned(study, item.model, item.points)
+        found.append(aligned * (item.column("size") / rms_radius(aligned))[:, None, None] if with_size else aligned)
+    return found
+
+
+def outward(study: Study, with_size: bool = False) -> FloatArray:
+    """(subjects, points): how far each point lies outside the mean, with each object aligned by itself."""
+    means = [item.shape(item.model.mean) for item in study.objects.values()]
+    rows = zip(object_points(study, with_size), means, strict=True)
+    return np.hstack([dots(points - mean.points, mean.vertex_normals) for points, mean in rows])
+
+
+def local_values(study: Study, with_size: bool = False) -> FloatArray:
+    """(subjects, points, k): `outward`, or for landmarks, which have no normals, their whole displacements."""
+    if len(study.model.cells):
+        return outward(study, with_size)[..., None]
+    return (forms(study) if with_size else aligned_points(study)) - study.model.mean
 
 
 def log_sizes(study: Study) -> FloatArray:
@@ -65,7 +80,7 @@ def log_sizes(study: Study) -> FloatArray:
 
 def level_rows(study: Study) -> dict[str, FloatArray]:
     """Each level as a row for each subject."""
-    rows = {"form": forms(study).reshape(len(study.ids), -1)} | ({"size": log_sizes(study)} if study.has_size else {})
+    rows = {"size": log_sizes(study)} if study.has_size else {}
     rows["shape"] = aligned_points(study).reshape(len(study.ids), -1)
     for level in study.residues[study.ids[0]].levels[1:] if study.is_medial else ():
         rows[level] = np.array([residues.flat(level) for residues in study.residues.values()])
@@ -74,49 +89,53 @@ def level_rows(study: Study) -> dict[str, FloatArray]:
 
 @dataclass(frozen=True)
 class Level:
-    """One level, or one object's part of it."""
+    """What a test or a plot sees: a value, or a vector, for each subject at each place."""
 
     places: pd.DataFrame  # level, object, place, measure and unit
     values: FloatArray  # (subjects, places, k)
+    edges: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=int))  # between places that adjoin
 
     @classmethod
-    def of(cls, values: FloatArray, **labels: object) -> Level:
+    def of(cls, values: FloatArray, edges: IntArray | None = None, **labels: object) -> Level:
         places = pd.DataFrame(labels, pd.RangeIndex(values.shape[1]), ["level", "object", "place", "measure", "unit"])
-        return cls(places, values if values.ndim == 3 else values[..., None])
+        level = cls(places, values if values.ndim == 3 else values[..., None])
+        return level if edges is None else replace(level, edges=edges)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Level]) -> Level:
+        values, edges = side_by_side([part.values for part in parts], [part.edges for part in parts])
+        return cls(pd.concat([part.places for part in parts], ignore_index=True), values, edges)
 
 
 def levels_of(study: Study) -> dict[str, Level]:
     parts: dict[str, list[Level]] = {}
     for part in _parts(study):
         parts.setdefault(part.places.level[0], []).append(part)
-    return {
-        level: Level(pd.concat([p.places for p in each], ignore_index=True), np.hstack([p.values for p in each]))
-        for level, each in parts.items()
-    }
+    return {level: Level.joined(each) for level, each in parts.items()}
 
 
 def _parts(study: Study) -> Iterator[Level]:
     unit, whole = study.space.unit, "" if study.complex else next(iter(study.objects))
     if study.has_size:
-        sizes = study.whole.column("size")[:, None]
-        yield Level.of(sizes, level="size", object=whole, measure="radius", unit=unit)
+        yield Level.of(study.whole.column("size")[:, None], level="size", object=whole, measure="radius", unit=unit)
     shapes = (aligned_points(study) - study.model.mean).reshape(len(study.ids), -1) / np.sqrt(len(study.model.mean))
     # Only distances between subjects matter, so there need be no more coordinates than subjects.
     shapes = shapes @ np.linalg.qr(shapes.T).Q
     yield Level.of(shapes[:, None], level="shape", object=whole, measure="rms_distance", unit=unit)
-    if not len(study.model.cells):
-        # Landmarks have no normals, so each one's whole displacement is tested.
-        for name, values in study.by_object(aligned_points(study).swapaxes(0, 1)).items():
-            yield Level.of(
-                values.swapaxes(0, 1),
-                level="point",
-                object=name,
-                place=range(len(values)),
-                measure="distance",
-                unit=unit,
-            )
-    for name, values in study.by_object(outward(study).T).items() if len(study.model.cells) else ():
-        yield Level.of(values.T, level="point", object=name, place=range(len(values)), measure="outward", unit=unit)
+    for level in ("point", "displacement")[: 1 + study.has_size]:
+        for name, values in study.by_object(local_values(study, level == "displacement").swapaxes(0, 1)).items():
+            shape = study.objects[name].atlas.template
+            edges = shape.topology.edges if isinstance(shape, Mesh) else shape.cells if len(shape.cells) else None
+            labels = {
+                "object": name,
+                "place": range(len(values)),
+                "measure": "distance" if edges is None else "outward",
+            }
+            yield Level.of(values.swapaxes(0, 1), edges, level=level, unit=unit, **labels)
+    for name, item in study.objects.items() if study.has_size else ():
+        if np.isfinite(sizes := item.column("enclosed")).all():
+            kind, power = enclosed_name(study.dim), "²" if study.dim == 2 else "³"
+            yield Level.of(sizes[:, None], level=kind, object=name, measure=kind, unit=unit + power)
     if study.is_medial:
         yield from _medial_parts(study, whole, unit)
     elif study.complex:
@@ -165,9 +184,23 @@ def _medial_parts(study: Study, whole: str, unit: str) -> Iterator[Level]:
             yield Level(every.places[has.ravel()], every.values[:, has.ravel()])
         else:
             heights = values[..., 0] * hierarchy.parents[name].tree.boundary.radii
-            yield Level.of(heights, level=level, object=name, place=places, measure="outward", unit=unit)
+            yield Level.of(
+                heights,
+                hierarchy.parents[name].tree.vertex_neighbours,
+                level=level,
+                object=name,
+                place=places,
+                measure="outward",
+                unit=unit,
+            )
     for name, medial in study.medial_models.items():
         thickness = 2 * medial.atoms.radii
         yield Level.of(
-            thickness, level="thickness", object=name, place=range(thickness.shape[1]), measure="thickness", unit=unit
+            thickness,
+            medial.mean_tree.neighbours,
+            level="thickness",
+            object=name,
+            place=range(thickness.shape[1]),
+            measure="thickness",
+            unit=unit,
         )

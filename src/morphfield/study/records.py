@@ -15,7 +15,7 @@ from morphfield.wording import spelled
 
 # In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.
 MOST_SCORES = 300
-MEASURES = ("mean_gap", "largest_gap", "from_mean", "moved_by_images", "medial_error")
+MEASURES = ("resolution", "mean_gap", "largest_gap", "from_mean", "moved_by_images", "medial_error")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Record:
     coordinates: Coordinates | None = None
     size: float | None = None
     enclosed: float | None = None
+    resolution: float | None = None
     mean_gap: float | None = None
     largest_gap: float | None = None
     from_mean: float | None = None
@@ -44,6 +45,8 @@ class Record:
         groomed = subject.objects[name]
         status = "repaired" if any(finding.repaired for finding in groomed.findings) else "ok"
         found = cls(status, "", subject.files[name], coordinates=subject.coordinates, enclosed=groomed.enclosed)
+        # Headers hold spacings in single precision, whose last digits would tell subjects apart.
+        found = replace(found, resolution=groomed.spacing and float(f"{groomed.spacing:.5g}"))
         return found.noting(*(finding.text for finding in groomed.findings))
 
     @classmethod

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from morphfield.correspondence.atlas import Atlas
-from morphfield.covariates.table import persons_in
+from morphfield.covariates.persons import persons_in
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 from morphfield.geometry.shape import Shape

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from morphfield.cohort.enrolment import Enrolment
 from morphfield.cohort.prepare import Rules
-from morphfield.covariates.table import person_column
+from morphfield.covariates.persons import person_column
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.io.folder import checked_output
@@ -32,7 +32,7 @@ def build(options: BuildOptions) -> Study:
     enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
     rules = Rules(groomings_for(options, enrolment.objects), images=_uses_images(enrolment, settings))
     folder = checked_output(options.output, "study", enrolment.files)
-    settings = replace(settings, person=person_column(enrolment.covariates, settings.person, bool(options.pair)))
+    settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))
     enrolment = (
         (enrolment.with_images() if rules.images else enrolment).with_scales(settings.scale).with_sides(settings.mirror)
     )

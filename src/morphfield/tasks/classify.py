@@ -1,7 +1,7 @@
 """Predicting a column from a study's shapes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from morphfield.analysis.class_models import ClassModels
-from morphfield.analysis.classification import RidgeRule, Validation, folds
-from morphfield.covariates.selection import several
-from morphfield.covariates.variables import NO_SIZE, Complete
+from morphfield.analysis.classification import Answers, RidgeRule
+from morphfield.analysis.validation import permutation_p
+from morphfield.covariates.hypothesis import Hypothesis
+from morphfield.covariates.selection import column_of
+from morphfield.covariates.terms import Factor, Term
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, IntArray
@@ -21,92 +23,57 @@ from morphfield.io.notebook import Displayed
 from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import ClassifyOptions
-from morphfield.pipeline.columns import asked_of
+from morphfield.pipeline.columns import NO_SIZE, Asked
+from morphfield.pipeline.predicting import PredictionProblem
 from morphfield.report.classification import classification_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.results import result_folder, summary_of
-from morphfield.study.levels import aligned_points, log_sizes
 from morphfield.study.study import Study
 from morphfield.tasks.fit import fit
+from morphfield.wording import spelled
 from morphfield.work import Map
 
 REPEATS, MEDIAL_REPEATS = 5, 2
-FEWEST_IN_A_CLASS = 5
+FEWEST_IN_A_CLASS, FEWEST_FOR_A_NUMBER, MOST_CLASSES = 5, 10, 50
 
 
 @dataclass(frozen=True, repr=False)
 class Classification(Displayed):
     predictions: pd.DataFrame  # as predictions.csv, indexed by id
-    directions: dict[
-        str, FloatArray
-    ]  # for each class: how the shape changes as its odds rise by one standard deviation
+    directions: dict[str, FloatArray]  # how the shape changes as a class's score, or the number, rises by one SD
     curves: dict[str, tuple[FloatArray, FloatArray]]  # for each class: false and true positive rates
     summary: dict[str, Any]
 
     def __repr__(self) -> str:
-        return f"<Classification of {self.summary['target']}: AUC {self.summary['auc']:.3f}>"
+        score = f"AUC {self.summary['auc']:.3f}" if "auc" in self.summary else f"R² {self.summary['r_squared']:.3f}"
+        return f"<Classification of {self.summary['target']}: {score}>"
 
     def _shown(self) -> pd.DataFrame:
         return self.predictions
 
 
-@dataclass(frozen=True)
-class _Task:
-    """Rows are the study's subjects and then any new ones."""
-
-    known: IntArray  # the rows that have a target
-    labels: IntArray  # of those
-    blocks: IntArray  # of those
-    seed: int
-    map_: Map
-
-    def validated(self, stage: str, rule: Callable[..., dict[str, FloatArray]], repeats: int) -> dict[str, Validation]:
-        """`rule` takes the rows to learn from and those to judge, and gives log densities under several names."""
-        rng = np.random.default_rng(self.seed)
-        splits = [(repeat, *split) for repeat in range(repeats) for split in folds(self.labels, self.blocks, rng)]
-        answers = self.map_(stage, rule, *([self.known[split[k]] for split in splits] for k in (1, 2)))
-        fold_of = np.zeros((repeats, len(self.known)), dtype=int)
-        found = {name: np.zeros((*fold_of.shape, values.shape[1])) for name, values in answers[0].items()}
-        for number, ((repeat, _, held_out), answer) in enumerate(zip(splits, answers, strict=True)):
-            fold_of[repeat, held_out] = number
-            for name, values in answer.items():
-                found[name][repeat, held_out] = log_softmax(values, axis=1)
-        return {name: Validation(self.labels, self.blocks, values, fold_of) for name, values in found.items()}
-
-    def auc(self, validation: Validation) -> tuple[float, float, float]:
-        return validation.auc(np.random.default_rng(self.seed))
-
-
-@dataclass(frozen=True)
-class _Rules:
-    each: dict[str, RidgeRule]
-
-    def __call__(self, training: IntArray, judged: IntArray) -> dict[str, FloatArray]:
-        return {name: rule(training, judged) for name, rule in self.each.items()}
-
-
-@dataclass(frozen=True)
-class _Posterior:
-    models: ClassModels
-
-    def __call__(self, training: IntArray, judged: IntArray) -> dict[str, FloatArray]:
-        levels = self.models(training, judged)
-        return levels | {"total": np.sum(list(levels.values()), axis=0)}
-
-
 @task(ClassifyOptions)
 def classify(options: ClassifyOptions) -> Classification:
     """Predicts a column from shape and size, with nested cross-validation. `new` and its `scale` are as in `fit`."""
-    folder, study, new = checked_output(options.output, "classification"), opened(options.study), options.new
-    rows, within, settings = asked_of(study, options)
-    complete = Complete.of(study.has_size, rows, [options.target, *several(within)], several(options.categorical))
-    if not (new is None or isinstance(new, Study)):
-        # A table need have no rows for the new subjects, unless it holds their scale.
-        scale = study.settings.scale if options.scale is None else options.scale
-        table = {"table": options.table, "id_column": options.id_column} if scale and not is_number(str(scale)) else {}
-        new = fit(study, new, scale=options.scale, jobs=options.jobs, progress=options.progress, **table)
+    folder, study = checked_output(options.output, "classification"), opened(options.study)
+    asked = Asked.of(study, options, [options.target])
+    term = Term.of(Factor(str(column_of(asked.rows, options.target, "`target`").name)))
+    hypothesis, plain, caveat = asked.hypothesis(asked.terms(str(term))[0], asked.terms(options.adjust))
+    design, target = hypothesis.design, hypothesis.design.variables[str(term)]
+    target.check_groups(design.persons, FEWEST_IN_A_CLASS)
+    if design.people < FEWEST_FOR_A_NUMBER and not target.levels:
+        raise InputError(f"{design.people} people are too few to predict '{term}'; it takes {FEWEST_FOR_A_NUMBER}")
+    if len(target.levels) > MOST_CLASSES:
+        raise InputError(f"'{term}' has {len(target.levels)} classes and the limit is {MOST_CLASSES}; merge some")
+    if any(str(term) in each.columns for each in hypothesis.adjusted):
+        raise InputError(f"'{term}' is the target, so it cannot be in `adjust` too; leave it out there")
+    new = _new_subjects(study, options)
     with Runner(options.jobs, options.progress) as runner:
-        result = _classified(study, new, list(rows.index), complete, {"target": options.target} | settings, runner)
+        problem = PredictionProblem.of(asked, hypothesis, new, options.seed)
+        result = _classified(
+            study, problem, plain, summary_of({"target": options.target} | asked.settings(options)), runner
+        )
+        result.summary["headline"] = caveat
         if folder is not None:
             page = classification_page(study, result.summary, result.predictions, result.directions, result.curves)
             with result_folder(folder, "classification", result.summary, page) as staging:
@@ -114,77 +81,100 @@ def classify(options: ClassifyOptions) -> Classification:
     return result
 
 
-def _classified(
-    study: Study, new: Study | None, chosen: list[str], complete: Complete, settings: dict[str, Any], map_: Map
-) -> Classification:
-    target, blocks = complete.variable(settings["target"]), complete.blocks(settings["within"])
-    if not target.levels:
-        raise InputError(
-            f"'{target.name}' is continuous; test it with compare, or if those are codes, add `categorical`"
-        )
-    target.check_groups(blocks, FEWEST_IN_A_CLASS)
-    studies, classes = [study, *filter(None, [new])], len(target.levels)
-    ids, index = [id_ for each in studies for id_ in each.ids], pd.Index(study.ids)
-    task = _Task(index.get_indexer(complete.table.index), target.codes, blocks, settings["seed"], map_)
-    unknown = np.append(np.setdiff1d(index.get_indexer(chosen), task.known), np.arange(len(index), len(ids)))
-    labels, all_blocks = np.zeros((2, len(ids)), dtype=int)
-    labels[task.known], all_blocks[task.known] = task.labels, blocks
+def _new_subjects(study: Study, options: ClassifyOptions) -> Study | None:
+    if options.new is None or isinstance(options.new, Study):
+        return options.new
+    # A table need have no rows for the new subjects, unless it holds their scale or their covariates.
+    scale = study.settings.scale if options.scale is None else options.scale
+    needed = options.adjust or (scale and not is_number(str(scale)))
+    table = {"table": options.table, "id_column": options.id_column} if needed else {}
+    return fit(study, options.new, scale=options.scale, jobs=options.jobs, progress=options.progress, **table)
 
-    shapes = np.concatenate([aligned_points(each) for each in studies]).reshape(len(ids), -1)
-    sizes = np.concatenate([log_sizes(each) for each in studies])
-    features = RidgeRule.features_of(shapes, sizes, len(index))
-    rules = {"auc": RidgeRule(features, labels, all_blocks, classes, task.seed)}
-    if study.has_size:
-        parts = np.split(features, [-sizes.shape[1]], axis=1)
-        rules |= {
-            f"auc_{name}_only": replace(rules["auc"], features=p)
-            for name, p in zip(("shape", "size"), parts, strict=True)
-        }
-    validations = task.validated("Cross-validating", _Rules(rules), REPEATS)
-    main, summary = validations["auc"], summary_of(settings, target=target.name, auc_size_only=None)
-    for name, validation in validations.items():
-        summary[name], *summary[f"{name}_interval"] = task.auc(validation)
 
-    rows = np.append(task.known, unknown)
-    probabilities = np.vstack([main.probabilities, np.exp(rules["auc"](task.known, unknown))])
-    table = pd.DataFrame(
-        {
-            "role": ["held out"] * len(task.known) + ["new" if row >= len(index) else "no target" for row in unknown],
-            "observed": [*target.values, *[None] * len(unknown)],
-            "predicted": np.array(target.levels)[probabilities.argmax(axis=1)],
-            **{f"p_{level}": column for level, column in zip(target.levels, probabilities.T, strict=True)},
-        },
-        pd.Index(np.array(ids, dtype=object)[rows], name="id"),
-    )
-    if study.is_medial:
-        residues = [each for one in studies for each in one.residues.values()]
-        rule = _Posterior(ClassModels.of(study.multiscale, residues, labels, classes))
-        levels = task.validated("Learning a model for each class", rule, MEDIAL_REPEATS)
-        aucs = {level: task.auc(validation) for level, validation in levels.items()}
-        best = max(set(aucs) - {"total"}, key=lambda level: (aucs[level], level))
-        summary["maximum_posterior"] = {"auc": aucs, "strongest_level": best if aucs[best][1] > 0.5 else None}
-        beyond = rule(task.known, unknown)["total"] if len(unknown) else probabilities[:0]
-        table["maximum_posterior"] = np.array(target.levels)[
-            np.vstack([levels["total"].probabilities, beyond]).argmax(axis=1)
-        ]
+def _each_rule(rules: dict[str, RidgeRule], training: IntArray, judged: IntArray) -> dict[str, Answers]:
+    return {name: rule(training, judged) for name, rule in rules.items()}
 
-    hits = main.probabilities.argmax(axis=1) == task.labels
-    summary |= {
-        "classes": list(target.levels),
-        "columns": {target.name: target.reading},
-        "balanced_accuracy": float(np.mean(np.bincount(task.labels, hits) / np.bincount(task.labels))),
-        "subjects": len(task.known),
-        "independent_units": int(blocks.max()) + 1,
-        "without_value": complete.missing,
-        "notes": [] if study.has_size else [f"Size was not used: {NO_SIZE}. Build the study with `scale` to use it."],
+
+def _each_level(models: ClassModels, training: IntArray, judged: IntArray) -> dict[str, Answers]:
+    levels = models(training, judged)
+    levels["total"] = np.sum(list(levels.values()), axis=0)
+    return {
+        name: Answers(log_softmax(own, axis=1), np.zeros((0, *own.shape)), own[:, :0]) for name, own in levels.items()
     }
-    drawn = dict(list(enumerate(target.levels))[classes == 2 :])
-    scores = (validations.get("auc_shape_only") or main).log_probabilities.mean(axis=0)
-    scores -= scores.mean(axis=1, keepdims=True)
-    scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
-    slopes = (scores.T @ shapes[task.known] / len(scores)).reshape(classes, *study.model.mean.shape)
-    directions, curves = (
-        {name: slopes[k] for k, name in drawn.items()},
-        {name: main.curve(k) for k, name in drawn.items()},
+
+
+def _classified(
+    study: Study, problem: PredictionProblem, plain: Hypothesis | None, summary: dict[str, Any], map_: Map
+) -> Classification:
+    rule, design, known, unknown = problem.rule, problem.hypothesis.design, problem.known, problem.unknown
+    target, score = design.variables[str(problem.hypothesis.term)], "auc" if rule.classes else "r_squared"
+    rules, notes = (
+        {score: rule},
+        [f"Size was not used: {NO_SIZE}. Build the study with `scale` to use it."] * (not study.has_size),
     )
-    return Classification(table, directions, curves, summary)
+    if study.has_size:
+        shape, size = np.split(rule.features, [-len(study.objects)], axis=1)
+        rules |= {
+            f"{score}_shape_only": replace(rule, features=shape),
+            f"{score}_size_only": replace(rule, features=size),
+        }
+    if plain:
+        rules[f"{score}_plain"] = replace(rule, covariates=rule.covariates[:, : plain.model.nuisance.shape[1]])
+    validations = problem.validated("Cross-validating", partial(_each_rule, rules), REPEATS, map_)
+    main, summary[f"{score}_size_only"] = validations[score], None
+    for name, validation in validations.items():
+        summary[name], *summary[f"{name}_interval"] = validation.auc() if rule.classes else validation.r_squared()
+    summary |= {
+        "p": permutation_p(rule, known, np.random.default_rng(rule.seed)),
+        "target": target.name,
+        "adjusted": list(map(str, problem.hypothesis.adjusted)),
+        "columns": {name: each.reading for name, each in design.variables.items()},
+        "subjects": len(known),
+        "people": design.people,
+        "independent_units": design.people,
+        "without_value": design.missing,
+        "notes": list(map(spelled, notes)),
+    }
+    table = pd.DataFrame({"role": problem.roles, "observed": [*target.values, *[None] * len(unknown)]}).rename_axis(
+        "id"
+    )
+    beyond, scores = (
+        rule(known, unknown),
+        validations.get(f"{score}_shape_only", main).mean(lambda own: own.predictions),
+    )
+    if rule.classes:
+        probabilities = np.vstack([main.mean(lambda own: np.exp(own.predictions)), np.exp(beyond.predictions)])
+        table["predicted"] = np.array(target.levels)[probabilities.argmax(axis=1)]
+        table[[f"p_{level}" for level in target.levels]] = probabilities
+        hits, scores = (table.predicted == table.observed)[: len(known)], scores - scores.mean(axis=1, keepdims=True)
+        summary |= {
+            "classes": list(target.levels),
+            "balanced_accuracy": float(hits.groupby(rule.target[known]).mean().mean()),
+        }
+    else:
+        table["predicted"] = np.append(
+            main.mean(lambda own: own.baseline + own.predictions), beyond.baseline + beyond.predictions
+        )
+        summary["mean_absolute_error"] = main.mean_absolute_error()
+    if study.is_medial and rule.classes and not rule.covariates.size:
+        summary["maximum_posterior"], labels = _maximum_posterior(study, problem, map_)
+        table["maximum_posterior"] = np.array(target.levels)[labels]
+    drawn = dict(list(enumerate(target.levels))[rule.classes == 2 :]) or {0: target.name}
+    scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
+    slopes = (scores.T @ rule.adjusted(problem.shapes, known, known) / len(scores)).reshape(-1, *study.model.mean.shape)
+    curves = {name: main.curve(k) for k, name in drawn.items() if rule.classes}
+    return Classification(table, {name: slopes[k] for k, name in drawn.items()}, curves, summary)
+
+
+def _maximum_posterior(study: Study, problem: PredictionProblem, map_: Map) -> tuple[dict[str, Any], IntArray]:
+    """Its AUC at each level, and the class that it gives each row."""
+    every, rule = [each for one in problem.studies for each in one.residues.values()], problem.rule
+    models = ClassModels.of(
+        study.multiscale, [every[k] for k in problem.positions], rule.target.astype(int), rule.classes
+    )
+    levels = problem.validated("Learning a model for each class", partial(_each_level, models), MEDIAL_REPEATS, map_)
+    aucs = {level: validation.auc() for level, validation in levels.items()}
+    best = max(set(aucs) - {"total"}, key=lambda level: (aucs[level], level))
+    found = [levels["total"].mean(lambda own: np.exp(own.predictions))]
+    found += [_each_level(models, problem.known, problem.unknown)["total"].predictions] if len(problem.unknown) else []
+    return {"auc": aucs, "strongest_level": best if aucs[best][1] > 0.5 else None}, np.vstack(found).argmax(axis=1)

@@ -1,46 +1,49 @@
-"""Testing a question at every level of a study."""
+"""Testing where shape differs between groups, or changes with a variable."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.permutation import Tested
-from morphfield.covariates.question import Question
+from morphfield.analysis.bootstrap import random_signs
+from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.selection import several
-from morphfield.covariates.variables import NO_SIZE, SIZE_COLUMNS
+from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
-from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.arrays import FloatArray
 from morphfield.io.folder import checked_output
-from morphfield.io.meshes import write_mesh
-from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
-from morphfield.io.shapes import write_shape
 from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import CompareOptions
-from morphfield.pipeline.columns import asked_of
-from morphfield.report.comparison import comparison_page
+from morphfield.pipeline.change import Change
+from morphfield.pipeline.columns import NO_SIZE, Asked
+from morphfield.pipeline.comparing import expected_shapes, tested_levels
+from morphfield.report.comparison import change_data, comparison_page
+from morphfield.storage.comparison import maps_of, write_maps_and_means
 from morphfield.storage.model_file import opened
-from morphfield.storage.results import object_folder, result_folder, summary_of
-from morphfield.study.levels import aligned_points, levels_of
+from morphfield.storage.results import result_folder, summary_of
+from morphfield.study.levels import levels_of
 from morphfield.study.study import Study
-from morphfield.work import Map
+from morphfield.wording import listed, log, spelled
 
-MOST_PERMUTED_ROWS = 200_000_000
-_FIRST = ["level", "object", "place", "effect", "statistic", "p", "p_corrected"]
-_MAPPED = ["effect", "low", "high", "statistic", "p", "p_corrected"]
+MOST_DRAWN_ROWS = 200_000_000
+# Under this many degrees of freedom, a test rests on so few people that it can show little.
+LEAST_FREEDOM = 3
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayed):
     tests: pd.DataFrame  # as tests.csv
     pairwise: pd.DataFrame  # as pairwise.csv; empty unless there are several contrasts
-    means: dict[str, FloatArray]  # adjusted shapes, in the model's frame
+    means: dict[str, FloatArray]  # adjusted shapes at their own sizes, in the model's frame
+    trajectories: pd.DataFrame  # as trajectories.csv; empty unless a tested column changes within people
+    rates: pd.DataFrame  # as rates.csv; likewise
     summary: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -49,135 +52,162 @@ class Comparison(Displayed):
         )
 
     def _shown(self) -> pd.DataFrame:
-        return self.tests.loc[self.tests.groupby("level", sort=False).p_corrected.idxmin()].set_index("level")
+        return self.tests.loc[self.tests.groupby(["test", "level"], sort=False).p_corrected.idxmin()].set_index("level")
 
 
 @task(CompareOptions)
 def compare(options: CompareOptions) -> Comparison:
-    """Tests a column, or an interaction such as "group:time", on size, shape, every point and every medial level."""
+    """Tests each term, such as "group" or "group:time", on size, shape, every point and every medial level."""
     folder, study = checked_output(options.output, "comparison"), opened(options.study)
-    if options.permutations > (most := MOST_PERMUTED_ROWS // len(study.ids)):
+    if options.permutations > (most := MOST_DRAWN_ROWS // len(study.ids)):
         raise InputError(f"`permutations` is {options.permutations}, and the limit for this study is {most}; use fewer")
-    rows, within, settings = asked_of(study, options)
-    level = None if options.reference is None else str(options.reference)
-    question = Question.of(
-        study.has_size, rows, options.test, several(options.adjust), within, level, several(options.categorical)
+    if not several(options.test):
+        raise InputError("there is nothing to test; name a column in `test`")
+    asked, reference = (
+        Asked.of(study, options, several(options.test)),
+        None if options.reference is None else str(options.reference),
     )
+    adjusted = asked.terms(options.adjust)
+    hypotheses, plain, caveats = zip(
+        *(asked.hypothesis(term, adjusted, reference) for term in asked.terms(options.test)), strict=True
+    )
+    _say_references(hypotheses, reference)
+    signs = random_signs(np.random.default_rng(options.seed), options.permutations, asked.persons.max() + 1)
     with Runner(1, options.progress) as runner:
-        result = _compared(
-            study,
-            question,
-            {"test": options.test, "reference": level, "permutations": int(options.permutations)} | settings,
-            runner,
+        levels = levels_of(study)
+        run = partial(
+            tested_levels, asked=asked, levels=levels, signs=signs, enhance=options.correction == "tfce", map_=runner
+        )
+        tests, pairs = run(hypotheses)
+        if any(plain):
+            beside = run([own or each for own, each in zip(plain, hypotheses, strict=True)])
+            plain_tests, plain_pairs = (
+                each.filter(["effect", "p", "p_corrected"]).add_suffix("_plain") for each in beside
+            )
+            tests, pairs = tests.join(plain_tests), pairs.join(plain_pairs)
+
+        def shapes(level: str | None) -> dict[str, dict[str, FloatArray]]:
+            return {
+                str(each.term): expected_shapes(study, each, asked.positions(each.design), level) for each in hypotheses
+            }
+
+        means = {
+            f"{test}: " * (len(hypotheses) > 1) + label: own
+            for test, each in shapes(None).items()
+            for label, own in each.items()
+        }
+        change = next(filter(None, (Change.of(asked, each, levels["shape"].values[:, 0]) for each in hypotheses)), None)
+        settings: dict[str, Any] = {
+            "test": options.test if isinstance(options.test, str) else several(options.test),
+            "reference": reference,
+        }
+        settings |= {"correction": options.correction, "permutations": int(options.permutations)} | asked.settings(
+            options
+        )
+        summary = _summary(asked, hypotheses, caveats, settings)
+        nothing = pd.DataFrame()
+        result = Comparison(
+            tests,
+            pairs,
+            means,
+            change.trajectories if change else nothing,
+            change.rates if change else nothing,
+            summary,
         )
         if folder is not None:
-            _write(folder, study, result)
+            _write(
+                folder,
+                study,
+                result,
+                {level: shapes(level) for level in ("point", "displacement") if level in levels},
+                change,
+            )
     return result
 
 
-def _compared(study: Study, question: Question, settings: dict[str, Any], map_: Map) -> Comparison:
-    design, ids = question.design, question.complete.table.index
-    rows, levels = pd.Index(study.ids).get_indexer(ids), levels_of(study)
-    notes = [] if study.has_size else [f"Size was not tested: {NO_SIZE}. Build the study with `scale` to test it."]
-    if {variable.name for variable in (*question.tested, *question.adjusted)} & set(SIZE_COLUMNS):
-        notes.append("Size is in the design, so it was not tested as an outcome.")
-        levels = {level: each for level, each in levels.items() if level not in {"size", "complex"}}
-    orders = design.orders(np.random.default_rng(settings["seed"]), settings["permutations"])
-    values = [each.values[rows] for each in levels.values()]
-    found = map_("Permuting", design.test, values, [orders] * len(values))
+def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> None:
+    groupings = {name: each.design.variables[name] for each in hypotheses for name in each.references}
+    if wanted is not None and not any(variable.level_named(wanted) for variable in groupings.values()):
+        if not groupings:
+            raise InputError(
+                f"`reference` names a group, and '{hypotheses[0].term}' is continuous; for codes, add `categorical`"
+            )
+        have = "; ".join(f"'{name}' has {listed(sorted(variable.levels), 20)}" for name, variable in groupings.items())
+        raise InputError(f"`reference='{wanted}'` matches no subject; {have}")
+    for name, variable in groupings.items():
+        log.info("the reference in '%s' is %s", name, variable.levels[0])
 
-    tests = [_rows(each.places, tested, None) for each, tested in zip(levels.values(), found, strict=True)]
-    pairwise = [
-        _rows(each.places, tested, number).assign(contrast=label)
-        for number, label in enumerate(question.contrasts if design.tested.shape[1] > 1 else ())
-        for each, tested in zip(levels.values(), found, strict=True)
-    ]
-    summary = summary_of(
-        settings | {"within": question.within},
-        tested=question.name,
-        contrasts=question.contrasts,
-        adjusted=[variable.name for variable in question.adjusted],
-        columns={variable.name: variable.reading for variable in (*question.tested, *question.adjusted)},
-        subjects=len(ids),
-        independent_units=design.units,
-        permuted="inside blocks" if design.inside_blocks else "whole blocks" if question.within else "subjects",
-        without_value=question.complete.missing,
-        notes=notes,
+
+def _too_few(hypothesis: Hypothesis) -> str:
+    people, name = hypothesis.model.people, hypothesis.name
+    if 2.0 ** (1 - people) > 0.05:
+        return f"{people} people are too few for a test of {name}: no p can be under 0.05, whatever the effect."
+    if hypothesis.model.freedom.min() < LEAST_FREEDOM:
+        return f"The test of {name} rests on too few people in some group, so even a large effect may not be found."
+    return ""
+
+
+def _summary(
+    asked: Asked, hypotheses: Sequence[Hypothesis], caveats: Sequence[str], settings: dict[str, Any]
+) -> dict[str, Any]:
+    variables = {name: variable for each in hypotheses for name, variable in each.design.variables.items()}
+    ids = list({id_ for each in hypotheses for id_ in each.design.table.index})
+    few, people = list(filter(None, map(_too_few, hypotheses))), int(asked.persons[ids].nunique())
+    for note in few:
+        log.warning("%s", note)
+    notes = (
+        [] if asked.study.has_size else [f"Size was not tested: {NO_SIZE}. Build the study with `scale` to test it."]
     )
-    joined = pd.concat(pairwise, ignore_index=True) if pairwise else pd.DataFrame()
-    return Comparison(pd.concat(tests, ignore_index=True), joined, _means(study, question, rows), summary)
-
-
-def _rows(places: pd.DataFrame, tested: Tested, contrast: int | None) -> pd.DataFrame:
-    """For one contrast, or with None for all together. An effect with no sign has F, and any other has t."""
-    single = len(tested.f) == 1
-    row, signed = (
-        0 if contrast is None else contrast + 1,
-        tested.effects.shape[2] == 1 and (single or contrast is not None),
-    )
-    effects = tested.effects[contrast or 0, :, 0] if signed else lengths(tested.effects)
-    if not signed:
-        effects = effects.max(axis=0) if contrast is None else effects[contrast]
-    margins = tested.margins[contrast or 0] if signed else np.nan
-    table = places.assign(
-        place=places.place.astype("Int64"),
-        effect=effects,
-        statistic=np.sign(effects) * np.sqrt(tested.f[row]) if signed else tested.f[row],
-        p=tested.p[row],
-        p_corrected=tested.p_corrected[row],
-        low=effects - margins,
-        high=effects + margins,
-        r_squared=tested.r_squared if contrast is None else np.nan,
-    )
-    return table[[*_FIRST, *table.columns.difference(_FIRST, sort=False)]]
-
-
-def _means(study: Study, question: Question, rows: Any) -> dict[str, FloatArray]:
-    """Each at its own expected size."""
-    aligned, sizes = aligned_points(study)[rows], np.log(study.subjects.loc[list(study.ids), "size"].to_numpy()[rows])
-    both = np.column_stack([aligned.reshape(len(aligned), -1), sizes])
-    means, slopes = {}, question.design.coefficients(both)
-    for label, profile in question.profiles.items():
-        expected = both.mean(axis=0) + profile @ slopes
-        shape = expected[:-1].reshape(aligned.shape[1:])
-        means[label] = shape * (np.exp(expected[-1]) / rms_radius(shape) if study.has_size else 1)
-    return means
-
-
-def _canvases(study: Study, level: str) -> dict[str, tuple[Shape, Any]]:
-    """For each object: the shape that a level is drawn on, and the place that each of its points shows."""
-    if level == "point":
-        return {name: (shape, slice(None)) for name, shape in study.shapes_of(study.model.mean).items()}
-    rows = zip(study.hierarchy.parents.items(), study.hierarchy.mean, strict=True)
-    return {name: (mesh, slice(None) if level == "boundary" else parent.tree.sections) for (name, parent), mesh in rows}
-
-
-def _write(folder: Path, study: Study, result: Comparison) -> None:
-    tables = {"": result.tests} | (
-        dict(iter(result.pairwise.groupby("contrast", sort=False))) if len(result.pairwise) else {}
-    )
-    canvases = {
-        level: _canvases(study, level)
-        for level in ("point", "thickness", "boundary")
-        if (result.tests.level == level).any()
-    }
-    maps = {
-        (level, contrast): {
-            name: (shape, table[(table.level == level) & (table.object == name)][_MAPPED].iloc[places])
-            for name, (shape, places) in shapes.items()
+    notes += ["Size is in the design, so it was not tested as an outcome."] * bool(set(variables) & set(SIZE_COLUMNS))
+    each = [
+        {
+            "test": str(own.term),
+            "contrasts": own.contrasts,
+            "references": own.references,
+            "adjusted": list(map(str, own.adjusted)),
+            "brought": list(map(str, own.term.lower())),
+            "scans": len(own.design.table),
+            "people": own.design.people,
+            "within_people": own.model.within,
         }
-        for level, shapes in canvases.items()
-        for contrast, table in tables.items()
-    }
-    page = comparison_page(study, result.summary, result.tests, result.pairwise, result.means, maps)
+        for own in hypotheses
+    ]
+    return summary_of(
+        settings,
+        tested=", ".join(own.name for own in hypotheses),
+        headline=" ".join(filter(None, [*caveats, *few])),
+        contrasts=[label for own in hypotheses for label in own.contrasts],
+        adjusted=list(dict.fromkeys(str(term) for own in hypotheses for term in own.adjusted)),
+        columns={name: variable.reading for name, variable in variables.items()},
+        subjects=len(ids),
+        people=people,
+        independent_units=people,
+        tests=each,
+        without_value={name: lacking for own in hypotheses for name, lacking in own.design.missing.items()},
+        notes=list(map(spelled, notes)),
+    )
+
+
+def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any], change: Change | None) -> None:
+    tests, pairs, many = result.tests, result.pairwise, len(result.summary["tests"]) > 1
+    tables = {(str(test), ""): rows for test, rows in tests.groupby("test", sort=False)}
+    tables |= dict(iter(pairs.groupby(["test", "contrast"], sort=False))) if len(pairs) else {}
+    names = {key: " ".join(filter(None, key[not many :])) for key in tables}
+    maps = maps_of(study, {names[key]: rows for key, rows in tables.items()})
+    curves = (
+        None
+        if change is None
+        else change_data(change.time, change.groups, change.scans, change.trajectories, change.rates)
+    )
+    page = comparison_page(
+        study, result.summary, tests, pairs, {name: key for key, name in names.items()}, maps, means, curves
+    )
     with result_folder(folder, "comparison", result.summary, page) as staging:
-        write_table(staging / "tests.csv", result.tests.set_index("level"))
-        if len(result.pairwise):
-            write_table(staging / "pairwise.csv", result.pairwise.set_index("contrast"))
-        for (level, contrast), parts in maps.items():
-            for name, (shape, values) in parts.items():
-                path = object_folder(staging / "maps", name, parts) / file_name(f"{level} {contrast}".strip(), ".vtk")
-                write_mesh(path, shape, study.space.space, {k: v.to_numpy() for k, v in values.dropna(axis=1).items()})
-        for label, points in result.means.items():
-            for name, shape in study.shapes_of(points).items():
-                write_shape(object_folder(staging / "means", name, study.objects), label, shape, study.space.space)
+        write_table(staging / "tests.csv", tests.set_index("level"))
+        if len(pairs):
+            write_table(staging / "pairwise.csv", pairs.set_index("contrast"))
+        if change:
+            write_table(staging / "trajectories.csv", change.trajectories.set_index([*change.groups, change.time]))
+        if len(result.rates):
+            write_table(staging / "rates.csv", result.rates)
+        write_maps_and_means(staging, study, maps, result.means)

@@ -4,32 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from morphfield.cohort.intake import Admission
 from morphfield.correspondence.atlas import Registered
+from morphfield.covariates.acquisition import RESOLUTION
+from morphfield.covariates.selection import column_of, several
+from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.execution.runner import Runner
-from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions
 from morphfield.pipeline.building import MOST_LEARNED
 from morphfield.pipeline.completion import completed, fragment_model
+from morphfield.pipeline.judging import adjusting_design, judged
 from morphfield.pipeline.medial import MedialFitter
-from morphfield.pipeline.registering import (
-    Registrar,
-    enrolled_like,
-    held_inputs,
-    mirror_rule,
-    with_measures,
-    with_typicality,
-)
+from morphfield.pipeline.registering import Registrar, enrolled_like, held_inputs, mirror_rule
 from morphfield.report.fit import fit_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.assembly import assemble
-from morphfield.study.levels import outward
 from morphfield.study.study import Study
 from morphfield.wording import log
 
@@ -43,6 +36,9 @@ def fit(options: FitOptions) -> Study:
     """
     study, admission = opened(options.study), Admission(options.strict, fewest=1)
     enrolment, rules = enrolled_like(study, options.inputs, options)
+    design = adjusting_design(study, options.adjust, options.categorical)
+    for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION}:
+        column_of(enrolment.covariates, name, "`adjust`")
     folder, atlases = (
         checked_output(options.output, "fit", enrolment.files),
         {k: o.atlas for k, o in study.objects.items()},
@@ -61,17 +57,17 @@ def fit(options: FitOptions) -> Study:
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
         settings = replace(study.settings, pose=options.pose, mirror=mirror_rule(study, options.mirror))
         new = assemble(replace(study, settings=settings), registered, figures, admission.excluded, enrolment.covariates)
-        new = replace(new, maps=_outward_maps(study, new) | new.maps)
-        new = (
-            with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
-            if options.partial
-            else with_typicality(study, new)
-        )
+        new = judged(study, new, design, is_whole=not options.partial)
         if folder is not None:
             page = fit_page(
-                new, held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner)
+                new,
+                several(options.adjust),
+                held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner),
             )
-            summary = summary_of(new.summary["settings"] | {"partial": options.partial}, subjects=new.counts)
+            summary = summary_of(
+                new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},
+                subjects=new.counts,
+            )
             with result_folder(folder, "fit", summary, page) as staging:
                 write_subjects(staging, new)
     return new
@@ -81,10 +77,3 @@ def _registering(study: Study, options: FitOptions) -> Callable[[Subject], Regis
     if options.partial:
         return partial(completed, fragment_model(study, options.pose), options.pose == "keep")
     return partial(study.atlas.register, rule=options.pose)
-
-
-def _outward_maps(study: Study, new: Study) -> dict[str, FloatArray]:
-    """`z` is how far a point lies outside the mean, in the cohort's standard deviations."""
-    spread, found = outward(study).std(axis=0, ddof=1), outward(new)
-    # Where the cohort hardly varies, a shift of pose would otherwise outshine a real bulge.
-    return {"outward": found, "z": found / np.maximum(spread, np.median(spread) / 3)}

@@ -19,7 +19,7 @@ from morphfield.io.tables import table_files, table_of
 from morphfield.models.point_model import PointModel
 from morphfield.options.declaration import check_choice, task
 from morphfield.options.groups import Conditions, PathName, SampleOptions
-from morphfield.pipeline.prediction import model_at
+from morphfield.pipeline.regressing import model_at
 from morphfield.pipeline.sample_files import Meshes, sample_ids, write_samples
 from morphfield.pipeline.sampling import drawn_samples, given_samples
 from morphfield.pipeline.templates import MeshTemplate

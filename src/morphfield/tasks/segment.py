@@ -24,7 +24,8 @@ from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import SegmentOptions
 from morphfield.pipeline.appearance import segmenter_of
-from morphfield.pipeline.registering import enrolled_like, mirror_rule, with_typicality
+from morphfield.pipeline.judging import adjusting_design, judged
+from morphfield.pipeline.registering import enrolled_like, mirror_rule
 from morphfield.pipeline.segmenting import Outcome, SegmentationJob
 from morphfield.report.segmentation import segmentation_page
 from morphfield.storage.model_file import opened
@@ -95,8 +96,10 @@ def segment(options: SegmentOptions) -> Segmentation:
         )
         if found:
             registered, figures = zip(*found, strict=True)
-            fitted = with_typicality(
-                study, assemble(study, registered, figures, admission.excluded, enrolment.covariates)
+            fitted = judged(
+                study,
+                assemble(study, registered, figures, admission.excluded, enrolment.covariates),
+                adjusting_design(study),
             )
             table = fitted.subjects.drop(columns="medial_error", errors="ignore")
         confidence = pd.Series({each.source.id: each.found.confidence for each in outcomes if each.found}, dtype=float)
