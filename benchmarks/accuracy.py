@@ -37,22 +37,37 @@ class Case:
 ON_OUTLINE = {"landmark_worst_subject": "≤ 25", "off_outline": "≤ 0.05", "missed_mean": "≤ 0.1", "missed_max": "≤ 8"}
 NO_FOLDS = {"folds_per_subject": "≤ 0.1"}
 HIPPOCAMPUS_FIT = {"dice": "≥ 0.965", "dice_min": "≥ 0.94", **NO_FOLDS}
-DENSE = ("--points", "2048")
+OPEN = ("--open",)
 CASES = {
     "right-lungs": Case("right-lungs/outlines", {"landmark_error": "≤ 3.0", "length_ratio": "≤ 0.85", **ON_OUTLINE}),
     "heart-shadows": Case("heart-shadows/outlines", {"landmark_error": "≤ 6.5", "length_ratio": "≤ 1.0", **ON_OUTLINE}),
     "drawn-hearts": Case("drawn-hearts/outlines", {"landmark_error": "≤ 5.5", "length_ratio": "≤ 0.76", **ON_OUTLINE}),
     "hippocampus": Case(
         "hippocampus/labels",
-        {**HIPPOCAMPUS_FIT, "generalisation": "≤ 0.37", "specificity": "≤ 0.52", "crowding": "≤ 1.3"},
+        {
+            **HIPPOCAMPUS_FIT,
+            "dice": "≥ 0.977",
+            "generalisation": "≤ 0.42",
+            "specificity": "≤ 0.50",
+            "crowding": "≤ 1.3",
+        },
         first=30,
     ),
     "femur": Case(
-        "femur/meshes",
-        {"landmark_error": "≤ 2.2", "landmark_worst_subject": "≤ 5", "distance": "≤ 0.25", **NO_FOLDS},
-        DENSE,
+        "femur/meshes", {"landmark_error": "≤ 2.0", "landmark_worst_subject": "≤ 5", "distance": "≤ 0.25", **NO_FOLDS}
     ),
-    "livers": Case("livers/meshes", {"distance": "≤ 1.0", "folds_per_subject": "≤ 1.5"}, DENSE),
+    "livers": Case("livers/meshes", {"distance": "≤ 1.0", "folds_per_subject": "≤ 1.5"}),
+    "hip-bones": Case("hip-bones/meshes", {"landmark_error": "≤ 2.35", **NO_FOLDS}),
+    "vertebrae": Case("vertebrae/meshes", {"landmark_error": "≤ 1.9", **NO_FOLDS}),
+    "sacra": Case("sacra/meshes", {"landmark_error": "≤ 1.15", "missed": "≤ 1.5"}),
+    "left-atria": Case(
+        "left-atria/labels", {"missed": "≤ 1", "missed_worst_subject": "≤ 4"}, scorer_options=("--fit-only",)
+    ),
+    "molars": Case(
+        "molars/meshes", {"pairwise_error": "≤ 0.041", "landmark_worst_subject": "≤ 0.1"}, scorer_options=OPEN
+    ),
+    "skulls": Case("mouse-skulls/meshes", {"landmark_error": "≤ 0.135", "missed": "≤ 0.5"}, scorer_options=OPEN),
+    "skull-labels": Case("mouse-skulls/labels", {"landmark_error": "≤ 0.2"}),
 }
 CASES |= {f"{name}-posed": replace(CASES[name], random_pose=True) for name in ("right-lungs", "hippocampus", "femur")}
 CHEST_IMAGES = ("--images", "{data}/right-lungs/images")
@@ -62,9 +77,7 @@ CASES |= {
     "hippocampus-images": Case(
         "hippocampus/labels", HIPPOCAMPUS_FIT, ("--images", "{data}/hippocampus/images"), first=30
     ),
-    "hands": Case(
-        "hands/outlines", {"landmark_error": "≤ 2.5", "missed_mean": "≤ 0.3"}, ("--open",), scorer_options=("--open",)
-    ),
+    "hands": Case("hands/outlines", {"landmark_error": "≤ 2.5", "missed_mean": "≤ 0.3"}, OPEN, scorer_options=OPEN),
 }
 CASES["hippocampus-medial"] = Case(
     "hippocampus/labels",
@@ -158,13 +171,15 @@ def main() -> None:
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no case named {min(unknown)}")
 
-    print_header("Case", "Subjects", "Defects", "Figures (limit)")
+    print_header("Case", "Subjects", "Points", "Defects", "Figures (limit)")
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.cases or CASES:
             work = (arguments.keep or Path(scratch)) / name
             for what, found, limits in measure(arguments.data, arguments.scorer, CASES[name], arguments.half, work):
                 figures = [f"{figure} {against(found[figure], limit)}" for figure, limit in limits.items()]
-                print_row(name + what, int(found["subjects"]), int(found["defects"]), ", ".join(figures))
+                print_row(
+                    name + what, *(int(found[key]) for key in ("subjects", "points", "defects")), ", ".join(figures)
+                )
 
 
 if __name__ == "__main__":

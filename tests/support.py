@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from morphfield import Atoms, Figure
 from morphfield.cli.main import app
+from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.synthetic.cohorts import bean, fin
 from morphfield.synthetic.truth import transfer_errors
@@ -91,3 +92,9 @@ def sharpest_crease(mesh):
 
 def slope(function, at, direction, step=1e-6):
     return (function(at + step * direction) - function(at - step * direction)) / (2 * step)
+
+
+def together(*meshes):
+    offsets = np.cumsum([0] + [len(mesh.points) for mesh in meshes])
+    faces = [mesh.faces + offset for mesh, offset in zip(meshes, offsets, strict=False)]
+    return Mesh.of(np.concatenate([mesh.points for mesh in meshes]), np.concatenate(faces))

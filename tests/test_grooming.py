@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from support import together
 
 from morphfield import InputError, Mesh, Outline, Volume
+from morphfield.cohort.norms import Norm
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
@@ -26,12 +28,6 @@ def volume(values):
 
 def notes(groomed):
     return "; ".join(finding.text for finding in groomed.findings)
-
-
-def together(*meshes):
-    offsets = np.cumsum([0] + [len(mesh.points) for mesh in meshes])
-    faces = [mesh.faces + offset for mesh, offset in zip(meshes, offsets, strict=False)]
-    return Mesh.of(np.concatenate([mesh.points for mesh in meshes]), np.concatenate(faces))
 
 
 @pytest.mark.parametrize("dim", [2, 3])
@@ -124,6 +120,7 @@ def test_stray_shells_cavities_and_small_holes_in_a_mesh_are_repaired():
     whole = sphere()
     holed = whole.with_faces(whole.faces[whole.face_centres[:, 2] < 0.97])
     groomed = groom(together(holed, whole.moved(0.8 * whole.points), whole.moved(0.2 * whole.points + 3)), DEFAULTS)
+    groomed = Norm.of_cohort([groomed, *[groom(whole, DEFAULTS)] * 2], as_given=False).applied(groomed, DEFAULTS)
     assert all(word in notes(groomed) for word in ("1 stray island", "1 cavity", "1 hole"))
     assert groomed.genus == 0 and groomed.enclosed == pytest.approx(whole.signed_volume, rel=0.01)
 

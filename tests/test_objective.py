@@ -20,7 +20,8 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.similarity import Similarity
 from morphfield.registration import elastic
-from morphfield.registration.nonrigid_icp import surface_residuals
+from morphfield.registration.contact import Contact
+from morphfield.registration.nonrigid_icp import surface_probes
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.template import Stiffness, Template
 from morphfield.synthetic.cohorts import sphere
@@ -139,14 +140,15 @@ def test_the_gradient_on_a_surface_matches_finite_differences(rng):
         assert np.vdot(direction, pull(points).curvature_times(direction)) > 0
 
 
-@pytest.mark.parametrize("fine", [False, True])
-def test_distance_residuals_measure_the_gap_between_two_spheres(fine):
+def test_contact_measures_the_gap_between_two_spheres():
     inner = sphere(4)
-    residuals, slopes = surface_residuals(
-        Template(inner), inner, OrientedPoints.of(inner.moved(1.1 * inner.points), 20_000), fine
+    template = Template(inner)
+    contact = Contact.of(
+        surface_probes(template, inner), OrientedPoints.of(inner.moved(1.1 * inner.points), 20_000), 5000
     )
-    assert np.linalg.norm(residuals) == pytest.approx(0.1, rel=0.03)
-    assert np.linalg.norm(residuals + slopes @ (0.1 * inner.points).ravel()) < 0.003
+    move = template.probing @ (0.1 * inner.points)
+    assert np.sqrt(contact.cost) == pytest.approx(0.1, rel=0.03)
+    assert 0 <= contact.cost + np.vdot(2 * contact.gradient + contact.resistance(move), move) < 0.003**2
 
 
 @pytest.mark.parametrize(("remeshed", "tolerance"), [(False, 0.002), (True, 0.05)])

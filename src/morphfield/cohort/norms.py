@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
-from morphfield.grooming.groomed import Groomed, GroomingSettings
+from morphfield.grooming.groomed import Groomed, GroomingSettings, is_porous
+from morphfield.grooming.pieces import with_pieces
 from morphfield.grooming.subject import Subject
 from morphfield.grooming.tracings import usual_configuration, with_estimates
 from morphfield.grooming.tunnels import commonest_genus, with_genus
@@ -27,6 +29,7 @@ class Norm:
 
     dim: int
     bordered: bool
+    pieces: int
     genus: int
     points: int  # this and the rest are for given points
     joins: Hashable | None  # None where any will do
@@ -36,14 +39,16 @@ class Norm:
     def of_template(cls, template: Shape) -> Norm:
         count, dim = template.points.shape
         if not isinstance(template, Mesh):
-            return cls(dim, False, 0, count, None, template.points)
-        return cls(dim, bool(len(template.topology.border)), template.topology.genus, count, None, template.points)
+            return cls(dim, False, 1, 0, count, None, template.points)
+        topology = template.topology
+        return cls(dim, bool(len(topology.border)), topology.piece_count, topology.genus, count, None, template.points)
 
     @classmethod
     def of_cohort(cls, subjects: Sequence[Groomed], as_given: bool) -> Norm:
         """Surfaces are open by design if most of them are."""
         bordered = 2 * sum(subject.openings > 0 for subject in subjects) > len(subjects)
-        norm = cls(subjects[0].shape.points.shape[1], bordered, commonest_genus(subjects), 0, None, None)
+        pieces = median_low(subject.pieces for subject in subjects)
+        norm = cls(subjects[0].shape.points.shape[1], bordered, pieces, commonest_genus(subjects), 0, None, None)
         if not as_given:
             return norm
         (points, joins), count = Counter((len(s.shape.points), _joins(s.shape)) for s in subjects).most_common(1)[0]
@@ -64,6 +69,7 @@ class Norm:
         if settings.fragment:
             return subject
         if not settings.as_given:
+            subject = subject if is_porous(self.genus) else with_pieces(self.pieces, subject)
             if (subject.openings > 0) != self.bordered:
                 raise InputError(
                     "the surface is closed, and the others have a border; cut it as they are"

@@ -52,7 +52,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
             if item is None:
                 raise InputError("there is no file for it; complete the table")
             data, own = shared or read_item(item)
-            read[name] = _groomed(data, settings, source.side), own
+            read[name] = groomed_item(data, settings, source.side), own
     except InputError as error:
         excluded = source.excluded((part and f"{part}: ") + str(error))
         return replace(excluded, status="passed over") if isinstance(error, NotAnOutline) else excluded
@@ -77,7 +77,7 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
     return replace(subject, objects=objects)
 
 
-def _groomed(data: Data, settings: GroomingSettings, side: int | None) -> Groomed:
+def groomed_item(data: Data, settings: GroomingSettings, side: int | None) -> Groomed:
     if side is not None:
         settings = replace(settings, labels=(settings.labels[side],))
     if isinstance(data, Segments):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,8 @@ from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.objective import Reference
 from morphfield.correspondence.pose_choice import PoseChoice, choose_poses
+from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
+from morphfield.correspondence.surfaces.neighbours import SEARCH_SAMPLES
 from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes
@@ -106,6 +108,7 @@ class PoseReference:
     search: Callable[[Any], PoseOptions[Any]]
     options: list[PoseOptions[Any]]
     mirrored: BoolArray
+    confirm: Callable[[list[PoseOptions[Any]], Any, bool | None], PoseOptions[Any]] | None = None
 
     @classmethod
     def of(
@@ -113,10 +116,25 @@ class PoseReference:
     ) -> PoseReference:
         return cls(search, list(map(search, members)), mirrored)
 
+    @classmethod
+    def of_object(cls, atlas: ObjectAtlas, members: Sequence[Shape], mirrored: BoolArray) -> PoseReference:
+        plain = cls.of(partial(atlas.matcher.poses, atlas.template), members, mirrored)
+        if not isinstance(atlas.matcher, SurfaceMatcher):
+            return plain
+        poses = choose_poses(plain.options, "auto", mirrored).poses
+        posed = [
+            atlas.matcher.sampled(0, own).thinned(SEARCH_SAMPLES).turned(pose.rotation)
+            for own, pose in zip(members, poses, strict=True)
+        ]
+        return replace(plain, confirm=partial(atlas.matcher.confirmed_among, atlas.template, posed))
+
     def choice(self, subject: Any, rule: PoseRule, mirrored: bool | None) -> PoseChoice[Any]:
         """The new subject is the first in it."""
         hands = None if mirrored is None else np.append(mirrored, self.mirrored)
-        return choose_poses([self.search(subject), *self.options], rule, hands)
+        options = [self.search(subject), *self.options]
+        if self.confirm and rule != "keep":
+            options[0] = self.confirm(options, subject, mirrored)
+        return choose_poses(options, rule, hands)
 
 
 @dataclass(frozen=True)
@@ -145,8 +163,8 @@ class Atlas:
             whole = PoseReference.of(partial(ComplexPoseSearch().poses, template), clouds, hands)
             laid, hands, _ = within_complex(matcher, rotations, "auto")
         poses = {
-            name: PoseReference.of(
-                partial(each.matcher.poses, each.template),
+            name: PoseReference.of_object(
+                each,
                 [own for own, _ in map(at_unit_size, shapes[name], laid)],
                 hands,
             )

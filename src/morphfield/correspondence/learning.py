@@ -100,7 +100,10 @@ def normalised(
         chosen = ImageScales(scales, False) if scales else ImageScales.default(dim, float(np.median(pixels)))
         guides = replace(guides, scales=chosen)
     return (
-        [replace(each, shape=own) for each, own in zip(subjects, shapes, strict=True)],
+        [
+            replace(s, shape=own, resolution=s.resolution * t.scale)
+            for s, own, t in zip(subjects, shapes, to_unit, strict=True)
+        ],
         guides.through(to_unit),
         float(cut),
     )

@@ -10,10 +10,12 @@ from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.options.groups import Settings
 
 
-def matcher_for(settings: Settings, points: int, dim: int) -> Matcher:
+def matcher_for(settings: Settings, points: int | None, dim: int) -> Matcher:
     if settings.method == "given":
         return GivenMatcher()
-    usual: Any = OutlineMatcher(points, settings.optimiser) if dim == 2 else SurfaceMatcher(points)
+    usual: Any = (
+        OutlineMatcher(points or OutlineMatcher.points, settings.optimiser) if dim == 2 else SurfaceMatcher(points)
+    )
     return replace(
         usual,
         rounds=usual.rounds * (settings.method == "mdl"),

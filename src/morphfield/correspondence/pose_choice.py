@@ -21,6 +21,7 @@ ABOUT_AS_GOOD = 1.3
 TELLING = 1.6
 # The least and the most that a lone subject must gain to be turned or mirrored.
 CLEARLY_BETTER = (1.5, 3.0)
+FAR_WORSE = 5.0
 # From this share of mirrored subjects on, the cohort is a mix of both hands and neither is favoured.
 MIXED_HANDS = 0.15
 # The share of subjects that must match about as well as they lie.
@@ -58,24 +59,31 @@ def choose_poses(
     rival = np.minimum(np.array([o.rival for o in options]) + COST_FLOOR, 10 * free)
     strayed = np.array([[pose.strayed for pose in o.kept] for o in options])
     rows = np.arange(len(options))
+    # A solid matches in a wrong pose or hand by chance far less often than an outline does.
+    is_solid = len(options[0].kept[0].rotation) == 3
+    telling = ABOUT_AS_GOOD if is_solid else TELLING
 
     # Where the best pose is hardly better than the next, as for ellipses, a subject may stay in either.
-    standard = free if _telling(np.log(rival / free)[rows, free.argmin(axis=1)]) else rival
+    standard = free if _telling(np.log(rival / free)[rows, free.argmin(axis=1)], telling) else rival
     content = (kept <= ABOUT_AS_GOOD * standard[rows, free.argmin(axis=1), None]) & ~strayed
     shared = rule == "keep" or (rule == "auto" and bool(content.any(axis=1).mean() >= SHARED_POSE_QUORUM))
     # Where a wrong pose costs the typical subject much, it rarely wins by chance, so a smaller gain is proof.
     clear = float(np.clip(7 / np.median(free.max(axis=1) / free.min(axis=1)), *CLEARLY_BETTER))
-    clear **= 1 + 2 / len(options)
+    clear = min(clear, CLEARLY_BETTER[0 if is_solid else 1]) ** (1 + 2 / len(options))
     stays = np.full(kept.shape, shared)
     if rule == "auto":
-        stays &= kept < clear * standard
+        # One that matches far worse than the rest as it lies, and far better otherwise, needs no more proof.
+        stays &= (kept < clear * standard) & (kept < FAR_WORSE * np.maximum(free, np.median(free.min(axis=1))))
     costs = np.where(stays, kept, free)
 
     doubtful = np.zeros(len(options), dtype=bool)
     if mirrored is None:
         evidence = np.log(costs[:, 0] / costs[:, 1]) * (3 if lenient else 1)
         likely = evidence > np.log(ABOUT_AS_GOOD)
-        mirrored = (likely if likely.mean() >= MIXED_HANDS else evidence > np.log(clear)) & _telling(evidence)
+        mirrored = evidence > np.log(clear)
+        if likely.mean() >= MIXED_HANDS:
+            mirrored = evidence > 0 if is_solid else likely
+        mirrored &= _telling(evidence, telling)
         doubtful = likely & ~mirrored & (np.quantile(np.abs(evidence), 0.25) > np.log(ABOUT_AS_GOOD))
     hands = mirrored.astype(int)
     stays, strayed = stays[rows, hands], strayed[rows, hands]
@@ -84,13 +92,13 @@ def choose_poses(
     return PoseChoice(poses, shared, turned, doubtful, np.zeros(len(options), dtype=bool))
 
 
-def _telling(log_ratios: FloatArray) -> bool:
+def _telling(log_ratios: FloatArray, ratio: float) -> bool:
     """Whether two alternatives differ for the cohort as a whole, from each subject's ratio of their costs.
 
     Asymmetry that is only individual is spread around zero, so many subjects show little of it. A small cohort needs
     more, since its template is drawn towards each of its members.
     """
-    return bool(np.quantile(np.abs(log_ratios), 0.25) > np.log(TELLING) * (1 + 6 / len(log_ratios)))
+    return bool(np.quantile(np.abs(log_ratios), 0.25) > np.log(ratio) * (1 + 6 / len(log_ratios)))
 
 
 def commonest_pose(rotations: FloatArray) -> tuple[FloatArray, float]:

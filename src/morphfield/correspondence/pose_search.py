@@ -4,7 +4,7 @@ One typical subject is the first template. A pilot group is posed against it and
 is posed against that mean, which resembles each subject more than any one of them does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 from morphfield.correspondence.anchored_pose import with_landmarks
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.pose_choice import PoseChoice, choose_poses, commonest_pose
-from morphfield.geometry.arrays import FloatArray, evenly_chosen
+from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
 from morphfield.geometry.similarity import axis_mirrors
 from morphfield.registration.pose import P, PoseOptions
 from morphfield.work import Map, among, map_some
@@ -37,9 +37,19 @@ class PoseSearch(Protocol[S, T, P]):
 
 
 def find_poses(
-    search: PoseSearch[S, T, P], template: T, seed: int, subjects: Sequence[S], guides: Guides, map_: Map
+    search: PoseSearch[S, T, P],
+    template: T,
+    seed: int,
+    subjects: Sequence[S],
+    guides: Guides,
+    map_: Map,
+    confirm: Callable[[T, Sequence[S], list[PoseOptions[P]], BoolArray | None, Map], list[PoseOptions[P]]]
+    | None = None,
 ) -> tuple[PoseChoice[P], T]:
-    """The poses, and the template that they lead to. `template` was made from subject number `seed`."""
+    """The poses, and the template that they lead to. `template` was made from subject number `seed`.
+
+    `confirm` may revise the options on further evidence, given the template, the subjects and which must be mirrored.
+    """
     landmarks = guides.landmarks
     if guides.mirrored is not None and guides.mirrored[seed]:
         template = search.turned(template, axis_mirrors(landmarks.shape[2])[0])
@@ -49,6 +59,8 @@ def find_poses(
 
         def choose(template: T) -> PoseChoice[P]:
             options = map_some(map_, stage, partial(search.poses, template), subjects, some)
+            if confirm and guides.rule != "keep":
+                options = confirm(template, [subjects[k] for k in some], options, mirrored, among(map_, some))
             return with_landmarks(
                 choose_poses(options, guides.rule, mirrored, lenient),
                 options,

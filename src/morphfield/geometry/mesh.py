@@ -53,6 +53,12 @@ class Topology:
         shared = np.flatnonzero(uses[edge_of] == 2)
         return shared[np.argsort(edge_of[shared], kind="stable")].reshape(-1, 2)
 
+    @cached_property
+    def hinges(self) -> IntArray:
+        """(4, n): for each pair of `twins`, the two ends of the edge and the corner that faces it on either side."""
+        halves, corners = self.twins.T, self.faces.ravel()
+        return np.concatenate([corners[halves], corners[halves - halves % 3 + (halves + 2) % 3]])
+
     @property
     def is_closed_manifold(self) -> bool:
         """Whether every edge lies between exactly two faces."""
@@ -60,9 +66,13 @@ class Topology:
 
     @property
     def genus(self) -> int:
-        """The number of tunnels through a connected surface."""
+        """The number of tunnels through a manifold."""
         openings = int(self.border_loops.max(initial=-1)) + 1
-        return (2 - openings - (self.vertex_count - len(self.edges) + len(self.faces))) // 2
+        return (2 * self.piece_count - openings - (self.vertex_count - len(self.edges) + len(self.faces))) // 2
+
+    @property
+    def piece_count(self) -> int:
+        return int(connected_components(self.adjacency, directed=False)[0])
 
     @property
     def border_loops(self) -> IntArray:
@@ -76,6 +86,12 @@ class Topology:
         one, other = self.edges.T
         entries = np.ones(2 * len(one)), (np.r_[one, other], np.r_[other, one])
         return sparse.csr_array(entries, shape=(self.vertex_count, self.vertex_count))
+
+    @cached_property
+    def incidence(self) -> sparse.csc_array:
+        """(vertices, faces): one where the vertex is a corner of the face."""
+        entries = np.ones(self.faces.size), self.faces.ravel(), np.arange(0, self.faces.size + 1, 3)
+        return sparse.csc_array(entries, shape=(self.vertex_count, len(self.faces)))
 
     @cached_property
     def neighbour_mean(self) -> sparse.csr_array:
@@ -158,7 +174,7 @@ class Mesh:
 
     def summed_at_vertices(self, values: FloatArray) -> FloatArray:
         """For each vertex, the sum of the `values` (faces, k) of the faces around it."""
-        return sum_by(self.faces.ravel(), np.repeat(values, 3, axis=0), len(self.points))
+        return self.topology.incidence @ values
 
     @cached_property
     def vertex_normals(self) -> FloatArray:
@@ -196,6 +212,8 @@ class Mesh:
     def rim(self) -> tuple[IntArray, FloatArray]:
         """The vertices on the border, and the directions in which the surface would go on from them."""
         start, end = self.topology.border.T
+        if not len(start):
+            return start, np.zeros((0, 3))
         ahead = sum_by(np.append(start, end), np.tile(self.points[end] - self.points[start], (2, 1)), len(self.points))
         return start, unit(np.cross(ahead[start], self.vertex_normals[start]))
 

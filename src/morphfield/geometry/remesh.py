@@ -8,10 +8,24 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, unit
+from morphfield.geometry.folds import has_knife_edges
 from morphfield.geometry.mesh import Mesh
 
 # How far apart opposite sides of a thin part count, in edges of an even mesh.
-NORMAL_SPAN = 2.0
+NORMAL_SPAN = 3.0
+
+
+def simplified(surface: Mesh, vertices: int) -> Mesh:
+    """Evenly triangulated, unless its plates are too fine for that. Then the triangles follow the detail instead."""
+    import igl
+
+    even = remeshed(surface, vertices)
+    if not has_knife_edges(even) or len(surface.points) < vertices:
+        return even
+    wanted = len(surface.faces) - 2 * (len(surface.points) - vertices)
+    return Mesh.of(
+        *igl.qslim(np.asfortranarray(surface.points), np.asfortranarray(surface.faces, np.int32), wanted)[:2]
+    )
 
 
 def remeshed(surface: Mesh, vertices: int) -> Mesh:
@@ -26,11 +40,13 @@ def remeshed(surface: Mesh, vertices: int) -> Mesh:
     # Subdivision makes edges of equal length, and rounding errors must not decide which of them collapses.
     grain = 2.0 ** np.round(np.log2(spacing) - 12)
     lifted = np.round(lifted / grain) * grain
-    while len(lifted) < 3 * vertices or (_longest_edge(lifted, faces) > spacing and len(faces) < 40 * vertices):
+    while len(lifted) < 3 * vertices or (_long_edge(lifted, faces) > 2 * spacing and len(faces) < 40 * vertices):
         lifted, faces = igl.upsample(lifted, faces)
     dense = Mesh.of(lifted[:, :3], faces)
-    # Each collapse of an edge takes one vertex and two faces.
-    wanted = len(faces) - 2 * (len(lifted) - vertices)
+    # Each collapse of an edge takes one vertex and two faces, or one face on a border.
+    rim_left = round(lengths(np.subtract(*surface.points[surface.topology.border.T])).sum() / (1.1 * spacing))
+    rim_lost = max(len(dense.topology.border) - rim_left, 0) if rim_left else 0
+    wanted = len(faces) - 2 * (len(lifted) - vertices) + rim_lost
     points, faces, _, _ = igl.decimate(np.asfortranarray(lifted), np.asfortranarray(faces, np.int32), wanted)
 
     tree, mesh = KDTree(lifted), Mesh.of(points[:, :3], faces)
@@ -57,8 +73,8 @@ def _steady_normals(surface: Mesh, spacing: float) -> FloatArray:
     return unit(normals)
 
 
-def _longest_edge(lifted: FloatArray, faces: IntArray) -> float:
-    return float(lengths(lifted[faces, :3] - lifted[np.roll(faces, 1, axis=1), :3]).max())
+def _long_edge(lifted: FloatArray, faces: IntArray) -> float:
+    return float(np.quantile(lengths(lifted[faces, :3] - lifted[np.roll(faces, 1, axis=1), :3]), 0.99))
 
 
 def _relaxed(mesh: Mesh, lifted: FloatArray) -> FloatArray:
@@ -77,21 +93,21 @@ def _flipped(mesh: Mesh, lifted: FloatArray) -> Mesh:
     """One pass of Delaunay flips."""
     halves = mesh.topology.twins.T
     corners = mesh.faces.ravel()
-    ends, apexes = corners[halves], corners[halves - halves % 3 + (halves + 2) % 3]
+    ends, apexes = np.split(mesh.topology.hinges, 2)
     # The two opposite angles add up to more than a half turn when their cosines add up to less than zero.
     legs = unit(lifted[ends][:, None] - lifted[apexes])
     excess = -dots(legs[0], legs[1]).sum(axis=0)
     wanted = np.flatnonzero(excess > 1e-6)
 
     faces, degrees = mesh.faces.copy(), np.bincount(corners)
-    edges = {frozenset(edge) for edge in mesh.topology.edges.tolist()}
+    edges = set(map(tuple, mesh.topology.edges[np.isin(mesh.topology.edges, apexes[:, wanted]).all(axis=1)].tolist()))
     busy = np.zeros(len(faces), dtype=bool)
     for k in wanted[np.argsort(-excess[wanted])]:
         pair, (a, b), (c, d) = halves[:, k] // 3, ends[:, k].tolist(), apexes[:, k].tolist()
-        if busy[pair].any() or frozenset((c, d)) in edges or min(degrees[a], degrees[b]) <= 4:
+        if busy[pair].any() or (min(c, d), max(c, d)) in edges or min(degrees[a], degrees[b]) <= 4:
             continue
         faces[pair] = [(a, d, c), (b, c, d)]
         degrees[[a, b, c, d]] += (-1, -1, 1, 1)
         busy[pair] = True
-        edges.add(frozenset((c, d)))
+        edges.add((min(c, d), max(c, d)))
     return Mesh.of(mesh.points, faces)

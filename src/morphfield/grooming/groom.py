@@ -23,8 +23,10 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
         return groom_mask(data, settings)
     shape = data.shape(settings) if isinstance(data, Tracing) else data
     if isinstance(shape, Mesh):
+        if not settings.as_given:
+            return groom_mesh(shape, settings)
         check_mesh(shape)
-        return Groomed.of(shape) if settings.as_given else groom_mesh(shape, settings)
+        return Groomed.of(shape)
     check_points(shape.points, may_be_missing=settings.as_given)
     if isinstance(shape, Points):
         return Groomed.of(shape)

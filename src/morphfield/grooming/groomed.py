@@ -20,6 +20,12 @@ from morphfield.wording import counted, percent
 # A piece smaller than this share of the largest is a stray island; a larger one may be anatomy.
 ISLAND_SHARE = 0.25
 MOST_PIECES = 30
+MOST_SHARED_TUNNELS = 12
+
+
+def is_porous(genus: int) -> bool:
+    """With so many tunnels, no two subjects have the same ones, and none is an error."""
+    return genus > MOST_SHARED_TUNNELS
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Groomed:
     genus: int | None = None  # for a surface on which tunnels can be counted
     mask: Volume | None = None  # kept only while it has tunnels that may need closing
     openings: int = 0  # of a surface
+    pieces: int = 1
     spacing: float | None = None  # of a volume's voxels: the edge of a cube as large
     figures: Transformable | None = None  # the medial model whose boundary it is, if that is what its file held
     traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
@@ -62,7 +69,16 @@ class Groomed:
         if not isinstance(shape, Mesh):
             return cls(shape, 0.0, enclosed(shape), tuple(findings))
         resolution, openings = float(np.sqrt(shape.area / len(shape.points))), len(set(shape.topology.border_loops))
-        return cls(shape.bare(), resolution, enclosed(shape), tuple(findings), genus, openings=openings)
+        return cls(
+            shape.bare(),
+            resolution,
+            enclosed(shape),
+            tuple(findings),
+            genus,
+            None,
+            openings,
+            shape.topology.piece_count,
+        )
 
     def scaled(self, scale: float) -> Groomed:
         dim = self.shape.points.shape[1]
@@ -98,7 +114,8 @@ def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -
         findings.append(Finding(f"took the {piece} of {len(large)} large pieces", repaired=False))
     elif piece in {"left", "right"}:
         findings.append(Finding(f"has only one large piece, which may not be the {piece} one", repaired=False))
-    if islands := len(sizes) - len(large):
-        share = 1 - sizes[large].sum() / sizes.sum()
-        findings.append(Finding(f"removed {counted(islands, 'stray island')} ({percent(share)} of the object)"))
-    return chosen, findings
+    return chosen, findings + islands_removed(len(sizes) - len(large), 1 - sizes[large].sum() / sizes.sum())
+
+
+def islands_removed(count: int, share: float) -> list[Finding]:
+    return [Finding(f"removed {counted(count, 'stray island')} ({percent(share)} of the object)")] if count else []

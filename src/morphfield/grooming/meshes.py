@@ -1,12 +1,12 @@
-"""From triangles as a file holds them to one surface that faces outward."""
+"""From triangles as a file holds them to a manifold that faces outward."""
 
 import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, choose_piece
-from morphfield.options.groups import Piece
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
+from morphfield.grooming.pieces import Pieces, without_specks
 from morphfield.wording import counted, percent
 
 # Holes that add up to more than this share of the area are a border, not damage.
@@ -26,13 +26,25 @@ def check_mesh(mesh: Mesh) -> None:
         raise InputError("the mesh has no area; export it again")
 
 
+def without_lost_vertices(mesh: Mesh) -> tuple[Mesh, list[Finding]]:
+    """A few vertices with no place leave holes, which are filled like any other. Many make the file suspect."""
+    lost = ~np.isfinite(mesh.points.sum(axis=1))
+    if not lost.any() or lost.mean() > LARGEST_HOLES:
+        return mesh, []
+    kept = mesh.faces[~np.isin(mesh.faces, np.flatnonzero(lost)).any(axis=1)]
+    finding = Finding(f"removed {counted(int(lost.sum()), 'vertex', 'vertices')} with NaN or infinite coordinates")
+    return Mesh.of(np.where(lost[:, None], mesh.points[~lost][0], mesh.points), kept), [finding]
+
+
 def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
-    """Large openings stay, for the cohort to judge. Faces point as they would if those were closed."""
+    """Large openings and pieces stay, for the cohort to judge. Faces point as they would if it were closed."""
+    mesh, findings = without_lost_vertices(mesh)
+    check_mesh(mesh)
     mesh = mesh.with_faces(mesh.faces)
     if not mesh.topology.is_closed_manifold:
         mesh = _welded(mesh)
-    mesh, findings = _one_shell(mesh, settings.piece)
-    closed = mesh = _consistently_wound(mesh)
+    mesh, more = without_specks(_manifold(_consistently_wound(mesh)), settings.piece)
+    closed, findings = mesh, findings + more
     if len(mesh.topology.border):
         loops = mesh.topology.border_loops
         rims = np.bincount(loops, lengths(np.subtract(*mesh.points[mesh.topology.border.T])))
@@ -43,16 +55,23 @@ def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
             findings.append(
                 Finding(f"filled {counted(len(holes), 'hole')} ({percent(1 - before / mesh.area)} of the area)")
             )
-    if abs(closed.signed_volume) < 1e-6 * mesh.area**1.5 and not len(mesh.topology.border):
+    pieces = Pieces.of(closed)
+    if np.abs(pieces.volumes).max() < 1e-6 * mesh.area**1.5 and not len(mesh.topology.border):
         raise InputError("the mesh encloses no volume; give a closed surface")
-    genus = closed.topology.genus if _is_manifold(closed) else None
-    return Groomed.of(mesh if closed.signed_volume > 0 else mesh.inside_out(), findings, genus)
+    # The wall of a cavity faces into it.
+    reversed_ = ((pieces.volumes > 0) == pieces.inner)[pieces.of_vertex[mesh.faces[:, 0]]]
+    mesh = Mesh.of(mesh.points, np.where(reversed_[:, None], mesh.faces[:, ::-1], mesh.faces))
+    return Groomed.of(mesh, findings, closed.topology.genus)
 
 
-def _is_manifold(mesh: Mesh) -> bool:
+def _manifold(mesh: Mesh) -> Mesh:
+    """Cut apart wherever more than two faces meet at an edge, or two sheets at a vertex."""
     import igl
 
-    return mesh.topology.is_closed_manifold and bool(igl.is_vertex_manifold(mesh.faces).all())
+    if mesh.topology.is_closed_manifold and igl.is_vertex_manifold(mesh.faces).all():
+        return mesh
+    faces, origins = igl.split_nonmanifold(mesh.faces)
+    return Mesh.of(mesh.points[origins], faces)
 
 
 def _welded(mesh: Mesh) -> Mesh:
@@ -64,32 +83,17 @@ def _welded(mesh: Mesh) -> Mesh:
     return Mesh.of(points, faces).with_faces(faces[kept])
 
 
-def _one_shell(mesh: Mesh, piece: Piece | None) -> tuple[Mesh, list[Finding]]:
-    import igl
-
-    pieces = mesh.topology.face_pieces()
-    count = int(pieces.max()) + 1
-    if count == 1 and piece is None:
-        return mesh, []
-    areas = np.bincount(pieces, mesh.face_areas)
-    one_point_each = mesh.face_centres[np.unique(pieces, return_index=True)[1]]
-    largest = _consistently_wound(mesh.with_faces(mesh.faces[pieces == areas.argmax()]))
-    within = np.abs(igl.fast_winding_number(largest.points, largest.faces, one_point_each)) > 0.5
-    within[areas.argmax()] = False
-
-    outer = np.flatnonzero(~within)
-    centres = sum_by(pieces, mesh.face_centres, count) / np.bincount(pieces)[:, None]
-    chosen, findings = choose_piece(areas[outer] ** 1.5, centres[outer, 0], piece)
-    if within.any():
-        findings.append(Finding(f"filled {counted(int(within.sum()), 'cavity', 'cavities')}"))
-    return mesh.with_faces(mesh.faces[pieces == outer[chosen]]), findings
-
-
 def _consistently_wound(mesh: Mesh) -> Mesh:
+    """Each patch is wound as most of its faces were, so that patches that agreed still do."""
     import igl
 
     one, other = mesh.topology.half_edges[mesh.topology.twins.T]
-    return mesh if (one[:, 0] == other[:, 1]).all() else Mesh.of(mesh.points, igl.bfs_orient(mesh.faces)[0])
+    if (one[:, 0] == other[:, 1]).all():
+        return mesh
+    faces, patches = igl.bfs_orient(mesh.faces)
+    patches = patches.ravel()
+    outvoted = np.bincount(patches, (faces != mesh.faces).any(axis=1)) > np.bincount(patches) / 2
+    return Mesh.of(mesh.points, np.where(outvoted[patches, None], faces[:, ::-1], faces))
 
 
 def _filled(mesh: Mesh, holes: IntArray) -> Mesh:

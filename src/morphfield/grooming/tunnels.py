@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from operator import length_hint
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import ndimage
 
 from morphfield.geometry.arrays import BoolArray
 from morphfield.geometry.volume import Volume
-from morphfield.grooming.groomed import Finding, Groomed
+from morphfield.grooming.groomed import Finding, Groomed, is_porous
 from morphfield.grooming.masks import mask_surface, one_solid, voxel_surface
 from morphfield.wording import counted
 
@@ -22,6 +23,9 @@ from morphfield.wording import counted
 _RADII = (1, 1.5, 2, 3, 5, 8)
 # No plug or cut may be more than this share of the object.
 _LARGEST_PATCH = 0.15
+
+# The search for patches stops when its trials have gone over this many voxels, which takes a few seconds.
+_MOST_VOXELS = 1.5e8
 
 _Patch: TypeAlias = tuple[tuple[slice, ...], BoolArray]
 
@@ -34,7 +38,7 @@ def commonest_genus(subjects: Iterable[Groomed]) -> int:
 
 def with_genus(genus: int, subject: Groomed) -> Groomed:
     """Plugs tunnels and cuts handles in a mask. On a mesh, the template bridges them when it is fitted."""
-    if subject.genus is None or subject.genus == genus:
+    if subject.genus is None or subject.genus == genus or is_porous(genus):
         return replace(subject, mask=None)
     if subject.genus < genus:
         lacking = counted(genus - subject.genus, "tunnel")
@@ -53,21 +57,24 @@ def with_genus(genus: int, subject: Groomed) -> Groomed:
 
 def _simplified(mask: Volume, genus: int, wanted: int) -> Volume:
     """Makes the smallest changes first, and only those that take a tunnel away."""
+    trials = iter(range(int(_MOST_VOXELS / mask.values.size) + 1))
     for radius in _RADII:
         mask = mask.cropped(margin=int(radius) + 3)
         space = ~mask.values
         patches = (
             (b, p) for b, p in _patches(mask.values, radius) if _euler_number(space[b] ^ p) > _euler_number(space[b])
         )
-        while batch := list(islice(patches, genus - wanted)):
-            mask, genus = _patched(mask, genus, wanted, batch)
+        while length_hint(trials) and (batch := list(islice(patches, genus - wanted))):
+            mask, genus = _patched(mask, genus, wanted, batch, trials)
         if genus == wanted:
             break
     return mask
 
 
-def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch]) -> tuple[Volume, int]:
+def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch], trials: Iterator[int]) -> tuple[Volume, int]:
     """The mask with those patches that leave it in one piece with fewer tunnels. They are checked many at a time."""
+    if next(trials, None) is None:
+        return mask, genus
     trial = mask.values.copy()
     for box, patch in patches:
         trial[box] ^= patch
@@ -76,7 +83,7 @@ def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch]) -> tu
         return replace(mask, values=trial), left
     if len(patches) > 1:
         for half in (patches[: len(patches) // 2], patches[len(patches) // 2 :]):
-            mask, genus = _patched(mask, genus, wanted, half)
+            mask, genus = _patched(mask, genus, wanted, half, trials)
     return mask, genus
 
 

@@ -1,5 +1,6 @@
 """What a user marked on one subject: landmarks, or regions and values that are painted on a mesh or in an image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,12 @@ from morphfield.io import meshes
 from morphfield.io.ids import subjects_named
 from morphfield.io.landmarks import landmarks_for
 from morphfield.io.segments import Segments
-from morphfield.io.shapes import MANY_SPECIMENS, extension_of, opening, read_specimens, read_subject
+from morphfield.io.shapes import MANY_SPECIMENS, TRACINGS, extension_of, opening, read_specimens, read_subject
 from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
+from morphfield.wording import listed, log
 
 MOST_REGIONS = 1000
+_LANDMARK_FILES = (*TRACINGS, *TABLE_EXTENSIONS)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,39 @@ def landmarks_in(table: Table, subject: str, dim: int) -> Markings:
         table = table.having(column or "id", [subject] * len(table.cells))
     found = landmarks_for(table, [subject], dim)
     return Markings(dict(zip(found.names, found.places[0], strict=True)))
+
+
+def subjects_in(source: Table | Path, ids: Sequence[str]) -> list[str]:
+    """Those of `ids` that a table or a file of several specimens has landmarks of."""
+    if isinstance(source, Table):
+        cells = list(source.cells[column].unique()) if (column := source.column("id")) else []
+    elif extension_of(source.name) in MANY_SPECIMENS:
+        try:
+            cells = [name for specimen in read_specimens(source) for name in specimen.names.values()]
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    else:
+        cells = []
+    named = set(subjects_named(cells, ids))
+    return [id_ for id_ in ids if id_ in named]
+
+
+def files_by_subject(folder: Path, ids: Sequence[str]) -> dict[str, Path]:
+    files = [path for path in sorted(folder.iterdir()) if _holds_landmarks(path)]
+    found: dict[str, Path] = {}
+    named = subjects_named([path.name for path in files], ids, own_endings=True)
+    for path, id_ in zip(files, named, strict=True):
+        if id_ is not None and found.setdefault(id_, path) != path:
+            raise InputError(f"{folder} has both {found[id_].name} and {path.name} for {id_}; keep one")
+    if not found:
+        raise InputError(f"{folder} has no file of landmarks that is named after a subject, such as {ids[0]}.mrk.json")
+    if spare := [path.name for path, id_ in zip(files, named, strict=True) if id_ is None]:
+        log.warning("%s: no subject is named as %s", folder, listed(spare))
+    return found
+
+
+def _holds_landmarks(path: Path) -> bool:
+    return path.is_file() and not path.name.startswith(".") and bool(extension_of(path.name, _LANDMARK_FILES))
 
 
 def read_markings(path: Path, subject: str, dim: int) -> Markings:

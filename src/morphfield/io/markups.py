@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,11 @@ from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.specimens import Specimen, numbers_in, text_of
 
+# Slicer knows the format by this name, and does not fetch it.
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.0.json#"
+)
 # Before Slicer 4.11 the systems had numbers.
 _TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}
 
@@ -51,3 +57,14 @@ def read_markups_json(path: Path) -> list[Specimen]:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
         raise InputError("the file is damaged, or is not markups; save it from 3D Slicer again") from None
     return _specimen(points, systems.pop() if len(systems) == 1 else "", names)
+
+
+def write_markups(path: Path, points: FloatArray, names: Sequence[str], space: str) -> None:
+    """Slicer takes a model that states no space to be in LPS, so its points are said to be as well."""
+    marks = [
+        {"label": name, "position": [*place, 0.0][:3], "positionStatus": "defined"}
+        for name, place in zip(names, points.tolist(), strict=True)
+    ]
+    markups = [{"type": "Fiducial", "coordinateSystem": space or "LPS", "controlPoints": marks}]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"@schema": _SCHEMA, "markups": markups}), encoding="utf-8")

@@ -20,7 +20,7 @@ from morphfield.medial.tree import FigureTree
 
 Data: TypeAlias = Shape | Tracing | Volume | Segments | FigureTree
 
-_TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
+TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".csv": read_text_points,
     ".txt": read_text_points,
     ".tps": tps.read_tps,
@@ -35,7 +35,7 @@ _TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".json": markups.read_markups_json,
 }
 MANY_SPECIMENS = (".tps", ".nts", ".zip", ".txt")
-EXTENSIONS = (*_TRACINGS, *pictures.EXTENSIONS, *volumes.EXTENSIONS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
+EXTENSIONS = (*TRACINGS, *pictures.EXTENSIONS, *volumes.EXTENSIONS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
 
 
 def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
@@ -64,12 +64,12 @@ def opening() -> Iterator[None]:
 
 def read_specimens(path: Path) -> list[Specimen]:
     with opening():
-        return _TRACINGS[extension_of(path.name)](path)
+        return TRACINGS[extension_of(path.name)](path)
 
 
 def read_subject(path: Path) -> tuple[Data, Coordinates]:
     extension = extension_of(path.name)
-    if extension in _TRACINGS:
+    if extension in TRACINGS:
         specimen, *more = read_specimens(path)
         if more:
             raise InputError(

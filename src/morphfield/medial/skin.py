@@ -23,8 +23,9 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface, one_solid
 from morphfield.medial.boundary import Boundary
 from morphfield.medial.figure import Figure
-from morphfield.registration.nonrigid_icp import NO_PINS, nonrigid_icp_step
+from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import REACH, OrientedPoints
+from morphfield.registration.pins import NO_PINS
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 
 VERTICES = 3000
@@ -109,7 +110,7 @@ class Skin:
         mesh = moved_without_folding(moved_without_folding(self.template.mesh, step / 2), step / 2)
         union = _union(posed, hollow)
         for stiffness in STEPS:
-            mesh = nonrigid_icp_step(self.template, mesh, union, stiffness, True, NO_PINS)
+            mesh = nonrigid_icp_step(self.template, mesh, union, stiffness, NO_PINS)
         mesh = mesh.transformed(to_template.inverse())
         radii, hubs = (
             self.carrier @ np.concatenate([getattr(figure.boundary, part) for figure in figures])

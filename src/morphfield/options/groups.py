@@ -156,7 +156,9 @@ class Settings(Strict, Seeded, Posed, Groomings):
 
     person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN|none")
     appearance: bool = option(False, "Also learn from the images what segment needs.")
-    points: int | None = option(None, "Points on each subject. Default: 128 in 2D, 1024 in 3D.", "N", reads=int)
+    points: int | str | None = option(
+        None, "Points on each subject. Default: 128 in 2D; in 3D, as many as the anatomy needs.", "N|auto"
+    )
     mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
     keep_size: bool = option(False, "Model size and shape together.")
     curvature: float = option(1.0, "Weight of the curvature cost.", "W")
@@ -173,7 +175,7 @@ class Settings(Strict, Seeded, Posed, Groomings):
     )
 
 
-ExportFormat: TypeAlias = Literal["csv", "shapeworks", "statismo", "tps", "m3d", "srep"]
+ExportFormat: TypeAlias = Literal["csv", "shapeworks", "statismo", "tps", "markups", "m3d", "srep"]
 
 
 @options
@@ -276,12 +278,22 @@ class SegmentOptions(NewSubjectOptions):
 
 @options
 class TransferOptions(WithImages, Written, OfStudy):
-    """Carry landmarks, regions or values from one subject to all, or sample each one's image at its points."""
+    """Carry landmarks, regions or values from some subjects to all, or sample each one's image at its points."""
 
     markings: Any = option(
-        None, "A file, a table of landmarks, or a dictionary from name to place.", "[FILE]", reads=Path, positional=True
+        None,
+        "A file, a folder with a file for each subject, a table, or a dictionary from name to place.",
+        "[FILE|DIR]",
+        reads=Path,
+        positional=True,
     )
-    subject: str | None = option(None, "The subject that the markings were drawn on.", "ID|mean", flags=("--from",))
+    subject: Names | None = option(
+        None,
+        "Whose markings to use; repeat for several. Default: all that a table or folder names.",
+        "ID|mean",
+        flags=("--from",),
+        many=True,
+    )
 
 
 @options
@@ -290,7 +302,7 @@ class ExportOptions(OfStudy):
 
     to: ExportFormat = option(
         MISSING,
-        "statismo is for Scalismo, tps for geomorph, m3d for Pablo and srep for SlicerSALT.",
+        "statismo is for Scalismo, tps for geomorph, markups for 3D Slicer, m3d for Pablo and srep for SlicerSALT.",
         choices=ExportFormat,
     )
     output: PathName = option(

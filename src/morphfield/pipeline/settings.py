@@ -9,6 +9,8 @@ from numbers import Integral
 import numpy as np
 
 from morphfield.cohort.objects import parse_objects
+from morphfield.correspondence.outlines.matcher import OutlineMatcher
+from morphfield.correspondence.surfaces.start import AUTO_POINTS
 from morphfield.errors import InputError
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.medial.cage import check_grid
@@ -16,7 +18,6 @@ from morphfield.medial.tree import MOST_FIGURES
 from morphfield.options.declaration import check_choice
 from morphfield.options.groups import Enrolled, ModelOptions, Settings
 
-DEFAULT_POINTS = {2: 128, 3: 1024}
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
 LARGEST_WEIGHT = 10_000
 MOST_SCALES = 6
@@ -33,6 +34,8 @@ def checked_settings(options: ModelOptions) -> Settings:
             raise InputError(f"`{name}` must be from 0 to {LARGEST_WEIGHT}; 1 is the default weight")
     if len(scales) > MOST_SCALES or not all(0 < scale < math.inf for scale in scales):
         raise InputError(f"`image_scales` takes up to {MOST_SCALES} lengths above 0, such as 4,5,6")
+    points = str(given.points).strip().lower()
+    given = replace(given, points=None if points == "auto" else int(points) if points.isdecimal() else given.points)
     if given.method == "given" and given.points is not None:
         raise InputError("`method='given'` keeps the points that the files have; leave out `points`")
     if given.method == "given" and options.landmarks is not None:
@@ -60,15 +63,17 @@ def checked_settings(options: ModelOptions) -> Settings:
     )
 
 
-def checked_points(settings: Settings, dim: int, landmarks: int) -> int:
+def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
+    """None leaves it to the matcher."""
     if settings.optimiser == "nodes" and dim == 3:
         raise InputError("`optimiser='nodes'` is for outlines; leave it out for surfaces")
-    (fewest, most), points = POINT_LIMITS[dim], DEFAULT_POINTS[dim] if settings.points is None else settings.points
+    (fewest, most), usual = POINT_LIMITS[dim], OutlineMatcher.points if dim == 2 else AUTO_POINTS[0]
+    points = usual if settings.points is None else settings.points
     if not (isinstance(points, Integral) and fewest <= points <= most):
-        raise InputError(f"`points` is {points}; in {dim}D use a whole number from {fewest} to {most}")
+        raise InputError(f"`points` is {points}; in {dim}D use auto, or a whole number from {fewest} to {most}")
     if landmarks > points // 4:
         raise InputError(f"{landmarks} landmarks need `points={4 * landmarks}` or more; or give fewer")
-    return int(points)
+    return None if settings.points is None else int(points)
 
 
 def groomings_for(options: Enrolled, objects: Sequence[str]) -> dict[str, GroomingSettings]:

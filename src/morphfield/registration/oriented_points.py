@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths
 from morphfield.geometry.mesh import Mesh
 
 # As a share of the square root of the area.
@@ -46,7 +46,7 @@ class OrientedPoints:
         return len(self.points)
 
     def __getitem__(self, kept: IntArray | BoolArray) -> OrientedPoints:
-        return OrientedPoints(self.points[kept], self.normals[kept], self.reach)
+        return OrientedPoints(self.points[kept], self.normals[kept], self.reach, self.rim)
 
     def thinned(self, count: int) -> OrientedPoints:
         return self[np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(int)]
@@ -54,9 +54,13 @@ class OrientedPoints:
     def inside_out(self) -> OrientedPoints:
         return OrientedPoints(self.points, -self.normals, self.reach)
 
-    @cached_property
-    def coarse(self) -> OrientedPoints:
-        return self.thinned(len(self) // 4)
+    def reaching(self, reach: float) -> OrientedPoints:
+        return replace(self, reach=reach, rim=self.rim and self.rim.reaching(reach))
+
+    def pose_free_traits(self) -> list[float]:
+        """Extents, distances from the centre and area, which no pose changes."""
+        extents = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(self.points.T)), 0))
+        return [*extents, *np.quantile(lengths(self.points), [0.1, 0.5, 0.9]), np.log(self.reach)]
 
     def turned(self, rotation: FloatArray) -> OrientedPoints:
         return OrientedPoints(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ class Pose:
     cost: float
     strayed: bool  # it began as the subject lies, but had to turn far from there
 
-    @property
+    @cached_property
     def mirrored(self) -> bool:
         return bool(np.linalg.det(self.rotation) < 0)
 
@@ -36,6 +37,9 @@ class Pose:
         """The angle from how it lay, or from the nearest reflection of that in a coordinate plane."""
         lying = axis_mirrors(len(self.rotation)) if self.mirrored else np.eye(len(self.rotation))[None]
         return float(rotation_angle(self.rotation @ lying).min())
+
+    def is_like(self, other: Pose) -> bool:
+        return self.mirrored == other.mirrored and self.angle_to(other) < SAME_POSE
 
     def angle_to(self, other: Pose) -> float:
         return float(rotation_angle(self.rotation @ other.rotation.T))

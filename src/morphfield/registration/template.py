@@ -10,15 +10,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from morphfield.geometry.arrays import FloatArray, IntArray
-from morphfield.geometry.folds import eased
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.folds import eased, has_knife_edges
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.remesh import remeshed
+from morphfield.geometry.remesh import simplified
 from morphfield.geometry.similarity import Similarity
 from morphfield.registration.oriented_points import OrientedPoints
-
-# A pinned vertex is held this many times as firmly as the whole template is held to the surface.
-PIN_WEIGHT = 5.0
+from morphfield.registration.pins import PIN_WEIGHT
+from morphfield.registration.warp import Warp, WarpLevel
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Stiffness:
 
 
 SUPPLE = Stiffness(0.002, 0.01)
+USUAL_VERTICES = 1024
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,16 @@ class Template:
     _factors: dict[tuple[Stiffness, float, tuple[int, ...]], Callable[[FloatArray], FloatArray]] = field(
         default_factory=dict
     )
+    _warps: dict[tuple[WarpLevel, ...], list[Warp]] = field(default_factory=dict)
     _forms: dict[Stiffness, sparse.csr_array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, surface: Mesh, vertices: int) -> Template:
-        even = eased(remeshed(surface, vertices))
+        return cls.at_unit_size(simplified(surface, vertices))
+
+    @classmethod
+    def at_unit_size(cls, even: Mesh) -> Template:
+        even = even if has_knife_edges(even) else eased(even)
         return cls(even.transformed(Similarity.about(*even.centre_and_radius())))
 
     @staticmethod
@@ -60,9 +65,23 @@ class Template:
         return OrientedPoints.of(self.mesh, 3000)
 
     @cached_property
-    def probes(self) -> IntArray:
-        """(probes, 3): the vertices whose mean each probe is. Every vertex is one, then every face's centre."""
-        return np.concatenate([np.repeat(np.arange(len(self.mesh.points))[:, None], 3, axis=1), self.mesh.faces])
+    def probing(self) -> sparse.csr_array:
+        """The matrix that gives every vertex, and then the centre of every face."""
+        return sparse.vstack([sparse.eye_array(len(self.mesh.points)), self.mesh.topology.incidence.T / 3], "csr")
+
+    def warps(self, levels: tuple[WarpLevel, ...]) -> list[Warp]:
+        if levels not in self._warps:
+            self._warps[levels] = Warp.all_of(self.mesh, levels)
+        return self._warps[levels]
+
+    @property
+    def fineness(self) -> float:
+        """One up to `USUAL_VERTICES`, and beyond that it falls as the root of an edge's length."""
+        return min(USUAL_VERTICES / len(self.mesh.points), 1) ** 0.25
+
+    def at_own_spacing(self, stiffness: Stiffness) -> Stiffness:
+        """One that is meant for `USUAL_VERTICES`. More vertices follow finer detail only if they may bend more."""
+        return Stiffness(stiffness.membrane * self.fineness, stiffness.bending * self.fineness)
 
     def distortion(self, stiffness: Stiffness) -> sparse.csr_array:
         """The quadratic form that gives the mean membrane and bending energy of a displacement."""

@@ -11,6 +11,7 @@ from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.m3d import write_m3d
+from morphfield.io.markups import write_markups
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
 from morphfield.io.srep import write_srep
@@ -46,6 +47,14 @@ def _tps(folder: Path, study: Study) -> None:
         specimens[id_] = points * signs
     write_tps(folder / "points.tps", specimens, study.has_size)
     write_table(folder / "subjects.csv", study.subjects.loc[list(study.ids)])
+
+
+def _markups(folder: Path, study: Study) -> None:
+    for name, item in study.objects.items():
+        labels = [str(number + 1) for number in range(len(item.model.mean))]
+        for id_, points in zip(study.ids, item.points, strict=True):
+            path = object_folder(folder, name, study.objects) / file_name(id_, ".mrk.json")
+            write_markups(path, points / study.scales[id_], labels, study.space.space)
 
 
 def _statismo(folder: Path, study: Study) -> None:
@@ -106,6 +115,7 @@ EXPORTS: dict[str, Callable[[Path, Study], None]] = {
     "shapeworks": _shapeworks,
     "statismo": _statismo,
     "tps": _tps,
+    "markups": _markups,
     "m3d": _m3d,
     "srep": _srep,
 }

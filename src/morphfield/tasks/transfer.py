@@ -1,9 +1,8 @@
-"""Carrying what was marked on one subject to every subject."""
+"""Carrying what was marked on some subjects to every subject."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +10,24 @@ import numpy as np
 import pandas as pd
 
 from morphfield.cohort.images import images_by_id, paired_images
+from morphfield.covariates.selection import several
 from morphfield.covariates.table import apart_from
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.geometry.shape import Shape
 from morphfield.io.folder import checked_output
-from morphfield.io.markings import Markings, landmarks_in, read_markings
+from morphfield.io.markings import Markings, files_by_subject, landmarks_in, read_markings, subjects_in
+from morphfield.io.markups import write_markups
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
 from morphfield.io.shapes import needs_native_reader
-from morphfield.io.tables import Table, table_files, write_table
+from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table, table_files, write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import TransferOptions
-from morphfield.pipeline.carrying import FARTHEST_LANDMARK, MOST_MEASURED, carrier_to, intensities_at, painted
+from morphfield.pipeline.carrying import MOST_MEASURED, intensities_at, painted
+from morphfield.pipeline.landmarking import Placed, placed_everywhere
 from morphfield.pipeline.placing import Host
 from morphfield.report.transfer import transfer_page
 from morphfield.storage.model_file import opened
@@ -41,6 +43,7 @@ class Transfer(Displayed):
     arrays: dict[str, FloatArray]  # regions and values at the corresponding points; NaN where nothing was painted
     intensities: pd.DataFrame  # as intensities.csv: a row for each id, and a column for each point
     summary: dict[str, Any]
+    errors: pd.Series  # as errors.csv, by id and landmark: each marked subject's, when the others place it
 
     def __repr__(self) -> str:
         return f"<Transfer of {len(self.summary['landmarks'])} landmarks and {len(self.arrays)} arrays>"
@@ -59,33 +62,51 @@ class Transfer(Displayed):
 
 @task(TransferOptions)
 def transfer(options: TransferOptions) -> Transfer:
-    """Carries landmarks, regions or values from one `subject`, or from "mean", to every subject.
+    """Carries landmarks, regions or values from a `subject`, or from "mean", to every subject.
 
-    With `images`, each subject's own image is sampled at its points.
+    The landmarks of several subjects are combined. With `images`, each subject's own image is sampled at its points.
     """
-    markings, subject, images = options.markings, options.subject, options.images
+    markings, images = options.markings, options.images
     if markings is None and images is None:
         raise InputError("there is nothing to transfer; give a file of landmarks, regions or values, or `images`")
-    if markings is not None and subject is None:
-        raise InputError("say whose landmarks, regions or values these are, with `subject`, an id or mean")
     folder, study = checked_output(options.output, "transfer", table_files(markings)), opened(options.study)
-    host, dim, found = None if subject is None else Host.of(study, subject), study.dim, Markings()
-    if isinstance(markings, Mapping):
-        markings = pd.DataFrame([[name, *place] for name, place in markings.items()]).rename(
-            columns=dict(enumerate(["landmark", *"xyz"]))
-        )
     with Runner(progress=options.progress) as runner:
-        if host and isinstance(markings, pd.DataFrame):
-            found = landmarks_in(Table.of_frame(markings), host.name, dim)
-        elif host and isinstance(markings, str | PathLike):
-            found = runner.alone("Reading", read_markings, Path(markings).expanduser(), host.name, dim)
-        name = str(next(iter(table_files(markings)), "the table"))
-        result = _transferred(
-            study, host, found, name, pd.DataFrame() if images is None else _intensities(study, images, runner)
-        )
+        marked = [] if markings is None else _marked(study, markings, several(options.subject), runner)
+        intensities = pd.DataFrame() if images is None else _intensities(study, images, runner)
+        result = _transferred(study, marked, intensities, runner)
         if folder is not None:
             _write(folder, study, result)
     return result
+
+
+def _marked(study: Study, markings: Any, subjects: list[str], runner: Runner) -> list[tuple[Host, str, Markings]]:
+    """Each subject that was marked, the name of its file, and what is in it."""
+    source: Table | Path
+    if isinstance(markings, Mapping):
+        rows = pd.DataFrame([[name, *place] for name, place in markings.items()])
+        markings = rows.rename(columns=dict(enumerate(["landmark", *"xyz"])))
+    source = Table.of_frame(markings) if isinstance(markings, pd.DataFrame) else Path(markings).expanduser()
+    if isinstance(source, Path) and source.suffix.lower() in TABLE_EXTENSIONS and not source.is_dir():
+        source = read_table(source)
+    hosts = {host.name: host for host in (Host.of(study, subject) for subject in subjects)}
+    sources: Mapping[str, Table | Path]
+    if isinstance(source, Path) and source.is_dir():
+        sources = files_by_subject(source, study.ids)
+    else:
+        sources = dict.fromkeys(hosts if len(hosts) == 1 else subjects_in(source, study.ids), source)
+    if not sources and not hosts:
+        raise InputError("say whose landmarks, regions or values these are, with `subject`, an id or mean")
+    if lacking := [name for name in hosts if name not in sources]:
+        raise InputError(
+            f"{source.name} has no landmarks that are named as those of {listed(lacking)}; check `subject`"
+        )
+
+    def read(own: Table | Path, name: str) -> tuple[str, Markings]:
+        if isinstance(own, Table):
+            return own.name, landmarks_in(own, name, study.dim)
+        return str(own), runner.alone("Reading", read_markings, own, name, study.dim)
+
+    return [(hosts.get(name) or Host.of(study, name), *read(sources[name], name)) for name in hosts or sources]
 
 
 def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
@@ -111,26 +132,33 @@ def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").add_prefix("point_").rename_axis("id")
 
 
-def _transferred(study: Study, host: Host | None, markings: Markings, name: str, intensities: pd.DataFrame) -> Transfer:
+def _transferred(
+    study: Study, marked: list[tuple[Host, str, Markings]], intensities: pd.DataFrame, runner: Runner
+) -> Transfer:
     points, index = np.array(list(study.points.values())), pd.Index(study.ids, name="id")
-    names, places, measures = list(markings.landmarks), points[:, :0], {}
+    placed, measures = Placed([], points[:, :0], pd.Series(name="error", dtype=float)), {}
+    if landmarked := [(host, file, own.landmarks) for host, file, own in marked if own.landmarks]:
+        placed = placed_everywhere(study, landmarked, runner)
+    names, places = placed.names, placed.places * np.array(list(study.scales.values()))[:, None, None]
+    for one, other in combinations(range(len(names) * (len(names) <= MOST_MEASURED)), 2):
+        measures[f"distance {names[one]} to {names[other]}"] = lengths(places[:, one] - places[:, other])
     arrays: dict[str, FloatArray] = {}
-    if host and names:
-        given = np.array(list(markings.landmarks.values()))
-        worst = f"{name}: landmark {names[host.distances(given).argmax()]}"
-        host.check(worst, given, FARTHEST_LANDMARK, lambda own: float(host.distances(own).max()))
-        places = np.array(list(map(carrier_to(host, given).dot, points)))
-        for one, other in combinations(range(len(names) * (len(names) <= MOST_MEASURED)), 2):
-            measures[f"distance {names[one]} to {names[other]}"] = lengths(places[:, one] - places[:, other])
-    for painting in markings.paintings if host else ():
-        if host and painting.arrays and len(painting.points):
-            arrays |= painted(host, painting, name, points, measures)
+    for host, file, own in marked:
+        for painting in own.paintings:
+            if painting.arrays and len(painting.points):
+                arrays |= painted(host, painting, file, points, measures)
 
-    own = places / np.array(list(study.scales.values()))[:, None, None]
     rows = pd.MultiIndex.from_product([index, names], names=["id", "landmark"])
-    landmarks = pd.DataFrame(own.reshape(-1, own.shape[2]), rows, list("xyz"[: own.shape[2]]))
-    summary = summary_of({"from": host and host.name}, unit=study.space.unit, landmarks=names, arrays=list(arrays))
-    return Transfer(landmarks, pd.DataFrame(measures, index), arrays, intensities, summary)
+    landmarks = pd.DataFrame(placed.places.reshape(-1, study.dim), rows, list("xyz"[: study.dim]))
+    errors = {
+        f"error_by_{key}": placed.errors.groupby(level=level, sort=False).mean().to_dict()
+        for key, level in {"subject": "id", "landmark": "landmark"}.items()
+        if len(placed.errors)
+    }
+    hosts = [host.name for host, _, _ in marked]
+    settings = {"from": hosts if len(hosts) > 1 else next(iter(hosts), None)}
+    summary = summary_of(settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors)
+    return Transfer(landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors)
 
 
 def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatArray]) -> None:
@@ -160,9 +188,13 @@ def _write(folder: Path, study: Study, result: Transfer) -> None:
             "landmarks": result.landmarks,
             "measurements": result.measurements,
             "intensities": result.intensities,
+            "errors": result.errors.to_frame(),
         }.items():
             if table.size:
                 write_table(staging / f"{name}.csv", table)
+        for id_ in study.ids if marks.size and study.dim == 3 else ():
+            path, places = staging / "markups" / file_name(id_, ".mrk.json"), result.landmarks.loc[[id_]].to_numpy()
+            write_markups(path, places, result.summary["landmarks"], study.space.space)
         for id_, points in study.points.items() if drawn else ():
             arrays = result.arrays | (
                 {"intensity": result.intensities.loc[id_].to_numpy()} if id_ in result.intensities.index else {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from statistics import mode
 from typing import ClassVar
 
 import numpy as np
@@ -15,23 +14,37 @@ from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.matcher import Correspondence, ImageEffect, Sight
 from morphfield.correspondence.objective import Objective, Parameterisation, Reference, curvature_weights
 from morphfield.correspondence.pose_search import find_poses
-from morphfield.correspondence.surfaces.sliding import CURVATURES, SurfaceTrack, curvatures, objective_pull, steadied
-from morphfield.correspondence.surfaces.start import SurfacePoseSearch, fitted_template, mean_template, most_typical
-from morphfield.errors import InputError
+from morphfield.correspondence.surfaces.neighbours import confirmed, confirmed_among
+from morphfield.correspondence.surfaces.sliding import (
+    CURVATURES,
+    SurfaceTrack,
+    curvatures,
+    objective_pull,
+    settled,
+    steadied,
+)
+from morphfield.correspondence.surfaces.start import (
+    AUTO_POINTS,
+    SurfacePoseSearch,
+    first_template,
+    fitted_template,
+    mean_template,
+    seed_among,
+)
 from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
+from morphfield.geometry.folds import has_knife_edges
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
-from morphfield.grooming.tunnels import commonest_genus
-from morphfield.registration.nonrigid_icp import NO_PINS, Pins, nonrigid_icp_step
+from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pins import NO_PINS, Pins
 from morphfield.registration.pose import Pose, PoseOptions
 from morphfield.registration.template import SUPPLE, Stiffness, Template
+from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map, among, map_some
 
 SAMPLES_PER_POINT = 8
-# The pose search is the same however many points are asked for.
-SEARCH_POINTS = 800
 TEMPLATE_SUBJECTS = 16
 # A stage on the images goes on while each round makes them agree this much better.
 STILL_IMPROVING = 1.08
@@ -68,38 +81,62 @@ def _blurred(template: Template, blur: float, values: FloatArray) -> FloatArray:
 class SurfaceMatcher:
     kind: ClassVar[str] = "surfaces"
 
-    points: int = 1024
-    # Bending leads throughout: a part may grow or swing as a whole, but keeps its own proportions.
-    coarse: tuple[Stiffness, ...] = tuple(
-        Stiffness(*each) for each in [(0.3, 0.3), (0.3, 0.3), (0.1, 0.16), (0.04, 0.1), (0.02, 0.06), (0.01, 0.035)]
+    points: int | None = None  # by default, as many as the anatomy needs
+    levels: tuple[WarpLevel, ...] = (
+        WarpLevel(control_points=0, samples=500, iterations=3, stiffness=0.02),
+        WarpLevel(control_points=30, samples=500, iterations=4, stiffness=0.1),
+        WarpLevel(control_points=150, samples=1200, iterations=3, stiffness=0.1),
+        WarpLevel(control_points=700, samples=16000, iterations=3, stiffness=0.1),
+        WarpLevel(control_points=2500, samples=16000, iterations=2, stiffness=0.1),
     )
     fine: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02), SUPPLE, SUPPLE)
     # Smooth steps move whole regions, and keep the small features that registration has matched.
-    rounds: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02),) * 5
+    rounds: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02),) * 4
     image_stages: tuple[ImageStage, ...] = (
         ImageStage(0.1, Stiffness(0.05, 0.07)),
         ImageStage(0.04, Stiffness(0.01, 0.03)),
         ImageStage(0.0, SUPPLE),
     )
-    # What a move away from the model costs, beside the same move away from the surface, for a subject within the cut.
+    # What the objective costs, beside the distance from the surface, for a subject within the cut.
     model_weight: float = 0.19
+    # How many times over the description length counts, at each of these cuts and in proportion between them. A fine
+    # scan fixes its own match, which the model would only blur; a coarse one leaves the model more to decide.
+    cuts: tuple[float, ...] = (0.006, 0.01)
+    says: tuple[float, ...] = (0.03, 8.0)
     # These are divided by λcut, as the description length is.
     node_weight: float = 0.1
     curvature_weight: float = 6e-4
     image_weight: float = 0.008
 
-    def sampled(self, subject: Shape) -> OrientedPoints:
+    def sampled(self, vertices: int, subject: Shape) -> OrientedPoints:
         assert isinstance(subject, Mesh)
-        return OrientedPoints.of(subject.bare(), SAMPLES_PER_POINT * max(self.points, SEARCH_POINTS))
+        return OrientedPoints.of(subject.bare(), SAMPLES_PER_POINT * max(vertices, AUTO_POINTS[0]))
 
     def poses(self, template: Shape, subject: Shape) -> PoseOptions[Pose]:
         assert isinstance(template, Mesh)
-        return SurfacePoseSearch(self.coarse).poses(Template.shared(template), self.sampled(subject))
+        return SurfacePoseSearch(self.levels).poses(Template.shared(template), self.sampled(0, subject))
+
+    def confirmed_among(
+        self,
+        template: Shape,
+        members: list[OrientedPoints],
+        options: list[PoseOptions[Pose]],
+        subject: Shape,
+        mirrored: bool | None,
+    ) -> PoseOptions[Pose]:
+        assert isinstance(template, Mesh)
+        return confirmed_among(
+            self.levels[:2], Template.shared(template), members, options, self.sampled(0, subject), mirrored
+        )
 
     def initialise(self, template: Template, subject: OrientedPoints, pins: Pins = NO_PINS) -> SurfaceState:
-        mesh = fitted_template(template, self.coarse, self.fine, subject, pins)
+        mesh = fitted_template(template, self.levels, self.fine, subject, pins)
         track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
         return SurfaceState(subject, track, track.parameterisation(template, mesh.points))
+
+    def rounds_on(self, template: Template) -> tuple[Stiffness, ...]:
+        """Among knife edges the anatomy itself fixes every point, and sliding them only blurs the match."""
+        return () if has_knife_edges(template.mesh) else self.rounds
 
     def refine(
         self, template: Template, reference: Reference, member: bool, stiffness: Stiffness, state: SurfaceState
@@ -107,23 +144,33 @@ class SurfaceMatcher:
         """One Gauss-Newton step, for a `member` of the reference or for another subject."""
         now, track = state.now, state.track
         objective = reference.for_member(now) if member else reference.for_outsider(now)
-        pull = objective_pull(template, objective, now, self.model_weight * reference.objective.cut**2 / 2)
+        cut = reference.objective.cut
+        # It also keeps its proportion to the bending energy, which falls as vertices are added.
+        say = float(np.interp(cut, self.cuts, self.says)) * template.fineness**4
+        pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, say)
         pull = replace(steadied(pull, track, now.points), step_stiffness=stiffness)
         mesh = nonrigid_icp_step(
-            template, template.mesh.moved(now.points), state.subject, SUPPLE, True, track.pins, pull
+            template, template.mesh.moved(now.points), state.subject, template.at_own_spacing(SUPPLE), track.pins, pull
         )
         return track.parameterisation(template, mesh.points)
+
+    def finished(self, template: Template, state: SurfaceState) -> Parameterisation:
+        if np.array_equal(state.now.points, state.track.mesh.points):
+            return state.now
+        return state.track.parameterisation(
+            template, settled(template, state.subject, state.track.pins, state.now.points)
+        )
 
     def register(
         self, template: Shape, reference: Reference, subject: Shape, pose: Pose, sight: Sight | None
     ) -> FloatArray:
         assert isinstance(template, Mesh)
         shared = Template.shared(template)
-        state = self.initialise(shared, self.sampled(subject).turned(pose.rotation))
+        state = self.initialise(shared, self.sampled(len(template.points), subject).turned(pose.rotation))
         invariants = sight(state.now.points) if sight else np.zeros((len(template.points), 0))
         if sight:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))
-        for stiffness in self.rounds:
+        for stiffness in self.rounds_on(shared):
             state = replace(state, now=self.refine(shared, reference, False, stiffness, state))
         curved, usual = np.split(reference.feature_mean, [CURVATURES], axis=1)
         for stage in self.image_stages if np.isfinite(invariants).any() else ():
@@ -133,19 +180,27 @@ class SurfaceMatcher:
                 state, before = replace(state, now=self.refine(shared, blurred, False, stage.stiffness, state)), state
                 if lengths(state.now.points - before.now.points).mean() < reference.objective.cut / 3:
                     break
-        return state.now.points
+        return self.finished(shared, state).points
 
     def learn(self, subjects: Sequence[Groomed], guides: Guides, cut: float, map_: Map) -> Correspondence:
-        sampled = map_("Sampling the surfaces", self.sampled, [subject.shape for subject in subjects])
-        seeds = _template_candidates(subjects)
-        seed = seeds[most_typical([sampled[i] for i in seeds])]
-        first = subjects[seed].shape
-        assert isinstance(first, Mesh)
-        search = SurfacePoseSearch(self.coarse)
-        choice, template = find_poses(search, Template.of(first, SEARCH_POINTS), seed, sampled, guides, map_)
+        seed = seed_among(subjects)
+        template = first_template(subjects[seed])
+        sample = partial(self.sampled, self.points or len(template.mesh.points))
+        sampled = map_("Sampling the surfaces", sample, [subject.shape for subject in subjects])
+        choice, template = find_poses(
+            SurfacePoseSearch(self.levels[:3]),
+            template,
+            seed,
+            sampled,
+            guides,
+            map_,
+            partial(confirmed, self.levels[:2]),
+        )
         sampled = [subject.turned(pose.rotation) for subject, pose in zip(sampled, choice.poses, strict=True)]
         some = evenly_chosen(len(sampled), TEMPLATE_SUBJECTS)
-        template = mean_template(template, self.coarse, [sampled[k] for k in some], self.points, among(map_, some))
+        template = mean_template(template, self.levels, [sampled[k] for k in some], among(map_, some))
+        if self.points or not has_knife_edges(template.mesh):
+            template = Template.of(template.mesh, self.points or len(template.mesh.points))
         landmarks = guides.posed_landmarks(choice.poses)
         check_agreement(landmarks, guides.names)
         anchors = self._anchor_vertices(template, sampled, landmarks, map_)
@@ -159,15 +214,15 @@ class SurfaceMatcher:
             np.mean([state.now.nodes for state in states], axis=0),
             curvature_weights([state.track.features for state in states], self.curvature_weight / cut**2),
         )
-        for stiffness in self.rounds:
+        for stiffness in self.rounds_on(template):
             states = self._round("Shortening the description", template, objective, stiffness, states, map_)
         features, invariants = guides.invariants(choice.poses, list(baseline), map_)
         if features is not None:
             effect = ImageEffect(features, np.array([not np.isnan(own).any() for own in invariants]), _points(states))
             states, objective = self._following_images(template, objective, states, invariants, map_)
-        now = [state.now for state in states]
+        now = map_("Settling the points", partial(self.finished, template), states)
         return Correspondence(
-            _points(states),
+            np.array([each.points for each in now]),
             baseline,
             choice,
             template.mesh,
@@ -223,7 +278,7 @@ class SurfaceMatcher:
 
         some = sorted({int(i) for column in placed.T for i in np.flatnonzero(column)[evenly_chosen(column.sum(), 12)]})
         fitted = map_some(
-            map_, "Placing the anchors", partial(fitted_template, template, self.coarse, ()), subjects, some
+            map_, "Placing the anchors", partial(fitted_template, template, self.levels, ()), subjects, some
         )
         misses = sum(
             np.nansum((landmarks[i][:, None] - mesh.points) ** 2, axis=2) for i, mesh in zip(some, fitted, strict=True)
@@ -233,15 +288,3 @@ class SurfaceMatcher:
 
 def _points(states: Sequence[SurfaceState]) -> FloatArray:
     return np.array([state.now.points for state in states])
-
-
-def _template_candidates(subjects: Sequence[Groomed]) -> list[int]:
-    genus = commonest_genus(subjects)
-    openings = mode(subject.openings for subject in subjects)
-    candidates = [k for k, subject in enumerate(subjects) if (subject.genus, subject.openings) == (genus, openings)]
-    if not candidates:
-        raise InputError(
-            "every mesh has edges or vertices where more than two sheets meet, so none can be the template; "
-            "repair at least one (in MeshLab: Repair non Manifold Edges), or give the segmentations instead"
-        )
-    return candidates

@@ -8,8 +8,10 @@ from morphfield.correspondence.objective import Parameterisation, SubjectObjecti
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import Superimposition
-from morphfield.registration.nonrigid_icp import NO_PINS, Pins, Pull
-from morphfield.registration.template import Stiffness, Template
+from morphfield.registration.nonrigid_icp import Pull, nonrigid_icp_step
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pins import NO_PINS, Pins
+from morphfield.registration.template import SUPPLE, Stiffness, Template
 
 CURVATURES = 2
 # The reach of the smoothing, as a share of the square root of the area.
@@ -47,22 +49,24 @@ def curvatures(template: Template, mesh: Mesh) -> FloatArray:
     return np.arcsinh(np.column_stack([mean, difference]) * np.sqrt(mesh.area) / CURVATURE_KNEE)
 
 
-def objective_pull(template: Template, objective: SubjectObjective, own: Parameterisation, weight: float) -> Pull:
-    """The objective near a subject's present points, times `weight`."""
+def objective_pull(
+    template: Template, objective: SubjectObjective, own: Parameterisation, weight: float, say: float = 1
+) -> Pull:
+    """The objective near a subject's present points, times `weight`, and its description length times `say` as well."""
     length = objective.length(own.points)
     node_cost, node_gradient = objective.node(own.nodes)
     feature_cost, feature_gradient = objective.feature(own.features)
     gradient = (
-        length.gradient
+        say * length.gradient
         + Superimposition.of(own.points, template.mesh.points).pull_back(node_gradient) * np.sqrt(len(own.points))
         + np.einsum("vf,vfd->vd", feature_gradient, own.slopes)
     )
     springs = (own.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ own.slopes
     springs += objective.node.stiffness * np.eye(3)
     return Pull(
-        weight * (length.cost + node_cost + feature_cost),
+        weight * (say * length.cost + node_cost + feature_cost),
         weight * gradient,
-        lambda move: weight * (length.curvature_times(move) + np.einsum("vij,vj->vi", springs, move)),
+        lambda move: weight * (say * length.curvature_times(move) + np.einsum("vij,vj->vi", springs, move)),
     )
 
 
@@ -78,3 +82,11 @@ def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray) -> Pull:
         pull.gradient + holds * moved,
         lambda move: pull.curvature_times(move) + holds * move,
     )
+
+
+def settled(template: Template, subject: OrientedPoints, pins: Pins, points: FloatArray) -> FloatArray:
+    """Points that slid along tangent planes, back on the curved surface without sliding any further."""
+    hold = Pull(0.0, np.zeros_like(points), lambda move: move / len(points))
+    return nonrigid_icp_step(
+        template, template.mesh.moved(points), subject, template.at_own_spacing(SUPPLE), pins, hold
+    ).points

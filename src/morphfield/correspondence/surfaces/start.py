@@ -1,66 +1,112 @@
-"""The start for surfaces: the template is fitted to each subject, stiff at first and then supple."""
+"""The start for surfaces: the template is warped onto each subject, and then fitted along its surface."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import mode
 
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.folds import has_knife_edges, sharp_share
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes
+from morphfield.geometry.remesh import simplified
+from morphfield.geometry.shape import gap_between
 from morphfield.geometry.similarity import Similarity
-from morphfield.registration.nonrigid_icp import NO_PINS, Pins, nonrigid_icp_step
+from morphfield.grooming.groomed import Groomed, is_porous
+from morphfield.grooming.tunnels import commonest_genus
+from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pins import NO_PINS, Pins
 from morphfield.registration.pose import Pose, PoseOptions
 from morphfield.registration.rigid import mismatch, search_pose
 from morphfield.registration.template import Stiffness, Template
+from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map
+
+AUTO_POINTS = (1024, 8192)
+POINTS_PER_TUNNEL = 100
+# A template is fine enough once it lies this near its subject: as a share of the radius, or of a voxel.
+SLIGHT_GAP = 0.001
+GAP_IN_VOXELS = 0.05
+# As a share of the edges.
+THIN_RIMS = 0.003
+# The fit goes on while this share of the subject is farther than that share of the radius.
+MOST_UNREACHED, NEAR, FURTHER_STEPS = 0.02, 0.03, 8
 
 
 def fitted_template(
     template: Template,
-    coarse: Sequence[Stiffness],
+    levels: tuple[WarpLevel, ...],
     fine: Sequence[Stiffness],
     subject: OrientedPoints,
     pins: Pins = NO_PINS,
 ) -> Mesh:
     """On a posed subject of unit radius."""
     mesh = template.mesh
-    for number, stiffness in enumerate((*coarse, *fine)):
-        mesh = nonrigid_icp_step(template, mesh, subject, stiffness, number >= len(coarse), pins)
+    for warp in template.warps(levels):
+        mesh = warp.applied(mesh, subject, pins)
+    # On knife edges a step along the surface makes folds, and gets no nearer than the warp.
+    fine = () if has_knife_edges(template.mesh) else fine
+    for stiffness in fine:
+        mesh = nonrigid_icp_step(template, mesh, subject, template.at_own_spacing(stiffness), pins)
+    # A long process that the template lacks, such as a vein, is only reached a little further at each step.
+    for _ in range(FURTHER_STEPS * bool(fine)):
+        if (mesh.distances(subject.thinned(600).points) > NEAR).mean() < MOST_UNREACHED:
+            break
+        mesh = nonrigid_icp_step(template, mesh, subject, template.at_own_spacing(fine[-1]), pins)
     return mesh
 
 
+def first_template(subject: Groomed) -> Template:
+    """One subject of unit radius, with as many vertices as its anatomy needs."""
+    surface = subject.shape
+    assert isinstance(surface, Mesh)
+    fewest = _usual_count(POINTS_PER_TUNNEL * (subject.genus or 0))
+    template = simplified(surface, fewest)
+    tolerance = max(SLIGHT_GAP, GAP_IN_VOXELS * subject.resolution * (subject.spacing is not None))
+    # The gap falls as one over the number of vertices.
+    needed = min(fewest * gap_between(surface, template).mean / tolerance, len(surface.points))
+    if sharp_share(template) > THIN_RIMS:
+        # The rim of a thin plate has to be blunted, which costs it less if the triangles are small.
+        needed = max(needed, 4 * fewest)
+    needed = _usual_count(needed)
+    return Template.at_unit_size(simplified(surface, needed) if needed > fewest else template)
+
+
+def _usual_count(points: float) -> int:
+    return int(2 ** np.round(np.log2(np.clip(points, *AUTO_POINTS))))
+
+
 def mean_template(
-    template: Template, steps: Sequence[Stiffness], subjects: Sequence[OrientedPoints], vertices: int, map_: Map
+    template: Template, levels: tuple[WarpLevel, ...], subjects: Sequence[OrientedPoints], map_: Map
 ) -> Template:
-    """The mean of posed subjects, evenly triangulated."""
-    fitted = map_("Making the template", partial(fitted_template, template, steps, ()), subjects)
+    """The same triangles, at the mean shape of posed subjects."""
+    fitted = map_("Making the template", partial(fitted_template, template, levels, ()), subjects)
     mean = generalised_procrustes(np.array([mesh.points for mesh in fitted])).mean(axis=0)
-    return Template.of(template.mesh.moved(mean), vertices)
+    return Template.at_unit_size(template.mesh.moved(mean))
 
 
-def most_typical(subjects: Sequence[OrientedPoints]) -> int:
-    """By extents, distances from the centre and area, which no pose changes."""
-    traits = np.array(
-        [
-            [
-                *np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(subject.points.T)), 0)),
-                *np.quantile(lengths(subject.points), [0.1, 0.5, 0.9]),
-                np.log(subject.reach),
-            ]
-            for subject in subjects
-        ]
-    )
-    return int(lengths(traits - np.median(traits, axis=0)).argmin())
+def seed_among(subjects: Sequence[Groomed]) -> int:
+    """The most typical of those whose topology is the nearest to the cohort's."""
+    meshes = [subject.shape.bare() for subject in subjects if isinstance(subject.shape, Mesh)]
+    usual, genus = mode((each.pieces, each.openings) for each in subjects), commonest_genus(subjects)
+    ranks = [((each.pieces, each.openings) != usual, abs((each.genus or 0) - genus)) for each in subjects]
+    if is_porous(genus):
+        # A warp cannot grow a plate that its template lacks, so a porous one should be among the most complete.
+        areas = np.array([mesh.bare().area for mesh in meshes])
+        ranks = [(False, bool(area < np.quantile(areas, 0.75))) for area in areas]
+    least, traits = min(ranks), np.array([OrientedPoints.of(mesh.bare(), 4000).pose_free_traits() for mesh in meshes])
+    distances = lengths(traits - np.median(traits, axis=0))
+    return min((k for k, rank in enumerate(ranks) if rank == least), key=distances.__getitem__)
 
 
 @dataclass(frozen=True)
 class SurfacePoseSearch:
     """The pose search on surfaces of unit radius."""
 
-    steps: Sequence[Stiffness]  # by which their mean is made
+    levels: tuple[WarpLevel, ...]  # by which their mean is made
 
     def poses(self, template: Template, subject: OrientedPoints) -> PoseOptions[Pose]:
         return search_pose(template.samples, subject)
@@ -75,4 +121,4 @@ class SurfacePoseSearch:
         self, template: Template, subjects: Sequence[OrientedPoints], poses: Sequence[Pose], map_: Map
     ) -> Template:
         posed = [subject.turned(pose.rotation) for subject, pose in zip(subjects, poses, strict=True)]
-        return mean_template(template, self.steps, posed, len(template.mesh.points), map_)
+        return mean_template(template, self.levels, posed, map_)

@@ -1,0 +1,149 @@
+"""Placing landmarks on every subject, from those on a few."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from morphfield.cohort.prepare import groomed_item
+from morphfield.cohort.reading import read_item
+from morphfield.cohort.source import SIDES
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths, rms_radius
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.io.shapes import needs_native_reader
+from morphfield.pipeline.carrying import FARTHEST_LANDMARK, carrier_to
+from morphfield.pipeline.placing import Host
+from morphfield.study.study import Study
+from morphfield.wording import listed, log
+
+# A proposal counts half when it is this many times as far from the consensus as the typical one.
+OUTLYING = 2.5
+CONSENSUS_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Placed:
+    """In each file's own coordinates."""
+
+    names: list[str]
+    places: FloatArray  # (subjects, landmarks, dim)
+    errors: pd.Series  # by id and landmark: from where it was given to where the other subjects put it
+
+
+def consensus(proposals: FloatArray) -> FloatArray:
+    """Of places (proposers, landmarks, dim), with NaN for those not proposed.
+
+    It is near their mean where they agree, and takes no notice of a few that are far off. No axis is favoured.
+    """
+    proposed, places = ~np.isnan(proposals[..., :1]), np.nan_to_num(proposals)
+    weights = proposed.astype(float)
+    for step in range(2 * CONSENSUS_STEPS):
+        centre = (weights * places).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+        distances = lengths(places - centre)[..., None] + 1e-12 * (1 + np.abs(centre).max())
+        if step < CONSENSUS_STEPS:
+            # Weiszfeld's steps towards the geometric median give a start that no outlier has moved.
+            weights = proposed / distances
+        else:
+            ranked = np.sort(np.where(proposed, distances, np.inf), axis=0)
+            typical = np.take_along_axis(ranked, proposed.sum(axis=0, keepdims=True) // 2, axis=0)
+            weights = proposed / (1 + (distances / (OUTLYING * typical)) ** 4)
+    return np.where(proposed.any(axis=0), centre, np.nan)
+
+
+def placed_everywhere(
+    study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], runner: Runner
+) -> Placed:
+    """`marked` has each subject with landmarks, the name of its file, and its landmarks.
+    Those stay as they were given.
+    """
+    spellings = {name.casefold(): name for _, _, own in reversed(marked) for name in own}
+    names = list(dict.fromkeys(spellings[name.casefold()] for _, _, own in marked for name in own))
+    given, carriers = np.full((len(marked), len(names), study.dim), np.nan), []
+    for places, (host, file, own) in zip(given, marked, strict=True):
+        found = np.array(list(own.values()))
+        worst = f"{file}: landmark {list(own)[host.distances(found).argmax()]}"
+        host.check(worst, found, FARTHEST_LANDMARK, lambda places, host=host: float(host.distances(places).max()))  # type: ignore[misc]
+        places[[names.index(spellings[name.casefold()]) for name in own]] = found
+        carriers.append(carrier_to(host, np.where(np.isnan(places), found[0], places)))
+    carrier, hosts = sparse.vstack(carriers, "csr"), {host.name: k for k, (host, _, _) in enumerate(marked)}
+    carried = []
+    for id_, points in study.points.items():
+        proposals = np.where(np.isnan(given), np.nan, (carrier @ points).reshape(given.shape) / study.scales[id_])
+        proposals[[hosts[id_]] if id_ in hosts else []] = np.nan
+        carried.append(consensus(proposals))
+    everywhere = _on_own_surfaces(study, np.array(carried), runner)
+    errors: dict[tuple[str, str], float] = {}
+    for id_, places in zip(study.ids, everywhere, strict=True):
+        if id_ in hosts:
+            errors |= {
+                (id_, name): error for name, error in zip(names, lengths(places - given[hosts[id_]]), strict=True)
+            }
+            places[:] = np.where(np.isnan(given[hosts[id_]]), places, given[hosts[id_]])
+    index = pd.MultiIndex.from_tuples(list(errors), names=["id", "landmark"])
+    return Placed(names, everywhere, pd.Series(list(errors.values()), index, float, name="error").dropna())
+
+
+@dataclass(frozen=True)
+class _Input:
+    """One object of one subject, as its file had it."""
+
+    file: Path
+    grooming: GroomingSettings
+    side: int | None
+    points: FloatArray  # some of its corresponding points, by which the file is known to be the same
+    tolerance: float
+
+
+def _on_own_surfaces(study: Study, places: FloatArray, runner: Runner) -> FloatArray:
+    """The model's triangles cut corners, so each place moves to the input's surface, or failing that to the model's."""
+    if study.dim == 2 or study.settings.method == "given":
+        return places
+    tasks = []
+    for k, id_ in enumerate(study.ids):
+        host, inputs = Host.of(study, id_), []
+        side = SIDES.index(id_.rpartition("_")[2]) if study.is_paired else None
+        for item, shape in zip(study.objects.values(), host.shapes, strict=True):
+            record, points = item.records[k], shape.points[evenly_chosen(len(shape.points), 200)]
+            tolerance = 3 * (record.mean_gap or 0) / study.scales[id_] + 1e-3 * float(rms_radius(points))
+            inputs.append(_Input(Path(record.file), item.grooming, side, points, tolerance))
+        tasks.append((inputs, places[k]))
+    risky = any(needs_native_reader(each.file) for inputs, _ in tasks for each in inputs)
+    found = runner.guarded("Placing the landmarks", _nearest_on_inputs, tasks, risky)
+    if lost := [
+        id_
+        for id_, own, record in zip(study.ids, found, study.whole.records, strict=True)
+        if own is None and record.file
+    ]:
+        log.warning("the files of %s have moved or changed, so the landmarks are on the model's surface", listed(lost))
+    return np.array(
+        [
+            _nearest_on(Host.of(study, id_).shapes, own) if on is None else on
+            for id_, own, on in zip(study.ids, places, found, strict=True)
+        ]
+    )
+
+
+def _nearest_on_inputs(task: tuple[list[_Input], FloatArray]) -> FloatArray | None:
+    inputs, places = task
+    try:
+        shapes = [groomed_item(read_item(each.file)[0], each.grooming, each.side).shape for each in inputs]
+    except InputError:
+        return None
+    for each, shape in zip(inputs, shapes, strict=True):
+        if shape.points.shape[1] != 3 or np.median(shape.distances(each.points)) > each.tolerance:
+            return None
+    return _nearest_on(shapes, places)
+
+
+def _nearest_on(shapes: Sequence[Shape], places: FloatArray) -> FloatArray:
+    known = np.nan_to_num(places)
+    nearest = np.array([shape.closest(known)[0] for shape in shapes])
+    return np.where(np.isnan(places), np.nan, nearest[lengths(nearest - known).argmin(axis=0), np.arange(len(known))])

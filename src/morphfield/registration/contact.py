@@ -1,0 +1,106 @@
+"""The distance between a deforming template and a subject, as a quadratic in the moves of the template's probes.
+
+It is measured both ways, so that no part is missed, and to tangent planes, which leaves the probes free to slide.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from morphfield.geometry.arrays import FloatArray, IntArray, dots
+from morphfield.registration.oriented_points import OrientedPoints
+
+# The share of the weight on distances from the subject to the template.
+BACKWARD_SHARE = 0.3
+# Light, since where a surface was cut says less about its anatomy than the surface does.
+RIM_WEIGHT = 0.03
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Places on the template."""
+
+    places: FloatArray  # (probes, 3)
+    normals: FloatArray
+    shares: FloatArray  # (probes,): of the whole surface
+    rim: IntArray  # those on its border
+    outward: FloatArray  # (rim, 3): the directions out of the border
+
+
+@dataclass(frozen=True)
+class Contact:
+    cost: float  # the mean squared distance
+    gradient: FloatArray  # (probes, 3), of half the cost
+    springs: FloatArray  # (probes, 3, 3): its second derivative
+
+    @classmethod
+    def of(
+        cls, probes: Probes, subject: OrientedPoints, backward: int, grip: float = 0.0, tolerance: float = np.inf
+    ) -> Contact:
+        """`grip` is the weight of the distance between the matched points themselves.
+
+        A match that is much farther than `tolerance` counts for little.
+        """
+        places, normals, count = probes.places, probes.normals, len(probes.places)
+        probe, targets, planes = _matches(places, normals, subject, subject.thinned(backward))
+        back = len(probe) - count
+        weights = np.append((1 - BACKWARD_SHARE) * probes.shares, np.full(back, BACKWARD_SHARE / back))
+        # A match that faces the other way is on another part, or inside a tunnel that the template bridges.
+        weights *= np.clip(2 * dots(planes, normals[probe]), 0, 1) ** 2
+        if subject.rim and len(probes.rim):
+            # A border is matched to a border in the same way, with the planes that stand across the surface there.
+            some = subject.rim.thinned(len(probes.rim))
+            ours, theirs, across = _matches(places[probes.rim], probes.outward, subject.rim, some)
+            probe, weights = (
+                np.append(probe, probes.rim[ours]),
+                np.append(weights, [RIM_WEIGHT / len(ours)] * len(ours)),
+            )
+            targets, planes = np.concatenate([targets, theirs]), np.concatenate([planes, across])
+        gaps = places[probe] - targets
+        heights = dots(gaps, planes)
+        weights /= 1 + (heights / tolerance) ** 2
+        summed = sparse.csc_array((weights, probe, np.arange(len(probe) + 1)), shape=(count, len(probe)))
+        springs = (summed @ np.einsum("pi,pj->pij", planes, planes).reshape(-1, 9)).reshape(-1, 3, 3)
+        if grip:
+            springs += grip * summed.sum(axis=1)[:, None, None] * np.eye(3)
+        return cls(float(weights @ heights**2), summed @ (heights[:, None] * planes + grip * gaps), springs)
+
+    def resistance(self, moves: FloatArray) -> FloatArray:
+        return np.einsum("pij,pj->pi", self.springs, moves)
+
+
+def _matches(
+    places: FloatArray, normals: FloatArray, subject: OrientedPoints, some: OrientedPoints
+) -> tuple[IntArray, FloatArray, FloatArray]:
+    """Each place with its nearest point of the subject, then `some` of its points with their nearest places.
+
+    Gives the number of the place in each match, and the subject's point and normal.
+    """
+    ahead = subject.nearest(places, normals)
+    back = OrientedPoints(places, normals, subject.reach).nearest(some.points, some.normals)
+    return (
+        np.append(np.arange(len(places)), back),
+        np.concatenate([subject.points[ahead], some.points]),
+        np.concatenate([subject.normals[ahead], some.normals]),
+    )
+
+
+def descent(
+    curvature_times: Callable[[FloatArray], FloatArray],
+    gradient: FloatArray,
+    precondition: Callable[[FloatArray], FloatArray],
+    steps: int,
+) -> FloatArray:
+    """A few conjugate gradients towards the Newton step. The matches then change, so an exact solve would be wasted."""
+
+    def flat(function: Callable[[FloatArray], FloatArray]) -> LinearOperator:
+        return LinearOperator((gradient.size,) * 2, lambda move: function(move.reshape(-1, 3)).ravel(), dtype=float)
+
+    return cg(flat(curvature_times), -gradient.ravel(), M=flat(precondition), maxiter=steps, rtol=1e-9)[0].reshape(
+        -1, 3
+    )

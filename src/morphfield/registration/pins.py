@@ -1,0 +1,30 @@
+"""Landmarks that hold vertices of the template."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from morphfield.geometry.arrays import FloatArray
+
+# A pinned vertex is held this many times as firmly as the whole template is held to the surface.
+PIN_WEIGHT = 5.0
+
+
+@dataclass(frozen=True)
+class Pins:
+    """Vertices that must lie at a subject's landmarks."""
+
+    vertices: tuple[int, ...]
+    places: FloatArray  # (pins, 3)
+
+    @classmethod
+    def of(cls, anchors: tuple[int, ...], landmarks: FloatArray) -> Pins:
+        """From the vertex of each landmark, and one subject's landmarks with NaN for those that it lacks."""
+        placed = ~np.isnan(landmarks[:, 0])
+        return cls(tuple(compress(anchors, placed)), landmarks[placed])
+
+
+NO_PINS = Pins((), np.zeros((0, 3)))

@@ -1,0 +1,138 @@
+"""A coarse-to-fine warp of space, which takes the template most of the way to a subject.
+
+It moves control points, and everything near them follows. So both sides of a thin plate move together, openings
+stay open, and the subject's triangles, pieces and tunnels do not matter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import laplacian
+from scipy.spatial import KDTree
+
+from morphfield.geometry.arrays import FloatArray, IntArray, unit
+from morphfield.geometry.folds import moved_without_folding
+from morphfield.geometry.mesh import Mesh
+from morphfield.registration.contact import Contact, Probes, descent
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pins import PIN_WEIGHT, Pins
+
+NEAREST_CONTROLS = 10
+# The weight of the distance between matched points, beside that to the tangent plane.
+GRIP = 0.02
+SOLVER_STEPS = 12
+# These are shares of the distance between controls: how far a match may be before it counts for less, and how far
+# a difference of one between unit normals counts.
+TOLERANCE = 0.4
+REACH = 0.5
+
+
+@dataclass(frozen=True)
+class WarpLevel:
+    control_points: int  # none for an affine map
+    samples: int
+    iterations: int
+    stiffness: float
+
+
+@dataclass(frozen=True)
+class Controls:
+    """How the vertices of a template follow some control points, and what it costs to move those."""
+
+    basis: sparse.csr_array  # (vertices, controls)
+    strain: sparse.csr_array  # (controls, controls)
+    spacing: float
+
+    @classmethod
+    def affine(cls, points: FloatArray) -> Controls:
+        basis = np.column_stack([points, np.ones(len(points))])
+        return cls(sparse.csr_array(basis), sparse.csr_array(np.pad(np.cov(points.T), (0, 1))), 1.0)
+
+    @classmethod
+    def at(cls, points: FloatArray, chosen: IntArray) -> Controls:
+        tree, count = KDTree(points[chosen]), len(chosen)
+        distances, nearest = tree.query(points, min(NEAREST_CONTROLS, count))
+        spacing = float(np.median(distances[chosen, 1:4]))
+        # Less the last weight, so that nothing jumps where one control takes another's place among the nearest.
+        weights = np.exp(-((distances / spacing) ** 2))
+        weights = weights - weights[:, -1:] + 1e-12
+        weights /= weights.sum(axis=1, keepdims=True)
+        rows = np.arange(0, weights.size + 1, weights.shape[1])
+        basis = sparse.csr_array((weights.ravel(), nearest.ravel(), rows), shape=(len(points), count))
+        # Controls are linked as strongly as they share vertices.
+        strain = sparse.csr_array(laplacian(basis.T @ basis)) / len(points)
+        return cls(basis, strain, spacing)
+
+
+def farthest_first(points: FloatArray, count: int) -> IntArray:
+    """Of which any leading run is spread evenly."""
+    columns, chosen = np.ascontiguousarray(points.T, np.float32), np.zeros(count, dtype=int)
+    distances = np.full(len(points), np.inf, np.float32)
+    for k in range(1, count):
+        np.minimum(distances, np.square(columns - columns[:, chosen[k - 1], None]).sum(axis=0), out=distances)
+        chosen[k] = distances.argmax()
+    return chosen
+
+
+@dataclass(frozen=True)
+class Warp:
+    """One level, made ready for one template."""
+
+    level: WarpLevel
+    controls: Controls
+    faces: IntArray  # whose centres are probed, after the vertices of the border
+    basis: sparse.csr_array  # (probes, controls)
+
+    @classmethod
+    def all_of(cls, mesh: Mesh, levels: Sequence[WarpLevel]) -> list[Warp]:
+        """Those levels for which the mesh has enough vertices."""
+        points, levels = mesh.points, [level for level in levels if 2 * level.control_points <= len(mesh.points)]
+        order, warps = farthest_first(points, levels[-1].control_points + 1), []
+        for level in levels:
+            count = level.control_points
+            controls = Controls.at(points, order[:count]) if count else Controls.affine(points)
+            faces = mesh.spread_points(min(level.samples, len(mesh.faces)))[1]
+            at_centres = mesh.topology.incidence[:, faces].T @ controls.basis / 3
+            warps.append(cls(level, controls, faces, sparse.vstack([controls.basis[mesh.rim()[0]], at_centres], "csr")))
+        return warps
+
+    def applied(self, mesh: Mesh, subject: OrientedPoints, pins: Pins) -> Mesh:
+        level, controls, basis, back = self.level, self.controls, self.basis, self.basis.T
+        strain, pinned = level.stiffness * controls.strain, controls.basis[list(pins.vertices)]
+        moves, moved = np.zeros((strain.shape[0], 3)), mesh
+        diagonal = strain.diagonal() + PIN_WEIGHT * (pinned**2).sum(axis=0) + (basis**2).mean(axis=0) / 3
+        held = strain + PIN_WEIGHT * (pinned.T @ pinned) if pins.vertices else strain
+        subject = subject.thinned(4 * len(self.faces)).reaching(min(subject.reach, REACH * controls.spacing))
+        for _ in range(level.iterations):
+            contact = Contact.of(
+                self._probes(moved),
+                subject,
+                len(self.faces),
+                GRIP,
+                TOLERANCE * controls.spacing,
+            )
+            gradient = back @ contact.gradient + strain @ moves
+            if pins.vertices:
+                gradient += PIN_WEIGHT * (pinned.T @ (moved.points[list(pins.vertices)] - pins.places))
+            moves = moves + descent(
+                lambda move, contact=contact: back @ contact.resistance(basis @ move) + held @ move,  # type: ignore[misc]
+                gradient,
+                lambda force: force / (diagonal[:, None] + 1e-12),
+                SOLVER_STEPS,
+            )
+            moved = mesh.moved(mesh.points + controls.basis @ moves)
+        return moved_without_folding(mesh, moved.points - mesh.points)
+
+    def _probes(self, mesh: Mesh) -> Probes:
+        (rim, outward), (a, b, c) = mesh.rim(), mesh.points.take(mesh.faces[self.faces].T, axis=0)
+        return Probes(
+            np.concatenate([mesh.points[rim], (a + b + c) / 3]),
+            np.concatenate([mesh.vertex_normals[rim] if len(rim) else outward, unit(np.cross(b - a, c - a))]),
+            np.append(np.zeros(len(rim)), np.full(len(a), 1 / len(a))),
+            np.arange(len(rim)),
+            outward,
+        )
