@@ -112,36 +112,36 @@ def height(data: Path, work: Path) -> None:
         [top(*own) for own in lumps.values()]
     )
     print_row("a lump's height through build", against(kept, "≥ 0.88"))
-    point, cohort = int(lengths(study.model.mean - [0, 0, 4]).argmin()), {}
-    for id_, surface in list(known.items())[1::2]:
-        normal = study.shape(id_).vertex_normals[point]
-        heights = np.exp(-(lengths(surface.points - study.points[id_][point]) ** 2) / 32) * np.clip(
+    point = int(lengths(study.model.mean - [0, 0, 4]).argmin())
+    places = {id_: (study.points[id_][point], study.shape(id_).vertex_normals[point]) for id_ in list(known)[1::2]}
+
+    def bulged(surface: Mesh, id_: str) -> Mesh:
+        centre, normal = places[id_]
+        heights = np.exp(-(lengths(surface.points - centre) ** 2) / 32) * np.clip(
             2 * surface.vertex_normals @ normal + 1, 0, 1
         )
-        cohort |= {
-            f"{id_}_plain": surface,
-            f"{id_}_bulged": surface.moved(surface.points + heights[:, None] * surface.vertex_normals),
-        }
+        return surface.moved(surface.points + heights[:, None] * surface.vertex_normals)
+
+    cohort = {
+        f"{id_}_{k}": own
+        for id_ in places
+        for k, own in {"plain": known[id_], "bulged": bulged(known[id_], id_)}.items()
+    }
     table = pd.DataFrame(
         {"id": list(cohort), "person": np.arange(len(cohort)) // 2, "group": ["control", "bulged"] * 20}
     )
     study = morphfield.build(cohort, table=table)
-    tests = morphfield.compare(study, test="group", permutations=19).tests.query("level == 'displacement'")
-    gaps = [
-        np.mean(
-            [
-                cohort[id_.replace("bulged", "plain")].distances(shape.points).max()
-                for id_ in study.ids
-                if "bulged" in id_
-                for shape in [own(id_)]
-            ]
-        )
-        for own in (study.shape, cohort.get)
-    ]
-    print_row(
-        "a bulge's height",
-        f"{against(gaps[0] / gaps[1], '≥ 0.95')} on the subjects; the largest effect is {tests.effect.max():.2f} mm",
+    # The same bulge on points whose correspondence is known. Alignment takes some of its height there too.
+    exact = {
+        f"{id_}_{kind}": bulged(study.shape(f"{id_}_plain"), id_) if kind == "bulged" else study.shape(f"{id_}_plain")
+        for id_ in places
+        for kind in ("plain", "bulged")
+    }
+    found, true = (
+        morphfield.compare(own, test="group", permutations=19).tests.query("level == 'displacement'").effect.max()
+        for own in (study, morphfield.build(exact, table=table, method="given"))
     )
+    print_row("a bulge's height in compare", f"{against(found / true, '≥ 0.95')}: {found:.2f} mm of {true:.2f}")
 
 
 if __name__ == "__main__":

@@ -72,7 +72,10 @@ def test_a_soft_mask_is_cut_at_half_and_many_labels_are_not(rng, dim, inverted):
     soft = np.clip(ndimage.gaussian_filter(255.0 * sharp, 1.2) + rng.normal(0, 2, sharp.shape), 0, 255).astype(np.uint8)
     groomed = groom(volume(255 - soft if inverted else soft), DEFAULTS)
     assert groomed.enclosed == pytest.approx(sharp.sum(), rel=0.02) and "soft edges" in notes(groomed)
-    assert groom(volume(sharp * rng.choice([*range(1, 40), 255], sharp.shape)), DEFAULTS).enclosed == sharp.sum()
+    assert (
+        groom(volume(sharp * rng.choice([*range(1, 40), 255], sharp.shape)), GroomingSettings(all_labels=True)).enclosed
+        == sharp.sum()
+    )
 
 
 @pytest.mark.parametrize("damage", ["tunnel", "handle"])

@@ -112,7 +112,7 @@ def test_thickness_radii_and_the_model_are_stored(built):
 def test_a_subject_that_one_figure_cannot_fit_is_flagged():
     ball = sphere(4)
     star = ball.moved(14 * ball.points * (0.3 + 1.2 * (ball.points**16).sum(axis=1, keepdims=True)))
-    study = morphfield.build([*beans(11), star], medial=True, grid="3x6", points=300)
+    study = morphfield.build([*beans(11), star], include="11", medial=True, grid="3x6", points=300)
     assert study.subjects.note.str.contains("medial model fits it badly").tolist() == [False] * 11 + [True]
     assert all(figure.is_legal for figure in study.figures.values())
 

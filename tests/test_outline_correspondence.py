@@ -86,7 +86,10 @@ def test_the_user_overrules_the_search(rng):
         assert transfer_error(study, [outline.points[::20] for outline in outlines]).max() < 0.05
 
     upside_down = [*fins(5), fins(1)[0].transformed(Similarity.turning(-np.eye(2)))]
-    kept, free = (morphfield.build(upside_down, pose=pose, mirror="never", method="equal") for pose in ("keep", "free"))
+    kept, free = (
+        morphfield.build(upside_down, pose=pose, mirror="never", method="equal", include="5")
+        for pose in ("keep", "free")
+    )
     assert kept.transforms["5"].rotation[0, 0] > 0 > free.transforms["5"].rotation[0, 0]
 
 
@@ -116,9 +119,9 @@ def test_open_curves_keep_their_ends_and_their_direction_and_hand_are_found(rng)
     assert transfer_error(study, [curve.points[::10] for curve in curves]).max() < 0.05
 
 
-def test_open_curves_that_are_not_declared_are_pointed_out():
-    study = morphfield.build([outline.points[:130] for outline in fins(3)], method="equal")
-    assert study.subjects.note.str.contains("`open=True`").all()
+def test_one_open_curve_among_closed_ones_is_pointed_out():
+    found = morphfield.check([fins(1)[0].points[:130], *fins(3)], include="all")
+    assert found.note.str.contains("`open=True`").tolist() == [True, False, False, False]
 
 
 def test_points_gather_at_bends_that_they_would_cut(rng):

@@ -6,9 +6,10 @@ just as a new subject is measured against all, and the answer is the new subject
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
+from scipy import sparse
 
 from morphfield.analysis.linear_model import person_means, rows_by_person
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
@@ -17,6 +18,8 @@ from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 RIDGE = 0.02
 # A local departure is what about this many modes leave, or a third as many as there are people.
 LOCAL_MODES = 20
+# Passes of smoothing. A lesion is narrower than the one, and broader than the other.
+BROAD, NARROW = 30, 3
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,23 @@ class Population:
         # A place's own variance is uncertain, and a tiny one would make much of nothing.
         spreads = np.sqrt(0.75 * others + 0.25 * np.median(others, axis=1, keepdims=True) + 1e-300)
         return (left[..., 0] if values.shape[2] == 1 else lengths(left)) / spreads
+
+    def largest_lesion(self, values: FloatArray, cells: IntArray) -> FloatArray:
+        """(rows,): the strongest departure that is a few points wide.
+        One point alone is more often a slip of the hand.
+        """
+        if not len(cells):
+            return np.abs(self.local_z(values)).max(axis=1)
+        entries = np.ones(cells.size), cells.ravel(), np.arange(0, cells.size + 1, cells.shape[1])
+        corners = sparse.csr_array(entries, shape=(len(cells), values.shape[1]))
+        touching = corners.T @ corners
+        around = sparse.diags_array(1 / np.maximum(touching.sum(axis=1), 1)) @ touching
+
+        def smoothed(rows: FloatArray, passes: int) -> FloatArray:
+            return reduce(lambda columns, _: around @ columns, range(passes), rows.T).T
+
+        sharp = values[..., 0] - smoothed(values[..., 0], BROAD)
+        return np.abs(smoothed(self.local_z(sharp[..., None]), NARROW)).max(axis=1)
 
     def typicality(self, scores: FloatArray) -> FloatArray:
         """For each new row, from every row's score. People count alike, however many rows they have.

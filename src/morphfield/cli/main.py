@@ -111,7 +111,11 @@ def classify(result: Any, folder: Path) -> None:
 
 @command(FitOptions)
 def fit(fitted: Any, folder: Path) -> None:
-    _finish(f"Fitted {fitted.counts['used']}, and left out {fitted.counts['excluded']}.", folder)
+    failed = (fitted.subjects.status == "failed").sum()
+    _finish(
+        f"Fitted {fitted.counts['used'] - failed}; {failed} failed, and {fitted.counts['excluded']} could not be used.",
+        folder,
+    )
 
 
 @command(SegmentOptions)

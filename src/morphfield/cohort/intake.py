@@ -1,6 +1,6 @@
 """Running `prepare` over a cohort, and deciding who is in it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -8,13 +8,16 @@ from typing import TypeVar
 
 from morphfield.cohort.norms import Norm, with_one_skin
 from morphfield.cohort.prepare import DAMAGED, Rules, conformed, prepare
-from morphfield.cohort.screening import screened
 from morphfield.cohort.source import Source
 from morphfield.cohort.units import shared_coordinates
+from morphfield.cohort.verdict import before_matching
+from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.subject import Excluded, Subject
+from morphfield.io.ids import subjects_named
 from morphfield.io.shapes import needs_native_reader
+from morphfield.options.groups import Names
 from morphfield.wording import listed, log
 
 T = TypeVar("T")
@@ -27,18 +30,22 @@ class Admission:
 
     strict: bool = False
     fewest: int = FEWEST_SUBJECTS
-    quiet: bool = False  # for subjects that will be read, and reported, again
+    include: Collection[str] = ()  # ids that stay whatever the verdict
     excluded: list[Excluded] = field(default_factory=list)  # so far
+    doubted: dict[str, str] = field(default_factory=dict)  # those that stayed, and the verdict
 
     def kept(self, outcomes: Sequence[T | Excluded]) -> list[T]:
         failed, kept = (
             [o for o in outcomes if isinstance(o, Excluded)],
             [o for o in outcomes if not isinstance(o, Excluded)],
         )
-        for each in () if self.quiet else failed:
-            log.warning("%s %s: %s", "left out" if each.status == "excluded" else each.status, each.name, each.cause)
+        for each in failed:
+            if each.status == "passed over":
+                log.warning("passed over %s: %s", each.name, each.cause)
         self.excluded.extend(each for each in failed if each.status != "passed over")
         first = "".join(f" ({each.name}: {each.cause})" for each in (self.excluded or failed)[:1])
+        if len(kept) < self.fewest or (self.excluded and self.strict):
+            self.say_who_is_out()
         if len(kept) < self.fewest:
             need = f"a model needs at least {self.fewest} usable subjects and there are {len(kept)}"
             advice = f"{len(self.excluded)} could not be used" if self.excluded else "add more"
@@ -48,6 +55,29 @@ class Admission:
                 f"with `strict=True` every subject must be usable, and {len(self.excluded)} cannot be{first}"
             )
         return kept
+
+    def judged(self, subjects: Sequence[Subject], causes: Sequence[str]) -> list[Subject]:
+        """Without those that are errors in the data, unless the user includes them."""
+        outcomes: list[Subject | Excluded] = []
+        for subject, cause in zip(subjects, causes, strict=True):
+            if cause and subject.id not in self.include:
+                advice = f"{cause}; if it is right, keep it with `include`"
+                outcomes.append(replace(subject.excluded(advice), shapes=tuple(subject.shapes.values())))
+                continue
+            if cause:
+                self.doubted.setdefault(subject.id, cause)
+            outcomes.append(subject)
+        return self.kept(outcomes)
+
+    def say_who_is_out(self) -> None:
+        """Those with one cause share a line."""
+        groups: dict[tuple[str, str], list[str]] = {}
+        for each in self.excluded:
+            groups.setdefault(("left out" if each.status == "excluded" else each.status, each.cause), []).append(
+                each.name
+            )
+        for (status, cause), names in groups.items():
+            log.warning("%s %s: %s", status, listed(names), cause)
 
     def check_images(self, subjects: Sequence[Subject], fewest: int) -> None:
         faults = [f"{subject.name}: {subject.image_fault}" for subject in subjects if subject.image_fault]
@@ -77,8 +107,18 @@ def each_source(
     return [source.excluded(cause) if each is None else each for source, each in zip(sources, found, strict=True)]
 
 
+def included(sources: Sequence[Source], include: Names) -> set[str]:
+    ids, names = [source.id for source in sources], several(include)
+    named = dict(zip(names, subjects_named(names, ids), strict=True))
+    if unknown := [name for name, id_ in named.items() if id_ is None and name.casefold() != "all"]:
+        raise InputError(
+            f"`include` names {listed(unknown)}, but the subjects are {listed(ids)}; use their ids, or all"
+        )
+    return set(ids) if None in named.values() else {id_ for id_ in named.values() if id_}
+
+
 def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runner: Runner) -> list[Subject]:
-    """Made like each other, and screened."""
+    """Made like each other, and without those that are plainly errors."""
     subjects = with_one_skin(admission.kept(each_source("Reading", partial(prepare, rules=rules), sources, runner)))
     flat, solid = ([subject.name for subject in subjects if subject.dim == dim] for dim in (2, 3))
     if flat and solid:
@@ -86,15 +126,31 @@ def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runn
             f"2D shapes ({listed(flat, 2)}) are mixed with 3D ones ({listed(solid, 2)}); build a study of each kind"
         )
     shared_coordinates(subjects)
+    if len(
+        labels := sorted({k for s in subjects for own in s.objects.values() if len(own.labels) > 1 for k in own.labels})
+    ):
+        log.info(
+            "labels %s were merged into one object; `label` chooses among them", listed(list(map(str, labels)), 20)
+        )
     norms = {
         name: Norm.of_cohort([s.objects[name] for s in subjects], own.as_given) for name, own in rules.groomings.items()
     }
-    found = runner.guarded("Repairing", partial(conformed, replace(rules, norms=norms)), subjects, False)
-    subjects = admission.kept(
-        [own or s.excluded(crash_cause("Repairing")) for s, own in zip(subjects, found, strict=True)]
-    )
+    if flat and any(norm.bordered and not rules.groomings[name].open for name, norm in norms.items()):
+        log.info("the outlines have their ends far apart, so they are taken to be open curves")
+    subjects = each_subject("Repairing", partial(conformed, replace(rules, norms=norms)), subjects, admission, runner)
     admission.check_images(subjects, min(2, admission.fewest))
-    return screened(subjects)
+    return admission.judged(subjects, before_matching(subjects))
+
+
+def each_subject(
+    stage: str,
+    work: Callable[[Subject], Subject | Excluded],
+    subjects: Sequence[Subject],
+    admission: Admission,
+    runner: Runner,
+) -> list[Subject]:
+    found = runner.guarded(stage, work, subjects, False)
+    return admission.kept([own or s.excluded(crash_cause(stage)) for s, own in zip(subjects, found, strict=True)])
 
 
 def crash_cause(stage: str) -> str:

@@ -10,17 +10,26 @@ from statistics import median_low
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, even_subset
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
-from morphfield.grooming.groomed import Groomed, GroomingSettings, is_porous
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, is_porous
+from morphfield.grooming.hollows import fullness, with_fullness
+from morphfield.grooming.meshes import with_lids
+from morphfield.grooming.outlines import has_gap, with_ends
 from morphfield.grooming.pieces import with_pieces
 from morphfield.grooming.subject import Subject
 from morphfield.grooming.tracings import usual_configuration, with_estimates
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.medial.skin import Skin
 from morphfield.medial.tree import FigureTree
+from morphfield.regions.ends import flat_ends
 from morphfield.wording import counted
+
+NEARLY_ALL = 0.9
+# As a share of the area.
+CUT_END = 0.01
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Norm:
     bordered: bool
     pieces: int
     genus: int
+    fullness: float
     points: int  # this and the rest are for given points
     joins: Hashable | None  # None where any will do
     configuration: FloatArray | None  # from which missing landmarks are estimated
@@ -39,16 +49,42 @@ class Norm:
     def of_template(cls, template: Shape) -> Norm:
         count, dim = template.points.shape
         if not isinstance(template, Mesh):
-            return cls(dim, False, 1, 0, count, None, template.points)
+            return cls(
+                dim,
+                isinstance(template, Outline) and not template.closed,
+                1,
+                0,
+                fullness(template),
+                count,
+                None,
+                template.points,
+            )
         topology = template.topology
-        return cls(dim, bool(len(topology.border)), topology.piece_count, topology.genus, count, None, template.points)
+        return cls(
+            dim,
+            bool(len(topology.border)),
+            topology.piece_count,
+            topology.genus,
+            fullness(template),
+            count,
+            None,
+            template.points,
+        )
 
     @classmethod
     def of_cohort(cls, subjects: Sequence[Groomed], as_given: bool) -> Norm:
-        """Surfaces are open by design if most of them are."""
+        """Surfaces are open by design if most of them are, and outlines if nearly all have their ends far apart."""
         bordered = 2 * sum(subject.openings > 0 for subject in subjects) > len(subjects)
+        if bordered and any(not s.openings and any(f.share > CUT_END for f in s.findings) for s in subjects):
+            # Open shafts are cut, and a long one's end has been taken for a hole.
+            bordered = not all(_has_flat_openings(s) for s in even_subset([s for s in subjects if s.openings], 5))
+        if isinstance(subjects[0].shape, Outline):
+            bordered = bool(
+                np.mean([each.tracing is not None and has_gap(each.tracing) for each in subjects]) >= NEARLY_ALL
+            )
+        full = float(np.median([fullness(each.shape.bare()) for each in even_subset(subjects, 25)]))
         pieces = median_low(subject.pieces for subject in subjects)
-        norm = cls(subjects[0].shape.points.shape[1], bordered, pieces, commonest_genus(subjects), 0, None, None)
+        norm = cls(subjects[0].shape.points.shape[1], bordered, pieces, commonest_genus(subjects), full, 0, None, None)
         if not as_given:
             return norm
         (points, joins), count = Counter((len(s.shape.points), _joins(s.shape)) for s in subjects).most_common(1)[0]
@@ -69,7 +105,14 @@ class Norm:
         if settings.fragment:
             return subject
         if not settings.as_given:
+            subject = with_fullness(self.fullness, subject)
+            if isinstance(subject.shape, Outline):
+                return replace(with_ends(self.bordered, subject), mask=None)
             subject = subject if is_porous(self.genus) else with_pieces(self.pieces, subject)
+            if not self.bordered and _has_flat_openings(subject):
+                assert isinstance(subject.shape, Mesh)
+                capped = (*subject.findings, Finding("closed its flat end"))
+                subject = Groomed.of(with_lids(subject.shape), capped, subject.genus)
             if (subject.openings > 0) != self.bordered:
                 raise InputError(
                     "the surface is closed, and the others have a border; cut it as they are"
@@ -88,6 +131,10 @@ class Norm:
                 what = f"a {' and a '.join(grids)} grid, unlike the others"
             raise InputError(f"it has {what}; export it like the rest, or build without `method='given'`")
         return subject if self.configuration is None else with_estimates(self.configuration, subject)
+
+
+def _has_flat_openings(subject: Groomed) -> bool:
+    return 0 < subject.openings <= len(flat_ends(subject.shape.bare(), 0))
 
 
 def _joins(shape: Shape) -> Hashable:

@@ -43,6 +43,10 @@ def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dic
     return {name: objects.get(name, ()) for name in given or names or ["shape"]}
 
 
+def is_all(labels: tuple[int | str, ...]) -> bool:
+    return [str(label).casefold() for label in labels] == ["all"]
+
+
 def groomings_like(
     study: dict[str, GroomingSettings], label: Labels, given: Sequence[str]
 ) -> dict[str, GroomingSettings]:
@@ -52,7 +56,9 @@ def groomings_like(
     named = {name or next(iter(study)): labels for name, labels in _named_labels("`label`", label)}
     if strangers := set(named) - set(study):
         raise InputError(f"`label` names '{min(strangers)}', but the objects are {listed(list(study), 30)}; use those")
-    groomings = {name: replace(each, labels=named.get(name, each.labels)) for name, each in study.items()}
+    named = {name: () if is_all(labels) else labels for name, labels in named.items()}
+    # If a new subject's labels are wrong, the model shows it.
+    groomings = {name: replace(own, labels=named.get(name, own.labels), all_labels=True) for name, own in study.items()}
     if len(study) > 1 and not given and not all(each.labels for each in groomings.values()):
         raise InputError(
             f"the study has several objects; give a table with a column of paths for each of {listed(list(study))}"

@@ -15,16 +15,19 @@ from morphfield.cohort.source import Source
 from morphfield.cohort.units import ScaleRule
 from morphfield.errors import InputError
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.foreground import check_merged
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.grooming.tracings import Tracing
+from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
 from morphfield.io.outline_csv import NotAnOutline
 from morphfield.io.segments import Segments
 from morphfield.io.shapes import Data
 from morphfield.medial.tree import FigureTree
+from morphfield.regions.region import Region
 
 # The share of a shape's points that may lie beyond its image's edge.
 MOST_OUTSIDE = 0.02
@@ -38,6 +41,7 @@ class Rules:
     scale: ScaleRule = field(default_factory=ScaleRule)
     images: bool = False  # whether each subject should have one
     norms: dict[str, Norm] | None = None  # None until the cohort has been seen
+    regions: Mapping[str, Region] = field(default_factory=dict)  # by object
 
 
 def prepare(source: Source, rules: Rules) -> Subject | Excluded:
@@ -70,7 +74,11 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
     objects = {}
     for name, norm in (rules.norms or {}).items():
         try:
-            groomed = norm.applied(subject.objects[name], rules.groomings[name])
+            groomed = subject.objects[name]
+            if (region := rules.regions.get(name)) and not rules.groomings[name].fragment:
+                # The template has been cut too, so it cannot say what the whole should be like.
+                groomed = region.cut_from(with_genus(norm.genus, groomed), subject.coordinates.unit != "px")
+            groomed = norm.applied(groomed, rules.groomings[name])
         except InputError as error:
             return subject.excluded(f"{name}: " * (len(subject.objects) > 1) + str(error))
         objects[name] = replace(groomed, traits=traits_of(groomed.shape.bare()))
@@ -81,6 +89,7 @@ def groomed_item(data: Data, settings: GroomingSettings, side: int | None) -> Gr
     if side is not None:
         settings = replace(settings, labels=(settings.labels[side],))
     if isinstance(data, Segments):
+        check_merged([name for name, _, _ in data.segments if not settings.labels], settings)
         data, settings = data.mask(settings.labels), replace(settings, labels=())
     if settings.labels and not isinstance(data, Volume | Tracing):
         raise InputError("it is not a label image, so `label` and `pair` do not apply; leave them out")

@@ -1,4 +1,4 @@
-"""Pointing out, before any long work, a subject in other units, a duplicate, and a shape that does not belong."""
+"""Pointing out, before any long work, a duplicate, and a subject of unusual size or proportions."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -69,7 +69,7 @@ def choose_poses(
     shared = rule == "keep" or (rule == "auto" and bool(content.any(axis=1).mean() >= SHARED_POSE_QUORUM))
     # Where a wrong pose costs the typical subject much, it rarely wins by chance, so a smaller gain is proof.
     clear = float(np.clip(7 / np.median(free.max(axis=1) / free.min(axis=1)), *CLEARLY_BETTER))
-    clear = min(clear, CLEARLY_BETTER[0 if is_solid else 1]) ** (1 + 2 / len(options))
+    clear = CLEARLY_BETTER[0] ** (1 + (6 / len(options)) ** 2) if is_solid else clear ** (1 + 2 / len(options))
     stays = np.full(kept.shape, shared)
     if rule == "auto":
         # One that matches far worse than the rest as it lies, and far better otherwise, needs no more proof.

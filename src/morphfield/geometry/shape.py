@@ -7,12 +7,14 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
 
 Shape: TypeAlias = Outline | Mesh | Points
+# As a share of the radius.
+FAR = 0.05
 
 
 def shape_from_cells(points: FloatArray, cells: IntArray) -> Shape:
@@ -70,9 +72,14 @@ class Gap:
 
     mean: float
     largest: float
+    missed: float  # the share of either that is far from the other
 
 
 def gap_between(subject: Shape, fitted: Shape) -> Gap:
     count = 2000 if isinstance(subject, Mesh) else 500
     ways = [other.distances(spread_over(one, count)) for one, other in ((subject, fitted), (fitted, subject))]
-    return Gap(float(np.mean([way.mean() for way in ways])), float(max(way.max() for way in ways)))
+    # Few points cut corners, which is no fault of the fit.
+    spacing = (extent(fitted) / len(fitted.points)) ** (1 / (fitted.points.shape[1] - 1))
+    far = np.fmax(FAR * rms_radius(spread_over(subject, 500)), spacing / 3)
+    missed = np.max(np.mean(np.greater(ways, far), axis=1))
+    return Gap(float(np.mean(ways)), float(np.max(ways)), float(missed))

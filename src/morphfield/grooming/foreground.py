@@ -1,5 +1,6 @@
 """Which pixels or voxels of a mask are the object."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,21 +8,24 @@ from numpy.typing import NDArray
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray
-from morphfield.grooming.groomed import Finding
+from morphfield.grooming.groomed import Finding, GroomingSettings
+from morphfield.wording import listed
 
 # A frame drawn around a picture is at most this wide.
 FRAME = 2
+MOST_MERGED = 4
 # More values than this make grey levels, not labels: in a picture, and in a volume.
 MOST_LABELS = {2: 100, 3: 2000}
 
 
-def foreground(values: NDArray[Any], labels: tuple[int | str, ...]) -> tuple[BoolArray, list[Finding]]:
+def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolArray, list[Finding], tuple[int, ...]]:
+    """The object, what was found, and the labels that were merged without the user's word, or else just one."""
     if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
         values = np.rint(values)
-    if labels:
-        return _labelled(values, labels), []
+    if settings.labels:
+        return _labelled(values, settings.labels), [], (1,)
     values = values.astype(np.uint8) if values.dtype == bool else values
     low, high = values.min().item(), values.max().item()
     if low == high:
@@ -36,14 +40,16 @@ def foreground(values: NDArray[Any], labels: tuple[int | str, ...]) -> tuple[Boo
         values = values - low
     inside = values != 0
     levels = values[inside]
-    count = len(np.unique(levels[:: len(levels) // 200_000 + 1]))
-    if count > 8 and _is_soft(levels):
-        inside = values > levels.max() / 2
+    present = np.unique(levels[:: len(levels) // 200_000 + 1])
+    count, labels = len(present), tuple(int(level) + max(int(low), 0) for level in present)
+    if count > MOST_MERGED and _is_soft(levels):
+        inside, labels = values > levels.max() / 2, (1,)
         findings.append(Finding("has soft edges, and was cut at half its brightest value", repaired=False))
     elif count > MOST_LABELS[values.ndim]:
         raise InputError(
             f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with `images`"
         )
+    check_merged(list(map(str, labels)), settings)
 
     within = (slice(FRAME, -FRAME),) * 2
     if values.ndim == 2 and inside[[0, -1]].all() and inside[:, [0, -1]].all() and not _corners(inside).any():
@@ -51,7 +57,14 @@ def foreground(values: NDArray[Any], labels: tuple[int | str, ...]) -> tuple[Boo
         findings.append(Finding("removed a frame around the picture"))
         if not inside.any():
             raise InputError("the picture is empty inside its frame; check the segmentation")
-    return inside, findings
+    return inside, findings, labels[:1] if settings.all_labels else labels
+
+
+def check_merged(labels: Sequence[str], settings: GroomingSettings) -> None:
+    if len(labels) > MOST_MERGED and not settings.all_labels:
+        raise InputError(
+            f"it has {len(labels)} labels ({listed(labels, 40)}); choose with `label`, or merge them with `label='all'`"
+        )
 
 
 def _labelled(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:

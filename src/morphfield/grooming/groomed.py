@@ -11,6 +11,7 @@ import numpy as np
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape, enclosed
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
@@ -34,6 +35,7 @@ class GroomingSettings:
     piece: Piece | None = None
     open: bool = False  # outlines are open curves, and surfaces keep their borders
     as_given: bool = False  # the points already correspond, so they are checked and never changed
+    all_labels: bool = False  # any number of labels may be merged
     fragment: bool = False  # only a part of the object, to be completed
 
 
@@ -43,6 +45,8 @@ class Finding:
 
     text: str
     repaired: bool = True
+    is_error: bool = False  # in the data, so that the subject is left out unless the user includes it
+    share: float = 0.0  # of the object, that a repair added or took away
 
 
 class Transformable(Protocol):
@@ -56,11 +60,13 @@ class Groomed:
     enclosed: float  # area or volume; for a mask, that of its pixels or voxels
     findings: tuple[Finding, ...] = ()
     genus: int | None = None  # for a surface on which tunnels can be counted
-    mask: Volume | None = None  # kept only while it has tunnels that may need closing
+    mask: Volume | None = None  # in 2D, only one with holes, which it keeps; kept until the cohort has been seen
     openings: int = 0  # of a surface
     pieces: int = 1
     spacing: float | None = None  # of a volume's voxels: the edge of a cube as large
     figures: Transformable | None = None  # the medial model whose boundary it is, if that is what its file held
+    labels: tuple[int, ...] = ()  # for a mask: the values that make the object
+    tracing: Outline | None = None  # as it came, until it is known whether the cohort's outlines are open
     traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
 
     @classmethod
@@ -89,6 +95,7 @@ class Groomed:
             resolution=self.resolution * scale,
             spacing=self.spacing and self.spacing * scale,
             enclosed=self.enclosed * scale**dim,
+            tracing=self.tracing and self.tracing.transformed(to_length),
             mask=self.mask and self.mask.scaled(scale),
             figures=self.figures and self.figures.transformed(to_length),
         )
@@ -118,4 +125,8 @@ def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -
 
 
 def islands_removed(count: int, share: float) -> list[Finding]:
-    return [Finding(f"removed {counted(count, 'stray island')} ({percent(share)} of the object)")] if count else []
+    return (
+        [Finding(f"removed {counted(count, 'stray island')} ({percent(share)} of the object)", share=share)]
+        if count
+        else []
+    )

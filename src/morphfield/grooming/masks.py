@@ -1,5 +1,6 @@
 """From a label image to the outline or surface of one solid piece."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,27 +25,30 @@ MOST_PARTS = 6
 
 
 def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
-    inside, findings = foreground(image.values, settings.labels)
+    inside, findings, labels = foreground(image.values, settings)
     if any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim)):
         findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
     # Upright, so that the order in which a file stores its voxels changes nothing.
-    mask, more = one_solid(replace(image, values=inside).cropped(margin=1).upright(), settings.piece)
+    hollow, more = _one_piece(replace(image, values=inside).cropped(margin=1).upright(), settings.piece)
+    return replace(of_piece(hollow, [*findings, *more]), labels=labels)
+
+
+def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:
+    mask, filled = _without_cavities(hollow)
+    dim, findings = mask.values.ndim, (*findings, *filled)
     if mask.values.sum() < FEWEST_VOXELS:
-        size = counted(int(mask.values.sum()), "pixel" if inside.ndim == 2 else "voxel")
+        size = counted(int(mask.values.sum()), "pixel" if dim == 2 else "voxel")
         raise InputError(f"the object is only {size}, too small to have a shape; check the segmentation")
     cell = abs(float(np.linalg.det(mask.axes)))
-    resolution, enclosed = cell ** (1 / inside.ndim), cell * int(mask.values.sum())
-    if inside.ndim == 2:
-        return Groomed(_outline(mask), resolution, enclosed, (*findings, *more))
+    resolution, enclosed = cell ** (1 / dim), cell * int(mask.values.sum())
+    if dim == 2:
+        return Groomed(_outline(mask), resolution, enclosed, findings, mask=hollow if filled else None)
     mask = _between_slices(given := mask)
     surface = mask_surface(mask)
     if mask is not given:
         # Each step of a pixel is drawn out over the thickness of a slice.
         surface = surface.smoothed(SMOOTHING_PASSES * round(cell / abs(np.linalg.det(mask.axes))))
-    genus = surface.topology.genus
-    return Groomed(
-        surface.bare(), resolution, enclosed, (*findings, *more), genus, mask if genus else None, spacing=resolution
-    )
+    return Groomed(surface.bare(), resolution, enclosed, findings, surface.topology.genus, mask, spacing=resolution)
 
 
 def _between_slices(mask: Volume) -> Volume:
@@ -77,6 +81,12 @@ def _neighbours(dim: int) -> BoolArray:
 
 def one_solid(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]:
     """One piece of a mask that has a margin, with its cavities filled."""
+    hollow, findings = _one_piece(mask, piece)
+    solid, filled = _without_cavities(hollow)
+    return solid, findings + filled
+
+
+def _one_piece(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]:
     dim = mask.values.ndim
     pieces, _ = ndimage.label(mask.values, _neighbours(dim))
     sizes = np.bincount(pieces.ravel())[1:].astype(float)
@@ -84,12 +94,14 @@ def one_solid(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]
     # The patient's left is +x in LPS; a picture's left is −x.
     leftness = mask.to_world(corners)[:, 0] * (1 if dim == 3 else -1)
     chosen, findings = choose_piece(sizes, leftness, piece)
-    solid = replace(mask, values=pieces == chosen + 1).cropped(margin=1)
+    return replace(mask, values=pieces == chosen + 1).cropped(margin=1), findings
 
-    spaces, count = ndimage.label(~solid.values)
-    if count > 1:
-        findings.append(Finding(f"filled {counted(count - 1, *(('cavity', 'cavities') if dim == 3 else ('hole',)))}"))
-    return replace(solid, values=spaces != spaces.flat[0]), findings
+
+def _without_cavities(mask: Volume) -> tuple[Volume, list[Finding]]:
+    spaces, count = ndimage.label(~mask.values)
+    solid, words = spaces != spaces.flat[0], ("cavity", "cavities") if spaces.ndim == 3 else ("hole",)
+    filled = Finding(f"filled {counted(count - 1, *words)}", share=float(1 - mask.values.sum() / solid.sum()))
+    return replace(mask, values=solid), [filled] * (count > 1)
 
 
 def _outline(mask: Volume) -> Outline:

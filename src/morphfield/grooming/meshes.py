@@ -48,12 +48,13 @@ def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
     if len(mesh.topology.border):
         loops = mesh.topology.border_loops
         rims = np.bincount(loops, lengths(np.subtract(*mesh.points[mesh.topology.border.T])))
-        closed = _filled(mesh, np.arange(len(rims)))
+        closed = with_lids(mesh)
         stays_open = settings.open or settings.fragment or 1 - mesh.area / closed.area > LARGEST_HOLES
         if len(holes := np.flatnonzero(rims < (SMALL_HOLE * rims.max() if stays_open else np.inf))):
             mesh, before = _filled(mesh, holes), mesh.area
+            share = 1 - before / mesh.area
             findings.append(
-                Finding(f"filled {counted(len(holes), 'hole')} ({percent(1 - before / mesh.area)} of the area)")
+                Finding(f"filled {counted(len(holes), 'hole')} ({percent(share)} of the area)", share=share)
             )
     pieces = Pieces.of(closed)
     if np.abs(pieces.volumes).max() < 1e-6 * mesh.area**1.5 and not len(mesh.topology.border):
@@ -94,6 +95,11 @@ def _consistently_wound(mesh: Mesh) -> Mesh:
     patches = patches.ravel()
     outvoted = np.bincount(patches, (faces != mesh.faces).any(axis=1)) > np.bincount(patches) / 2
     return Mesh.of(mesh.points, np.where(outvoted[patches, None], faces[:, ::-1], faces))
+
+
+def with_lids(mesh: Mesh) -> Mesh:
+    """With every opening closed."""
+    return _filled(mesh, np.unique(mesh.topology.border_loops)) if len(mesh.topology.border) else mesh
 
 
 def _filled(mesh: Mesh, holes: IntArray) -> Mesh:

@@ -1,5 +1,7 @@
 """From points in order to an outline with no repeated point, which runs anticlockwise if it is closed."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -72,7 +74,7 @@ def has_gap(outline: Outline) -> bool:
 
 
 def groom_outline(outline: Outline) -> Groomed:
-    moves_on = outline.segment_lengths > 1e-12 * outline.length
+    tracing, moves_on = outline, outline.segment_lengths > 1e-12 * outline.length
     outline, loops, large = without_loops(
         outline.moved(outline.points[moves_on if outline.closed else np.append(moves_on, True)])
     )
@@ -80,9 +82,27 @@ def groom_outline(outline: Outline) -> Groomed:
     findings += [Finding("crosses itself; check that its points are in order", repaired=False)] * bool(large)
     if not outline.closed:
         return Groomed.of(outline, findings)
-    if abs(outline.signed_area) < 1e-4 * outline.length**2:
-        raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
     if has_gap(outline):
         apart = f"its ends are {outline.segment_lengths[-1] / outline.length:.0%} of its length apart"
         findings.append(Finding(f"{apart}, and were joined; for open curves use `open=True`"))
-    return Groomed.of(outline.forwards(), findings)
+    else:
+        check_area(outline)
+    return replace(Groomed.of(outline.forwards(), findings), tracing=tracing)
+
+
+def check_area(outline: Outline) -> None:
+    if abs(outline.signed_area) < 1e-4 * outline.length**2:
+        raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
+
+
+def with_ends(is_open: bool, subject: Groomed) -> Groomed:
+    """An outline that was read as closed, now that it is known what the cohort's are."""
+    assert isinstance(subject.shape, Outline)
+    if not subject.shape.closed:
+        return subject
+    if not is_open:
+        check_area(subject.shape)
+        return replace(subject, tracing=None)
+    if subject.tracing is None:
+        raise InputError("it is a mask, and the others are open curves; trace it as they are")
+    return groom_outline(replace(subject.tracing, closed=False))

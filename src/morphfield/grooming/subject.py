@@ -39,6 +39,7 @@ class Excluded:
     file: str
     cause: str
     status: Literal["excluded", "failed", "passed over"] = "excluded"  # the last is no subject at all
+    shapes: tuple[Shape, ...] = ()  # if it could be read, and is an error in the data
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
 from morphfield.geometry.procrustes import preshapes, turned_onto
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
-from morphfield.grooming.outlines import without_loops
+from morphfield.grooming.outlines import has_gap, without_loops
 from morphfield.wording import counted
 
 
@@ -45,7 +45,7 @@ class Tracing:
                 f"it has {len(self.curves)} curves; choose one with `label`, repeat that for several objects, "
                 "or take all its points as landmarks with `method='given'`"
             )
-        closed = not (settings.open or settings.fragment)
+        closed = not (settings.open or settings.fragment or (flat and has_gap(Outline(self.points))))
         if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
             raise InputError(
                 "its points do not run along one flat outline; if they are landmarks, use `method='given'`"

@@ -90,14 +90,8 @@ def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch], trial
 def _patches(inside: BoolArray, radius: float) -> Iterator[_Patch]:
     """The pieces that a closing would add or an opening remove, smallest first, each in a box with a margin."""
 
-    def grown(mask: BoolArray) -> BoolArray:
-        if radius > 3:
-            return ndimage.distance_transform_edt(~mask) <= radius
-        ball = np.linalg.norm(np.indices([2 * int(radius) + 1] * 3) - int(radius), axis=0) <= radius
-        return ndimage.binary_dilation(mask, ball)
-
     found = []
-    for change in (~grown(~grown(inside)) & ~inside, ~grown(~grown(~inside)) & inside):
+    for change in (closed(inside, radius) & ~inside, closed(~inside, radius) & inside):
         pieces, _ = ndimage.label(change, np.ones((3, 3, 3)))
         sizes = np.bincount(pieces.ravel())
         found += [(sizes[k], k, box, pieces) for k, box in enumerate(ndimage.find_objects(pieces), start=1)]
@@ -106,6 +100,18 @@ def _patches(inside: BoolArray, radius: float) -> Iterator[_Patch]:
         if size <= largest:
             wider = tuple(slice(side.start - 1, side.stop + 1) for side in box)
             yield wider, pieces[wider] == number
+
+
+def closed(inside: BoolArray, radius: float) -> BoolArray:
+    """With the gaps filled that a ball of this radius cannot enter."""
+
+    def grown(mask: BoolArray) -> BoolArray:
+        if radius > 3:
+            return ndimage.distance_transform_edt(~mask) <= radius
+        ball = np.linalg.norm(np.indices([2 * int(radius) + 1] * 3) - int(radius), axis=0) <= radius
+        return ndimage.binary_dilation(mask, ball)
+
+    return ~grown(~grown(inside))
 
 
 def _euler_number(space: BoolArray) -> int:

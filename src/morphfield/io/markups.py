@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, unit
+from morphfield.geometry.plane import Plane
 from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.specimens import Specimen, numbers_in, text_of
@@ -68,3 +69,29 @@ def write_markups(path: Path, points: FloatArray, names: Sequence[str], space: s
     markups = [{"type": "Fiducial", "coordinateSystem": space or "LPS", "controlPoints": marks}]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"@schema": _SCHEMA, "markups": markups}), encoding="utf-8")
+
+
+def read_planes(path: Path, dim: int, space: str) -> list[Plane]:
+    """Slicer's planes, which keep the side that their normal points to, as its Dynamic Modeler's positive output
+    does.
+    """
+    try:
+        planes = []
+        for each in json.loads(text_of(path))["markups"]:
+            if each["type"] != "Plane":
+                continue
+            signs = np.multiply(_TO_LPS[str(each.get("coordinateSystem", "LPS")).upper()], _TO_LPS[space or "LPS"])
+            marks = np.array([mark["position"] for mark in each.get("controlPoints", [])], dtype=float)
+            centre = each["center"] if "center" in each else marks[0]
+            normal = each["normal"] if "normal" in each else np.cross(marks[1] - marks[0], marks[2] - marks[0])
+            centre, normal = ((signs * np.array(own, dtype=float))[:dim] for own in (centre, normal))
+            if not (np.isfinite([centre, normal]).all() and normal.any()):
+                raise ValueError("a plane has no place")
+            planes.append(Plane(centre, -unit(normal)))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        raise InputError(f"{path} is damaged, or is not markups; save it from 3D Slicer again") from None
+    if not planes:
+        raise InputError(f"{path} holds no plane; draw one in Slicer's Markups module, and save that")
+    return planes

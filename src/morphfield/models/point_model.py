@@ -133,6 +133,30 @@ class PointModel:
             size = SizeModel(size.log_mean, size.slopes[:modes], spread)
         return replace(self, gaussian=self.gaussian.truncate(modes), size=size)
 
+    def marginal(self, points: ArrayLike) -> PointModel:
+        """The model of some points alone, given by their numbers or as a mask, aligned again on just those.
+
+        The cells that have all their corners among them stay. Size is then that of those points.
+        """
+        count, dim = self.pole.shape
+        try:
+            kept = np.unique(np.arange(count)[np.asarray(points)])
+        except IndexError:
+            raise InputError(f"give numbers of points from 0 to {count - 1}, or a mask of that many") from None
+        if len(kept) <= dim:
+            raise InputError(f"a shape needs at least {dim + 1} points, and {len(kept)} were given")
+        # A small pair of shapes along each source of variation carries the covariance through the alignment.
+        rank, step = self.gaussian.rank, 1e-4
+        scores = step * np.vstack([np.eye(rank + 1), -np.eye(rank + 1)])
+        shapes = self.instance(scores[:, 1:])
+        if self.size is not None:
+            sizes = np.exp(self.size.log_mean + scores @ np.append(self.size.spread, self.size.slopes))
+            shapes = shapes * (sizes / rms_radius(shapes))[:, None, None]
+        cells = np.searchsorted(kept, self.cells[np.isin(self.cells, kept).all(axis=1)])
+        small, gain = PointModel.fit(shapes[:, kept], cells, self.size is None), np.sqrt(rank + 0.5) / step
+        size = small.size and SizeModel(small.size.log_mean, small.size.slopes * gain, small.size.spread * gain)
+        return replace(small, gaussian=replace(small.gaussian, variances=small.variances * gain**2), size=size)
+
     def posterior(self, known: Mapping[int, ArrayLike], noise: float | None = None) -> PointModel:
         """The model given where some points are: `known` maps a point's index to its place in the frame of `mean`.
 

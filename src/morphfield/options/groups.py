@@ -103,7 +103,10 @@ class Scaled:
 @options
 class Labelled:
     label: Labels = option(
-        None, "The object; repeat for several. Default: all labels, or a study's own.", "[NAME=]N[,N]", many=True
+        None,
+        "The object; repeat for several. Default: up to four labels merged, or a study's own.",
+        "[NAME=]N[,N]|all",
+        many=True,
     )
 
 
@@ -130,6 +133,11 @@ class Strict:
 
 
 @options
+class Including:
+    include: Names = option((), "Keep this subject, even if it seems an error in the data.", "ID|all", many=True)
+
+
+@options
 class Groomings(Scaled):
     """The settings that decide how subjects are read."""
 
@@ -143,11 +151,15 @@ class Groomings(Scaled):
 
 
 @options
-class Enrolled(Selected, Located, Groomings):
+class Enrolled(Including, Selected, Located, Groomings):
     """What `check` and `build` share."""
 
     pair: Labels = option(None, "Left and right labels: two rows a subject.", "NAME=N,N", many=True)
     landmarks: TableLike = option(None, "Points to pin: id, landmark, x, y[, z].", "FILE", reads=Path)
+    region: PathName = option(
+        "auto", "The part to model. auto: what all share, if they are cut unlike.", "auto|whole|FILE"
+    )
+    subject: str | None = option(None, "The subject that the region was drawn on.", "ID", flags=("--from",))
 
 
 @options
@@ -242,7 +254,7 @@ class CompareOptions(QuestionOptions):
 
 
 @options
-class ClassifyOptions(Parallel, Scaled, QuestionOptions):
+class ClassifyOptions(Including, Parallel, Scaled, QuestionOptions):
     """Predict a column from shape, with cross-validation."""
 
     target: str = option(MISSING, "The classes, or a number.", "COLUMN")
@@ -257,14 +269,14 @@ class NewSubjectOptions(Distributed, Scaled, Labelled, Tabled, Written, OfStudy)
 
 
 @options
-class FitOptions(Adjusted, Strict, Posed, Located, OfInputs, NewSubjectOptions):
+class FitOptions(Including, Adjusted, Strict, Posed, Located, OfInputs, NewSubjectOptions):
     """Fit new subjects to a study, and say how typical each is."""
 
     partial: bool = option(False, "The inputs are fragments; complete them.")
 
 
 @options
-class SegmentOptions(NewSubjectOptions):
+class SegmentOptions(Including, NewSubjectOptions):
     """Find a study's objects in new images."""
 
     images: Any = option(

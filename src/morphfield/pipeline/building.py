@@ -1,40 +1,47 @@
 """The stages of a build, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from morphfield.cohort.enrolment import Enrolment
-from morphfield.cohort.intake import Admission, crash_cause, prepared
+from morphfield.cohort.intake import Admission, crash_cause, included, prepared
 from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.screening import screened
 from morphfield.cohort.source import Source
-from morphfield.correspondence.atlas import Atlas
+from morphfield.cohort.verdict import after_matching, before_matching
+from morphfield.correspondence.atlas import Atlas, Registered
 from morphfield.correspondence.learning import Evidence, Learned, learn
 from morphfield.correspondence.matchers import matcher_for
-from morphfield.errors import Crashed
+from morphfield.covariates.selection import several
+from morphfield.errors import Crashed, InputError
 from morphfield.execution.runner import Runner
-from morphfield.geometry.arrays import FloatArray, even_subset, rms_radius
-from morphfield.grooming.subject import Subject
-from morphfield.io.tables import Table
+from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, rms_radius
+from morphfield.grooming.subject import Excluded, Subject
+from morphfield.io.ids import subjects_named
+from morphfield.io.tables import Table, table_of
 from morphfield.models.neighbours import Neighbours
-from morphfield.options.groups import Settings
+from morphfield.options.groups import Enrolled, Settings
 from morphfield.pipeline.appearance import with_appearance
 from morphfield.pipeline.medial import LearnedFigure, MedialFitter, check_slabs, learn_figure, parted
 from morphfield.pipeline.modelling import modelled, point_model_of
 from morphfield.pipeline.multiscale import with_multiscale
 from morphfield.pipeline.registering import Inputs, Registrar, held_inputs
+from morphfield.pipeline.restricting import restricted
 from morphfield.pipeline.settings import checked_points
+from morphfield.pipeline.telling import say_what_was_found
 from morphfield.reconstruction import training
+from morphfield.regions.cuts import WITNESSES
 from morphfield.study.assembly import Figures, assemble
 from morphfield.study.study import Study
 from morphfield.work import Map, among, labelled
 
 MOST_LEARNED = 200
 MOST_CRASHES = 3
+FAILED_COHORT = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -44,17 +51,34 @@ class Built:
     study: Study
     inputs: Inputs
     moved_by_images: FloatArray | None  # (points,): the mean distance, in the model's units
+    excluded: Sequence[Excluded]
 
 
-def build_study(
-    enrolment: Enrolment, rules: Rules, settings: Settings, landmarks: Table | None, runner: Runner
-) -> Built:
+class NoCorrespondence(InputError):
+    """The fit failed for too much of the cohort."""
+
+    def __init__(self, failed: Sequence[tuple[Registered, str]], count: int, cells: Mapping[str, IntArray]) -> None:
+        first, cause = failed[0]
+        super().__init__(
+            f"the correspondence failed for {len(failed)} of {count} subjects ({first.subject.name} {cause}), "
+            "so no model was stored. "
+            "If they have parts in different postures, model each rigid part with `label` or `region`, "
+            "or pin the parts with "
+            "`landmarks`; if they are different objects, build each kind apart"
+        )
+        self.failed, self.cells = failed, cells
+
+
+def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options: Enrolled, runner: Runner) -> Built:
     """A large cohort is learned on some subjects. Then all are registered, those too, so that all are treated alike."""
-    sources, admission = enrolment.sources, Admission(settings.strict)
+    sources, landmarks = enrolment.sources, table_of(options.landmarks)
+    admission = Admission(settings.strict, include=included(sources, options.include))
     # Landmarks are placed with the whole cohort in view, and given points cost nothing to learn.
     is_large = len(sources) > MOST_LEARNED and landmarks is None and settings.method != "given"
-    first = Admission(settings.strict, quiet=True) if is_large else admission
-    subjects = prepared(_sample(sources) if is_large else sources, rules, first, runner)
+    first = Admission(settings.strict, include=admission.include) if is_large else admission
+    subjects = prepared(_sample(sources, options.subject) if is_large else sources, rules, first, runner)
+    subjects, regions = restricted(subjects, options, first, runner)
+    rules, subjects = replace(rules, regions=regions), screened(subjects)
     if settings.method == "given" and all(own.figures for subject in subjects for own in subject.objects.values()):
         settings = replace(settings, medial=True)
     learned, medial, figures = _surviving(subjects, settings, landmarks, first, runner)
@@ -63,12 +87,15 @@ def build_study(
         registrar = _registrar(rules, settings, learned, medial)
         registered, figures = registrar.everyone("Fitting every subject", sources, False, admission, runner)
         subjects, inputs = screened([each.subject for each in registered]), partial(registrar.inputs, sources, runner)
-        registered = [replace(each, subject=subject) for each, subject in zip(registered, subjects, strict=True)]
-    models = modelled(settings, rules.groomings, learned, medial, registered, figures, runner)
+        causes = map(_either, before_matching(subjects), *after_matching(registered, _cells(learned), True))
+        kept = {subject.id: subject for subject in admission.judged(subjects, list(causes))}
+        figures = [own for own, subject in zip(figures, subjects, strict=True) if subject.id in kept]
+        registered = [replace(each, subject=kept[each.subject.id]) for each in registered if each.subject.id in kept]
+    models = modelled(settings, rules, learned, medial, registered, figures, runner)
     if medial and len(models.neighbours.exclusive):
         figures = runner("Parting neighbours", partial(parted, models.neighbours), figures)
     models = replace(models, is_paired=sources[0].side is not None)
-    study = assemble(models, registered, figures, admission.excluded, enrolment.covariates)
+    study = assemble(models, registered, figures, admission.excluded, enrolment.covariates, admission.doubted)
     study = with_multiscale(study, runner) if medial else study
     if settings.appearance:
         study = with_appearance(study, inputs(even_subset(study.ids, training.MOST_SUBJECTS)), runner)
@@ -77,46 +104,69 @@ def build_study(
         for name, own in learned.objects.items()
         if own.moved_by_images is not None
     ]
-    return Built(study, inputs, np.concatenate(moved) if len(moved) == len(study.objects) else None)
+    say_what_was_found(study, registered, admission)
+    return Built(study, inputs, np.concatenate(moved) if len(moved) == len(study.objects) else None, admission.excluded)
 
 
-def _sample(sources: Sequence[Source]) -> list[Source]:
-    """Spread evenly, with both sides of each pair."""
+def _sample(sources: Sequence[Source], host: str | None) -> list[Source]:
+    """Spread evenly, with both sides of each pair, and with the subject that a region was drawn on."""
     owners = list(dict.fromkeys(source.owner for source in sources))
-    chosen = set(even_subset(owners, MOST_LEARNED * len(owners) // len(sources)))
+    chosen = {*even_subset(owners, MOST_LEARNED * len(owners) // len(sources)), *subjects_named(several(host), owners)}
     return [source for source in sources if source.owner in chosen]
+
+
+def _either(*causes: str) -> str:
+    return next(filter(None, causes), "")
+
+
+def _cells(learned: Learned) -> dict[str, IntArray]:
+    return {name: each.atlas.template.cells for name, each in learned.objects.items()}
 
 
 def _surviving(
     subjects: list[Subject], settings: Settings, landmarks: Table | None, admission: Admission, map_: Map
 ) -> tuple[Learned, dict[str, LearnedFigure], list[Figures]]:
-    """A subject that crashes a native library is left out, and the rest start again."""
-    for _ in range(MOST_CRASHES):
+    """A subject that proves an error, or crashes a native library, is left out, and the rest start again."""
+    crashes, count = 0, len(subjects)
+    failed: list[tuple[Registered, str]] = []
+    while True:
         try:
-            return _learned(subjects, settings, landmarks, map_)
+            learned = _learned(subjects, settings, landmarks, map_)
+            failures, strangers = after_matching(learned.registered, _cells(learned), settings.method != "given")
+            failed += [
+                pair
+                for pair in zip(learned.registered, failures, strict=True)
+                if pair[1] and pair[0].subject.id not in admission.include
+            ]
+            if len(failed) >= max(FAILED_COHORT * count, 2):
+                raise NoCorrespondence(failed, count, _cells(learned))
+            if len(kept := admission.judged(subjects, list(map(_either, failures, strangers)))) == len(subjects):
+                return learned, *_figures(learned, settings, map_)
+            subjects = kept
         except Crashed as crash:
-            if crash.subject is None:
+            if crash.subject is None or (crashes := crashes + 1) > MOST_CRASHES:
                 raise
             culprit = subjects[crash.subject]
             subjects = admission.kept([s.excluded(crash_cause(crash.stage)) if s is culprit else s for s in subjects])
-    return _learned(subjects, settings, landmarks, map_)
 
 
-def _learned(
-    subjects: list[Subject], settings: Settings, table: Table | None, map_: Map
-) -> tuple[Learned, dict[str, LearnedFigure], list[Figures]]:
+def _learned(subjects: list[Subject], settings: Settings, table: Table | None, map_: Map) -> Learned:
     names, dim = list(subjects[0].objects) * settings.medial, subjects[0].dim
     for name in names:
         check_slabs([subject.objects[name].shape for subject in subjects])
     landmarks = anchoring_landmarks(subjects, table)
     matcher = matcher_for(settings, checked_points(settings, dim, max(len(own) for own, _ in landmarks.values())), dim)
     evidence = Evidence(landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()))
-    learned, medial, fits = learn(subjects, matcher, evidence, map_), {}, {}
+    return learn(subjects, matcher, evidence, map_)
+
+
+def _figures(learned: Learned, settings: Settings, map_: Map) -> tuple[dict[str, LearnedFigure], list[Figures]]:
+    names, subjects, medial, fits = list(learned.objects) * settings.medial, learned.registered, {}, {}
     for name in names:
         model = point_model_of(learned.registered, name, learned.objects[name].atlas.template.cells, settings.keep_size)
         own_map = among(labelled(map_, name) if len(names) > 1 else map_, range(len(subjects)))
         medial[name], fits[name] = learn_figure(name, model, learned.registered, settings, own_map)
-    return learned, medial, [{name: fits[name][k] for name in names} for k in range(len(subjects))]
+    return medial, [{name: fits[name][k] for name in names} for k in range(len(subjects))]
 
 
 def images_guide(settings: Settings) -> bool:
@@ -128,4 +178,8 @@ def _registrar(rules: Rules, settings: Settings, learned: Learned, medial: dict[
     points = {name: np.array([each.objects[name].points for each in registered]) for name in atlases}
     atlas = Atlas.of(atlases, points, np.array([each.rotation for each in registered]))
     fitter = MedialFitter({name: (each.reference, each.mean) for name, each in medial.items()}, Neighbours.none())
-    return Registrar.of(rules, atlases, partial(atlas.register, rule=settings.pose), fitter)
+    shapes = [
+        {name: own.shape(each.objects[name].points, each.mirrored) for name, own in atlases.items()}
+        for each in even_subset(registered, WITNESSES)
+    ]
+    return Registrar.of(rules, atlases, partial(atlas.register, rule=settings.pose), fitter, shapes)

@@ -60,6 +60,7 @@ class Asked:
         """A column that is `tested` is not taken for the person unless the user says so."""
         columns = columns_of(study, table_of(options.table), options.id_column)
         rows = columns.loc[selected(columns, options.where, options.exclude)]
+        rows = rows.drop(list(study.verdicts["left_out"]), errors="ignore")
         names, own = {name for text in tested for name in Term.parse(text, rows).columns}, study.settings.person
         named = options.within or (None if own in names else own)
         person = person_column(rows if named else rows.drop(columns=list(names)), named, "`within`")

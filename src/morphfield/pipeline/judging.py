@@ -1,16 +1,18 @@
 """How typical new subjects are of a study's people, and where they depart from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from morphfield.analysis.typicality import Population
+from morphfield.cohort.verdict import MOST_COMPARED, after_matching, before_matching
+from morphfield.correspondence.atlas import Registered
 from morphfield.covariates.design import Design
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, evenly_chosen
+from morphfield.geometry.arrays import FloatArray, even_subset, evenly_chosen
 from morphfield.options.groups import Names
 from morphfield.pipeline.columns import Asked, columns_of
 from morphfield.study.assembly import with_covariates
@@ -55,13 +57,37 @@ def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> S
     scores = {
         level: population.distances(np.vstack([own[rows], theirs[level]])) for level, own in level_rows(study).items()
     }
-    scores["local"] = np.abs(z).max(axis=1)
+    # Each of the user's own points means something alone.
+    cells = study.model.cells[: 0 if study.settings.method == "given" else None]
+    scores["local"] = population.largest_lesion(both(local_values), cells)
     joint = population.jointly([scores[level] for level in ("size", "shape", "local") if level in scores])
     measures = {"typicality": population.typicality(joint)} | {
         f"typicality_{k}": population.typicality(v) for k, v in scores.items()
     }
-    return with_measures(new, measures | {"peak_z": scores["local"][count:]})
+    return with_measures(new, measures | {"peak_z": np.abs(z[count:]).max(axis=1)})
 
 
 def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
     return with_covariates(replace(study, measures=study.measures | measures), study.covariates)
+
+
+def verdicts_on(
+    study: Study, registered: Sequence[Registered], include: Collection[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Why new subjects seem errors in the data: for those that the user includes, and for the rest."""
+    objects, subjects = study.objects.items(), [each.subject for each in registered]
+    radii = {
+        name: np.array(
+            [item.shape(own).centre_and_radius()[1] for own in even_subset(list(item.points), MOST_COMPARED)]
+        )
+        for name, item in objects
+    }
+    later = after_matching(
+        registered,
+        {k: item.model.cells for k, item in objects},
+        study.settings.method != "given",
+        {k: item.points for k, item in objects},
+    )
+    rows = zip(subjects, before_matching(subjects, radii), *later, strict=True)
+    causes = {subject.id: cause for subject, *own in rows if (cause := next(filter(None, own), ""))}
+    return {k: v for k, v in causes.items() if k in include}, {k: v for k, v in causes.items() if k not in include}

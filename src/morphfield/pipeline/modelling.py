@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.quality import Quality
+from morphfield.cohort.prepare import Rules
 from morphfield.cohort.units import shared_coordinates
 from morphfield.correspondence.atlas import Registered
 from morphfield.correspondence.learning import Learned
@@ -17,7 +18,6 @@ from morphfield.correspondence.pose_choice import upright
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset
 from morphfield.geometry.shape import side_by_side
-from morphfield.grooming.groomed import GroomingSettings
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel, superimposed
 from morphfield.options.groups import Settings
@@ -52,7 +52,7 @@ def _advice(model: PointModel) -> str:
 
 def modelled(
     settings: Settings,
-    groomings: dict[str, GroomingSettings],
+    rules: Rules,
     learned: Learned,
     medial: dict[str, LearnedFigure],
     registered: Sequence[Registered],
@@ -80,7 +80,8 @@ def modelled(
             model=model,
             points=np.zeros((0, *model.mean.shape)),
             atlas=found.atlas,
-            grooming=groomings[name],
+            grooming=rules.groomings[name],
+            region=rules.regions.get(name),
             medial=figure.model(name, model, registered, figures) if figure else None,
             diagnostics=replace(diagnostics, grid_errors=figure.grid_errors, medial_note=figure.note)
             if figure

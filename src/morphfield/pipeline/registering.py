@@ -5,7 +5,7 @@ Time then grows with the number of subjects, and memory holds only their points.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -17,11 +17,16 @@ from morphfield.cohort.objects import groomings_like
 from morphfield.cohort.prepare import Rules, prepare
 from morphfield.cohort.source import Source
 from morphfield.cohort.units import ScaleRule
+from morphfield.cohort.verdict import cut_off
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.execution.runner import Runner
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.groomed import Finding, Groomed
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.options.groups import NewSubjectOptions, SegmentOptions
 from morphfield.pipeline.medial import MedialFitter
+from morphfield.regions.cuts import lost_beside
+from morphfield.regions.ends import Ended
 from morphfield.study.assembly import Figures
 from morphfield.study.study import Study
 
@@ -32,6 +37,7 @@ class Registrar:
     atlases: dict[str, ObjectAtlas]
     register: Callable[[Subject], Registered | Excluded]
     medial: MedialFitter
+    witnesses: Sequence[Mapping[str, Shape]]  # some of the cohort, beside whom a subject may prove to be cut off
 
     @classmethod
     def of(
@@ -40,13 +46,18 @@ class Registrar:
         atlases: dict[str, ObjectAtlas],
         register: Callable[[Subject], Registered | Excluded],
         medial: MedialFitter,
+        witnesses: Sequence[Mapping[str, Shape]],
     ) -> Registrar:
         norms = {name: Norm.of_template(atlas.template) for name, atlas in atlases.items()}
-        return cls(replace(rules, norms=norms), atlases, register, medial)
+        return cls(replace(rules, norms=norms), atlases, register, medial, witnesses)
 
     def _one(self, keep_inputs: bool, source: Source) -> tuple[Registered, Figures] | Excluded:
         subject = prepare(source, self.rules)
-        found = subject if isinstance(subject, Excluded) else self.register(subject)
+        found = (
+            subject
+            if isinstance(subject, Excluded)
+            else self.register(subject.changed(partial(self._with_any_cut, subject)))
+        )
         if isinstance(found, Excluded):
             return found
         points = {name: own.points for name, own in found.objects.items()}
@@ -56,6 +67,14 @@ class Registrar:
         if not keep_inputs:
             found = replace(found, subject=found.subject.changed(lambda name, own: replace(own, shape=fitted[name])))
         return found, figures
+
+    def _with_any_cut(self, subject: Subject, name: str, groomed: Groomed) -> Groomed:
+        settings, has_size = self.rules.groomings[name], subject.coordinates.unit != "px"
+        if settings.fragment or settings.as_given or name in self.rules.regions:
+            return groomed
+        own = Ended.of(groomed, has_size)
+        lost = lost_beside(own, [Ended.of(Groomed.of(each[name]), has_size) for each in self.witnesses if own.ends])
+        return groomed.noting(Finding(cut_off(lost), repaired=False, is_error=True)) if lost else groomed
 
     def everyone(
         self, stage: str, sources: Sequence[Source], keep_inputs: bool, admission: Admission, runner: Runner
@@ -90,7 +109,9 @@ def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tupl
     )
     scale = ScaleRule(options.scale is None, study.space.unit == "mm" or set(study.scales.values()) != {1})
     enrolment = enrolment.with_scales(settings.scale if scale.inherited else options.scale, scale.inherited)
-    return enrolment.with_sides(mirror_rule(study, options.mirror), may_be_none=True), Rules(groomings, scale)
+    return enrolment.with_sides(mirror_rule(study, options.mirror), may_be_none=True), Rules(
+        groomings, scale, regions={name: item.region for name, item in study.objects.items() if item.region}
+    )
 
 
 def mirror_rule(study: Study, given: str | None) -> str:

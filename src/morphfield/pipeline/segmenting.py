@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.reading import checked_image, grid_coordinates
+from morphfield.cohort.screening import traits_of
 from morphfield.cohort.source import Source
 from morphfield.correspondence.atlas import ObjectAtlas, Registered, RegisteredObject
 from morphfield.errors import InputError
@@ -48,7 +49,10 @@ class Outcome:
         source, found = self.source, self.found
         if self.failure or not found:
             return replace(source.excluded(self.failure), status="failed")
-        groomed = {name: Groomed(own, 0.0, enclosed(own)) for name, own in zip(names, found.surfaces, strict=True)}
+        groomed = {
+            name: Groomed(own, 0.0, enclosed(own), traits=traits_of(own))
+            for name, own in zip(names, found.surfaces, strict=True)
+        }
         subject = Subject(source.id, source.name, dict.fromkeys(names, source.file), groomed, self.coordinates)
         objects = {name: RegisteredObject(shape.points) for name, shape in zip(names, found.shapes, strict=True)}
         figures = {name: MedialFit(shape.tree, 0.0, shape.displacements) for name, shape in found.medial.items()}

@@ -8,7 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from morphfield.cohort.objects import parse_objects
+from morphfield.cohort.objects import is_all, parse_objects
 from morphfield.correspondence.outlines.matcher import OutlineMatcher
 from morphfield.correspondence.surfaces.start import AUTO_POINTS
 from morphfield.errors import InputError
@@ -77,8 +77,9 @@ def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
 
 
 def groomings_for(options: Enrolled, objects: Sequence[str]) -> dict[str, GroomingSettings]:
+    shared = GroomingSettings((), options.piece, options.open, as_given=options.method == "given")
     return {
-        name: GroomingSettings(labels, options.piece, options.open, as_given=options.method == "given")
+        name: replace(shared, all_labels=True) if is_all(labels) else replace(shared, labels=labels)
         for name, labels in parse_objects(options.label, options.pair, objects).items()
     }
 

@@ -40,7 +40,13 @@ class Contact:
 
     @classmethod
     def of(
-        cls, probes: Probes, subject: OrientedPoints, backward: int, grip: float = 0.0, tolerance: float = np.inf
+        cls,
+        probes: Probes,
+        subject: OrientedPoints,
+        backward: int,
+        grip: float = 0.0,
+        tolerance: float = np.inf,
+        backward_share: float = BACKWARD_SHARE,
     ) -> Contact:
         """`grip` is the weight of the distance between the matched points themselves.
 
@@ -49,7 +55,7 @@ class Contact:
         places, normals, count = probes.places, probes.normals, len(probes.places)
         probe, targets, planes = _matches(places, normals, subject, subject.thinned(backward))
         back = len(probe) - count
-        weights = np.append((1 - BACKWARD_SHARE) * probes.shares, np.full(back, BACKWARD_SHARE / back))
+        weights = np.append((1 - backward_share) * probes.shares, np.full(back, backward_share / back))
         # A match that faces the other way is on another part, or inside a tunnel that the template bridges.
         weights *= np.clip(2 * dots(planes, normals[probe]), 0, 1) ** 2
         if subject.rim and len(probes.rim):

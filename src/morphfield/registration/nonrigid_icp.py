@@ -13,7 +13,7 @@ import numpy as np
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
-from morphfield.registration.contact import Contact, Probes, descent
+from morphfield.registration.contact import BACKWARD_SHARE, Contact, Probes, descent
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import PIN_WEIGHT, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
@@ -52,9 +52,10 @@ def nonrigid_icp_step(
     stiffness: Stiffness,
     pins: Pins,
     pull: Pull | None = None,
+    backward_share: float = BACKWARD_SHARE,
 ) -> Mesh:
     count, pinned = len(mesh.points), np.array(pins.vertices, dtype=int)
-    contact = Contact.of(surface_probes(template, mesh), subject, 2 * count)
+    contact = Contact.of(surface_probes(template, mesh), subject, 2 * count, backward_share=backward_share)
     probing, back = template.probing, template.probing.T
     step_stiffness = stiffness if pull is None else pull.step_stiffness
 

@@ -17,7 +17,7 @@ DRAWN_VERTICES = 1800
 DRAWN_OUTLINE_POINTS = 400
 
 
-def _light(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
+def light_copy(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
     share = int(vertices / np.sqrt(len(shapes)))
     light = [_clustered(shape.bare(), share) if isinstance(shape, Mesh) else shape for shape in shapes]
     light = [s.resampled(DRAWN_OUTLINE_POINTS) if isinstance(s, Outline) else s for s in light]
@@ -25,14 +25,14 @@ def _light(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray
 
 
 def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> dict[str, Any]:
-    points, cells = _light(shapes, vertices)
+    points, cells = light_copy(shapes, vertices)
     return {"points": packed(points), "cells": packed(cells)}
 
 
 def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
     """A subject's inputs with its corresponding points, in the model's frame."""
     points, to_own = study.points[subject.id], study.transforms[subject.id]
-    to_model, (light, cells) = to_own.inverse(), _light([*subject.shapes.values()], DRAWN_VERTICES)
+    to_model, (light, cells) = to_own.inverse(), light_copy([*subject.shapes.values()], DRAWN_VERTICES)
     data = {
         "id": subject.id,
         "input": packed(to_model(light)),

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.grooming.subject import Subject
+from morphfield.grooming.subject import Excluded, Subject
 from morphfield.report.drawn import drawn_subject
 from morphfield.report.levels import medial_sections
 from morphfield.report.objects import objects_data
 from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.report.verdicts import errors_drawn
 from morphfield.study.records import enclosed_name
 from morphfield.study.study import Study
 
@@ -22,7 +23,10 @@ MODES_PLOTTED = 10
 
 
 def study_page(
-    study: Study, inputs: Callable[[Sequence[str]], list[Subject]], moved_by_images: FloatArray | None
+    study: Study,
+    inputs: Callable[[Sequence[str]], list[Subject]],
+    moved_by_images: FloatArray | None,
+    excluded: Sequence[Excluded],
 ) -> str:
     model, summary, subjects = study.model, study.summary, study.subjects
     worst = [
@@ -65,6 +69,7 @@ def study_page(
         data=data,
         summary=summary,
         unit=unit_name(study),
+        errors=errors_drawn(study, excluded),
         modes=model.variance_shares[:MODES_DRAWN],
         modes_for_95=int(np.searchsorted(model.variance_shares.cumsum(), 0.95)) + 1,
         drawn=[{"id": subject["id"], **used.loc[subject["id"]]} for subject in drawn],

@@ -22,6 +22,7 @@ from morphfield.storage.appearance import appearance_entries, appearance_model
 from morphfield.storage.atlas import atlas_entries, model_entries, object_atlas, point_model
 from morphfield.storage.medial import medial_entries, medial_model, multiscale_entries, multiscale_model
 from morphfield.storage.migrations import up_to_date, with_fields
+from morphfield.storage.region import region_entries, stored_region
 from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
 from morphfield.study.parts import Complex, Diagnostics, Provenance, StudyObject
 from morphfield.study.records import Record, score_columns
@@ -60,6 +61,7 @@ def _object_entries(name: str, item: StudyObject) -> Entries:
         "points": item.points,
         **model_entries(item.model),
         "medial": item.medial and medial_entries(item.medial),
+        "region": item.region and region_entries(item.region),
         "reference": atlas_entries(item.atlas) | {"grooming": json.dumps(grooming)},
     }
 
@@ -118,6 +120,7 @@ def _study(entries: Entries) -> Study:
             points=each["points"],
             atlas=object_atlas(each["reference"], each["cells"], own["shared_pose"]),
             grooming=GroomingSettings(**grooming | {"labels": tuple(grooming["labels"])}),
+            region=stored_region(each["region"]) if "region" in each else None,
             medial=medial_model(each["medial"], each["points"].shape[1]) if "medial" in each else None,
         )
     study = Study(
@@ -145,6 +148,7 @@ def _study(entries: Entries) -> Study:
             zip(ids, map(Similarity, moves["rotation"], moves["scale"].tolist(), moves["translation"]), strict=True)
         ),
         excluded={id_: Record(row["status"], row["note"], row["file"]) for id_, row in table.drop(ids).iterrows()},
+        doubted=summary.get("kept_against_verdict", {}),
         covariates=covariates,
     )
     if "multiscale" not in entries:

@@ -20,7 +20,7 @@ from morphfield.models.arrangement import Arrangement
 from morphfield.study.parts import Modelled, Provenance, StudyObject
 from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
 from morphfield.study.study import Study
-from morphfield.wording import log
+from morphfield.wording import spelled
 
 Figures: TypeAlias = Mapping[str, MedialFit]
 """One subject's medial model of each object, in its own space; empty unless the study is medial."""
@@ -35,10 +35,13 @@ def assemble(
     figures: Sequence[Figures],
     excluded: Sequence[Excluded],
     covariates: pd.DataFrame,
+    doubted: Mapping[str, str],
+    failed: Mapping[str, str] | None = None,
 ) -> Study:
     """A study of these subjects, under those `models`.
 
     If the models have no subjects yet, these are the ones that they were made from, and are judged against each other.
+    `doubted` and `failed` have the verdicts on those that the user included, and on those that are only shown.
     """
     ids, members = tuple(each.subject.id for each in registered), not models.ids
     objects = {name: _object(name, item, registered, figures, members) for name, item in models.objects.items()}
@@ -50,6 +53,7 @@ def assemble(
         ids=ids,
         transforms=dict(zip(ids, map(models.model.transform_to, points, hands), strict=True)),
         excluded={each.id: Record.of_excluded(each) for each in excluded},
+        doubted={id_: spelled(cause) for id_, cause in doubted.items() if id_ in ids},
         measures={},
         maps={
             key: np.array([np.concatenate([own.maps[key] for own in each.objects.values()]) for each in registered])
@@ -64,9 +68,16 @@ def assemble(
         study = replace(
             study, complex=replace(_measured(models.complex, points, records, members), table=_object_table(study))
         )
-    for each, record in zip(registered, study.whole.records, strict=True):
-        if record.note:
-            log.warning("%s: %s", each.subject.name, record.note)
+    records = [
+        replace(own, status="failed").noting(f"{failed[id_]}; if it is right, pass it with `include`")
+        if failed and id_ in failed
+        else own.noting(f"kept against the verdict that it {study.doubted[id_]}" if id_ in doubted else "")
+        for id_, own in zip(ids, study.whole.records, strict=True)
+    ]
+    if study.complex:
+        study = replace(study, complex=replace(study.complex, records=tuple(records)))
+    else:
+        study = replace(study, objects={name: replace(own, records=tuple(records)) for name, own in objects.items()})
     return with_covariates(study, covariates.loc[sorted([*ids, *study.excluded])])
 
 

@@ -15,6 +15,7 @@ from morphfield.grooming.groomed import GroomingSettings
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
+from morphfield.regions.region import Region
 from morphfield.study.records import Record
 from morphfield.version import __version__
 
@@ -66,6 +67,7 @@ class StudyObject(Modelled):
     atlas: ObjectAtlas
     grooming: GroomingSettings
     medial: MedialModel | None = None
+    region: Region | None = None  # None where the whole is modelled
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
         return self.atlas.shape(points, mirrored).bare()

@@ -47,7 +47,7 @@ class Record:
         found = cls(status, "", subject.files[name], coordinates=subject.coordinates, enclosed=groomed.enclosed)
         # Headers hold spacings in single precision, whose last digits would tell subjects apart.
         found = replace(found, resolution=groomed.spacing and float(f"{groomed.spacing:.5g}"))
-        return found.noting(*(finding.text for finding in groomed.findings))
+        return found.noting(*(finding.text for finding in groomed.findings if not finding.is_error))
 
     @classmethod
     def of_complex(cls, objects: Mapping[str, Record]) -> Record:

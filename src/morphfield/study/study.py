@@ -49,6 +49,7 @@ class Study(Displayed):
     ids: tuple[str, ...] = ()  # the subjects in the model, in the order of every array
     transforms: dict[str, Similarity] = field(default_factory=dict)  # from the model's frame to each one's own space
     excluded: dict[str, Record] = field(default_factory=dict)
+    doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's own columns, for those too
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
     maps: dict[str, FloatArray] = field(default_factory=dict)  # likewise: values (subjects, points)
@@ -120,6 +121,15 @@ class Study(Displayed):
     def counts(self) -> dict[str, int]:
         repaired = sum(record.status == "repaired" for record in self.whole.records)
         return {"used": len(self.ids), "repaired": repaired, "excluded": len(self.excluded)}
+
+    @property
+    def verdicts(self) -> dict[str, dict[str, str]]:
+        """As every result's summary.json has them: who is not in the model, who is only on the user's word, and why."""
+        failed = {id_: own for id_, own in zip(self.ids, self.whole.records, strict=True) if own.status == "failed"}
+        return {
+            "left_out": {id_: own.note for id_, own in (self.excluded | failed).items()},
+            "kept_against_verdict": self.doubted,
+        }
 
     @cached_property
     def subjects(self) -> pd.DataFrame:

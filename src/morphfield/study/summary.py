@@ -14,6 +14,7 @@ def study_summary(study: Any) -> dict[str, Any]:
         "shared_pose": study.shared_pose,
         "cut": study.cut,
         "anchors": study.anchors or None,
+        **study.verdicts,
     }
     summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings")}
     objects = {name: _shared(study, item) | _of_object(study, name, item) for name, item in study.objects.items()}
@@ -67,6 +68,8 @@ def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
         "cut": atlas.reference.objective.cut,
         "anchors": atlas.anchors or None,
     }
+    if item.region:
+        summary["region"] = {"planes": len(item.region.planes), "kept": list(item.region.kept)}
     if found and atlas.features:
         scales = atlas.features.scales
         summary["images"] = {

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from morphfield.cohort.enrolment import Enrolment
 from morphfield.cohort.prepare import Rules
@@ -9,16 +10,16 @@ from morphfield.covariates.persons import person_column
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.io.folder import checked_output
-from morphfield.io.tables import table_of
 from morphfield.options.declaration import task
 from morphfield.options.groups import BuildOptions, Settings
-from morphfield.pipeline.building import build_study, images_guide
+from morphfield.pipeline.building import NoCorrespondence, build_study, images_guide
 from morphfield.pipeline.settings import checked_settings, groomings_for
 from morphfield.report.study import study_page
+from morphfield.report.verdicts import failure_page
 from morphfield.storage.model_file import MODEL_FILE, write_model_file
-from morphfield.storage.results import result_folder, write_subjects
+from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.study import Study
-from morphfield.wording import log
+from morphfield.wording import log, spelled
 
 
 @task(BuildOptions)
@@ -37,18 +38,33 @@ def build(options: BuildOptions) -> Study:
         (enrolment.with_images() if rules.images else enrolment).with_scales(settings.scale).with_sides(settings.mirror)
     )
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
-        built = build_study(enrolment, rules, settings, table_of(options.landmarks), runner)
+        try:
+            built = build_study(enrolment, rules, settings, options, runner)
+        except NoCorrespondence as failure:
+            if folder is None:
+                raise
+            raise InputError(f"{failure}. They are drawn in {_report_of(failure, folder)}") from None
         timings = {
             stage: round(s, 3) for stage, s in {**runner.timings, "total": time.perf_counter() - started}.items()
         }
         study = replace(built.study, provenance=replace(built.study.provenance, timings=timings))
         if folder is not None:
             with result_folder(
-                folder, "study", study.summary, study_page(study, built.inputs, built.moved_by_images)
+                folder, "study", study.summary, study_page(study, built.inputs, built.moved_by_images, built.excluded)
             ) as staging:
                 write_subjects(staging, study)
                 write_model_file(staging / MODEL_FILE, study)
     return study
+
+
+def _report_of(failure: NoCorrespondence, folder: Path) -> Path:
+    """An earlier study in the folder stays whole, and the report then goes in a folder inside it."""
+    folder = folder / "failed" if (folder / MODEL_FILE).exists() else folder
+    page = failure_page(spelled(str(failure)), failure.failed, failure.cells)
+    with result_folder(
+        folder, "study", summary_of({}, failed={each.subject.id: cause for each, cause in failure.failed}), page
+    ):
+        return folder / "report.html"
 
 
 def _uses_images(enrolment: Enrolment, settings: Settings) -> bool:

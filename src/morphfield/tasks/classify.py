@@ -25,6 +25,7 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import ClassifyOptions
 from morphfield.pipeline.columns import NO_SIZE, Asked
 from morphfield.pipeline.predicting import PredictionProblem
+from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.classification import classification_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.results import result_folder, summary_of
@@ -71,9 +72,14 @@ def classify(options: ClassifyOptions) -> Classification:
     with Runner(options.jobs, options.progress) as runner:
         problem = PredictionProblem.of(asked, hypothesis, new, options.seed)
         result = _classified(
-            study, problem, plain, summary_of({"target": options.target} | asked.settings(options)), runner
+            study,
+            problem,
+            plain,
+            summary_of({"target": options.target} | asked.settings(options), **verdicts_of(study)),
+            runner,
         )
         result.summary["headline"] = caveat
+        result = result if new is None else _without_failed(result, new)
         if folder is not None:
             page = classification_page(study, result.summary, result.predictions, result.directions, result.curves)
             with result_folder(folder, "classification", result.summary, page) as staging:
@@ -88,7 +94,24 @@ def _new_subjects(study: Study, options: ClassifyOptions) -> Study | None:
     scale = study.settings.scale if options.scale is None else options.scale
     needed = options.adjust or (scale and not is_number(str(scale)))
     table = {"table": options.table, "id_column": options.id_column} if needed else {}
-    return fit(study, options.new, scale=options.scale, jobs=options.jobs, progress=options.progress, **table)
+    return fit(
+        study,
+        options.new,
+        scale=options.scale,
+        jobs=options.jobs,
+        progress=options.progress,
+        include=options.include,
+        **table,
+    )
+
+
+def _without_failed(result: Classification, new: Study) -> Classification:
+    """A new subject that seems an error in the data keeps its row, and has no prediction."""
+    table = result.predictions.copy()
+    failed = (table.role == "new") & table.index.isin(list(new.verdicts["left_out"]))
+    table.loc[failed, table.columns.drop("role")] = np.nan
+    table.loc[failed, "role"] = "failed"
+    return replace(result, predictions=table)
 
 
 def _each_rule(rules: dict[str, RidgeRule], training: IntArray, judged: IntArray) -> dict[str, Answers]:

@@ -24,6 +24,7 @@ from morphfield.options.groups import CompareOptions
 from morphfield.pipeline.change import Change
 from morphfield.pipeline.columns import NO_SIZE, Asked
 from morphfield.pipeline.comparing import expected_shapes, tested_levels
+from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.comparison import change_data, comparison_page
 from morphfield.storage.comparison import maps_of, write_maps_and_means
 from morphfield.storage.model_file import opened
@@ -174,6 +175,7 @@ def _summary(
     ]
     return summary_of(
         settings,
+        **verdicts_of(asked.study),
         tested=", ".join(own.name for own in hypotheses),
         headline=" ".join(filter(None, [*caveats, *few])),
         contrasts=[label for own in hypotheses for label in own.contrasts],

@@ -14,5 +14,7 @@ from morphfield.storage.results import summary_of
 def export(options: ExportOptions) -> None:
     """Writes the study in another program's format. m3d and srep need a medial study."""
     study = opened(options.study)
-    with replacing(Path(options.output).expanduser(), "export", summary_of({"to": options.to})) as staging:
+    with replacing(
+        Path(options.output).expanduser(), "export", summary_of({"to": options.to}, **study.verdicts)
+    ) as staging:
         EXPORTS[options.to](staging, study)

@@ -4,21 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from morphfield.cohort.intake import Admission
+from morphfield.cohort.intake import Admission, included
 from morphfield.correspondence.atlas import Registered
 from morphfield.covariates.acquisition import RESOLUTION
 from morphfield.covariates.selection import column_of, several
 from morphfield.covariates.variables import SIZE_COLUMNS
+from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import even_subset
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions
 from morphfield.pipeline.building import MOST_LEARNED
 from morphfield.pipeline.completion import completed, fragment_model
-from morphfield.pipeline.judging import adjusting_design, judged
+from morphfield.pipeline.judging import adjusting_design, judged, verdicts_on
 from morphfield.pipeline.medial import MedialFitter
 from morphfield.pipeline.registering import Registrar, enrolled_like, held_inputs, mirror_rule
+from morphfield.pipeline.telling import say_what_was_found
+from morphfield.regions.cuts import WITNESSES
 from morphfield.report.fit import fit_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.results import result_folder, summary_of, write_subjects
@@ -36,6 +40,7 @@ def fit(options: FitOptions) -> Study:
     """
     study, admission = opened(options.study), Admission(options.strict, fewest=1)
     enrolment, rules = enrolled_like(study, options.inputs, options)
+    include = included(enrolment.sources, options.include)
     design = adjusting_design(study, options.adjust, options.categorical)
     for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION}:
         column_of(enrolment.covariates, name, "`adjust`")
@@ -50,13 +55,30 @@ def fit(options: FitOptions) -> Study:
     elif enrolment.images is not None and any(atlas.features for atlas in atlases.values()):
         enrolment, rules = enrolment.with_images(), replace(rules, images=True)
     sources, holds_inputs = enrolment.sources, len(enrolment.sources) <= MOST_LEARNED
+    witnesses = [
+        study.shapes_of(study.points[k], study.transforms[k].mirrored) for k in even_subset(study.ids, WITNESSES)
+    ]
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
-        registrar = Registrar.of(rules, atlases, _registering(study, options), MedialFitter.of(study))
+        registrar = Registrar.of(rules, atlases, _registering(study, options), MedialFitter.of(study), witnesses)
         registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
         if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
         settings = replace(study.settings, pose=options.pose, mirror=mirror_rule(study, options.mirror))
-        new = assemble(replace(study, settings=settings), registered, figures, admission.excluded, enrolment.covariates)
+        doubted, failed = ({}, {}) if options.partial else verdicts_on(study, registered, include)
+        if failed and options.strict:
+            raise InputError(
+                f"with `strict=True` every subject must be usable, and {min(failed)} {failed[min(failed)]}"
+            )
+        new = assemble(
+            replace(study, settings=settings),
+            registered,
+            figures,
+            admission.excluded,
+            enrolment.covariates,
+            doubted,
+            failed,
+        )
+        say_what_was_found(new, registered, admission)
         new = judged(study, new, design, is_whole=not options.partial)
         if folder is not None:
             page = fit_page(
@@ -67,6 +89,7 @@ def fit(options: FitOptions) -> Study:
             summary = summary_of(
                 new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},
                 subjects=new.counts,
+                **study.verdicts,
             )
             with result_folder(folder, "fit", summary, page) as staging:
                 write_subjects(staging, new)

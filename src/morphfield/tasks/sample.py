@@ -87,7 +87,7 @@ def sample(options: SampleOptions) -> FloatArray:
                 "at": list(map("=".join, values)),
                 "seed": int(options.seed),
             }
-            named = write_samples(folder, study, named, meshes, summary_of(settings, **summary))
+            named = write_samples(folder, study, named, meshes, summary_of(settings, **summary, **study.verdicts))
     for id_, each in named.items():
         if each.note:
             log.warning("%s is %s: %s", id_, each.status, each.note)

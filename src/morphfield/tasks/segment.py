@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.cohort.intake import Admission, each_source
+from morphfield.cohort.intake import Admission, each_source, included
 from morphfield.cohort.sources import Sources
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.raster import inside
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.subject import Excluded
 from morphfield.io.folder import checked_output
 from morphfield.io.image_search import image_files
 from morphfield.io.images import write_mask
@@ -24,7 +25,7 @@ from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import SegmentOptions
 from morphfield.pipeline.appearance import segmenter_of
-from morphfield.pipeline.judging import adjusting_design, judged
+from morphfield.pipeline.judging import adjusting_design, judged, verdicts_on
 from morphfield.pipeline.registering import enrolled_like, mirror_rule
 from morphfield.pipeline.segmenting import Outcome, SegmentationJob
 from morphfield.report.segmentation import segmentation_page
@@ -89,7 +90,12 @@ def segment(options: SegmentOptions) -> Segmentation:
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
         admission = Admission(fewest=1)
         outcomes = admission.kept(each_source("Segmenting", job, enrolment.sources, runner))
+        found = [own for each in outcomes if not isinstance(own := each.registered(list(study.objects)), Excluded)]
+        include = included(enrolment.sources, options.include)
+        doubted, failed = verdicts_on(study, [each for each, _ in found], include) if found else ({}, {})
+        outcomes = [replace(each, failure=failed.get(each.source.id, each.failure)) for each in outcomes]
         found = replace(admission, fewest=0).kept([each.registered(list(study.objects)) for each in outcomes])
+        admission.say_who_is_out()
         fitted, table = (
             None,
             record_table({each.id: Record.of_excluded(each) for each in admission.excluded}, study.dim),
@@ -98,7 +104,7 @@ def segment(options: SegmentOptions) -> Segmentation:
             registered, figures = zip(*found, strict=True)
             fitted = judged(
                 study,
-                assemble(study, registered, figures, admission.excluded, enrolment.covariates),
+                assemble(study, registered, figures, admission.excluded, enrolment.covariates, doubted),
                 adjusting_design(study),
             )
             table = fitted.subjects.drop(columns="medial_error", errors="ignore")
@@ -107,7 +113,9 @@ def segment(options: SegmentOptions) -> Segmentation:
         table.insert(3, "confidence", confidence.reindex(table.index, fill_value=0.0))
         settings = {"probabilities": options.probabilities, "near": None if near is None else near.tolist()}
         counts = {status: int((table.status == status).sum()) for status in ("ok", "failed", "excluded")}
-        summary = summary_of(settings | {"mirror": mirror_rule(study, options.mirror)}, subjects=counts)
+        summary = summary_of(
+            settings | {"mirror": mirror_rule(study, options.mirror)}, subjects=counts, **study.verdicts
+        )
         result = Segmentation(table, fitted, summary, outcomes, [each.labels for each in rules.groomings.values()])
         if folder is not None:
             _write(folder, result)

@@ -27,6 +27,7 @@ from morphfield.tasks.fit import fit
 @options
 class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Each input is one subject: a path, an array or a mesh. Nothing is written, and every input gets a row.
+    One that seems an error in the data is not learned from, and is transformed with a warning.
 
     The features are the first `n_modes` scores, in standard deviations, and then the logarithm of the size if `size` is
     true and the study has one. A fraction takes the modes that hold that share of the variance, and None takes all.
@@ -74,7 +75,7 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
                 name: getattr(self, name)
                 for name in ("table", "id_column", "images", "pose", "mirror", "jobs", "scheduler")
             }
-            rows |= self._features(fit(self.study_, new, strict=True, **shared))
+            rows |= self._features(fit(self.study_, new, strict=True, include="all", **shared))
         if lost := [id_ for id_, row in rows.items() if row is None]:
             raise InputError(f"input {lost[0]} is not a shape; give one subject for each row")
         return np.array(list(rows.values())).reshape(len(rows), self._modes + self._sized)

@@ -157,7 +157,9 @@ def _transferred(
     }
     hosts = [host.name for host, _, _ in marked]
     settings = {"from": hosts if len(hosts) > 1 else next(iter(hosts), None)}
-    summary = summary_of(settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors)
+    summary = summary_of(
+        settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors, **study.verdicts
+    )
     return Transfer(landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors)
 
 

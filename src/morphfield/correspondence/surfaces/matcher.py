@@ -103,6 +103,7 @@ class SurfaceMatcher:
     # scan fixes its own match, which the model would only blur; a coarse one leaves the model more to decide.
     cuts: tuple[float, ...] = (0.006, 0.01)
     says: tuple[float, ...] = (0.03, 8.0)
+    smoothness: tuple[float, ...] = (2.0, 1.0)  # factors for the `rounds`, at those cuts
     # These are divided by λcut, as the description length is.
     node_weight: float = 0.1
     curvature_weight: float = 6e-4
@@ -134,9 +135,11 @@ class SurfaceMatcher:
         track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
         return SurfaceState(subject, track, track.parameterisation(template, mesh.points))
 
-    def rounds_on(self, template: Template) -> tuple[Stiffness, ...]:
+    def rounds_on(self, template: Template, cut: float) -> tuple[Stiffness, ...]:
         """Among knife edges the anatomy itself fixes every point, and sliding them only blurs the match."""
-        return () if has_knife_edges(template.mesh) else self.rounds
+        scale = float(np.interp(cut, self.cuts, self.smoothness))
+        rounds = tuple(Stiffness(scale * each.membrane, scale * each.bending) for each in self.rounds)
+        return () if has_knife_edges(template.mesh) else rounds
 
     def refine(
         self, template: Template, reference: Reference, member: bool, stiffness: Stiffness, state: SurfaceState
@@ -145,10 +148,10 @@ class SurfaceMatcher:
         now, track = state.now, state.track
         objective = reference.for_member(now) if member else reference.for_outsider(now)
         cut = reference.objective.cut
-        # It also keeps its proportion to the bending energy, which falls as vertices are added.
-        say = float(np.interp(cut, self.cuts, self.says)) * template.fineness**4
+        # It also falls as vertices are added, as the bending energy that holds it back does.
+        say = float(np.interp(cut, self.cuts, self.says)) * template.fineness**8
         pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, say)
-        pull = replace(steadied(pull, track, now.points), step_stiffness=stiffness)
+        pull = replace(steadied(pull, track, now.points, max(say, 1)), step_stiffness=stiffness)
         mesh = nonrigid_icp_step(
             template, template.mesh.moved(now.points), state.subject, template.at_own_spacing(SUPPLE), track.pins, pull
         )
@@ -170,7 +173,7 @@ class SurfaceMatcher:
         invariants = sight(state.now.points) if sight else np.zeros((len(template.points), 0))
         if sight:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))
-        for stiffness in self.rounds_on(shared):
+        for stiffness in self.rounds_on(shared, reference.objective.cut):
             state = replace(state, now=self.refine(shared, reference, False, stiffness, state))
         curved, usual = np.split(reference.feature_mean, [CURVATURES], axis=1)
         for stage in self.image_stages if np.isfinite(invariants).any() else ():
@@ -214,7 +217,7 @@ class SurfaceMatcher:
             np.mean([state.now.nodes for state in states], axis=0),
             curvature_weights([state.track.features for state in states], self.curvature_weight / cut**2),
         )
-        for stiffness in self.rounds_on(template):
+        for stiffness in self.rounds_on(template, cut):
             states = self._round("Shortening the description", template, objective, stiffness, states, map_)
         features, invariants = guides.invariants(choice.poses, list(baseline), map_)
         if features is not None:

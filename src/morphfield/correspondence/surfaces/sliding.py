@@ -70,12 +70,12 @@ def objective_pull(
     )
 
 
-def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray) -> Pull:
+def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray, firmness: float) -> Pull:
     """Also holds the surroundings of each pin where registration put them, or they would slide back over it."""
     if not track.pins.vertices:
         return pull
     distances = lengths(track.mesh.points[:, None] - track.pins.places).min(axis=1, keepdims=True)
-    holds = np.exp(-0.5 * distances**2 / (PIN_REACH**2 * track.mesh.area)) / len(points)
+    holds = firmness * np.exp(-0.5 * distances**2 / (PIN_REACH**2 * track.mesh.area)) / len(points)
     moved = points - track.mesh.points
     return Pull(
         pull.cost + float(np.vdot(moved, holds * moved)) / 2,

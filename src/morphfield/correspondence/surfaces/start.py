@@ -34,6 +34,8 @@ GAP_IN_VOXELS = 0.05
 THIN_RIMS = 0.003
 # The fit goes on while this share of the subject is farther than that share of the radius.
 MOST_UNREACHED, NEAR, FURTHER_STEPS = 0.02, 0.03, 8
+# The share of the weight that then goes to distances from the subject.
+REACHING = 0.8
 
 
 def fitted_template(
@@ -55,7 +57,9 @@ def fitted_template(
     for _ in range(FURTHER_STEPS * bool(fine)):
         if (mesh.distances(subject.thinned(600).points) > NEAR).mean() < MOST_UNREACHED:
             break
-        mesh = nonrigid_icp_step(template, mesh, subject, template.at_own_spacing(fine[-1]), pins)
+        mesh = nonrigid_icp_step(
+            template, mesh, subject, template.at_own_spacing(fine[-1]), pins, backward_share=REACHING
+        )
     return mesh
 
 

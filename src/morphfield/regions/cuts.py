@@ -1,0 +1,127 @@
+"""Telling a cut from a flat base, and finding the part that a cohort shares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from morphfield.geometry.arrays import even_subset, unit
+from morphfield.geometry.plane import Plane
+from morphfield.geometry.similarity import Similarity
+from morphfield.regions.ends import Ended, FlatEnd, Sampled
+from morphfield.regions.overlap import mutual_cost, overlap_on
+from morphfield.regions.region import Region
+from morphfield.work import Map, among, map_some
+
+WITNESSES = 7
+# A cut is one where another subject goes on for this share of its boundary, and matches this much better for
+# being cut there too than for being squeezed to the same length.
+GOES_ON, BETTER_CUT = 0.08, 0.6
+# A flat end that the others lack is itself a sign of a cut, and leaves less to prove.
+LONE_END = 0.85
+# The one or two shortest are left out if the region is then this much larger.
+WORTH_LEAVING_OUT, MOST_LEFT_OUT = 1.3, 2
+SAME_DIRECTION = 0.7
+
+
+def share_cut_off(short: Ended, other: Ended) -> float:
+    """How much of the other's boundary lies past the ends of the first, if those are cuts; or else zero."""
+    part = short.inside(short.planes)
+    move = overlap_on(other, part, short.planes).transform
+    planes, whole = [plane.transformed(move) for plane in short.planes], other.boundary
+    beyond = [float((plane.heights(whole.points) > 0.03 * whole.radius).mean()) for plane in planes]
+    if not GOES_ON < max(beyond) < 0.9:
+        return 0.0
+    plane, laid = planes[int(np.argmax(beyond))], short.boundary.transformed(move)
+    heights, normal = plane.heights(laid.points), plane.normal
+    growth = plane.heights(whole.points).max() / -heights.min()
+    longer = Sampled(
+        laid.points + growth * (heights - heights.min())[:, None] * normal,
+        unit(laid.normals - growth / (1 + growth) * (laid.normals @ normal)[:, None] * normal),
+    )
+    as_cut = mutual_cost(part.transformed(move), other.inside([*planes, *other.planes]), normal)
+    return (
+        max(beyond) if as_cut < (BETTER_CUT if other.ends else LONE_END) * mutual_cost(longer, whole, normal) else 0.0
+    )
+
+
+def lost_beside(short: Ended, others: Sequence[Ended]) -> float:
+    """The share that a subject with flat ends lacks, as most of these others have it."""
+    witnesses = even_subset(others, WITNESSES)
+    return float(np.median([share_cut_off(short, other) for other in witnesses])) if short.ends and others else 0.0
+
+
+def shared_region(subjects: Sequence[Ended], map_: Map) -> tuple[Region | None, dict[int, float]]:
+    """The part that they share, if they are cut unlike; and those that are too short, each with the share that it
+    lacks."""
+    everyone = range(len(subjects))
+    ended, short = [k for k in everyone if subjects[k].ends], {}
+    if len(ended) <= max(MOST_LEFT_OUT, len(subjects) / 3):
+        whole = [each for each in subjects if not each.ends]
+        short = dict(
+            zip(
+                ended,
+                map_some(map_, "Looking at flat ends", partial(lost_beside, others=whole), subjects, ended),
+                strict=True,
+            )
+        )
+        short = {k: share for k, share in short.items() if share}
+        if len(short) <= max(MOST_LEFT_OUT, len(subjects) / 10):
+            return None, short
+        ended = list(short)
+    # The wider its end is beside the rest of it, the shorter a subject is likely to be, in any unit.
+    ended.sort(
+        key=lambda k: (
+            -sum(len(end.rim) for end in subjects[k].ends)
+            * (subjects[k].boundary.radius ** -2 if subjects[k].has_size else 1)
+        )
+    )
+    longest = [subjects[k] for k in [*ended[len(ended) // 2 :], *(k for k in everyone if k not in ended)]]
+    reference = next((k for k in ended[: MOST_LEFT_OUT + 1] if lost_beside(subjects[k], longest)), None)
+    if reference is None:
+        return None, {}
+    first = subjects[reference]
+    found = among(map_, everyone)(
+        "Finding the shared part", partial(overlap_on, part=first.inside(first.planes), planes=first.planes), subjects
+    )
+    back = [each.transform.inverse() for each in found]
+    # One that is nothing like the rest has no say. It is judged once it has been matched.
+    usual = [
+        k for k in everyone if found[k].cost < 5 * np.median([each.cost for each in found]) + 1e-3 or k == reference
+    ]
+    return _largest_shared([subjects[k] for k in usual], [back[k] for k in usual], usual)
+
+
+def _largest_shared(
+    subjects: Sequence[Ended], to_common: Sequence[Similarity], numbers: Sequence[int]
+) -> tuple[Region | None, dict[int, float]]:
+    laid = [subject.boundary.transformed(move) for subject, move in zip(subjects, to_common, strict=True)]
+    longest = max(laid, key=lambda boundary: boundary.radius)
+    groups: list[list[tuple[int, FlatEnd]]] = []
+    for k, subject, move in zip(numbers, subjects, to_common, strict=True):
+        for end in (FlatEnd(end.plane.transformed(move), move(end.rim)) for end in subject.ends):
+            alike = [group for group in groups if group[0][1].plane.normal @ end.plane.normal > SAME_DIRECTION]
+            if alike:
+                alike[0].append((k, end))
+            else:
+                groups.append([(k, end)])
+    planes = []
+    short: dict[int, float] = {}
+    for group in groups:
+        normal = unit(np.mean([end.plane.normal for _, end in group], axis=0))
+        lowest = sorted(((float((end.rim @ normal).min()), k) for k, end in group))
+        stops = [Plane(height * normal, normal) for height, _ in lowest]
+        shares = [*(float(longest.within([stop]).mean()) for stop in stops), 1.0]
+        most = min(MOST_LEFT_OUT, len(stops), (len(subjects) - 1) // 3)
+        count = max((m for m in range(1, most + 1) if shares[m] > WORTH_LEAVING_OUT * shares[m - 1]), default=0)
+        short |= {k: 1 - shares[m] / shares[count] for m, (_, k) in enumerate(lowest[:count])}
+        if shares[count] < 1 - GOES_ON:
+            planes.append(stops[count])
+    if not planes:
+        return None, short
+    typical = [laid[m] for m, k in enumerate(numbers) if k not in short]
+    host = typical[int(np.argsort([boundary.radius for boundary in typical])[len(typical) // 2])]
+    # A little short of the shortest, since each subject's place is found again from this one.
+    return Region(host, tuple(plane.raised(-0.02 * host.radius) for plane in planes)), short

@@ -1,0 +1,128 @@
+"""An outline or a surface as points with normals, and the flat ends among them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, rms_radius
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.plane import Plane
+from morphfield.geometry.points import Points
+from morphfield.geometry.shape import Shape, extent
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.groomed import Groomed
+from morphfield.grooming.meshes import with_lids
+
+SAMPLES = 2000
+# A flat end is at least this share of the boundary. Its points are this near its plane, as a share of the radius.
+SMALLEST_END, FLATNESS = 0.008, 0.003
+# A larger one is the side of something thin.
+LARGEST_END = 0.35
+# Just behind a cut the boundary runs into it. Behind a merely flattish place it faces much the same way.
+STEEPNESS = 0.35
+# On a grid, a smaller one may be only a step between voxels. This is the side of a square of them.
+FEWEST_VOXELS = 6
+# With more flat ends than this it is a made thing, such as a box.
+MOST_ENDS = 2
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """Points that each stand for the same area or length."""
+
+    points: FloatArray
+    normals: FloatArray
+
+    @classmethod
+    def of(cls, shape: Mesh | Outline, count: int = SAMPLES) -> Sampled:
+        if isinstance(shape, Outline):
+            even = shape.resampled(count)
+            return cls(even.points, even.vertex_normals)
+        points, faces = shape.spread_points(count)
+        return cls(points, shape.face_normals[faces])
+
+    def __getitem__(self, kept: IntArray | BoolArray) -> Sampled:
+        return Sampled(self.points[kept], self.normals[kept])
+
+    @property
+    def radius(self) -> float:
+        return float(rms_radius(self.points))
+
+    def thinned(self, count: int) -> Sampled:
+        return self[np.array(evenly_chosen(len(self.points), count))]
+
+    def transformed(self, transform: Similarity) -> Sampled:
+        return Sampled(transform(self.points), self.normals @ transform.rotation.T)
+
+    def within(self, planes: Sequence[Plane], margin: float = 0.0) -> BoolArray:
+        """Which points are further than `margin` inside all the planes."""
+        return np.all(
+            [np.ones(len(self.points), bool), *(plane.heights(self.points) < -margin for plane in planes)], axis=0
+        )
+
+
+@dataclass(frozen=True)
+class FlatEnd:
+    """Where an object stops at a plane. Only other subjects can tell whether it was cut there."""
+
+    plane: Plane
+    rim: FloatArray  # points across it
+
+
+def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
+    """Caps, straight sides and flat openings, beyond whose plane there is nothing. `voxel` is zero off a grid."""
+    if isinstance(shape, Points) or (isinstance(shape, Outline) and not shape.closed):
+        return []
+    boundary = Sampled.of(with_lids(shape) if isinstance(shape, Mesh) else shape)
+    points, normals, dim = boundary.points, boundary.normals, shape.points.shape[1]
+    tolerance, ends = max(FLATNESS * boundary.radius, 0.4 * voxel), []
+    tried = boundary.thinned(400)
+    heights = points @ tried.normals.T - dots(tried.points, tried.normals)
+    on = (np.abs(heights) < tolerance) & (normals @ tried.normals.T > 0.9)
+    votes = on.sum(axis=0) * (heights.max(axis=0) < 0.15 * boundary.radius)
+    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (dim - 1) / extent(shape))
+    while votes.max() >= 0.8 * smallest * SAMPLES:
+        flat, plane = on[:, votes.argmax()], Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
+        votes[on[flat].any(axis=0)] = 0
+        for _ in range(3):
+            centre = points[flat].mean(axis=0)
+            normal = np.linalg.eigh(np.cov(points[flat].T))[1][:, 0]
+            plane = Plane(centre, normal * np.sign(normal @ plane.normal))
+            flat = flat | (np.abs(plane.heights(points)) < tolerance) & (normals @ plane.normal > 0.9)
+        depths, width = -plane.heights(points), (flat.mean() * extent(shape) / np.pi) ** (1 / (dim - 1))
+        behind = (depths > tolerance) & (depths < 2 * tolerance + 0.25 * width)
+        if (
+            smallest <= flat.mean() < LARGEST_END
+            and depths.min() > -2 * tolerance
+            and behind.any()
+            and (normals[behind] @ plane.normal).mean() < STEEPNESS
+        ):
+            ends.append(FlatEnd(plane, points[flat]))
+    return ends if len(ends) <= MOST_ENDS else []
+
+
+@dataclass(frozen=True)
+class Ended:
+    """One subject's boundary, with its flat ends."""
+
+    boundary: Sampled
+    ends: Sequence[FlatEnd]
+    has_size: bool
+
+    @classmethod
+    def of(cls, subject: Groomed, has_size: bool) -> Ended:
+        assert isinstance(subject.shape, Mesh | Outline)
+        voxel = subject.resolution if subject.labels else 0.0
+        return cls(Sampled.of(subject.shape.bare()), flat_ends(subject.shape.bare(), voxel), has_size)
+
+    @property
+    def planes(self) -> list[Plane]:
+        return [end.plane for end in self.ends]
+
+    def inside(self, planes: Sequence[Plane]) -> Sampled:
+        """Clear of the planes, and so without any cap on them."""
+        return self.boundary[self.boundary.within(planes, 0.02 * self.boundary.radius)]

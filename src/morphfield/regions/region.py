@@ -1,0 +1,131 @@
+"""The part of an object that a study models, and cutting any subject down to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import BoolArray, FloatArray
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.plane import Plane
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.groom import groom
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
+from morphfield.grooming.meshes import with_lids
+from morphfield.regions.ends import Ended, Sampled
+from morphfield.regions.overlap import best_overlap, overlap_on, starts_as_wholes
+from morphfield.registration.nonrigid_icp import nonrigid_icp_step
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pins import NO_PINS
+from morphfield.registration.template import SUPPLE, Template
+from morphfield.registration.warp import WarpLevel
+
+# A subject may end this far inside the region, as a share of the region's radius.
+SLIGHTLY_SHORT = 0.1
+# For painted regions, which follow the anatomy and not a plane.
+WARP = (WarpLevel(0, 500, 3, 0.02), WarpLevel(30, 500, 4, 0.1), WarpLevel(150, 1200, 3, 0.1))
+
+
+@dataclass(frozen=True)
+class Region:
+    """It is given on one subject, as planes or as paint."""
+
+    host: Sampled
+    planes: tuple[Plane, ...] = ()
+    surface: Mesh | None = None  # the host, if it is a painted surface
+    painted: FloatArray | None = None  # from 0 to 1, at the vertices of that, or else at the host's points
+    kept: tuple[float, float] = (1.0, 1.0)  # the least and the most of a study's subjects that lay in it
+
+    def cut_from(self, subject: Groomed, has_size: bool) -> Groomed:
+        shape, own = subject.shape.bare(), Ended.of(subject, has_size)
+        assert isinstance(shape, Mesh | Outline)
+        wholes = starts_as_wholes(self.host, own.boundary)
+        if self.painted is not None:
+            return _groomed(
+                subject, self._under_paint(shape, best_overlap(self.host, own.boundary, wholes).transform), True
+            )
+        part = self.host[self.host.within(self.planes)]
+        move = overlap_on(own, part, self.planes, wholes).transform
+        planes, slack = [plane.transformed(move) for plane in self.planes], SLIGHTLY_SHORT * part.radius * move.scale
+        lacking = max(-plane.heights(shape.points).max() for plane in planes)
+        is_open = np.isnan(subject.enclosed)
+        for plane in planes:
+            shape = clipped(shape, plane)
+        found = _groomed(subject, shape, bool(is_open))
+        if lacking > slack:
+            return found.noting(
+                Finding(f"ends {lacking:.3g} short of the part that is modelled", repaired=False, is_error=True)
+            )
+        return found
+
+    def _under_paint(self, shape: Mesh | Outline, move: Similarity) -> Mesh | Outline:
+        assert self.painted is not None
+        if isinstance(shape, Outline):
+            fine = shape.resampled(4 * len(self.painted))
+            return _longest_run(fine, self.painted[KDTree(move(self.host.points)).query(fine.points)[1]] > 0.5)
+        assert self.surface is not None
+        to_unit = Similarity.about(*self.surface.centre_and_radius())
+        template, laid = (
+            Template.shared(self.surface.transformed(to_unit)),
+            shape.transformed(move.inverse().then(to_unit)),
+        )
+        mesh, target = template.mesh, OrientedPoints.of(laid, 8000)
+        for warp in template.warps(WARP):
+            mesh = warp.applied(mesh, target, NO_PINS)
+        mesh = nonrigid_icp_step(template, mesh, target, SUPPLE, NO_PINS)
+        return _from_vtk(
+            _to_vtk(shape, mesh.interpolation(laid.points) @ self.painted).clip_scalar(value=0.5, invert=False)
+        )
+
+
+def _groomed(subject: Groomed, shape: Mesh | Outline, is_open: bool) -> Groomed:
+    """What the cut leaves apart from the largest piece goes without a word."""
+    if len(shape.points) < 4:
+        raise InputError("nothing of it lies in the region; check that it is the same object")
+    found = groom(shape, GroomingSettings(piece="largest", open=is_open))
+    own = {name: getattr(found, name) for name in ("shape", "enclosed", "genus", "openings", "pieces")}
+    return replace(subject, **own)
+
+
+def _to_vtk(mesh: Mesh, values: FloatArray | None = None) -> Any:
+    import pyvista
+
+    found = pyvista.PolyData.from_regular_faces(mesh.points, mesh.faces)
+    if values is not None:
+        found["values"] = values
+    return found
+
+
+def _from_vtk(found: Any) -> Mesh:
+    found = found.triangulate()
+    return Mesh.of(found.points, found.regular_faces.reshape(-1, 3))
+
+
+def clipped(shape: Mesh | Outline, plane: Plane) -> Mesh | Outline:
+    """A closed shape is closed again, along the plane."""
+    heights = plane.heights(shape.points)
+    if heights.max() <= 0 or not len(shape.points):
+        return shape
+    if isinstance(shape, Mesh):
+        if len(shape.topology.border):
+            return _from_vtk(_to_vtk(shape, heights).clip_scalar(value=0.0))
+        # VTK fails to close a cut that runs through vertices, as one along a grid does.
+        slack = 1e-3 * float(np.ptp(heights))
+        near = np.sort([-slack, slack, *heights[np.abs(heights) < slack]])
+        origin = plane.raised(float(near[np.diff(near).argmax() + np.arange(2)].mean())).point
+        return with_lids(_from_vtk(_to_vtk(shape).clip_closed_surface(normal=-plane.normal, origin=origin)))
+    fine = shape.resampled(max(2000, len(shape.points)))
+    return replace(_longest_run(fine, plane.heights(fine.points) <= 0), closed=shape.closed)
+
+
+def _longest_run(outline: Outline, kept: BoolArray) -> Outline:
+    start = int(kept.argmin()) * outline.closed
+    runs = ndimage.label(np.roll(kept, -start))[0]
+    longest = 1 + np.bincount(runs, minlength=2)[1:].argmax()
+    return Outline(np.roll(outline.points, -start, axis=0)[runs == longest], closed=False)

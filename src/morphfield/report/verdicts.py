@@ -1,0 +1,44 @@
+"""Pictures of the subjects that were left out, and the report of a build that stored no model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from morphfield.correspondence.atlas import Registered
+from morphfield.geometry.arrays import IntArray
+from morphfield.geometry.drawing import svg_row
+from morphfield.geometry.shape import Shape, shape_from_cells
+from morphfield.grooming.subject import Excluded
+from morphfield.report.drawn import light_copy
+from morphfield.report.page import render
+from morphfield.study.study import Study
+from morphfield.wording import spelled
+
+MOST_PICTURES = 24
+PICTURED_VERTICES = 500
+
+
+def _picture(shapes: Sequence[Shape], caption: str) -> Markup:
+    points, cells = light_copy(shapes, PICTURED_VERTICES)
+    return Markup(svg_row({caption: points - points.mean(axis=0)}, cells))
+
+
+def errors_drawn(study: Study, excluded: Sequence[Excluded]) -> list[dict[str, Any]]:
+    drawn = [each for each in excluded if each.shapes][:MOST_PICTURES]
+    usual = _picture([*study.shapes_of(study.model.mean).values()], "the mean") if drawn else ""
+    return [
+        {"id": each.id, "cause": spelled(each.cause), "pictures": [_picture(each.shapes, "as given"), usual]}
+        for each in drawn
+    ]
+
+
+def failure_page(message: str, failed: Sequence[tuple[Registered, str]], cells: Mapping[str, IntArray]) -> str:
+    def pictures(each: Registered) -> list[Markup]:
+        fitted = [shape_from_cells(own.points, cells[name]) for name, own in each.objects.items()]
+        return [_picture([*each.subject.shapes.values()], "as given"), _picture(fitted, "as fitted")]
+
+    errors = [
+        {"id": each.subject.id, "cause": cause, "pictures": pictures(each)} for each, cause in failed[:MOST_PICTURES]
+    ]
+    return render("failure.html", data={}, message=message, errors=errors)

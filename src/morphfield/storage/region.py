@@ -1,0 +1,26 @@
+"""A region, as entries of model.h5."""
+
+import numpy as np
+
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.plane import Plane
+from morphfield.io.hdf5 import Entries
+from morphfield.regions.ends import Sampled
+from morphfield.regions.region import Region
+
+
+def region_entries(region: Region) -> Entries:
+    planes = np.reshape([(each.point, each.normal) for each in region.planes], (-1, 2, region.host.points.shape[1]))
+    surface = region.surface and {"points": region.surface.points, "faces": region.surface.faces}
+    host = {"points": region.host.points, "normals": region.host.normals}
+    return host | {"planes": planes, "surface": surface, "painted": region.painted, "kept": region.kept}
+
+
+def stored_region(entries: Entries) -> Region:
+    return Region(
+        Sampled(entries["points"], entries["normals"]),
+        tuple(Plane(*each) for each in entries["planes"]),
+        Mesh.of(**entries["surface"]) if "surface" in entries else None,
+        entries.get("painted"),
+        tuple(entries["kept"].tolist()),
+    )
