@@ -12,3 +12,7 @@ class Crashed(InputError):
         super().__init__(f"a process died in '{stage}', twice on the same work; if memory is short, try fewer `jobs`")
         self.stage, self.row = stage, row
         self.subject: int | None = None  # its number in the cohort, if the stage's rows are subjects
+
+
+class NotASubject(InputError):
+    """A file among the shapes that is something else: a table of covariates, a photograph or an archive."""

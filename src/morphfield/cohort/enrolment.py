@@ -13,7 +13,7 @@ import pandas as pd
 from morphfield.cohort.images import images_by_id, paired_images
 from morphfield.cohort.source import SIDES, Source
 from morphfield.cohort.sources import Sources
-from morphfield.covariates.selection import column_of, equal_to, selected
+from morphfield.covariates.selection import column_of, equal_to, selected, several
 from morphfield.covariates.table import apart_from, covariates_for
 from morphfield.errors import InputError
 from morphfield.io.delimited import is_number
@@ -29,16 +29,24 @@ class Enrolment:
     objects: tuple[str, ...]  # if each has a file or an array of its own
     images: dict[str, Any] | None  # by the names that they came with
     files: list[Path]  # which the output must not replace
+    missing_words: dict[str, dict[str, str]]  # by column and owner
 
     @classmethod
     def of(cls, inputs: Any, options: Tabled, paired: bool) -> Enrolment:
         """It takes whichever of the options for finding and selecting subjects the command has."""
         match, images = (options.match, options.images) if isinstance(options, Located) else (None, None)
         tables, cells = table_files(options.table, getattr(options, "landmarks", None)), table_of(options.table)
-        found = (inputs if isinstance(inputs, Sources) else Sources.of(inputs, match, cells)).without(tables)
+        label = (
+            several(options.label)
+            if isinstance(options, Located) and isinstance(options.label, str | list | tuple)
+            else []
+        )
+        names = [text for text in label if "=" not in text]
+        found = (inputs if isinstance(inputs, Sources) else Sources.of(inputs, match, cells, names)).without(tables)
         if found.passed_over:
             log.warning("passed over files of other kinds: %s", listed([path.name for path in found.passed_over]))
         rows = covariates_for([source.id for source in found.subjects], found.manifest, cells, options.id_column)
+        words = rows.attrs.pop("missing_words", {})
         found = found.absolute() if getattr(options, "scheduler", None) else found
         sources = (found.in_pairs() if paired else found).subjects
         rows = rows.loc[[source.owner for source in sources]].set_axis([source.id for source in sources])
@@ -49,7 +57,12 @@ class Enrolment:
             rows = rows.loc[selected(rows, options.where, options.exclude)]
         images = found.images if images is None else images_by_id(images, found.folders, match)
         return cls(
-            [each for each in sources if each.id in rows.index], rows, found.objects, images, found.paths + tables
+            [each for each in sources if each.id in rows.index],
+            rows,
+            found.objects,
+            images,
+            found.paths + tables,
+            words,
         )
 
     def _with(self, **columns: Sequence[Any]) -> Enrolment:

@@ -9,7 +9,8 @@ from typing import TypeVar
 from morphfield.cohort.norms import Norm, with_one_skin
 from morphfield.cohort.prepare import DAMAGED, Rules, conformed, prepare
 from morphfield.cohort.source import Source
-from morphfield.cohort.units import shared_coordinates
+from morphfield.cohort.spaces import in_space
+from morphfield.cohort.units import shared_coordinates, with_one_scale
 from morphfield.cohort.verdict import before_matching
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
@@ -125,7 +126,10 @@ def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runn
         raise InputError(
             f"2D shapes ({listed(flat, 2)}) are mixed with 3D ones ({listed(solid, 2)}); build a study of each kind"
         )
+    subjects = with_one_scale(subjects)
     shared_coordinates(subjects)
+    if {subject.coordinates.space for subject in subjects} >= {"LPS", "RAS"}:
+        subjects = [in_space("LPS", subject) for subject in subjects]
     if len(
         labels := sorted({k for s in subjects for own in s.objects.values() if len(own.labels) > 1 for k in own.labels})
     ):

@@ -10,7 +10,7 @@ from statistics import median_low
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, even_subset
+from morphfield.geometry.arrays import FloatArray, IntArray, even_subset
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
@@ -20,11 +20,11 @@ from morphfield.grooming.meshes import with_lids
 from morphfield.grooming.outlines import has_gap, with_ends
 from morphfield.grooming.pieces import with_pieces
 from morphfield.grooming.subject import Subject
-from morphfield.grooming.tracings import usual_configuration, with_estimates
+from morphfield.grooming.tracings import in_order_of, usual_configuration, with_estimates
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.medial.skin import Skin
 from morphfield.medial.tree import FigureTree
-from morphfield.regions.ends import flat_ends
+from morphfield.regions.ends import Ended
 from morphfield.wording import counted
 
 NEARLY_ALL = 0.9
@@ -44,17 +44,19 @@ class Norm:
     points: int  # this and the rest are for given points
     joins: Hashable | None  # None where any will do
     configuration: FloatArray | None  # from which missing landmarks are estimated
+    names: tuple[str, ...] = ()
+    faces: IntArray | None = None
 
     @classmethod
     def of_template(cls, template: Shape) -> Norm:
-        count, dim = template.points.shape
+        (count, dim), full = template.points.shape, fullness(Groomed.of(template))
         if not isinstance(template, Mesh):
             return cls(
                 dim,
                 isinstance(template, Outline) and not template.closed,
                 1,
                 0,
-                fullness(template),
+                full,
                 count,
                 None,
                 template.points,
@@ -65,10 +67,12 @@ class Norm:
             bool(len(topology.border)),
             topology.piece_count,
             topology.genus,
-            fullness(template),
+            full,
             count,
             None,
             template.points,
+            (),
+            template.faces,
         )
 
     @classmethod
@@ -82,11 +86,20 @@ class Norm:
             bordered = bool(
                 np.mean([each.tracing is not None and has_gap(each.tracing) for each in subjects]) >= NEARLY_ALL
             )
-        full = float(np.median([fullness(each.shape.bare()) for each in even_subset(subjects, 25)]))
+        full = float(np.median([fullness(each) for each in even_subset(subjects, 25)]))
         pieces = median_low(subject.pieces for subject in subjects)
         norm = cls(subjects[0].shape.points.shape[1], bordered, pieces, commonest_genus(subjects), full, 0, None, None)
         if not as_given:
             return norm
+        labelled = Counter(frozenset(subject.names) for subject in subjects).most_common(1)[0][0]
+        names = Counter(s.names for s in subjects if set(s.names) == labelled).most_common(1)[0][0]
+        meshes = [s.shape for s in subjects if isinstance(s.shape, Mesh)]
+        usual_joins = Counter(map(_joins, meshes)).most_common(1)
+        faces = next((mesh.faces for mesh in meshes if _joins(mesh) == usual_joins[0][0]), None)
+        norm = replace(norm, names=names, faces=faces)
+        subjects = [
+            norm._in_order(s, ()) for s in subjects if not (set(s.names) & labelled and set(s.names) - labelled)
+        ]
         (points, joins), count = Counter((len(s.shape.points), _joins(s.shape)) for s in subjects).most_common(1)[0]
         if count <= len(subjects) / 2 and len(subjects) > 2:
             raise InputError(
@@ -97,8 +110,19 @@ class Norm:
         usual = usual_configuration(alike) if np.isnan(alike).any() else None
         return replace(norm, points=points, joins=joins, configuration=usual)
 
+    def _in_order(self, subject: Groomed, names: tuple[str, ...]) -> Groomed:
+        """STL has no numbers for its vertices, so a mesh is numbered by its triangles where those agree."""
+        mesh = subject.shape
+        if isinstance(mesh, Mesh) and self.faces is not None and mesh.faces.shape == self.faces.shape:
+            points = np.zeros((self.faces.max() + 1, 3))
+            points[self.faces] = mesh.points[mesh.faces]
+            if len(points) == len(mesh.points) and np.array_equal(points[self.faces], mesh.points[mesh.faces]):
+                return replace(subject, shape=Mesh.of(points, self.faces))
+        return in_order_of(self.names or names, subject)
+
     def applied(self, subject: Groomed, settings: GroomingSettings) -> Groomed:
         """Raises InputError, with the cause, for one that cannot be made so."""
+        subject = self._in_order(subject, settings.names) if settings.as_given else subject
         count, dim = subject.shape.points.shape
         if dim != self.dim:
             raise InputError(f"it is {dim}D and the study is {self.dim}D; give shapes of the same kind")
@@ -130,11 +154,15 @@ class Norm:
                 grids = (f"{figure.rows}×{figure.columns}" for figure in subject.figures.figures)
                 what = f"a {' and a '.join(grids)} grid, unlike the others"
             raise InputError(f"it has {what}; export it like the rest, or build without `method='given'`")
-        return subject if self.configuration is None else with_estimates(self.configuration, subject)
+        return (
+            subject
+            if self.configuration is None
+            else replace(with_estimates(self.configuration, subject), names=subject.names)
+        )
 
 
 def _has_flat_openings(subject: Groomed) -> bool:
-    return 0 < subject.openings <= len(flat_ends(subject.shape.bare(), 0))
+    return subject.openings > 0 and subject.openings <= len(Ended.of(subject, True).ends)
 
 
 def _joins(shape: Shape) -> Hashable:

@@ -25,6 +25,9 @@ def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dic
     option, named = "`pair`" if paired else "`label`", labelled + paired
     if any(len(set(labels)) != 2 or len(labels) != 2 for _, labels in paired):
         raise InputError("`pair` takes the left and the right label of one structure, such as hippocampus=20,21")
+    if given and all(not name and id_key(",".join(map(str, labels))) in map(id_key, given) for name, labels in named):
+        # The labels chose files, by their names.
+        named = []
     if given and len(named) == 1 and not named[0][0]:
         return dict.fromkeys(given, named[0][1])
     names = [name or ("shape" if len(named) == 1 else "_".join(map(str, labels))) for name, labels in named]
@@ -53,7 +56,11 @@ def groomings_like(
     """A study's own, for new subjects, who may have other labels. `given` is as in `parse_objects`."""
     if (given or len(study) > 1) and set(given or study) != set(study):
         raise InputError(f"the study's objects are {listed(list(study), 30)}, not {listed(given, 30)}; name them alike")
-    named = {name or next(iter(study)): labels for name, labels in _named_labels("`label`", label)}
+    named = {
+        name or next(iter(study)): labels
+        for name, labels in _named_labels("`label`", label)
+        if name or labels[0] not in given
+    }
     if strangers := set(named) - set(study):
         raise InputError(f"`label` names '{min(strangers)}', but the objects are {listed(list(study), 30)}; use those")
     named = {name: () if is_all(labels) else labels for name, labels in named.items()}

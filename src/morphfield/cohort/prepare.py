@@ -12,8 +12,9 @@ from morphfield.cohort.norms import Norm
 from morphfield.cohort.reading import checked_image, grey_image, read_item
 from morphfield.cohort.screening import traits_of
 from morphfield.cohort.source import Source
+from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import ScaleRule
-from morphfield.errors import InputError
+from morphfield.errors import InputError, NotASubject
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.foreground import check_merged
 from morphfield.grooming.groom import groom
@@ -23,7 +24,6 @@ from morphfield.grooming.tracings import Tracing
 from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
-from morphfield.io.outline_csv import NotAnOutline
 from morphfield.io.segments import Segments
 from morphfield.io.shapes import Data
 from morphfield.medial.tree import FigureTree
@@ -42,6 +42,7 @@ class Rules:
     images: bool = False  # whether each subject should have one
     norms: dict[str, Norm] | None = None  # None until the cohort has been seen
     regions: Mapping[str, Region] = field(default_factory=dict)  # by object
+    space: str = ""  # into which subjects in the other of LPS and RAS are brought
 
 
 def prepare(source: Source, rules: Rules) -> Subject | Excluded:
@@ -59,7 +60,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
             read[name] = groomed_item(data, settings, source.side), own
     except InputError as error:
         excluded = source.excluded((part and f"{part}: ") + str(error))
-        return replace(excluded, status="passed over") if isinstance(error, NotAnOutline) else excluded
+        return replace(excluded, status="passed over") if isinstance(error, NotASubject) else excluded
     if source.lacks_side:
         raise InputError(source.lacks_side)
     units = {name: rules.scale.applied(source, own) for name, (_, own) in read.items()}
@@ -71,7 +72,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
 
 def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
     """The last step of `prepare`, which a build takes once it knows what is usual."""
-    objects = {}
+    subject, objects = in_space(rules.space, subject), {}
     for name, norm in (rules.norms or {}).items():
         try:
             groomed = subject.objects[name]
@@ -103,7 +104,7 @@ def _with_image(subject: Subject, item: Any) -> Subject:
     fault = "has no image" if item is None else "its image is damaged"
     try:
         if item is not None and not isinstance(item, str):
-            image = checked_image(item, subject.coordinates.scale, subject.dim)
+            image = checked_image(item, subject.coordinates, subject.dim)
             check_rectangular(image)
             indices = image.to_indices(
                 np.vstack([s.points[:: len(s.points) // 1000 + 1] for s in subject.shapes.values()])
@@ -113,7 +114,12 @@ def _with_image(subject: Subject, item: Any) -> Subject:
                     f"it does not cover the shape, {outside:.0%} of which lies outside it; check their spaces"
                 )
             pixel = float(abs(np.linalg.det(image.axes)) ** (1 / subject.dim))
-            return replace(subject, image=SubjectImage(partial(grey_image, item, subject.coordinates.scale), pixel))
+            return replace(
+                subject,
+                image=SubjectImage(
+                    partial(grey_image, item, subject.coordinates.scale, subject.coordinates.space), pixel
+                ),
+            )
     except InputError as error:
         fault = f"its image{f' {item.name}' if isinstance(item, Path) else ''} was not used: {error}"
     noted = subject.changed(

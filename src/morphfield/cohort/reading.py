@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from morphfield.cohort.spaces import image_in
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
@@ -45,11 +46,11 @@ def volume_from_array(array: NDArray[Any]) -> Volume:
     return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
 
 
-def grey_image(item: Any, scale: float = 1.0) -> Volume:
+def grey_image(item: Any, scale: float = 1.0, space: str = "") -> Volume:
     """From a path, an array or a volume."""
     if isinstance(item, Path):
         item = read_image(item)
-    return (item if isinstance(item, Volume) else volume_from_array(np.asarray(item))).scaled(scale)
+    return image_in(space, item if isinstance(item, Volume) else volume_from_array(np.asarray(item))).scaled(scale)
 
 
 def _from_memory(item: Any) -> Data:
@@ -75,8 +76,8 @@ def _from_memory(item: Any) -> Data:
     raise InputError("it is not a shape; give (n, 2) outline points, a mask, (points, faces) or a PyVista mesh")
 
 
-def checked_image(item: Any, scale: float, dim: int) -> Volume:
-    image = grey_image(item, scale)
+def checked_image(item: Any, own: Coordinates, dim: int) -> Volume:
+    image = grey_image(item, own.scale, own.space)
     if image.values.ndim != dim:
         raise InputError(f"it is {image.values.ndim}D and the study is {dim}D; give {dim}D images")
     if image.values.dtype.kind not in "biuf" or not np.isfinite(image.values).all():

@@ -24,7 +24,9 @@ class Sources:
     folders: Sequence[Path] = ()
 
     @classmethod
-    def of(cls, inputs: Any, match: str | None = None, table: Table | None = None) -> Sources:
+    def of(
+        cls, inputs: Any, match: str | None = None, table: Table | None = None, names: Sequence[str] = ()
+    ) -> Sources:
         if isinstance(inputs, str | os.PathLike):
             inputs = [inputs]
         if not isinstance(inputs, Iterable):
@@ -33,7 +35,7 @@ class Sources:
             items = list(inputs)
             if items and all(isinstance(item, str | os.PathLike) for item in items):
                 paths = [Path(item).expanduser() for item in items]
-                found = find_subjects(paths, match, table)
+                found = find_subjects(paths, match, table, names)
                 return cls(
                     [Source(*pair) for pair in sorted(found.files.items(), key=lambda pair: pair[0])],
                     found.passed_over,

@@ -1,12 +1,15 @@
 """Giving pixels their length. Subjects are scaled as they come in, and their files are written in their own units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from morphfield.cohort.source import Source
 from morphfield.errors import InputError
-from morphfield.grooming.subject import UNKNOWN_UNIT, Coordinates, Subject
-from morphfield.wording import listed
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.subject import UNKNOWN_UNIT, Y_UP, Coordinates, Subject
+from morphfield.imaging.features import SubjectImage
+from morphfield.wording import listed, log
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,26 @@ def shared_coordinates(subjects: Sequence[Subject]) -> Coordinates:
     return Coordinates(
         unit, min(spaces) if len(spaces) == 1 else "", y_down=any(s.coordinates.y_down for s in subjects)
     )
+
+
+def with_one_scale(subjects: Sequence[Subject]) -> list[Subject]:
+    """Where only some pictures have a scale, all go back to pixels, and size is not used."""
+    pixels = [subject.name for subject in subjects if subject.coordinates.unit == "px"]
+    lengths = [subject.coordinates for subject in subjects if subject.coordinates.has_length]
+    if not (pixels and lengths and all(own.scaled and own.space == Y_UP for own in lengths)):
+        return list(subjects)
+    log.warning(
+        "%s has no scale and others have, so the model is of shape alone, and sizes are in pixels", listed(pixels, 2)
+    )
+
+    def in_pixels(subject: Subject) -> Subject:
+        own, image = subject.coordinates, subject.image
+        image = image and SubjectImage(partial(_unscaled, image.read, own.scale), image.pixel / own.scale)
+        subject = subject.changed(lambda _, groomed: groomed.scaled(1 / own.scale))
+        return replace(subject, coordinates=replace(own, unit="px", scale=1.0, scaled=False), image=image)
+
+    return list(map(in_pixels, subjects))
+
+
+def _unscaled(read: Callable[[], Volume], scale: float) -> Volume:
+    return read().scaled(1 / scale)

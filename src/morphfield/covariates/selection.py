@@ -25,12 +25,17 @@ def column_of(table: pd.DataFrame, name: str, option: str) -> pd.Series:
     return table[Table("the table", table).required_column(name.strip())]
 
 
+def _level_key(text: str) -> str:
+    """Letter case is all that tells genotypes such as AA, Aa and a/a apart."""
+    return text if re.fullmatch(r"(?i)(([a-z])/?\2 ?)+", text) else id_key(text)
+
+
 def as_text(values: pd.Series) -> pd.Series:
     """Levels as they would be typed. Those that differ only in letter case are one, under their commonest spelling."""
     text = values.astype(object).map(
         lambda value: f"{value:.15g}" if isinstance(value, float) else str(value), na_action="ignore"
     )
-    keys = text.map(id_key, na_action="ignore")
+    keys = text.map(_level_key, na_action="ignore")
     return keys.map(text.groupby(keys).agg(lambda spellings: spellings.value_counts().index[0]))
 
 
@@ -39,7 +44,7 @@ def equal_to(values: pd.Series, wanted: str, option: str | None) -> pd.Series:
     if pd.api.types.is_float_dtype(values) and is_number(wanted):
         chosen = values == float(wanted.replace(",", "."))
     else:
-        chosen = as_text(values).map(id_key, na_action="ignore") == id_key(wanted)
+        chosen = as_text(values).map(_level_key, na_action="ignore") == _level_key(wanted)
     if option and not chosen.any():
         levels = listed(sorted(as_text(values).dropna().unique()), 20)
         raise InputError(f"{option} matches no subject; '{values.name}' has {levels or 'no values'}")

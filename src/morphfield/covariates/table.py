@@ -1,13 +1,16 @@
 """The user's columns for each subject."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
+from morphfield.covariates.selection import as_text, several
 from morphfield.errors import InputError
 from morphfield.io.ids import bids_entities
 from morphfield.io.tables import Joined, Table, join
+from morphfield.options.groups import Names
 from morphfield.wording import counted, listed, log
 
 
@@ -31,7 +34,42 @@ def covariates_for(
         log.warning("%s has no row for %s: %s", table.name, counted(len(missing), "subject"), listed(missing))
     if spare := joined.without_subject:
         log.warning("%s has %s for no subject: %s", table.name, counted(len(spare), "row"), listed(spare))
-    return frame.drop(columns=joined.covariates.columns, errors="ignore").join(joined.covariates)
+    _say_how_it_was_read(table.name, joined)
+    frame = frame.drop(columns=joined.covariates.columns, errors="ignore").join(joined.covariates)
+    frame.attrs["missing_words"] = joined.missing_words
+    return frame
+
+
+def _say_how_it_was_read(name: str, joined: Joined) -> None:
+    for column, words in joined.missing_words.items():
+        counts = ", ".join(f"'{word}' in {counted(n, 'row')}" for word, n in Counter(words.values()).items())
+        log.warning(
+            "%s, column '%s': %s taken as missing; %s",
+            name,
+            column,
+            counts,
+            "to keep it as a level, name the column in `categorical`",
+        )
+    for column, values in joined.covariates.select_dtypes(exclude=["number", "datetime", "datetimetz"]).items():
+        typed, read = values.dropna().astype(str), as_text(values.dropna())
+        if merged := sorted({f"'{one}' as '{other}'" for one, other in zip(typed, read, strict=True) if one != other}):
+            log.warning("%s, column '%s': read %s", name, column, listed(merged))
+
+
+def with_missing_words(
+    covariates: pd.DataFrame, words: Mapping[str, Mapping[str, str]], categorical: Names, owners: Sequence[str]
+) -> pd.DataFrame:
+    """In a column that is declared categorical, - and NA are levels like any other."""
+    declared = {name.casefold() for name in several(categorical)}
+    return covariates.assign(
+        **{
+            column: as_text(covariates[column])
+            .astype(object)
+            .fillna(pd.Series(map(own.get, owners), covariates.index, object))
+            for column, own in words.items()
+            if column.casefold() in declared and column in covariates
+        }
+    )
 
 
 def _by_participant(table: Table, entities: pd.DataFrame, id_column: str | None) -> Joined | None:
@@ -49,6 +87,10 @@ def _by_participant(table: Table, entities: pd.DataFrame, id_column: str | None)
     return replace(
         joined,
         covariates=joined.covariates.loc[keys].set_axis(entities.index).drop(columns=["sub", "ses"], errors="ignore"),
+        missing_words={
+            column: {id_: own[key] for id_, key in keys.items() if key in own}
+            for column, own in joined.missing_words.items()
+        },
     )
 
 

@@ -6,8 +6,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
+import psutil
 from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
@@ -83,8 +85,11 @@ def _prepare_process() -> None:
 
 
 def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
+    """On Windows a process keeps its parent's number after that has ended, so the number alone does not tell."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while os.getppid() == parent and process.is_running():
+            time.sleep(1)
     os._exit(1)
 
 

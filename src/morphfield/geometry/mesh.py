@@ -30,9 +30,9 @@ class Topology:
 
     @cached_property
     def _edge_table(self) -> tuple[IntArray, IntArray, IntArray]:
-        ends = np.sort(self.half_edges, axis=1)
+        start, end = self.half_edges.T
         keys, edge_of, uses = np.unique(
-            ends[:, 0] * self.vertex_count + ends[:, 1], return_inverse=True, return_counts=True
+            np.minimum(start, end) * self.vertex_count + np.maximum(start, end), return_inverse=True, return_counts=True
         )
         return np.stack(np.divmod(keys, self.vertex_count), axis=1), edge_of, uses
 

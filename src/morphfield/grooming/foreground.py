@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from morphfield.errors import InputError
+from morphfield.errors import InputError, NotASubject
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import Finding, GroomingSettings
 from morphfield.wording import listed
@@ -23,6 +23,8 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
     if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
+        if not settings.labels and (found := _from_map(values)):
+            return found[0], [Finding(found[1], repaired=False)], (1,)
         values = np.rint(values)
     if settings.labels:
         return _labelled(values, settings.labels), [], (1,)
@@ -39,14 +41,15 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
     elif low > 0:
         values = values - low
     inside = values != 0
-    levels = values[inside]
+    # In the order of memory, which for a NIfTI file is ten times as quick.
+    levels = values.ravel(order="K")[inside.ravel(order="K")]
     present = np.unique(levels[:: len(levels) // 200_000 + 1])
     count, labels = len(present), tuple(int(level) + max(int(low), 0) for level in present)
     if count > MOST_MERGED and _is_soft(levels):
         inside, labels = values > levels.max() / 2, (1,)
         findings.append(Finding("has soft edges, and was cut at half its brightest value", repaired=False))
     elif count > MOST_LABELS[values.ndim]:
-        raise InputError(
+        raise (NotASubject if values.ndim == 2 else InputError)(
             f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with `images`"
         )
     check_merged(list(map(str, labels)), settings)
@@ -58,6 +61,22 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
         if not inside.any():
             raise InputError("the picture is empty inside its frame; check the segmentation")
     return inside, findings, labels[:1] if settings.all_labels else labels
+
+
+def _from_map(values: NDArray[Any]) -> tuple[BoolArray, str] | None:
+    """The object in a signed distance map or a probability map, and the words for that."""
+    low, high, some = values.min(), values.max(), values.ravel(order="K")[:: values.size // 200_000 + 1]
+    if len(np.unique(some)) <= 8 or np.abs(some - np.rint(some)).max() < 0.01:
+        return None
+    if -0.1 < low < 0.5 < high < 1.1:
+        outside_is_high = np.median(_corners(values)) > 0.5
+        return (values < 0.5) if outside_is_high else (values > 0.5), "read as a probability map, and cut at a half"
+    sides = np.sign(_corners(values))
+    # A distance changes little from one voxel to the next, as a scan's noise does not.
+    is_smooth = np.abs(np.diff(values[:: len(values) // 20 + 1], axis=-1)).mean() < 0.1 * (high - low)
+    if low < 0 < high and abs(sides.mean()) >= 0.5 and is_smooth:
+        return values * np.sign(sides.mean()) <= 0, "read as a signed distance map, and cut at zero"
+    return None
 
 
 def check_merged(labels: Sequence[str], settings: GroomingSettings) -> None:

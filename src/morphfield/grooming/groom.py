@@ -1,5 +1,7 @@
 """Grooming one subject, of whatever kind."""
 
+from dataclasses import replace
+
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
@@ -10,7 +12,7 @@ from morphfield.grooming.groomed import Groomed, GroomingSettings
 from morphfield.grooming.masks import groom_mask
 from morphfield.grooming.meshes import check_mesh, groom_mesh
 from morphfield.grooming.outlines import check_points, groom_outline, has_gap
-from morphfield.grooming.tracings import Tracing
+from morphfield.grooming.tracings import Tracing, own_names, without_missing_codes
 
 
 def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed:
@@ -21,7 +23,17 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
         if settings.as_given:
             raise InputError("a mask has no points that correspond; give its points, or build without `method='given'`")
         return groom_mask(data, settings)
-    shape = data.shape(settings) if isinstance(data, Tracing) else data
+    shape: Shape
+    if isinstance(data, Tracing):
+        found = groom(shape := data.shape(settings), settings)
+        if isinstance(shape, Points):
+            return replace(found, names=own_names(data.names, len(shape.points)))
+        return (
+            replace(found, landmarks=without_missing_codes(data.landmarks))
+            if data.curves and len(data.landmarks)
+            else found
+        )
+    shape = Points(without_missing_codes(data.points)) if settings.as_landmarks else data
     if isinstance(shape, Mesh):
         if not settings.as_given:
             return groom_mesh(shape, settings)

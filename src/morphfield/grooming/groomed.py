@@ -36,6 +36,8 @@ class GroomingSettings:
     open: bool = False  # outlines are open curves, and surfaces keep their borders
     as_given: bool = False  # the points already correspond, so they are checked and never changed
     all_labels: bool = False  # any number of labels may be merged
+    as_landmarks: bool = False  # given points are not joined into an outline
+    names: tuple[str, ...] = ()  # of a study's given points, in its order
     fragment: bool = False  # only a part of the object, to be completed
 
 
@@ -67,6 +69,8 @@ class Groomed:
     figures: Transformable | None = None  # the medial model whose boundary it is, if that is what its file held
     labels: tuple[int, ...] = ()  # for a mask: the values that make the object
     tracing: Outline | None = None  # as it came, until it is known whether the cohort's outlines are open
+    names: tuple[str, ...] = ()  # of given points, if each has its own
+    landmarks: FloatArray | None = None  # that were digitised with its curve
     traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
 
     @classmethod
@@ -87,17 +91,20 @@ class Groomed:
         )
 
     def scaled(self, scale: float) -> Groomed:
-        dim = self.shape.points.shape[1]
-        to_length = Similarity.scaling(dim, scale)
+        return self.transformed(Similarity.scaling(self.shape.points.shape[1], scale))
+
+    def transformed(self, move: Similarity) -> Groomed:
+        mask, scale = self.mask, move.scale
         return replace(
             self,
-            shape=self.shape.transformed(to_length),
+            shape=self.shape.transformed(move),
             resolution=self.resolution * scale,
             spacing=self.spacing and self.spacing * scale,
-            enclosed=self.enclosed * scale**dim,
-            tracing=self.tracing and self.tracing.transformed(to_length),
-            mask=self.mask and self.mask.scaled(scale),
-            figures=self.figures and self.figures.transformed(to_length),
+            enclosed=self.enclosed * scale ** len(move.rotation),
+            tracing=self.tracing and self.tracing.transformed(move),
+            mask=mask and Volume(mask.values, scale * move.rotation @ mask.axes, move(mask.origin)),
+            figures=self.figures and self.figures.transformed(move),
+            landmarks=None if self.landmarks is None else move(self.landmarks),
         )
 
     def noting(self, finding: Finding) -> Groomed:

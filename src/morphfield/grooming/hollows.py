@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from morphfield.geometry.shape import Shape, enclosed, extent
+from morphfield.geometry.shape import extent
 from morphfield.grooming.groomed import Finding, Groomed
 from morphfield.grooming.masks import of_piece
 from morphfield.grooming.tunnels import closed
@@ -21,18 +21,18 @@ MOUTHS = (1.5, 3, 5)
 LARGE_HOLE = 0.1
 
 
-def fullness(shape: Shape) -> float:
+def fullness(subject: Groomed) -> float:
     """The logarithm of what it encloses, over what its boundary could."""
-    dim = shape.points.shape[1]
-    return float(np.log(enclosed(shape) / extent(shape) ** (dim / (dim - 1)) + 1e-300))
+    shape, dim = subject.shape.bare(), subject.shape.points.shape[1]
+    return float(np.log(subject.enclosed / extent(shape) ** (dim / (dim - 1)) + 1e-300))
 
 
 def with_fullness(usual: float, subject: Groomed) -> Groomed:
     """Parts tips that touch, or fills a cavity that has a small mouth, if that makes a mask far more like the rest."""
-    if subject.mask is None or not abs(apart := fullness(subject.shape.bare()) - usual) > np.log(UNUSUAL):
+    if subject.mask is None or not abs(apart := fullness(subject) - usual) > np.log(UNUSUAL):
         return subject
     for other in _parted(subject) if subject.mask.values.ndim == 2 else _stoppered(subject) if apart < 0 else ():
-        if abs(fullness(other.shape) - usual) < abs(apart) / 2:
+        if abs(fullness(other) - usual) < abs(apart) / 2:
             return replace(other, labels=subject.labels, resolution=subject.resolution, spacing=subject.spacing)
     return subject
 

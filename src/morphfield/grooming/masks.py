@@ -26,7 +26,7 @@ MOST_PARTS = 6
 
 def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
     inside, findings, labels = foreground(image.values, settings)
-    if any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim)):
+    if any(np.moveaxis(inside, axis, 0)[end].any() for axis in range(inside.ndim) for end in (0, -1)):
         findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
     # Upright, so that the order in which a file stores its voxels changes nothing.
     hollow, more = _one_piece(replace(image, values=inside).cropped(margin=1).upright(), settings.piece)
@@ -88,8 +88,11 @@ def one_solid(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]
 
 def _one_piece(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]:
     dim = mask.values.ndim
-    pieces, _ = ndimage.label(mask.values, _neighbours(dim))
-    sizes = np.bincount(pieces.ravel())[1:].astype(float)
+    mask = replace(mask, values=np.ascontiguousarray(mask.values))
+    pieces, count = ndimage.label(mask.values, _neighbours(dim))
+    if count == 1 and piece in {None, "largest"}:
+        return mask.cropped(margin=1), []
+    sizes = np.bincount(pieces[mask.values > 0])[1:].astype(float)
     corners = np.array([[(side.start + side.stop) / 2 for side in box] for box in ndimage.find_objects(pieces)])
     # The patient's left is +x in LPS; a picture's left is −x.
     leftness = mask.to_world(corners)[:, 0] * (1 if dim == 3 else -1)
@@ -124,7 +127,7 @@ def voxel_surface(inside: BoolArray) -> Mesh:
 def mask_surface(mask: Volume) -> Mesh:
     """The smoothed outer surface of a solid mask, in the world, with its faces pointing outward."""
     surface = voxel_surface(mask.values)
-    pieces = surface.topology.face_pieces()
-    if pieces.max() > 0:
+    if surface.topology.piece_count > 1:
+        pieces = surface.topology.face_pieces()
         surface = surface.with_faces(surface.faces[pieces == np.bincount(pieces).argmax()])
     return surface.moved(mask.to_world(surface.points)).smoothed(SMOOTHING_PASSES).forwards()

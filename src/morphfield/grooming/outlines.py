@@ -105,4 +105,4 @@ def with_ends(is_open: bool, subject: Groomed) -> Groomed:
         return replace(subject, tracing=None)
     if subject.tracing is None:
         raise InputError("it is a mask, and the others are open curves; trace it as they are")
-    return groom_outline(replace(subject.tracing, closed=False))
+    return replace(groom_outline(replace(subject.tracing, closed=False)), landmarks=subject.landmarks)

@@ -11,6 +11,8 @@ from morphfield.grooming.groomed import Groomed
 from morphfield.imaging.features import SubjectImage
 
 UNKNOWN_UNIT = "unknown"
+Y_UP = "y-up"
+"""The space of TPS files: the pixels of a picture, counted from its bottom."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Coordinates:
     """What a subject's numbers mean."""
 
     unit: str = UNKNOWN_UNIT  # or mm, or px
-    space: str = ""  # LPS or RAS, where it is known
+    space: str = ""  # LPS or RAS, where it is known; or Y_UP
     scale: float = 1.0  # what the file's own numbers are multiplied by
     y_down: bool = False
     scaled: bool = False  # whether they are pixels of a known length

@@ -1,7 +1,8 @@
 """What a digitising program records of one specimen, and the shape that it stands for."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,26 +21,33 @@ class Tracing:
     landmarks: FloatArray  # (landmarks, dim); NaN where one is missing
     curves: Sequence[FloatArray] = ()
     names: Sequence[str] = ()  # of the landmarks, if they have any
+    curve_names: Sequence[str] = ()
 
     @property
     def points(self) -> FloatArray:
         return np.concatenate([self.landmarks, *self.curves])
 
     def shape(self, settings: GroomingSettings) -> Outline | Points:
-        """Labels choose curves, counting from one."""
+        """Labels choose curves, by name or counting from one."""
         if settings.labels:
-            if not set(settings.labels) <= set(range(1, len(self.curves) + 1)):
+            named = {name.casefold(): k for k, name in enumerate(self.curve_names, start=1)}
+            labels = [named.get(str(label).casefold(), label) for label in settings.labels]
+            if not set(labels) <= set(range(1, len(self.curves) + 1)):
                 raise InputError(
                     f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it"
                 )
-            return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in settings.labels]).shape(
-                GroomingSettings(as_given=settings.as_given)
+            return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in labels]).shape(
+                replace(settings, labels=())
             )
         flat = self.points.shape[1] == 2
-        if len(self.curves) == 1 and flat and not (settings.as_given and len(self.landmarks)):
+        if (
+            len(self.curves) == 1
+            and flat
+            and not (settings.as_landmarks or (settings.as_given and len(self.landmarks)))
+        ):
             return Outline(self.curves[0])
         if settings.as_given:
-            return Points(self.points)
+            return Points(without_missing_codes(self.points))
         if len(self.curves) > 1 and flat:
             raise InputError(
                 f"it has {len(self.curves)} curves; choose one with `label`, repeat that for several objects, "
@@ -51,6 +59,37 @@ class Tracing:
                 "its points do not run along one flat outline; if they are landmarks, use `method='given'`"
             )
         return Outline(self.points)
+
+
+def without_missing_codes(points: FloatArray) -> FloatArray:
+    """With NaN for each point whose coordinates are all one of the codes that stand for a missing landmark."""
+    coded = (points == points[:, :1]).all(axis=1) & np.isin(np.abs(points[:, 0]), (999, 9999, 99999)) | (
+        points == -99
+    ).all(axis=1)
+    return np.where(coded[:, None], np.nan, points)
+
+
+def own_names(names: Sequence[str], count: int) -> tuple[str, ...]:
+    """None unless each point has one. Slicer's running numbers, such as F-1, say no more than the order does."""
+    own = tuple(name.strip().casefold() for name in names)
+    is_running = (
+        all(re.fullmatch(r".*-\d+", name) for name in own) and len({name.rpartition("-")[0] for name in own}) == 1
+    )
+    is_running = is_running and sorted(own, key=lambda name: int(name.rpartition("-")[2])) == list(own)
+    return own if len(set(own) - {""}) == count and not is_running else ()
+
+
+def in_order_of(names: tuple[str, ...], subject: Groomed) -> Groomed:
+    """Labelled landmarks are matched by label. One that a subject lacks is missing."""
+    if not names or not subject.names or subject.names == names or not set(names) & set(subject.names):
+        return subject
+    if strangers := [name for name in subject.names if name not in names]:
+        raise InputError(
+            f"it has the landmark '{strangers[0]}', which the others lack; label it as they are, or remove it"
+        )
+    points = np.full((len(names), subject.shape.points.shape[1]), np.nan)
+    points[[names.index(name) for name in subject.names]] = subject.shape.points
+    return replace(subject, shape=Points(points), names=names)
 
 
 def usual_configuration(subjects: Sequence[FloatArray]) -> FloatArray:

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from morphfield.errors import InputError
-from morphfield.io.limits import MOST_TEXT_BYTES, check_file
+from morphfield.io.text import text_of
 
 # In order of preference: a comma inside "1,5;2,5" or "a, b<tab>c" is not a separator.
 _SEPARATORS = "\t;|, "
@@ -41,14 +41,11 @@ class Row:
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
     """The rows that are not empty, and the separator."""
-    check_file(path, MOST_TEXT_BYTES)
+    text = text_of(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         start = "\n".join(islice(filter(str.strip, text[:100_000].split("\n")), 40))
         separator = "," if _has_comma_header(start) else max(_SEPARATORS, key=partial(_agreement, start))
         *rows, end = _split(f"{text}\nend", separator)
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as 'CSV UTF-8'") from None
     except csv.Error as error:
         raise InputError(f"the file is not CSV ({error}); look for a quote that is never closed") from None
     # The csv module lets an open quote swallow the rest of the file, and with it the line added above.
@@ -92,16 +89,23 @@ def _plain(cell: str) -> str:
     return _DIGIT_GROUPS.sub("", cell).replace("\u2212", "-")
 
 
-def parse_numbers(cells: Sequence[str], separator: str) -> list[float]:
-    """Numbers that share one decimal mark, a point or a comma. Every cell must pass `is_number`."""
+def decimal_mark(cells: Iterable[str]) -> str:
+    """That of a whole file, from the numbers that can be read in only one way; or nothing if they do not agree."""
+    marked = {cell for cell in map(_plain, cells) if "," in cell or "." in cell}
+    readings = {(bool(_POINT.fullmatch(cell)), bool(_COMMA.fullmatch(cell))) for cell in marked}
+    return {(True, False): ".", (False, True): ","}.get(((True, False) in readings, (False, True) in readings), "")
+
+
+def parse_numbers(cells: Sequence[str], separator: str, mark: str = "") -> list[float]:
+    """Numbers that share one decimal mark, which the rest of their file may show. Every cell must pass `is_number`."""
     cells = [_plain(cell) for cell in cells]
     with_comma = next((cell for cell in cells if "," in cell), None)
-    if with_comma is None and all(cell.count(".") < 2 for cell in cells):
+    if with_comma is None and mark != "," and all(cell.count(".") < 2 for cell in cells):
         return [float(cell) for cell in cells]
     point, comma = (all(pattern.fullmatch(cell) for cell in cells) for pattern in (_POINT, _COMMA))
-    if comma and (not point or separator == ";"):
+    if comma and (not point or mark == "," or (separator == ";" and not mark)):
         return [float(cell.replace(".", "").replace(",", ".")) for cell in cells]
-    if point and not comma:
+    if point and (not comma or mark == "."):
         return [float(cell.replace(",", "")) for cell in cells]
     problem = "could have a decimal comma or a thousands separator" if point else "is mixed with decimal points"
     raise InputError(f"'{with_comma}' {problem}; save numbers with a decimal point and no thousands separator")

@@ -2,19 +2,22 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from morphfield.errors import InputError
 from morphfield.grooming.tracings import Tracing
-from morphfield.io import pictures
-from morphfield.io.folder import SUMMARY
+from morphfield.io import pictures, polygons
+from morphfield.io.folder import SUMMARY, read_summary
 from morphfield.io.ids import bids_entities, id_key, subjects_named
 from morphfield.io.landmarks import landmarks_for
 from morphfield.io.limits import check_subjects
+from morphfield.io.outline_csv import may_hold_many
 from morphfield.io.shapes import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
 from morphfield.io.specimens import Specimen
 from morphfield.io.srep import SREP_HEADER
@@ -38,8 +41,15 @@ class Found:
     objects: tuple[str, ...] = ()  # from its columns of paths, if there are several
 
 
-def find_subjects(inputs: Sequence[Path], match: str | None = None, table: Table | None = None) -> Found:
-    """`table` only helps to tell which field of a many-specimen file holds the ids."""
+def find_subjects(
+    inputs: Sequence[Path], match: str | None = None, table: Table | None = None, names: Sequence[str] = ()
+) -> Found:
+    """`table` only helps to tell which field of a many-specimen file holds the ids.
+
+    `names` choose among the structures, if each subject has a folder of them.
+    """
+    if len(inputs) == 1 and inputs[0].is_dir() and not match and (found := _from_folders(inputs[0], names)):
+        return found
     if len(inputs) == 1 and inputs[0].is_file() and inputs[0].suffix.lower() in TABLE_EXTENSIONS:
         given = read_table(inputs[0])
         if columns := _path_columns(given):
@@ -68,7 +78,43 @@ def find_subjects(inputs: Sequence[Path], match: str | None = None, table: Table
         each for id_, file in zip(ids_of(files, match), files, strict=True) for each in _in_file(id_, file, table)
     ]
     check_subjects(len(subjects))
-    return Found(with_unique_ids(subjects), passed_over)
+    return Found(with_unique_ids(subjects), passed_over, _sessions(inputs, [id_ for id_, _ in subjects]))
+
+
+def _from_folders(folder: Path, names: Sequence[str]) -> Found | None:
+    """A folder for each subject with a file for each structure, as TotalSegmentator leaves them."""
+    entries = _entries(folder)
+    inner = [entry for entry in entries if entry.is_dir() and not read_summary(entry)]
+    if len(inner) < 3 or _subjects_among(entries):
+        return None
+    files = {own.name: {without_extension(path.name): path for path in _subjects_among(_entries(own))} for own in inner}
+    counts = Counter(name for own in files.values() for name in own)
+    shared = sorted(name for name, count in counts.items() if count > len(inner) / 2)
+    chosen = [name for name in shared if id_key(name) in set(map(id_key, names))]
+    if not shared:
+        return None
+    if not chosen and len(shared) > 1:
+        raise InputError(
+            f"each folder in {folder} holds several structures ({listed(shared, 30)}); choose with `label` or `match`"
+        )
+    chosen = chosen or shared
+    rows = {id_: {name: own[name] for name in chosen if name in own} for id_, own in files.items() if own}
+    return Found(rows, objects=tuple(chosen))
+
+
+def _sessions(inputs: Sequence[Path], ids: Sequence[str]) -> Table | None:
+    """The rows of a BIDS tree's sessions.tsv files, by the ids of their scans."""
+    rows = {}
+    for path in (
+        path for folder in inputs if folder.is_dir() for path in sorted(folder.glob("sub-*/sub-*_sessions.tsv"))
+    ):
+        table = read_table(path)
+        for session, row in table.cells.set_index(table.required_column("session_id")).iterrows():
+            rows[path.parent.name.removeprefix("sub-"), session.removeprefix("ses-")] = row.to_dict()
+    if not rows:
+        return None
+    scans = [rows.get((own.get("sub", ""), own.get("ses", "")), {}) for own in map(bids_entities, ids)]
+    return Table("sessions.tsv", pd.DataFrame(scans, dtype=object).fillna("").assign(id=list(ids)), "\t")
 
 
 def _visible(path: Path) -> bool:
@@ -82,7 +128,14 @@ def matching(folder: Path, pattern: str) -> list[Path]:
         found = list(folder.glob(pattern) if "/" in pattern else folder.rglob(pattern))
     except (ValueError, NotImplementedError):
         raise InputError(f"'{pattern}' is not a pattern within {folder}; use one such as '*/mri/aseg.mgz'") from None
-    return sorted(path for path in found if _visible(path.relative_to(folder)))
+    found = sorted(path for path in found if _visible(path.relative_to(folder)))
+    # Earlier results hold files like the inputs, and count only where nothing else matches.
+    results = {
+        parent
+        for parent in {up for path in found for up in path.parents}
+        if folder in parent.parents and read_summary(parent)
+    }
+    return [path for path in found if not results.intersection(path.parents)] or found
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -100,18 +153,41 @@ def _entries(folder: Path) -> list[Path]:
 
 def _subjects_among(entries: list[Path]) -> list[Path]:
     files = {entry: extension_of(entry.name) for entry in entries if not entry.is_dir()}
-    traced = any(extension in _TRACINGS for extension in files.values())
+    kinds = Counter(files.values())
+    count = sum(kinds[extension] for extension in pictures.EXTENSIONS)
+    others = sum(kinds.values()) - count - sum(kinds[extension] for extension in ("", ".txt", ".zip", ".json", ".dcm"))
+    # Beside shapes of another kind, pictures are textures, photographs or screenshots.
+    traced = (
+        any(kinds[extension] for extension in _TRACINGS)
+        or (others >= 3 and others > kinds[".csv"])
+        or others >= max(count, 3)
+    )
 
-    def is_subject(path: Path, extension: str) -> bool:
+    def is_shape(path: Path, extension: str) -> bool:
         if extension == ".json":
             with path.open("rb") as file:
-                return b'"markups"' in file.read(4096)
+                start = file.read(4096)
+            return any(key in start for key in (b'"markups"', *polygons.KEYS)) and b'"morphfield"' not in start[:80]
         if path.name.endswith("_world.particles"):
             return path.with_name(path.name.replace("_world.", "_local.")) not in files
-        return bool(extension) and not (traced and extension in pictures.EXTENSIONS)
+        if extension == ".dcm":
+            return not others and not count
+        return bool(extension) and extension not in pictures.EXTENSIONS
 
-    found = [path for path, extension in files.items() if is_subject(path, extension)]
-    return found + [entry / SREP_HEADER for entry in entries if entry.is_dir() and (entry / SREP_HEADER).is_file()]
+    found = {path for path, extension in files.items() if is_shape(path, extension)}
+    traced = traced or any(files[path] in {".json", ".geojson"} for path in found)
+    for is_lossy in () if traced else (False, True):
+        stems = {path.with_name(without_extension(path.name)) for path in found if files[path] != ".txt"}
+        found |= {
+            path
+            for path, extension in files.items()
+            if extension in pictures.EXTENSIONS
+            and extension.startswith(".jp") == is_lossy
+            and path.with_suffix("") not in stems
+        }
+    return sorted(found) + [
+        entry / SREP_HEADER for entry in entries if entry.is_dir() and (entry / SREP_HEADER).is_file()
+    ]
 
 
 def _nothing_in(folder: Path, entries: list[Path], match: str | None) -> str:
@@ -147,8 +223,11 @@ def ids_of(files: Sequence[Path], match: str | None = None) -> list[str]:
 def _in_file(id_: str, path: Path, table: Table | None) -> Iterable[tuple[str, Path | Specimen]]:
     """A file that cannot be read stays one subject, which is then left out with the cause."""
     try:
-        specimens = read_specimens(path) if extension_of(path.name) in MANY_SPECIMENS else []
-    except InputError:
+        extension = extension_of(path.name)
+        specimens = (
+            read_specimens(path) if extension in MANY_SPECIMENS or (extension == ".csv" and may_hold_many(path)) else []
+        )
+    except (InputError, OSError):
         specimens = []
     if len(specimens) < 2:
         return [(id_, path)]
@@ -224,5 +303,5 @@ def _from_manifest(table: Table, columns: list[str], folder: Path) -> Found:
         else {}
     )
     rest = cells.drop(columns=[c for c in (*columns, id_column, image_column) if c]).assign(id=ids)
-    found = Found({**only}, [], Table(table.name, rest, table.separator), images or None)
+    found = Found({**only}, [], replace(table, cells=rest), images or None)
     return replace(found, files=dict(zip(ids, rows, strict=True)), objects=tuple(names)) if len(names) > 1 else found

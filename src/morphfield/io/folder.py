@@ -6,6 +6,7 @@ lists the files that the result owns, so those of the user are never touched.
 """
 
 import json
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -97,7 +98,8 @@ def replacing(folder: Path, kind: str, summary: dict[str, Any]) -> Iterator[Path
     """Yields a folder to write into. If the block succeeds, its files replace the earlier result's."""
     check_output(folder, kind)
     with claimed(folder), _errors_named(folder):
-        staging = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=folder))
+        # A temporary folder would be its owner's alone, and on Windows its files would keep that when they move.
+        (staging := folder / f"{_UNFINISHED}{secrets.token_hex(4)}").mkdir()
         yield staging
         files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
         _check_nothing_in_the_way(folder, files)

@@ -11,7 +11,7 @@ from morphfield.io.shapes import without_extension
 from morphfield.wording import listed
 
 _SEPARATOR = re.compile(r"[_\-. ]")
-_BIDS_ENTITY = re.compile(r"(?:^|_)(sub|ses)-([a-zA-Z0-9]+)(?=_|$)")
+_BIDS_ENTITY = re.compile(r"(?:^|_)(sub|ses|run|hemi)-([a-zA-Z0-9]+)(?=_|$)")
 
 
 def id_key(text: str) -> str:

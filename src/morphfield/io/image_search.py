@@ -31,8 +31,7 @@ def find_images(place: Path, inputs: Sequence[Path] = (), match: str | None = No
             files = matching(place, match)
         files = files or matching(place, "sub-*/**/*_T1w.nii*") or [path for path in entries if path.is_dir()]
     files = [path for path in files if path.is_dir() or extension_of(path.name, EXTENSIONS)]
-    names = [path.with_suffix(".png") if path.suffix.lower() == ".dcm" else path for path in files]
-    return with_unique_ids(zip(ids_of(names, match), files, strict=True))
+    return with_unique_ids(zip(ids_of(files, match), files, strict=True))
 
 
 def image_files(inputs: Sequence[Path]) -> dict[str, Path]:

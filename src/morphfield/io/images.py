@@ -34,4 +34,6 @@ def read_image(path: Path) -> Volume:
     if not extension:
         raise InputError(f"this kind of image is not read; convert it to one of {', '.join(EXTENSIONS)}")
     with opening():
-        return read_grey_picture(path) if extension in pictures.EXTENSIONS else volumes.read_volume(path, extension)
+        if extension not in pictures.EXTENSIONS:
+            return volumes.read_volume(path, extension)
+        return stack[0] if (stack := pictures.read_stack(path)) else read_grey_picture(path)

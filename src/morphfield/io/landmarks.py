@@ -8,6 +8,7 @@ import pandas as pd
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
+from morphfield.grooming.tracings import without_missing_codes
 from morphfield.io.ids import subjects_named
 from morphfield.io.tables import Table
 from morphfield.wording import listed
@@ -37,7 +38,7 @@ def landmarks_for(table: Table, ids: Sequence[str], dim: int) -> Landmarks:
     subjects, number = subjects_named(list(typed_ids), ids), {id_: k for k, id_ in enumerate(ids)}
     found: dict[str, dict[int, FloatArray]] = {}
     spellings: dict[str, str] = {}
-    for subject, label, place in zip(subjects, labels, np.transpose(coordinates), strict=True):
+    for subject, label, place in zip(subjects, labels, without_missing_codes(np.transpose(coordinates)), strict=True):
         if subject is None or np.isnan(place).all():
             continue
         if not (label and np.isfinite(place).all()):

@@ -1,5 +1,7 @@
 """The largest inputs that are accepted. docs/inputs.md lists them for users."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from morphfield.errors import InputError
@@ -26,3 +28,8 @@ def check_file(path: Path, most_bytes: int | None = None) -> None:
         raise InputError("the file is empty; export it again")
     if most_bytes is not None and size > most_bytes:
         raise InputError(f"the file has {size / 2**20:,.0f} MB and the limit is {most_bytes // 2**20:,} MB; reduce it")
+
+
+def check_size(size: Sequence[int]) -> None:
+    if math.prod(size) > MOST_VOXELS:
+        raise InputError(f"the image has {' × '.join(map(str, size))} voxels and the limit is {MOST_VOXELS:,}; crop it")

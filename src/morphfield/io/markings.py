@@ -1,7 +1,7 @@
 """What a user marked on one subject: landmarks, or regions and values that are painted on a mesh or in an image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
-from morphfield.grooming.tracings import Tracing
+from morphfield.grooming.subject import Coordinates
+from morphfield.grooming.tracings import Tracing, without_missing_codes
 from morphfield.io import meshes
 from morphfield.io.ids import subjects_named
 from morphfield.io.landmarks import landmarks_for
@@ -42,6 +44,11 @@ class Painting:
 class Markings:
     landmarks: dict[str, FloatArray] = field(default_factory=dict)
     paintings: list[Painting] = field(default_factory=list)
+    coordinates: Coordinates = field(default_factory=Coordinates)
+
+    def transformed(self, move: Similarity) -> "Markings":
+        paintings = [replace(each, points=move(each.points)) for each in self.paintings]
+        return Markings({name: move(place) for name, place in self.landmarks.items()}, paintings)
 
 
 def landmarks_in(table: Table, subject: str, dim: int) -> Markings:
@@ -109,26 +116,31 @@ def read_markings(path: Path, subject: str, dim: int) -> Markings:
 
 
 def _markings(path: Path, subject: str) -> Markings:
-    if (extension := extension_of(path.name)) in meshes.EXTENSIONS:
-        return Markings(paintings=meshes.read_dataset(path, extension, _paintings))
-    data = _specimen_of(path, subject) if extension in MANY_SPECIMENS else read_subject(path)[0]
-    if isinstance(data, Tracing):
-        names = pd.Series([*data.names, *[""] * (len(data.points) - len(data.names))], dtype=object)
-        names = names.where((names != "") & ~names.duplicated(keep=False), names + (names.index + 1).astype(str))
+    if (extension := extension_of(path.name)) in meshes.VTK_EXTENSIONS:
         return Markings(
-            {name: place for name, place in zip(names, data.points, strict=True) if np.isfinite(place).all()}
+            paintings=meshes.read_dataset(path, extension, _paintings),
+            coordinates=Coordinates(space=meshes.stated_space(path)),
+        )
+    data, own = _specimen_of(path, subject) if extension in MANY_SPECIMENS else read_subject(path)
+    if isinstance(data, Tracing):
+        places = data.landmarks if len(data.landmarks) else data.points
+        names = pd.Series([*data.names, *[""] * (len(places) - len(data.names))], dtype=object)
+        names = names.where((names != "") & ~names.duplicated(keep=False), names + (names.index + 1).astype(str))
+        places = without_missing_codes(places)
+        return Markings(
+            {name: place for name, place in zip(names, places, strict=True) if np.isfinite(place).all()}, [], own
         )
     if isinstance(data, Segments):
-        return Markings(paintings=[_painted(name, data.mask([name])) for name, _, _ in data.segments])
-    return Markings(paintings=[_painted("region", data)] if isinstance(data, Volume) else [])
+        return Markings({}, [_painted(name, data.mask([name])) for name, _, _ in data.segments], own)
+    return Markings({}, [_painted("region", data)] if isinstance(data, Volume) else [], own)
 
 
-def _specimen_of(path: Path, subject: str) -> Tracing:
+def _specimen_of(path: Path, subject: str) -> tuple[Tracing, Coordinates]:
     specimens = read_specimens(path)
     own = [s for s in specimens if len(specimens) == 1 or any(subjects_named(list(s.names.values()), [subject]))]
     if len(own) != 1:
         raise InputError(f"it holds {len(specimens)} specimens, and {len(own)} are named {subject}; check `subject`")
-    return own[0].tracing
+    return own[0].tracing, own[0].coordinates
 
 
 def _painted(name: str, image: Volume) -> Painting:

@@ -13,7 +13,9 @@ from morphfield.geometry.arrays import FloatArray, unit
 from morphfield.geometry.plane import Plane
 from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.specimens import Specimen, numbers_in, text_of
+from morphfield.io.length_units import millimetres_in
+from morphfield.io.specimens import Specimen, numbers_in
+from morphfield.io.text import text_of
 
 # Slicer knows the format by this name, and does not fetch it.
 _SCHEMA = (
@@ -24,10 +26,12 @@ _SCHEMA = (
 _TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}
 
 
-def _specimen(points: FloatArray, system: str, names: list[str]) -> list[Specimen]:
+def _specimen(points: FloatArray, system: str, names: list[str], unit: str = "mm") -> list[Specimen]:
     if system.upper() not in _TO_LPS or not len(points):
         raise InputError("it holds no points in LPS or RAS; save the markups from 3D Slicer again")
-    return [Specimen(Tracing(points * _TO_LPS[system.upper()], names=names), Coordinates("mm", "LPS"))]
+    scale = millimetres_in(unit)
+    own = Coordinates("mm", "LPS", scale, scaled=scale != 1)
+    return [Specimen(Tracing(points * _TO_LPS[system.upper()], names=names), own)]
 
 
 def read_fcsv(path: Path) -> list[Specimen]:
@@ -50,6 +54,10 @@ def read_markups_json(path: Path) -> list[Specimen]:
     try:
         markups = json.loads(text_of(path))["markups"]
         systems = {str(each.get("coordinateSystem", "LPS")) for each in markups}
+        # A unit may be a code, with its scheme and its meaning after it.
+        unit = next(
+            (str(np.ravel(each["coordinateUnits"])[0]) for each in markups if each.get("coordinateUnits")), "mm"
+        )
         marks = [mark for each in markups for mark in each.get("controlPoints", [])]
         places = [m["position"] if m.get("positionStatus", "defined") == "defined" else [np.nan] * 3 for m in marks]
         points, names = np.array(places, dtype=float).reshape(len(marks), 3), [str(m.get("label", "")) for m in marks]
@@ -57,7 +65,7 @@ def read_markups_json(path: Path) -> list[Specimen]:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
         raise InputError("the file is damaged, or is not markups; save it from 3D Slicer again") from None
-    return _specimen(points, systems.pop() if len(systems) == 1 else "", names)
+    return _specimen(points, systems.pop() if len(systems) == 1 else "", names, unit)
 
 
 def write_markups(path: Path, points: FloatArray, names: Sequence[str], space: str) -> None:
@@ -66,7 +74,7 @@ def write_markups(path: Path, points: FloatArray, names: Sequence[str], space: s
         {"label": name, "position": [*place, 0.0][:3], "positionStatus": "defined"}
         for name, place in zip(names, points.tolist(), strict=True)
     ]
-    markups = [{"type": "Fiducial", "coordinateSystem": space or "LPS", "controlPoints": marks}]
+    markups = [{"type": "Fiducial", "coordinateSystem": "RAS" if space == "RAS" else "LPS", "controlPoints": marks}]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"@schema": _SCHEMA, "markups": markups}), encoding="utf-8")
 
@@ -80,7 +88,7 @@ def read_planes(path: Path, dim: int, space: str) -> list[Plane]:
         for each in json.loads(text_of(path))["markups"]:
             if each["type"] != "Plane":
                 continue
-            signs = np.multiply(_TO_LPS[str(each.get("coordinateSystem", "LPS")).upper()], _TO_LPS[space or "LPS"])
+            signs = np.multiply(_TO_LPS[str(each.get("coordinateSystem", "LPS")).upper()], _TO_LPS.get(space, 1))
             marks = np.array([mark["position"] for mark in each.get("controlPoints", [])], dtype=float)
             centre = each["center"] if "center" in each else marks[0]
             normal = each["normal"] if "normal" in each else np.cross(marks[1] - marks[0], marks[2] - marks[0])

@@ -1,20 +1,25 @@
-"""Mesh files, through VTK."""
+"""Mesh files, through VTK, nibabel and meshio."""
 
+import io
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from morphfield.errors import InputError
+from morphfield.errors import InputError, NotASubject
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
+from morphfield.grooming.tracings import Tracing
 from morphfield.io.limits import MOST_FACES, MOST_MESH_BYTES, check_file
 
-EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp", ".byu")
+VTK_EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp", ".vtu", ".byu", ".glb")
+_FREESURFER = (".pial", ".white", ".smoothwm", ".surf")
+EXTENSIONS = (*VTK_EXTENSIONS, ".off", ".surf.gii", ".gii", *_FREESURFER)
 # Where the formats' headers announce their numbers of vertices and faces.
 _COUNTS = re.compile(
     rb'(?:element (?:vertex|face)|POINTS|NumberOf(?:Points|Polys)=")\s*(\d+)|\A\s*\d+\s+(\d+)\s+(\d+)\s+\d+\s'
@@ -35,6 +40,8 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
     ):
         try:
             data = pv.read(path, force_ext=".g" if extension == ".byu" else extension)
+            if isinstance(data, pv.MultiBlock):
+                data = data.combine(merge_points=False)
             if data.n_points and not log.error_events:
                 return convert(data)
         except InputError:
@@ -45,9 +52,76 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
 
 
 def read_mesh(path: Path, extension: str) -> Mesh:
+    if not isinstance(found := read_shape(path, extension)[0], Mesh):
+        raise InputError("it holds lines, and a surface is needed here; export it with its faces")
+    return found
+
+
+def read_shape(path: Path, extension: str) -> tuple[Mesh | Tracing, str]:
+    """With the space that it is in, if that is known."""
+    if extension not in VTK_EXTENSIONS:
+        return _through_another_library(path, extension)
     with path.open("rb") as file:
-        is_mni = extension == ".obj" and re.match(rb"\s*[Pp][\s\0]", file.read(16))
-    return _read_mni(path) if is_mni else read_dataset(path, extension, mesh_from_pyvista)
+        if extension == ".obj" and re.match(rb"\s*[Pp][\s\0]", file.read(16)):
+            return _read_mni(path), ""
+
+    def convert(data: Any) -> tuple[Mesh | Tracing, str]:
+        # Slicer marks a .vtp in a field array.
+        marked = str(next(iter(data.field_data.get("SPACE", ())), ""))
+        is_lines = getattr(data, "n_lines", 0) and not (data.GetNumberOfPolys() or data.n_strips)
+        return _polylines(data) if is_lines else mesh_from_pyvista(data), marked if marked in {
+            "LPS",
+            "RAS",
+        } else stated_space(path)
+
+    return read_dataset(path, extension, convert)
+
+
+def _polylines(data: Any) -> Tracing:
+    """Segments are joined into curves. Those that lie in a plane of constant z are outlines."""
+    joined = data.clean().strip(join=True, max_length=100_000)
+    cells, points = joined.GetLines(), np.array(joined.points, dtype=float)
+    runs = np.split(np.asarray(cells.GetConnectivityArray()), np.asarray(cells.GetOffsetsArray())[1:-1])
+    dim = 2 if np.ptp(points[:, 2]) <= 1e-9 * np.ptp(points) else 3
+    return Tracing(np.zeros((0, dim)), [points[run, :dim] for run in runs])
+
+
+def _through_another_library(path: Path, extension: str) -> tuple[Mesh, str]:
+    check_file(path, MOST_MESH_BYTES)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            points, faces, space = _off(path) if extension == ".off" else _brain_surface(path, extension)
+            return Mesh.of(points.reshape(-1, 3), faces.reshape(-1, 3)), space
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # These libraries let through whatever a damaged file causes.
+        raise InputError(f"the file is damaged or is not a {extension} mesh of triangles; export it again") from error
+
+
+def _off(path: Path) -> tuple[Any, Any, str]:
+    import meshio
+
+    with path.open("rb") as file:
+        counts = re.search(rb"(?m)^\s*(\d{1,30})\s+(\d{1,30})", file.read(4096))
+    _check_announced(max(map(int, counts.groups())) if counts else 0)
+    found = meshio.off.read(str(path))
+    return found.points, found.cells[0].data, ""
+
+
+def _brain_surface(path: Path, extension: str) -> tuple[Any, Any, str]:
+    """FreeSurfer's coordinates are about the centre of its scan, which the file states."""
+    import nibabel
+
+    if extension in _FREESURFER:
+        points, faces, scan = nibabel.freesurfer.read_geometry(path, read_metadata=True)
+        return points + scan.get("cras", 0), faces, "RAS"
+    found = nibabel.load(path)
+    if not (points := found.get_arrays_from_intent("pointset")):
+        raise NotASubject("it holds values or labels, and no surface; give the .surf.gii")
+    stated = points[0].meta
+    is_scanner = points[0].coordsys is not None and points[0].coordsys.dataspace == 1
+    centre = [0.0 if is_scanner else float(stated.get(f"VolGeomC_{axis}", 0)) for axis in "RAS"]
+    return points[0].data + np.array(centre), found.agg_data("triangle"), "RAS"
 
 
 def check_counts(path: Path, extension: str) -> None:
@@ -58,8 +132,12 @@ def check_counts(path: Path, extension: str) -> None:
         counts = [int.from_bytes(start[80:84], "little")]
         if path.stat().st_size < 84 + 50 * counts[0]:
             raise InputError("the file is cut short, or is not a .stl mesh; export it again")
-    if max(counts, default=0) > MOST_FACES:
-        raise InputError(f"it announces {max(counts):,} vertices or faces and the limit is {MOST_FACES:,}; decimate it")
+    _check_announced(max(counts, default=0))
+
+
+def _check_announced(count: int) -> None:
+    if count > MOST_FACES:
+        raise InputError(f"it announces {count:,} vertices or faces and the limit is {MOST_FACES:,}; decimate it")
 
 
 def _read_mni(path: Path) -> Mesh:
@@ -123,7 +201,7 @@ def write_mesh(path: Path, mesh: Shape, space: str = "", point_arrays: Mapping[s
         data.GetPointData().AddArray(array)
     path.parent.mkdir(parents=True, exist_ok=True)
     writer.SetInputData(data)
-    writer.SetHeader(f"morphfield output. SPACE={space}" if space else "morphfield output.")
+    writer.SetHeader(f"morphfield output. SPACE={space}" if space in {"LPS", "RAS"} else "morphfield output.")
     writer.SetFileVersion(42)
     writer.SetFileTypeToBinary()
     writer.SetFileName(str(path))

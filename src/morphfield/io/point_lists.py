@@ -1,5 +1,6 @@
-"""The smaller text formats for traced points: NTS, ASF, .pts and ShapeWorks particles."""
+"""The smaller text formats for traced points: NTS, Morphologika, ASF, .pts and ShapeWorks particles."""
 
+import math
 import re
 from pathlib import Path, PureWindowsPath
 
@@ -9,7 +10,8 @@ from morphfield.errors import InputError
 from morphfield.grooming.subject import PIXELS
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.pictures import picture_size
-from morphfield.io.specimens import Specimen, numbers_in, text_of
+from morphfield.io.specimens import Specimen, numbers_in
+from morphfield.io.text import text_of
 
 _NTS_HEADER = re.compile(r"1\s+(\d{1,9})([LBE]?)\s+(\d{1,9})(L?)\s+(?:0|1\s+(\S+))(?:\s+dim\s*=\s*([23]))?\s*", re.I)
 _CUT_SHORT = "it may be cut short, so export it again"
@@ -61,7 +63,8 @@ def read_pts(path: Path) -> list[Specimen]:
     match = re.search(r"n_points:\s*(\d{1,9})\s*\{([^{}]*)\}", text_of(path), re.I)
     if not match or len(words := match[2].split()) != 2 * int(match[1]):
         raise InputError(f"it does not hold n_points pairs of numbers between braces; {_CUT_SHORT}")
-    return [Specimen(Tracing(numbers_in(words, "between the braces").reshape(-1, 2)), PIXELS)]
+    # The format counts pixels from one.
+    return [Specimen(Tracing(numbers_in(words, "between the braces").reshape(-1, 2) - 1), PIXELS)]
 
 
 def read_particles(path: Path) -> list[Specimen]:
@@ -71,3 +74,22 @@ def read_particles(path: Path) -> list[Specimen]:
         raise InputError(f"each of its lines must hold x, y and z; {_CUT_SHORT}")
     points = numbers_in([word for row in rows for word in row], "among its particles").reshape(-1, 3)
     return [Specimen(Tracing(points if points[:, 2].any() else points[:, :2]))]
+
+
+def read_morphologika(path: Path) -> list[Specimen]:
+    parts = re.split(r"(?m)^\s*\[(\w+)\]\s*$", text_of(path))
+    sections = {
+        name.lower(): [line.strip() for line in body.split("\n") if line.strip() and not line.strip().startswith("'")]
+        for name, body in zip(parts[1::2], parts[2::2], strict=True)
+    }
+    counts = ["".join(sections.get(name, ())) for name in ("individuals", "landmarks", "dimensions")]
+    if not all(re.fullmatch("[1-9][0-9]{0,8}", count) for count in counts) or counts[2] not in {"2", "3"}:
+        raise InputError("it needs a number under each of [individuals], [landmarks] and [dimensions]; export it again")
+    words, shape = " ".join(sections.get("rawpoints", ())).split(), tuple(map(int, counts))
+    if len(words) != math.prod(shape):
+        raise InputError(f"[rawpoints] does not hold the {' × '.join(counts)} numbers that it announces; {_CUT_SHORT}")
+    names = sections.get("names", [])
+    return [
+        Specimen(Tracing(points), names={"[names]": names[k] if len(names) == shape[0] else ""})
+        for k, points in enumerate(numbers_in(words, "under [rawpoints]").reshape(shape))
+    ]

@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from morphfield.errors import InputError
+from morphfield.errors import InputError, NotASubject
+from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.grooming.subject import PIXELS
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.limits import MOST_TEXT_BYTES, MOST_UNPACKED_BYTES, check_file, check_subjects
@@ -25,7 +26,7 @@ def read_roi_set(path: Path) -> list[Specimen]:
         members = {name: PurePosixPath(name) for name in archive.namelist()}
         names = {name: own.stem for name, own in members.items() if own.suffix.lower() == ".roi" and own.name[0] != "."}
         if not names:
-            raise InputError("it holds no ImageJ regions; unpack other archives, and give the folder")
+            raise NotASubject("it holds no ImageJ regions; unpack other archives, and give the folder")
         check_subjects(len(names))
         try:
             return [_specimen(archive.read(member), name) for member, name in names.items()]
@@ -34,7 +35,7 @@ def read_roi_set(path: Path) -> list[Specimen]:
 
 
 def _specimen(data: bytes, name: str) -> Specimen:
-    from roifile import ROI_TYPE, ImagejRoi
+    from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
     logging.getLogger("roifile").disabled = True
     try:
@@ -46,4 +47,35 @@ def _specimen(data: bytes, name: str) -> Specimen:
         return Specimen(Tracing(np.concatenate(parts)), PIXELS, {"name": name})
     # An area's coordinates count from the corner of the first pixel, and a line's from its centre.
     shift = 0.0 if roi.roitype in {ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE, ROI_TYPE.LINE} else 0.5
+    if roi.roitype == ROI_TYPE.OVAL or (
+        roi.roitype == ROI_TYPE.RECT and roi.rounded_rect_arc_size and not roi.composite
+    ):
+        box = (
+            [roi.xd, roi.yd, roi.widthd, roi.heightd]
+            if roi.widthd
+            else [roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top]
+        )
+        parts = [
+            _rounded(np.array(box, dtype=float), np.inf if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size)
+        ]
+    elif roi.options & ROI_OPTIONS.SPLINE_FIT and len(parts[0]) > 2 and np.isfinite(parts[0]).all():
+        parts = [_spline(parts[0], closed=bool(shift))]
     return Specimen(Tracing(np.zeros((0, 2)), [part - shift for part in parts]), PIXELS, {"name": name})
+
+
+def _rounded(box: FloatArray, diameter: float) -> FloatArray:
+    """A rectangle (left, top, width, height) whose corners are quarters of an ellipse."""
+    angles, half = (np.arange(256) + 0.5) * np.pi / 128, box[2:] / 2
+    around, radii = np.column_stack([np.cos(angles), np.sin(angles)]), np.minimum(half, diameter / 2)
+    return box[:2] + half + np.sign(around) * (half - radii) + around * radii
+
+
+def _spline(knots: FloatArray, closed: bool) -> FloatArray:
+    """ImageJ stores the knots, and runs a cubic spline through them at steps of the root of their distance."""
+    from scipy.interpolate import CubicSpline
+
+    if closed and (knots[0] != knots[-1]).any():
+        knots = np.vstack([knots, knots[:1]])
+    steps = np.append(0, np.maximum(np.sqrt(lengths(np.diff(knots, axis=0))), 1e-3).cumsum())
+    curve = CubicSpline(steps, knots, bc_type="periodic" if closed else "natural")
+    return curve(np.linspace(0, steps[-1], max(256, 4 * len(knots)), endpoint=not closed))

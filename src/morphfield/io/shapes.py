@@ -11,8 +11,10 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import PIXELS, SCANNER, UNKNOWN_UNIT, Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io import m3d, markups, meshes, pictures, point_lists, rois, srep, tps, volumes
+from morphfield.io.dicom_segments import read_dicom_segments
 from morphfield.io.names import file_name
 from morphfield.io.outline_csv import read_text_points, write_outline
+from morphfield.io.polygons import read_json
 from morphfield.io.segments import Segments
 from morphfield.io.specimens import Specimen
 from morphfield.io.srep import SREP_HEADER
@@ -25,6 +27,7 @@ TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".txt": read_text_points,
     ".tps": tps.read_tps,
     ".nts": point_lists.read_nts,
+    ".dta": point_lists.read_nts,
     ".asf": point_lists.read_asf,
     ".pts": point_lists.read_pts,
     ".particles": point_lists.read_particles,
@@ -32,10 +35,11 @@ TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".zip": rois.read_roi_set,
     ".fcsv": markups.read_fcsv,
     ".mrk.json": markups.read_markups_json,
-    ".json": markups.read_markups_json,
+    ".geojson": read_json,
+    ".json": read_json,
 }
-MANY_SPECIMENS = (".tps", ".nts", ".zip", ".txt")
-EXTENSIONS = (*TRACINGS, *pictures.EXTENSIONS, *volumes.EXTENSIONS, *meshes.EXTENSIONS, ".m3d", SREP_HEADER)
+MANY_SPECIMENS = (".tps", ".nts", ".dta", ".zip", ".txt", ".geojson", ".json")
+EXTENSIONS = (*TRACINGS, *pictures.EXTENSIONS, *volumes.EXTENSIONS, *meshes.EXTENSIONS, ".dcm", ".m3d", SREP_HEADER)
 
 
 def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
@@ -78,14 +82,16 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
         return specimen.tracing, specimen.coordinates
     with opening():
         if extension in pictures.EXTENSIONS:
-            return pictures.read_picture(path), PIXELS
+            return pictures.read_stack(path) or (pictures.read_picture(path), PIXELS)
+        if extension == ".dcm":
+            return read_dicom_segments(path), SCANNER
         if extension in volumes.EXTENSIONS:
             return volumes.read_labels(path, extension), SCANNER
         if extension in {".m3d", SREP_HEADER}:
             return m3d.read_m3d(path) if extension == ".m3d" else FigureTree((srep.read_srep(path),)), Coordinates()
         if extension in meshes.EXTENSIONS:
-            space = meshes.stated_space(path)
-            return meshes.read_mesh(path, extension), Coordinates("mm" if space else UNKNOWN_UNIT, space)
+            shape, space = meshes.read_shape(path, extension)
+            return shape, Coordinates("mm" if space else UNKNOWN_UNIT, space)
     raise InputError(f"this kind of file is not read; convert it to one of {', '.join(EXTENSIONS)}")
 
 

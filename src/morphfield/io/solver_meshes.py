@@ -99,7 +99,7 @@ class SolverMesh:
             surface = grid.linear_copy().extract_surface().triangulate()
             return Mesh.of(self.points(3), np.asarray(surface.point_data["node"])[surface.regular_faces])
 
-    def write(self, path: Path, points: FloatArray) -> None:
+    def write(self, path: Path, points: FloatArray, space: str = "") -> None:
         """An Abaqus file keeps all of its text but the nodes' coordinates."""
         import meshio
 
@@ -123,6 +123,15 @@ class SolverMesh:
         mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
         with _meshio_errors(f"this mesh cannot be written as .{extension}; choose another `format`"):
             meshio.write(path, mesh, FORMATS.get(extension), **({"binary": False} if extension == "msh" else {}))
+        if extension in SURFACE_FORMATS and space in {"LPS", "RAS"}:
+            path.write_bytes(_with_space(path.read_bytes(), extension, f"SPACE={space}".encode()))
+
+
+def _with_space(data: bytes, extension: str, mark: bytes) -> bytes:
+    """Where 3D Slicer looks for it. meshio writes STL as text."""
+    if extension == "ply":
+        return re.sub(rb"(format [^\n]*\n)", rb"\1comment " + mark + b"\n", data, count=1)
+    return b"# " + mark + b"\n" + data if extension == "obj" else data.replace(b"solid", b"solid " + mark, 1)
 
 
 def _is_polydata(path: Path) -> bool:

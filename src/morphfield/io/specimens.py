@@ -12,7 +12,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.delimited import is_number, parse_numbers
-from morphfield.io.limits import MOST_TEXT_BYTES, check_file
+from morphfield.io.limits import check_file
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,6 @@ class Specimen:
     coordinates: Coordinates = field(default_factory=Coordinates)
     names: dict[str, str] = field(default_factory=dict)  # what each of its file's fields calls it
     path: Path | None = None
-
-
-def text_of(path: Path) -> str:
-    """Only names can hold letters beyond ASCII here, so a stray byte does no harm to the numbers."""
-    check_file(path, MOST_TEXT_BYTES)
-    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def numbers_in(words: Sequence[str], where: str) -> FloatArray:

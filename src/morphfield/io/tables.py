@@ -13,7 +13,16 @@ from typing import Any
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.io.delimited import is_missing, is_number, parse_numbers, plain_text, read_rows, spreadsheet_text
+from morphfield.io.delimited import (
+    Row,
+    decimal_mark,
+    is_missing,
+    is_number,
+    parse_numbers,
+    plain_text,
+    read_rows,
+    spreadsheet_text,
+)
 from morphfield.io.ids import subjects_named
 from morphfield.io.workbooks import read_sheet
 from morphfield.options.groups import TableLike
@@ -32,6 +41,7 @@ class Table:
     cells: pd.DataFrame
     separator: str = ","
     types: Mapping[str, Any] = field(default_factory=dict)  # of a DataFrame's categorical and date columns
+    mark: str = ""  # for decimals, where the file shows which it uses
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> Table:
@@ -63,7 +73,7 @@ class Table:
         present = cells[~cells.map(is_missing).astype(bool)]
         if len(present) and all(is_number(cell) and not _CODE.match(cell) for cell in present):
             try:
-                numbers = parse_numbers(list(present), self.separator)
+                numbers = parse_numbers(list(present), self.separator, self.mark)
             except InputError as error:
                 raise InputError(f"{self.name}, column '{column}': {error}") from None
             return pd.Series(numbers, present.index, dtype=float).reindex(cells.index)
@@ -91,6 +101,7 @@ def read_table(path: Path) -> Table:
     filled = [sum(map(bool, row.cells)) for row in rows]
     usual = Counter(filled[-200:]).most_common(1)[0][0]
     start = next(number for number, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
+    start += _is_under_a_title(rows[start : start + 12])
     header, rows = rows[start], [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
     for row in rows:
         if len(row.cells) > len(header.cells):
@@ -104,7 +115,22 @@ def read_table(path: Path) -> Table:
     cells = pd.DataFrame(
         [[plain_text(row.cell(column)) for column in range(len(names))] for row in rows], columns=names, dtype=object
     )
-    return Table(str(path), cells, separator)
+    numeric = [own for _, own in cells.head(5000).items() if all(is_missing(c) or is_number(c) for c in own)]
+    return Table(str(path), cells, separator, mark=decimal_mark(cell for own in numeric for cell in own))
+
+
+def _is_under_a_title(rows: Sequence[Row]) -> bool:
+    """Whether the second of these rows is the header. A title with commas in it fills cells as a header does."""
+    if len(rows) < 4:
+        return False
+    title, header, *body = rows
+    if len(header.cells) < len(title.cells) - 2 or any(is_missing(c) or is_number(c) for c in header.cells):
+        return False
+    names = {"id", "subject", "participant_id", "x"}
+    if names & {cell.lower() for cell in title.cells}:
+        return False
+    numeric = any(all(is_number(row.cell(k)) for row in body) for k in range(len(header.cells)))
+    return bool(names & {cell.lower() for cell in header.cells}) or (numeric and len(title.cells) != len(body[0].cells))
 
 
 @dataclass(frozen=True)
@@ -113,6 +139,7 @@ class Joined:
     id_column: str
     without_row: list[str]
     without_subject: list[str]
+    missing_words: dict[str, dict[str, str]]  # by column and id: what was typed for a missing value, such as NA
 
 
 def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Joined:
@@ -145,7 +172,12 @@ def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Join
     used = replace(table, cells=table.cells.loc[matched.index].set_axis(list(matched)))
     covariates = pd.DataFrame({c: used.values(c) for c in table.cells if c != id_column}, used.cells.index).reindex(ids)
     strangers = [cell for cell in table.cells[id_column][subjects.isna()] if cell]
-    return Joined(covariates, id_column, sorted(set(ids) - set(matched)), strangers)
+    words = {
+        column: own
+        for column in covariates
+        if (own := {id_: cell for id_, cell in used.cells[column].items() if cell and is_missing(cell)})
+    }
+    return Joined(covariates, id_column, sorted(set(ids) - set(matched)), strangers, words)
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:

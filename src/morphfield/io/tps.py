@@ -9,9 +9,10 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.grooming.subject import Coordinates
+from morphfield.grooming.subject import Y_UP, Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.specimens import Specimen, numbers_in, text_of
+from morphfield.io.specimens import Specimen, numbers_in
+from morphfield.io.text import text_of
 
 _FIELD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 
@@ -67,12 +68,12 @@ def _specimen(parts: list[FloatArray], fields: dict[str, str], line: int) -> Spe
     )
     if announced > len(curves):
         raise InputError(f"the record on line {line} has fewer curves than it announces; the file may be cut short")
-    coordinates = Coordinates("px" if landmarks.shape[1] == 2 else Coordinates().unit)
+    coordinates = Coordinates("px", Y_UP) if landmarks.shape[1] == 2 else Coordinates()
     if fields.get("SCALE"):
         (scale,) = numbers_in([fields["SCALE"]], f"SCALE= in the record on line {line}")
         if not 0 < scale < np.inf:
             raise InputError(f"SCALE= in the record on line {line} is not above zero; correct or remove it")
-        coordinates = Coordinates(scale=float(scale), scaled=True)
+        coordinates = Coordinates(space=coordinates.space, scale=float(scale), scaled=True)
     names = {"ID=": fields.get("ID", ""), "IMAGE=": PureWindowsPath(fields.get("IMAGE", "")).stem}
     return Specimen(Tracing(landmarks, curves), coordinates, names)
 

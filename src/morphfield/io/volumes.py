@@ -3,9 +3,10 @@
 import gzip
 import logging
 import math
+import re
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.volume import Volume
-from morphfield.io.limits import MOST_VOXELS, check_file
+from morphfield.io.length_units import millimetres_in
+from morphfield.io.limits import check_file, check_size
 from morphfield.io.segments import Segments
 
 _FRAMES = "the image has several frames or channels; export one as a label map"
-_ITK = {".nii": "Nifti", ".nii.gz": "Nifti", ".seg.nrrd": "Nrrd", ".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta"}
+# As Connectome Workbench and TotalSegmentator write them, in an extension of a NIfTI header.
+_LABEL_NAME = re.compile(r'<Label\s[^<>]*?Key="(\d{1,9})"[^<>]*>\s*(?:<!\[CDATA\[)?([^<>\]]+)')
+_ITK = {".seg.nrrd": "Nrrd", ".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta"}
 _ITK |= {".mhd": "Meta", ".gipl": "Gipl", ".gipl.gz": "Gipl", ".dcm": "GDCM"}
-# ITK has no reader for FreeSurfer's files, and ignores where SPM puts an Analyze image.
-_NIBABEL = (".mgz", ".mgh", ".hdr", ".hdr.gz")
+# ITK has no reader for FreeSurfer's files, ignores where SPM puts an Analyze image, and prefers a NIfTI's qform.
+_NIBABEL = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".hdr.gz")
 EXTENSIONS = (*(extension for extension in _ITK if extension != ".dcm"), *_NIBABEL)
 
 
@@ -47,24 +51,31 @@ def read_labels(path: Path, extension: str) -> Volume | Segments:
     with _itk_errors(path, f"a {extension} image"):
         reader.ReadImageInformation()
         named = reader.HasMetaDataKey("Segment0_Name")
-        _check_size((*reader.GetSize(), reader.GetNumberOfComponents()) if named else reader.GetSize())
+        check_size((*reader.GetSize(), reader.GetNumberOfComponents()) if named else reader.GetSize())
         if reader.GetDimension() > 3 or (reader.GetNumberOfComponents() > 1 and not named):
             raise InputError(_FRAMES)
-        if _ITK[extension] == "Nifti":
-            voxel_bytes = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
-            _check_is_whole(path, int(float(reader.GetMetaData("vox_offset"))) + voxel_bytes)
         image = reader.Execute()
     if _ITK[extension] == "Gipl":
         _check_is_whole(path, 256 + sitk.GetArrayViewFromImage(image).nbytes)
+    scale = _nrrd_unit(path) if _ITK[extension] == "Nrrd" else 1.0
     if not named:
-        return _volume(image)
+        return _volume(image).scaled(scale)
     count = image.GetNumberOfComponentsPerPixel()
-    layers = [_volume(sitk.VectorIndexSelectionCast(image, k) if count > 1 else image) for k in range(count)]
+    layers = [
+        _volume(sitk.VectorIndexSelectionCast(image, k) if count > 1 else image).scaled(scale) for k in range(count)
+    ]
     return Segments.of(layers, lambda key: reader.GetMetaData(key) if reader.HasMetaDataKey(key) else None)
 
 
+def _nrrd_unit(path: Path) -> float:
+    with path.open("rb") as file:
+        header = re.split(rb"\n\r?\n", file.read(2**20), maxsplit=1)[0].decode(errors="replace")
+    stated = re.search(r'(?m)^(?:space )?units:\s*"([^"]*)"', header)
+    return millimetres_in(stated[1]) if stated else 1.0
+
+
 def read_series(folder: Path) -> Volume:
-    """A folder of DICOM slices."""
+    """A folder of DICOM slices. Each lies where it says, so the grid is sheared if the gantry was tilted."""
     import SimpleITK as sitk
 
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
@@ -72,17 +83,34 @@ def read_series(folder: Path) -> Volume:
         series = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
         if len(series) != 1:
             raise InputError(f"the folder holds {len(series)} DICOM series; give each subject a folder with one")
-        files, first = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0]), sitk.ImageFileReader()
-        first.SetFileName(files[0])
-        first.ReadImageInformation()
-        _check_size((*first.GetSize(), len(files)))
+        files, reader, places = (
+            sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0]),
+            sitk.ImageFileReader(),
+            [],
+        )
+        for file in files:
+            reader.SetFileName(file)
+            reader.ReadImageInformation()
+            places.append(reader.GetOrigin())
+        check_size((*reader.GetSize(), len(files)))
+        steps = np.diff(places, axis=0)
+        step = steps.mean(axis=0) if len(steps) else None
+        if step is not None and not lengths(steps - step).max() < 0.1 * lengths(step):
+            cause = (
+                "lie at the same places, so it holds several phases"
+                if lengths(steps).min() < 1e-3
+                else "are unevenly spaced, so some may be missing"
+            )
+            raise InputError(f"its slices {cause}; export one whole series")
         image = sitk.ReadImage(files if len(files) > 1 else files[0])
     if image.GetDimension() > 3 or image.GetNumberOfComponentsPerPixel() > 1:
         raise InputError(_FRAMES)
-    uneven = "ITK_non_uniform_sampling_deviation"
-    if image.HasMetaDataKey(uneven) and float(image.GetMetaData(uneven)) > 0.1 * image.GetSpacing()[2]:
-        raise InputError("its slices are unevenly spaced, so some may be missing; export the series again")
-    return _volume(image)
+    volume = _volume(image)
+    return (
+        volume
+        if step is None
+        else Volume(volume.values, np.column_stack([volume.axes[:, :2], step]), np.array(places[0]))
+    )
 
 
 @contextmanager
@@ -110,35 +138,40 @@ def _flat_if_one_slice(values: NDArray[Any], axes: FloatArray, origin: FloatArra
     return Volume(values, axes, origin)
 
 
-def _through_nibabel(path: Path, extension: str) -> Volume:
+def _through_nibabel(path: Path, extension: str) -> Volume | Segments:
     import nibabel
 
     logging.getLogger("nibabel.global").disabled = True
     try:
         with warnings.catch_warnings(action="ignore"):
             image = nibabel.load(path)
-            _check_size(shape := tuple(map(int, image.shape)))
-            if math.prod(shape[3:]) > 1:
+            check_size(shape := tuple(map(int, image.shape)))
+            if math.prod(shape[3:]) > 1 or image.get_data_dtype().kind == "V":
                 raise InputError(_FRAMES)
-            values, to_lps = (
-                np.asanyarray(image.dataobj).reshape((*shape, 1)[:3]),
-                np.diag([-1, -1, 1]) @ image.affine[:3],
-            )
+            header, affine, names = image.header, image.affine[:3], {}
+            if isinstance(header, nibabel.Nifti1Header):
+                if not (header["sform_code"] or header["qform_code"]):
+                    # The standard's oldest method. nibabel would centre the image, and mirror it.
+                    affine = np.diag([-1, -1, 1]) @ np.eye(3, 4) * np.append(header["pixdim"][1:4], 0)
+                affine = affine * {1: 1000, 3: 1e-3}.get(int(header["xyzt_units"]) % 8, 1)
+                text = b"".join(each.content for each in header.extensions).decode(errors="replace")
+                names = {int(key): name for key, name in _LABEL_NAME.findall(text)}
+            values, to_lps = np.asarray(image.dataobj).reshape((*shape, 1)[:3]), np.diag([-1, -1, 1]) @ affine
     except InputError:
         raise
     except Exception as error:  # nibabel lets through whatever its readers raise.
         partner = ", or its .img is missing" * extension.startswith(".hdr")
-        raise InputError(f"the file is damaged or is not a {extension} image{partner}; export it again") from error
-    return _flat_if_one_slice(values.astype(values.dtype.newbyteorder("=")), to_lps[:, :3], to_lps[:, 3])
-
-
-def _check_size(size: Sequence[int]) -> None:
-    if math.prod(size) > MOST_VOXELS:
-        raise InputError(f"the image has {' × '.join(map(str, size))} voxels and the limit is {MOST_VOXELS:,}; crop it")
+        raise InputError(
+            f"the file is cut short, damaged or not a {extension} image{partner}; export it again"
+        ) from error
+    volume = _flat_if_one_slice(values.astype(values.dtype.newbyteorder("="), copy=False), to_lps[:, :3], to_lps[:, 3])
+    if not names or len(present := np.unique(values[values > 0])) > len(names) + 100:
+        return volume
+    return Segments([volume], [(names.get(int(value), str(value)), 0, int(value)) for value in present])
 
 
 def _check_is_whole(path: Path, size: int) -> None:
-    """ITK reads a NIfTI or GIPL file that was cut short without complaint, and makes up the voxels that are missing."""
+    """ITK reads a GIPL file that was cut short without complaint, and makes up the voxels that are missing."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             file.seek(size - 1)
@@ -150,6 +183,17 @@ def _check_is_whole(path: Path, size: int) -> None:
 
 
 def write_volume(path: Path, volume: Volume) -> None:
+    if volume.values.ndim == 3 and path.name.endswith((".nii", ".nii.gz")):
+        import nibabel
+
+        # Only the sform can hold a sheared grid.
+        affine = np.diag([-1, -1, 1, 1]) @ np.vstack([np.column_stack([volume.axes, volume.origin]), [0, 0, 0, 1]])
+        nifti = nibabel.Nifti1Image(volume.values, affine, dtype=volume.values.dtype)
+        nifti.set_qform(affine, "scanner")
+        nifti.set_sform(affine, "scanner")
+        nifti.header.set_xyzt_units("mm")
+        nibabel.save(nifti, path)
+        return
     import SimpleITK as sitk
 
     spacing = np.linalg.norm(volume.axes, axis=0)

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from morphfield.options.declaration import option, options
 
 Method: TypeAlias = Literal["mdl", "equal", "given"]
+Kind: TypeAlias = Literal["auto", "landmarks"]
 Optimiser: TypeAlias = Literal["gradient", "nodes"]
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 Piece: TypeAlias = Literal["left", "right", "largest"]
@@ -143,6 +144,7 @@ class Groomings(Scaled):
 
     piece: Piece | None = option(None, "Which one, of several large pieces.", choices=Piece)
     open: bool = option(False, "Outlines are open curves, and surfaces keep even small openings.")
+    kind: Kind = option("auto", "landmarks: the points correspond, and are not joined into an outline.", choices=Kind)
     method: Method = option(
         "mdl",
         "equal: arc length in 2D, plain registration in 3D. given: the points already correspond.",
@@ -155,7 +157,9 @@ class Enrolled(Including, Selected, Located, Groomings):
     """What `check` and `build` share."""
 
     pair: Labels = option(None, "Left and right labels: two rows a subject.", "NAME=N,N", many=True)
-    landmarks: TableLike = option(None, "Points to pin: id, landmark, x, y[, z].", "FILE", reads=Path)
+    landmarks: TableLike = option(
+        None, "Points to pin: a table of id, landmark, x, y[, z], a TPS file, or a folder.", "FILE|DIR", reads=Path
+    )
     region: PathName = option(
         "auto", "The part to model. auto: what all share, if they are cut unlike.", "auto|whole|FILE"
     )

@@ -12,6 +12,7 @@ from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.screening import screened
 from morphfield.cohort.source import Source
+from morphfield.cohort.units import shared_coordinates
 from morphfield.cohort.verdict import after_matching, before_matching
 from morphfield.correspondence.atlas import Atlas, Registered
 from morphfield.correspondence.learning import Evidence, Learned, learn
@@ -22,9 +23,8 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, rms_radius
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
-from morphfield.io.tables import Table, table_of
 from morphfield.models.neighbours import Neighbours
-from morphfield.options.groups import Enrolled, Settings
+from morphfield.options.groups import Enrolled, Settings, TableLike
 from morphfield.pipeline.appearance import with_appearance
 from morphfield.pipeline.medial import LearnedFigure, MedialFitter, check_slabs, learn_figure, parted
 from morphfield.pipeline.modelling import modelled, point_model_of
@@ -71,14 +71,18 @@ class NoCorrespondence(InputError):
 
 def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options: Enrolled, runner: Runner) -> Built:
     """A large cohort is learned on some subjects. Then all are registered, those too, so that all are treated alike."""
-    sources, landmarks = enrolment.sources, table_of(options.landmarks)
+    sources, landmarks = enrolment.sources, options.landmarks
     admission = Admission(settings.strict, include=included(sources, options.include))
     # Landmarks are placed with the whole cohort in view, and given points cost nothing to learn.
     is_large = len(sources) > MOST_LEARNED and landmarks is None and settings.method != "given"
     first = Admission(settings.strict, include=admission.include) if is_large else admission
     subjects = prepared(_sample(sources, options.subject) if is_large else sources, rules, first, runner)
     subjects, regions = restricted(subjects, options, first, runner)
-    rules, subjects = replace(rules, regions=regions), screened(subjects)
+    groomings = {k: replace(own, names=max(s.objects[k].names for s in subjects)) for k, own in rules.groomings.items()}
+    rules, subjects = (
+        replace(rules, groomings=groomings, regions=regions, space=shared_coordinates(subjects).space),
+        screened(subjects),
+    )
     if settings.method == "given" and all(own.figures for subject in subjects for own in subject.objects.values()):
         settings = replace(settings, medial=True)
     learned, medial, figures = _surviving(subjects, settings, landmarks, first, runner)
@@ -124,7 +128,7 @@ def _cells(learned: Learned) -> dict[str, IntArray]:
 
 
 def _surviving(
-    subjects: list[Subject], settings: Settings, landmarks: Table | None, admission: Admission, map_: Map
+    subjects: list[Subject], settings: Settings, landmarks: TableLike, admission: Admission, map_: Map
 ) -> tuple[Learned, dict[str, LearnedFigure], list[Figures]]:
     """A subject that proves an error, or crashes a native library, is left out, and the rest start again."""
     crashes, count = 0, len(subjects)
@@ -150,7 +154,7 @@ def _surviving(
             subjects = admission.kept([s.excluded(crash_cause(crash.stage)) if s is culprit else s for s in subjects])
 
 
-def _learned(subjects: list[Subject], settings: Settings, table: Table | None, map_: Map) -> Learned:
+def _learned(subjects: list[Subject], settings: Settings, table: TableLike, map_: Map) -> Learned:
     names, dim = list(subjects[0].objects) * settings.medial, subjects[0].dim
     for name in names:
         check_slabs([subject.objects[name].shape for subject in subjects])

@@ -68,11 +68,11 @@ def painted(
     return {key: at(key, host.points, normals) for key in painting.arrays}
 
 
-def intensities_at(task: tuple[Any, FloatArray]) -> FloatArray | str:
+def intensities_at(space: str, task: tuple[Any, FloatArray]) -> FloatArray | str:
     """NaN beyond the image; or why it cannot be used."""
     item, points = task
     try:
-        image = grey_image(item)
+        image = grey_image(item, space=space)
     except InputError as error:
         return str(error)
     if image.values.ndim != points.shape[1]:

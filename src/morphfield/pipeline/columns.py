@@ -14,7 +14,7 @@ from morphfield.covariates.design import Design
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.persons import NOBODY, person_column, persons_in
 from morphfield.covariates.selection import comparisons, selected, several
-from morphfield.covariates.table import covariates_for
+from morphfield.covariates.table import covariates_for, with_missing_words
 from morphfield.covariates.terms import Factor, Term
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
@@ -27,7 +27,9 @@ from morphfield.wording import log
 NO_SIZE = "the subjects are in pixels of unknown length, so their sizes may only show how each was photographed"
 
 
-def columns_of(study: Study, table: Table | None = None, id_column: str | None = None) -> pd.DataFrame:
+def columns_of(
+    study: Study, table: Table | None = None, id_column: str | None = None, categorical: Names = ()
+) -> pd.DataFrame:
     """What is known of the subjects in the model. A further table's columns overrule those of the same name."""
     measured = [
         name
@@ -36,7 +38,12 @@ def columns_of(study: Study, table: Table | None = None, id_column: str | None =
     ]
     own = study.covariates.join(study.subjects[measured]).loc[list(study.ids)]
     owners = list(own.subject if study.is_paired else own.index)
-    more = covariates_for(list(dict.fromkeys(owners)), None, table, id_column).loc[owners].set_axis(own.index)
+    own, more = (
+        with_missing_words(own, study.missing_words, categorical, owners),
+        covariates_for(list(dict.fromkeys(owners)), None, table, id_column),
+    )
+    words = more.attrs.pop("missing_words", {})
+    more = with_missing_words(more.loc[owners].set_axis(own.index), words, categorical, owners)
     more = more.drop(columns=[name for name in ("sub", "ses") if name in own], errors="ignore")
     fixed = {*measured, *(("subject", "side") if study.is_paired else ())}
     more = more.rename(columns={name: f"{name} (table)" for name in fixed})
@@ -58,7 +65,7 @@ class Asked:
     @classmethod
     def of(cls, study: Study, options: QuestionOptions, tested: Sequence[str]) -> Asked:
         """A column that is `tested` is not taken for the person unless the user says so."""
-        columns = columns_of(study, table_of(options.table), options.id_column)
+        columns = columns_of(study, table_of(options.table), options.id_column, options.categorical)
         rows = columns.loc[selected(columns, options.where, options.exclude)]
         rows = rows.drop(list(study.verdicts["left_out"]), errors="ignore")
         names, own = {name for text in tested for name in Term.parse(text, rows).columns}, study.settings.person

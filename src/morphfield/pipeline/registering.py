@@ -110,7 +110,10 @@ def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tupl
     scale = ScaleRule(options.scale is None, study.space.unit == "mm" or set(study.scales.values()) != {1})
     enrolment = enrolment.with_scales(settings.scale if scale.inherited else options.scale, scale.inherited)
     return enrolment.with_sides(mirror_rule(study, options.mirror), may_be_none=True), Rules(
-        groomings, scale, regions={name: item.region for name, item in study.objects.items() if item.region}
+        groomings,
+        scale,
+        regions={name: item.region for name, item in study.objects.items() if item.region},
+        space=study.space.space,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from morphfield.cohort.intake import Admission, each_subject
 from morphfield.cohort.screening import traits_of
+from morphfield.cohort.spaces import marks_in
 from morphfield.cohort.verdict import before_matching, cut_off
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
@@ -44,7 +45,7 @@ def restricted(
         raise InputError("`subject` says whose region a file holds; give that file as `region`")
     if rule not in {"auto", "whole"}:
         regions = _from_file(Path(options.region).expanduser(), subjects, options, runner)
-    for name in subjects[0].objects if rule == "auto" and options.method != "given" else ():
+    for name in subjects[0].objects if rule == "auto" and not _is_given(options) else ():
         found = among(runner, range(len(subjects)))(
             "Looking for cuts", partial(Ended.of, has_size=_has_size(subjects[0])), [s.objects[name] for s in subjects]
         )
@@ -67,6 +68,10 @@ def restricted(
     return admission.judged(subjects, before_matching(subjects)), regions
 
 
+def _is_given(options: Enrolled) -> bool:
+    return options.method == "given" or options.kind == "landmarks"
+
+
 def _has_size(subject: Subject) -> bool:
     return subject.coordinates.unit != "px"
 
@@ -86,7 +91,7 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
     ids = [subject.id for subject in subjects]
     if not path.is_file():
         raise InputError(f"`region` is '{options.region}', and there is no such file; use auto, whole or a file")
-    if options.method == "given" or len(subjects[0].objects) > 1:
+    if _is_given(options) or len(subjects[0].objects) > 1:
         raise InputError("a `region` is for one object whose correspondence is to be found; or use PointModel.marginal")
     (id_,) = subjects_named([options.subject or path.name], ids)
     if id_ is None:
@@ -101,7 +106,8 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
         region = Region(sampled, tuple(planes))
         share = float(sampled.within(planes).mean())
     else:
-        paintings = runner.alone("Reading", read_markings, path, id_, host.dim).paintings
+        found = runner.alone("Reading", read_markings, path, id_, host.dim)
+        paintings = found.transformed(marks_in(host.coordinates, found.coordinates, host.dim)).paintings
         own = simplified(shape, PAINTED_VERTICES) if isinstance(shape, Mesh) else shape.resampled(len(sampled.points))
         paint = _paint_on(
             Host(id_, own.points / scale.scale, False, [own.transformed(scale.inverse())]), paintings, path

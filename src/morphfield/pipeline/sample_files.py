@@ -57,7 +57,9 @@ def _written(folder: Path, study: Study, meshes: Meshes, id_: str, sample: Sampl
     folder = folder / "invalid" if sample.status == "invalid" else folder
     write_subject(folder, id_, shapes, {name: shape.bare() for name, shape in sample.medial.items()}, study.space.space)
     for place, mesh, nodes in files:
-        mesh.write(folder / place / file_name(id_, f".{meshes.extension}"), nodes)
+        mesh.write(
+            folder / place / file_name(id_, f".{meshes.extension}"), nodes, "" if meshes.template else study.space.space
+        )
     return sample
 
 

@@ -16,7 +16,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed
-from morphfield.grooming.subject import Coordinates, Excluded, Subject
+from morphfield.grooming.subject import Y_UP, Coordinates, Excluded, Subject
 from morphfield.medial.cohort import MedialFit
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.reconstruction.segmentation import Segmented, Segmenter
@@ -71,8 +71,9 @@ class SegmentationJob:
         if source.lacks_side:
             raise InputError(source.lacks_side)
         coordinates = self.rules.scale.applied(source, grid_coordinates(source.item))
+        coordinates = replace(coordinates, space=self.rules.space) if self.rules.space in {"RAS", Y_UP} else coordinates
         try:
-            image = checked_image(source.item, coordinates.scale, self.segmenter.model.prior.mean.shape[1])
+            image = checked_image(source.item, coordinates, self.segmenter.model.prior.mean.shape[1])
             found: Segmented | None
             if self.appearance:
                 found = self.segmenter.in_image(

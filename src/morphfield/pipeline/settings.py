@@ -26,6 +26,7 @@ MOST_SCALES = 6
 def checked_settings(options: ModelOptions) -> Settings:
     """Those that the study keeps, each in its one spelling."""
     given = Settings(**{each.name: getattr(options, each.name) for each in fields(Settings)})
+    given = replace(given, method="given") if given.kind == "landmarks" else given
     grid, figures = parse_grid(given.grid), str(given.figures).strip().lower()
     check_choice("figures", figures, [*map(str, range(1, MOST_FIGURES + 1)), "auto"])
     scales = () if given.image_scales is None else tuple(map(float, np.ravel(given.image_scales)))
@@ -77,7 +78,13 @@ def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
 
 
 def groomings_for(options: Enrolled, objects: Sequence[str]) -> dict[str, GroomingSettings]:
-    shared = GroomingSettings((), options.piece, options.open, as_given=options.method == "given")
+    shared = GroomingSettings(
+        (),
+        options.piece,
+        options.open,
+        as_given=options.method == "given" or options.kind == "landmarks",
+        as_landmarks=options.kind == "landmarks",
+    )
     return {
         name: replace(shared, all_labels=True) if is_all(labels) else replace(shared, labels=labels)
         for name, labels in parse_objects(options.label, options.pair, objects).items()

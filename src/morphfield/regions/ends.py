@@ -74,10 +74,12 @@ class FlatEnd:
 
 
 def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
-    """Caps, straight sides and flat openings, beyond whose plane there is nothing. `voxel` is zero off a grid."""
+    """Caps, straight sides and the lids of flat openings, beyond whose plane there is nothing.
+    `voxel` is zero off a grid.
+    """
     if isinstance(shape, Points) or (isinstance(shape, Outline) and not shape.closed):
         return []
-    boundary = Sampled.of(with_lids(shape) if isinstance(shape, Mesh) else shape)
+    boundary = Sampled.of(shape)
     points, normals, dim = boundary.points, boundary.normals, shape.points.shape[1]
     tolerance, ends = max(FLATNESS * boundary.radius, 0.4 * voxel), []
     tried = boundary.thinned(400)
@@ -117,7 +119,9 @@ class Ended:
     def of(cls, subject: Groomed, has_size: bool) -> Ended:
         assert isinstance(subject.shape, Mesh | Outline)
         voxel = subject.resolution if subject.labels else 0.0
-        return cls(Sampled.of(subject.shape.bare()), flat_ends(subject.shape.bare(), voxel), has_size)
+        shape = subject.shape.bare()
+        lidded = with_lids(shape) if isinstance(shape, Mesh) and subject.openings else shape
+        return cls(Sampled.of(shape), flat_ends(lidded, voxel), has_size)
 
     @property
     def planes(self) -> list[Plane]:

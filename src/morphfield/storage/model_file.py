@@ -38,6 +38,7 @@ def write_model_file(path: Path, study: Study) -> None:
         "summary": json.dumps(study.summary),
         "subjects": table_text(study.subjects),
         "covariates": types_text(study.covariates),
+        "missing_words": json.dumps(study.missing_words),
         "ids": json.dumps(study.ids),
         "transforms": {name: [getattr(each, name) for each in moves] for name in ("rotation", "scale", "translation")},
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
@@ -55,7 +56,9 @@ def write_model_file(path: Path, study: Study) -> None:
 
 
 def _object_entries(name: str, item: StudyObject) -> Entries:
-    grooming = {key: getattr(item.grooming, key) for key in ("labels", "piece", "open", "as_given")}
+    grooming = {
+        key: getattr(item.grooming, key) for key in ("labels", "piece", "open", "as_given", "as_landmarks", "names")
+    }
     return {
         "name": json.dumps(name),
         "points": item.points,
@@ -119,7 +122,7 @@ def _study(entries: Entries) -> Study:
             **modelled(each, rows.loc[ids], own),
             points=each["points"],
             atlas=object_atlas(each["reference"], each["cells"], own["shared_pose"]),
-            grooming=GroomingSettings(**grooming | {"labels": tuple(grooming["labels"])}),
+            grooming=GroomingSettings(**grooming | {key: tuple(grooming.get(key, ())) for key in ("labels", "names")}),
             region=stored_region(each["region"]) if "region" in each else None,
             medial=medial_model(each["medial"], each["points"].shape[1]) if "medial" in each else None,
         )
@@ -150,6 +153,7 @@ def _study(entries: Entries) -> Study:
         excluded={id_: Record(row["status"], row["note"], row["file"]) for id_, row in table.drop(ids).iterrows()},
         doubted=summary.get("kept_against_verdict", {}),
         covariates=covariates,
+        missing_words=json.loads(entries.get("missing_words", "{}")),
     )
     if "multiscale" not in entries:
         return study

@@ -54,6 +54,7 @@ def assemble(
         transforms=dict(zip(ids, map(models.model.transform_to, points, hands), strict=True)),
         excluded={each.id: Record.of_excluded(each) for each in excluded},
         doubted={id_: spelled(cause) for id_, cause in doubted.items() if id_ in ids},
+        missing_words={},
         measures={},
         maps={
             key: np.array([np.concatenate([own.maps[key] for own in each.objects.values()]) for each in registered])

@@ -51,6 +51,7 @@ class Study(Displayed):
     excluded: dict[str, Record] = field(default_factory=dict)
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's own columns, for those too
+    missing_words: dict[str, dict[str, str]] = field(default_factory=dict)  # what their empty cells held, such as NA
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
     maps: dict[str, FloatArray] = field(default_factory=dict)  # likewise: values (subjects, points)
 

@@ -47,7 +47,11 @@ def build(options: BuildOptions) -> Study:
         timings = {
             stage: round(s, 3) for stage, s in {**runner.timings, "total": time.perf_counter() - started}.items()
         }
-        study = replace(built.study, provenance=replace(built.study.provenance, timings=timings))
+        study = replace(
+            built.study,
+            missing_words=enrolment.missing_words,
+            provenance=replace(built.study.provenance, timings=timings),
+        )
         if folder is not None:
             with result_folder(
                 folder, "study", study.summary, study_page(study, built.inputs, built.moved_by_images, built.excluded)

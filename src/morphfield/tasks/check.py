@@ -8,7 +8,6 @@ from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.screening import screened
 from morphfield.execution.runner import Runner
-from morphfield.io.tables import table_of
 from morphfield.options.declaration import task
 from morphfield.options.groups import CheckOptions
 from morphfield.pipeline.restricting import restricted
@@ -31,7 +30,7 @@ def check(options: CheckOptions) -> pd.DataFrame:
     subjects = screened(subjects)
     if regions:
         log.info("only a region would be modelled, and the sizes are those of it")
-    anchoring_landmarks(subjects, table_of(options.landmarks))
+    anchoring_landmarks(subjects, options.landmarks)
     records = {s.id: Record.of_complex({name: Record.of_object(s, name) for name in s.objects}) for s in subjects}
     records |= {id_: records[id_].noting(cause) for id_, cause in admission.doubted.items() if id_ in records}
     table = record_table(records | {each.id: Record.of_excluded(each) for each in admission.excluded}, subjects[0].dim)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from morphfield.cohort.intake import Admission, each_source, included
 from morphfield.cohort.sources import Sources
+from morphfield.cohort.spaces import image_in
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.raster import inside
@@ -71,7 +72,7 @@ class Segmentation(Displayed):
         for row in rows:
             for surface, own in zip(row.found.surfaces if row.found else (), values, strict=True):
                 mask.values[inside(surface, mask)] = own[row.source.side or 0]
-        return mask.scaled(1 / rows[0].coordinates.scale)
+        return image_in("RAS" * (rows[0].coordinates.space == "RAS"), mask.scaled(1 / rows[0].coordinates.scale))
 
 
 @task(SegmentOptions)

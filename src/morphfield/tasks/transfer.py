@@ -1,7 +1,8 @@
 """Carrying what was marked on some subjects to every subject."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.cohort.images import images_by_id, paired_images
+from morphfield.cohort.spaces import marks_in
 from morphfield.covariates.selection import several
 from morphfield.covariates.table import apart_from
 from morphfield.errors import InputError
@@ -104,7 +106,9 @@ def _marked(study: Study, markings: Any, subjects: list[str], runner: Runner) ->
     def read(own: Table | Path, name: str) -> tuple[str, Markings]:
         if isinstance(own, Table):
             return own.name, landmarks_in(own, name, study.dim)
-        return str(own), runner.alone("Reading", read_markings, own, name, study.dim)
+        theirs = replace(study.space, scale=study.scales.get(name, 1.0))
+        found = runner.alone("Reading", read_markings, own, name, study.dim)
+        return str(own), found.transformed(marks_in(theirs, found.coordinates, study.dim))
 
     return [(hosts.get(name) or Host.of(study, name), *read(sources[name], name)) for name in hosts or sources]
 
@@ -119,7 +123,7 @@ def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
         if o in items
     ]
     native = any(isinstance(item, Path) and needs_native_reader(item) for item in items.values())
-    found = runner.guarded("Sampling the images", intensities_at, tasks, native)
+    found = runner.guarded("Sampling the images", partial(intensities_at, study.space.space), tasks, native)
     results = dict.fromkeys(study.ids, "there is none") | {
         id_: "the file is damaged" if own is None else own for id_, own in zip(ids, found, strict=True)
     }

@@ -101,9 +101,9 @@ class SurfaceMatcher:
     model_weight: float = 0.19
     # How many times over the description length counts, at each of these cuts and in proportion between them. A fine
     # scan fixes its own match, which the model would only blur; a coarse one leaves the model more to decide.
-    cuts: tuple[float, ...] = (0.006, 0.01)
-    says: tuple[float, ...] = (0.03, 8.0)
-    smoothness: tuple[float, ...] = (2.0, 1.0)  # factors for the `rounds`, at those cuts
+    cuts: tuple[float, ...] = (0.002, 0.006, 0.01)
+    says: tuple[float, ...] = (0.03, 0.03, 8.0)
+    smoothness: tuple[float, ...] = (2.0, 1.0, 1.0)  # factors for the `rounds`, at those cuts
     # These are divided by λcut, as the description length is.
     node_weight: float = 0.1
     curvature_weight: float = 6e-4

@@ -1,0 +1,42 @@
+"""Bringing a subject's other files, which are read in LPS or as pictures, into the space of its shape."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.volume import Volume
+from morphfield.grooming.groomed import Finding
+from morphfield.grooming.subject import Y_UP, Coordinates, Subject
+
+HALF_TURN = Similarity.turning(np.diag([-1.0, -1, 1]))
+
+
+def image_in(space: str, image: Volume) -> Volume:
+    if space == "RAS" and image.values.ndim == 3:
+        return Volume(image.values, HALF_TURN.rotation @ image.axes, HALF_TURN(image.origin))
+    if space == Y_UP and image.values.ndim == 2:
+        return Volume(image.values, image.axes * [[1], [-1]], image.to_world(np.array([0, image.values.shape[1] - 1])))
+    return image
+
+
+def marks_in(host: Coordinates, own: Coordinates, dim: int) -> Similarity:
+    """From the coordinates of a file of landmarks to those of the file that they were placed on."""
+    scale = Similarity.scaling(dim, own.scale / host.scale if own.unit == host.unit == "mm" else 1.0)
+    return scale.then(HALF_TURN) if dim == 3 and {host.space, own.space} == {"LPS", "RAS"} else scale
+
+
+def in_space(space: str, subject: Subject) -> Subject:
+    """From RAS to LPS or back, if it is in the other."""
+    if {space, subject.coordinates.space} != {"LPS", "RAS"} or subject.dim != 3:
+        return subject
+    note = Finding(f"was brought from {subject.coordinates.space} into {space}", repaired=False)
+    image = subject.image and replace(subject.image, read=partial(_turned, subject.image.read))
+    turned = subject.changed(lambda _, groomed: groomed.transformed(HALF_TURN).noting(note))
+    return replace(turned, coordinates=replace(subject.coordinates, space=space), image=image)
+
+
+def _turned(read: Callable[[], Volume]) -> Volume:
+    return image_in("RAS", read())
