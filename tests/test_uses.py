@@ -127,7 +127,7 @@ def test_a_tetrahedral_mesh_follows_the_sample_and_keeps_its_numbers_and_sets(po
     )
     rest += "*ELSET, ELSET=HEAD\n1, 2, 3\n*MATERIAL, NAME=CORTICAL\n"
     path.write_text(f"*HEADING\nmine\n*NODE\n{nodes}{rest}")
-    (sample,) = morphfield.sample(study, scores=[2], template=path, output=tmp_path / "out")
+    (sample,) = morphfield.sample(study, scores=[2], template=path, frame="mean", output=tmp_path / "out")
     written = tmp_path / "out/meshes/sample_001.inp"
     assert written.read_text().endswith(rest) and "\n17, " in written.read_text()
     moved = meshio.read(written).points

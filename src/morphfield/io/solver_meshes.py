@@ -19,6 +19,7 @@ from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
+from morphfield.io.decks import Deck, deck_text
 from morphfield.io.limits import MOST_MESH_BYTES, check_file
 from morphfield.io.meshes import check_counts, read_mesh
 
@@ -34,8 +35,6 @@ _CORNERS = {
     "wedge": [(k, k // 3 * 3 + (k + 1) % 3, k // 3 * 3 + (k + 2) % 3, (k + 3) % 6) for k in range(6)],
     "hexahedron": [(k, k // 4 * 4 + (k + 1) % 4, k // 4 * 4 + (k + 3) % 4, (k + 4) % 8) for k in range(8)],
 }
-_NODE_BLOCK = re.compile(r"(?im)(^\*node[ \t]*(?:,.*)?\r?\n)((?:(?:\*\*.*|[^*\n].*|)\n)*)")
-_NODE_LINE = re.compile(r"(?m)^([ \t]*\d+)[ \t]*,.*?(\r?)$")
 
 
 @contextmanager
@@ -53,7 +52,7 @@ def _meshio_errors(problem: str) -> Iterator[None]:
 @dataclass(frozen=True)
 class SolverMesh:
     mesh: Any  # meshio's
-    deck: str = ""  # an Abaqus file's own text
+    deck: Deck | None = None
 
     @classmethod
     def of(cls, surface: Shape) -> SolverMesh:
@@ -69,14 +68,22 @@ class SolverMesh:
         if (extension := path.suffix.lower()) == ".vtp" or (extension == ".vtk" and _is_polydata(path)):
             return cls.of(read_mesh(path, extension))
         check_counts(path, extension)
-        with _meshio_errors(
-            f"the file is damaged, or is of no kind that meshio reads; save it as {', '.join(FORMATS)}"
-        ):
-            mesh = meshio.read(path)
+        if deck := Deck.read(path) if extension == ".inp" else None:
+            sets = {
+                name: [np.arange(len(cells) * (k in own)) for k, (_, cells) in enumerate(deck.cells)]
+                for name, own in deck.element_sets.items()
+            }
+            nodes = {name: np.array(own, dtype=int) for name, own in deck.node_sets.items()}
+            mesh = meshio.Mesh(deck.points, deck.cells, point_sets=nodes, cell_sets=sets)
+        else:
+            with _meshio_errors(
+                f"the file is damaged, or is of no kind that meshio reads; save it as {', '.join(FORMATS)}"
+            ):
+                mesh = meshio.read(path)
         cells = [block.data for block in mesh.cells if len(block.data)]
         if not cells or not np.isfinite(mesh.points).all() or max(each.max() for each in cells) >= len(mesh.points):
             raise InputError("it has no elements, or they refer to nodes that it lacks; export it again")
-        return cls(mesh, path.read_bytes().decode("latin-1") if extension == ".inp" else "")
+        return cls(mesh, deck)
 
     def points(self, dim: int) -> FloatArray:
         return np.pad(np.asarray(self.mesh.points, dtype=float), [(0, 0), (0, 1)])[:, :dim]
@@ -106,21 +113,17 @@ class SolverMesh:
         path.parent.mkdir(parents=True, exist_ok=True)
         width, extension = self.mesh.points.shape[1], path.suffix[1:]
         points = np.pad(points, [(0, 0), (0, 1)])[:, :width]
-        if extension == "inp" and sum(
-            len(_NODE_LINE.findall(block)) for _, block in _NODE_BLOCK.findall(self.deck)
-        ) == len(points):
-            rows = (", ".join(f"{x:.12g}" for x in row) for row in points.tolist())
-
-            def nodes(block: re.Match[str]) -> str:
-                return block[1] + _NODE_LINE.sub(lambda line: f"{line[1]}, {next(rows)}{line[2]}", block[2])
-
-            path.write_bytes(_NODE_BLOCK.sub(nodes, self.deck).encode("latin-1"))
+        if extension == "inp" and self.deck:
+            path.write_bytes(self.deck.with_points(points))
             return
         mesh = copy.deepcopy(self.mesh)
         # A Nastran field has 16 characters, and meshio does not round to fit.
         mesh.points = np.char.mod("%.9e", points).astype(float) if extension in {"bdf", "nas"} else points
         # Gmsh keeps notes of its own among the sets, which are not sets of elements.
         mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
+        if extension == "inp":
+            path.write_text(deck_text(mesh), encoding="ascii")
+            return
         with _meshio_errors(f"this mesh cannot be written as .{extension}; choose another `format`"):
             meshio.write(path, mesh, FORMATS.get(extension), **({"binary": False} if extension == "msh" else {}))
         if extension in SURFACE_FORMATS and space in {"LPS", "RAS"}:

@@ -10,6 +10,7 @@ from morphfield.options.declaration import option, options
 
 Method: TypeAlias = Literal["mdl", "equal", "given"]
 Kind: TypeAlias = Literal["auto", "landmarks"]
+Frame: TypeAlias = Literal["template", "mean"]
 Optimiser: TypeAlias = Literal["gradient", "nodes"]
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 Piece: TypeAlias = Literal["left", "right", "largest"]
@@ -232,6 +233,7 @@ class SampleOptions(Seeded, Coded, Written, OfStudy):
         None, "Your own mesh of one subject, to deform into each sample.", "MESH", reads=Path
     )
     subject: str | None = option(None, "Whose mesh that is. Default: whoever it lies on.", "ID|mean", flags=("--from",))
+    frame: Frame = option("template", "Where the samples of a template lie.", choices=Frame)
     format: str | None = option(
         None, "Also write meshes as stl, ply or obj; with a template, as inp, msh, vtu...", "EXT"
     )

@@ -19,6 +19,7 @@ from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.shapes import opening
 from morphfield.io.solver_meshes import SolverMesh
+from morphfield.options.groups import Frame
 from morphfield.pipeline.placing import Host
 from morphfield.study.study import Study
 from morphfield.wording import counted, log
@@ -36,9 +37,10 @@ class MeshTemplate:
     mesh: SolverMesh
     host: Host
     boundary: Shape
+    scale: float | None  # the length of one of the mesh's units; None for samples in the mean's frame
 
     @classmethod
-    def of(cls, study: Study, path: Path, subject: str | None) -> MeshTemplate:
+    def of(cls, study: Study, path: Path, subject: str | None, frame: Frame) -> MeshTemplate:
         """With no `subject`, it is whichever the mesh lies on."""
         dim = study.dim
         try:
@@ -68,9 +70,14 @@ class MeshTemplate:
         else:
             host = Host.of(study, subject)
         host.check(str(path), boundary.points, FARTHEST, lambda nodes: distance(host, nodes))
-        hand = ", which was mirrored, so its samples are reflected in x" * host.mirrored
+        hand = ", which was mirrored, so its samples are reflected in x" * (host.mirrored and frame == "mean")
         log.info("%s is a mesh of %s%s", path, host.name, hand)
-        return cls(mesh, host, boundary)
+        return cls(mesh, host, boundary, study.scales.get(host.name, 1.0) if frame == "template" else None)
+
+    @property
+    def size(self) -> float | None:
+        """That of a sample whose scores come with none."""
+        return self.scale and self.scale * float(rms_radius(self.host.points))
 
     @cached_property
     def _corners(self) -> list[IntArray]:
@@ -90,6 +97,10 @@ class MeshTemplate:
     def deformed(self, sample: FloatArray) -> tuple[FloatArray, str]:
         """Its nodes, and what is wrong with them if anything. Faults that the mesh came with do not count."""
         sample = sample * np.where(np.arange(sample.shape[1]) == 0, -1 if self.host.mirrored else 1, 1)
+        if self.scale:
+            # Loads and constraints mean something only where the template lies. The sample keeps its size.
+            laid = Similarity.between(sample, self.host.points).rotation
+            sample = (sample - sample.mean(axis=0)) @ laid.T / self.scale + self.host.points.mean(axis=0)
         pose, some = Similarity.between(self.host.points, sample), evenly_chosen(len(sample), MOST_CENTRES)
         centres, start = pose(self.host.points)[some], pose(self.boundary.points)
         for smoothing in SMOOTHINGS:

@@ -53,14 +53,14 @@ def sample(options: SampleOptions) -> FloatArray:
     )
     if count is not None and count > (most := MOST_COORDINATES // study.model.mean.size // (1 + 9 * study.is_medial)):
         raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")
-    meshes, model, ids = _meshes(study, options.template, options.subject, options.format, folder), study.model, None
+    meshes, model, ids = _meshes(study, options, folder), study.model, None
     summary: dict[str, Any] = {}
     if values:
         model, summary["prediction"] = model_at(study, values, several(options.categorical))
 
     with Runner(progress=options.progress) as runner:
         if scores is not None:
-            shapes, ids = _instances(model, scores)
+            shapes, ids = _instances(model, scores, meshes.template.size if meshes.template and model.size else None)
             samples = given_samples(study, shapes, runner)
         elif values and count is None:
             samples = given_samples(
@@ -94,21 +94,20 @@ def sample(options: SampleOptions) -> FloatArray:
     return np.array([each.points for each in samples])
 
 
-def _instances(model: PointModel, scores: Any) -> tuple[FloatArray, list[str] | None]:
+def _instances(model: PointModel, scores: Any, size: float | None) -> tuple[FloatArray, list[str] | None]:
     if not isinstance(scores, str | PathLike | pd.DataFrame):
-        return model.instance(np.atleast_2d(scores)), None
+        return model.instance(np.atleast_2d(scores), size), None
     table = table_of(scores)
     assert table is not None
     rows = scores_in(table)
-    sizes = rows.pop("size") if "size" in rows else [None] * len(rows)
+    sizes = rows.pop("size") if "size" in rows else [size] * len(rows)
     shapes = np.array([model.instance(row, size) for row, size in zip(rows.to_numpy(), sizes, strict=True)])
     return shapes, None if isinstance(rows.index, pd.RangeIndex) else list(rows.index)
 
 
-def _meshes(
-    study: Study, template: PathName | None, subject: str | None, format_: str | None, folder: Path | None
-) -> Meshes:
-    extension = format_ and format_.lower().lstrip(".")
+def _meshes(study: Study, options: SampleOptions, folder: Path | None) -> Meshes:
+    template, subject = options.template, options.subject
+    extension = options.format and options.format.lower().lstrip(".")
     if folder is None and (template or extension):
         raise InputError("a template and a format are for files; give an output folder")
     if template is None:
@@ -121,7 +120,7 @@ def _meshes(
     own = Path(template).suffix.lower()[1:]
     if extension:
         check_choice("format", extension, list(FORMATS))
-    found = MeshTemplate.of(study, Path(template).expanduser(), subject)
+    found = MeshTemplate.of(study, Path(template).expanduser(), subject, options.frame)
     if extension in SURFACE_FORMATS and found.mesh.corners(3):
         raise InputError(f"a .{extension} file cannot hold the template's solid elements; choose another `format`")
     return Meshes(found, extension or ("vtk" if own == "vtp" else own))
