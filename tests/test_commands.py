@@ -74,7 +74,7 @@ def test_unusable_subjects_are_named_everywhere_and_the_rest_goes_on(tmp_path, o
     [
         (lambda folder: [(folder / f"s0{k}.csv").write_text("") for k in range(3)], "at least 3 usable subjects"),
         (lambda folder: write_mesh(folder / "solid.vtk", beans(1)[0]), "mixed with 3D"),
-        (lambda folder: (folder / "s01.png").touch(), "both have the id 's01'"),
+        (lambda folder: (folder / "s01.pts").touch(), "both have the id 's01'"),
         (lambda folder: [path.unlink() for path in list(folder.iterdir())], "no files that can be read"),
         (lambda folder: folder.rename(folder.with_name("moved")), "does not exist"),
         (lambda folder: [p.write_bytes((folder / "s00.csv").read_bytes()) for p in folder.iterdir()], "same shape"),

@@ -10,7 +10,7 @@ from morphfield import InputError, Mesh, Outline
 from morphfield.geometry.arrays import lengths, unit
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
-from morphfield.reconstruction.prior import REACH, FormPrior, Planes
+from morphfield.models.form_prior import REACH, FormPrior, Planes
 from morphfield.synthetic.cohorts import random_pose, sphere
 
 

@@ -56,7 +56,7 @@ def shoelace(points):
 @pytest.mark.parametrize("name", TEXTS)
 def test_each_text_format_gives_its_points(tmp_path, name):
     (tmp_path / name).write_text(TEXTS[name], newline="")
-    np.testing.assert_array_equal(read_subject(tmp_path / name)[0].points[:, :2], KITE)
+    np.testing.assert_array_equal(read_subject(tmp_path / name)[0].points[:, :2], KITE - name.endswith(".pts"))
 
 
 @given(st.data())
@@ -92,8 +92,7 @@ def test_a_tps_file_takes_ids_from_the_field_that_has_them_and_applies_its_scale
     assert study.subjects.area["f0"] == pytest.approx(shoelace(fins(1)[0].points) / 4)
     assert fins(1)[0].distances(pd.read_csv(tmp_path / "s/points/f0.csv").to_numpy()).max() < 1e-6
     (tmp_path / "all.tps").write_text(records(["0.5", "", "0.5"]))
-    with pytest.raises(InputError, match="only some subjects have a scale"):
-        morphfield.build(tmp_path / "all.tps")
+    assert not morphfield.build(tmp_path / "all.tps").has_size and "shape alone" in caplog.text
 
 
 @pytest.mark.parametrize("dim", [2, 3])
@@ -280,7 +279,7 @@ def test_check_points_out_other_units_a_duplicate_and_a_stranger(tmp_path):
     write_outlines(tmp_path, [*shapes, shapes[2], Outline(shapes[3].points / 25.4), needle])
     result = run("check", tmp_path)
     notes = dict(re.findall(r"^(s\d+) +(?:ok +area \S+|excluded) *(.*)$", result.stdout, re.M))
-    assert "duplicate of s02" in notes["s08"] and "another unit" in notes["s09"] and "may not belong" in notes["s10"]
+    assert "duplicate of s02" in notes["s08"] and "another unit" in notes["s09"] and "--include" in notes["s10"]
     assert result.exit_code == 0 and not any(notes[f"s0{k}"] for k in range(8))
 
 
@@ -401,7 +400,8 @@ def test_real_tracings_have_their_counts(data):
     for path in real(data, "tps/*", "pts/*"):
         pairs = re.findall(r"^\s*(-?[\d.]+)\s+(-?[\d.]+)\s*$", path.read_text(), re.M)
         np.testing.assert_array_equal(
-            np.vstack([s.tracing.points for s in read_specimens(path)]), np.array(pairs, dtype=float)
+            np.vstack([s.tracing.points for s in read_specimens(path)]),
+            np.array(pairs, dtype=float) - (path.suffix == ".pts"),
         )
     counts = {
         "nts/*": (174, 70),

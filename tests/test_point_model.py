@@ -7,8 +7,11 @@ from support import fins
 from morphfield import InputError, PointModel
 from morphfield.analysis.quality import quality_curves
 from morphfield.gaussian.low_rank import LowRankGaussian
-from morphfield.geometry.arrays import rms_radius
+from morphfield.geometry.arrays import lengths, rms_radius
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.similarity import Similarity
+from morphfield.models.form_prior import FormPrior, Planes
+from morphfield.models.point_model import superimposed
 from morphfield.synthetic.cohorts import random_pose
 
 SEEDS = st.integers(0, 2**32)
@@ -77,19 +80,27 @@ def test_samples_have_the_cohorts_sizes_and_their_link_to_shape(rng, cohort, mod
     assert model.sample(rng).shape == (30, 2)
 
 
-def test_the_posterior_is_the_dense_conditional_gaussian_of_shape_and_size(cohort):
-    model = PointModel.fit(cohort, CELLS)
-    truth, seen = model.instance([1, -2, 0.5]), [6, 7, 20, 21]
-    posterior = model.posterior({3: truth[3], 10: truth[10]}, noise=0.2)
+def test_the_posterior_recovers_pose_and_size_and_covers_new_subjects(rng):
+    shapes = np.array([each.resampled(60).points for each in fins(50)]) * rng.lognormal(0, 0.15, (50, 1, 1))
+    model, seen, covered, errors = PointModel.fit(shapes[:30], Outline(shapes[0]).cells), [0, 15, 28, 45], [], []
+    for shape in shapes[30:]:
+        truth = Similarity.exp(np.array([900, -400, rng.uniform(-3, 3), 0]))(shape)
+        found = model.posterior(dict(zip(seen, truth[seen], strict=True)))
+        spreads = np.sqrt(np.einsum("m,mpd->p", found.variances, found.modes**2))
+        covered.append(lengths(found.mean - truth) < 1.731 * spreads)
+        scaled = Similarity.between(model.mean[seen], truth[seen])(model.mean)
+        errors.append([lengths(each - truth).mean() for each in (found.mean, scaled)])
+        assert lengths(found.sample(rng)[seen] - truth[seen]).max() < 0.03 * rms_radius(truth)
+    assert 0.88 < np.mean(covered) < 0.99 and np.less(*np.mean(errors, axis=0))
 
-    factor = np.column_stack([model.gaussian.factor, model.size.slopes])
-    joint = factor.T @ factor
-    gain = joint[:, seen] @ np.linalg.inv(joint[np.ix_(seen, seen)] + 0.04 * np.eye(4))
-    mean = np.append(model.mean, model.size.log_mean) + gain @ (truth - model.mean).ravel()[seen]
-    np.testing.assert_allclose(np.append(posterior.mean, posterior.size.log_mean), mean, atol=1e-8)
-    factor = np.column_stack([posterior.gaussian.factor, posterior.size.slopes])
-    np.testing.assert_allclose(factor.T @ factor, joint - gain @ joint[seen], atol=1e-8)
-    np.testing.assert_allclose(posterior.project(posterior.instance([1, 2]))[:3], [1, 2, 0], atol=1e-6)
+
+def test_the_finite_form_of_the_prior_gives_the_spread_of_the_gaussian_process(cohort):
+    prior, points = FormPrior.of(superimposed(cohort), free_size=False), np.array([3, 10, 22])
+    process = prior.given(Planes.through(points, prior.mean[points], np.full(3, 0.2))).spreads()
+    rows, seen = prior.low_rank().reshape(-1, prior.mean.size), [6, 7, 20, 21, 44, 45]
+    joint = rows.T @ rows
+    dense = joint - joint[:, seen] @ np.linalg.solve(joint[np.ix_(seen, seen)] + 0.04 * np.eye(6), joint[seen])
+    np.testing.assert_allclose(np.sqrt(np.diag(dense).reshape(-1, 2).sum(axis=1)), process, rtol=0.03)
 
 
 @pytest.mark.parametrize(

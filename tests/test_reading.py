@@ -76,7 +76,7 @@ def test_extensions_in_capitals_are_read(tmp_path, extension):
 
 
 def test_damaged_files_are_left_out_even_if_they_crash_their_reader(tmp_path, capfd):
-    for extension in (*VOLUMES, *MESHES, ".png"):
+    for extension in (*VOLUMES, *MESHES):
         path = example(tmp_path, extension)
         whole = path.read_bytes()
         for damage, contents in (("empty", b""), ("halved", whole[: len(whole) // 2]), ("text", b"no shape\n" * 50)):
@@ -85,7 +85,7 @@ def test_damaged_files_are_left_out_even_if_they_crash_their_reader(tmp_path, ca
     for number, mesh in enumerate(beans(3)):
         write_mesh(tmp_path / f"whole {number}.vtk", mesh)
     study = morphfield.build(tmp_path, method="equal", points=100)
-    assert study.ids == ("whole 0", "whole 1", "whole 2") and len(study.subjects) == 33
+    assert study.ids == ("whole 0", "whole 1", "whole 2") and len(study.subjects) == 30
     assert capfd.readouterr().err == ""
 
 

@@ -76,14 +76,14 @@ def test_an_error_shapes_nothing_is_drawn_and_can_be_included(error, words, tmp_
     clean = morphfield.build(dict(list(shapes.items())[:14]), table=TABLE)
     assert study.subjects.status["s14"] == "excluded" and words in study.subjects.note["s14"]
     np.testing.assert_allclose(study.model.variances, clean.model.variances)
-    assert "<svg" in (tmp_path / "study/report.html").read_text().partition('id="errors"')[2][:600]
+    assert "<svg" in (tmp_path / "study/report.html").read_text("utf-8").partition('id="errors"')[2][:600]
     assert list(morphfield.compare(tmp_path / "study", test="group", permutations=19).summary["left_out"]) == ["s14"]
 
     morphfield.build(shapes, table=TABLE, include="S14", output=tmp_path / "kept")
     kept = morphfield.compare(tmp_path / "kept", test="group", permutations=19, output=tmp_path / "groups")
-    assert (
-        words in kept.summary["kept_against_verdict"]["s14"] and words in (tmp_path / "groups/report.html").read_text()
-    )
+    assert words in kept.summary["kept_against_verdict"]["s14"] and words in (
+        tmp_path / "groups/report.html"
+    ).read_text("utf-8")
 
     new = {"bad": shapes["s14"], "good": fins(1, seed=5)[0]}
     assert list(morphfield.fit(clean, new).subjects.status) == ["failed", "ok"]
@@ -111,7 +111,10 @@ def test_limbs_in_any_posture_are_never_ok_and_wrong(rng, tmp_path):
         write_shape(tmp_path / "in", f"s{k}", figure_with_limbs(rng.uniform(-1.3, 1.3, (4, 2))))
     result = run("build", tmp_path / "in", "-o", tmp_path / "study", "--points", 800)
     assert result.exit_code == 2 and "different postures" in result.output
-    assert "as fitted" in (tmp_path / "study/report.html").read_text() and not (tmp_path / "study/model.h5").exists()
+    assert (
+        "as fitted" in (tmp_path / "study/report.html").read_text("utf-8")
+        and not (tmp_path / "study/model.h5").exists()
+    )
 
 
 @pytest.fixture(scope="module")

@@ -16,3 +16,7 @@ class Crashed(InputError):
 
 class NotASubject(InputError):
     """A file among the shapes that is something else: a table of covariates, a photograph or an archive."""
+
+
+class Absent(InputError):
+    """An object that a subject's file does not hold."""

@@ -111,9 +111,9 @@ def classify(result: Any, folder: Path) -> None:
 
 @command(FitOptions)
 def fit(fitted: Any, folder: Path) -> None:
-    failed = (fitted.subjects.status == "failed").sum()
+    failed, unread = ((fitted.subjects.status == status).sum() for status in ("failed", "excluded"))
     _finish(
-        f"Fitted {fitted.counts['used'] - failed}; {failed} failed, and {fitted.counts['excluded']} could not be used.",
+        f"Fitted {len(fitted.subjects) - failed - unread}; {failed} failed, and {unread} could not be used.",
         folder,
     )
 

@@ -14,7 +14,7 @@ from morphfield.cohort.screening import traits_of
 from morphfield.cohort.source import Source
 from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import ScaleRule
-from morphfield.errors import InputError, NotASubject
+from morphfield.errors import Absent, InputError, NotASubject
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.foreground import check_merged
 from morphfield.grooming.groom import groom
@@ -47,17 +47,24 @@ class Rules:
 
 def prepare(source: Source, rules: Rules) -> Subject | Excluded:
     """A subject is of use only with all of its objects. An error in the options or the table is raised."""
-    read, files, part = {}, {}, ""
+    read, files, part, other_side = {}, {}, "", False
     try:
         shared = None if isinstance(source.item, Mapping) else read_item(source.item)
         for name, settings in rules.groomings.items():
             item = source.item if shared else source.item.get(name)
             files[name] = replace(source, item=item).file
             part = ", ".join(filter(None, [name * (len(rules.groomings) > 1), files[name] * (not shared)]))
-            if item is None:
-                raise InputError("there is no file for it; complete the table")
-            data, own = shared or read_item(item)
-            read[name] = groomed_item(data, settings, source.side), own
+            try:
+                if item is None:
+                    raise Absent("there is no file for it; complete the table")
+                data, own = shared or read_item(item)
+                read[name] = groomed_item(data, settings, source.side), own
+            except Absent as absent:
+                # What is missing is what `partial` is to find, from the other side or the other objects.
+                if settings.fragment and source.side is not None:
+                    read[name], other_side = (groomed_item(data, settings, 1 - source.side), own), True
+                elif not settings.fragment or (name == list(rules.groomings)[-1] and not read):
+                    raise absent
     except InputError as error:
         excluded = source.excluded((part and f"{part}: ") + str(error))
         return replace(excluded, status="passed over") if isinstance(error, NotASubject) else excluded
@@ -66,6 +73,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
     units = {name: rules.scale.applied(source, own) for name, (_, own) in read.items()}
     objects = {name: own.scaled(units[name].scale) if units[name].scaled else own for name, (own, _) in read.items()}
     subject = Subject(source.id, source.name, files, objects, next(iter(units.values())), source.mirrored)
+    subject = replace(subject, is_other_side=other_side)
     subject = _with_image(subject, source.image) if rules.images else subject
     return subject if rules.norms is None else conformed(rules, subject)
 
@@ -73,7 +81,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
 def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
     """The last step of `prepare`, which a build takes once it knows what is usual."""
     subject, objects = in_space(rules.space, subject), {}
-    for name, norm in (rules.norms or {}).items():
+    for name, norm in (pair for pair in (rules.norms or {}).items() if pair[0] in subject.objects):
         try:
             groomed = subject.objects[name]
             if (region := rules.regions.get(name)) and not rules.groomings[name].fragment:
@@ -82,7 +90,9 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
             groomed = norm.applied(groomed, rules.groomings[name])
         except InputError as error:
             return subject.excluded(f"{name}: " * (len(subject.objects) > 1) + str(error))
-        objects[name] = replace(groomed, traits=traits_of(groomed.shape.bare()))
+        objects[name] = (
+            groomed if rules.groomings[name].fragment else replace(groomed, traits=traits_of(groomed.shape.bare()))
+        )
     return replace(subject, objects=objects)
 
 

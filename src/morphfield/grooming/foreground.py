@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from morphfield.errors import InputError, NotASubject
+from morphfield.errors import Absent, InputError, NotASubject
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import Finding, GroomingSettings
 from morphfield.wording import listed
@@ -95,7 +95,7 @@ def _labelled(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:
     if not inside.any():
         present = [str(int(value)) for value in np.unique(values) if value]
         has = f"it has {', '.join(present[:40])}{', …' * (len(present) > 40)}" if present else "it is empty"
-        raise InputError(f"the image has no label {', '.join(map(str, labels))} ({has}); check `label`")
+        raise Absent(f"the image has no label {', '.join(map(str, labels))} ({has}); check `label`")
     return inside
 
 

@@ -1,6 +1,9 @@
 """Grooming one subject, of whatever kind."""
 
 from dataclasses import replace
+from itertools import compress
+
+import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
@@ -23,6 +26,8 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
         if settings.as_given:
             raise InputError("a mask has no points that correspond; give its points, or build without `method='given'`")
         return groom_mask(data, settings)
+    if settings.fragment and (loose := _loose_points(data, settings)):
+        return loose
     shape: Shape
     if isinstance(data, Tracing):
         found = groom(shape := data.shape(settings), settings)
@@ -45,3 +50,17 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
     is_arc = settings.fragment and has_gap(shape)
     outline = Outline(shape.points, closed=shape.closed and not settings.open and not is_arc)
     return Groomed.of(outline) if settings.as_given else groom_outline(outline)
+
+
+def _loose_points(data: Shape | Tracing, settings: GroomingSettings) -> Groomed | None:
+    """Named landmarks or a cloud, where a fragment is not a piece of boundary."""
+    if isinstance(data, Tracing):
+        if data.points.shape[1] == 2 and (data.curves or not (data.names or settings.as_landmarks)):
+            return None
+    elif not (isinstance(data, Points) or (isinstance(data, Mesh) and not len(data.faces))):
+        return None
+    placed = np.isfinite(without_missing_codes(data.points).sum(axis=1))
+    names = [name.strip().casefold() for name in data.names] if isinstance(data, Tracing) else []
+    if not placed.any():
+        raise InputError("none of its points has a place; correct the file")
+    return replace(Groomed.of(Points(data.points[placed])), names=tuple(compress(names, placed)))

@@ -159,7 +159,7 @@ def _subjects_among(entries: list[Path]) -> list[Path]:
     # Beside shapes of another kind, pictures are textures, photographs or screenshots.
     traced = (
         any(kinds[extension] for extension in _TRACINGS)
-        or (others >= 3 and others > kinds[".csv"])
+        or (others >= max(count / 4, 3) and others > kinds[".csv"])
         or others >= max(count, 3)
     )
 

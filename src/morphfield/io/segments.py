@@ -8,7 +8,7 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from morphfield.errors import InputError
+from morphfield.errors import Absent, InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import grid_around, inside
@@ -61,7 +61,7 @@ class Segments:
             if len(own) != 1:
                 names = ", ".join(f"'{name}'" for name, _, _ in own or self.segments[:40])
                 problem = f"'{label}' is {'more than one' if own else 'none'} of its segments ({names})"
-                raise InputError(f"{problem}; give one name with `label`")
+                raise (InputError if own else Absent)(f"{problem}; give one name with `label`")
             chosen += own
         return self._filled(chosen + whole)
 

@@ -19,6 +19,8 @@ from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
 from morphfield.geometry.drawing import svg_row
 from morphfield.geometry.procrustes import centred, generalised_procrustes, turned_onto
 from morphfield.geometry.similarity import Similarity
+from morphfield.models.form_prior import FormPrior
+from morphfield.models.known_points import RADIUS_OF_95, KnownPoints
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class SizeModel:
 class PointModel:
     """A Gaussian over corresponding points, centred on the origin and in the input's units.
 
-    Scores are in standard deviations. The model never changes: `truncate` and `posterior` return new ones.
+    Scores are in standard deviations. The model never changes: `truncate`, `marginal` and `posterior` return new ones.
     """
 
     gaussian: LowRankGaussian  # over (points · dim,)
@@ -108,7 +110,7 @@ class PointModel:
     def superimpose(self, shapes: FloatArray, mirrored: bool | None = False) -> FloatArray:
         """Shapes (..., points, dim) in the model's frame. `mirrored` is as in `best_rotation`."""
         turned = turned_onto(centred(shapes), self.pole, mirrored)
-        return turned if self.size is None else _in_tangent_plane(turned, self.pole)
+        return turned + self.pole.mean(axis=0) if self.size is None else _in_tangent_plane(turned, self.pole)
 
     def transform_to(self, points: FloatArray, mirrored: bool) -> Similarity:
         """From the model's frame to the space of these corresponding points."""
@@ -157,30 +159,52 @@ class PointModel:
         size = small.size and SizeModel(small.size.log_mean, small.size.slopes * gain, small.size.spread * gain)
         return replace(small, gaussian=replace(small.gaussian, variances=small.variances * gain**2), size=size)
 
-    def posterior(self, known: Mapping[int, ArrayLike], noise: float | None = None) -> PointModel:
-        """The model given where some points are: `known` maps a point's index to its place in the frame of `mean`.
+    def posterior(
+        self, known: Mapping[int, ArrayLike], noise: float | None = None, mirrored: bool = False
+    ) -> PointModel:
+        """The model given where some points are: `known` maps a point's index to its place, in any frame.
 
-        `noise` is the standard deviation of each known coordinate; by default 0.3% of the radius.
+        The result lies in that frame, and its modes hold what is left of pose and size too. Points that are too few to
+        fix a pose are taken to be in the frame of `mean`. `noise` is the standard deviation of each known
+        coordinate; by
+        default 0.3% of the radius.
         """
         count, dim = self.pole.shape
         indices = np.array(list(known), dtype=int)
         places = [np.asarray(place, dtype=float) for place in known.values()]
-        if any(place.shape != (dim,) or not np.isfinite(place).all() for place in places):
-            raise InputError(f"each known place needs {dim} finite coordinates")
+        if not places or any(place.shape != (dim,) or not np.isfinite(place).all() for place in places):
+            raise InputError(f"each known place needs {dim} finite coordinates, and there must be at least one")
         if ((indices < 0) | (indices >= count)).any():
             raise InputError(f"known points are numbered from 0 to {count - 1}")
         noise = 0.003 * float(rms_radius(self.pole)) if noise is None else noise
         if not noise > 0:
             raise InputError("noise must be above zero")
-        observed = (dim * indices[:, None] + np.arange(dim)).ravel()
-        gaussian = self.gaussian.posterior(observed, np.array(places).ravel(), noise)
+        evidence, prior = KnownPoints(indices, np.array(places), np.full(len(places), noise)), self._prior()
+        prior = replace(prior, free_pose=bool(evidence.extents(prior)[dim - 2] > 0.01))
+        prior, widening = evidence.calibrated(prior, np.arange(len(prior.factor)))
+        found, to_model = evidence.fitted(prior, mirrored)
+        rows, observed = prior.low_rank().reshape(-1, count * dim), (dim * indices[:, None] + np.arange(dim)).ravel()
+        left = LowRankGaussian.from_factor(prior.mean.ravel(), rows).posterior(
+            observed, prior.mean.ravel()[observed], noise
+        )
+        to_own, mean = to_model.inverse(), to_model.inverse()(found.form)
+        factor = left.factor.reshape(-1, count, dim) @ to_own.rotation.T * (to_own.scale * widening / RADIUS_OF_95[dim])
+        cells = self.cells[:, ::-1] if to_own.mirrored and dim == 3 else self.cells
+        return PointModel(LowRankGaussian.from_factor(mean.ravel(), factor.reshape(len(factor), -1)), cells, mean, None)
 
-        size = self.size
-        if size is not None:
-            per_coordinate = (size.slopes / np.sqrt(self.variances)) @ self.gaussian.modes
-            shift = float(per_coordinate @ (gaussian.mean - self.gaussian.mean))
-            size = SizeModel(size.log_mean + shift, gaussian.factor @ per_coordinate, size.spread)
-        return replace(self, gaussian=gaussian, size=size)
+    def _prior(self) -> FormPrior:
+        """Of made-up members that have just the model's mean and covariance, as the real ones had."""
+        rows = self.gaussian.factor.reshape(self.modes.shape)
+        centred_mean, scale = self.mean - self.mean.mean(axis=0), 1.0
+        if self.size is not None:
+            scale = float(np.exp(self.size.log_mean) / rms_radius(self.mean))
+            rows = scale * (rows + self.size.slopes[:, None, None] * centred_mean)
+            rows = (
+                np.concatenate([rows, [scale * self.size.spread * centred_mean]]) if self.size.spread > 1e-6 else rows
+            )
+        draws = np.random.default_rng(0).normal(size=(len(rows) + 1, len(rows)))
+        mixing = np.linalg.qr(draws - draws.mean(axis=0))[0]
+        return FormPrior(self.mean + (scale - 1) * centred_mean, np.tensordot(mixing, rows, 1), False)
 
 
 def checked_scores(given: ArrayLike, modes: int) -> FloatArray:

@@ -278,7 +278,10 @@ class NewSubjectOptions(Distributed, Scaled, Labelled, Tabled, Written, OfStudy)
 class FitOptions(Including, Adjusted, Strict, Posed, Located, OfInputs, NewSubjectOptions):
     """Fit new subjects to a study, and say how typical each is."""
 
-    partial: bool = option(False, "The inputs are fragments; complete them.")
+    partial: bool = option(False, "The inputs are fragments, landmarks or clouds of points; complete them.")
+    landmarks: TableLike = option(
+        None, "Where named landmarks lie on some of the study's subjects.", "FILE|DIR", reads=Path
+    )
 
 
 @options

@@ -58,22 +58,32 @@ def consensus(proposals: FloatArray) -> FloatArray:
     return np.where(proposed.any(axis=0), centre, np.nan)
 
 
-def placed_everywhere(
-    study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], runner: Runner
-) -> Placed:
-    """`marked` has each subject with landmarks, the name of its file, and its landmarks.
-    Those stay as they were given.
+def carried_from(
+    marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], dim: int
+) -> tuple[list[str], FloatArray, sparse.csr_array]:
+    """The names, their places (marked, landmarks, dim) or NaN, and the matrix that carries all those from the
+    points.
     """
     spellings = {name.casefold(): name for _, _, own in reversed(marked) for name in own}
     names = list(dict.fromkeys(spellings[name.casefold()] for _, _, own in marked for name in own))
-    given, carriers = np.full((len(marked), len(names), study.dim), np.nan), []
+    given, carriers = np.full((len(marked), len(names), dim), np.nan), []
     for places, (host, file, own) in zip(given, marked, strict=True):
         found = np.array(list(own.values()))
         worst = f"{file}: landmark {list(own)[host.distances(found).argmax()]}"
         host.check(worst, found, FARTHEST_LANDMARK, lambda places, host=host: float(host.distances(places).max()))  # type: ignore[misc]
         places[[names.index(spellings[name.casefold()]) for name in own]] = found
         carriers.append(carrier_to(host, np.where(np.isnan(places), found[0], places)))
-    carrier, hosts = sparse.vstack(carriers, "csr"), {host.name: k for k, (host, _, _) in enumerate(marked)}
+    return names, given, sparse.vstack(carriers, "csr")
+
+
+def placed_everywhere(
+    study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], runner: Runner
+) -> Placed:
+    """`marked` has each subject with landmarks, the name of its file, and its landmarks.
+    Those stay as they were given.
+    """
+    names, given, carrier = carried_from(marked, study.dim)
+    hosts = {host.name: k for k, (host, _, _) in enumerate(marked)}
     carried = []
     for id_, points in study.points.items():
         proposals = np.where(np.isnan(given), np.nan, (carrier @ points).reshape(given.shape) / study.scales[id_])

@@ -19,7 +19,7 @@ from morphfield.geometry.shape import Shape, extent, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
-from morphfield.reconstruction.prior import FormPrior, Planes
+from morphfield.models.form_prior import FormPrior, Planes
 
 SUREST = 5.0
 PROFILE = np.linspace(-1, 1, 25)

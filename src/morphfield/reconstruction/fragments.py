@@ -13,11 +13,12 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, dots, evenly_chosen, lengths, rms_radius, unit
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, lengths, rms_radius, unit
 from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation
+from morphfield.models.form_prior import FormPrior, Planes
+from morphfield.models.known_points import widening_from
 from morphfield.reconstruction.patch import Patch
-from morphfield.reconstruction.prior import FormPrior, Planes
 from morphfield.registration.pose import SAME_POSE, Pose
 
 # A rigid match to the mean says little about a fragment of another build, so many go on.
@@ -31,9 +32,6 @@ TRYING_PLANES, SETTLING_PLANES, REHEARSAL_PLANES = 150, 800, 200
 # What a start costs for being mirrored against the cohort's habit, or turned out of its pose.
 HANDICAP = 1.25
 REHEARSALS = 24
-# The cohort's points were drawn towards their own model, so they are easier to complete than a new subject's.
-# This times their gap, over their spread, makes up for it: a factor of about two on hippocampi.
-FLATTERY = 6.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class FragmentModel:
     shapes: Sequence[Shape]  # the objects, in any position
     shared_pose: bool
     mixed_hands: bool
-    gap: float  # the mean distance between the cohort's points and its inputs
+    persons: IntArray  # of the prior's members
 
     def _patch(self, form: FloatArray) -> Patch:
         return Patch.at_vertices(moved_together(self.shapes, form))
@@ -70,7 +68,7 @@ class FragmentModel:
         planes, _ = self._planes(fit, fragment.thinned(SETTLING_PLANES), SETTLING[-1])
         spreads, fit = self.prior.given(planes).spreads(), self._snapped(fit, fragment)
         observed, unexplained = self._observed(fit, fragment)
-        widening = self._widening(observed, spreads) if unexplained < 1 else 1.0
+        widening = self._widening(observed, spreads, fragment) if unexplained < 1 else 1.0
         uncertainty = widening * spreads / fit.to_model.scale
         return Completion(fit.to_model.inverse()(fit.form), fit.to_model.mirrored, observed, uncertainty, unexplained)
 
@@ -132,7 +130,7 @@ class FragmentModel:
         normals, gaps = unit(posed.normals + model.normals[nearest]), posed.points - fit.form[nearest]
         beside = np.maximum(lengths(gaps) - 2 * self._spacing, 0)
         misses = (np.maximum(np.abs(dots(gaps, normals)), beside) / width) ** 2
-        misses += (lengths(posed.normals - model.normals[nearest]) / 0.8) ** 4
+        misses += (lengths(posed.normals - model.normals[nearest]) / 0.8) ** 4 * fragment.normals.any()
         # A fragment says as much however few of its samples are used.
         variances = width**2 * (1 + misses) ** 2 * len(misses) / SETTLING_PLANES
         return Planes(nearest, normals, posed.points, variances), misses
@@ -169,7 +167,7 @@ class FragmentModel:
             fit = replace(fit, form=fit.form + steps[:, None] * self._patch(fit.form).normals)
         return fit
 
-    def _widening(self, observed: BoolArray, spreads: FloatArray) -> float:
+    def _widening(self, observed: BoolArray, spreads: FloatArray, like: Patch) -> float:
         """How many times the posterior's spread holds 95% of the missing points.
 
         The same part is taken from some of the cohort's own subjects, and each is completed from the others.
@@ -177,11 +175,12 @@ class FragmentModel:
         missing, forms, ratios = ~observed if (~observed).sum() > 10 else observed | True, self.prior.forms, []
         for member in evenly_chosen(len(forms), REHEARSALS):
             others, fragment = (
-                self.prior.without(member),
-                self._patch(forms[member])[observed].thinned(REHEARSAL_PLANES),
+                self.prior.without(np.flatnonzero(self.persons == self.persons[member])),
+                self._patch(forms[member])[observed].thinned(min(REHEARSAL_PLANES, len(like.points))),
             )
+            fragment = replace(fragment, normals=fragment.normals * like.normals.any())
             fit = self.fitted(
                 others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, TRYING[:1] + SLIDING + SETTLING
             )
             ratios.append((lengths(fit.to_model.inverse()(fit.form) - forms[member]) / spreads)[missing])
-        return float(np.quantile(ratios, 0.95)) * (1 + FLATTERY * self.gap / self.prior.spread)
+        return widening_from(ratios)

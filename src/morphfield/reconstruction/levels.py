@@ -21,11 +21,11 @@ from morphfield.medial.fitting import mended
 from morphfield.medial.moves import MOVE_COORDINATES
 from morphfield.medial.slopes import Slopes
 from morphfield.medial.tree import FigureTree
+from morphfield.models.form_prior import Planes
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.node_fields import NodeField
 from morphfield.models.residues import OBJECTS, MedialShape, Residues
 from morphfield.reconstruction.boundaries import Logits
-from morphfield.reconstruction.prior import Planes
 
 PLANES = 300
 # For each step of a level: the share of the reach that it looks over.

@@ -28,8 +28,8 @@ class Patch:
     objects: IntArray
 
     @classmethod
-    def of(cls, shapes: Sequence[Shape]) -> Patch:
-        """Spread evenly."""
+    def of(cls, shapes: Sequence[Shape | None]) -> Patch:
+        """Spread evenly. An object may be missing, and a cloud of points has normals of zero."""
         parts = []
         for shape in shapes:
             if isinstance(shape, Mesh):
@@ -38,6 +38,9 @@ class Patch:
             elif isinstance(shape, Outline):
                 even = shape.resampled(SAMPLES // 4 // len(shapes))
                 parts.append((even.points, even.vertex_normals))
+            else:
+                points = shape.points if shape else np.zeros((0, next(filter(None, shapes)).points.shape[1]))
+                parts.append((points, np.zeros_like(points)))
         return cls._joined(parts)
 
     @classmethod

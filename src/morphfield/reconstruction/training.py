@@ -15,9 +15,9 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Trainer
 from morphfield.imaging.views import resampled, standardised
+from morphfield.models.form_prior import FormPrior
 from morphfield.reconstruction.appearance import Appearance, Frame
 from morphfield.reconstruction.localiser import Localiser, Sighting, template_grid
-from morphfield.reconstruction.prior import FormPrior
 from morphfield.reconstruction.segmentation import Segmenter
 from morphfield.work import Map
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
+
 from morphfield.cohort.intake import Admission, included
 from morphfield.correspondence.atlas import Registered
 from morphfield.covariates.acquisition import RESOLUTION
@@ -17,9 +19,10 @@ from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions
 from morphfield.pipeline.building import MOST_LEARNED
-from morphfield.pipeline.completion import completed, fragment_model
+from morphfield.pipeline.completion import Completer, NamedPoints
 from morphfield.pipeline.judging import adjusting_design, judged, verdicts_on
 from morphfield.pipeline.medial import MedialFitter
+from morphfield.pipeline.placing import marked_subjects
 from morphfield.pipeline.registering import Registrar, enrolled_like, held_inputs, mirror_rule
 from morphfield.pipeline.telling import say_what_was_found
 from morphfield.regions.cuts import WITNESSES
@@ -28,7 +31,7 @@ from morphfield.storage.model_file import opened
 from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.assembly import assemble
 from morphfield.study.study import Study
-from morphfield.wording import log
+from morphfield.wording import listed, log
 
 
 @task(FitOptions)
@@ -59,7 +62,13 @@ def fit(options: FitOptions) -> Study:
         study.shapes_of(study.points[k], study.transforms[k].mirrored) for k in even_subset(study.ids, WITNESSES)
     ]
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
-        registrar = Registrar.of(rules, atlases, _registering(study, options), MedialFitter.of(study), witnesses)
+        registrar = Registrar.of(
+            rules,
+            atlases,
+            _registering(study, options, enrolment.covariates, runner),
+            MedialFitter.of(study),
+            witnesses,
+        )
         registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
         if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
@@ -96,7 +105,28 @@ def fit(options: FitOptions) -> Study:
     return new
 
 
-def _registering(study: Study, options: FitOptions) -> Callable[[Subject], Registered | Excluded]:
-    if options.partial:
-        return partial(completed, fragment_model(study, options.pose), options.pose == "keep")
-    return partial(study.atlas.register, rule=options.pose)
+def _registering(
+    study: Study, options: FitOptions, new: pd.DataFrame, runner: Runner
+) -> Callable[[Subject], Registered | Excluded]:
+    if not options.partial:
+        if options.landmarks is not None:
+            raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
+        return partial(study.atlas.register, rule=options.pose)
+    marked = [] if options.landmarks is None else marked_subjects(study, options.landmarks, [], runner)
+    named = NamedPoints.of(study, [(host, file, own.landmarks) for host, file, own in marked]) if marked else None
+    terms = several(options.adjust) or _shared_columns(study, new)
+    if terms:
+        log.info("completing with the help of %s", listed(terms))
+    return Completer.of(study, options.pose, named, adjusting_design(study, terms, options.categorical), new)
+
+
+def _shared_columns(study: Study, new: pd.DataFrame) -> list[str]:
+    """Numbers and small sets of groups that everyone has, as far as the cohort can afford them."""
+    own = study.covariates.loc[list(study.ids)].drop(columns=[study.settings.person], errors="ignore")
+    usable = [
+        name
+        for name, values in own.items()
+        if name in new and values.notna().all() and new[name].notna().all() and values.nunique() > 1
+        if values.dtype == new[name].dtype == float or (values.nunique() == 2 and set(new[name]) <= set(values))
+    ]
+    return usable[: len(set(study.persons)) // 5]

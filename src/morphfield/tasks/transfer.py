@@ -1,7 +1,6 @@
 """Carrying what was marked on some subjects to every subject."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from morphfield.cohort.images import images_by_id, paired_images
-from morphfield.cohort.spaces import marks_in
 from morphfield.covariates.selection import several
 from morphfield.covariates.table import apart_from
 from morphfield.errors import InputError
@@ -19,18 +17,18 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.geometry.shape import Shape
 from morphfield.io.folder import checked_output
-from morphfield.io.markings import Markings, files_by_subject, landmarks_in, read_markings, subjects_in
+from morphfield.io.markings import Markings
 from morphfield.io.markups import write_markups
 from morphfield.io.meshes import write_mesh
 from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
 from morphfield.io.shapes import needs_native_reader
-from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table, table_files, write_table
+from morphfield.io.tables import table_files, write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import TransferOptions
 from morphfield.pipeline.carrying import MOST_MEASURED, intensities_at, painted
 from morphfield.pipeline.landmarking import Placed, placed_everywhere
-from morphfield.pipeline.placing import Host
+from morphfield.pipeline.placing import Host, marked_subjects
 from morphfield.report.transfer import transfer_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.results import object_folder, result_folder, summary_of
@@ -73,44 +71,12 @@ def transfer(options: TransferOptions) -> Transfer:
         raise InputError("there is nothing to transfer; give a file of landmarks, regions or values, or `images`")
     folder, study = checked_output(options.output, "transfer", table_files(markings)), opened(options.study)
     with Runner(progress=options.progress) as runner:
-        marked = [] if markings is None else _marked(study, markings, several(options.subject), runner)
+        marked = [] if markings is None else marked_subjects(study, markings, several(options.subject), runner)
         intensities = pd.DataFrame() if images is None else _intensities(study, images, runner)
         result = _transferred(study, marked, intensities, runner)
         if folder is not None:
             _write(folder, study, result)
     return result
-
-
-def _marked(study: Study, markings: Any, subjects: list[str], runner: Runner) -> list[tuple[Host, str, Markings]]:
-    """Each subject that was marked, the name of its file, and what is in it."""
-    source: Table | Path
-    if isinstance(markings, Mapping):
-        rows = pd.DataFrame([[name, *place] for name, place in markings.items()])
-        markings = rows.rename(columns=dict(enumerate(["landmark", *"xyz"])))
-    source = Table.of_frame(markings) if isinstance(markings, pd.DataFrame) else Path(markings).expanduser()
-    if isinstance(source, Path) and source.suffix.lower() in TABLE_EXTENSIONS and not source.is_dir():
-        source = read_table(source)
-    hosts = {host.name: host for host in (Host.of(study, subject) for subject in subjects)}
-    sources: Mapping[str, Table | Path]
-    if isinstance(source, Path) and source.is_dir():
-        sources = files_by_subject(source, study.ids)
-    else:
-        sources = dict.fromkeys(hosts if len(hosts) == 1 else subjects_in(source, study.ids), source)
-    if not sources and not hosts:
-        raise InputError("say whose landmarks, regions or values these are, with `subject`, an id or mean")
-    if lacking := [name for name in hosts if name not in sources]:
-        raise InputError(
-            f"{source.name} has no landmarks that are named as those of {listed(lacking)}; check `subject`"
-        )
-
-    def read(own: Table | Path, name: str) -> tuple[str, Markings]:
-        if isinstance(own, Table):
-            return own.name, landmarks_in(own, name, study.dim)
-        theirs = replace(study.space, scale=study.scales.get(name, 1.0))
-        found = runner.alone("Reading", read_markings, own, name, study.dim)
-        return str(own), found.transformed(marks_in(theirs, found.coordinates, study.dim))
-
-    return [(hosts.get(name) or Host.of(study, name), *read(sources[name], name)) for name in hosts or sources]
 
 
 def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:

@@ -13,12 +13,15 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.spatial.distance import cdist
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, rms_radius
+from morphfield.gaussian.low_rank import LowRankGaussian
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, evenly_chosen, rms_radius
 from morphfield.geometry.procrustes import infinitesimal_turns
 from morphfield.geometry.similarity import Similarity
 
 # Of the smooth motion and of the fading, as a share of the radius.
 REACH = 0.5
+# The smooth functions that stand in for the kernel, where a finite model is needed.
+WAVES = 50
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,13 @@ class Planes:
     normals: FloatArray  # (planes, dim)
     places: FloatArray  # (planes, dim)
     variances: FloatArray  # (planes,)
+
+    @classmethod
+    def through(cls, points: IntArray, places: FloatArray, noise: FloatArray) -> Planes:
+        """That each of the points is at its place, give or take its `noise` in each coordinate."""
+        count, dim = places.shape
+        normals = np.tile(np.eye(dim), (count, 1))
+        return cls(points.repeat(dim), normals, places.repeat(dim, axis=0), noise.repeat(dim) ** 2)
 
     def gaps(self, form: FloatArray) -> FloatArray:
         return dots(self.places - form[self.points], self.normals)
@@ -45,6 +55,7 @@ class FormPrior:
     free_size: bool  # whether size is as free as pose
     fading: float = 0.1  # the share of the covariance that fades
     motion: float = 0.02  # the variance of the smooth motion, over the cohort's
+    free_pose: bool = True
 
     @classmethod
     def of(cls, forms: FloatArray, free_size: bool) -> FormPrior:
@@ -67,7 +78,7 @@ class FormPrior:
         turns = infinitesimal_turns(self.mean)
         turns = turns if dim == 2 else turns[::-1] * np.array([1, -1, 1])[:, None, None]
         shifts = self.radius * np.tile(np.eye(dim)[:, None], (1, count, 1))
-        return np.concatenate([shifts, turns, self.mean[None] * self.free_size])
+        return np.concatenate([shifts, turns, self.mean[None] * self.free_size]) * self.free_pose
 
     def _nearness(self, points: IntArray) -> FloatArray:
         """(all points, these)"""
@@ -83,11 +94,23 @@ class FormPrior:
         root = cho_factor(covariance + np.diag(planes.variances), lower=True, check_finite=False)
         return Posterior(self, planes, nearness, seen, poses, root, cho_solve(root, planes.gaps(self.mean)))
 
-    def without(self, member: int) -> FormPrior:
+    def low_rank(self) -> FloatArray:
+        """(rank, points, dim): rows whose outer products add up to nearly the whole covariance, with that of pose."""
+        some, dim = np.array(evenly_chosen(len(self.mean), 300)), self.mean.shape[1]
+        nearness = self._nearness(some).astype(float)
+        spans, waves = (each[..., ::-1][..., :WAVES] for each in np.linalg.eigh(nearness[some]))
+        waves = (nearness @ waves / np.sqrt(np.maximum(spans, 1e-6 * spans[0]))).T[..., None]
+        flat = LowRankGaussian.from_factor(self.mean.ravel(), self.factor.reshape(len(self.factor), -1))
+        leading = flat.factor[: WAVES // 5].reshape(-1, 1, *self.mean.shape)
+        fading = np.sqrt(self.fading) * leading * waves[: WAVES // 2]
+        motion = np.sqrt(self.motion) * self.spread * np.eye(dim)[:, None, None] * waves
+        parts = np.sqrt(1 - self.fading) * self.factor, fading, motion, self._poses
+        return np.concatenate([part.reshape(-1, *self.mean.shape) for part in parts])
+
+    def without(self, members: int | IntArray) -> FormPrior:
         """For a prior that `of` made."""
-        return replace(
-            FormPrior.of(np.delete(self.forms, member, axis=0), self.free_size), fading=self.fading, motion=self.motion
-        )
+        others = FormPrior.of(np.delete(self.forms, members, axis=0), self.free_size)
+        return replace(self, mean=others.mean, factor=others.factor)
 
     @property
     def forms(self) -> FloatArray:

@@ -1,0 +1,94 @@
+"""A whole form from some of its points, with its pose and size, and with an uncertainty that the cohort has checked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, lengths, rms_radius
+from morphfield.geometry.similarity import Similarity
+from morphfield.models.form_prior import FormPrior, Planes, Posterior
+
+REHEARSALS, REHEARSED_POINTS = 24, 40
+# What is tried: whether size comes from the points alone, and the shares of fading and of smooth motion.
+# A small cohort needs more of those, and shows links between size and shape that are only chance.
+SLACKS = ((False, 0.1, 0.02), (True, 0.1, 0.02), (True, 0.5, 0.1))
+# By dimension: the radius that holds 95% of a round Gaussian, over its root mean square.
+RADIUS_OF_95 = {2: 1.731, 3: 1.614}
+
+
+def widening_from(ratios: Sequence[FloatArray]) -> float:
+    """What should hold 95% of a new subject's ratios of error to spread, from those of some rehearsals.
+
+    A subject's errors go together, so few rehearsals miss the upper tail, and a higher quantile is taken of them.
+    """
+    return float(np.quantile(ratios, 1 - 0.05 * len(ratios) / (len(ratios) + 16)))
+
+
+@dataclass(frozen=True)
+class KnownPoints:
+    points: IntArray
+    places: FloatArray  # (points, dim), in any frame
+    noise: FloatArray  # (points,): the standard deviation of each coordinate, in the model's units
+
+    def extents(self, prior: FormPrior) -> FloatArray:
+        """Of those points of the mean, along their principal axes, as shares of its radius. The longest is first."""
+        own = prior.mean[self.points] - prior.mean[self.points].mean(axis=0)
+        return np.sqrt(np.maximum(np.linalg.eigvalsh(own.T @ own / len(own)), 0))[::-1] / prior.radius
+
+    def fitted(self, prior: FormPrior, mirrored: bool, steps: int = 4) -> tuple[Posterior, Similarity]:
+        """With the transform from the places' frame to the model's."""
+        to_model, target = Similarity.identity(self.places.shape[1]), prior.mean[self.points]
+        if prior.free_pose:
+            to_model = Similarity.between(self.places, target, mirrored)
+            if not prior.free_size:
+                to_model = Similarity(
+                    to_model.rotation, 1.0, target.mean(axis=0) - to_model.rotation @ self.places.mean(axis=0)
+                )
+        for _ in range(steps):
+            posterior = prior.given(Planes.through(self.points, to_model(self.places), self.noise))
+            to_model = to_model.then(posterior.move.inverse())
+        return posterior, to_model
+
+    def misfit(self, prior: FormPrior, mirrored: bool) -> float:
+        """The squared Mahalanobis distance of the places."""
+        posterior = self.fitted(prior, mirrored)[0]
+        return float(posterior.weights @ posterior.planes.gaps(prior.mean))
+
+    def calibrated(self, prior: FormPrior, persons: IntArray, judged: slice = slice(None)) -> tuple[FormPrior, float]:
+        """The prior that best completes each of the cohort's people from the others, given the same points.
+
+        It also returns how many times the posterior's spread held 95% of the `judged` points in those rehearsals.
+        """
+        forms, some, rng = prior.forms, evenly_chosen(len(self.points), REHEARSED_POINTS), np.random.default_rng(0)
+        few, shown = (
+            KnownPoints(self.points[some], self.places[some], self.noise[some]),
+            evenly_chosen(len(prior.mean), 400),
+        )
+        # A few of the points do for measuring errors.
+        kept = np.union1d(np.intersect1d(shown, np.arange(len(prior.mean))[judged]), few.points)
+        small, scored = np.searchsorted(kept, few.points), ~np.isin(kept, few.points) | (len(kept) == len(few.points))
+        members = [k for k in evenly_chosen(len(forms), REHEARSALS) if (persons != persons[k]).sum() > 1]
+        shakes, trials = rng.normal(size=(len(members), *few.places.shape)) * few.noise[:, None], []
+
+        def variant(forms: FloatArray, free_size: bool, fading: float, motion: float) -> FormPrior:
+            if free_size := prior.free_size or (free_size and prior.free_pose):
+                forms = forms * (rms_radius(forms).mean() / rms_radius(forms))[:, None, None]
+            return replace(FormPrior.of(forms, free_size), fading=fading, motion=motion, free_pose=prior.free_pose)
+
+        for slack in SLACKS if members else ():
+            errors, ratios = [], []
+            for member, shake in zip(members, shakes, strict=True):
+                others = variant(forms[persons != persons[member]][:, kept], *slack)
+                posterior, to_model = KnownPoints(small, forms[member, few.points] + shake, few.noise).fitted(
+                    others, False, 2
+                )
+                errors.append(lengths(to_model.inverse()(posterior.form) - forms[member, kept])[scored])
+                ratios.append(
+                    errors[-1] * to_model.scale / np.maximum(posterior.spreads()[scored], 1e-9 * prior.radius)
+                )
+            trials.append((float(np.mean(errors)), slack, widening_from(ratios)))
+        _, slack, widening = min(trials, default=(0.0, SLACKS[-1], 2 * RADIUS_OF_95[forms.shape[2]]))
+        return variant(forms, *slack), widening
