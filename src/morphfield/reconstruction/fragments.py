@@ -32,6 +32,8 @@ TRYING_PLANES, SETTLING_PLANES, REHEARSAL_PLANES = 150, 800, 200
 # What a start costs for being mirrored against the cohort's habit, or turned out of its pose.
 HANDICAP = 1.25
 REHEARSALS = 24
+# Fits are distinct from this share of the radius on. One whose cost is higher by that share is e times less likely.
+CANDIDATES, DISTINCT, AS_GOOD = 4, 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Fit:
     to_model: Similarity
     form: FloatArray
     cost: float = 0.0
+
+    @property
+    def points(self) -> FloatArray:
+        return self.to_model.inverse()(self.form)
 
 
 @dataclass(frozen=True)
@@ -64,21 +70,37 @@ class FragmentModel:
         return Patch.at_vertices(moved_together(self.shapes, form))
 
     def completed(self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool) -> Completion:
-        fit = self.located(fragment, resolution, mirrored, keep_pose)
+        fits = self.candidates(fragment, resolution, mirrored, keep_pose)
+        fit = fits[0]
         planes, _ = self._planes(fit, fragment.thinned(SETTLING_PLANES), SETTLING[-1])
         spreads, fit = self.prior.given(planes).spreads(), self._snapped(fit, fragment)
         observed, unexplained = self._observed(fit, fragment)
         widening = self._widening(observed, spreads, fragment) if unexplained < 1 else 1.0
-        uncertainty = widening * spreads / fit.to_model.scale
-        return Completion(fit.to_model.inverse()(fit.form), fit.to_model.mirrored, observed, uncertainty, unexplained)
+        # The Gaussian knows only its own pose. A fragment that fits about as well elsewhere is that much less sure.
+        odds = np.exp([(1 - each.cost / fits[0].cost) / AS_GOOD for each in fits])
+        apart = np.array([lengths(each.points - fits[0].points) for each in fits])
+        doubt = np.sqrt(odds @ apart**2 / odds.sum())
+        uncertainty = np.hypot(widening * spreads / fit.to_model.scale, 2 * doubt)
+        return Completion(fit.points, fit.to_model.mirrored, observed, uncertainty, unexplained)
 
-    def located(self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool) -> Fit:
+    def candidates(
+        self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool, most: int = CANDIDATES
+    ) -> list[Fit]:
+        """The few best fits that differ, with the best first."""
         trusted = fragment.without_flat_faces(resolution)
         starts, few = self._starts(trusted, mirrored, keep_pose), trusted.thinned(TRYING_PLANES)
         fits = [self.fitted(self.prior, Fit(start, self.prior.mean), few, TRYING) for start in starts]
-        fit = min(fits, key=lambda each: each.cost * self._handicap(each.to_model.rotation))
-        fit = self.fitted(self.prior, fit, trusted.thinned(SETTLING_PLANES // 2), SLIDING)
-        return self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING)
+        chosen: list[Fit] = []
+        for fit in sorted(map(self._handicapped, fits), key=lambda each: each.cost):
+            gaps = [lengths(fit.points - each.points).mean() * fit.to_model.scale for each in chosen]
+            if len(chosen) < most and min(gaps, default=np.inf) > DISTINCT * self.prior.radius:
+                chosen.append(fit)
+        fits = [self.fitted(self.prior, fit, trusted.thinned(SETTLING_PLANES // 2), SLIDING) for fit in chosen]
+        fits = [self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING) for fit in fits]
+        return sorted(map(self._handicapped, fits), key=lambda each: each.cost)
+
+    def _handicapped(self, fit: Fit) -> Fit:
+        return replace(fit, cost=fit.cost * self._handicap(fit.to_model.rotation) + 1e-9)
 
     def _handicap(self, rotation: FloatArray) -> float:
         pose = Pose(rotation, 0.0, False)
@@ -182,5 +204,5 @@ class FragmentModel:
             fit = self.fitted(
                 others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, TRYING[:1] + SLIDING + SETTLING
             )
-            ratios.append((lengths(fit.to_model.inverse()(fit.form) - forms[member]) / spreads)[missing])
+            ratios.append((lengths(fit.points - forms[member]) / spreads)[missing])
         return widening_from(ratios)

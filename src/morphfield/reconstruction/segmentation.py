@@ -117,7 +117,9 @@ class Segmenter:
         if not all(outlines):
             return None
         voxel = float(abs(np.linalg.det(probabilities[0].axes)) ** (1 / probabilities[0].values.ndim))
-        fit = self.model.located(Patch.of([each for each in outlines if each]), voxel, mirrored, keep_pose=False)
+        fit = self.model.candidates(
+            Patch.of([each for each in outlines if each]), voxel, mirrored, keep_pose=False, most=1
+        )[0]
         to_own, guess = fit.to_model.inverse(), moved_together(self.model.shapes, fit.form)
         frame = Frame.of(self.model.shapes, 0.75 * voxel / to_own.scale)
         views = [resampled(each, frame.grid(guess), to_own) for each in probabilities]
