@@ -49,8 +49,16 @@ def share_cut_off(short: Ended, other: Ended) -> float:
 
 def lost_beside(short: Ended, others: Sequence[Ended]) -> float:
     """The share that a subject with flat ends lacks, as most of these others have it."""
-    witnesses = even_subset(others, WITNESSES)
-    return float(np.median([share_cut_off(short, other) for other in witnesses])) if short.ends and others else 0.0
+    witnesses, shares = even_subset(others, WITNESSES), []
+    if not (short.ends and others):
+        return 0.0
+    for other in witnesses:
+        # One that is no larger has nothing more to show.
+        is_larger = not short.has_size or other.boundary.radius > short.boundary.radius
+        shares.append(share_cut_off(short, other) if is_larger else 0.0)
+        if 2 * shares.count(0) > len(witnesses):
+            return 0.0
+    return float(np.median(shares))
 
 
 def shared_region(subjects: Sequence[Ended], map_: Map) -> tuple[Region | None, dict[int, float]]:

@@ -83,9 +83,12 @@ def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
     points, normals, dim = boundary.points, boundary.normals, shape.points.shape[1]
     tolerance, ends = max(FLATNESS * boundary.radius, 0.4 * voxel), []
     tried = boundary.thinned(400)
+    beyond = (tried.points @ tried.normals.T).max(axis=0) - dots(tried.points, tried.normals)
+    if not len((tried := tried[beyond < 0.15 * boundary.radius]).points):
+        return []
     heights = points @ tried.normals.T - dots(tried.points, tried.normals)
     on = (np.abs(heights) < tolerance) & (normals @ tried.normals.T > 0.9)
-    votes = on.sum(axis=0) * (heights.max(axis=0) < 0.15 * boundary.radius)
+    votes = on.sum(axis=0)
     smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (dim - 1) / extent(shape))
     while votes.max() >= 0.8 * smallest * SAMPLES:
         flat, plane = on[:, votes.argmax()], Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
