@@ -82,7 +82,7 @@ def synchronised(
     """The rotations of `count` shapes into the frame of the last that agree best with the matches of pairs.
 
     The match (i, j) lays j over i, and counts by its lead over the next best. The rotations are the three leading
-    eigenvectors of the matrix of those blocks (Singer 2011).
+    eigenvectors of the matrix of those blocks.
     """
     weights, blocks = np.zeros(count), []
     for (i, j), options in matches.items():
