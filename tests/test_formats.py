@@ -279,7 +279,7 @@ def test_check_points_out_other_units_a_duplicate_and_a_stranger(tmp_path):
     write_outlines(tmp_path, [*shapes, shapes[2], Outline(shapes[3].points / 25.4), needle])
     result = run("check", tmp_path)
     notes = dict(re.findall(r"^(s\d+) +(?:ok +area \S+|excluded) *(.*)$", result.stdout, re.M))
-    assert "duplicate of s02" in notes["s08"] and "another unit" in notes["s09"] and "--include" in notes["s10"]
+    assert "duplicate of s02" in notes["s08"] and "another unit" in notes["s09"] and "may not belong" in notes["s10"]
     assert result.exit_code == 0 and not any(notes[f"s0{k}"] for k in range(8))
 
 

@@ -378,3 +378,9 @@ def test_any_bytes_give_a_message(name, start, rest, tmp_path):
     (tmp_path / name).write_bytes(start + rest)
     with pytest.raises(InputError):
         groom(read_subject(tmp_path / name)[0], GroomingSettings())
+
+
+def test_a_stray_row_does_not_make_one_outline_of_a_long_table(tmp_path):
+    rows = [f"{id_},{x},{y}" for id_, shape in by_id(fins(3)).items() for x, y in shape.points]
+    (tmp_path / "long.csv").write_text("\n".join(["specimen,x,y", *rows, "Total,1,2"]))
+    assert morphfield.check(tmp_path).status.to_dict() == {"Total": "excluded", "s00": "ok", "s01": "ok", "s02": "ok"}

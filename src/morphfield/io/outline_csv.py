@@ -64,7 +64,11 @@ def _specimens_in(header: list[str], rows: list[Row], coordinates: list[int]) ->
         groups: dict[str, list[int]] = {}
         for number, row in enumerate(rows):
             groups.setdefault(row.cell(column), []).append(number)
-        if len(groups) > 1 and min(map(len, groups.values())) >= 3 and not _OF_A_POINT.search(header[column]):
+        if (
+            len(groups) > 1
+            and np.median(list(map(len, groups.values()))) >= 3
+            and not _OF_A_POINT.search(header[column])
+        ):
             runs = 1 + sum(one.cell(column) != other.cell(column) for one, other in pairwise(rows))
             if _OF_A_SPECIMEN.search(header[column]) or (
                 runs == len(groups) > 2 and not is_number(rows[0].cell(column))
