@@ -8,10 +8,12 @@ from .medial.tree import FigureTree as FigureTree
 from .models.point_model import PointModel as PointModel
 from .storage.model_file import load as load
 from .study.study import Study as Study
+from .tasks.asymmetry import asymmetry as asymmetry
 from .tasks.build import build as build
 from .tasks.check import check as check
 from .tasks.classify import classify as classify
 from .tasks.compare import compare as compare
+from .tasks.covary import covary as covary
 from .tasks.demo import demo as demo
 from .tasks.export import export as export
 from .tasks.fit import fit as fit

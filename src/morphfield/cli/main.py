@@ -12,10 +12,12 @@ import morphfield
 from morphfield.cli.console import printable, running, say
 from morphfield.cli.parameters import parameters
 from morphfield.options.groups import (
+    AsymmetryOptions,
     BuildOptions,
     CheckOptions,
     ClassifyOptions,
     CompareOptions,
+    CovaryOptions,
     DemoOptions,
     ExportOptions,
     FitOptions,
@@ -94,6 +96,17 @@ def compare(result: Any, folder: Path) -> None:
         folder,
         result.summary["headline"],
     )
+
+
+@command(AsymmetryOptions)
+def asymmetry(result: Any, folder: Path) -> None:
+    tested = result.anova.p.dropna()
+    _finish("The p of " + ", and of ".join(f"{term} is {p:.2g}" for term, p in tested.items()) + ".", folder)
+
+
+@command(CovaryOptions)
+def covary(result: Any, folder: Path) -> None:
+    _finish(f"The first axes correlate at {result.summary['correlation']:.3f} (p = {result.summary['p']:.2g}).", folder)
 
 
 @command(ClassifyOptions)

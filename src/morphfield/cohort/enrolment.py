@@ -35,7 +35,10 @@ class Enrolment:
     def of(cls, inputs: Any, options: Tabled, paired: bool) -> Enrolment:
         """It takes whichever of the options for finding and selecting subjects the command has."""
         match, images = (options.match, options.images) if isinstance(options, Located) else (None, None)
-        tables, cells = table_files(options.table, getattr(options, "landmarks", None)), table_of(options.table)
+        sliders = getattr(options, "sliders", None)
+        others = (getattr(options, name, None) for name in ("landmarks", "symmetry"))
+        tables = table_files(options.table, *others, *(sliders if isinstance(sliders, list | tuple) else [sliders]))
+        cells = table_of(options.table)
         label = (
             several(options.label)
             if isinstance(options, Located) and isinstance(options.label, str | list | tuple)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from statistics import median_low, mode
 from typing import TypeVar
 
 from morphfield.cohort.norms import Norm, with_one_skin
@@ -15,7 +16,9 @@ from morphfield.cohort.verdict import before_matching
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
+from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
+from morphfield.grooming.tracings import with_even_curves
 from morphfield.io.ids import subjects_named
 from morphfield.io.shapes import needs_native_reader
 from morphfield.options.groups import Names
@@ -23,6 +26,7 @@ from morphfield.wording import listed, log
 
 T = TypeVar("T")
 FEWEST_SUBJECTS = 3
+MOST_CURVE_POINTS = 100
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,8 @@ def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runn
         log.info(
             "labels %s were merged into one object; `label` chooses among them", listed(list(map(str, labels)), 20)
         )
+    rules = with_traced_curves(rules, subjects)
+    subjects = admission.kept([_resampled(rules, subject) for subject in subjects])
     norms = {
         name: Norm.of_cohort([s.objects[name] for s in subjects], own.as_given) for name, own in rules.groomings.items()
     }
@@ -159,3 +165,25 @@ def each_subject(
 
 def crash_cause(stage: str) -> str:
     return f"it crashed the process that had it, in '{stage}'; check the file, or repair the shape"
+
+
+def with_traced_curves(rules: Rules, subjects: Sequence[Subject]) -> Rules:
+    """Landmarks with several curves are given points, once each curve has as many as is usual."""
+    groomings = dict(rules.groomings)
+    for name, own in rules.groomings.items():
+        counts = [subject.objects[name].curve_points for subject in subjects]
+        if (usual := mode(map(len, counts))) and (rules.resample or not own.as_given):
+            each = zip(*(count for count in counts if len(count) == usual), strict=True)
+            points = tuple(min(max(median_low(curve), 3), MOST_CURVE_POINTS) for curve in each)
+            groomings[name] = replace(own, as_given=True, curve_points=points)
+    return replace(rules, groomings=groomings)
+
+
+def _resampled(rules: Rules, subject: Subject) -> Subject | Excluded:
+    def even(name: str, own: Groomed) -> Groomed:
+        return with_even_curves(counts, own) if (counts := rules.groomings[name].curve_points) else own
+
+    try:
+        return subject.changed(even)
+    except InputError as error:
+        return subject.excluded(str(error))

@@ -13,6 +13,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
+from morphfield.geometry.points import Points
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, is_porous
 from morphfield.grooming.hollows import fullness, with_fullness
@@ -20,7 +21,13 @@ from morphfield.grooming.meshes import with_lids
 from morphfield.grooming.outlines import has_gap, with_ends
 from morphfield.grooming.pieces import with_pieces
 from morphfield.grooming.subject import Subject
-from morphfield.grooming.tracings import in_order_of, usual_configuration, with_estimates
+from morphfield.grooming.tracings import (
+    in_order_of,
+    usual_configuration,
+    with_curves_forward,
+    with_estimates,
+    with_even_curves,
+)
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.medial.skin import Skin
 from morphfield.medial.tree import FigureTree
@@ -107,7 +114,7 @@ class Norm:
                 "leave it out to find the correspondence"
             )
         alike = [subject.shape.points for subject in subjects if len(subject.shape.points) == points]
-        usual = usual_configuration(alike) if np.isnan(alike).any() else None
+        usual = usual_configuration(alike) if np.isnan(alike).any() or subjects[0].resampled else None
         return replace(norm, points=points, joins=joins, configuration=usual)
 
     def _in_order(self, subject: Groomed, names: tuple[str, ...]) -> Groomed:
@@ -122,6 +129,8 @@ class Norm:
 
     def applied(self, subject: Groomed, settings: GroomingSettings) -> Groomed:
         """Raises InputError, with the cause, for one that cannot be made so."""
+        if settings.curve_points and not (settings.fragment or subject.resampled):
+            subject = with_even_curves(settings.curve_points, subject)
         subject = self._in_order(subject, settings.names) if settings.as_given else subject
         count, dim = subject.shape.points.shape
         if dim != self.dim:
@@ -129,6 +138,11 @@ class Norm:
         if settings.fragment:
             return subject
         if not settings.as_given:
+            if isinstance(subject.shape, Points):
+                raise InputError(
+                    "it has landmarks and several curves, unlike the others; trace it as they are, or choose a "
+                    "curve with `label`"
+                )
             subject = with_fullness(self.fullness, subject)
             if isinstance(subject.shape, Outline):
                 return replace(with_ends(self.bordered, subject), mask=None)
@@ -154,11 +168,10 @@ class Norm:
                 grids = (f"{figure.rows}×{figure.columns}" for figure in subject.figures.figures)
                 what = f"a {' and a '.join(grids)} grid, unlike the others"
             raise InputError(f"it has {what}; export it like the rest, or build without `method='given'`")
-        return (
-            subject
-            if self.configuration is None
-            else replace(with_estimates(self.configuration, subject), names=subject.names)
-        )
+        if self.configuration is None:
+            return subject
+        subject = with_estimates(self.configuration, subject)
+        return with_curves_forward(self.configuration, subject) if subject.resampled else subject
 
 
 def _has_flat_openings(subject: Groomed) -> bool:

@@ -14,6 +14,7 @@ from morphfield.cohort.screening import traits_of
 from morphfield.cohort.source import Source
 from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import ScaleRule
+from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.errors import Absent, InputError, NotASubject
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.foreground import check_merged
@@ -42,6 +43,8 @@ class Rules:
     images: bool = False  # whether each subject should have one
     norms: dict[str, Norm] | None = None  # None until the cohort has been seen
     regions: Mapping[str, Region] = field(default_factory=dict)  # by object
+    semilandmarks: Mapping[str, Semilandmarks] = field(default_factory=dict)  # likewise
+    resample: bool = False  # traced curves, even though the points are given
     space: str = ""  # into which subjects in the other of LPS and RAS are brought
 
 
@@ -88,6 +91,8 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
                 # The template has been cut too, so it cannot say what the whole should be like.
                 groomed = region.cut_from(with_genus(norm.genus, groomed), subject.coordinates.unit != "px")
             groomed = norm.applied(groomed, rules.groomings[name])
+            if name in rules.semilandmarks and not rules.groomings[name].fragment:
+                groomed = rules.semilandmarks[name].slid(groomed)
         except InputError as error:
             return subject.excluded(f"{name}: " * (len(subject.objects) > 1) + str(error))
         objects[name] = (

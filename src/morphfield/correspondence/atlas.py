@@ -16,7 +16,7 @@ from morphfield.correspondence.objective import Reference
 from morphfield.correspondence.pose_choice import PoseChoice, choose_poses
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.surfaces.neighbours import SEARCH_SAMPLES
-from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.shape import Gap, Shape, gap_between, moved_together
@@ -36,6 +36,7 @@ class RegisteredObject:
     gap: Gap | None = None  # None where there is no whole input to measure against
     moved_by_images: float | None = None
     maps: Mapping[str, FloatArray] = field(default_factory=dict)  # further values at the points
+    partners: FloatArray | None = None  # on a bilateral object: the place on the other side that answers to each point
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class ObjectAtlas:
     features: ImageFeatures | None
     anchors: dict[str, int]  # the point that each landmark pins
     shared_pose: bool
+    pairing: IntArray | None = None  # for a bilateral object: each given point's partner, or empty if points are found
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
         """Faces point outward, even on a mirrored subject."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.linear_model import LinearModel, coefficients, person_means
+from morphfield.analysis.phylogeny import Brownian
 from morphfield.covariates.design import Design
 from morphfield.covariates.terms import Factor, Term
 from morphfield.covariates.variables import Variable
@@ -34,6 +36,7 @@ class Hypothesis:
     design: Design
     model: LinearModel
     contrasts: list[str]
+    brownian: Brownian | None = None  # if its people are the tips of a tree
 
     @classmethod
     def of(cls, term: Term, adjusted: Sequence[Term], design: Design, reference: str | None = None) -> Hypothesis:
@@ -61,6 +64,22 @@ class Hypothesis:
         )
         return cls(term, list(adjusted), design, model, labels)
 
+    def on_tree(self, brownian: Brownian) -> Hypothesis:
+        own, model = replace(self, brownian=brownian), self.model
+        return replace(
+            own,
+            model=LinearModel(
+                own.fitted_rows(model.tested), own.fitted_rows(model.nuisance), model.contrasts, np.arange(model.people)
+            ),
+        )
+
+    def fitted_rows(self, values: FloatArray) -> FloatArray:
+        """Values (rows, ...) as the model takes them: on a tree, each species' mean, with the phylogeny taken out."""
+        if self.brownian is None:
+            return values
+        means = person_means(values.reshape(len(values), math.prod(values.shape[1:])), self.design.persons)
+        return (self.brownian.whitening @ means).reshape(len(means), *values.shape[1:])
+
     def check(self) -> None:
         model = self.model
         if model.is_estimable:
@@ -72,12 +91,16 @@ class Hypothesis:
                 )
             return
         lower = self.term.lower()
-        if not replace(model, nuisance=self.design.columns(lower)).is_estimable:
+        if not replace(model, nuisance=self.fitted_rows(self.design.columns(lower))).is_estimable:
             raise InputError(
                 f"the data cannot estimate '{self.term}': some combination has no subjects to compare; "
                 "merge or leave out groups"
             )
-        alone = [t for t in self.adjusted if not replace(model, nuisance=self.design.columns([*lower, t])).is_estimable]
+        alone = [
+            t
+            for t in self.adjusted
+            if not replace(model, nuisance=self.fitted_rows(self.design.columns([*lower, t]))).is_estimable
+        ]
         culprits = listed(list(map(str, alone or self.adjusted)))
         raise InputError(
             f"adjusting for {culprits} leaves nothing of '{self.term}', which it duplicates; leave that out"
@@ -113,7 +136,12 @@ class Hypothesis:
         are.
         """
         design = self.design
-        intercept, slopes = coefficients(design.columns(design.terms), values, design.persons, self.model.within)
+        intercept, slopes = coefficients(
+            self.fitted_rows(design.columns(design.terms)),
+            self.fitted_rows(values),
+            self.model.persons,
+            self.model.within,
+        )
         rows = [
             person_means(design.columns(design.terms, design.table.assign(**case)), design.persons).mean(axis=0)
             for case in cases

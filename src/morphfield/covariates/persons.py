@@ -11,7 +11,9 @@ from morphfield.wording import log
 
 NOBODY = "none"
 """In place of a column: every row is a person of its own."""
-_PERSON = re.compile(r"sub|(subject|person|patient|participant|animal|individual)[ _.-]?(id|no|nr|number)?", re.I)
+_PERSON = re.compile(
+    r"sub|(subject|person|patient|participant|animal|individual|ind|specimen)[ _.-]?(id|no|nr|number)?", re.I
+)
 # A column named patient may say only whether someone is one.
 _ANSWERS = {"0", "1", "y", "n", "yes", "no", "true", "false"}
 

@@ -71,4 +71,4 @@ class Term:
     def lower(self) -> list[Term]:
         """Those that it brings with it: a:b brings a and b, and age^2 brings age."""
         choices = [[None, *(replace(factor, power=k + 1) for k in range(factor.power))] for factor in self.factors]
-        return [Term.of(*filter(None, chosen)) for chosen in list(product(*choices))[1:-1]]
+        return [Term.of(*filter(None, chosen[::-1])) for chosen in list(product(*choices[::-1]))[1:-1]]

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, unit
 from morphfield.geometry.similarity import best_rotation
 
 
@@ -79,3 +79,29 @@ class Superimposition:
         gradient = gradient - (torque @ target_turns).reshape(gradient.shape)
         gradient = gradient - np.vdot(gradient, self.aligned) * self.aligned
         return centred(gradient) @ self.rotation / self.size
+
+
+def tangent_coordinates(shapes: FloatArray) -> FloatArray:
+    """(subjects, points · dim): shapes of one hand at unit centroid size, projected straight onto the tangent plane.
+
+    The distance between two rows is their Procrustes distance, as morphometric programs give it.
+    """
+    aligned = generalised_procrustes(shapes).reshape(len(shapes), -1)
+    pole = unit(aligned.mean(axis=0))
+    return aligned - np.outer(aligned @ pole - 1, pole)
+
+
+def symmetric_part(points: FloatArray, partners: FloatArray | None) -> FloatArray:
+    """Halfway between shapes (..., points, dim) and their mirror images, where the shapes lie and at their sizes.
+
+    `partners` has the place, on the same shape, that answers to each point on the other side.
+    """
+    if partners is None:
+        return points
+    halfway = preshapes(preshapes(points) + turned_onto(preshapes(partners), centred(points), True))
+    return points.mean(axis=-2, keepdims=True) + halfway * np.linalg.norm(centred(points), axis=(-2, -1), keepdims=True)
+
+
+def mirrored_coordinates(both: FloatArray) -> FloatArray:
+    """Of shapes and then their mirror images. As in geomorph, each half is projected first, and then both together."""
+    return tangent_coordinates(np.vstack([tangent_coordinates(half) for half in np.split(both, 2)]).reshape(both.shape))

@@ -32,7 +32,13 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
     if isinstance(data, Tracing):
         found = groom(shape := data.shape(settings), settings)
         if isinstance(shape, Points):
-            return replace(found, names=own_names(data.names, len(shape.points)))
+            curves = data.chosen(settings.labels).curves
+            return replace(
+                found,
+                names=own_names(data.names, len(shape.points)),
+                curves=tuple(curves),
+                curve_points=tuple(map(len, curves)),
+            )
         return (
             replace(found, landmarks=without_missing_codes(data.landmarks))
             if data.curves and len(data.landmarks)
@@ -44,7 +50,7 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
             return groom_mesh(shape, settings)
         check_mesh(shape)
         return Groomed.of(shape)
-    check_points(shape.points, may_be_missing=settings.as_given)
+    check_points(shape.points, may_be_missing=settings.as_given or isinstance(shape, Points))
     if isinstance(shape, Points):
         return Groomed.of(shape)
     is_arc = settings.fragment and has_gap(shape)

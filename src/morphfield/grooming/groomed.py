@@ -38,6 +38,7 @@ class GroomingSettings:
     all_labels: bool = False  # any number of labels may be merged
     as_landmarks: bool = False  # given points are not joined into an outline
     names: tuple[str, ...] = ()  # of a study's given points, in its order
+    curve_points: tuple[int, ...] = ()  # how many points each traced curve is resampled to
     fragment: bool = False  # only a part of the object, to be completed
 
 
@@ -71,6 +72,9 @@ class Groomed:
     tracing: Outline | None = None  # as it came, until it is known whether the cohort's outlines are open
     names: tuple[str, ...] = ()  # of given points, if each has its own
     landmarks: FloatArray | None = None  # that were digitised with its curve
+    curves: tuple[FloatArray, ...] = ()  # as they were traced, if the last of its given points lie on them
+    curve_points: tuple[int, ...] = ()  # how many lie on each
+    resampled: bool = False  # whether those are at equal steps
     traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
 
     @classmethod
@@ -104,6 +108,7 @@ class Groomed:
             tracing=self.tracing and self.tracing.transformed(move),
             mask=mask and Volume(mask.values, scale * move.rotation @ mask.axes, move(mask.origin)),
             figures=self.figures and self.figures.transformed(move),
+            curves=tuple(map(move, self.curves)),
             landmarks=None if self.landmarks is None else move(self.landmarks),
         )
 

@@ -1,8 +1,11 @@
 """What a digitising program records of one specimen, and the shape that it stands for."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,18 +30,17 @@ class Tracing:
     def points(self) -> FloatArray:
         return np.concatenate([self.landmarks, *self.curves])
 
-    def shape(self, settings: GroomingSettings) -> Outline | Points:
+    def chosen(self, labels: Sequence[int | str]) -> Tracing:
         """Labels choose curves, by name or counting from one."""
+        named = {name.casefold(): k for k, name in enumerate(self.curve_names, start=1)}
+        numbers = [named.get(str(label).casefold(), label) for label in labels]
+        if not set(numbers) <= set(range(1, len(self.curves) + 1)):
+            raise InputError(f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it")
+        return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in numbers]) if labels else self
+
+    def shape(self, settings: GroomingSettings) -> Outline | Points:
         if settings.labels:
-            named = {name.casefold(): k for k, name in enumerate(self.curve_names, start=1)}
-            labels = [named.get(str(label).casefold(), label) for label in settings.labels]
-            if not set(labels) <= set(range(1, len(self.curves) + 1)):
-                raise InputError(
-                    f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it"
-                )
-            return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in labels]).shape(
-                replace(settings, labels=())
-            )
+            return self.chosen(settings.labels).shape(replace(settings, labels=()))
         flat = self.points.shape[1] == 2
         if (
             len(self.curves) == 1
@@ -46,12 +48,13 @@ class Tracing:
             and not (settings.as_landmarks or (settings.as_given and len(self.landmarks)))
         ):
             return Outline(self.curves[0])
-        if settings.as_given:
+        if settings.as_given or (self.curves and (len(self.landmarks) or not flat)):
             return Points(without_missing_codes(self.points))
-        if len(self.curves) > 1 and flat:
+        if len(self.curves) > 1:
             raise InputError(
-                f"it has {len(self.curves)} curves; choose one with `label`, repeat that for several objects, "
-                "or take all its points as landmarks with `method='given'`"
+                f"it has {len(self.curves)} curves and no landmarks; choose one with `label`, repeat that for "
+                "several objects, "
+                "or take them as semilandmarks with `slide='bending'`"
             )
         closed = not (settings.open or settings.fragment or (flat and has_gap(Outline(self.points))))
         if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
@@ -118,4 +121,34 @@ def with_estimates(usual: FloatArray, subject: Groomed) -> Groomed:
         raise InputError("the landmarks that it has do not fix the missing ones; place more of them") from None
     numbers = ", ".join(map(str, np.flatnonzero(missing) + 1))
     estimated = Finding(f"estimated {counted(int(missing.sum()), 'missing landmark')} ({numbers})")
-    return Groomed.of(subject.shape.moved(points), (*subject.findings, estimated))
+    return replace(subject, shape=subject.shape.moved(points)).noting(estimated)
+
+
+def with_even_curves(counts: tuple[int, ...], subject: Groomed) -> Groomed:
+    """With this many points at equal steps along each traced curve."""
+    if len(subject.curves) != len(counts):
+        raise InputError(
+            f"it has {counted(len(subject.curves), 'curve')} where the others have {len(counts)}; trace it as they are"
+        )
+    parts = [subject.shape.points[: len(subject.shape.points) - sum(subject.curve_points)]]
+    for number, (curve, count) in enumerate(zip(subject.curves, counts, strict=True), start=1):
+        if not (np.isfinite(without_missing_codes(curve)).all() and len(curve) > 1 and np.ptp(curve, axis=0).any()):
+            raise InputError(f"its curve {number} has missing points, or no length; trace it again")
+        parts.append(Outline(curve, closed=False).resampled(count).points)
+    return replace(subject, shape=subject.shape.moved(np.vstack(parts)), curve_points=counts, resampled=True)
+
+
+def with_curves_forward(usual: FloatArray, subject: Groomed) -> Groomed:
+    """A curve that was traced from its other end is turned round."""
+
+    def distance(points: FloatArray) -> float:
+        return float(np.linalg.norm(turned_onto(preshapes(points), usual, None) - preshapes(usual)))
+
+    ends = len(usual) - sum(subject.curve_points) + np.cumsum([0, *subject.curve_points])
+    for number, (start, end) in enumerate(pairwise(ends)):
+        points, curves = subject.shape.points.copy(), list(subject.curves)
+        points[start:end], curves[number] = points[start:end][::-1].copy(), curves[number][::-1]
+        if distance(points) < 0.8 * distance(subject.shape.points):
+            subject = replace(subject, shape=subject.shape.moved(points), curves=tuple(curves))
+            subject = subject.noting(Finding(f"reversed its curve {number + 1}, which was traced from the other end"))
+    return subject

@@ -15,6 +15,7 @@ Optimiser: TypeAlias = Literal["gradient", "nodes"]
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 Piece: TypeAlias = Literal["left", "right", "largest"]
 AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
+Slide: TypeAlias = Literal["bending", "procrustes", "none"]
 Correction: TypeAlias = Literal["max", "tfce"]
 PathName: TypeAlias = str | PathLike[str]
 TableLike: TypeAlias = Any
@@ -73,6 +74,11 @@ class Distributed(Parallel):
 @options
 class Seeded:
     seed: int = option(0, "Seed for whatever is random.", "N", least=0)
+
+
+@options
+class Resampled:
+    permutations: int = option(5000, "Random draws. The least p is one over this.", "N", least=19)
 
 
 @options
@@ -151,6 +157,9 @@ class Groomings(Scaled):
         "equal: arc length in 2D, plain registration in 3D. given: the points already correspond.",
         choices=Method,
     )
+    slide: Slide | None = option(
+        None, "What sliding semilandmarks minimise. Default: bending, if there are any.", choices=Slide
+    )
 
 
 @options
@@ -161,10 +170,26 @@ class Enrolled(Including, Selected, Located, Groomings):
     landmarks: TableLike = option(
         None, "Points to pin: a table of id, landmark, x, y[, z], a TPS file, or a folder.", "FILE|DIR", reads=Path
     )
+    sliders: Any = option(
+        None,
+        "Semilandmarks: a table of before, slide, after; or of landmark, for a surface.",
+        "FILE",
+        reads=Path,
+        many=True,
+    )
     region: PathName = option(
         "auto", "The part to model. auto: what all share, if they are cut unlike.", "auto|whole|FILE"
     )
     subject: str | None = option(None, "The subject that the region was drawn on.", "ID", flags=("--from",))
+
+    @property
+    def points_are_given(self) -> bool:
+        return (
+            self.method == "given"
+            or self.kind == "landmarks"
+            or self.sliders is not None
+            or self.slide not in {None, "none"}
+        )
 
 
 @options
@@ -213,6 +238,8 @@ class CheckOptions(Watched, Parallel, Enrolled, OfInputs):
 class ModelOptions(Distributed, Settings, Enrolled, Watched):
     """All that `build` takes but its inputs and its output."""
 
+    symmetry: TableLike = option(None, "The object is bilateral. A table pairs its landmarks.", "auto|FILE")
+
 
 @options
 class BuildOptions(ModelOptions, Written, OfInputs):
@@ -250,13 +277,33 @@ class QuestionOptions(Seeded, Adjusted, Selected, Written, OfStudy):
 
 
 @options
-class CompareOptions(QuestionOptions):
+class CompareOptions(Resampled, QuestionOptions):
     """Test where shape differs between groups, or changes with a variable."""
 
-    test: Names = option(MISSING, "Groups, a number or an interaction. Repeat it to test each.", "TERM", many=True)
+    test: Names = option((), "Groups, a number or an interaction. Repeat it to test each.", "TERM", many=True)
     reference: object = option(None, "The group that is subtracted. Default: controls, or else the first.", "LEVEL")
     correction: Correction = option("max", "tfce favours broad effects, and max focal ones.", choices=Correction)
-    permutations: int = option(5000, "Random draws. The least p is one over this.", "N", least=19)
+    tree: PathName | None = option(None, "Allow for this phylogeny, in Newick format.", "FILE", reads=Path)
+
+
+@options
+class AsymmetryOptions(Resampled, Seeded, Selected, Written, OfStudy):
+    """Measure how the two sides differ, in the cohort and in each individual."""
+
+    side: str | None = option(None, "Which side each row is, if the sides are separate rows.", "COLUMN")
+    within: str | None = option(
+        None, "Rows with one value in it are of one individual. Default: the study's person.", "COLUMN|none"
+    )
+    reference: object = option(None, "The side that is subtracted. Default: the first.", "LEVEL")
+
+
+@options
+class CovaryOptions(Resampled, QuestionOptions):
+    """Find how shape goes with some columns, or with another object, by two-block partial least squares."""
+
+    against: Names = option(
+        MISSING, "A column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True
+    )
 
 
 @options

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from morphfield.cohort.enrolment import Enrolment
-from morphfield.cohort.intake import Admission, crash_cause, included, prepared
+from morphfield.cohort.intake import Admission, crash_cause, included, prepared, with_traced_curves
 from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.screening import screened
@@ -17,6 +17,7 @@ from morphfield.cohort.verdict import after_matching, before_matching
 from morphfield.correspondence.atlas import Atlas, Registered
 from morphfield.correspondence.learning import Evidence, Learned, learn
 from morphfield.correspondence.matchers import matcher_for
+from morphfield.correspondence.symmetry import learn_both_ways, register_both_ways
 from morphfield.covariates.selection import several
 from morphfield.errors import Crashed, InputError
 from morphfield.execution.runner import Runner
@@ -24,10 +25,11 @@ from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, rms_ra
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
 from morphfield.models.neighbours import Neighbours
-from morphfield.options.groups import Enrolled, Settings, TableLike
+from morphfield.options.groups import ModelOptions, Settings
 from morphfield.pipeline.appearance import with_appearance
 from morphfield.pipeline.medial import LearnedFigure, MedialFitter, check_slabs, learn_figure, parted
 from morphfield.pipeline.modelling import modelled, point_model_of
+from morphfield.pipeline.morphometrics import pairing_for, slid
 from morphfield.pipeline.multiscale import with_multiscale
 from morphfield.pipeline.registering import Inputs, Registrar, held_inputs
 from morphfield.pipeline.restricting import restricted
@@ -69,7 +71,7 @@ class NoCorrespondence(InputError):
         self.failed, self.cells = failed, cells
 
 
-def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options: Enrolled, runner: Runner) -> Built:
+def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options: ModelOptions, runner: Runner) -> Built:
     """A large cohort is learned on some subjects. Then all are registered, those too, so that all are treated alike."""
     sources, landmarks = enrolment.sources, options.landmarks
     admission = Admission(settings.strict, include=included(sources, options.include))
@@ -77,15 +79,25 @@ def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options:
     is_large = len(sources) > MOST_LEARNED and landmarks is None and settings.method != "given"
     first = Admission(settings.strict, include=admission.include) if is_large else admission
     subjects = prepared(_sample(sources, options.subject) if is_large else sources, rules, first, runner)
+    rules = with_traced_curves(rules, subjects)
+    if any(own.curve_points for own in rules.groomings.values()):
+        if not all(own.as_given for own in rules.groomings.values()) or settings.points or landmarks is not None:
+            raise InputError(
+                "landmarks with curves are slid as they are; leave out `points` and `landmarks`, or choose a "
+                "curve with `label`"
+            )
+        settings = replace(settings, method="given", slide=settings.slide or "bending")
     subjects, regions = restricted(subjects, options, first, runner)
     groomings = {k: replace(own, names=max(s.objects[k].names for s in subjects)) for k, own in rules.groomings.items()}
     rules, subjects = (
         replace(rules, groomings=groomings, regions=regions, space=shared_coordinates(subjects).space),
         screened(subjects),
     )
+    subjects, semilandmarks = slid(subjects, rules, options, first, runner)
+    rules = replace(rules, semilandmarks=semilandmarks)
     if settings.method == "given" and all(own.figures for subject in subjects for own in subject.objects.values()):
         settings = replace(settings, medial=True)
-    learned, medial, figures = _surviving(subjects, settings, landmarks, first, runner)
+    learned, medial, figures = _surviving(subjects, settings, options, first, runner)
     registered, inputs = learned.registered, held_inputs(learned.registered)
     if is_large:
         registrar = _registrar(rules, settings, learned, medial)
@@ -128,14 +140,14 @@ def _cells(learned: Learned) -> dict[str, IntArray]:
 
 
 def _surviving(
-    subjects: list[Subject], settings: Settings, landmarks: TableLike, admission: Admission, map_: Map
+    subjects: list[Subject], settings: Settings, options: ModelOptions, admission: Admission, map_: Map
 ) -> tuple[Learned, dict[str, LearnedFigure], list[Figures]]:
     """A subject that proves an error, or crashes a native library, is left out, and the rest start again."""
     crashes, count = 0, len(subjects)
     failed: list[tuple[Registered, str]] = []
     while True:
         try:
-            learned = _learned(subjects, settings, landmarks, map_)
+            learned = _learned(subjects, settings, options, map_)
             failures, strangers = after_matching(learned.registered, _cells(learned), settings.method != "given")
             failed += [
                 pair
@@ -154,14 +166,17 @@ def _surviving(
             subjects = admission.kept([s.excluded(crash_cause(crash.stage)) if s is culprit else s for s in subjects])
 
 
-def _learned(subjects: list[Subject], settings: Settings, table: TableLike, map_: Map) -> Learned:
+def _learned(subjects: list[Subject], settings: Settings, options: ModelOptions, map_: Map) -> Learned:
     names, dim = list(subjects[0].objects) * settings.medial, subjects[0].dim
     for name in names:
         check_slabs([subject.objects[name].shape for subject in subjects])
-    landmarks = anchoring_landmarks(subjects, table)
+    landmarks = anchoring_landmarks(subjects, options.landmarks)
     matcher = matcher_for(settings, checked_points(settings, dim, max(len(own) for own, _ in landmarks.values())), dim)
     evidence = Evidence(landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()))
-    return learn(subjects, matcher, evidence, map_)
+    if options.symmetry is None:
+        return learn(subjects, matcher, evidence, map_)
+    pairing = pairing_for(options.symmetry, subjects, settings.method == "given", next(iter(landmarks.values())))
+    return learn_both_ways(subjects, matcher, evidence, pairing, map_)
 
 
 def _figures(learned: Learned, settings: Settings, map_: Map) -> tuple[dict[str, LearnedFigure], list[Figures]]:
@@ -186,4 +201,4 @@ def _registrar(rules: Rules, settings: Settings, learned: Learned, medial: dict[
         {name: own.shape(each.objects[name].points, each.mirrored) for name, own in atlases.items()}
         for each in even_subset(registered, WITNESSES)
     ]
-    return Registrar.of(rules, atlases, partial(atlas.register, rule=settings.pose), fitter, shapes)
+    return Registrar.of(rules, atlases, partial(register_both_ways, atlas, settings.pose), fitter, shapes)

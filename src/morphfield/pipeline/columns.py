@@ -21,6 +21,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import IntArray
 from morphfield.io.tables import Table, table_of
 from morphfield.options.groups import Names, QuestionOptions
+from morphfield.pipeline.species import Species
 from morphfield.study.study import Study
 from morphfield.wording import log
 
@@ -57,6 +58,7 @@ class Asked:
     person: str | None
     categorical: Names = ()
     spacings: pd.Series | None = None  # of their voxels, if that is to be looked into
+    species: Species | None = None
 
     @classmethod
     def of_study(cls, study: Study, categorical: Names) -> Asked:
@@ -77,11 +79,18 @@ class Asked:
             )
         spacings = pd.Series(study.whole.column(RESOLUTION), study.ids)
         known = not options.ignore_resolution and bool(spacings[rows.index].notna().all())
-        return cls(study, rows, None if person == NOBODY else person, options.categorical, spacings if known else None)
+        tree = getattr(options, "tree", None)
+        species = (
+            Species.of(tree, pd.concat([columns, study.covariates.drop(columns.index)]), rows.index) if tree else None
+        )
+        return cls(
+            study, rows, None if person == NOBODY else person, options.categorical, spacings if known else None, species
+        )
 
     @cached_property
     def persons(self) -> pd.Series:
-        return pd.Series(persons_in(self.rows, self.person), self.rows.index)
+        numbers = pd.factorize(self.species.tips)[0] if self.species else persons_in(self.rows, self.person)
+        return pd.Series(numbers, self.rows.index)
 
     def terms(self, texts: Names) -> list[Term]:
         terms = list(dict.fromkeys(Term.parse(text, self.rows) for text in several(texts)))
@@ -98,14 +107,25 @@ class Asked:
         """The one to test; the plain one, if that was adjusted for the voxels' size as well; and what to say of it."""
         plain = Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)
         plain.design.say_who_is_missing()
-        plain.check()
-        found = Acquisition.of(plain, self.spacings)
+        found = (
+            Acquisition.of(plain, self.spacings)
+            if plain.model.is_estimable and plain.model.residual_freedom > 0
+            else Acquisition()
+        )
+        (plain := self._on_any_tree(plain)).check()
         if found.caveat:
             log.warning("%s", found.caveat)
         if not found.adjusted:
             return plain, None, found.caveat
         adjusted = [*adjusted, Term.of(Factor(RESOLUTION))]
-        return Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference), plain, found.caveat
+        return (
+            self._on_any_tree(Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)),
+            plain,
+            found.caveat,
+        )
+
+    def _on_any_tree(self, hypothesis: Hypothesis) -> Hypothesis:
+        return hypothesis.on_tree(self.species.brownian(hypothesis.design.table.index)) if self.species else hypothesis
 
     def positions(self, design: Design) -> IntArray:
         """Of a design's subjects among the study's."""

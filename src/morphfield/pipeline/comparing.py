@@ -8,30 +8,41 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.bootstrap import Tested, bootstrap_test, corrected_p
-from morphfield.analysis.linear_model import LinearModel, distances_from_fit
+from morphfield.analysis.linear_model import LinearModel, distances_from_fit, person_means
 from morphfield.analysis.tfce import tfce
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.variables import SIZE_COLUMNS
+from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths
-from morphfield.geometry.similarity import Similarity
 from morphfield.pipeline.columns import Asked
-from morphfield.study.levels import Level, forms, object_points
+from morphfield.study.levels import Level, forms, placed_objects
 from morphfield.study.study import Study
 from morphfield.work import Map
 
+MOST_DRAWN_ROWS = 200_000_000
 FIRST_COLUMNS = ["level", "object", "place", "effect", "statistic", "p", "p_corrected"]
 # These are size itself, by another name.
 SIZE_LEVELS = {*SIZE_COLUMNS, "complex"}
+
+
+def check_permutations(permutations: int, subjects: int) -> None:
+    if permutations > (most := MOST_DRAWN_ROWS // subjects):
+        raise InputError(f"`permutations` is {permutations}, and the limit for this study is {most}; use fewer")
 
 
 def levels_for(hypothesis: Hypothesis, levels: dict[str, Level], rows: IntArray) -> dict[str, Level]:
     """With the design's subjects alone, and with `spread`: how far each one's shape is from what the design expects."""
     design, sized = hypothesis.design, bool(set(hypothesis.design.variables) & set(SIZE_COLUMNS))
     own = {
-        name: replace(level, values=level.values[rows])
+        name: replace(level, values=hypothesis.fitted_rows(level.values[rows]))
         for name, level in levels.items()
         if not (sized and name in SIZE_LEVELS)
     }
+    # Both of a pair have one asymmetry, and one alone has none.
+    if "asymmetry" in own and not np.abs(hypothesis.model.reduced(own["asymmetry"].values[:, 0])).sum() > 1e-9:
+        del own["asymmetry"]
+    if hypothesis.brownian:
+        return own
     shape = own["shape"]
     distances = distances_from_fit(design.columns(design.terms), shape.values[:, 0], design.persons)
     return own | {"spread": Level(shape.places.assign(level="spread"), distances[:, None, None])}
@@ -67,6 +78,8 @@ def tested_levels(
         hypothesis = hypotheses[key[0]]
         places = level.places.assign(test=str(hypothesis.term), place=level.places.place.astype("Int64"))
         tests.append(_rows(places, found[key], corrected[key], np.array([0])))
+        if hypothesis.brownian and key[1] == "shape":
+            tests[-1]["statistic"] = _ordinary_f(hypothesis.model, level.values[:, 0])
         if count := len(found[key].f) - 1:
             rows = _rows(places, found[key], corrected[key], np.arange(1, count + 1))
             order = np.repeat(np.arange(count), len(places))
@@ -96,17 +109,51 @@ def _rows(places: pd.DataFrame, tested: Tested, corrected: FloatArray, rows: Int
 
 def expected_shapes(study: Study, hypothesis: Hypothesis, rows: IntArray, level: str | None) -> dict[str, FloatArray]:
     """For each case. With a `level`, their differences along the normals are that level's map, object by object."""
-    if level is None:
-        parts = [forms(study)]
-    else:
-        places = map(
-            Similarity.between,
-            (o.model.mean for o in study.objects.values()),
-            study.by_object(study.model.mean).values(),
-        )
-        parts = [
-            place(points) for place, points in zip(places, object_points(study, level == "displacement"), strict=True)
-        ]
+    parts = [forms(study)] if level is None else placed_objects(study, level == "displacement")
     cases = hypothesis.cases()
     shapes = hypothesis.expected(np.hstack(parts)[rows].reshape(len(rows), -1), cases.values())
     return dict(zip(cases, shapes.reshape(len(cases), *study.model.mean.shape), strict=True))
+
+
+def _ordinary_f(model: LinearModel, values: FloatArray) -> float:
+    residuals = model.null_residuals(values)
+    explained = float(((model.tested_basis.T @ residuals) ** 2).sum())
+    return explained / model.tested.shape[1] * model.residual_freedom / max((residuals**2).sum() - explained, 1e-300)
+
+
+def anova_table(hypothesis: Hypothesis, coordinates: FloatArray) -> pd.DataFrame:
+    """Procrustes ANOVA of the design's tangent coordinates: sequential sums of squares, with the tested term last."""
+    design, model = hypothesis.design, hypothesis.model
+    terms = [*(term for term in design.terms if term != hypothesis.term), hypothesis.term]
+    values, left, ranks = hypothesis.fitted_rows(coordinates), [], []
+    for count in range(len(terms) + 1):
+        fitted = replace(model, nuisance=hypothesis.fitted_rows(design.columns(terms[:count])))
+        left.append(float((fitted.null_residuals(values) ** 2).sum()))
+        ranks.append(fitted.null_basis.shape[1])
+    table = pd.DataFrame(
+        {
+            "term": [*map(str, terms), "residuals", "total"],
+            "df": [*np.diff(ranks), model.residual_freedom, model.residual_freedom + ranks[-1] - ranks[0]],
+            "sum_of_squares": [*-np.diff(left), left[-1], left[0]],
+        }
+    )
+    means = table.sum_of_squares / table.df.where(table.df > 0)
+    return table.assign(
+        r_squared=table.sum_of_squares / left[0], f=means[:-2] / means.iloc[-2], test=str(hypothesis.term)
+    )
+
+
+def disparities(hypothesis: Hypothesis, coordinates: FloatArray) -> pd.DataFrame:
+    """Each tested group's Procrustes variance: the mean squared distance from its own mean, and from everyone's."""
+    design, names = hypothesis.design, hypothesis.term.columns
+    if not all(design.variables[name].levels for name in names):
+        return pd.DataFrame()
+    groups, labels = pd.factorize(design.table[names].agg(", ".join, axis=1), sort=True)
+    squares = {
+        "procrustes_variance": lengths(coordinates - person_means(coordinates, groups)[groups]) ** 2,
+        "about_grand_mean": lengths(coordinates - coordinates.mean(axis=0)) ** 2,
+    }
+    table = pd.DataFrame(squares).groupby(groups).mean()
+    return table.assign(group=labels, subjects=np.bincount(groups), test=str(hypothesis.term))[
+        ["group", "subjects", *squares, "test"]
+    ]

@@ -17,6 +17,7 @@ from morphfield.correspondence.learning import Learned
 from morphfield.correspondence.pose_choice import upright
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset
+from morphfield.geometry.procrustes import symmetric_part
 from morphfield.geometry.shape import side_by_side
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel, superimposed
@@ -36,7 +37,10 @@ SLIGHTEST_VARIATION = 0.003
 
 def _upright_points(registered: Sequence[Registered], name: str) -> FloatArray:
     rotations = upright(np.array([each.rotation for each in registered]))
-    return np.array([each.objects[name].points for each in registered]) @ rotations.mT
+    return (
+        np.array([symmetric_part(each.objects[name].points, each.objects[name].partners) for each in registered])
+        @ rotations.mT
+    )
 
 
 def point_model_of(registered: Sequence[Registered], name: str, cells: IntArray, keep_size: bool) -> PointModel:
@@ -82,6 +86,7 @@ def modelled(
             atlas=found.atlas,
             grooming=rules.groomings[name],
             region=rules.regions.get(name),
+            semilandmarks=rules.semilandmarks.get(name),
             medial=figure.model(name, model, registered, figures) if figure else None,
             diagnostics=replace(diagnostics, grid_errors=figure.grid_errors, medial_note=figure.note)
             if figure

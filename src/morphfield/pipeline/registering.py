@@ -113,6 +113,7 @@ def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tupl
         groomings,
         scale,
         regions={name: item.region for name, item in study.objects.items() if item.region},
+        semilandmarks={name: item.semilandmarks for name, item in study.objects.items() if item.semilandmarks},
         space=study.space.space,
     )
 

@@ -45,7 +45,7 @@ def restricted(
         raise InputError("`subject` says whose region a file holds; give that file as `region`")
     if rule not in {"auto", "whole"}:
         regions = _from_file(Path(options.region).expanduser(), subjects, options, runner)
-    for name in subjects[0].objects if rule == "auto" and not _is_given(options) else ():
+    for name in subjects[0].objects if rule == "auto" and not _is_given(options, subjects) else ():
         found = among(runner, range(len(subjects)))(
             "Looking for cuts", partial(Ended.of, has_size=_has_size(subjects[0])), [s.objects[name] for s in subjects]
         )
@@ -68,8 +68,8 @@ def restricted(
     return admission.judged(subjects, before_matching(subjects)), regions
 
 
-def _is_given(options: Enrolled) -> bool:
-    return options.method == "given" or options.kind == "landmarks"
+def _is_given(options: Enrolled, subjects: Sequence[Subject]) -> bool:
+    return options.points_are_given or any(own.resampled for own in subjects[0].objects.values())
 
 
 def _has_size(subject: Subject) -> bool:
@@ -91,7 +91,7 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
     ids = [subject.id for subject in subjects]
     if not path.is_file():
         raise InputError(f"`region` is '{options.region}', and there is no such file; use auto, whole or a file")
-    if _is_given(options) or len(subjects[0].objects) > 1:
+    if _is_given(options, subjects) or len(subjects[0].objects) > 1:
         raise InputError("a `region` is for one object whose correspondence is to be found; or use PointModel.marginal")
     (id_,) = subjects_named([options.subject or path.name], ids)
     if id_ is None:

@@ -9,6 +9,7 @@ from numbers import Integral
 import numpy as np
 
 from morphfield.cohort.objects import is_all, parse_objects
+from morphfield.cohort.prepare import Rules
 from morphfield.correspondence.outlines.matcher import OutlineMatcher
 from morphfield.correspondence.surfaces.start import AUTO_POINTS
 from morphfield.errors import InputError
@@ -26,7 +27,8 @@ MOST_SCALES = 6
 def checked_settings(options: ModelOptions) -> Settings:
     """Those that the study keeps, each in its one spelling."""
     given = Settings(**{each.name: getattr(options, each.name) for each in fields(Settings)})
-    given = replace(given, method="given") if given.kind == "landmarks" else given
+    given = replace(given, method="given") if options.points_are_given else given
+    given = replace(given, slide=given.slide or "bending") if options.sliders is not None else given
     grid, figures = parse_grid(given.grid), str(given.figures).strip().lower()
     check_choice("figures", figures, [*map(str, range(1, MOST_FIGURES + 1)), "auto"])
     scales = () if given.image_scales is None else tuple(map(float, np.ravel(given.image_scales)))
@@ -77,18 +79,19 @@ def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
     return None if settings.points is None else int(points)
 
 
-def groomings_for(options: Enrolled, objects: Sequence[str]) -> dict[str, GroomingSettings]:
+def rules_for(options: Enrolled, objects: Sequence[str], images: bool) -> Rules:
     shared = GroomingSettings(
         (),
         options.piece,
         options.open,
-        as_given=options.method == "given" or options.kind == "landmarks",
+        as_given=options.points_are_given,
         as_landmarks=options.kind == "landmarks",
     )
-    return {
+    groomings = {
         name: replace(shared, all_labels=True) if is_all(labels) else replace(shared, labels=labels)
         for name, labels in parse_objects(options.label, options.pair, objects).items()
     }
+    return Rules(groomings, images=images, resample=options.slide not in {None, "none"} and options.sliders is None)
 
 
 def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:

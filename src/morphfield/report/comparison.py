@@ -17,7 +17,7 @@ MOST_LISTED = 40
 MOST_CONTRASTS_DRAWN = 15
 MOST_MEANS_DRAWN = 24
 MOST_PEOPLE_DRAWN = 300
-WHOLE = ("size", "area", "volume", "shape", "spread")
+WHOLE = ("size", "area", "volume", "shape", "spread", "asymmetry")
 
 
 def comparison_page(

@@ -51,6 +51,7 @@ def atlas_entries(atlas: ObjectAtlas) -> Entries:
         "image_weights": objective.image_weights,
         "feature_mean": reference.feature_mean,
         "feature_counts": reference.feature_counts,
+        "pairing": atlas.pairing,
         "anchors": json.dumps(atlas.anchors),
         "images": images
         and {"scales": images.scales.sigmas, "relative": images.scales.relative, "knees": images.knees},
@@ -70,6 +71,7 @@ def object_atlas(entries: Entries, cells: IntArray, shared_pose: bool) -> Object
         and ImageFeatures(ImageScales(tuple(images["scales"].tolist()), bool(images["relative"])), images["knees"]),
         json.loads(entries["anchors"]),
         shared_pose,
+        entries.get("pairing"),
     )
 
 

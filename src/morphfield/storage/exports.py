@@ -23,6 +23,9 @@ from morphfield.storage.results import object_folder
 from morphfield.study.levels import aligned_points, forms
 from morphfield.study.study import Study
 
+# The table of distances grows with the square of the cohort.
+MOST_IN_DISTANCES = 3000
+
 
 def _m3d(folder: Path, study: Study) -> None:
     for name, model in study.medial_models.items():
@@ -98,14 +101,17 @@ def _csv(folder: Path, study: Study) -> None:
         index = pd.MultiIndex.from_tuples(places, names=["object", "point"])
         return pd.concat([pd.DataFrame(each, index, axes) for each in values], keys=keys)
 
+    scores = {"score": study.scores, "score_unscaled": study.scores_unscaled}
     tables = {
         "coordinates": tidy(aligned_points(study), pd.Index(study.ids, name="id")),
         "mean": tidy(model.mean[None], pd.Index([0])).droplevel(0),
         "modes": tidy(model.modes, modes),
         "variances": pd.DataFrame({"variance": model.variances, "share": model.variance_shares}, modes),
-        "scores": study.scores.set_axis(modes, axis=1).stack().to_frame("score"),
+        "scores": pd.concat({name: own.set_axis(modes, axis=1).stack() for name, own in scores.items()}, axis=1),
         "subjects": study.subjects.loc[list(study.ids), ["size", "unit", "mirrored", *study.covariates]],
     }
+    if len(study.ids) <= MOST_IN_DISTANCES:
+        tables["procrustes_distances"] = study.procrustes_distances.rename_axis("id" + "_" * ("id" in study.ids))
     for name, table in tables.items():
         write_table(folder / f"{name}.csv", table)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.quality import Quality, QualityCurves
+from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.errors import InputError
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import GroomingSettings
@@ -57,13 +58,16 @@ def write_model_file(path: Path, study: Study) -> None:
 
 def _object_entries(name: str, item: StudyObject) -> Entries:
     grooming = {
-        key: getattr(item.grooming, key) for key in ("labels", "piece", "open", "as_given", "as_landmarks", "names")
+        key: getattr(item.grooming, key)
+        for key in ("labels", "piece", "open", "as_given", "as_landmarks", "names", "curve_points")
     }
     return {
         "name": json.dumps(name),
         "points": item.points,
         **model_entries(item.model),
         "medial": item.medial and medial_entries(item.medial),
+        "partners": item.partners,
+        "semilandmarks": item.semilandmarks and asdict(item.semilandmarks),
         "region": item.region and region_entries(item.region),
         "reference": atlas_entries(item.atlas) | {"grooming": json.dumps(grooming)},
     }
@@ -122,7 +126,12 @@ def _study(entries: Entries) -> Study:
             **modelled(each, rows.loc[ids], own),
             points=each["points"],
             atlas=object_atlas(each["reference"], each["cells"], own["shared_pose"]),
-            grooming=GroomingSettings(**grooming | {key: tuple(grooming.get(key, ())) for key in ("labels", "names")}),
+            grooming=GroomingSettings(
+                **grooming | {key: tuple(grooming.get(key, ())) for key in ("labels", "names", "curve_points")}
+            ),
+            partners=each.get("partners"),
+            semilandmarks=(sliding := each.get("semilandmarks"))
+            and Semilandmarks(**sliding | {"rule": sliding["rule"].decode()}),
             region=stored_region(each["region"]) if "region" in each else None,
             medial=medial_model(each["medial"], each["points"].shape[1]) if "medial" in each else None,
         )

@@ -45,7 +45,10 @@ def assemble(
     """
     ids, members = tuple(each.subject.id for each in registered), not models.ids
     objects = {name: _object(name, item, registered, figures, members) for name, item in models.objects.items()}
-    points, hands = np.hstack([item.points for item in objects.values()]), [each.mirrored for each in registered]
+    points, hands = (
+        np.hstack([item.modelled_points for item in objects.values()]),
+        [each.mirrored for each in registered],
+    )
     study = replace(
         models,
         objects=objects,
@@ -121,7 +124,9 @@ def _object(
                 *own.notes, _medial_note(fit) if fit else ""
             )
         )
-    item = _measured(replace(item, points=points), points, records, members)
+    partners = [each.objects[name].partners for each in registered]
+    item = replace(item, points=points, partners=None if partners[0] is None else np.array(partners))
+    item = _measured(item, item.modelled_points, records, members)
     poor, outliers = item.column("mean_gap") > LARGE_GAP * item.column("size"), item.outliers if members else None
     notes = [outliers.notes(k) if outliers else [POOR_FIT] * int(poor[k]) for k in range(len(points))]
     item = replace(item, records=tuple(record.noting(*own) for record, own in zip(item.records, notes, strict=True)))

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, rms_radius
+from morphfield.analysis.asymmetry import Sides
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.procrustes import mirrored_coordinates, tangent_coordinates
 from morphfield.geometry.shape import enclosed, side_by_side
+from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import ELONGATION
 from morphfield.models.point_model import PointModel
 from morphfield.study.records import enclosed_name, move_columns
@@ -37,12 +40,12 @@ def _aligned(study: Study, model: PointModel, points: FloatArray) -> FloatArray:
 
 def aligned_points(study: Study) -> FloatArray:
     """(subjects, points, dim): all the objects together, in the model's frame."""
-    return _aligned(study, study.model, np.array(list(study.points.values())))
+    return _aligned(study, study.model, study.modelled_points)
 
 
 def forms(study: Study) -> FloatArray:
     """The same, each at its own size if it has one."""
-    aligned, sizes = aligned_points(study), rms_radius(np.array(list(study.points.values())))
+    aligned, sizes = aligned_points(study), rms_radius(study.modelled_points)
     return aligned * (sizes / rms_radius(aligned))[:, None, None] if study.has_size else aligned
 
 
@@ -50,9 +53,17 @@ def object_points(study: Study, with_size: bool) -> list[FloatArray]:
     """(subjects, points, dim) for each object, aligned by itself: as its model has it, or else at its own size."""
     found = []
     for item in study.objects.values():
-        aligned = _aligned(study, item.model, item.points)
+        aligned = _aligned(study, item.model, item.modelled_points)
         found.append(aligned * (item.column("size") / rms_radius(aligned))[:, None, None] if with_size else aligned)
     return found
+
+
+def placed_objects(study: Study, with_size: bool) -> list[FloatArray]:
+    """Those, each moved to where its object lies in the whole mean."""
+    rows = zip(
+        study.objects.values(), study.by_object(study.model.mean).values(), object_points(study, with_size), strict=True
+    )
+    return [Similarity.between(item.model.mean, place)(points) for item, place, points in rows]
 
 
 def outward(study: Study, with_size: bool = False) -> FloatArray:
@@ -136,6 +147,8 @@ def _parts(study: Study) -> Iterator[Level]:
         if np.isfinite(sizes := item.column("enclosed")).all():
             kind, power = enclosed_name(study.dim), "²" if study.dim == 2 else "³"
             yield Level.of(sizes[:, None], level=kind, object=name, measure=kind, unit=unit + power)
+    if (scores := _asymmetries(study)) is not None:
+        yield Level.of(scores[:, None], level="asymmetry", object=whole, measure="procrustes_distance", unit="")
     if study.is_medial:
         yield from _medial_parts(study, whole, unit)
     elif study.complex:
@@ -145,6 +158,40 @@ def _parts(study: Study) -> Iterator[Level]:
             own = own.assign(scale=100 * own.log_scale).drop(columns="log_scale")
             units = [_unit_of(measure, unit) for measure in own]
             yield Level.of(own.to_numpy(), level="object", object=name, place=number, measure=own.columns, unit=units)
+
+
+def with_mirror_images(study: Study) -> Study:
+    """A bilateral study's subjects as they are, and then their mirror images."""
+    ((name, item),) = study.objects.items()
+    assert item.partners is not None
+    records = (*item.records, *(replace(each, mirrored=not each.mirrored) for each in item.records))
+    both = replace(
+        item, points=np.concatenate([item.points, item.partners]), partners=None, records=records, medial=None
+    )
+    ids = (*study.ids, *(f"{id_}\n(mirrored)" for id_ in study.ids))
+    return replace(
+        study,
+        objects={name: both},
+        ids=ids,
+        covariates=pd.DataFrame(index=list(ids)),
+        settings=replace(study.settings, person=None),
+    )
+
+
+def _asymmetries(study: Study) -> FloatArray | None:
+    """How far each subject is from its mirror image, or from the other of its pair; NaN if it has none."""
+    if next(iter(study.objects.values())).partners is not None:
+        return lengths(np.subtract(*np.split(mirrored_coordinates(aligned_points(with_mirror_images(study))), 2)))
+    rows = study.covariates.loc[list(study.ids)]
+    side, owners = next((rows[name] for name in rows if name.casefold() == "side"), None), study.persons
+    owners = pd.factorize(rows.subject)[0] if study.is_paired else owners
+    if side is None or side.isna().any() or side.nunique() != 2 or (side.groupby(owners).nunique() < 2).mean() > 0.5:
+        return None
+    whole, values = (side.groupby(owners).transform("nunique") == 2).to_numpy(), np.full(len(rows), np.nan)
+    owners = pd.factorize(owners[whole])[0]
+    sides = Sides(tangent_coordinates(aligned_points(study)[whole]), owners, pd.factorize(side[whole])[0])
+    values[whole] = lengths(sides.differences)[owners]
+    return values
 
 
 def _unit_of(measure: str, unit: str) -> str:

@@ -1,6 +1,7 @@
 """The parts of a study: each object, a complex of them, and how the build went."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pandas as pd
 from morphfield.analysis.outliers import OutlierScores
 from morphfield.analysis.quality import Quality
 from morphfield.correspondence.atlas import ObjectAtlas
+from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.procrustes import symmetric_part
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.models.medial_model import MedialModel
@@ -68,6 +71,13 @@ class StudyObject(Modelled):
     grooming: GroomingSettings
     medial: MedialModel | None = None
     region: Region | None = None  # None where the whole is modelled
+    semilandmarks: Semilandmarks | None = None
+    partners: FloatArray | None = None  # on a bilateral object: the places on the other side that answer to the points
+
+    @cached_property
+    def modelled_points(self) -> FloatArray:
+        """What the model is of: the points, or on a bilateral object their symmetric part."""
+        return symmetric_part(self.points, self.partners)
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
         return self.atlas.shape(points, mirrored).bare()

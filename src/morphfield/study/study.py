@@ -15,6 +15,7 @@ from morphfield.correspondence.atlas import Atlas
 from morphfield.covariates.persons import persons_in
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.geometry.procrustes import tangent_coordinates
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Coordinates
@@ -154,6 +155,11 @@ class Study(Displayed):
     def points(self) -> dict[str, FloatArray]:
         return dict(zip(self.ids, np.hstack([each.points for each in self.objects.values()]), strict=True))
 
+    @cached_property
+    def modelled_points(self) -> FloatArray:
+        """(subjects, points, dim): the points, or on a bilateral object their symmetric part."""
+        return np.hstack([each.modelled_points for each in self.objects.values()])
+
     def by_object(self, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Values (points, ...) on the whole model, cut up."""
         ends = np.cumsum([len(each.model.mean) for each in self.objects.values()])
@@ -197,8 +203,22 @@ class Study(Displayed):
         """Mode scores in standard deviations, indexed by id."""
         if self.whole.scores.shape[1] == len(self.model.variances):
             return score_table(self.whole.scores, self.ids)
-        aligned = np.array(list(map(self.model.superimpose, self.points.values(), self.mirrored)))
+        aligned = np.array(list(map(self.model.superimpose, self.modelled_points, self.mirrored)))
         return score_table(self.model.gaussian.project(aligned.reshape(len(aligned), -1)), self.ids)
+
+    @property
+    def scores_unscaled(self) -> pd.DataFrame:
+        """Mode scores in the model's units, so that the distances between rows are those between shapes."""
+        return self.scores * np.sqrt(self.model.variances)
+
+    @property
+    def procrustes_distances(self) -> pd.DataFrame:
+        """Between every two subjects, at unit centroid size and in the tangent plane."""
+        rows = tangent_coordinates(np.array(list(map(self.model.superimpose, self.modelled_points, self.mirrored))))
+        rows = rows - rows.mean(axis=0)
+        gram = rows @ rows.T
+        squares = np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0)
+        return pd.DataFrame(np.sqrt(squares), pd.Index(self.ids, name="id"), self.ids)
 
     @property
     def quality(self) -> pd.DataFrame:

@@ -68,6 +68,14 @@ def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
         "cut": atlas.reference.objective.cut,
         "anchors": atlas.anchors or None,
     }
+    if item.semilandmarks:
+        summary["semilandmarks"] = {
+            "on_curves": len(item.semilandmarks.curves),
+            "on_surfaces": len(item.semilandmarks.surface),
+        }
+    if atlas.pairing is not None:
+        names = item.grooming.names or range(1, len(atlas.pairing) + 1)
+        summary["symmetry"] = {"pairs": [[names[k], names[j]] for k, j in enumerate(atlas.pairing.tolist()) if k < j]}
     if item.region:
         summary["region"] = {"planes": len(item.region.planes), "kept": list(item.region.kept)}
     if found and atlas.features:

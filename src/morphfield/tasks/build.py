@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from morphfield.cohort.enrolment import Enrolment
-from morphfield.cohort.prepare import Rules
 from morphfield.covariates.persons import person_column
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
@@ -13,7 +12,7 @@ from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import BuildOptions, Settings
 from morphfield.pipeline.building import NoCorrespondence, build_study, images_guide
-from morphfield.pipeline.settings import checked_settings, groomings_for
+from morphfield.pipeline.settings import checked_settings, rules_for
 from morphfield.report.study import study_page
 from morphfield.report.verdicts import failure_page
 from morphfield.storage.model_file import MODEL_FILE, write_model_file
@@ -31,7 +30,7 @@ def build(options: BuildOptions) -> Study:
     """
     started, settings = time.perf_counter(), checked_settings(options)
     enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
-    rules = Rules(groomings_for(options, enrolment.objects), images=_uses_images(enrolment, settings))
+    rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings))
     folder = checked_output(options.output, "study", enrolment.files)
     settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))
     enrolment = (

@@ -5,13 +5,12 @@ import pandas as pd
 from morphfield.cohort.enrolment import Enrolment
 from morphfield.cohort.intake import Admission, included, prepared
 from morphfield.cohort.landmarks import anchoring_landmarks
-from morphfield.cohort.prepare import Rules
 from morphfield.cohort.screening import screened
 from morphfield.execution.runner import Runner
 from morphfield.options.declaration import task
 from morphfield.options.groups import CheckOptions
 from morphfield.pipeline.restricting import restricted
-from morphfield.pipeline.settings import groomings_for
+from morphfield.pipeline.settings import rules_for
 from morphfield.study.records import Record, record_table
 from morphfield.wording import log
 
@@ -21,7 +20,7 @@ def check(options: CheckOptions) -> pd.DataFrame:
     """A row for each subject, with its status and what was found."""
     enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
     admission = Admission(fewest=1, include=included(enrolment.sources, options.include))
-    rules = Rules(groomings_for(options, enrolment.objects), images=enrolment.images is not None)
+    rules = rules_for(options, enrolment.objects, enrolment.images is not None)
     enrolment = (enrolment.with_images() if rules.images else enrolment).with_scales(options.scale)
     with Runner(options.jobs, options.progress) as runner:
         subjects, regions = restricted(

@@ -1,7 +1,7 @@
 """Testing where shape differs between groups, or changes with a variable."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.bootstrap import random_signs
+from morphfield.analysis.linear_model import person_means
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.selection import several
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.procrustes import tangent_coordinates
 from morphfield.io.folder import checked_output
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables import write_table
@@ -23,19 +25,20 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import CompareOptions
 from morphfield.pipeline.change import Change
 from morphfield.pipeline.columns import NO_SIZE, Asked
-from morphfield.pipeline.comparing import expected_shapes, tested_levels
+from morphfield.pipeline.comparing import anova_table, check_permutations, disparities, expected_shapes, tested_levels
+from morphfield.pipeline.species import Species
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.comparison import change_data, comparison_page
 from morphfield.storage.comparison import maps_of, write_maps_and_means
 from morphfield.storage.model_file import opened
 from morphfield.storage.results import result_folder, summary_of
-from morphfield.study.levels import levels_of
+from morphfield.study.levels import Level, aligned_points, levels_of
 from morphfield.study.study import Study
 from morphfield.wording import listed, log, spelled
 
-MOST_DRAWN_ROWS = 200_000_000
 # Under this many degrees of freedom, a test rests on so few people that it can show little.
 LEAST_FREEDOM = 3
+SIGNAL_PERMUTATIONS = 999
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +49,8 @@ class Comparison(Displayed):
     trajectories: pd.DataFrame  # as trajectories.csv; empty unless a tested column changes within people
     rates: pd.DataFrame  # as rates.csv; likewise
     summary: dict[str, Any]
+    anova: pd.DataFrame  # as anova.csv
+    disparity: pd.DataFrame  # as disparity.csv; empty unless groups are tested
 
     def __repr__(self) -> str:
         return (
@@ -60,8 +65,9 @@ class Comparison(Displayed):
 def compare(options: CompareOptions) -> Comparison:
     """Tests each term, such as "group" or "group:time", on size, shape, every point and every medial level."""
     folder, study = checked_output(options.output, "comparison"), opened(options.study)
-    if options.permutations > (most := MOST_DRAWN_ROWS // len(study.ids)):
-        raise InputError(f"`permutations` is {options.permutations}, and the limit for this study is {most}; use fewer")
+    check_permutations(options.permutations, len(study.ids))
+    if options.tree and study.has_size and not several(options.test):
+        options = replace(options, test="log(size)")
     if not several(options.test):
         raise InputError("there is nothing to test; name a column in `test`")
     asked, reference = (
@@ -97,16 +103,28 @@ def compare(options: CompareOptions) -> Comparison:
             for test, each in shapes(None).items()
             for label, own in each.items()
         }
-        change = next(filter(None, (Change.of(asked, each, levels["shape"].values[:, 0]) for each in hypotheses)), None)
+        changes = (Change.of(asked, each, levels["shape"].values[:, 0]) for each in hypotheses if not each.brownian)
+        change, coordinates = next(filter(None, changes), None), tangent_coordinates(aligned_points(study))
         settings: dict[str, Any] = {
             "test": options.test if isinstance(options.test, str) else several(options.test),
             "reference": reference,
         }
-        settings |= {"correction": options.correction, "permutations": int(options.permutations)} | asked.settings(
-            options
-        )
+        settings |= {
+            "tree": options.tree and str(options.tree),
+            "correction": options.correction,
+            "permutations": int(options.permutations),
+        } | asked.settings(options)
         summary = _summary(asked, hypotheses, caveats, settings)
+        summary |= _signal(asked, asked.species, coordinates, levels, options) if asked.species else {}
         nothing = pd.DataFrame()
+        anova, disparity = (
+            pd.concat(
+                [table(each, coordinates[asked.positions(each.design)]) for each in hypotheses], ignore_index=True
+            )
+            for table in (anova_table, disparities)
+        )
+        p = tests[tests.level == "shape"].set_index("test").p
+        anova.insert(5, "p", anova.test.map(p).where(anova.term == anova.test))
         result = Comparison(
             tests,
             pairs,
@@ -114,6 +132,8 @@ def compare(options: CompareOptions) -> Comparison:
             change.trajectories if change else nothing,
             change.rates if change else nothing,
             summary,
+            anova,
+            disparity,
         )
         if folder is not None:
             _write(
@@ -124,6 +144,30 @@ def compare(options: CompareOptions) -> Comparison:
                 change,
             )
     return result
+
+
+def _signal(
+    asked: Asked, species: Species, coordinates: FloatArray, levels: dict[str, Level], options: CompareOptions
+) -> dict[str, Any]:
+    rows, brownian = pd.Index(asked.study.ids).get_indexer(asked.rows.index), species.brownian(asked.rows.index)
+
+    def signal(values: FloatArray, permutations: int) -> tuple[float, float]:
+        means = person_means(values[rows].reshape(len(rows), -1), asked.persons.to_numpy())
+        return brownian.signal(means, np.random.default_rng(options.seed), permutations)
+
+    k, p = signal(coordinates, min(options.permutations, SIGNAL_PERMUTATIONS))
+    # A level whose measures have different units has no distances.
+    each = {
+        name: signal(own.values, 0)[0]
+        for name, own in levels.items()
+        if own.places.unit.nunique() == 1 and np.isfinite(own.values).all()
+    }
+    return {
+        "phylogenetic_signal": k,
+        "phylogenetic_signal_p": p,
+        "phylogenetic_signal_by_level": each,
+        "species": len(brownian.root),
+    }
 
 
 def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> None:
@@ -144,7 +188,7 @@ def _too_few(hypothesis: Hypothesis) -> str:
     if 2.0 ** (1 - people) > 0.05:
         return f"{people} people are too few for a test of {name}: no p can be under 0.05, whatever the effect."
     if hypothesis.model.freedom.min() < LEAST_FREEDOM:
-        return f"The test of {name} rests on too few people in some group, so even a large effect may not be found."
+        return f"The test of {name} rests on very few subjects, so even a large effect may not be found."
     return ""
 
 
@@ -206,6 +250,9 @@ def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any]
     )
     with result_folder(folder, "comparison", result.summary, page) as staging:
         write_table(staging / "tests.csv", tests.set_index("level"))
+        write_table(staging / "anova.csv", result.anova.set_index("term"))
+        if len(result.disparity):
+            write_table(staging / "disparity.csv", result.disparity.set_index("group"))
         if len(pairs):
             write_table(staging / "pairwise.csv", pairs.set_index("contrast"))
         if change:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from morphfield.cohort.intake import Admission, included
 from morphfield.correspondence.atlas import Registered
+from morphfield.correspondence.symmetry import register_both_ways
 from morphfield.covariates.acquisition import RESOLUTION
 from morphfield.covariates.selection import column_of, several
 from morphfield.covariates.variables import SIZE_COLUMNS
@@ -111,7 +112,7 @@ def _registering(
     if not options.partial:
         if options.landmarks is not None:
             raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
-        return partial(study.atlas.register, rule=options.pose)
+        return partial(register_both_ways, study.atlas, options.pose)
     marked = [] if options.landmarks is None else marked_subjects(study, options.landmarks, [], runner)
     named = NamedPoints.of(study, [(host, file, own.landmarks) for host, file, own in marked]) if marked else None
     terms = several(options.adjust) or _shared_columns(study, new)

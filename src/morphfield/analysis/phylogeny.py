@@ -1,0 +1,81 @@
+"""Brownian motion on a tree: independent contrasts (Felsenstein 1985), and Kmult (Adams 2014)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, IntArray, unit
+from morphfield.wording import listed
+
+
+@dataclass(frozen=True)
+class Phylogeny:
+    """Nodes come before their parents, and the root is the last."""
+
+    parents: IntArray  # (nodes − 1,)
+    lengths: FloatArray  # of the branch above each
+    tips: dict[int, str]  # names, by node
+
+    def among(self, tips: Sequence[int]) -> Brownian:
+        """Of these tips alone, in this order, and rooted where they meet."""
+        count, contrasts = len(tips), []
+        # For each node: the weights of its tips in its estimate, that estimate's variance, and their summed depths.
+        reached = {node: (np.eye(1, count, k)[0], 0.0, 0.0, 1) for k, node in enumerate(tips)}
+        for node, (parent, length) in enumerate(zip(self.parents.tolist(), self.lengths.tolist(), strict=True)):
+            if node not in reached:
+                continue
+            weights, variance, depths, held = root = reached.pop(node)
+            if held == count:
+                break
+            variance, depths = variance + length, depths + held * length
+            if parent in reached:
+                theirs, other, their_depths, their_count = reached[parent]
+                if variance + other <= 1e-12 * self.lengths.max():
+                    names = [self.tips[tips[k]] for k in np.flatnonzero(weights + theirs).tolist()]
+                    raise InputError(
+                        f"in the tree, no length of branch parts {listed(names)}; correct that, or keep one of them"
+                    )
+                contrasts.append((weights - theirs) / np.sqrt(variance + other))
+                weights, variance = (
+                    (other * weights + variance * theirs) / (variance + other),
+                    variance * other / (variance + other),
+                )
+                depths, held = depths + their_depths, held + their_count
+            reached[parent] = root = weights, variance, depths, held
+        return Brownian(np.array(contrasts), root[0], (root[2] - count * root[1]) / (count - 1))
+
+
+@dataclass(frozen=True)
+class Brownian:
+    contrasts: FloatArray  # (tips − 1, tips): independent, and each of unit variance
+    root: FloatArray  # (tips,): the weights that estimate the ancestor
+    expected_ratio: float  # of the tips' mean square about the ancestor to that of the contrasts
+
+    @cached_property
+    def whitening(self) -> FloatArray:
+        """(tips, tips): rows on which ordinary least squares is generalised least squares.
+
+        A reflection spreads the ancestor over all the rows, so that a constant stays that constant.
+        """
+        count = len(self.root)
+        mirror = unit(np.eye(1, count, count - 1)[0] - 1 / np.sqrt(count))
+        rows = np.vstack([self.contrasts, np.sqrt(count) * self.root])
+        return rows - 2 * np.outer(mirror, mirror @ rows)
+
+    def signal(self, values: FloatArray, rng: np.random.Generator, permutations: int) -> tuple[float, float]:
+        """Kmult of values (tips, k), which is one under Brownian motion, and its p among shufflings of the tips."""
+        values = values - values.mean(axis=0)
+        gram, precision, count = values @ values.T, self.contrasts.T @ self.contrasts, len(values)
+
+        def ratio(own: FloatArray) -> float:
+            return float((np.trace(own) + count * self.root @ own @ self.root) / (np.vdot(own, precision) + 1e-300))
+
+        orders = (rng.permutation(count) for _ in range(permutations))
+        found = ratio(gram)
+        beaten = sum(ratio(gram[order][:, order]) >= found * (1 - 1e-9) for order in orders)
+        return found / self.expected_ratio, (beaten + 1) / (permutations + 1)

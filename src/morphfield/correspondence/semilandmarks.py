@@ -1,0 +1,243 @@
+"""Sliding semilandmarks (Bookstein 1997; Gunz, Mitteroecker and Bookstein 2005).
+
+Each pass slides them along their tangents, which is a linear problem, and then puts them back on the curve or surface
+through the points as they were digitised. The passes go on until nothing moves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, even_subset, lengths, rms_radius, sum_by, unit
+from morphfield.geometry.procrustes import centred, preshapes, turned_onto
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.groomed import Groomed
+from morphfield.grooming.tracings import usual_configuration
+from morphfield.work import Map
+
+if TYPE_CHECKING:
+    from scipy.interpolate import CubicSpline
+
+MOST_PASSES = 200
+# As a share of the radius.
+SETTLED = 1e-5
+REFERENCE_ROUNDS, REFERENCE_SUBJECTS = 3, 60
+PLANE_POINTS, PATCH_POINTS = 5, 10
+# Of the usual distance between neighbours: points nearer than this are one place, marked twice.
+COINCIDENT = 0.2
+
+
+@dataclass(frozen=True)
+class Semilandmarks:
+    """Which points slide, by what rule, and towards what."""
+
+    curves: IntArray  # (sliders, 3): the point before, the one that slides and the one after
+    surface: IntArray  # (sliders,)
+    rule: str  # bending or procrustes
+    reference: FloatArray  # (points, dim)
+
+    @classmethod
+    def learn(
+        cls, curves: IntArray, surface: IntArray, rule: str, subjects: Sequence[Groomed], map_: Map
+    ) -> Semilandmarks:
+        """The reference follows the slid mean only across the curves and surfaces, or it would creep along them."""
+        subjects = even_subset(subjects, REFERENCE_SUBJECTS)
+        found = cls(curves, surface, rule, usual_configuration([each.shape.points for each in subjects]))
+        for _ in range(REFERENCE_ROUNDS):
+            slid = map_("Sliding towards the mean", found.slid, subjects)
+            reference = found.reference
+            change = turned_onto(preshapes(np.array([each.shape.points for each in slid])), reference, None).mean(
+                axis=0
+            )
+            change -= reference
+            along = np.vstack(
+                [found.chords(reference), tangent_planes(reference, surface)[:, :2].reshape(-1, reference.shape[1])]
+            )
+            change -= sum_by(found.movers, dots(change[found.movers], along)[:, None] * along, len(change))
+            found = replace(found, reference=reference + change)
+        return found
+
+    @cached_property
+    def movers(self) -> IntArray:
+        """The point of each direction of sliding: one on a curve, and two on a surface."""
+        return np.append(self.curves[:, 1], np.repeat(self.surface, 2))
+
+    @cached_property
+    def energy(self) -> FloatArray:
+        """(points, points): the quadratic form of a departure from the reference."""
+        return bending_energy(self.reference) if self.rule == "bending" else np.eye(len(self.reference))
+
+    @cached_property
+    def chains(self) -> list[list[int]]:
+        """The points along each curve, with the fixed ones at its ends. A closed one ends where it began."""
+        left, chains = {slider: (before, after) for before, slider, after in self.curves.tolist()}, []
+
+        def onward(last: int, point: int) -> list[int]:
+            run = [point]
+            while last in left.get(point, ()):
+                last, point = point, sum(left.pop(point)) - last
+                run.append(point)
+            return run
+
+        while left:
+            before, after = left.pop(first := next(iter(left)))
+            ahead = onward(first, after)
+            chains.append([first, *ahead] if ahead[-1] == first else [*onward(first, before)[::-1], first, *ahead])
+        return chains
+
+    def chords(self, points: FloatArray) -> FloatArray:
+        return unit(points[self.curves[:, 2]] - points[self.curves[:, 0]])
+
+    def one_pass(self, departures: FloatArray, directions: FloatArray) -> FloatArray:
+        """How far to go along each direction (movers, dim), from points that depart so from the reference."""
+        force = dots(self.energy[self.movers] @ departures, directions)
+        if self.rule != "bending":
+            return -force / np.maximum(dots(directions, directions), 1e-12)
+        stiffness = self.energy[np.ix_(self.movers, self.movers)] * (directions @ directions.T)
+        return -np.linalg.solve(stiffness + 1e-12 * np.trace(self.energy) * np.eye(len(force)), force)
+
+    def slid(self, subject: Groomed) -> Groomed:
+        """A pure function of the subject, so a new one is slid as the cohort was."""
+        points = subject.shape.points.copy()
+        traced = [curve for curve, count in zip(subject.curves, subject.curve_points, strict=True) if count > 2]
+        tracks = [
+            _Curve.of(
+                traced[k] if subject.resampled else points[chain],
+                chain,
+                chain[0] in self.curves[:, 1],
+                subject.resampled,
+            )
+            for k, chain in enumerate(self.chains)
+        ]
+        patches = _Patches.of(points, self.surface)
+        along = [track.start for track in tracks]
+        across: FloatArray = np.zeros((len(self.surface), 2))
+        share, last = 1.0, np.inf
+        for _ in range(MOST_PASSES):
+            directions = np.vstack([self.chords(points), patches.slopes(across)])
+            steps = share * self.one_pass(
+                points - Similarity.between(self.reference, points, None)(self.reference), directions
+            )
+            moves, before = sum_by(self.movers, steps[:, None] * directions, len(points)), points.copy()
+            for k, track in enumerate(tracks):
+                along[k] = track.advanced(along[k], points, moves)
+                points[track.sliders] = track.spline(along[k])
+            across = patches.within_reach(across + steps[len(self.curves) :].reshape(-1, 2))
+            points[self.surface] = patches.at(across)
+            if (moved := float(lengths(points - before).max() / rms_radius(points))) < SETTLED:
+                break
+            # The tangents turn as the points slide, which can set them swinging.
+            share, last = share * (0.7 if moved > 0.95 * last else 1), moved
+        return replace(subject, shape=subject.shape.moved(points))
+
+
+def bending_energy(reference: FloatArray) -> FloatArray:
+    """The quadratic form that gives a thin-plate spline's bending energy, from where it takes these points."""
+    count, dim = reference.shape
+    reference = centred(reference) / rms_radius(reference)
+    distances = cdist(reference, reference)
+    kernel = distances**2 * np.log(distances + 1e-300) if dim == 2 else -distances
+    # The end of a curve is often a landmark too. A spline through both would be bent by their least disagreement.
+    nearest = np.partition(distances, 1, axis=1)[:, 1]
+    usual = np.quantile(nearest, 0.75) + 1e-9
+    kernel += np.diag((nearest < COINCIDENT * usual) * (usual**2 if dim == 2 else usual) * COINCIDENT)
+    free = null_space(np.column_stack([np.ones(count), reference]).T, rcond=1e-8)
+    spans, axes = np.linalg.eigh(free.T @ kernel @ free)
+    free = free @ axes
+    # An affine change bends nothing, so on an ellipse only this slight hold stops the points from going round.
+    return free / np.maximum(spans, 1e-12) @ free.T + 1e-4 / spans.max(initial=1e-3) * np.eye(count)
+
+
+def tangent_planes(points: FloatArray, chosen: IntArray) -> FloatArray:
+    """(chosen, dim, dim): the principal axes of each one's nearest points, with the normal last."""
+    if not len(chosen):
+        return np.zeros((0, 3, points.shape[1]))
+    return np.linalg.svd(centred(points[KDTree(points).query(points[chosen], min(PLANE_POINTS, len(points)))[1]]))[2]
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """A spline through the digitised points, by the length along them."""
+
+    spline: CubicSpline
+    chain: list[int]
+    closed: bool
+    start: FloatArray  # of its sliders
+
+    @classmethod
+    def of(cls, points: FloatArray, chain: list[int], slides: bool, evenly: bool) -> _Curve:
+        from scipy.interpolate import CubicSpline
+
+        knots, closed = np.append(0, lengths(np.diff(points, axis=0)).cumsum()), slides and chain[0] == chain[-1]
+        distinct = np.append(np.diff(knots) > 1e-9 * knots[-1], True)
+        if distinct.sum() < 2:
+            raise InputError("all the points of one of its curves are in one place; trace it again")
+        through = np.vstack([points[:1], points[distinct][1:]])
+        spline = CubicSpline(knots[distinct], through, bc_type="periodic" if closed else "not-a-knot")
+        start = np.linspace(0, knots[-1], len(chain)) if evenly else knots
+        return cls(spline, chain, closed, start[(not closed) : -1])
+
+    @property
+    def sliders(self) -> list[int]:
+        return self.chain[(not self.closed) : -1]
+
+    def advanced(self, along: FloatArray, points: FloatArray, moves: FloatArray) -> FloatArray:
+        """No slider passes another, or an end."""
+        from scipy.optimize import isotonic_regression
+
+        own, length = points[self.chain[-2:-1] * self.closed + self.chain], self.spline.x[-1]
+        wanted = along + dots(moves[self.sliders], unit(own[2:] - own[:-2]))
+        least = 0.05 * length / len(self.chain) * np.arange(1, len(along) + 2)
+        ordered = isotonic_regression(wanted - least[:-1]).x
+        low = (ordered[0] + ordered[-1] - length + least[-1]) / 2 if self.closed else 0
+        return np.clip(ordered, low, low + length - least[-1]) + least[:-1]
+
+
+@dataclass(frozen=True)
+class _Patches:
+    """Around each surface slider, a quadric through it that follows its neighbours."""
+
+    origins: FloatArray  # (sliders, dim)
+    frames: FloatArray  # (sliders, 3, dim)
+    coefficients: FloatArray  # (sliders, 5): of u, v, u², uv and v², which are in units of the reach
+    reaches: FloatArray  # (sliders, 1)
+
+    @classmethod
+    def of(cls, points: FloatArray, chosen: IntArray) -> _Patches:
+        frames = tangent_planes(points, chosen)
+        distances, nearest = KDTree(points).query(points[chosen], min(PATCH_POINTS, len(points)))
+        reaches = distances[:, 1:PLANE_POINTS].mean(axis=1, keepdims=True) + 1e-300
+        local = (points[nearest] - points[chosen, None]) @ frames.mT / reaches[..., None]
+        # A point far off the plane is on another sheet.
+        weights = np.exp(-((distances / reaches) ** 2) - local[..., 2] ** 2)[..., None]
+        terms = weights * _monomials(local[..., :2])
+        solved = np.linalg.solve(terms.mT @ terms + 1e-6 * np.eye(5), terms.mT @ (weights * local[..., 2:]))
+        return cls(points[chosen], frames, solved[..., 0], reaches)
+
+    def within_reach(self, places: FloatArray) -> FloatArray:
+        """Beyond its neighbours, nothing is known of the surface."""
+        return places / np.maximum(lengths(places)[:, None] / self.reaches, 1)
+
+    def at(self, places: FloatArray) -> FloatArray:
+        heights = self.reaches[:, 0] * dots(_monomials(places / self.reaches), self.coefficients)
+        return self.origins + (np.column_stack([places, heights])[:, None] @ self.frames)[:, 0]
+
+    def slopes(self, places: FloatArray) -> FloatArray:
+        """(2 · sliders, dim)"""
+        (u, v), (a, b, c, d, e) = (places / self.reaches).T, self.coefficients.T
+        rises = np.column_stack([a + 2 * c * u + d * v, b + d * u + 2 * e * v])
+        return (self.frames[:, :2] + rises[..., None] * self.frames[:, 2:]).reshape(-1, self.frames.shape[2])
+
+
+def _monomials(places: FloatArray) -> FloatArray:
+    u, v = places[..., 0], places[..., 1]
+    return np.stack([u, v, u * u, u * v, v * v], axis=-1)

@@ -1,0 +1,53 @@
+"""Matching the tips of a tree with a study's subjects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from morphfield.analysis.phylogeny import Brownian, Phylogeny
+from morphfield.covariates.selection import as_text
+from morphfield.errors import InputError
+from morphfield.io.ids import id_key
+from morphfield.io.newick import read_tree
+from morphfield.options.groups import PathName
+from morphfield.wording import listed
+
+
+@dataclass(frozen=True)
+class Species:
+    tree: Phylogeny
+    tips: pd.Series  # each subject's node
+    column: str | None  # that names them, unless the ids do
+
+    @classmethod
+    def of(cls, path: PathName, subjects: pd.DataFrame, asked: pd.Index) -> Species:
+        """Tips are the ids, or the values of a column. Those of subjects that are not `asked` about are pruned."""
+        tree = read_tree(Path(path).expanduser())
+        nodes = {_key(name): node for node, name in tree.tips.items()}
+        columns = {None: subjects.index.to_series()} | {name: as_text(own) for name, own in subjects.items()}
+        keys = {name: own.map(_key, na_action="ignore") for name, own in columns.items()}
+        column = max(keys, key=lambda name: len(set(keys[name]) & set(nodes)))
+        known, what = set(keys[column]), f"'{column}'" if column else "the ids"
+        if strangers := [name or "a tip with no name" for name in tree.tips.values() if _key(name) not in known]:
+            raise InputError(
+                f"{path}: no subject matches {listed(strangers, 20)}, and {what} are like "
+                f"{listed(list(columns[column].dropna().unique()), 2)}; rename those tips, or prune them"
+            )
+        tips = keys[column][asked].map(nodes)
+        if lacking := list(tips.index[tips.isna()]):
+            raise InputError(f"{path} has no tip for {listed(lacking, 20)}; add them, or leave them out with `exclude`")
+        return cls(tree, tips.astype(int), column)
+
+    def brownian(self, ids: pd.Index) -> Brownian:
+        """With the species in the order in which these subjects bring them up."""
+        if len(tips := self.tips[ids].unique().tolist()) < 3:
+            raise InputError(f"{len(tips)} species are too few for a tree; select more")
+        return self.tree.among(tips)
+
+
+def _key(name: str) -> str:
+    """Newick writes a space as an underscore."""
+    return id_key(name.replace("_", " "))
