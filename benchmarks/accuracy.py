@@ -1,6 +1,6 @@
 """Builds each real cohort with the default settings, and prints the scorer's figures beside their limits.
 
-python benchmarks/accuracy.py DATA SCORER [CASE...] [--half first|second]
+python benchmarks/accuracy.py DATA [CASE...] [--half first|second]
 """
 
 from __future__ import annotations
@@ -127,7 +127,7 @@ def copy_in_random_poses(files: list[Path], landmarks: pd.DataFrame | None, fold
 
 
 def measure(
-    data: Path, scorer: Path, case: Case, half: str | None, work: Path
+    data: Path, case: Case, half: str | None, work: Path
 ) -> Iterator[tuple[str, dict[str, float], dict[str, str]]]:
     """Yields what was scored, its figures and their limits."""
     inputs, marks_file = work / "inputs", (data / case.folder).parent / "landmarks.csv"
@@ -147,23 +147,22 @@ def measure(
         options += ["--landmarks", str(work / "landmarks.csv")]
     kind = "outlines" if files[0].suffix == ".csv" else "surfaces"
     if case.detailed_limits is None:
-        yield "", run_scorer(scorer, kind, work / "study/points", inputs, *options), case.limits
+        yield "", run_scorer(kind, work / "study/points", inputs, *options), case.limits
         return
     study = morphfield.load(work / "study")
     grid = f" {study.medial.mean.rows}×{study.medial.mean.columns}"
     illegal = {"illegal": sum(not figure.is_legal for figure in study.figures.values())}
-    yield f"{grid}, implied", run_scorer(scorer, kind, work / "study/implied", inputs, *options) | illegal, case.limits
+    yield f"{grid}, implied", run_scorer(kind, work / "study/implied", inputs, *options) | illegal, case.limits
     if case.detailed_limits:
         yield (
             f"{grid}, detailed",
-            run_scorer(scorer, kind, work / "study/detailed", inputs, "--fit-only", *options),
+            run_scorer(kind, work / "study/detailed", inputs, "--fit-only", *options),
             case.detailed_limits,
         )
 
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("scorer", type=Path, help="score.py")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--half", choices=["first", "second"], help="build from that half of each cohort, by name")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the studies")
@@ -175,7 +174,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.cases or CASES:
             work = (arguments.keep or Path(scratch)) / name
-            for what, found, limits in measure(arguments.data, arguments.scorer, CASES[name], arguments.half, work):
+            for what, found, limits in measure(arguments.data, CASES[name], arguments.half, work):
                 figures = [f"{figure} {against(found[figure], limit)}" for figure, limit in limits.items()]
                 print_row(
                     name + what, *(int(found[key]) for key in ("subjects", "points", "defects")), ", ".join(figures)

@@ -1,6 +1,6 @@
 """Prints what the scorer does not: automatic landmarks on skulls, their cost, and the hands of molars.
 
-python benchmarks/anatomy.py DATA SCORER [skulls|hands]...
+python benchmarks/anatomy.py DATA [skulls|hands]...
 """
 
 import logging

@@ -1,6 +1,6 @@
 """Prints the fit of complexes and of objects with parts, and how much a change at one level leaks into the others.
 
-python benchmarks/complexes.py DATA SCORER [subcortical|slabs|livers|femur|leak|chest]...
+python benchmarks/complexes.py DATA [subcortical|slabs|livers|femur|leak|chest]...
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ def overlaps(folder: Path, pairs: list[list[str]]) -> str:
     return f"{np.mean(means):.2%} over {len(pairs)} pairs; {max(means):.2%} for {' and '.join(pairs[np.argmax(means)])}"
 
 
-def subcortical(data: Path, scorer: Path, work: Path) -> None:
+def subcortical(data: Path, work: Path) -> None:
     labels, study = data / "subcortical/labels", work / "subcortical"
     named = [part for name, label in LEFT.items() for part in ("--label", f"{name}={label}")]
     usage = run_morphfield("build", labels, *named, "--medial", "--jobs", 1, "-o", study)
@@ -55,7 +55,7 @@ def subcortical(data: Path, scorer: Path, work: Path) -> None:
     )
     for name, label in LEFT.items():
         scores = {
-            kind: run_scorer(scorer, "surfaces", study / kind / name, labels, "--fit-only", "--label", label)
+            kind: run_scorer("surfaces", study / kind / name, labels, "--fit-only", "--label", label)
             for kind in ("implied", "detailed")
         }
         dices = [
@@ -69,7 +69,7 @@ def subcortical(data: Path, scorer: Path, work: Path) -> None:
     print_row("and in 30 samples (≤ 2%)", overlaps(work / "subcortical-samples/detailed", pairs))
 
 
-def slabs(scorer: Path, work: Path) -> None:
+def slabs(work: Path) -> None:
     for name in ("protrusion", "indentation"):
         rng = np.random.default_rng(0)
         (work / name).mkdir(parents=True, exist_ok=True)
@@ -79,15 +79,15 @@ def slabs(scorer: Path, work: Path) -> None:
         found = [
             "indentation" if j.indentation else "protrusion" for j in morphfield.load(study).medial.mean_tree.joints
         ]
-        score = run_scorer(scorer, "surfaces", study / "implied", work / name, "--fit-only")
+        score = run_scorer("surfaces", study / "implied", work / name, "--fit-only")
         print_row(f"slabs with a {name}", f"found {found}, implied dice {against(score['dice'], '≥ 0.95')}")
 
 
-def two_figures(meshes: Path, scorer: Path, work: Path) -> None:
+def two_figures(meshes: Path, work: Path) -> None:
     for grid, figures in (("3x8", 2), ("3x12", 1), ("4x9", 1)):
         study = built(work / f"{meshes.parent.name}-{grid}", meshes, "--medial", "--grid", grid, "--figures", figures)
         score, tree = (
-            run_scorer(scorer, "surfaces", study / "implied", meshes, "--fit-only"),
+            run_scorer("surfaces", study / "implied", meshes, "--fit-only"),
             morphfield.load(study).medial.mean_tree,
         )
         grids = " + ".join(f"{figure.rows}×{figure.columns}" for figure in tree.figures)
@@ -131,7 +131,7 @@ def leak() -> None:
         )
 
 
-def chest(data: Path, scorer: Path, work: Path) -> None:
+def chest(data: Path, work: Path) -> None:
     names = {"lung": "right-lungs", "heart": "heart-shadows"}
     files = {name: sorted((data / folder / "outlines").resolve().iterdir()) for name, folder in names.items()}
     work.mkdir(parents=True, exist_ok=True)
@@ -139,9 +139,9 @@ def chest(data: Path, scorer: Path, work: Path) -> None:
     both = built(work / "chest", work / "chest.csv")
     for name, folder in names.items():
         together, alone = (
-            run_scorer(
-                scorer, "outlines", points, files[name][0].parent, "--landmarks", data / folder / "landmarks.csv"
-            )["landmark_error"]
+            run_scorer("outlines", points, files[name][0].parent, "--landmarks", data / folder / "landmarks.csv")[
+                "landmark_error"
+            ]
             for points in (both / "points" / name, built(work / name, *files[name]) / "points")
         )
         print_row(
@@ -151,18 +151,18 @@ def chest(data: Path, scorer: Path, work: Path) -> None:
 
 def main() -> None:
     arguments = parser_with_cases(__doc__).parse_args()
-    data, scorer = arguments.data, arguments.scorer
+    data = arguments.data
     with cases_in_scratch(arguments, ["subcortical", "slabs", "livers", "femur", "chest", "leak"]) as (cases, work):
         print_header("Case", "Figures (limit)")
         for case in cases:
             if case in {"livers", "femur"}:
-                two_figures(data / case / "meshes", scorer, work)
+                two_figures(data / case / "meshes", work)
             elif case == "slabs":
-                slabs(scorer, work)
+                slabs(work)
             elif case == "leak":
                 leak()
             else:
-                {"subcortical": subcortical, "chest": chest}[case](data, scorer, work)
+                {"subcortical": subcortical, "chest": chest}[case](data, work)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Prints how time and memory grow with the cohort, and what a second process gains.
 
-python benchmarks/growth.py DATA SCORER [outlines|surfaces|jobs]...
+python benchmarks/growth.py DATA [outlines|surfaces|jobs]...
 """
 
 from __future__ import annotations

@@ -60,8 +60,10 @@ def run_measured(*command: object, status: int = 0) -> Usage:
     return Usage(usage.ru_utime + usage.ru_stime, megabytes, time.perf_counter() - started)
 
 
-def run_scorer(scorer: Path, *arguments: object) -> dict[str, float]:
-    return json.loads(subprocess.check_output([sys.executable, scorer, *map(str, arguments)]))
+def run_scorer(*arguments: object) -> dict[str, float]:
+    return json.loads(
+        subprocess.check_output([sys.executable, Path(__file__).with_name("score.py"), *map(str, arguments)])
+    )
 
 
 def parser_with_data(description: str | None) -> argparse.ArgumentParser:
@@ -72,7 +74,6 @@ def parser_with_data(description: str | None) -> argparse.ArgumentParser:
 
 def parser_with_cases(description: str | None) -> argparse.ArgumentParser:
     parser = parser_with_data(description)
-    parser.add_argument("scorer", type=Path, help="score.py")
     parser.add_argument("cases", nargs="*", metavar="CASE", help="by default all")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the studies")
     return parser

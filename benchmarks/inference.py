@@ -1,6 +1,6 @@
 """Prints how often `compare` finds what is not there, how often its intervals cover, and its power.
 
-python benchmarks/inference.py DATA SCORER [hippocampi|outlines|power]...
+python benchmarks/inference.py DATA [hippocampi|outlines|power]...
 """
 
 import os

@@ -1,6 +1,6 @@
 """Prints what becomes of awkward cohorts, of one cohort saved in other ways, and of files that claim too much.
 
-python benchmarks/inputs.py DATA SCORER [cohorts|storage|claims]...
+python benchmarks/inputs.py DATA [cohorts|storage|claims]...
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Prints how often unseen hippocampi are called unusual, with and without a lump, and how much of a lump is kept.
 
-python benchmarks/lesions.py DATA SCORER [typicality|repeats|height]...
+python benchmarks/lesions.py DATA [typicality|repeats|height]...
 """
 
 import logging

@@ -1,6 +1,6 @@
 """Prints how well the Markov fields describe subjects that they have not seen, their samples, and their speed.
 
-python benchmarks/multiscale.py DATA SCORER [likelihood|samples|recovery]... [--plot FILE]
+python benchmarks/multiscale.py DATA [likelihood|samples|recovery]... [--plot FILE]
 """
 
 from __future__ import annotations
@@ -108,11 +108,11 @@ def likelihood(data: Path, work: Path, plot: Path | None) -> None:
         figure.savefig(plot, dpi=110)
 
 
-def samples(study: morphfield.Study, folder: Path, scorer: Path, work: Path) -> None:
+def samples(study: morphfield.Study, folder: Path, work: Path) -> None:
     run_morphfield("sample", folder, "--count", 200, "-o", work / "samples")
     detailed = work / "samples/detailed"
     volumes = pd.Series([read_mesh(path, ".vtk").signed_volume for path in sorted(detailed.iterdir())])
-    score = run_scorer(scorer, "surfaces", detailed, detailed, "--fit-only")
+    score = run_scorer("surfaces", detailed, detailed, "--fit-only")
     print_row(
         "200 samples: mean volume, off the cohort's by",
         against(abs(volumes.mean() / study.subjects.volume.mean() - 1), "≤ 0.05"),
@@ -197,7 +197,7 @@ def main() -> None:
             study = morphfield.load(folder := built(work / "hippocampus-86", *files, *MEDIAL))
             print_header("Case", "Figure (limit)")
             if "samples" in cases:
-                samples(study, folder, arguments.scorer, work)
+                samples(study, folder, work)
             if "recovery" in cases:
                 recovery(study)
 

@@ -1,6 +1,6 @@
 """Prints how well subjects that a study has not seen are fitted, judged and completed.
 
-python benchmarks/new_subjects.py DATA SCORER [whole|hippocampus|femur]...
+python benchmarks/new_subjects.py DATA [whole|hippocampus|femur]...
 """
 
 from __future__ import annotations
@@ -28,11 +28,11 @@ from morphfield.synthetic.cohorts import random_pose
 FEMUR_FOLDS = 4
 
 
-def whole(data: Path, scorer: Path, work: Path) -> None:
+def whole(data: Path, work: Path) -> None:
     files = sorted((data / "hippocampus/labels").iterdir())
     run_morphfield("build", *files[:65], "-o", work / "study")
     usage = run_morphfield("fit", work / "study", *files[65:], "-o", work / "fit", "--jobs", 1)
-    score = run_scorer(scorer, "surfaces", work / "fit/points", files[0].parent, "--subjects", 65, "--fit-only")
+    score = run_scorer("surfaces", work / "fit/points", files[0].parent, "--subjects", 65, "--fit-only")
     table = pd.read_csv(work / "fit/subjects.csv")
     print_row("65 hippocampi, dice", against(score["dice"], "≥ 0.96") + f", {score['defects']:.0f} defects")
     print_row("CPU seconds each", against(usage.cpu_seconds / 65, "≤ 0.5"))
@@ -105,7 +105,7 @@ def main() -> None:
     print_header("Case", "Figure (limit)")
     with cases_in_scratch(arguments, ["whole", "hippocampus", "femur"]) as (cases, work):
         if "whole" in cases:
-            whole(arguments.data, arguments.scorer, work / "whole")
+            whole(arguments.data, work / "whole")
     if "hippocampus" in cases:
         files = sorted((arguments.data / "hippocampus/labels").iterdir())
         print_completions("cut hippocampi", completions(files[:65], files[65:]))

@@ -1,9 +1,9 @@
 """Runs morphfield and each peer on the same subjects, and prints CPU time, peak memory and accuracy.
 
-python benchmarks/peers.py DATA SCORER [hippocampi] [hearts] --environments DIR
+python benchmarks/peers.py DATA [hippocampi] [hearts] --environments DIR
 
 Each peer is installed once, in an environment of its own under DIR. Its inputs are prepared for it, and its points are
-written for the scorer, outside its time. morphfield's time covers the whole command, from the files to the report.
+written for the outside its time. morphfield's time covers the whole command, from the files to the report.
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ def write_legacy_vtk(path: Path, mesh: Mesh) -> None:
     )
 
 
-def hippocampi(data: Path, scorer: Path, environments: Path, work: Path) -> None:
+def hippocampi(data: Path, environments: Path, work: Path) -> None:
     files = first_subjects(data / "hippocampus/labels", work / "inputs")
     template, times, specificities = prepare_surfaces(files, work / "prepared"), [], []
     for name, peer in SURFACE_PEERS.items():
@@ -112,20 +112,20 @@ def hippocampi(data: Path, scorer: Path, environments: Path, work: Path) -> None
         points.mkdir(exist_ok=True)
         for id_ in files:
             write_shape(points, id_, template.moved(np.load(work / name / f"{id_}.npy").astype(float)))
-        found = run_scorer(scorer, "surfaces", points, work / "inputs")
+        found = run_scorer("surfaces", points, work / "inputs")
         figures = ", ".join(f"{each} {found[each]:.3f}" for each in ("dice", "generalisation", "specificity"))
         print_row("30 hippocampi", name, f"{usage.cpu_seconds:.0f}", f"{usage.peak_megabytes:.0f}", figures)
         times.append(usage.cpu_seconds)
         specificities.append(found["specificity"])
     usage = second_run("build", work / "inputs", "-o", work / "study")
-    found = run_scorer(scorer, "surfaces", work / "study/points", work / "inputs")
+    found = run_scorer("surfaces", work / "study/points", work / "inputs")
     limits = {"dice": "≥ 0.97", "generalisation": "≤ 0.37", "specificity": f"≤ {min(specificities):.3f}"}
     figures = ", ".join(f"{each} {against(found[each], limit)}" for each, limit in limits.items())
     seconds = against(round(usage.cpu_seconds, 1), f"≤ {min(times) / 20:.1f}")
     print_row("30 hippocampi", "morphfield", seconds, f"{usage.peak_megabytes:.0f}", figures)
 
 
-def hearts(data: Path, scorer: Path, environments: Path, work: Path) -> None:
+def hearts(data: Path, environments: Path, work: Path) -> None:
     files, outlines = first_subjects(data / "drawn-hearts/outlines", work / "inputs"), {}
     for folder in ("prepared/curves", "points"):
         (work / folder).mkdir(parents=True, exist_ok=True)
@@ -138,8 +138,7 @@ def hearts(data: Path, scorer: Path, environments: Path, work: Path) -> None:
     usage = second_run("build", work / "inputs", "-o", work / "study")
     options = work / "inputs", "--landmarks", data / "drawn-hearts/landmarks.csv"
     theirs, ours = (
-        run_scorer(scorer, "outlines", work / folder, *options)["landmark_error"]
-        for folder in ("points", "study/points")
+        run_scorer("outlines", work / folder, *options)["landmark_error"] for folder in ("points", "study/points")
     )
     case, seconds = "30 drawn hearts", against(round(usage.cpu_seconds, 2), f"≤ {peer.cpu_seconds / 100:.2f}")
     print_row(case, "fdasrsf", f"{peer.cpu_seconds:.0f}", f"{peer.peak_megabytes:.0f}", f"landmark_error {theirs:.2f}")
@@ -158,7 +157,7 @@ def main() -> None:
     print_header("Case", "Tool", "CPU seconds (limit)", "Peak MB", "Figures (limit)")
     with cases_in_scratch(arguments, every) as (cases, scratch):
         for name in cases:
-            every[name](arguments.data, arguments.scorer, arguments.environments.absolute(), scratch / f"peers-{name}")
+            every[name](arguments.data, arguments.environments.absolute(), scratch / f"peers-{name}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Prints what `compare` finds on real cohorts, and how well `classify` predicts.
 
-python benchmarks/questions.py DATA SCORER [bulge|epilepsy|rats|callosum|intervals|site]...
+python benchmarks/questions.py DATA [bulge|epilepsy|rats|callosum|intervals|site]...
 """
 
 from __future__ import annotations

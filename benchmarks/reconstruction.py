@@ -1,6 +1,6 @@
 """Prints how well whole bones are found from landmarks and clouds, and one structure from others.
 
-python benchmarks/reconstruction.py DATA SCORER [femurs|hips|sides|neighbours]...
+python benchmarks/reconstruction.py DATA [femurs|hips|sides|neighbours]...
 """
 
 import logging

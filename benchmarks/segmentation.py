@@ -1,6 +1,6 @@
 """Prints how well images that a study has not seen are segmented, and how well damaged masks are mended.
 
-python benchmarks/segmentation.py DATA SCORER [hippocampus-10|hippocampus-20|hippocampus-40|lungs|callosum|masks]...
+python benchmarks/segmentation.py DATA [hippocampus-10|hippocampus-20|hippocampus-40|lungs|callosum|masks]...
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def baselines(study: morphfield.Study, image: morphfield.Volume, truth: np.ndarr
     ]
 
 
-def images_case(data: Path, scorer: Path, name: str, work: Path) -> None:
+def images_case(data: Path, name: str, work: Path) -> None:
     folder, training, start, limit = CASES[name]
     images, masks = find_images((data / folder).with_name("images")), find_images(data / folder)
     ids, solid = list(images), name.startswith("hippocampus")
@@ -65,7 +65,7 @@ def images_case(data: Path, scorer: Path, name: str, work: Path) -> None:
         morphfield.segment(plain, [images[id_] for id_ in tested], output=work / "plain")
         results["point prior"] = work / "plain"
     for prior, output in results.items():
-        score = run_scorer(scorer, "masks", output / "masks", data / folder, "--subjects", len(tested))
+        score = run_scorer("masks", output / "masks", data / folder, "--subjects", len(tested))
         found = {id_: read_image(path).values > 0 for id_, path in find_images(output / "masks").items()}
         pieces = max(ndimage.label(mask, np.ones((3,) * mask.ndim))[1] for mask in found.values())
         table = pd.read_csv(output / "subjects.csv", dtype={"id": str}).set_index("id")
@@ -96,7 +96,7 @@ def closed(mask: np.ndarray, radius: float) -> np.ndarray:
     return (pieces == np.bincount(pieces.ravel())[1:].argmax() + 1)[12:-12, 12:-12, 12:-12]
 
 
-def masks_case(data: Path, scorer: Path, work: Path) -> None:
+def masks_case(data: Path, work: Path) -> None:
     files, rng = find_images(data / "hippocampus/labels"), np.random.default_rng(0)
     paths, rows = list(files.values()), []
     run_morphfield("build", *paths[:40], "-o", work / "study")
@@ -110,7 +110,7 @@ def masks_case(data: Path, scorer: Path, work: Path) -> None:
     print_row("damaged masks", "as given, and after the best closing", f"dice {given:.3f} and {max(closings):.3f}")
     for name, inputs, limit in (("damaged masks", [work / "damaged"], 0.95), ("whole masks", paths[40:], 0.96)):
         run_morphfield("segment", work / "study", *inputs, "--probabilities", "-o", work / name)
-        score = run_scorer(scorer, "masks", work / name / "masks", paths[0].parent, "--subjects", len(paths) - 40)
+        score = run_scorer("masks", work / name / "masks", paths[0].parent, "--subjects", len(paths) - 40)
         print_row(
             name, "--probabilities", f"dice {against(score['dice'], f'≥ {limit}')}, dice_min {score['dice_min']:.3f}"
         )
@@ -122,9 +122,9 @@ def main() -> None:
     with cases_in_scratch(arguments, [*CASES, "masks"]) as (cases, work):
         for name in cases:
             if name == "masks":
-                masks_case(arguments.data, arguments.scorer, work / name)
+                masks_case(arguments.data, work / name)
             else:
-                images_case(arguments.data, arguments.scorer, name, work / name)
+                images_case(arguments.data, name, work / name)
 
 
 if __name__ == "__main__":

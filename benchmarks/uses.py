@@ -1,6 +1,6 @@
 """Prints how well a model predicts shapes, carries landmarks and meshes, and serves in scikit-learn.
 
-python benchmarks/uses.py DATA SCORER [covariates|landmarks|tetrahedra|pipeline]...
+python benchmarks/uses.py DATA [covariates|landmarks|tetrahedra|pipeline]...
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Prints who is left out of real cohorts, how many planted errors are caught, and how well cut femurs are modelled.
 
-python benchmarks/verdicts.py DATA SCORER [real|planted|femurs]...
+python benchmarks/verdicts.py DATA [real|planted|femurs]...
 """
 
 import logging

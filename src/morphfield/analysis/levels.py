@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, even_subset, lengths
-from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid
 from morphfield.models.residues import Hierarchy, Residues
 from morphfield.work import Map
 
@@ -17,7 +17,7 @@ DEPENDENCE_SUBJECTS = 200
 PERMUTATIONS = 999
 
 
-def refinement(hierarchy: Hierarchy, residues: Residues) -> dict[str, list[Mesh]]:
+def refinement(hierarchy: Hierarchy, residues: Residues) -> dict[str, list[Solid]]:
     """A subject's objects after each level in turn, from coarse to fine."""
     levels = residues.levels
     return {

@@ -18,6 +18,7 @@ from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.surfaces.neighbours import SEARCH_SAMPLES
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.shape import Gap, Shape, gap_between, moved_together
 from morphfield.geometry.similarity import Similarity
@@ -90,12 +91,16 @@ class ObjectAtlas:
 
         return to_own(self.matcher.register(self.template, self.reference, subject, pose, sight if features else None))
 
-    def points_near(self, surface: Mesh, guess: FloatArray, mirrored: bool) -> FloatArray:
+    def points_near(self, surface: Shape, guess: FloatArray, mirrored: bool) -> FloatArray:
         """Those of a surface whose pose is known from a guess at them."""
         if isinstance(self.matcher, GivenMatcher):
             return guess
-        subject, to_unit = at_unit_size(surface, np.eye(3))
+        subject, to_unit = at_unit_size(surface.forwards(), np.eye(guess.shape[1]))
         pose = Pose(Similarity.between(guess, self.template.points, mirrored).rotation, 0.0, False)
+        if isinstance(subject, Outline):
+            # An outline's pose also says where it starts.
+            tried = self.matcher.poses(self.template, subject).tried
+            pose = min((each for each in tried if each.mirrored == mirrored), key=pose.angle_to)
         return self.points_on(subject, pose, to_unit, None)
 
 

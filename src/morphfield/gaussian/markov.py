@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,11 +56,13 @@ class ModalField:
     """A Markov field plus global modes with standard normal scores.
 
     The directions `unseen` were taken out by the level above. The density is that of what is at right angles to them.
+    Each row of `holds` pulls one further combination of the nodes towards zero, with a precision of one.
     """
 
     markov: MarkovField
     modes: FloatArray  # (rank, nodes), each one standard deviation long
     unseen: FloatArray  # (k, nodes), orthonormal
+    holds: FloatArray | None = None  # (k, nodes), at right angles to what is unseen
 
     @classmethod
     def of(cls, markov: MarkovField) -> ModalField:
@@ -84,14 +86,28 @@ class ModalField:
             np.log(root.diagonal()).sum() - len(self.unseen) * np.log(2 * np.pi) / 2
         )
 
+    def loose_covariance_times(self, rows: FloatArray) -> FloatArray:
+        """Without the holds."""
+        rows = self.seen(rows)
+        return self.seen(self.markov.solve(rows.T).T + rows @ self.modes.T @ self.modes)
+
+    @cached_property
+    def _held(self) -> tuple[FloatArray, FloatArray, float]:
+        """The holds; how a draw gives way to each; and what they take from the logarithm of the normaliser."""
+        if self.holds is None:
+            return self.modes[:0], self.modes[:0], 0.0
+        spread = self.loose_covariance_times(self.holds)
+        joint = np.eye(len(spread)) + spread @ self.holds.T
+        return self.holds, np.linalg.solve(joint, spread), float(np.linalg.slogdet(joint)[1]) / 2
+
     @property
     def log_normaliser(self) -> float:
-        return self.markov.log_normaliser + self._woodbury[1]
+        return self.markov.log_normaliser + self._woodbury[1] - self._held[2]
 
     def pull(self, values: FloatArray) -> FloatArray:
         """The precision times values (..., nodes)."""
-        freed = self._woodbury[0]
-        return values @ self.markov.precision - values @ freed.T @ freed
+        freed, holds = self._woodbury[0], self._held[0]
+        return values @ self.markov.precision - values @ freed.T @ freed + values @ holds.T @ holds
 
     def log_density(self, values: FloatArray) -> FloatArray:
         return -dots(self.pull(values), values) / 2 - self.log_normaliser
@@ -100,14 +116,16 @@ class ModalField:
         return values - values @ self.unseen.T @ self.unseen
 
     def sample(self, rng: np.random.Generator, count: int) -> FloatArray:
-        return self.seen(self.markov.sample(rng, count) + rng.standard_normal((count, len(self.modes))) @ self.modes)
+        loose = self.seen(self.markov.sample(rng, count) + rng.standard_normal((count, len(self.modes))) @ self.modes)
+        holds, gains, _ = self._held
+        return loose - (loose @ holds.T + rng.standard_normal((count, len(holds)))) @ gains
 
     def conditional(self, nodes: IntArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The mean and covariance of `nodes` given the other `values`, before anything is taken out.
 
         With no modes, only their neighbours count.
         """
-        whole = ModalField(self.markov, self.modes, self.unseen[:0])
+        whole = replace(self, unseen=self.unseen[:0])
         rows = whole.pull(1.0 * (np.arange(len(values)) == nodes[:, None]))
         covariance = np.linalg.inv(rows[:, nodes])
         return values[nodes] - covariance @ (rows @ values), covariance

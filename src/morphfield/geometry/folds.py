@@ -4,6 +4,7 @@ import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths, unit
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 
 # The normal may turn by up to 110° across an edge.
 SHARPEST_CREASE = float(np.cos(np.radians(110)))
@@ -15,7 +16,9 @@ BLUNT = np.radians(100)
 KNIFE_EDGES = 0.025
 
 
-def folded_vertices(mesh: Mesh, limits: float | FloatArray = SHARPEST_CREASE) -> BoolArray:
+def folded_vertices(mesh: Mesh | Outline, limits: float | FloatArray = SHARPEST_CREASE) -> BoolArray:
+    if isinstance(mesh, Outline):
+        return mesh.crease_cosines() < limits
     folded = np.zeros(len(mesh.points), dtype=bool)
     folded[mesh.topology.hinges[:, mesh.crease_cosines() < limits]] = True
     return folded
@@ -30,7 +33,7 @@ def has_knife_edges(mesh: Mesh) -> bool:
     return sharp_share(mesh) > KNIFE_EDGES
 
 
-def crease_limits(mesh: Mesh) -> FloatArray:
+def crease_limits(mesh: Mesh | Outline) -> FloatArray:
     """For a deformation of this mesh: a crease that is already past the limit may stay, but not sharpen."""
     return np.minimum(SHARPEST_CREASE, mesh.crease_cosines() - 1e-9)
 
@@ -40,14 +43,14 @@ def eased(mesh: Mesh) -> Mesh:
     hinges = mesh.topology.hinges
     for _ in range(SMOOTHING_STEPS):
         sharp = hinges[:, mesh.crease_cosines() < SHARPEST_CREASE]
-        if not len(folded := np.unique(sharp[:, _hinge_angles(mesh.points, sharp)[0] < 0])):
+        if not len(folded := np.unique(sharp[:, hinge_angles(mesh.points, sharp)[0] < 0])):
             break
         points = mesh.points.copy()
         points[folded] += 0.3 * (mesh.topology.neighbour_mean @ points - points)[folded]
         mesh = mesh.moved(points)
     points, watched = mesh.points.copy(), mesh.crease_cosines() < SHARPEST_CREASE
     for _ in range(BLUNTING_STEPS):
-        angles, slopes = _hinge_angles(points, hinges[:, watched])
+        angles, slopes = hinge_angles(points, hinges[:, watched])
         if not (over := np.abs(angles) > np.arccos(SHARPEST_CREASE)).any():
             break
         # The least move that opens each hinge, taken by halves because neighbours share vertices.
@@ -58,7 +61,7 @@ def eased(mesh: Mesh) -> Mesh:
     return mesh.moved(points)
 
 
-def _hinge_angles(points: FloatArray, hinges: IntArray) -> tuple[FloatArray, FloatArray]:
+def hinge_angles(points: FloatArray, hinges: IntArray) -> tuple[FloatArray, FloatArray]:
     """The turn of the normal, positive over a ridge, and its gradient (4, n, 3) at the four corners."""
     a, b, c, d = points.take(hinges, axis=0)
     edge, length = unit(b - a), lengths(b - a) + 1e-30
@@ -92,5 +95,5 @@ def moved_without_folding(mesh: Mesh, step: FloatArray) -> Mesh:
             changed = topology.adjacency @ changed > 0
             step[changed] *= 0.5 if attempt < 30 else 0
         hinges = np.flatnonzero(changed[topology.hinges].any(axis=0))
-        hinges = hinges[np.cos(_hinge_angles(mesh.points + step, topology.hinges[:, hinges])[0]) < limits[hinges]]
+        hinges = hinges[np.cos(hinge_angles(mesh.points + step, topology.hinges[:, hinges])[0]) < limits[hinges]]
     return mesh

@@ -50,6 +50,16 @@ class Outline:
         along = sum_by(self.cells.ravel(), np.repeat(steps, 2, axis=0), len(self.points))
         return unit(along[:, ::-1] * [1, -1]) * (1 if self.signed_area >= 0 else -1)
 
+    @property
+    def vertex_areas(self) -> FloatArray:
+        """The length that each point stands for."""
+        return np.bincount(self.cells.ravel(), np.repeat(self.segment_lengths / 2, 2)).astype(float)
+
+    def crease_cosines(self) -> FloatArray:
+        """The cosine of the turn at each point of a closed outline."""
+        steps = unit(np.diff(self.path, axis=0))
+        return dots(steps, np.roll(steps, 1, axis=0))
+
     def moved(self, points: FloatArray) -> Outline:
         return replace(self, points=points)
 

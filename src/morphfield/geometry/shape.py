@@ -13,6 +13,8 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
 
 Shape: TypeAlias = Outline | Mesh | Points
+Solid: TypeAlias = Outline | Mesh
+"""A shape that may have an inside."""
 # As a share of the radius.
 FAR = 0.05
 
@@ -52,6 +54,15 @@ def weights_at(shape: Shape, points: FloatArray) -> sparse.csr_array:
     weights = np.column_stack([1 - along.sum(axis=1), along])
     entries = weights.ravel(), corners.ravel(), np.arange(0, weights.size + 1, weights.shape[1])
     return sparse.csr_array(entries, shape=(len(points), len(shape.points)))
+
+
+def edges_of(shape: Shape) -> IntArray:
+    return shape.topology.edges if isinstance(shape, Mesh) else shape.cells
+
+
+def thickness_of(shape: Shape) -> float:
+    """Twice the volume over the area, or the area over the length: that of a slab or a strip."""
+    return 2 * enclosed(shape) / extent(shape)
 
 
 def extent(shape: Shape) -> float:

@@ -37,21 +37,12 @@ class Similarity:
     @classmethod
     def exp(cls, coordinates: FloatArray) -> Similarity:
         """From a shift, an angle in 2D or a rotation vector in 3D, and the logarithm of the scale."""
-        from scipy.spatial.transform import Rotation
-
         dim = 2 if len(coordinates) == 4 else 3
-        turn = Rotation.from_rotvec(np.append(np.zeros(2), coordinates[dim:-1])[-3:]).as_matrix()
-        return cls(turn[:dim, :dim], float(np.exp(coordinates[-1])), coordinates[:dim])
+        return cls(rotations_by(coordinates[dim:-1]), float(np.exp(coordinates[-1])), coordinates[:dim])
 
     def log(self) -> FloatArray:
         """The coordinates that `exp` takes. There must be no mirror."""
-        from scipy.spatial.transform import Rotation
-
-        dim, turn = len(self.rotation), np.eye(3)
-        turn[:dim, :dim] = self.rotation
-        return np.array(
-            [*self.translation, *Rotation.from_matrix(turn).as_rotvec()[2 * (3 - dim) :], np.log(self.scale)]
-        )
+        return np.array([*self.translation, *rotation_vectors(self.rotation), np.log(self.scale)])
 
     @classmethod
     def between(cls, source: FloatArray, target: FloatArray, mirrored: bool | None = False) -> Similarity:
@@ -96,3 +87,28 @@ def rotation_angle(rotation: FloatArray) -> FloatArray:
 def axis_mirrors(dim: int) -> FloatArray:
     """The reflection of each coordinate axis, (dim, dim, dim)."""
     return np.array([np.diag(1 - 2 * axis) for axis in np.eye(dim)])
+
+
+def rotations_by(vectors: FloatArray) -> FloatArray:
+    """(..., dim, dim), from angles (..., 1) or rotation vectors (..., 3)."""
+    if vectors.shape[-1] == 1:
+        return np.cos(vectors)[..., None] * np.eye(2) + np.sin(vectors)[..., None] * [[0, -1], [1, 0]]
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
+
+
+def rotation_vectors(rotations: FloatArray) -> FloatArray:
+    """Undoes `rotations_by`."""
+    if rotations.shape[-1] == 2:
+        return np.arctan2(rotations[..., 1, :1], rotations[..., 0, :1])
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_matrix(rotations.reshape(-1, 3, 3)).as_rotvec().reshape(rotations.shape[:-1])
+
+
+def small_turns(vectors: FloatArray) -> FloatArray:
+    """(..., dim, turns): how vectors (..., dim) move with each coordinate that `rotations_by` takes."""
+    if vectors.shape[-1] == 2:
+        return (vectors[..., ::-1] * [-1, 1])[..., None]
+    return np.cross(np.eye(3), vectors[..., None, :]).mT

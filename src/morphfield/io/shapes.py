@@ -12,6 +12,7 @@ from morphfield.grooming.subject import PIXELS, SCANNER, UNKNOWN_UNIT, Coordinat
 from morphfield.grooming.tracings import Tracing
 from morphfield.io import m3d, markups, meshes, pictures, point_lists, rois, srep, tps, volumes
 from morphfield.io.dicom_segments import read_dicom_segments
+from morphfield.io.elliptical_srep import SREP_JSON, read_srep_json
 from morphfield.io.names import file_name
 from morphfield.io.outline_csv import read_text_points, write_outline
 from morphfield.io.polygons import read_json
@@ -39,7 +40,16 @@ TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".json": read_json,
 }
 MANY_SPECIMENS = (".tps", ".nts", ".dta", ".zip", ".txt", ".geojson", ".json")
-EXTENSIONS = (*TRACINGS, *pictures.EXTENSIONS, *volumes.EXTENSIONS, *meshes.EXTENSIONS, ".dcm", ".m3d", SREP_HEADER)
+EXTENSIONS = (
+    SREP_JSON,
+    *TRACINGS,
+    *pictures.EXTENSIONS,
+    *volumes.EXTENSIONS,
+    *meshes.EXTENSIONS,
+    ".dcm",
+    ".m3d",
+    SREP_HEADER,
+)
 
 
 def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
@@ -87,6 +97,8 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
             return read_dicom_segments(path), SCANNER
         if extension in volumes.EXTENSIONS:
             return volumes.read_labels(path, extension), SCANNER
+        if extension == SREP_JSON:
+            return FigureTree((read_srep_json(path),)), SCANNER
         if extension in {".m3d", SREP_HEADER}:
             return m3d.read_m3d(path) if extension == ".m3d" else FigureTree((srep.read_srep(path),)), Coordinates()
         if extension in meshes.EXTENSIONS:

@@ -5,6 +5,8 @@ r · (cos θ · b ∓ sin θ · n). An atom on a figure's border has a third, η
 leaves that out. Elsewhere the elongation η is one.
 
 The residue between two atoms has the same five parts, and is an element of ℝ³ × SO(3) × ℝ⁺ × SO(2) × ℝ⁺.
+
+In the plane a frame is (b, n), of either hand, and a residue turns it by one angle.
 """
 
 from __future__ import annotations
@@ -16,21 +18,22 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, unit
-from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.similarity import Similarity, rotation_vectors, rotations_by
 
-# The coordinates of `log`.
-SHIFT, TURN, RADIUS, ANGLE, ELONGATION = slice(0, 3), slice(3, 6), 6, 7, 8
-COORDINATES = 9
+# The last coordinates of `log`, after the shift and the turn.
+RADIUS, ANGLE, ELONGATION = -3, -2, -1
+COORDINATES = {2: 6, 3: 9}
+SPATIAL_TURN = slice(3, 6)
 # The Frobenius norm of the logarithm of a rotation is √2 times its angle.
-METRIC = np.array([1, 1, 1, 2, 2, 2, 1, 1, 1.0])
+METRIC = {dim: np.repeat([1.0, 2, 1], [dim, 2 * dim - 3, 3]) for dim in (2, 3)}
 
 
 @dataclass(frozen=True)
 class Atoms:
     """Atoms, or residues between atoms, with any leading shape."""
 
-    hubs: FloatArray  # (..., 3)
-    frames: FloatArray  # (..., 3, 3), right-handed
+    hubs: FloatArray  # (..., dim)
+    frames: FloatArray  # (..., dim, dim), right-handed in 3D
     radii: FloatArray  # (...)
     angles: FloatArray  # (...), in radians
     elongations: FloatArray  # (...)
@@ -45,25 +48,24 @@ class Atoms:
 
     @classmethod
     def exp(cls, coordinates: FloatArray) -> Atoms:
-        """The residues with these coordinates (..., 9)."""
-        from scipy.spatial.transform import Rotation
-
-        turns = Rotation.from_rotvec(coordinates[..., TURN].reshape(-1, 3)).as_matrix()
+        """The residues with these coordinates (..., 9), or in the plane (..., 6)."""
+        dim = coordinates.shape[-1] // 3
         return cls(
-            coordinates[..., SHIFT],
-            turns.reshape(*coordinates.shape[:-1], 3, 3),
+            coordinates[..., :dim],
+            rotations_by(coordinates[..., dim:RADIUS]),
             np.exp(coordinates[..., RADIUS]),
             coordinates[..., ANGLE],
             np.exp(coordinates[..., ELONGATION]),
         )
 
     def log(self) -> FloatArray:
-        """(..., 9): the shift, the rotation vector, ln r, θ and ln η."""
-        from scipy.spatial.transform import Rotation
-
-        turns = Rotation.from_matrix(self.frames.reshape(-1, 3, 3)).as_rotvec().reshape(self.hubs.shape)
+        """The shift, the rotation vector, ln r, θ and ln η."""
         rest = np.stack([np.log(self.radii), self.angles, np.log(self.elongations)], axis=-1)
-        return np.concatenate([self.hubs, turns, rest], axis=-1)
+        return np.concatenate([self.hubs, rotation_vectors(self.frames), rest], axis=-1)
+
+    @property
+    def dim(self) -> int:
+        return int(self.hubs.shape[-1])
 
     @property
     def parts(self) -> tuple[FloatArray, ...]:
@@ -95,7 +97,7 @@ class Atoms:
 
     def distance(self, other: Atoms) -> FloatArray:
         """Between residues: equation 6, with ln η added."""
-        return np.sqrt(self.inverse().compose(other).log() ** 2 @ METRIC)
+        return np.sqrt(self.inverse().compose(other).log() ** 2 @ METRIC[self.dim])
 
     def mean(self) -> Atoms:
         """The intrinsic mean over the first axis: the atoms from which the residues' logarithms add up to zero."""
@@ -109,7 +111,7 @@ class Atoms:
 
     def transformed(self, transform: Similarity) -> Atoms:
         """A mirror reflects b and n, and reverses the frame's third axis so that it stays right-handed."""
-        frames = transform.rotation @ self.frames * [1, 1, -1 if transform.mirrored else 1]
+        frames = transform.rotation @ self.frames * [1, 1, -1 if transform.mirrored else 1][: self.dim]
         return replace(self, hubs=transform(self.hubs), frames=frames, radii=self.radii * transform.scale)
 
 

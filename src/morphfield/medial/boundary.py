@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """A figure's implied boundary, with outward faces. Its first vertices are the spoke ends."""
+    """A figure's implied boundary, with outward faces. A surface's first vertices are the spoke ends."""
 
-    mesh: Mesh
+    mesh: Solid
     coordinates: FloatArray  # (vertices, 3): u, v and t
     radii: FloatArray  # (vertices,)
     hubs: FloatArray  # (vertices, 3): the place on the medial sheet that each vertex belongs to
@@ -20,6 +20,6 @@ class Boundary:
     def areas(self) -> FloatArray:
         return self.mesh.vertex_areas
 
-    def displaced(self, displacements: FloatArray) -> Mesh:
+    def displaced(self, displacements: FloatArray) -> Solid:
         """Each vertex moved along its normal, by this multiple of its radius."""
         return self.mesh.moved(self.mesh.points + (displacements * self.radii)[:, None] * self.normals)

@@ -15,7 +15,9 @@ from scipy import sparse
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
-from morphfield.geometry.mesh import Mesh, Topology
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Solid
 from morphfield.medial.subdivision import QuadMesh
 
 BOTTOM, CREST, TOP = -1, 0, 1
@@ -26,26 +28,32 @@ MOST_ATOMS = 200
 
 @dataclass(frozen=True)
 class Sampling:
-    """The boundary at one level of subdivision. Its first vertices are the spoke ends, in their order."""
+    """The boundary at one level of subdivision. A surface's first vertices are the spoke ends, in their order."""
 
-    topology: Topology
+    cells: Solid  # only its connectivity counts
     weights: FloatArray  # (vertices, 3 · spokes): of the ends, and then of two tangent corrections each
     coordinates: FloatArray  # (vertices, 3): u along the rows, v along the columns, t from −1 (bottom) to 1 (top)
     from_atoms: FloatArray  # (vertices, atoms): the spline that interpolates the atoms' values at each (u, v)
 
-    def mesh(self, controls: FloatArray) -> Mesh:
-        return Mesh(self.weights @ controls, self.topology)
+    def mesh(self, controls: FloatArray) -> Solid:
+        return self.cells.moved(self.weights @ controls)
 
     @cached_property
     def quad_edges(self) -> IntArray:
         """(edges, 2): those of the triangles, less each quad's diagonal."""
-        sides = self.topology.half_edges.reshape(-1, 6, 2)[:, [0, 1, 4, 5]].reshape(-1, 2)
+        if not isinstance(self.cells, Mesh):
+            return self.cells.cells
+        sides = self.cells.topology.half_edges.reshape(-1, 6, 2)[:, [0, 1, 4, 5]].reshape(-1, 2)
         return sides[sides[:, 0] < sides[:, 1]]
 
-    @property
+    @cached_property
     def probes(self) -> IntArray:
-        """The vertices at which a boundary is compared with a surface."""
-        return np.linspace(0, self.topology.vertex_count - 1, FEWEST_FITTED_VERTICES).astype(int)
+        """The vertices that the dense correspondence holds in place."""
+        return np.linspace(0, len(self.weights) - 1, min(FEWEST_FITTED_VERTICES, len(self.weights))).astype(int)
+
+    @cached_property
+    def nearest_atoms(self) -> IntArray:
+        return self.from_atoms.argmax(axis=1)
 
 
 @dataclass(frozen=True)
@@ -94,6 +102,13 @@ class Cage:
         ]
         return QuadMesh(np.concatenate([self.sheet[:, ::-1], atoms + self.sheet, *walls]))
 
+    @cached_property
+    def corners(self) -> tuple[IntArray, IntArray]:
+        """(corners, dim): each spoke with its neighbours in one cell; and the sign of their orientation."""
+        quads = self.mesh.quads
+        corners = np.stack([quads, np.roll(quads, -1, axis=1), np.roll(quads, 1, axis=1)], axis=2).reshape(-1, 3)
+        return corners, np.ones(len(corners), dtype=int)
+
     @property
     def net(self) -> QuadMesh:
         return self.mesh.refined.refined
@@ -119,7 +134,6 @@ class Cage:
         return self._controls[1]
 
     def sampling(self, fewest_vertices: int) -> Sampling:
-        from scipy.interpolate import make_interp_spline
 
         mesh, weights = self.net, self._controls[0]
         coordinates = (
@@ -129,12 +143,18 @@ class Cage:
         )
         while mesh.count < fewest_vertices:
             mesh, weights, coordinates = mesh.refined, mesh.smooth_step() @ weights, mesh.linear_step() @ coordinates
+        return Sampling(
+            Mesh.of(coordinates, mesh.triangles), mesh.limit() @ weights, coordinates, self._splines(coordinates)
+        )
+
+    def _splines(self, coordinates: FloatArray) -> FloatArray:
+        from scipy.interpolate import make_interp_spline
+
         across, along = (
             make_interp_spline(np.arange(size), np.eye(size), k=min(3, size - 1))(at)
             for size, at in zip((self.rows, self.columns), coordinates.T, strict=False)
         )
-        from_atoms = (across[:, :, None] * along[:, None]).reshape(mesh.count, -1)
-        return Sampling(Topology(mesh.triangles, mesh.count), mesh.limit() @ weights, coordinates, from_atoms)
+        return (across[:, :, None] * along[:, None]).reshape(len(coordinates), -1)
 
     @cached_property
     def written(self) -> Sampling:
@@ -147,10 +167,13 @@ class Cage:
     @cached_property
     def bending(self) -> FloatArray:
         """A square matrix that takes the controls to numbers whose sum of squares is the boundary's roughness."""
-        topology = self.fitted.topology
-        rough = self.fitted.weights - topology.neighbour_mean @ self.fitted.weights
-        rough = rough - topology.neighbour_mean @ rough
-        return np.linalg.qr(rough, mode="r") * topology.vertex_count**1.5 / 1000
+        rough, cells = self.fitted.weights, self.fitted.cells
+        for _ in range(2):
+            rough = rough - neighbour_mean(cells) @ rough
+        # The powers make it an integral, which does not depend on the number of vertices.
+        return np.linalg.qr(rough, mode="r") * (
+            len(rough) ** 1.5 / 1000 if isinstance(cells, Mesh) else len(rough) ** 3.5 / 1e6
+        )
 
     @cached_property
     def laplacian(self) -> FloatArray:
@@ -164,13 +187,65 @@ class Cage:
         return (differences.T @ differences).toarray()
 
 
-def check_grid(rows: int, columns: int) -> None:
-    if min(rows, columns) < 2 or rows * columns > MOST_ATOMS:
+@dataclass(frozen=True)
+class Chain(Cage):
+    """The cage of one row of atoms in the plane, whose two end atoms have a crest.
+
+    Its boundary is the Hermite curve through the spoke ends, with a spline's tangents turned across the spokes.
+    """
+
+    @cached_property
+    def border(self) -> IntArray:
+        return np.array([0, self.columns - 1])
+
+    @cached_property
+    def ring(self) -> IntArray:
+        """The spokes in their order around the boundary."""
+        row = np.arange(self.columns)
+        return np.concatenate([row, [2 * self.columns + 1], self.columns + row[::-1], [2 * self.columns]])
+
+    @cached_property
+    def corners(self) -> tuple[IntArray, IntArray]:
+        pairs = [np.column_stack([self.ring, np.roll(self.ring, step)]) for step in (-1, 1)]
+        return np.vstack(pairs), np.repeat([-1, 1], len(self.ring))
+
+    @cached_property
+    def free_tangents(self) -> FloatArray:
+        ahead, behind = (np.roll(np.eye(len(self.ring)), step, axis=1) for step in (1, -1))
+        around, order = (
+            np.linalg.solve(4 * np.eye(len(ahead)) + ahead + behind, 3 * (ahead - behind)),
+            np.argsort(self.ring),
+        )
+        return around[np.ix_(order, order)]
+
+    def sampling(self, fewest_vertices: int) -> Sampling:
+        count, steps = len(self.ring), max(3, -(-fewest_vertices // 8 // len(self.ring)))
+        t, here, there = np.arange(steps)[:, None] / steps, self.ring[:, None], np.roll(self.ring, -1)[:, None]
+        starts, ends = np.eye(count)[here], np.eye(count)[there]
+        places = (starts + t**2 * (3 - 2 * t) * (ends - starts)).reshape(-1, count)
+        slopes = (t * (1 - t) * ((1 - t) * starts - t * ends)).reshape(-1, count)
+        own = np.column_stack([0 * self.spoke_atoms, self.spoke_atoms, self.spoke_sides])
+        coordinates = (starts + t * (ends - starts)).reshape(-1, count) @ own
+        weights = np.hstack([places + slopes @ self.free_tangents, slopes])
+        return Sampling(Outline(coordinates[:, 1:]), weights, coordinates, self._splines(coordinates))
+
+
+def neighbour_mean(shape: Solid) -> sparse.csr_array:
+    """The matrix that replaces each vertex's value by the mean of its neighbours'."""
+    if isinstance(shape, Mesh):
+        return shape.topology.neighbour_mean
+    return sparse.csr_array((np.full(shape.cells.size, 0.5), (shape.cells.ravel(), shape.cells[:, ::-1].ravel())))
+
+
+def check_grid(rows: int, columns: int, dim: int = 3) -> None:
+    if dim == 2 and not (rows == 1 and 3 <= columns <= MOST_ATOMS):
+        raise InputError(f"an outline takes one row of 3 to {MOST_ATOMS} atoms; use a `grid` such as 1x16")
+    if dim == 3 and (min(rows, columns) < 2 or rows * columns > MOST_ATOMS):
         raise InputError(
             f"a grid of {rows}×{columns} atoms cannot be used; it needs 2 or more each way and {MOST_ATOMS} at most"
         )
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def cage_of(rows: int, columns: int) -> Cage:
-    return Cage(rows, columns)
+    return (Chain if rows == 1 else Cage)(rows, columns)

@@ -5,6 +5,7 @@ Everything here is in the frame of the mean shape at unit radius, so the similar
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,22 +13,28 @@ from functools import partial
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, dots, evenly_chosen
+from morphfield.geometry.arrays import FloatArray, dots, evenly_chosen, lengths
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid, thickness_of
 from morphfield.medial.displacement import displacements
-from morphfield.medial.first_figure import figure_for
-from morphfield.medial.fitting import Stage
+from morphfield.medial.figure import Figure
+from morphfield.medial.first_figure import figure_for, settled_on
+from morphfield.medial.fitting import Stage, mended
 from morphfield.medial.reference import MedialReference
+from morphfield.medial.regridding import regridded
 from morphfield.medial.subfigures import Target, with_subfigure
 from morphfield.medial.tree import MOST_FIGURES, FigureTree
 from morphfield.medial.tree_fitting import fitted_tree
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.work import Map, map_some
 
-# In order of their number of atoms. Each has inner atoms, without which the thickest part would go unmeasured.
-GRIDS = ((3, 3), (3, 4), (3, 6), (3, 8), (3, 12), (4, 12), (5, 14))
+# By dimension. Fewer atoms would be no map of thickness.
+FIRST_GRID = {2: (1, 16), 3: (3, 5)}
+MOST_ATOMS_TRIED = {2: 40, 3: 64}
+# The search ends when a finer grid leaves this share of the error.
+LITTLE_BETTER = 0.95
 # An error is the mean gap over the thickness, which is about one minus the Dice overlap.
-TOLERANCE = 0.07
+TOLERANCE = 0.04
 HOPELESS = 0.2
 # Unless their number is given, subfigures are added while the mean is missed by over this share of its thickness.
 MISS_TOLERANCE = 0.3
@@ -40,15 +47,18 @@ CLOSE = 1.25
 JUDGING_SUBJECTS = 30
 SURFACE_SAMPLES = 8000
 STAGES = (
-    (Stage(0.02, 1.0, surface=False),) * 2 + (Stage(0.01, 0.1, robust=True),) + (Stage(0.004, 0.03, robust=True),) * 4
+    *(Stage(0.02, 1.0, surface=False),) * 2,
+    Stage(0.01, 0.1, robust=True),
+    Stage(0.001, 0.01, robust=True),
+    *(Stage(0.0003, 0.003, robust=True),) * 3,
 )
-# Several figures take turns, and so need more steps.
-TREE_STAGES = STAGES + (Stage(0.002, 0.01, robust=True),) * 5
+# Several figures take turns, and so need more steps. Their hidden parts are held by the parent alone.
+TREE_STAGES = STAGES[:3] + (Stage(0.004, 0.03, robust=True),) * 3 + (Stage(0.002, 0.01, robust=True),) * 4
 
 
 @dataclass(frozen=True)
 class CorrespondedSurface:
-    surface: Mesh
+    surface: Solid
     points: FloatArray  # its corresponding points
 
 
@@ -69,11 +79,30 @@ def fit_subject(reference: MedialReference, detailed: bool, subject: Corresponde
         TREE_STAGES if reference.mean.joints else STAGES,
         reference.carrier @ subject.points + reference.offsets,
     )
-    ours, theirs = OrientedPoints.of(tree.boundary.mesh, 4000), surface
-    gaps = [_mean_gap(one.thinned(1000), other) for one, other in ((ours, theirs), (theirs, ours))]
-    error = float(np.mean(gaps)) * mesh.area / (2 * mesh.signed_volume)
+    error = _gap(tree.boundary.mesh, surface) / thickness_of(mesh)
     heights = displacements(tree, surface) if detailed else np.zeros(0)
     return MedialFit(tree.with_atoms(tree.atoms), error, heights)
+
+
+def _gap(boundary: Solid, surface: OrientedPoints) -> float:
+    ours = OrientedPoints.of(boundary, 4000)
+    return (_mean_gap(ours.thinned(1000), surface) + _mean_gap(surface.thinned(1000), ours)) / 2
+
+
+def _is_sound(tree: FigureTree) -> bool:
+    return all(FigureTree((figure,)).is_sound for figure in tree.figures)
+
+
+def _with_main(tree: FigureTree, main: Figure) -> FigureTree:
+    return FigureTree((main, *tree.figures[1:]), tree.joints).seated()
+
+
+def _finer(figure: Figure) -> tuple[int, int]:
+    """With half as many columns again, or one more row if the rows are the farther apart."""
+    ends = (figure.spoke_hubs + figure.spokes)[: figure.rows * figure.columns].reshape(figure.rows, figure.columns, -1)
+    if figure.rows > 1 and lengths(np.diff(ends, axis=0)).mean() > lengths(np.diff(ends, axis=1)).mean():
+        return figure.rows + 1, figure.columns + 1
+    return figure.rows, (3 * figure.columns + 1) // 2
 
 
 def _mean_gap(points: OrientedPoints, surface: OrientedPoints) -> float:
@@ -86,6 +115,7 @@ class MedialCohort:
     reference: MedialReference
     fits: list[MedialFit]
     grid_errors: dict[tuple[int, int], float]  # the pilot subjects' mean error on each grid that was tried
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -97,14 +127,34 @@ class _Trial:
     error: float
 
     @classmethod
-    def of(cls, first: FigureTree, mean_shape: Mesh, subjects: Sequence[CorrespondedSurface], map_: Map) -> _Trial:
+    def of(cls, first: FigureTree, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], map_: Map) -> _Trial:
         reference = MedialReference.of(first.with_own_skin(), mean_shape)
         stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
         fits = map_some(
             map_, stage, partial(fit_subject, reference, False), subjects, evenly_chosen(len(subjects), PILOT_SUBJECTS)
         )
         mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
-        return cls(first, replace(reference, mean=mean) if mean.is_legal and not mean.is_folded else reference, error)
+        return cls(first, replace(reference, mean=mean) if mean.is_sound else reference, error)
+
+    @classmethod
+    def on_grid(
+        cls,
+        grid: tuple[int, int],
+        coarser: FigureTree,
+        error: float,
+        mean_shape: Solid,
+        subjects: Sequence[CorrespondedSurface],
+        map_: Map,
+    ) -> _Trial | None:
+        """From the coarser tree, or afresh if that fits the mean better, or if the first does not beat this `error`."""
+        surface = OrientedPoints.of(mean_shape, SURFACE_SAMPLES)
+        starts = [settled_on(_with_main(coarser, mended(regridded(coarser.main, *grid))), surface)]
+        starts += [] if coarser.joints else [FigureTree((figure_for(mean_shape, *grid),))]
+        trials: list[_Trial] = []
+        for start in sorted(filter(_is_sound, starts), key=lambda tree: _gap(tree.main.boundary.mesh, surface)):
+            if not trials or trials[0].error > error:
+                trials.append(cls.of(start, mean_shape, subjects, map_))
+        return min(trials, key=lambda trial: trial.error, default=None)
 
     def error_on(self, subjects: Sequence[CorrespondedSurface], map_: Map) -> float:
         judges = evenly_chosen(len(subjects), JUDGING_SUBJECTS)
@@ -112,11 +162,12 @@ class _Trial:
         return float(np.mean([fit.error for fit in fits]))
 
     def grown(
-        self, mean_shape: Mesh, subjects: Sequence[CorrespondedSurface], figures: int | None, map_: Map
+        self, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], figures: int | None, map_: Map
     ) -> _Trial:
         """To this many figures, or with None until the deepest miss is within tolerance, while each one pays."""
         if len(self.first.figures) == (figures or MOST_FIGURES):
             return self
+        assert isinstance(mean_shape, Mesh)
         target = Target.of(mean_shape)
         if figures is None and target.deepest_miss(self.first) <= MISS_TOLERANCE:
             return self
@@ -130,26 +181,44 @@ class _Trial:
 
 
 def fit_cohort(
-    mean_shape: Mesh,
+    mean_shape: Solid,
     subjects: Sequence[CorrespondedSurface],
     grid: tuple[int, int] | None,
     figures: int | None,
     map_: Map,
 ) -> MedialCohort:
-    """With no `grid`, takes the smallest that is within tolerance, as Styner and Gerig do, or else the best."""
-    trials: dict[tuple[int, int], _Trial] = {}
-    for rows, columns in [grid] if grid else GRIDS:
-        if any(trial.error <= TOLERANCE for trial in trials.values()):
+    """With no `grid`, refines it until it is within tolerance, as Styner and Gerig do, or until that no longer pays."""
+    dim, note = mean_shape.points.shape[1], ""
+    smallest = FIRST_GRID[dim] if grid is None or grid[0] * grid[1] > math.prod(FIRST_GRID[dim]) else grid
+    first, best = FigureTree((figure_for(mean_shape, *smallest),)), None
+    if grid and grid != smallest:
+        best = _Trial.on_grid(grid, first, np.inf, mean_shape, subjects, map_)
+    elif first.is_legal:
+        best = _Trial.of(first, mean_shape, subjects, map_)
+    elif grid is None:
+        best = _Trial.on_grid(_finer(first.main), first, np.inf, mean_shape, subjects, map_)
+    best = best and best.grown(mean_shape, subjects, figures, map_)
+    errors = {(best.first.main.rows, best.first.main.columns): best.error} if best else {}
+    while (
+        best
+        and not grid
+        and best.error > TOLERANCE
+        and math.prod(finer := _finer(best.first.main)) <= MOST_ATOMS_TRIED[dim]
+    ):
+        trial, before = _Trial.on_grid(finer, best.first, best.error, mean_shape, subjects, map_), best.error
+        if trial is None or trial.error > before:
+            note = "a {}×{} grid was no better, and was not kept".format(*finer)
             break
-        if (first := FigureTree((figure_for(mean_shape, rows, columns),))).is_legal:
-            trial = _Trial.of(first, mean_shape, subjects, map_)
-            trials[rows, columns] = trial.grown(mean_shape, subjects, figures, map_)
-    best = min(trials.values(), key=lambda trial: trial.error, default=None)
+        best, errors[finer] = trial, trial.error
+        if best.error > LITTLE_BETTER * before:
+            break
     if best is None or best.error > HOPELESS:
-        advice = "try `grid='auto'`" if grid else "try `figures='auto'`" if figures == 1 else "check the inputs"
+        advice = (
+            "try `grid='auto'`" if grid else "try `figures='auto'`" if figures == 1 and dim == 3 else "check the inputs"
+        )
         raise InputError(
             f"no legal medial figure comes near these shapes, which may branch or be hollow; {advice}, "
             "or build them without `medial`"
         )
     fits = map_("Fitting medial models", partial(fit_subject, best.reference, True), subjects)
-    return MedialCohort(best.reference, fits, {tried: trial.error for tried, trial in trials.items()})
+    return MedialCohort(best.reference, fits, errors, note)

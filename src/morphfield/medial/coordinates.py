@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import weights_at
 from morphfield.medial.boundary import Boundary
 
 _SEARCH_DEPTHS = np.linspace(0.03, 1.6, 14)
@@ -31,15 +31,16 @@ def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
     low, high = boundary.coordinates.min(axis=0) - 1e-6, boundary.coordinates.max(axis=0) + 1e-6
     if ((coordinates[:, :3] < low) | (coordinates[:, :3] > high)).any():
         raise InputError(f"u runs from 0 to {high[0]:.0f}, v from 0 to {high[1]:.0f} and t from -1 to 1 on this grid")
-    weights = Mesh(boundary.coordinates, boundary.mesh.topology).interpolation(coordinates[:, :3])
+    used = slice(3 - boundary.hubs.shape[1], 3)
+    weights = weights_at(boundary.mesh.moved(boundary.coordinates[:, used]), coordinates[:, used])
     hubs = weights @ boundary.hubs
     return hubs + coordinates[:, 3:] * (weights @ boundary.mesh.points - hubs)
 
 
 def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
     """The coordinates (n, 4) of points in or near the solid. Where spokes have crossed outside it, one is chosen."""
-    points = _rows(points, 3, "(x, y, z)")
-    faces = boundary.mesh.faces
+    points = _rows(points, dim := boundary.hubs.shape[1], f"({', '.join('xyz'[:dim])})")
+    faces = boundary.mesh.cells
     hubs, spokes = boundary.hubs[faces], (boundary.mesh.points - boundary.hubs)[faces]
     tree = KDTree(np.concatenate([(hubs + depth * spokes).mean(axis=1) for depth in _SEARCH_DEPTHS]))
     found, misses = np.zeros((len(points), 4)), np.full(len(points), np.inf)
@@ -58,7 +59,8 @@ def _within_prisms(
     hubs: FloatArray, spokes: FloatArray, points: FloatArray, depths: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """By Newton's method: the corner weights and depth in each prism that come nearest the point, and how near."""
-    weights = np.full((*depths.shape, 3), 1 / 3)
+    dim = points.shape[-1]
+    weights = np.full((*depths.shape, dim), 1 / dim)
 
     def miss() -> FloatArray:
         return points - np.einsum("...c,...cd->...d", weights, hubs + depths[..., None, None] * spokes)
@@ -67,11 +69,14 @@ def _within_prisms(
         corners = hubs + depths[..., None, None] * spokes
         slopes = np.concatenate([corners[..., 1:, :] - corners[..., :1, :], weights[..., None, :] @ spokes], axis=-2)
         normal_matrix = slopes @ slopes.mT
-        normal_matrix += 1e-14 * np.trace(normal_matrix, axis1=-2, axis2=-1)[..., None, None] * np.eye(3)
+        normal_matrix += 1e-14 * np.trace(normal_matrix, axis1=-2, axis2=-1)[..., None, None] * np.eye(dim)
         step = np.linalg.solve(normal_matrix, slopes @ miss()[..., None])[..., 0]
-        weights = weights + np.concatenate([-step[..., :2].sum(axis=-1, keepdims=True), step[..., :2]], axis=-1).clip(
+        weights = weights + np.concatenate([-step[..., :-1].sum(axis=-1, keepdims=True), step[..., :-1]], axis=-1).clip(
             -2, 2
         )
-        weights, depths = weights + (1 - weights.sum(axis=-1, keepdims=True)) / 3, np.maximum(depths + step[..., 2], 0)
+        weights, depths = (
+            weights + (1 - weights.sum(axis=-1, keepdims=True)) / dim,
+            np.maximum(depths + step[..., -1], 0),
+        )
     weights = np.maximum(weights, 0) / np.maximum(weights, 0).sum(axis=-1, keepdims=True)
     return weights, depths, lengths(miss())

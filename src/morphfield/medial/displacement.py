@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, dots
 from morphfield.geometry.folds import crease_limits, folded_vertices
 from morphfield.geometry.intersections import crossing_vertices
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.boundary import Boundary
-from morphfield.medial.cage import cage_of
+from morphfield.medial.cage import cage_of, neighbour_mean
 from morphfield.medial.tree import FigureTree
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.template import Stiffness, Template
@@ -23,11 +24,14 @@ MOST_UNCROSSINGS = 20
 
 @lru_cache(maxsize=4)
 def _grid_template(rows: int, columns: int) -> Template:
-    sampling = cage_of(rows, columns).written
-    return Template(Mesh(sampling.coordinates, sampling.topology))
+    cells = cage_of(rows, columns).written.cells
+    assert isinstance(cells, Mesh)
+    return Template(cells)
 
 
 def smoother(tree: FigureTree, stiffness: Stiffness) -> Callable[[FloatArray], FloatArray]:
+    if tree.atoms.dim == 2:
+        return lambda shares: gaussian_filter1d(shares * len(shares), len(shares) * stiffness.bending / 2, mode="wrap")
     return (tree.skin.template if tree.skin else _grid_template(tree.main.rows, tree.main.columns)).smoother(
         stiffness, 1.0
     )
@@ -74,5 +78,5 @@ def _unfolded(boundary: Boundary, heights: FloatArray, limits: FloatArray) -> Fl
 
 
 def _lowered(boundary: Boundary, heights: FloatArray, at: BoolArray) -> FloatArray:
-    around = boundary.mesh.topology.neighbour_mean
+    around = neighbour_mean(boundary.mesh)
     return heights * (1 - 0.35 * (around @ (at + around @ at)) / 2 - 0.05 * at)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.boundary import Boundary
@@ -41,7 +42,7 @@ class Figure:
         """(spokes, 3): each spoke's direction in its atom's frame."""
         sides = self.cage.spoke_sides
         angles = self.atoms.angles[self.cage.spoke_atoms] * sides
-        return np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(sides))])
+        return np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(sides))])[:, : self.atoms.dim]
 
     @cached_property
     def directions(self) -> FloatArray:
@@ -61,17 +62,26 @@ class Figure:
     @cached_property
     def free_tangents(self) -> FloatArray:
         """(spokes, 2, 3): the tangents at the ends, before they are turned across the spokes."""
-        return (self.cage.free_tangents @ (self.spoke_hubs + self.spokes)).reshape(-1, 2, 3)
+        return (self.cage.free_tangents @ (self.spoke_hubs + self.spokes)).reshape(len(self.spokes), -1, self.atoms.dim)
 
     @cached_property
     def controls(self) -> FloatArray:
         """What a `Sampling`'s weights apply to."""
         corrections = -dots(self.free_tangents, self.directions[:, None])[..., None] * self.directions[:, None]
-        return np.concatenate([self.spoke_hubs + self.spokes, corrections.reshape(-1, 3)])
+        return np.concatenate([self.spoke_hubs + self.spokes, corrections.reshape(-1, self.atoms.dim)])
 
     @cached_property
     def hand(self) -> int:
         """−1 if the grid runs the other way about n, as it does after a mirror."""
+        if self.atoms.dim == 2:
+            return (
+                1
+                if np.linalg.det(
+                    np.stack([np.diff(self.atoms.hubs, axis=0), self.atoms.frames[1:, :, 1]], axis=1)
+                ).sum()
+                >= 0
+                else -1
+            )
         quads = self.cage.sheet
         a, b, c, d = self.atoms.hubs[quads.T]
         return 1 if dots(np.cross(c - a, d - b), self.atoms.frames[quads, :, 1].sum(axis=1)).sum() >= 0 else -1
@@ -79,14 +89,16 @@ class Figure:
     @cached_property
     def boundary(self) -> Boundary:
         sampling = self.cage.written
-        mesh = sampling.mesh(self.controls) if self.hand > 0 else sampling.mesh(self.controls).inside_out()
+        mesh = sampling.mesh(self.controls)
+        mesh = mesh.inside_out() if self.hand < 0 and isinstance(mesh, Mesh) else mesh
         radii = np.exp(sampling.from_atoms @ np.log(self.atoms.radii))
         # At the spoke ends the smooth surface's normal is known exactly; elsewhere the triangles' is taken.
-        normals = np.concatenate([self.directions, mesh.vertex_normals[len(self.directions) :]])
+        known = self.directions if isinstance(mesh, Mesh) else self.directions[:0]
+        normals = np.concatenate([known, mesh.vertex_normals[len(known) :]])
         return Boundary(mesh, sampling.coordinates, radii, sampling.from_atoms @ self.atoms.hubs, normals)
 
     @cached_property
-    def coarse_boundary(self) -> Mesh:
+    def coarse_boundary(self) -> Solid:
         """For fitting, where figures are never mirrored."""
         return self.cage.fitted.mesh(self.controls)
 
@@ -119,12 +131,11 @@ class Corners:
     spokes: IntArray  # (corners, 3): numbers of the spoke at the corner and of the two beside it
     reaches: FloatArray  # (corners, 2)
     vectors: FloatArray  # (corners, 3, 3): the two edges and the spoke
-    scales: FloatArray  # (corners,): one over the lengths that the three have on the sheet
+    scales: FloatArray  # (corners,): one over the lengths that the three have on the sheet, with the sign that is legal
 
     @classmethod
     def of(cls, figure: Figure) -> Corners:
-        quads, owners = figure.cage.mesh.quads, figure.cage.spoke_atoms
-        corners = np.stack([quads, np.roll(quads, -1, axis=1), np.roll(quads, 1, axis=1)], axis=2).reshape(-1, 3)
+        (corners, signs), owners = figure.cage.corners, figure.cage.spoke_atoms
         spokes = np.tile(corners, (len(DEPTHS), 1))
         # Two spokes of one atom fan out from a point, so their edge has the same direction at every depth.
         fans = owners[spokes[:, 1:]] == owners[spokes[:, :1]]
@@ -133,8 +144,24 @@ class Corners:
         on_sheet = hubs[:, 1:] - hubs[:, :1]
         edges = on_sheet + reaches[..., None] * (arms[:, 1:] - arms[:, :1])
         sizes = np.where(fans, lengths(arms[:, :1]), lengths(on_sheet)).prod(axis=1) * lengths(arms[:, 0])
-        return cls(spokes, reaches, np.concatenate([edges, arms[:, :1]], axis=1), 1 / np.maximum(sizes, 1e-300))
+        return cls(
+            spokes,
+            reaches,
+            np.concatenate([edges, arms[:, :1]], axis=1),
+            np.tile(signs, len(DEPTHS)) / np.maximum(sizes, 1e-300),
+        )
+
+    @cached_property
+    def volumes(self) -> FloatArray:
+        return dots(self.vectors[:, 0], cofactors(self.vectors)[:, 0])
 
     @cached_property
     def margins(self) -> FloatArray:
-        return np.linalg.det(self.vectors) * self.scales
+        return self.volumes * self.scales
+
+
+def cofactors(rows: FloatArray) -> FloatArray:
+    """The derivatives of the determinants of matrices (n, dim, dim)."""
+    if rows.shape[1] == 2:
+        return rows[:, ::-1, ::-1] * [[1, -1], [-1, 1]]
+    return np.cross(rows[:, [1, 2, 0]], rows[:, [2, 0, 1]])

@@ -7,23 +7,37 @@ from scipy.sparse.linalg import eigsh
 
 from morphfield.geometry.arrays import FloatArray, lengths, unit
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid
 from morphfield.medial.atoms import Atoms
+from morphfield.medial.chains import rough_chain
 from morphfield.medial.figure import Figure
-from morphfield.medial.fitting import Stage, fitted
+from morphfield.medial.fitting import Stage
+from morphfield.medial.tree import FigureTree
+from morphfield.medial.tree_fitting import fitted_tree
 from morphfield.registration.oriented_points import OrientedPoints
 
 SLICES = 41
 # Even a round slice gets a sheet of this share of its width.
 NARROWEST_SHEET = 0.3
 # The first figure keeps well clear of being illegal, to leave the subjects room.
-ROOMY_MARGIN = 0.45
-STAGES = tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(0.3, 0.01, 20))
+ROOMY_MARGIN = 0.3
+# The hold on the start is loosened in these runs, each of which starts where the last ended.
+RUNS = tuple(
+    tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(*run))
+    for run in ((0.3, 0.01, 7), (0.01, 0.002, 4), (0.003, 0.001, 3))
+)
 
 
-def figure_for(surface: Mesh, rows: int, columns: int) -> Figure:
-    """For a closed surface of unit radius with no tunnel. The columns run along its length."""
-    rough = _rough_figure(surface, rows, columns)
-    return fitted(rough, rough, OrientedPoints.of(surface, 8000), STAGES)
+def figure_for(surface: Solid, rows: int, columns: int) -> Figure:
+    """For a closed shape of unit radius with no tunnel. The columns run along its length."""
+    rough = _rough_figure(surface, rows, columns) if isinstance(surface, Mesh) else rough_chain(surface, columns)
+    return settled_on(FigureTree((rough,)), OrientedPoints.of(surface, 8000)).main
+
+
+def settled_on(tree: FigureTree, surface: OrientedPoints) -> FigureTree:
+    for stages in RUNS:
+        tree = fitted_tree(tree, tree, surface, stages)
+    return tree
 
 
 def _lengthwise(surface: Mesh) -> FloatArray:

@@ -11,6 +11,8 @@ The cost has five parts, with lengths in units of the surface's radius:
 A subfigure's hinge is also held on its parent.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,24 +20,26 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, unit
-from morphfield.geometry.folds import SHARPEST_CREASE
-from morphfield.geometry.mesh import Mesh
-from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, Atoms
+from morphfield.geometry.shape import Solid
+from morphfield.medial.atoms import ANGLE, ELONGATION, Atoms
 from morphfield.medial.figure import Figure
+from morphfield.medial.room import Room
 from morphfield.medial.slopes import Slopes
 from morphfield.registration.oriented_points import OrientedPoints
 
 BACKWARD_SHARE = 0.4
 # Of each coordinate of a residue. Near θ = π/2 the spokes do not say where b points, so that turn must be held.
-RESIDUE_WEIGHTS = np.array([0.3, 0.3, 0.3, 1, 2, 1, 1, 2, 2])
+RESIDUE_WEIGHTS = {2: np.array([0.3, 0.3, 1, 1, 2, 2]), 3: np.array([0.3, 0.3, 0.3, 1, 2, 1, 1, 2, 2])}
 NEIGHBOUR_WEIGHT = 1.0
-BENDING_WEIGHT = 1e-6
+BENDING_WEIGHT = 2e-6
 DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
 HINGE_WEIGHT = 0.3
 SMALLEST_ANGLE = np.radians(25)
 # In median gaps. A gap this wide pulls with a quarter of its weight.
 OUTLYING_GAP = 8.0
+# A step that makes a fault is solved again this often, with the atoms there held more firmly each time.
+ATTEMPTS, FIRMER = 5, 8.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Stage:
     parent: float  # of the residues
     places: float = 0.0  # of the corresponding places
     surface: bool = True
-    margin: float = 0.2  # the barrier starts where a corner's margin falls below this
+    margin: float = 0.2  # the barrier starts where the room falls below this
     robust: bool = False  # a small bump is then left to the displacements, and does not bend the figure
 
 
@@ -53,7 +57,7 @@ class Stage:
 class Duty:
     """What one of several figures answers for."""
 
-    exposed: BoolArray  # (probes,): those on the boundary of the whole
+    exposed: BoolArray  # for each vertex of its coarse boundary: whether it is on that of the whole
     part: OrientedPoints  # of the surface
     hinge: tuple[int, ...] = ()
     seats: OrientedPoints | None = None  # the planes that the hinge's hubs must lie in
@@ -67,95 +71,116 @@ def fitted(
     places: FloatArray | None = None,
     duty: Duty | None = None,
 ) -> Figure:
-    """`places` (probes, 3) are where the probes belong. A legal figure stays legal."""
-    faults = faults_of(figure)
+    """`places` (probes, dim) are where the probes belong. A legal figure stays legal."""
+    now, firmness = Room(figure, parent), np.ones(len(figure.atoms.radii))
     for stage in stages:
-        step = _step(figure, parent, surface, stage, places, duty)
-        for share in (1, 0.6, 0.3, 0.1):
-            trial = _moved(figure, share * step)
-            if (trial_faults := faults_of(trial)) <= faults:
-                figure, faults = trial, trial_faults
+        step, watched = _Step.of(now, surface, stage, places, duty), now.values < stage.margin
+        firmness = np.maximum(firmness / FIRMER, 1)
+        for attempt in range(ATTEMPTS):
+            atoms = now.figure.atoms.moved_by(Atoms.exp(step.solved(watched, firmness)))
+            if (trial := Room(mended(replace(figure, atoms=atoms)), parent)).faults.sum() <= now.faults.sum():
+                now = trial
                 break
-    return figure
-
-
-def faults_of(figure: Figure) -> float:
-    """Zero for a legal figure whose boundary has no fold."""
-    creases = figure.cage.written.mesh(figure.controls).crease_cosines()
-    return float(np.maximum(0.01 - figure.corners.margins, 0).sum() + 0.01 * (creases < SHARPEST_CREASE).sum())
-
-
-def _moved(figure: Figure, step: FloatArray) -> Figure:
-    return mended(replace(figure, atoms=figure.atoms.moved_by(Atoms.exp(step))))
+            watched |= trial.values < stage.margin / 2
+            worse = trial.faults > now.faults
+            firmness[worse | (figure.cage.laplacian @ worse < 0) * bool(attempt)] *= FIRMER
+    return now.figure
 
 
 def mended(figure: Figure) -> Figure:
-    atoms = figure.atoms
+    """In a chain b runs one way throughout, so the angle is obtuse where the shape widens."""
+    atoms, widest = figure.atoms, np.pi / 2 if figure.atoms.dim == 3 else np.pi - SMALLEST_ANGLE
     atoms = replace(
-        atoms, angles=np.clip(atoms.angles, SMALLEST_ANGLE, np.pi / 2), elongations=np.maximum(atoms.elongations, 1)
+        atoms, angles=np.clip(atoms.angles, SMALLEST_ANGLE, widest), elongations=np.maximum(atoms.elongations, 1)
     )
     return replace(figure, atoms=atoms)
 
 
-def _step(
-    figure: Figure, parent: Figure, surface: OrientedPoints, stage: Stage, places: FloatArray | None, duty: Duty | None
-) -> FloatArray:
-    atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
-    count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
-    controls = slopes.controls.astype(np.float32)
-    moves = (sampling.weights[probes].astype(np.float32) @ controls.reshape(len(controls), -1)).reshape(
-        len(probes), 3, -1
-    )
+@dataclass(frozen=True)
+class _Step:
+    """The cost near one figure, as a quadratic in its atoms' moves; less the barrier and the damping."""
 
-    tight = figure.corners.margins < stage.margin
-    # Terms without a length of their own are measured against the figure's thickness.
-    thickness = float(np.mean(parent.atoms.radii**2))
-    barrier = np.sqrt(BARRIER_WEIGHT * thickness / count)
-    terms = [(barrier * slopes.margins(tight), barrier * (figure.corners.margins[tight] - stage.margin))]
-    bending = np.sqrt(BENDING_WEIGHT) * figure.cage.bending
-    terms.append(
-        (
-            (bending.astype(np.float32) @ controls.reshape(len(controls), -1)).reshape(-1, moves.shape[2]),
-            (bending @ figure.controls).ravel(),
-        )
-    )
-    if stage.surface and duty is None:
-        terms.append(_distances(boundary, probes, moves, surface, surface, stage.robust))
-    elif stage.surface and duty and duty.exposed.any() and len(duty.part):
-        terms.append(_distances(boundary, probes[duty.exposed], moves[duty.exposed], surface, duty.part, stage.robust))
-    if duty and duty.seats:
-        planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
-        terms.append(
-            ((planes[:, None] @ slopes.hubs[hinge])[:, 0], dots(atoms.hubs[hinge] - duty.seats.points, planes))
-        )
-    if places is not None:
-        scale = np.float32(np.sqrt(stage.places / len(probes)))
-        terms.append(
-            (scale * moves[::2].reshape(-1, moves.shape[2]), scale * (boundary.points[probes] - places)[::2].ravel())
-        )
+    slopes: Slopes
+    room: Room
+    margin: float
+    unit: float  # terms without a length of their own are measured against the figure's thickness
+    curvature: FloatArray
+    gradient: FloatArray
 
-    prior = np.kron(np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian, np.diag(RESIDUE_WEIGHTS))
-    prior *= stage.parent * thickness / count
-    curvature = (
-        prior
-        + sum(rows.T @ rows for rows in (np.asarray(rows, float) for rows, _ in terms))
-        + DAMPING * thickness / count * np.eye(len(prior))
-    )
-    gradient = prior @ parent.atoms.residue(atoms).log().ravel() + sum(residuals @ rows for rows, residuals in terms)
+    @classmethod
+    def of(
+        cls,
+        room: Room,
+        surface: OrientedPoints,
+        stage: Stage,
+        places: FloatArray | None,
+        duty: Duty | None,
+    ) -> _Step:
+        figure, parent = room.figure, room.parent
+        atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
+        count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
+        moves, unit_ = slopes.through(sampling.weights), float(np.mean(parent.atoms.radii**2)) / count
+        bending = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending
+        terms = [(slopes.through(bending).reshape(-1, moves.shape[2]), (bending @ figure.controls).ravel())]
+        if stage.surface and duty is None:
+            terms.append(_distances(boundary, np.arange(len(moves)), moves, surface, surface, stage.robust))
+        elif stage.surface and duty and duty.exposed.any() and len(duty.part):
+            terms.append(
+                _distances(
+                    boundary, np.flatnonzero(duty.exposed), moves[duty.exposed], surface, duty.part, stage.robust
+                )
+            )
+        if duty and duty.seats:
+            planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
+            terms.append(
+                ((planes[:, None] @ slopes.hubs[hinge])[:, 0], dots(atoms.hubs[hinge] - duty.seats.points, planes))
+            )
+        if places is not None:
+            scale = np.float32(np.sqrt(stage.places / len(probes)))
+            terms.append(
+                (
+                    scale * moves[probes[::2]].reshape(-1, moves.shape[2]),
+                    scale * (boundary.points[probes] - places)[::2].ravel(),
+                )
+            )
+        prior = np.kron(
+            np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian,
+            np.diag(RESIDUE_WEIGHTS[atoms.dim] * stage.parent * unit_),
+        )
+        rows, residuals = (np.concatenate(each, dtype=np.float32) for each in zip(*terms, strict=True))
+        gradient = prior @ parent.atoms.residue(atoms).log().ravel() + residuals @ rows
+        return cls(slopes, room, stage.margin, unit_, prior + rows.T @ rows, gradient)
 
-    # Coordinates that press against their bounds are held.
-    pressing = gradient.reshape(count, COORDINATES)
-    held = np.zeros(pressing.shape, dtype=bool)
-    held[:, ANGLE] = (atoms.angles >= np.pi / 2 - 1e-9) & (pressing[:, ANGLE] < 0)
-    held[:, ELONGATION] = (atoms.elongations <= 1 + 1e-9) & (pressing[:, ELONGATION] >= 0)
-    held[np.setdiff1d(np.arange(count), figure.cage.border), ELONGATION] = True
-    free, step = ~held.ravel(), np.zeros(held.size)
-    step[free] = -cho_solve(cho_factor(curvature[np.ix_(free, free)], check_finite=False), gradient[free])
-    return step.reshape(count, COORDINATES)
+    def solved(self, watched: BoolArray, firmness: FloatArray) -> FloatArray:
+        """With a barrier wherever the room is `watched`, and each atom damped by its `firmness`."""
+        figure, atoms = self.slopes.figure, self.slopes.figure.atoms
+        room = self.room.values[watched]
+        # The barrier stiffens as the room runs out.
+        roots = np.sqrt(BARRIER_WEIGHT * self.unit * self.margin / np.clip(room, self.margin / 10, self.margin))
+        rows = self.room.slopes(self.slopes, watched) * roots[:, None]
+        curvature, gradient = (
+            self.curvature + rows.T @ rows,
+            self.gradient + roots * np.minimum(room - self.margin, 0) @ rows,
+        )
+        pressing = gradient.reshape(len(firmness), -1)
+        curvature[np.diag_indices(len(gradient))] += DAMPING * self.unit * np.repeat(firmness, pressing.shape[1])
+        curvature[np.diag_indices(len(gradient))] *= 1 + 1e-4 * np.repeat(firmness, pressing.shape[1])
+        # Coordinates that press against their bounds are held.
+        held = np.zeros(pressing.shape, dtype=bool)
+        held[:, ANGLE] = (atoms.angles >= np.pi / 2 - 1e-9) & (pressing[:, ANGLE] < 0) & (atoms.dim == 3)
+        held[:, ELONGATION] = True
+        held[figure.cage.border, ELONGATION] = ((atoms.elongations <= 1 + 1e-9) & (pressing[:, ELONGATION] >= 0))[
+            figure.cage.border
+        ]
+        free, step = ~held.ravel(), np.zeros(held.size)
+        step[free] = -cho_solve(
+            cho_factor(curvature[free][:, free], check_finite=False), gradient[free], check_finite=False
+        )
+        return step.reshape(held.shape)
 
 
 def _distances(
-    boundary: Mesh, probes: IntArray, moves: FloatArray, surface: OrientedPoints, part: OrientedPoints, robust: bool
+    boundary: Solid, probes: IntArray, moves: FloatArray, surface: OrientedPoints, part: OrientedPoints, robust: bool
 ) -> tuple[FloatArray, FloatArray]:
     """Weighted point-to-plane distances, to the surface and from a part of it: their derivatives and their values."""
     points, normals, areas = boundary.points[probes], boundary.vertex_normals[probes], boundary.vertex_areas[probes]

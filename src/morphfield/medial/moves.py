@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from morphfield.geometry.arrays import FloatArray, lengths, unit
+from morphfield.geometry.shape import enclosed, weights_at
 from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.figure import Figure
@@ -21,9 +22,9 @@ MOVE_COORDINATES = 7
 SLIDE, SWING, WIDENING, LENGTHENING = slice(0, 2), slice(2, 5), 5, 6
 
 
-def _slopes(moved: Callable[[FloatArray], Atoms]) -> FloatArray:
-    """(7, atoms · 9): the residues that a small move in each coordinate makes."""
-    rest, small = moved(np.zeros(MOVE_COORDINATES)), 1e-5 * np.eye(MOVE_COORDINATES)
+def _slopes(moved: Callable[[FloatArray], Atoms], count: int = MOVE_COORDINATES) -> FloatArray:
+    """(count, atoms · coordinates): the residues that a small move in each of its coordinates makes."""
+    rest, small = moved(np.zeros(count)), 1e-5 * np.eye(count)
     return np.array([(rest.residue(moved(h)).log() - rest.residue(moved(-h)).log()).ravel() / 2e-5 for h in small])
 
 
@@ -39,12 +40,12 @@ class Posing:
 
     @cached_property
     def slopes(self) -> FloatArray:
-        return _slopes(lambda move: self.parent.atoms.transformed(Similarity.exp(move)))
+        return _slopes(lambda move: self.parent.atoms.transformed(Similarity.exp(move)), 3 * self.parent.atoms.dim - 2)
 
     def pose_of(self, figure: Figure) -> Similarity:
         ours, theirs = (each.spoke_hubs + each.spokes for each in (self.parent, figure))
         pose = Similarity.between(ours, theirs, mirrored=figure.hand != self.parent.hand)
-        scale = abs(figure.coarse_boundary.signed_volume / self.parent.coarse_boundary.signed_volume) ** (1 / 3)
+        scale = (enclosed(figure.coarse_boundary) / enclosed(self.parent.coarse_boundary)) ** (1 / figure.atoms.dim)
         pose, solver = replace(pose, scale=scale), np.linalg.pinv(self.slopes[:-1])
         for _ in range(50):
             residues = self.parent.atoms.residue(figure.atoms.transformed(pose.inverse())).log()
@@ -83,7 +84,7 @@ class Hinging:
     @cached_property
     def _seats(self) -> FloatArray:
         """The weights that give the centre of the hinge's places on the parent."""
-        return self.host.boundary.mesh.interpolation(self._hubs).mean(axis=0)
+        return weights_at(self.host.boundary.mesh, self._hubs).mean(axis=0)
 
     @cached_property
     def _axes(self) -> FloatArray:

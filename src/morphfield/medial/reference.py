@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid, weights_at
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.tree import FigureTree
 
@@ -22,9 +22,9 @@ class MedialReference:
     offsets: FloatArray  # (probes, 3): from there to the probe
 
     @classmethod
-    def of(cls, tree: FigureTree, mean_shape: Mesh) -> MedialReference:
+    def of(cls, tree: FigureTree, mean_shape: Solid) -> MedialReference:
         probes = np.concatenate([figure.coarse_boundary.points[figure.cage.fitted.probes] for figure in tree.figures])
-        carrier = mean_shape.interpolation(probes)
+        carrier = weights_at(mean_shape, probes)
         return cls(tree, carrier, probes - carrier @ mean_shape.points)
 
     def transformed(self, turn: Similarity) -> MedialReference:

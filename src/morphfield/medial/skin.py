@@ -15,9 +15,9 @@ from scipy import sparse
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths
 from morphfield.geometry.folds import eased, moved_without_folding
-from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.remesh import remeshed
+from morphfield.geometry.shape import Solid, extent, weights_at
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface, one_solid
@@ -44,14 +44,14 @@ def solid_of(figures: Sequence[Figure], hollow: Sequence[bool], grid: Volume) ->
     return solid
 
 
-def exposed(meshes: Sequence[Mesh], hollow: Sequence[bool], number: int, points: FloatArray) -> BoolArray:
+def exposed(meshes: Sequence[Solid], hollow: Sequence[bool], number: int, points: FloatArray) -> BoolArray:
     """Which `points` on one of the figures' boundaries are also on the boundary of the whole."""
     import igl
 
     filled, covered = np.zeros((2, len(points)), dtype=bool)
     for other, mesh in enumerate(meshes):
         if other != number:
-            within = np.abs(igl.fast_winding_number(mesh.points, mesh.faces, np.ascontiguousarray(points))) > 0.5
+            within = np.abs(igl.fast_winding_number(mesh.points, mesh.cells, np.ascontiguousarray(points))) > 0.5
             if other < number:
                 filled[within] = not hollow[other]
             else:
@@ -61,9 +61,9 @@ def exposed(meshes: Sequence[Mesh], hollow: Sequence[bool], number: int, points:
 
 def _union(figures: Sequence[Figure], hollow: Sequence[bool]) -> OrientedPoints:
     meshes = [figure.coarse_boundary for figure in figures]
-    area, points, normals = sum(mesh.area for mesh in meshes), [], []
+    area, points, normals = sum(map(extent, meshes)), [], []
     for number, figure in enumerate(figures):
-        own = OrientedPoints.of(figure.boundary.mesh, max(1, round(SAMPLES * meshes[number].area / area)))
+        own = OrientedPoints.of(figure.boundary.mesh, max(1, round(SAMPLES * extent(meshes[number]) / area)))
         seen = exposed(meshes, hollow, number, own.points)
         points.append(own.points[seen])
         normals.append(own.normals[seen] * (-1 if hollow[number] else 1))
@@ -88,7 +88,7 @@ class Skin:
         to_unit = Similarity.about(*figures[0].boundary.mesh.centre_and_radius()).then(hand)
         figures = [figure.transformed(to_unit) for figure in figures]
         boundaries = [figure.boundary for figure in figures]
-        length = np.sqrt(sum(boundary.mesh.area for boundary in boundaries))
+        length = np.sqrt(sum(extent(boundary.mesh) for boundary in boundaries))
         grid = grid_around(_vertices(figures), length / FINENESS)
         solid, _ = one_solid(Volume(solid_of(figures, hollow, grid), grid.axes, grid.origin), "largest")
         mesh = eased(remeshed(mask_surface(solid), VERTICES))
@@ -98,7 +98,7 @@ class Skin:
 
         points = template.mesh.points
         shares = template.smoother(Stiffness(SEAM, 0), 1.0)(np.eye(len(figures))[owners] / len(points))
-        nearest = [boundary.mesh.interpolation(points) for boundary in boundaries]
+        nearest = [weights_at(boundary.mesh, points) for boundary in boundaries]
         carrier = sparse.hstack([own * share[:, None] for own, share in zip(nearest, shares.T, strict=True)], "csr")
         places = np.array([own @ boundary.coordinates for own, boundary in zip(nearest, boundaries, strict=True)])
         return cls(template, _vertices(figures), carrier, owners, places[owners, np.arange(len(points))])

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, dots, lengths
-from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, RADIUS, SHIFT, TURN
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths
+from morphfield.geometry.similarity import small_turns
+from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, RADIUS
 from morphfield.medial.cage import CREST
-from morphfield.medial.figure import Figure
+from morphfield.medial.figure import Figure, cofactors
 
 
 @dataclass(frozen=True)
@@ -24,27 +27,30 @@ class Slopes:
     @classmethod
     def of(cls, figure: Figure) -> Slopes:
         owners, sides, local = figure.cage.spoke_atoms, figure.cage.spoke_sides, figure.local_directions
-        frames = figure.atoms.frames[owners]
-        own = np.zeros((3, len(owners), 3, COORDINATES))
+        frames, dim = figure.atoms.frames[owners], figure.atoms.dim
+        own = np.zeros((3, len(owners), dim, COORDINATES[dim]), np.float32)
         hubs, directions, spokes = own
-        hubs[..., SHIFT] = figure.atoms.radii[owners, None, None] * np.eye(3)
-        directions[..., TURN] = frames @ np.cross(np.eye(3), local[:, None]).mT
+        hubs[..., :dim] = figure.atoms.radii[owners, None, None] * np.eye(dim)
+        directions[..., dim:RADIUS] = frames @ small_turns(local)
         # Opening the angle turns a spoke about the frame's third axis, towards its own side.
-        directions[..., ANGLE] = sides[:, None] * directions[..., TURN][..., 2]
+        directions[..., ANGLE] = sides[:, None] * directions[..., RADIUS - 1]
         spokes[:] = lengths(figure.spokes)[:, None, None] * directions
         spokes[..., RADIUS] = figure.spokes
         spokes[..., ELONGATION] = (sides == CREST)[:, None] * figure.spokes
 
-        whole = np.zeros((3, len(owners), 3, len(figure.atoms.radii), COORDINATES))
+        whole = np.zeros((3, len(owners), dim, len(figure.atoms.radii), COORDINATES[dim]), np.float32)
         whole[:, np.arange(len(owners)), :, owners] = own.transpose(1, 0, 2, 3)
-        return cls(figure, *whole.reshape(3, len(owners), 3, -1))
+        return cls(figure, *whole.reshape(3, len(owners), dim, -1))
 
-    @property
+    @cached_property
     def controls(self) -> FloatArray:
         """Of `Figure.controls`."""
         figure, ends = self.figure, self.hubs + self.spokes
-        directions, tangents = figure.directions[:, None], figure.free_tangents
-        moved = (figure.cage.free_tangents @ ends.reshape(len(ends), -1)).reshape(len(ends), 2, *ends.shape[1:])
+        directions, tangents, free = (
+            each.astype(np.float32)
+            for each in (figure.directions[:, None], figure.free_tangents, figure.cage.free_tangents)
+        )
+        moved = (free @ ends.reshape(len(ends), -1)).reshape(len(ends), -1, *ends.shape[1:])
         leaning = tangents @ self.directions + (directions[:, None] @ moved)[:, :, 0]
         corrections = (
             directions[..., None] * leaning[:, :, None]
@@ -52,11 +58,32 @@ class Slopes:
         )
         return np.concatenate([ends, -corrections.reshape(-1, *ends.shape[1:])])
 
-    def margins(self, which: BoolArray) -> FloatArray:
-        """(chosen corners, 9 · atoms), with the corners' scales held still."""
+    def through(self, weights: FloatArray) -> FloatArray:
+        """(rows, dim, 9 · atoms): of what these weights make of the controls."""
+        flat = weights.astype(np.float32) @ self.controls.reshape(len(self.controls), -1)
+        return flat.reshape(len(weights), *self.controls.shape[1:])
+
+    def volumes(self, which: BoolArray) -> FloatArray:
+        """(chosen corners, 9 · atoms)"""
         corners = self.figure.corners
-        spokes, vectors = corners.spokes[which], corners.vectors[which]
-        hubs, arms = self.hubs[spokes], self.spokes[spokes]
-        edges = hubs[:, 1:] - hubs[:, :1] + corners.reaches[which][..., None, None] * (arms[:, 1:] - arms[:, :1])
-        cofactors = np.cross(vectors[:, [1, 2, 0]], vectors[:, [2, 0, 1]]) * corners.scales[which, None, None]
-        return np.einsum("cvd,cvdp->cp", cofactors, np.concatenate([edges, arms[:, :1]], axis=1))
+        spokes, pulls, reaches = (
+            corners.spokes[which],
+            cofactors(corners.vectors[which]),
+            corners.reaches[which, :, None],
+        )
+        on_hubs, on_arms = (
+            np.concatenate([own - edges.sum(axis=1, keepdims=True), edges], axis=1)
+            for own, edges in ((0, pulls[:, :-1]), (pulls[:, -1:], reaches * pulls[:, :-1]))
+        )
+        return combined(on_hubs, spokes, self.hubs) + combined(on_arms, spokes, self.spokes)
+
+
+def combined(pulls: FloatArray, among: IntArray, slopes: FloatArray) -> FloatArray:
+    """Sums `pulls` (rows, k, dim) times the `slopes` (all, dim, columns) that `among` (rows, k) chooses."""
+    (count, width, dim), flat = pulls.shape, slopes.reshape(-1, slopes.shape[2])
+    entries = (
+        pulls.astype(np.float32).ravel(),
+        (dim * among[..., None] + np.arange(dim)).ravel(),
+        np.arange(count + 1) * width * dim,
+    )
+    return sparse.csr_array(entries, shape=(count, len(flat))) @ flat

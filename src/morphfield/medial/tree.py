@@ -10,6 +10,7 @@ import numpy as np
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 from morphfield.geometry.folds import folded_vertices
+from morphfield.geometry.shape import edges_of, weights_at
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.boundary import Boundary
@@ -101,7 +102,7 @@ class FigureTree:
         """For each subfigure, the places (u, v, t) of its hinge atoms on its parent."""
         boundaries = [self.figures[joint.parent].boundary for joint in self.joints]
         return [
-            boundary.mesh.interpolation(figure.atoms.hubs[list(joint.hinge)]) @ boundary.coordinates
+            weights_at(boundary.mesh, figure.atoms.hubs[list(joint.hinge)]) @ boundary.coordinates
             for boundary, figure, joint in zip(boundaries, self.figures[1:], self.joints, strict=True)
         ]
 
@@ -112,6 +113,13 @@ class FigureTree:
     @property
     def is_folded(self) -> bool:
         return bool(folded_vertices(self.boundary.mesh).any())
+
+    @property
+    def is_sound(self) -> bool:
+        return self.is_legal and not self.is_folded
+
+    def towards(self, other: FigureTree, share: float) -> FigureTree:
+        return self.with_atoms(self.atoms.moved_by(Atoms.exp(share * self.atoms.residue(other.atoms).log()))).seated()
 
     def with_own_skin(self) -> FigureTree:
         return replace(self, skin=Skin.of(self.figures, self.hollow) if self.joints else None)
@@ -126,7 +134,7 @@ class FigureTree:
     def vertex_neighbours(self) -> IntArray:
         """(pairs, 2): the sides of a figure's quads, or of a blend's triangles."""
         if self.joints:
-            return self.boundary.mesh.topology.edges
+            return edges_of(self.boundary.mesh)
         return self.main.cage.written.quad_edges
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.mesh import Mesh
 from morphfield.medial.fitting import Duty, Stage, fitted
 from morphfield.medial.skin import exposed
 from morphfield.medial.tree import FigureTree
@@ -30,6 +31,7 @@ def fitted_tree(
             if number:
                 joint = tree.joints[number - 1]
                 boundary = figures[joint.parent].boundary.mesh
+                assert isinstance(boundary, Mesh)
                 seats, faces = boundary.closest(figures[number].atoms.hubs[list(joint.hinge)])
                 duty = replace(duty, hinge=joint.hinge, seats=OrientedPoints(seats, boundary.face_normals[faces], 0.0))
             side = sides[tree.hollow[number]]
@@ -41,11 +43,10 @@ def fitted_tree(
 def _duties(tree: FigureTree, surface: OrientedPoints) -> list[Duty]:
     meshes = [figure.coarse_boundary for figure in tree.figures]
     seen, points, normals = [], [], []
-    for number, (figure, mesh) in enumerate(zip(tree.figures, meshes, strict=True)):
-        probes = figure.cage.fitted.probes
-        seen.append(exposed(meshes, tree.hollow, number, mesh.points[probes]))
-        points.append(mesh.points[probes][seen[-1]])
-        normals.append(mesh.vertex_normals[probes][seen[-1]] * (-1 if tree.hollow[number] else 1))
+    for number, mesh in enumerate(meshes):
+        seen.append(exposed(meshes, tree.hollow, number, mesh.points))
+        points.append(mesh.points[seen[-1]])
+        normals.append(mesh.vertex_normals[seen[-1]] * (-1 if tree.hollow[number] else 1))
     owners = np.repeat(np.arange(len(meshes)), list(map(len, points)))
     some = surface.thinned(4000)
     owner = owners[OrientedPoints(np.vstack(points), np.vstack(normals), some.reach).nearest(some.points, some.normals)]

@@ -16,7 +16,7 @@ from morphfield.gaussian.likelihood import Family, Shrinkage, corrected, most_li
 from morphfield.gaussian.markov import MarkovField, ModalField
 from morphfield.gaussian.rotations import Chains, RotationField
 from morphfield.geometry.arrays import FloatArray
-from morphfield.medial.atoms import COORDINATES, ELONGATION, METRIC, TURN
+from morphfield.medial.atoms import COORDINATES, ELONGATION, METRIC, SPATIAL_TURN
 from morphfield.medial.tree import FigureTree
 from morphfield.models.node_fields import NodeField, NodeGraph, floored
 
@@ -29,7 +29,7 @@ LARGEST_R_HAT, FEWEST_EFFECTIVE_DRAWS, LARGEST_DRIFT = 1.05, 1000, 0.01
 
 def atom_level(parent: FigureTree) -> NodeGraph:
     """Only border atoms have an elongation."""
-    level = NodeGraph.plain(parent.neighbours, len(parent.atoms.radii), COORDINATES)
+    level = NodeGraph.plain(parent.neighbours, len(parent.atoms.radii), COORDINATES[parent.atoms.dim])
     level.present[:, ELONGATION] = parent.on_border
     return level
 
@@ -47,13 +47,13 @@ class PaperFields:
     @cached_property
     def weights(self) -> FloatArray:
         one, other = (self.parent.atoms[ends] for ends in self.level.edges.T)
-        squares = (one.residue(other).log() ** 2 + other.residue(one).log() ** 2) @ METRIC / 2
+        squares = (one.residue(other).log() ** 2 + other.residue(one).log() ** 2) @ METRIC[one.dim] / 2
         return np.append(np.ones(len(self.level.present)), 1 / np.maximum(squares, 1e-6))
 
     @cached_property
     def family(self) -> Family:
         places, coordinates = self.level.terms
-        return Family(self.level.graph, places, self.weights[places] * METRIC[coordinates])
+        return Family(self.level.graph, places, self.weights[places] * METRIC[self.parent.atoms.dim][coordinates])
 
     @property
     def _shrinkage(self) -> Shrinkage:
@@ -74,7 +74,7 @@ class PaperFields:
         self, residues: FloatArray, rng: np.random.Generator, steps: int = STEPS
     ) -> tuple[FloatArray, Convergence]:
         """By MCMC maximum likelihood. Only the turns need chains: the rest is Gaussian, and independent of them."""
-        turns, runs = np.isin(self.level.terms[1], np.arange(COORDINATES)[TURN]), []
+        turns, runs = np.isin(self.level.terms[1], np.arange(COORDINATES[3])[SPATIAL_TURN]), []
 
         def statistics(squares: FloatArray, angles: FloatArray) -> FloatArray:
             return self.family.statistics(np.where(turns, angles[self.level.terms[0]] / 3, squares))
@@ -85,7 +85,7 @@ class PaperFields:
             return statistics(linear.field.variances(), runs[-1].squares)
 
         atoms = Graph(len(self.level.present), self.level.edges)
-        angles = RotationField(MarkovField(atoms, self.weights)).squares(residues[..., TURN]).mean(axis=0)
+        angles = RotationField(MarkovField(atoms, self.weights)).squares(residues[..., SPATIAL_TURN]).mean(axis=0)
         observed = statistics(self._squares(residues), 3 * floored(atoms, angles / 3))
         parameters, drift = corrected(
             self.family, expected, observed, len(residues), self._shrinkage, settled=LARGEST_DRIFT
@@ -125,7 +125,7 @@ class ExactField(NodeField):
 
     @cached_property
     def rotations(self) -> RotationField:
-        precisions = np.concatenate(self.precisions)[:, TURN.start]
+        precisions = np.concatenate(self.precisions)[:, SPATIAL_TURN.start]
         return RotationField(MarkovField(Graph(len(self.mean), self.level.edges), precisions))
 
     @cached_property
@@ -133,12 +133,12 @@ class ExactField(NodeField):
         return self.rotations.log_normaliser(np.random.default_rng(0))
 
     def log_density(self, residues: FloatArray) -> FloatArray:
-        turns, whole = (residues - self.mean)[..., TURN], replace(self.field, unseen=self.field.unseen[:0])
+        turns, whole = (residues - self.mean)[..., SPATIAL_TURN], replace(self.field, unseen=self.field.unseen[:0])
         linear = sum(self.rotations.linear.log_density(turns[..., axis]) for axis in range(3))
         exact = -self.rotations.energy(turns) - self._log_normaliser
         return whole.log_density(self.level.flat(residues - self.mean)) - linear + exact
 
     def sample(self, rng: np.random.Generator, count: int) -> FloatArray:
         residues = self.level.unflat(self.field.markov.sample(rng, count))
-        residues[..., TURN] = self.rotations.run(rng, max(count, 16), steps=50).last[:count]
+        residues[..., SPATIAL_TURN] = self.rotations.run(rng, max(count, 16), steps=50).last[:count]
         return self.mean + self.level.unflat(self.field.seen(self.level.flat(residues)))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray
-from morphfield.medial.atoms import COORDINATES, METRIC, Atoms
+from morphfield.medial.atoms import METRIC, Atoms
 from morphfield.medial.moves import Posing
 from morphfield.medial.tree import FigureTree
 from morphfield.models.point_model import checked_scores
@@ -35,11 +35,12 @@ class GeodesicModel:
         return self.gaussian.project(_tangents(self.mean, [tree])[0])
 
     def instance(self, scores: ArrayLike = ()) -> FigureTree:
-        tangent = self.gaussian.instance(checked_scores(scores, self.gaussian.rank)).reshape(-1, COORDINATES)
-        return self.mean.with_atoms(self.mean.atoms.moved_by(Atoms.exp(tangent / np.sqrt(METRIC))))
+        metric = METRIC[self.mean.atoms.dim]
+        tangent = self.gaussian.instance(checked_scores(scores, self.gaussian.rank)).reshape(-1, len(metric))
+        return self.mean.with_atoms(self.mean.atoms.moved_by(Atoms.exp(tangent / np.sqrt(metric))))
 
 
 def _tangents(mean: FigureTree, trees: Sequence[FigureTree]) -> FloatArray:
     posing = Posing(mean.main)
     atoms = Atoms.stack([tree.atoms.transformed(posing.pose_of(tree.main).inverse()) for tree in trees])
-    return (mean.atoms.residue(atoms).log() * np.sqrt(METRIC)).reshape(len(trees), -1)
+    return (mean.atoms.residue(atoms).log() * np.sqrt(METRIC[atoms.dim])).reshape(len(trees), -1)

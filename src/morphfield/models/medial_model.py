@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.figure import Figure
 from morphfield.medial.reference import MedialReference
@@ -29,7 +29,7 @@ class MedialModel:
     def figure(self, subject: int) -> Figure:
         return self.tree(subject).main
 
-    def detailed(self, subject: int) -> Mesh:
+    def detailed(self, subject: int) -> Solid:
         return self.tree(subject).boundary.displaced(self.displacements[subject])
 
     @cached_property

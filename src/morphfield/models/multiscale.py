@@ -14,12 +14,13 @@ from morphfield.gaussian.graph import Graph
 from morphfield.gaussian.markov import MarkovField, ModalField
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.similarity import Similarity
+from morphfield.medial.atoms import COORDINATES
 from morphfield.medial.displacement import DEEPEST, without_folds
-from morphfield.medial.fitting import mended
 from morphfield.medial.moves import MOVE_COORDINATES
 from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import Convergence, ExactField, PaperFields, atom_level
 from morphfield.models.boundary_field import BoundaryField, Sections, term_weights
+from morphfield.models.legal_fields import held_legal
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.node_fields import NodeField, NodeGraph, flexible_field
 from morphfield.models.residues import OBJECTS, SIZE, Hierarchy, Key, MedialShape, Residues, find_key
@@ -78,20 +79,21 @@ class MultiscaleModel:
 
     @property
     def can_sample(self) -> bool:
-        return all(parent.tree.is_legal and not parent.tree.is_folded for parent in self.hierarchy.parents.values())
+        return all(parent.tree.is_sound for parent in self.hierarchy.parents.values())
 
     def sample(self, rng: np.random.Generator) -> Draw:
         """From coarse to fine, in the mean pose. Figures are legal, and neighbours are moved out of each other."""
         if not self.can_sample:
             raise InputError(
-                "the mean medial figure is not legal, so none can be drawn; build without `method='given'`"
+                "the medial models that were given are not legal, so none can be drawn; build from their surfaces"
             )
         coarse = {key: field.sample(rng, 1)[0] for key, field in self.fields.items() if not key[1]}
+        still = Similarity.identity(self.hierarchy.arrangement.centres.shape[1])
         if OBJECTS in coarse:
             arrangement = self.hierarchy.arrangement
-            coarse[OBJECTS] = arrangement.split(arrangement.joined(Similarity.identity(3), coarse[OBJECTS]))[1]
+            coarse[OBJECTS] = arrangement.split(arrangement.joined(still, coarse[OBJECTS]))[1]
         shapes, redrawn = {}, 0
-        for name, pose in self.hierarchy.poses(Residues(Similarity.identity(3), coarse)).items():
+        for name, pose in self.hierarchy.poses(Residues(still, coarse)).items():
             tree, draws = self._legal_tree(name, rng)
             heights = self.boundaries[name].on(tree.boundary).sample(rng, 1)[0]
             heights = np.maximum(self.hierarchy.parents[name].displacements + heights, -DEEPEST)
@@ -104,8 +106,8 @@ class MultiscaleModel:
         for draws in range(1, 4 * PATIENCE):
             share = 0.9 ** max(draws - PATIENCE, 0)
             moves = share * self.fields["figure", name].sample(rng, 1)[0] if parent.tree.joints else np.zeros(0)
-            tree = parent.joined(moves, share * self.fields["atom", name].sample(rng, 1)[0], mended).seated()
-            if tree.is_legal and not tree.is_folded:
+            tree = parent.joined(moves, share * self.fields["atom", name].sample(rng, 1)[0]).seated()
+            if tree.is_sound:
                 return tree.transformed(parent.posing.pose_of(tree.main).inverse()), draws
         return parent.tree, draws
 
@@ -116,7 +118,9 @@ def upper_level(hierarchy: Hierarchy, neighbours: Neighbours, key: Key) -> tuple
     if level == "atom":
         return atom_level(hierarchy.parents[name].tree), hierarchy.parents[name].taken_out
     if key == OBJECTS:
-        return NodeGraph.plain(neighbours.edges, len(hierarchy.parents), MOVE_COORDINATES), hierarchy.arrangement.slopes
+        return NodeGraph.plain(
+            neighbours.edges, len(hierarchy.parents), len(hierarchy.arrangement.slopes)
+        ), hierarchy.arrangement.slopes
     if level == "figure":
         tree = hierarchy.parents[name].tree
         plain = NodeGraph.plain(_related_subfigures(tree), len(tree.joints), MOVE_COORDINATES)
@@ -160,10 +164,12 @@ def learn_multiscale(
             continue
         graph, taken_out = upper_level(hierarchy, neighbours, key)
         if level != "atom" or kind == "auto":
-            fields[key] = flexible_field(graph, values, taken_out)
+            field = flexible_field(graph, values, taken_out)
+            fields[key] = held_legal(field, hierarchy.parents[name].tree, rng) if level == "atom" else field
             continue
         paper, mean = PaperFields(hierarchy.parents[name].tree), values.mean(axis=0)
-        if kind == "exact":
+        # In the plane, turns add as numbers do, and equation 8 is equation 9.
+        if kind == "exact" and values.shape[2] == COORDINATES[3]:
             parameters, chains[name] = paper.fit_exact(values - mean, rng)
         exact = name in chains and chains[name].converged
         field = paper.linear(parameters if exact else paper.fit_linear(values - mean), mean)

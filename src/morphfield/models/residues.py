@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -11,9 +11,9 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid
 from morphfield.geometry.similarity import Similarity
-from morphfield.medial.atoms import COORDINATES, Atoms
+from morphfield.medial.atoms import Atoms
 from morphfield.medial.figure import Figure
 from morphfield.medial.moves import MOVE_COORDINATES, Hinging, Posing
 from morphfield.medial.tree import FigureTree
@@ -41,11 +41,11 @@ class MedialShape:
         return MedialShape(self.tree.with_atoms(self.tree.atoms), self.displacements)
 
     @property
-    def implied(self) -> Mesh:
+    def implied(self) -> Solid:
         return self.tree.boundary.mesh
 
     @property
-    def detailed(self) -> Mesh:
+    def detailed(self) -> Solid:
         return self.tree.boundary.displaced(self.displacements)
 
 
@@ -82,14 +82,14 @@ class Residues:
 
     def unposed(self) -> Residues:
         """In the mean pose, at its own size."""
-        return replace(self, placing=Similarity.identity(3))
+        return replace(self, placing=Similarity.identity(len(self.placing.rotation)))
 
     def keeping(self, *levels: str) -> Residues:
         """With the other levels at the cohort's mean. Without "complex", the subject is in the model's frame."""
         if unknown := set(levels) - set(LEVELS):
             raise InputError(f"there is no level '{min(unknown)}'; the levels are {', '.join(LEVELS)}")
         return Residues(
-            self.placing if "complex" in levels else Similarity.identity(3),
+            self.placing if "complex" in levels else Similarity.identity(len(self.placing.rotation)),
             {key: values * (key[0] in levels) for key, values in self.values.items()},
         )
 
@@ -119,16 +119,14 @@ class Parent:
         residues = Atoms.joined([parent.atoms for parent in parents]).residue(tree.atoms)
         return np.reshape(moves, (-1, MOVE_COORDINATES)), residues.log()
 
-    def joined(
-        self, moves: FloatArray, residues: FloatArray, mended: Callable[[Figure], Figure] = lambda figure: figure
-    ) -> FigureTree:
+    def joined(self, moves: FloatArray, residues: FloatArray) -> FigureTree:
         figures: list[Figure] = []
         for number, span in enumerate(self.tree.spans):
             parent = self.tree.main
             if number:
                 host = figures[self.tree.joints[number - 1].parent]
                 parent = self.hingings[number - 1].placed(host, moves[number - 1])
-            figures.append(mended(replace(parent, atoms=parent.atoms.moved_by(Atoms.exp(residues[span])))))
+            figures.append(replace(parent, atoms=parent.atoms.moved_by(Atoms.exp(residues[span]))))
         return replace(self.tree, figures=tuple(figures))
 
     @property
@@ -137,7 +135,7 @@ class Parent:
         from scipy.linalg import block_diag
 
         directions = block_diag(self.posing.slopes, *(hinging.slopes for hinging in self.hingings))
-        return directions.reshape(len(directions), -1, COORDINATES)
+        return directions.reshape(len(directions), len(self.tree.atoms.radii), -1)
 
 
 @dataclass(frozen=True)
@@ -151,7 +149,7 @@ class Hierarchy:
         return Arrangement.of([p.tree.main.spoke_hubs + p.tree.main.spokes for p in self.parents.values()])
 
     @cached_property
-    def mean(self) -> list[Mesh]:
+    def mean(self) -> list[Solid]:
         """Each object with no residue at any level."""
         return [MedialShape(parent.tree, parent.displacements).detailed for parent in self.parents.values()]
 
@@ -171,7 +169,7 @@ class Hierarchy:
         return self.parents[name].joined(residues.values.get(("figure", name), np.zeros(0)), residues["atom", name])
 
     def poses(self, residues: Residues) -> dict[str, Similarity]:
-        relative = residues.values.get(OBJECTS, np.zeros((1, MOVE_COORDINATES)))
+        relative = residues.values.get(OBJECTS, np.zeros((1, len(self.arrangement.slopes))))
         return dict(zip(self.parents, self.arrangement.joined(residues.pose, relative), strict=True))
 
     def rebuild(self, residues: Residues) -> dict[str, MedialShape]:

@@ -210,14 +210,16 @@ class Settings(Strict, Seeded, Posed, Groomings):
     )
     optimiser: Optimiser = option("gradient", "nodes: the paper's, for outlines.", choices=Optimiser)
     medial: bool = option(False, "Also fit a medial model (m-rep) to every subject.")
-    grid: str | Sequence[int] = option("auto", "Its atoms. auto: the fewest that fit well.", "RxC|auto")
+    grid: str | Sequence[int] = option(
+        "auto", "Its atoms; 1xC on outlines. auto: the fewest that fit well, from 15 up.", "RxC|auto"
+    )
     figures: int | str = option(1, "A main figure, and subfigures for its parts.", "N|auto", reads=str)
     atom_field: AtomFieldKind = option(
         "auto", "linear and exact are the paper's equations 9 and 8.", choices=AtomFieldKind
     )
 
 
-ExportFormat: TypeAlias = Literal["csv", "shapeworks", "statismo", "tps", "markups", "m3d", "srep"]
+ExportFormat: TypeAlias = Literal["csv", "shapeworks", "statismo", "tps", "markups", "m3d", "srep", "srep-xml"]
 
 
 @options

@@ -169,7 +169,7 @@ def _surviving(
 def _learned(subjects: list[Subject], settings: Settings, options: ModelOptions, map_: Map) -> Learned:
     names, dim = list(subjects[0].objects) * settings.medial, subjects[0].dim
     for name in names:
-        check_slabs([subject.objects[name].shape for subject in subjects])
+        check_slabs([subject.objects[name].shape for subject in subjects], settings)
     landmarks = anchoring_landmarks(subjects, options.landmarks)
     matcher = matcher_for(settings, checked_points(settings, dim, max(len(own) for own, _ in landmarks.values())), dim)
     evidence = Evidence(landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()))

@@ -12,8 +12,10 @@ from morphfield.correspondence.atlas import Registered
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape, Solid, shape_from_cells
 from morphfield.geometry.similarity import Similarity
+from morphfield.medial.cage import check_grid
 from morphfield.medial.cohort import CorrespondedSurface, MedialCohort, MedialFit, fit_cohort, fit_subject
 from morphfield.medial.reference import MedialReference
 from morphfield.medial.tree import FigureTree
@@ -29,10 +31,16 @@ from morphfield.wording import counted, listed, log
 from morphfield.work import Map
 
 
-def check_slabs(shapes: Sequence[Shape]) -> None:
+def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
     """Before the long work, refuses what no figure could describe."""
-    if shapes[0].points.shape[1] == 2:
-        raise InputError("`medial` is for solids, and these are outlines; build them without it")
+    if grid := parse_grid(settings.grid):
+        check_grid(*grid, shapes[0].points.shape[1])
+    if isinstance(shapes[0], Outline):
+        if not shapes[0].closed:
+            raise InputError("`medial` needs closed outlines, and these are open curves; build them without it")
+        if settings.figures != 1:
+            raise InputError("an outline gets one chain of atoms; leave out `figures`")
+        return
     meshes = [shape.bare() for shape in shapes if isinstance(shape, Mesh)]
     if not meshes or len(meshes[0].topology.border):
         raise InputError(
@@ -49,7 +57,7 @@ def _in_own_space(fit: MedialFit, to_unit: Similarity) -> MedialFit:
 def _at_unit_radius(
     surface: Shape, points: FloatArray, mirrored: bool, mean: FloatArray
 ) -> tuple[CorrespondedSurface, Similarity]:
-    assert isinstance(surface, Mesh)
+    assert isinstance(surface, Mesh | Outline)
     to_unit = Similarity.between(points, mean / rms_radius(mean), mirrored)
     return CorrespondedSurface(surface.transformed(to_unit), to_unit(points)), to_unit
 
@@ -72,14 +80,23 @@ class LearnedFigure:
             for each, fits in zip(registered, figures, strict=True)
         ]
         reference = self.reference.transformed(Similarity.turning(Similarity.between(self.mean, points.mean).rotation))
-        return MedialModel(FigureTree.mean_of(trees), trees[0].atoms[:0], np.zeros((0, 0)), reference)
+        # The mean of legal figures need not be legal, and the reference is.
+        mean, legal = (
+            FigureTree.mean_of(trees),
+            reference.mean.transformed(Similarity.scaling(points.mean.shape[1], float(rms_radius(points.mean)))),
+        )
+        nearer = (mean.towards(legal, share) if share else mean for share in (0, 0.1, 0.25, 0.5, 0.75, 1))
+        return MedialModel(
+            next((each for each in nearer if each.is_sound), mean), trees[0].atoms[:0], np.zeros((0, 0)), reference
+        )
 
 
 def learn_figure(
     name: str, model: PointModel, registered: Sequence[Registered], settings: Settings, map_: Map
 ) -> tuple[LearnedFigure, list[MedialFit]]:
     """And each subject's fit, in its own space."""
-    mean_shape = Mesh.of(model.mean / rms_radius(model.mean), model.cells)
+    mean_shape = shape_from_cells(model.mean / rms_radius(model.mean), model.cells)
+    assert isinstance(mean_shape, Mesh | Outline)
     grid, count = parse_grid(settings.grid), None if settings.figures == "auto" else int(settings.figures)
     surfaces, to_unit = zip(
         *(_at_unit_radius(r.subject.shapes[name], r.objects[name].points, r.mirrored, model.mean) for r in registered),
@@ -93,7 +110,7 @@ def learn_figure(
         raise InputError("`method='given'` keeps the models' own grid and figures; leave out `grid` and `figures`")
     else:
         found = _as_given(given, [each.subject.id for each in registered], mean_shape)
-    note, supported = "", len(found.reference.mean.figures)
+    note, supported = found.note, len(found.reference.mean.figures)
     if supported < (count or 0):
         note = f"the data supports {counted(supported, 'figure')}, not {count}: another brought the fit hardly closer"
         log.warning("%s: %s", name, note)
@@ -102,7 +119,7 @@ def learn_figure(
     )
 
 
-def _as_given(trees: list[FigureTree], ids: list[str], mean_shape: Mesh) -> MedialCohort:
+def _as_given(trees: list[FigureTree], ids: list[str], mean_shape: Solid) -> MedialCohort:
     hands = np.array([tree.main.hand for tree in trees])
     if (odd := hands != (1 if hands.sum() >= 0 else -1)).any():
         raise InputError(

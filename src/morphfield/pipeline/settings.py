@@ -101,5 +101,5 @@ def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:
         return None
     if not (match := re.fullmatch(r"(\d{1,9})\s*[x×]\s*(\d{1,9})", text)):
         raise InputError(f"`grid` is '{text}'; use auto, or rows and columns such as 3x8")
-    check_grid(int(match[1]), int(match[2]))
+    check_grid(int(match[1]), int(match[2]), 2 if int(match[1]) == 1 else 3)
     return int(match[1]), int(match[2])

@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, rms_radius
 from morphfield.geometry.raster import grid_around, inside
-from morphfield.geometry.shape import Shape, enclosed, extent
+from morphfield.geometry.shape import Shape, thickness_of
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Network
@@ -45,7 +45,7 @@ class Frame:
 
     @classmethod
     def of(cls, shapes: Sequence[Shape], pixel: float) -> Frame:
-        thickness = min(2 * enclosed(s) / extent(s) for s in shapes)
+        thickness = min(map(thickness_of, shapes))
         frame = cls(shapes, max(pixel, thickness / FINENESS[shapes[0].points.shape[1]]))
         crowding = frame.grid(shapes).values.size / MOST_VOXELS
         return replace(frame, voxel=frame.voxel * max(1, crowding ** (1 / frame.mean.shape[1])))

@@ -15,7 +15,7 @@ from scipy.special import expit, softmax
 from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, lengths
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.shape import Shape, extent, moved_together
+from morphfield.geometry.shape import Shape, edges_of, extent, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
@@ -108,7 +108,7 @@ def with_remainder(shapes: Sequence[Shape], logits: Logits) -> list[Shape]:
 
 
 def _remainder_precision(shape: Shape, voxel: float) -> sparse.csr_array:
-    edges = shape.topology.edges if isinstance(shape, Mesh) else shape.cells
+    edges = edges_of(shape)
     count, dim = shape.points.shape
     entries = np.tile([1.0, -1.0], len(edges)), edges.ravel(), np.arange(0, edges.size + 1, 2)
     slopes = sparse.csr_array(entries, shape=(len(edges), count)) / lengths(np.subtract(*shape.points[edges.T])).mean()

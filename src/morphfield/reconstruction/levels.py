@@ -12,10 +12,10 @@ from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.sparse.linalg import splu
 
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.shape import Shape, moved_together
-from morphfield.geometry.similarity import Similarity
-from morphfield.medial.atoms import COORDINATES, Atoms
+from morphfield.geometry.similarity import Similarity, small_turns
+from morphfield.medial.atoms import Atoms
 from morphfield.medial.displacement import DEEPEST, without_folds
 from morphfield.medial.fitting import mended
 from morphfield.medial.moves import MOVE_COORDINATES
@@ -82,27 +82,26 @@ class LevelFitter:
         ):
             points, weights = self._shape(name, residues).detailed.points, 1 / np.sqrt(own.variances)
             arms = points[own.points] - centre
-            slopes = np.column_stack(
-                [radius * own.normals, np.cross(arms, own.normals), (arms * own.normals).sum(axis=1)]
-            )
+            turns = (own.normals[:, None] @ small_turns(arms))[:, 0]
+            slopes = np.column_stack([radius * own.normals, turns, dots(arms, own.normals)])
             rows.append(slopes * weights[:, None])
             gaps.append(own.gaps(points) * weights)
-        known = residues.values.get(OBJECTS, np.zeros((1, MOVE_COORDINATES)))
+        known = residues.values.get(OBJECTS, np.zeros((1, len(hierarchy.arrangement.slopes))))
         step = _step(block_diag(*rows), np.concatenate(gaps), self.model.fields.get(OBJECTS), known)
         return hierarchy.rebuild(replace(residues, values=residues.values | {OBJECTS: known + step}))
 
     def _deformed(self, level: str, name: str, residues: Residues, planes: Planes) -> MedialShape:
         parent, shape = self.model.hierarchy.parents[name], self._shape(name, residues)
-        moves = parent.taken_out[MOVE_COORDINATES:].reshape(-1, len(shape.tree.atoms.radii) * COORDINATES)
+        moves = parent.taken_out[MOVE_COORDINATES:].reshape(-1, residues["atom", name].size)
         rows, weights = _atom_slopes(shape.tree, planes), 1 / np.sqrt(planes.variances)
         rows = (rows @ moves.T if level == "figure" else rows) * weights[:, None]
         gaps, field = planes.gaps(shape.detailed.points) * weights, self.model.fields[level, name]
         step = _step(rows, gaps, field, residues[level, name])
-        step = (step.ravel() @ moves).reshape(-1, COORDINATES) if level == "figure" else step
+        step = (step.ravel() @ moves).reshape(len(shape.tree.atoms.radii), -1) if level == "figure" else step
         for share in (1, 0.6, 0.3, 0.1):
             tree = shape.tree.with_atoms(shape.tree.atoms.moved_by(Atoms.exp(share * step)))
             tree = replace(tree, figures=tuple(map(mended, tree.figures))).seated()
-            if tree.is_legal and not tree.is_folded:
+            if tree.is_sound:
                 return replace(shape, tree=tree)
         return shape
 

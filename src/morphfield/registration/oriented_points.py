@@ -10,6 +10,7 @@ from pykdtree.kdtree import KDTree
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 
 # As a share of the square root of the area.
 REACH = 0.05
@@ -29,7 +30,11 @@ class OrientedPoints:
     rim: OrientedPoints | None = None  # along the border, with the directions out of it for normals
 
     @classmethod
-    def of(cls, mesh: Mesh, count: int) -> OrientedPoints:
+    def of(cls, mesh: Mesh | Outline, count: int) -> OrientedPoints:
+        """An outline needs far fewer points, and gets an eighth of the `count`."""
+        if isinstance(mesh, Outline):
+            even = mesh.resampled(count // 8)
+            return cls(even.points, even.vertex_normals, REACH * mesh.length / 3)
         points, faces = mesh.spread_points(count)
         reach, (vertices, outward) = REACH * np.sqrt(mesh.area), mesh.rim()
         return cls(
@@ -75,4 +80,4 @@ class OrientedPoints:
     def nearest(self, points: FloatArray, normals: FloatArray) -> IntArray:
         """Approximate: now and then it is a close neighbour of the nearest, which has much the same tangent plane."""
         keys = np.concatenate([points, self.reach * normals], axis=-1, dtype=float)
-        return self._tree.query(keys.reshape(-1, 6), eps=0.5)[1].astype(int).reshape(keys.shape[:-1])
+        return self._tree.query(keys.reshape(-1, keys.shape[-1]), eps=0.5)[1].astype(int).reshape(keys.shape[:-1])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.medial.atoms import RADIUS, SHIFT
+from morphfield.medial.atoms import RADIUS
 from morphfield.models.atom_fields import PaperFields
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.residues import Residues
@@ -42,7 +42,7 @@ def field_data(
             heights,
             heights[:, edges[:, 0]] - heights[:, edges[:, 1]],
             *(each[..., RADIUS] for each in (residues, apart)),
-            *(lengths(each[..., SHIFT]) for each in (residues, apart)),
+            *(lengths(each[..., : tree.atoms.dim]) for each in (residues, apart)),
         ]
 
     seen = series(np.array([r["atom", name] for r in cohort]), np.array([r["boundary", name][:, 0] for r in cohort]))

@@ -20,7 +20,7 @@ def medial_data(medial: MedialModel, summary: dict[str, Any]) -> dict[str, Any]:
     hubs = [figure.atoms.hubs for figure in figures]
     return {
         "boundary": packed(tree.boundary.mesh.points),
-        "faces": packed(tree.boundary.mesh.faces),
+        "faces": packed(tree.boundary.mesh.cells),
         "thickness": packed(_mean_thickness(medial)),
         "atoms": tree.atom_names,
         "hubs": packed(tree.atoms.hubs),

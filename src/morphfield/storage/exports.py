@@ -10,6 +10,7 @@ from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.similarity import Similarity
+from morphfield.io.elliptical_srep import SREP_JSON, write_srep_json
 from morphfield.io.m3d import write_m3d
 from morphfield.io.markups import write_markups
 from morphfield.io.meshes import write_mesh
@@ -19,6 +20,7 @@ from morphfield.io.statismo import write_statismo
 from morphfield.io.tables import write_table
 from morphfield.io.tps import write_tps
 from morphfield.io.workbooks import write_sheet
+from morphfield.models.medial_model import MedialModel
 from morphfield.storage.results import object_folder
 from morphfield.study.levels import aligned_points, forms
 from morphfield.study.study import Study
@@ -27,14 +29,30 @@ from morphfield.study.study import Study
 MOST_IN_DISTANCES = 3000
 
 
+def _solids(study: Study) -> dict[str, MedialModel]:
+    if study.is_medial and study.dim == 2:
+        raise InputError(
+            "that format is for solids, and these are outlines; their atoms are in the study's folder atoms"
+        )
+    return study.medial_models
+
+
 def _m3d(folder: Path, study: Study) -> None:
-    for name, model in study.medial_models.items():
+    for name, model in _solids(study).items():
         for number, id_ in enumerate(study.ids):
             write_m3d(object_folder(folder, name, study.objects) / file_name(id_, ".m3d"), model.tree(number))
 
 
 def _srep(folder: Path, study: Study) -> None:
-    for name, model in study.medial_models.items():
+    for name, model in _solids(study).items():
+        for number, id_ in enumerate(study.ids):
+            for k, figure in enumerate(model.tree(number).figures):
+                own = object_folder(folder, name, study.objects) / (f"figure_{k}" if k else "")
+                write_srep_json(own / file_name(id_, SREP_JSON), figure, study.space.space)
+
+
+def _srep_xml(folder: Path, study: Study) -> None:
+    for name, model in _solids(study).items():
         for number, id_ in enumerate(study.ids):
             own = object_folder(folder, name, study.objects) / file_name(id_, "")
             for k, figure in enumerate(model.tree(number).figures):
@@ -124,4 +142,5 @@ EXPORTS: dict[str, Callable[[Path, Study], None]] = {
     "markups": _markups,
     "m3d": _m3d,
     "srep": _srep,
+    "srep-xml": _srep_xml,
 }

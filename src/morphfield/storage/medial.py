@@ -87,6 +87,7 @@ def multiscale_entries(model: MultiscaleModel) -> dict[str, Any]:
             "mean": each.mean,
             "precisions": each.field.markov.precisions,
             "modes": each.field.modes,
+            "holds": each.field.holds,
             "unseen": each.field.unseen,
         }
         for number, (key, each) in enumerate(model.fields.items())
@@ -108,7 +109,9 @@ def multiscale_model(entries: dict[str, Any], hierarchy: Hierarchy, neighbours: 
     fields = {}
     for each in numbered(entries["fields"]):
         level, (kind, name) = NodeGraph(each["edges"], each["present"]), json.loads(each["key"])
-        field = ModalField(MarkovField(level.graph, each["precisions"]), each["modes"], each["unseen"])
+        field = ModalField(
+            MarkovField(level.graph, each["precisions"]), each["modes"], each["unseen"], each.get("holds")
+        )
         fields[kind, name] = (ExactField if each["exact"] else NodeField)(level, each["mean"], field)
     boundaries = {
         name: BoundaryField(

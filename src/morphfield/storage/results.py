@@ -7,6 +7,7 @@ from typing import Any
 
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
+from morphfield.io.chains import write_chain
 from morphfield.io.folder import replacing
 from morphfield.io.m3d import write_m3d
 from morphfield.io.meshes import write_mesh
@@ -51,6 +52,11 @@ def write_subject(
         boundary, file = own.tree.boundary, file_name(id_, ".vtk")
         arrays = {"thickness": 2 * boundary.radii, "uvt": boundary.coordinates}
         arrays |= {"figure": own.tree.skin.owners.astype(float)} if own.tree.skin else {}
+        if own.tree.atoms.dim == 2:
+            write_chain(atoms / file_name(id_, ".csv"), own.tree.main)
+            write_shape(implied, id_, boundary.mesh)
+            write_shape(detailed, id_, own.detailed)
+            continue
         write_m3d(atoms / file_name(id_, ".m3d"), own.tree)
         write_mesh(implied / file, boundary.mesh, space, arrays | {"normal": boundary.normals})
         write_mesh(detailed / file, own.detailed, space, arrays | {"displacement": own.displacements * boundary.radii})
@@ -62,7 +68,9 @@ def write_subjects(folder: Path, study: Study) -> None:
         own = record.coordinates or study.space
         shapes = study.shapes_of(study.points[id_] / own.scale, record.mirrored)
         medial = study.medial_shapes(id_) if study.is_medial else {}
-        medial = {name: shape.transformed(Similarity.scaling(3, 1 / own.scale)) for name, shape in medial.items()}
+        medial = {
+            name: shape.transformed(Similarity.scaling(study.dim, 1 / own.scale)) for name, shape in medial.items()
+        }
         write_subject(folder, id_, shapes, medial, own.space)
         for name, shape in shapes.items() if study.maps else ():
             arrays = {key: study.by_object(values[number])[name] for key, values in study.maps.items()}

@@ -10,9 +10,8 @@ import pandas as pd
 
 from morphfield.analysis.asymmetry import Sides
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius
-from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import mirrored_coordinates, tangent_coordinates
-from morphfield.geometry.shape import enclosed, side_by_side
+from morphfield.geometry.shape import edges_of, enclosed, side_by_side
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import ELONGATION
 from morphfield.models.point_model import PointModel
@@ -20,12 +19,15 @@ from morphfield.study.records import enclosed_name, move_columns
 from morphfield.study.study import Study
 
 DEGREES = 180 / np.pi
-_SIMILARITY = ("shift_x", "shift_y", "shift_z", "turn_x", "turn_y", "turn_z")
-_MEASURES = {
-    "object": (*_SIMILARITY, "scale"),
-    "figure": ("slide_along", "slide_across", "swing_along", "swing_across", "swing_about", "widening", "lengthening"),
-    "atom": (*_SIMILARITY, "width", "angle", "elongation"),
-}
+_FIGURE_MEASURES = (
+    "slide_along",
+    "slide_across",
+    "swing_along",
+    "swing_across",
+    "swing_about",
+    "widening",
+    "lengthening",
+)
 
 
 def _aligned(study: Study, model: PointModel, points: FloatArray) -> FloatArray:
@@ -136,7 +138,7 @@ def _parts(study: Study) -> Iterator[Level]:
     for level in ("point", "displacement")[: 1 + study.has_size]:
         for name, values in study.by_object(local_values(study, level == "displacement").swapaxes(0, 1)).items():
             shape = study.objects[name].atlas.template
-            edges = shape.topology.edges if isinstance(shape, Mesh) else shape.cells if len(shape.cells) else None
+            edges = edges_of(shape) if len(shape.cells) else None
             labels = {
                 "object": name,
                 "place": range(len(values)),
@@ -202,10 +204,14 @@ def _unit_of(measure: str, unit: str) -> str:
 
 def _nodes(level: str, values: FloatArray, radii: FloatArray, unit: str, **labels: object) -> Level:
     """From residues (subjects, nodes, coordinates), whose shifts are in units of these `radii`."""
-    nodes, units = len(radii), np.array([_unit_of(measure, unit) for measure in _MEASURES[level]])
+    moves = move_columns(2 if values.shape[2] in {4, 6} else 3)[:-1]
+    names = {"object": (*moves, "scale"), "figure": _FIGURE_MEASURES, "atom": (*moves, "width", "angle", "elongation")}[
+        level
+    ]
+    nodes, units = len(radii), np.array([_unit_of(measure, unit) for measure in names])
     scaled = values * np.select([units == "degrees", units == "%"], [DEGREES, 100], radii[:, None])
     each = {key: np.repeat(np.broadcast_to(np.array(label), nodes), len(units)) for key, label in labels.items()}
-    measures, units = np.tile(_MEASURES[level], nodes), np.tile(units, nodes)
+    measures, units = np.tile(names, nodes), np.tile(units, nodes)
     return Level.of(scaled.reshape(len(values), -1), level=level, measure=measures, unit=units, **each)
 
 

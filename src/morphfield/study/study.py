@@ -16,7 +16,7 @@ from morphfield.covariates.persons import persons_in
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 from morphfield.geometry.procrustes import tangent_coordinates
-from morphfield.geometry.shape import Shape
+from morphfield.geometry.shape import Shape, weights_at
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Coordinates
 from morphfield.io.notebook import Displayed
@@ -304,7 +304,7 @@ class Study(Displayed):
     def carrier(self) -> sparse.csr_array:
         """Gives the corresponding points from the vertices of the objects' medial boundaries."""
         means = zip(self.hierarchy.mean, self.by_object(self.medial_points).values(), strict=True)
-        return sparse.block_diag([surface.interpolation(points) for surface, points in means], format="csr")
+        return sparse.block_diag([weights_at(surface, points) for surface, points in means], format="csr")
 
     @property
     def multiscale(self) -> MultiscaleModel:

@@ -3,23 +3,26 @@
 
 (() => {
   const chosen = () => data.medial[+element("medial-object").value];
-  const boundaryOf = (medial) => surface(inRows(medial.boundary, 3), inRows(medial.faces, 3));
+  const partsOf = (medial) => [medial.boundary, medial.faces].map((flat) => inRows(flat, data.dim));
+  function mapOn(medial, values, title) {
+    const [points, cells] = partsOf(medial);
+    return valuedShape(points, values, "Viridis", Math.min(...values), Math.max(...values), title, cells);
+  }
 
   function drawFigures() {
     const medial = chosen();
-    const [hubs, ends] = [medial.hubs, medial.ends].map((flat) => inRows(flat, 3));
+    const [hubs, ends] = [medial.hubs, medial.ends].map((flat) => inRows(flat, data.dim));
     const spokes = (side) => ends.map((end, k) => [hubs[medial.spokeAtoms[k]], end]).filter((_, k) => medial.spokeSides[k] === side);
     const sheet = inRows(medial.sheet, 4).flatMap(([a, b, c, d]) => [[a, b, c], [a, c, d]]);
     plotShape("figure-plot", [
-      { ...surface(hubs, sheet), color: "#f0d732" },
+      ...(SOLID ? [{ ...surface(hubs, sheet), color: "#f0d732" }] : []),
       segments(inRows(medial.links, 2).map((link) => link.map((k) => hubs[k])), "#1d2733", 3),
       ...[-1, 0, 1].map((side, k) => segments(spokes(side), PALETTE[k], 4)),
       { ...dots(hubs, { size: 3, color: "#1d2733" }), text: medial.atoms.map((name) => `atom ${name}`) },
       { ...dots(medial.hinges.map((k) => hubs[k]), { size: 5, color: PALETTE[3], symbol: "diamond" }), hoverinfo: "skip" },
-      { ...boundaryOf(medial), color: "#8794a1", opacity: 0.2 },
+      SOLID ? { ...surface(...partsOf(medial)), color: "#8794a1", opacity: 0.2 } : line(partsOf(medial)[0], "#8794a1", partsOf(medial)[1]),
     ], [medial.boundary]);
-    const colorbar = colourBar(`thickness (${data.unit})`);
-    plotShape("thickness-plot", [{ ...boundaryOf(medial), intensity: medial.thickness, colorscale: "Viridis", colorbar }], [medial.boundary]);
+    plotShape("thickness-plot", mapOn(medial, medial.thickness, `thickness (${data.unit})`), [medial.boundary]);
     fillGallery("geodesics", medial.geodesics.flatMap((shapes, mode) => shapes.map((points, k) => ({
       points, cells: medial.faces, caption: `Mode ${mode + 1} (${(100 * medial.shares[mode]).toFixed(0)}%), ${2 * k - 2} SD`,
     }))));
@@ -46,10 +49,9 @@
       const traces = histogram ? [{ type: "bar", ...along(histogram.bars), marker: { color: "#9cc4de" } }, { mode: "lines", ...along(histogram.curve) }] : [];
       plot(`histogram-${k}`, traces, { xaxis: titled(medial.titles[k]), yaxis: titled("density"), bargap: 0.05 });
     });
-    const picked = inRows(medial.boundary, 3).filter((_, k) => medial.sections[k] === place - 1);
-    const intensity = medial.maps[+element("field-map").value][1];
-    const map = { ...boundaryOf(medial), intensity, colorscale: "Viridis", colorbar: colourBar("log₁₀ precision"), hoverinfo: "none" };
-    return plotShape("precision-plot", [map, { ...dots(picked, { size: 1.5, color: PALETTE[1] }), hoverinfo: "skip" }], [medial.boundary]);
+    const picked = inRows(medial.boundary, data.dim).filter((_, k) => medial.sections[k] === place - 1);
+    const map = mapOn(medial, medial.maps[+element("field-map").value][1], "log₁₀ precision");
+    return plotShape("precision-plot", [...map, { ...dots(picked, { size: SOLID ? 1.5 : 3, color: PALETTE[1] }), hoverinfo: "skip" }], [medial.boundary]);
   }
 
   function drawObject() {
@@ -63,7 +65,7 @@
   fill("field-place", [], 0, drawFields);
   fill("field-map", chosen().maps.map(([title]) => title), 0, drawFields);
   drawObject().then((chart) => chart.on("plotly_click", ({ points: [{ x, y, z }] }) => {
-    const gaps = inRows(chosen().boundary, 3).map((point) => Math.hypot(...minus(point, [x, y, z])));
+    const gaps = inRows(chosen().boundary, data.dim).map((point) => Math.hypot(...minus(point, [x, y, z])));
     const place = chosen().sections[gaps.indexOf(Math.min(...gaps))] + 1;
     // Plotly sends the click again each time that it redraws.
     if (+element("field-place").value === place) return;

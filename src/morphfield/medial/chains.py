@@ -1,0 +1,66 @@
+"""A chain of atoms for an outline, with no template: along the longest path of its medial axis."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree, Voronoi
+
+from morphfield.geometry.arrays import FloatArray, lengths, unit
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.similarity import small_turns
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.figure import Figure
+
+SAMPLES = 200
+# Towards a tip the radius falls about as fast as the axis runs. Beyond this slope it is left to the crest.
+TIP_SLOPE = 0.55
+# Even a disc gets a chain this long, as a share of its radius.
+SHORTEST = 0.8
+
+
+def chain_through(hubs: FloatArray, radii: FloatArray) -> Figure:
+    """Of the envelope of these discs."""
+    along = np.append(0, lengths(np.diff(hubs, axis=0)).cumsum())
+    b, cosines = unit(np.gradient(hubs, along, axis=0)), np.clip(-np.gradient(radii, along), -0.7, 0.7)
+    n, elongations = small_turns(b)[..., 0], np.ones(len(hubs))
+    b[0], cosines[[0, -1]], elongations[[0, -1]] = -b[0], np.maximum(cosines[[0, -1]] * [-1, 1], 0.2), 1.1
+    return Figure(1, len(hubs), Atoms(hubs, np.stack([b, n], axis=2), radii, np.arccos(cosines), elongations))
+
+
+def _axis(outline: Outline) -> tuple[FloatArray, FloatArray]:
+    """The centres and radii of the inscribed circles, from one end to the other."""
+    from skimage.measure import points_in_poly
+
+    even = outline.resampled(SAMPLES)
+    diagram = Voronoi(even.points, qhull_options="QJ")
+    centres, ridges = diagram.vertices, np.array(diagram.ridge_vertices)
+    radii, inside = KDTree(even.points).query(centres)[0], points_in_poly(centres, even.points)
+    ridges = ridges[(ridges >= 0).all(axis=1) & inside[ridges].all(axis=1)]
+    steps = lengths(np.subtract(*centres[ridges.T]))
+    # A twig into a corner is long, but adds little that its neighbours' circles do not hold.
+    gains = steps * np.clip(1 - np.abs(np.subtract(*radii[ridges.T])) / (steps + 1e-12), 0.02, 1) + 1e-12
+    graph, path = (
+        sparse.coo_array((gains, tuple(ridges.T)), (len(centres),) * 2).tocsr(),
+        [int((radii * inside).argmax())],
+    )
+    for _ in range(2):
+        distances, previous = dijkstra(graph, False, path[0], return_predecessors=True)
+        path = [int(np.where(np.isfinite(distances), distances, -1).argmax())]
+    while previous[path[-1]] >= 0:
+        path.append(previous[path[-1]])
+    return centres[path], radii[path]
+
+
+def rough_chain(outline: Outline, count: int) -> Figure:
+    centres, radii = _axis(outline)
+    along = np.append(0, lengths(np.diff(centres, axis=0)).cumsum())
+    ends = [along[(radii + sign * TIP_SLOPE * along).argmax()] for sign in (-1, 1)]
+    if ends[1] - ends[0] < SHORTEST * radii.max():
+        longest = np.linalg.eigh(np.cov(outline.resampled(SAMPLES).points.T))[1][:, 1]
+        hubs = centres[radii.argmax()] + np.linspace(-0.5, 0.5, count)[:, None] * SHORTEST * radii.max() * longest
+    else:
+        hubs = np.column_stack([np.interp(np.linspace(ends[0], ends[1], count), along, axis) for axis in centres.T])
+        hubs[1:-1] = (hubs[:-2] + 2 * hubs[1:-1] + hubs[2:]) / 4
+    return chain_through(hubs, outline.distances(hubs))

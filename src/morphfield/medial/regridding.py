@@ -1,0 +1,38 @@
+"""A figure's spokes between its atoms, and the same figure on another grid."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.medial.atoms import Atoms, nearest_atom
+from morphfield.medial.cage import BOTTOM, CREST, TOP, cage_of
+from morphfield.medial.chains import chain_through
+from morphfield.medial.figure import Figure
+
+
+def spokes_at(figure: Figure, places: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """At places (n, 2) in (u, v): the hubs, and the bottom, top and crest spokes. The last is for the border."""
+
+    def at(side: int, depth: int) -> FloatArray:
+        return figure.to_space(np.column_stack([places, np.tile([side, depth], (len(places), 1))]))
+
+    hubs = at(TOP, 0)
+    return hubs, np.stack([at(side, 1) - hubs for side in (BOTTOM, TOP, CREST)], axis=1)
+
+
+def figure_through(rows: int, columns: int, hubs: FloatArray, spokes: FloatArray) -> Figure:
+    """The nearest to one with these hubs and spokes, row by row."""
+    counts = 2 + np.isin(np.arange(rows * columns), cage_of(rows, columns).border)
+    each = (nearest_atom(hub, own[:k], lengths(own[:k])) for hub, own, k in zip(hubs, spokes, counts, strict=True))
+    return Figure(rows, columns, Atoms.stack(list(each)))
+
+
+def regridded(figure: Figure, rows: int, columns: int) -> Figure:
+    """Nearly the same boundary. It may be slightly illegal until it is fitted."""
+    places = np.indices((rows, columns)).reshape(2, -1).T * [
+        (figure.rows - 1) / max(rows - 1, 1),
+        (figure.columns - 1) / (columns - 1),
+    ]
+    hubs, spokes = spokes_at(figure, places)
+    return chain_through(hubs, lengths(spokes[:, 1])) if rows == 1 else figure_through(rows, columns, hubs, spokes)

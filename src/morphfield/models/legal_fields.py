@@ -1,0 +1,53 @@
+"""Making the atoms' field keep to legal figures.
+
+The field draws an atom's coordinates apart from each other, while real figures keep their spokes from crossing by
+moving them together. So each tight corner and crease gets a term of its own, which holds it as firmly as it needs.
+The field stays Gaussian, and its density is that of its samples.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from morphfield.geometry.arrays import lengths
+from morphfield.medial.atoms import Atoms
+from morphfield.medial.room import Room
+from morphfield.medial.slopes import Slopes
+from morphfield.medial.tree import FigureTree
+from morphfield.models.node_fields import NodeField
+
+# How many standard deviations of room each corner and crease is to have.
+CLEARANCE = 5.5
+ROUNDS = 25
+# Creases are far from linear, so only those that the first draws bring this near the limit are held.
+DRAWS, TIGHT = 60, 0.45
+
+
+def held_legal(field: NodeField, parent: FigureTree, rng: np.random.Generator) -> NodeField:
+    mean, rows, rooms = parent.with_atoms(parent.atoms.moved_by(Atoms.exp(field.mean))), [], []
+    draws = field.sample(rng, DRAWS)
+    for figure, span in zip(mean.figures, mean.spans, strict=True):
+        room, start = Room(figure, figure), parent.atoms[span]
+        least = np.min(
+            [Room(replace(figure, atoms=start.moved_by(Atoms.exp(own[span]))), figure).values for own in draws], axis=0
+        )
+        slopes = np.zeros((int((least < TIGHT).sum()), *field.mean.shape))
+        slopes[:, span] = room.slopes(Slopes.of(figure), least < TIGHT).reshape(len(slopes), -1, slopes.shape[2])
+        rows.append(field.level.flat(slopes))
+        rooms.append(room.values[least < TIGHT])
+    limits = field.field.seen(np.vstack(rows)) * CLEARANCE / np.maximum(np.concatenate(rooms), 0.05)[:, None]
+    spans, axes = np.linalg.eigh(field.field.loose_covariance_times(np.eye(limits.shape[1])))
+    root = axes * np.sqrt(np.maximum(spans, 0))
+    limits = limits[lengths(limits @ root) > 1]
+    if not len(limits):
+        return field
+    white, weights = limits @ root, np.full(len(limits), 0.1)
+    for _ in range(ROUNDS):
+        factor = cholesky(np.eye(len(root)) + (white.T * weights) @ white, lower=True, check_finite=False)
+        weights *= np.clip((solve_triangular(factor, white.T, lower=True, check_finite=False) ** 2).sum(axis=0), 0.3, 3)
+    return replace(
+        field, field=replace(field.field, holds=np.asarray(np.linalg.qr(limits * np.sqrt(weights)[:, None], mode="r")))
+    )
