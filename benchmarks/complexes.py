@@ -5,6 +5,7 @@ python benchmarks/complexes.py DATA [subcortical|slabs|livers|femur|leak|chest].
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,6 +100,7 @@ def two_figures(meshes: Path, work: Path) -> None:
 
 def leak() -> None:
     """Six subjects, each without a change and with each. A share is of the squared movement along the normals."""
+    logging.getLogger("morphfield").setLevel(logging.ERROR)
     changes = {"none": {}, **CHANGES}
     cohort = {
         f"{name} {k}": three_objects(np.random.default_rng(k), **how) for name, how in changes.items() for k in range(6)

@@ -29,6 +29,7 @@ from morphfield.io.meshes import read_mesh
 from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import ExactField, PaperFields
 from morphfield.models.boundary_field import BoundaryField, Sections, term_weights
+from morphfield.models.legal_fields import held_legal
 from morphfield.models.multiscale import learn_multiscale
 from morphfield.models.node_fields import flexible_field
 from morphfield.models.residues import Hierarchy, Parent
@@ -65,7 +66,7 @@ def held_out(study: morphfield.Study, training: np.ndarray) -> list[float]:
         paper.linear(paper.fit_linear(known - known.mean(0)), known.mean(0)),
     )
     fields = (
-        flexible_field(paper.level, known, parent.taken_out),
+        held_legal(flexible_field(paper.level, known, parent.taken_out), parent.tree, np.random.default_rng(0)),
         replace(linear, field=replace(linear.field, unseen=unseen)),
     )
 

@@ -1,20 +1,24 @@
 """Prints how well images that a study has not seen are segmented, and how well damaged masks are mended.
 
-python benchmarks/segmentation.py DATA [hippocampus-10|hippocampus-20|hippocampus-40|lungs|callosum|masks]...
+python benchmarks/segmentation.py DATA [hippocampus-5|hippocampus-10|hippocampus-40|lungs|callosum|harder|masks]...
 """
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import against, cases_in_scratch, parser_with_cases, print_header, print_row, run_morphfield, run_scorer
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 import morphfield
 from morphfield.geometry.raster import inside
+from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
 from morphfield.io.image_search import find_images
 from morphfield.io.images import read_image
@@ -24,9 +28,9 @@ from morphfield.reconstruction.appearance import Frame
 
 # The folder of masks, how many to train on, where the test subjects start, and the limit.
 CASES = {
-    "hippocampus-10": ("hippocampus/labels", 10, 40, 0.86),
-    "hippocampus-20": ("hippocampus/labels", 20, 40, 0.875),
-    "hippocampus-40": ("hippocampus/labels", 40, 40, 0.89),
+    "hippocampus-5": ("hippocampus/labels", 5, 40, 0.89),
+    "hippocampus-10": ("hippocampus/labels", 10, 40, 0.905),
+    "hippocampus-40": ("hippocampus/labels", 40, 40, 0.912),
     "lungs": ("right-lungs/masks", 30, 30, 0.95),
     "callosum": ("callosum/masks", 50, 50, 0.90),
 }
@@ -75,6 +79,67 @@ def images_case(data: Path, name: str, work: Path) -> None:
     print_row(name, "CPU seconds an image", against(round(usage.cpu_seconds / len(tested), 2), "≤ 3"))
 
 
+def turned(image: Volume, truth: np.ndarray, rng: np.random.Generator) -> tuple[Volume, np.ndarray]:
+    """Resampled after a random rotation, with zeros around it."""
+    matrix = Rotation.random(rng=rng).as_matrix()
+    offset = (np.array(truth.shape) - 1) / 2 - matrix @ np.full(3, 31.5)
+    values, mask = (
+        ndimage.affine_transform(1.0 * own, matrix, offset, (64,) * 3, order=1) for own in (image.values, truth)
+    )
+    return replace(image, values=values), mask > 0.5
+
+
+def shrunk(image: Volume, truth: np.ndarray, fluid: bool) -> tuple[Volume, np.ndarray]:
+    """By a third of its volume. Its surroundings follow it, or else dark fluid fills the gap."""
+    voxels = np.indices(truth.shape)
+    near = 1 if fluid else np.exp(-((ndimage.distance_transform_edt(~truth) / 6) ** 2) / 2)
+    sources = voxels + (1.5 ** (1 / 3) - 1) * (voxels - np.argwhere(truth).mean(axis=0)[:, None, None, None]) * near
+    values, mask = (
+        ndimage.map_coordinates(1.0 * own, sources, order=1, mode="nearest") for own in (image.values, truth)
+    )
+    if fluid:
+        values = ndimage.gaussian_filter(
+            np.select([mask > 0.5, truth], [values, np.quantile(values, 0.02)], image.values), 0.4
+        )
+    return replace(image, values=values), mask > 0.5
+
+
+def harder_scans(data: Path) -> None:
+    """Every third of the test scans, with ten to learn from."""
+    images, masks, rng = (
+        find_images(data / "hippocampus/images"),
+        find_images(data / "hippocampus/labels"),
+        np.random.default_rng(0),
+    )
+    study = morphfield.build(
+        [masks[id_] for id_ in list(images)[:10]], images=data / "hippocampus/images", appearance=True
+    )
+    scans = {id_: (read_image(images[id_]), read_image(masks[id_]).values > 0) for id_ in list(images)[40::3]}
+    changes = {
+        "as they are": lambda *own: own,
+        "turned at random": partial(turned, rng=rng),
+        "shrunk": partial(shrunk, fluid=False),
+        "shrunk, in dark fluid": partial(shrunk, fluid=True),
+        "noise": lambda own, mask: (
+            replace(own, values=ndimage.gaussian_filter(rng.normal(size=mask.shape), rng.uniform(0, 3))),
+            mask,
+        ),
+    }
+    for name, change in changes.items():
+        changed, started = (
+            {id_: change(*own) for id_, own in list(scans.items())[: 8 if name == "noise" else None]},
+            time.process_time(),
+        )
+        found = morphfield.segment(study, {id_: own for id_, (own, _) in changed.items()}, jobs=1)
+        ok, seconds = found.subjects.status == "ok", (time.process_time() - started) / len(changed)
+        scores = [dice(found.mask(id_).values > 0, mask) if ok[id_] else 0 for id_, (_, mask) in changed.items()]
+        print_row(
+            "harder scans",
+            name,
+            f"dice {np.mean(scores):.3f}, {(~ok).sum()} of {len(ok)} refused, {seconds:.1f} CPU s each",
+        )
+
+
 def damaged(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """With three holes, three islands, and a slab of 6 voxels missing across its length."""
     voxels, mask = np.moveaxis(np.indices(mask.shape), 0, -1), mask.copy()
@@ -119,10 +184,12 @@ def masks_case(data: Path, work: Path) -> None:
 def main() -> None:
     arguments = parser_with_cases(__doc__).parse_args()
     print_header("Case", "Method", "Figures (limit)")
-    with cases_in_scratch(arguments, [*CASES, "masks"]) as (cases, work):
+    with cases_in_scratch(arguments, [*CASES, "harder", "masks"]) as (cases, work):
         for name in cases:
             if name == "masks":
                 masks_case(arguments.data, work / name)
+            elif name == "harder":
+                harder_scans(arguments.data)
             else:
                 images_case(arguments.data, name, work / name)
 

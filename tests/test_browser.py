@@ -1,5 +1,6 @@
 """Every kind of report, offline, in a real browser."""
 
+import re
 import shutil
 
 import numpy as np
@@ -9,7 +10,9 @@ from PIL import Image
 from support import beans, by_id, fins
 
 import morphfield
+from morphfield.geometry.arrays import lengths, rms_radius, unit
 from morphfield.geometry.raster import voxelised
+from morphfield.study.canvas import Canvas
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 HAS_INK = "canvas => canvas.getContext('2d').getImageData(0, 0, 480, 360).data.some(Boolean)"
@@ -27,14 +30,18 @@ def browser():
 @pytest.fixture
 def opened(browser):
     """Opens a folder's report. Any error in the console fails the test."""
-    page, errors = browser.new_page(offline=True), []
+    page, errors = browser.new_page(offline=True, viewport={"width": 1024, "height": 700}), []
     page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
 
-    def open_report(folder):
+    def open_report(folder, whole=True):
         page.goto((folder / "report.html").as_uri())
-        assert page.locator(".plot").count() == page.locator(".plot.js-plotly-plot").count()
+        assert page.inner_text("#finding").strip().endswith(".")
+        for chart in page.query_selector_all(".plot:visible") if whole else ():
+            chart.scroll_into_view_if_needed()
+            page.wait_for_function("chart => chart._fullLayout", arg=chart)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 1024
         return page
 
     yield open_report
@@ -42,7 +49,23 @@ def opened(browser):
     assert not errors
 
 
+def shown(page, plot):
+    """The plot, once it is in sight and up to date."""
+    chart = page.query_selector(f"#{plot}")
+    chart.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    page.wait_for_function("chart => chart._fullLayout && !waiting.has(chart)", arg=chart)
+    return chart
+
+
+def saved(page, figure, folder):
+    with page.expect_download() as saving:
+        page.click(f"[data-figure]:has({figure}) + button")
+    saving.value.save_as(folder / "figure.png")
+    return saving.value.suggested_filename, np.array(Image.open(folder / "figure.png").convert("RGB"))
+
+
 def drawn(page, plot, key="x", trace=-1):
+    shown(page, plot)
     return page.evaluate(f"document.getElementById('{plot}').data.at({trace}).{key}")
 
 
@@ -54,13 +77,18 @@ def test_sliders_colours_picking_and_saving_work_in_a_study(opened, fin_study, t
         drawn(page, "mode-plot"), morphfield.load(fin_study).model.instance([0, -3])[:, 0], atol=0.01
     )
     page.select_option("#score-colour", label="group")
+    shown(page, "score-plot")
     assert page.locator("#score-plot .legend .traces").count() == 2
     page.click("figure[data-subject='2']")
     assert page.inner_text("#subject-name") == page.inner_text("figure[data-subject='2'] b")
-    with page.expect_download() as saving:
-        page.dblclick("figure[data-subject='2'] canvas")
-    saving.value.save_as(tmp_path / "shape.png")
-    assert Image.open(tmp_path / "shape.png").width == 2400 and np.array(Image.open(tmp_path / "shape.png")).any()
+    name, picture = saved(page, ".mode-grid", tmp_path)
+    panels = [np.array_split(row, 4, axis=1)[1:] for row in np.array_split(picture, 5)]
+    assert (
+        name == "modes of variation.png"
+        and picture.shape[1] > 1600
+        and all(p.min() < 200 for row in panels for p in row)
+    )
+    assert saved(page, "#score-plot", tmp_path)[0] == "scores on modes 1 and 2 by group.png"
 
 
 def test_pictures_turn_and_sections_are_picked_in_a_medial_study(opened, medial_study):
@@ -134,3 +162,115 @@ def test_a_study_a_model_and_a_result_display_themselves_in_a_notebook(opened, b
     page.set_content(study._repr_html_() + morphfield.compare(study, test="age", permutations=19)._repr_html_())
     assert page.locator("table").count() == 2 and page.locator("svg path").count() == 5 * 128
     page.close()
+
+
+def eye_of(page, plot):
+    eye = shown(page, plot).evaluate("chart => chart._fullLayout.scene._scene.getCamera().eye")
+    return unit(np.array([eye[axis] for axis in "xyz"]))
+
+
+@pytest.fixture(scope="module")
+def lumps(tmp_path_factory):
+    """A study of 24 beans, half of them with a lump on the side that a study's report turns away."""
+    root, plain = tmp_path_factory.mktemp("lumps"), beans(25)
+    plain_study = morphfield.build(plain[:12], points=300, jobs=1)
+    away = -Canvas.of(plain_study).view[2]
+
+    def lumpy(mesh, height):
+        mesh = mesh.moved(mesh.points - mesh.points.mean(axis=0))
+        centre = mesh.points[(unit(mesh.points) @ away).argmax()]
+        swell = np.exp(-((lengths(mesh.points - centre) / (0.3 * rms_radius(mesh.points))) ** 2))
+        return mesh.moved(mesh.points + height * rms_radius(mesh.points) * swell[:, None] * mesh.vertex_normals)
+
+    cohort = by_id(lumpy(mesh, 0.15 * (k % 2)) for k, mesh in enumerate(plain[:24]))
+    table = pd.DataFrame({"id": list(cohort), "group": ["control", "lump"] * 12})
+    study = morphfield.build(cohort, table=table, points=300, jobs=1)
+    morphfield.compare(study, test="group", permutations=199, output=root / "compare")
+    healthy = morphfield.build(plain[:24], points=300, jobs=1)
+    morphfield.fit(healthy, {"plain": plain[24], "patient": lumpy(plain[24], 0.2)}, output=root / "fit")
+    return root, away
+
+
+def test_a_planted_group_difference_is_told_and_faced(opened, lumps):
+    page = opened(lumps[0] / "compare", whole=False)
+    assert re.search(r"clearest difference is .* outward at its peak \(lump − control", page.inner_text("#finding"))
+    assert eye_of(page, "effect-plot") @ lumps[1] > 0.7
+    peak = np.array([drawn(page, "effect-plot", axis)[0] for axis in "xyz"])
+    assert unit(peak) @ lumps[1] > 0.8 and "outward" in page.inner_text("[data-region='0']")
+    assert page.locator("#means figure").all_inner_texts() == ["control", "lump"]
+    control, lump = (np.nanmax(np.array(drawn(page, "means-plot", "y", k), dtype=float)) for k in (0, 1))
+    assert lump > control
+
+
+def test_cameras_are_linked_values_show_and_the_wheel_scrolls(opened, lumps):
+    page = opened(lumps[0] / "compare", whole=False)
+    before, box = eye_of(page, "evidence-plot"), shown(page, "effect-plot").bounding_box()
+    x, y = box["x"] + 0.4 * box["width"], box["y"] + box["height"] / 2
+    for step in range(50):
+        page.mouse.move(x + step % 5, y)
+        if page.locator("#effect-plot .hovertext").count():
+            break
+        page.wait_for_timeout(200)
+    assert "effect (" in page.text_content("#effect-plot .hovertext")
+    page.mouse.down()
+    page.mouse.move(x + 120, y, steps=4)
+    page.wait_for_timeout(300)
+    page.mouse.up()
+    page.wait_for_function("camera.view !== data.view")
+    assert (
+        eye_of(page, "evidence-plot") @ before < 0.95
+        and eye_of(page, "evidence-plot") @ eye_of(page, "effect-plot") > 0.999
+    )
+    top = page.evaluate("scrollY")
+    page.mouse.wheel(0, 200)
+    page.wait_for_function(f"scrollY > {top}")
+
+
+def test_a_planted_lump_is_told_and_faced(opened, lumps):
+    page = opened(lumps[0] / "fit", whole=False)
+    assert re.search(r"patient (is unusual|has one place).* outside the mean shape", page.inner_text("#finding"))
+    points = np.column_stack([drawn(page, "subject-plot", axis, 0) for axis in "xyz"])
+    highest = points[np.argmax(drawn(page, "subject-plot", "intensity", 0))]
+    assert page.inner_text("#subject-name") == "patient" and unit(highest) @ eye_of(page, "subject-plot") > 0.7
+
+
+def test_every_score_dot_shows_its_subject_and_back_keeps_controls_and_plots_together(opened, tmp_path, monkeypatch):
+    monkeypatch.setattr("morphfield.report.study.MOST_DRAWN", 2)
+    study = morphfield.build(by_id(fins(6)), output=tmp_path)
+    page = opened(tmp_path, whole=False)
+    for id_, number in zip(study.ids, range(6), strict=True):
+        shown(page, "score-plot")
+        page.wait_for_timeout(400)
+        box = page.locator("#score-plot .point").nth(number).bounding_box()
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.wait_for_function("id => element('subject-name').textContent === id", arg=id_)
+        page.wait_for_timeout(400)
+    page.select_option("#mode-choice", "1")
+    page.fill("#mode-score", "-3")
+    page.goto("about:blank")
+    page.go_back()
+    mode, score = int(page.input_value("#mode-choice")), float(page.input_value("#mode-score"))
+    np.testing.assert_allclose(drawn(page, "mode-plot"), study.model.instance(score * np.eye(2)[mode])[:, 0], atol=0.01)
+
+
+def test_a_chart_of_one_dot_is_not_shown_and_y_can_point_down(opened, medial_study, fin_study, tmp_path):
+    assert not opened(medial_study, whole=False).is_visible("#grid-plot")
+    images = dict.fromkeys(morphfield.load(fin_study).ids, voxelised(fins(1)[0]))
+    morphfield.transfer(fin_study, images=images, output=tmp_path)
+    page = opened(tmp_path)
+    y_range = "chart => chart.layout.yaxis.range"
+    assert np.diff(shown(page, "transfer-plot").evaluate(y_range)) < 0
+    page.uncheck("#y-down")
+    assert np.diff(shown(page, "transfer-plot").evaluate(y_range)) > 0
+
+
+def test_the_reports_of_asymmetry_and_covariation_draw_themselves(opened, fin_study, tmp_path):
+    study = morphfield.load(fin_study)
+    people = pd.DataFrame({"id": study.ids, "person": np.arange(10) // 2})
+    morphfield.asymmetry(study, side="group", table=people, permutations=19, output=tmp_path / "sides")
+    assert len(drawn(opened(tmp_path / "sides"), "individuals-plot", "y")) == 5
+    morphfield.covary(study, against=["age", "group"], permutations=19, output=tmp_path / "covary")
+    page = opened(tmp_path / "covary")
+    before = drawn(page, "means-plot")
+    page.select_option("#axis-choice", index=1)
+    assert drawn(page, "means-plot") != before

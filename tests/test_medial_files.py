@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -94,7 +95,7 @@ def test_any_damage_to_an_m3d_is_read_or_named(tmp_path_factory, at, lost, added
         assert str(error).startswith("line ")
 
 
-@pytest.mark.parametrize("format_", ["m3d", "srep"])
+@pytest.mark.parametrize("format_", ["m3d", "srep-xml"])
 def test_models_build_a_study_and_survive_export(rng, tmp_path, format_):
     figures = by_id(slab(rng).transformed(random_pose(rng, 3)) for _ in range(4))
     for id_, figure in figures.items():
@@ -137,3 +138,32 @@ def test_a_real_sreps_boundary_runs_near_the_spoke_ends_in_its_files(data):
         spokes = pv.read(folder / f"{side}.vtp")
         ends = spokes.points + spokes["spokeLength"][:, None] * spokes["spokeDirection"]
         assert np.median(implied.distances(np.array(ends, float)) / spokes["spokeLength"]) < 0.25
+
+
+def test_an_srep_json_is_as_slicersalt_reads_it_and_is_an_input(rng, tmp_path):
+    figures = by_id(slab(rng) for _ in range(4))
+    morphfield.export(morphfield.build(figures, method="given"), to="srep", output=tmp_path)
+    srep = json.loads((tmp_path / "s00.srep.json").read_text(encoding="utf-8"))["EllipticalSRep"]
+    lines = srep["Skeleton"]
+    assert (srep["CrestPoints"], srep["Steps"], len(lines)) == (24, 2, 24)
+    assert all([len(place) for place in line] == [2, 2, 3] for line in lines)
+    spokes = [spoke for line in lines for place in line for spoke in place.values()]
+    assert all(type(x) is float for spoke in spokes for part in spoke.values() for x in part["Value"])
+    ends = np.array([np.add(spoke["SkeletalPoint"]["Value"], spoke["Direction"]["Value"]) for spoke in spokes])
+    assert figures["s00"].boundary.mesh.distances(ends).max() < 1e-6
+    spine = np.array([line[0]["UpSpoke"]["SkeletalPoint"]["Value"] for line in lines])
+    assert np.allclose(spine[1:12], spine[:12:-1]) and (np.diff(spine[:13, 0]) > 0).all()
+    again = morphfield.build(tmp_path, method="given").figures["s00"]
+    assert (
+        again.is_legal
+        and figures["s00"].boundary.mesh.distances(again.boundary.mesh.points).mean() < 0.02 * again.atoms.radii.mean()
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["{}", "[", '{"EllipticalSRep": {"Skeleton": [[{"UpSpoke": 1}]]}}', '{"EllipticalSRep": {"Skeleton": []}}']
+)
+def test_a_damaged_srep_json_is_named(tmp_path, text):
+    (tmp_path / "a.srep.json").write_text(text)
+    with pytest.raises(InputError, match="EllipticalSRep"):
+        morphfield.check(tmp_path)

@@ -13,7 +13,7 @@ from morphfield.geometry.shape import gap_between
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.m3d import read_m3d
 from morphfield.io.meshes import mesh_from_pyvista
-from morphfield.medial.cohort import STAGES
+from morphfield.medial.cohort import STAGES, TREE_STAGES
 from morphfield.medial.displacement import without_folds
 from morphfield.medial.fitting import fitted
 from morphfield.registration.oriented_points import OrientedPoints
@@ -57,9 +57,11 @@ def test_a_small_bump_is_left_to_the_displacements():
         found = fitted(figure, figure, surface, stages).boundary.mesh
         return (found.points[top] - plain.points[top]) @ normals[top]
 
-    stages = [stage for stage in STAGES if stage.surface]
+    supple = [stage for stage in STAGES if stage.surface]
+    assert taken_by_the_atoms(supple) < 0.8 * taken_by_the_atoms([replace(stage, outlying=np.inf) for stage in supple])
+    stages = [stage for stage in TREE_STAGES if stage.surface]
     assert taken_by_the_atoms(stages) < 0.1
-    assert taken_by_the_atoms([replace(stage, robust=False) for stage in stages]) > 0.2
+    assert taken_by_the_atoms([replace(stage, outlying=np.inf) for stage in stages]) > 0.2
 
 
 @pytest.fixture(scope="module")
@@ -92,11 +94,11 @@ def test_an_atom_is_the_same_place_on_everybody(built):
 
 
 def test_the_smallest_grid_within_tolerance_is_chosen(monkeypatch):
-    monkeypatch.setattr("morphfield.medial.cohort.TOLERANCE", 0.03)
+    monkeypatch.setattr("morphfield.medial.cohort.TOLERANCE", 0.013)
     summary = morphfield.build(beans(3), medial=True, points=300).summary["medial"]
     *smaller, chosen = summary["grids_tried"]
     assert (chosen["rows"], chosen["columns"]) == (summary["rows"], summary["columns"])
-    assert all(grid["error"] > 0.03 >= chosen["error"] for grid in smaller) and smaller
+    assert all(grid["error"] > 0.013 >= chosen["error"] for grid in smaller) and smaller
 
 
 def test_thickness_radii_and_the_model_are_stored(built):
@@ -120,7 +122,8 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
 @pytest.mark.parametrize(
     ("cohort", "options", "cause"),
     [
-        (fins(3), {"medial": True}, "outlines; build them without"),
+        (fins(3), {"medial": True, "open": True}, "open curves; build them without"),
+        (fins(3), {"medial": True, "grid": "3x8"}, "such as 1x16"),
         ([torus(thickness) for thickness in (0.3, 0.35, 0.4)], {"medial": True}, "tunnel"),
         (beans(3), {"medial": True, "grid": "3 by 8"}, "such as 3x8"),
         (beans(3), {"medial": True, "grid": "1x8"}, "2 or more each way"),

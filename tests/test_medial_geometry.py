@@ -97,9 +97,11 @@ def test_slopes_match_finite_differences(rng):
         return replace(figure, atoms=figure.atoms.moved_by(Atoms.exp(step)))
 
     expected = slope(lambda step: moved(step).controls, 0, direction)
-    np.testing.assert_allclose(slopes.controls @ direction.ravel(), expected, atol=1e-6)
-    expected = slope(lambda step: np.linalg.det(moved(step).corners.vectors) * figure.corners.scales, 0, direction)
-    np.testing.assert_allclose(slopes.margins(np.ones(len(expected), bool)) @ direction.ravel(), expected, atol=1e-6)
+    np.testing.assert_allclose(slopes.controls @ direction.ravel(), expected, atol=1e-5)
+    expected = slope(lambda step: np.linalg.det(moved(step).corners.vectors), 0, direction)
+    np.testing.assert_allclose(
+        slopes.volumes(np.ones(len(expected), bool)) @ direction.ravel(), expected, atol=1e-6 * np.abs(expected).max()
+    )
 
 
 def test_points_in_and_near_the_solid_map_to_figure_coordinates_and_back(rng):

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
-from support import fins, mirror
+from support import by_id, fins, mirror
 
 import morphfield
 
@@ -52,3 +52,27 @@ def test_a_flipped_subject_comes_first_and_names_stay_text(tmp_path):
     morphfield.build(subjects, table=table, mirror="never", output=tmp_path)
     assert page_data(tmp_path)["drawn"][0]["id"] == name
     assert "img" not in {tag for tag, _ in tags_of(tmp_path)}
+
+
+def test_a_mirrored_subject_is_drawn_mirrored_back_and_each_card_says_why_it_is_there(tmp_path):
+    morphfield.build(by_id([*fins(6), mirror(fins(7)[6])]), output=tmp_path)
+    turns = np.array([each["toOwn"] for each in page_data(tmp_path)["drawn"]])
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("<i>drawn mirrored back") == 1 and np.allclose(np.linalg.det(turns), 1)
+    assert page.count("times the usual") == 7
+
+
+def test_what_a_fit_misses_is_marked_on_the_input(tmp_path):
+    spiked = fins(1)[0].resampled(400)
+    spiked = spiked.moved(spiked.points + 8 * (np.arange(400) == 100)[:, None] * spiked.vertex_normals)
+    morphfield.build(by_id([*fins(5), spiked]), points=40, method="equal", output=tmp_path)
+    drawn = {each["id"]: each for each in page_data(tmp_path)["drawn"]}
+    missed = drawn["s05"]["gaps"] > drawn["s05"]["missed"]
+    assert 0 < missed.mean() < 0.1
+
+
+def test_medial_modes_run_the_way_of_the_point_modes(medial_study):
+    data = page_data(medial_study)
+    low, _, high = (np.ptp(each.reshape(-1, 3), axis=0) for each in data["medial"][0]["geodesics"][0])
+    first, last = (np.ptp((data["mean"] + score * data["modes"][0]).reshape(-1, 3), axis=0) for score in (-2, 2))
+    assert (high - low) @ (last - first) > 0

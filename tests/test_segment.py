@@ -117,3 +117,10 @@ def test_a_medial_result_has_the_points_that_fit_gives_its_surface(medial_study,
     again = morphfield.fit(medial_study, {"a": found.medial_shapes("a")["shape"].detailed})
     assert found.transforms["a"].mirrored == (hand < 0)
     assert np.linalg.norm(found.points["a"] - again.points["a"], axis=1).mean() < 0.1
+
+
+def test_an_object_is_found_however_it_is_turned(trained, rng):
+    image, labels = scene(fins(1, seed=9)[0], rng)
+    for quarters in (1, 2, 3):
+        found = morphfield.segment(trained, [np.rot90(image, quarters)])
+        assert dice(found.mask(found.subjects.index[0]).values.T > 0, np.rot90(labels, quarters) > 0) > 0.9

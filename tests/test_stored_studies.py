@@ -5,6 +5,7 @@ version 0.2.0 computed from each.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -14,6 +15,8 @@ import pytest
 
 import morphfield
 from morphfield.geometry.arrays import lengths, rms_radius
+from morphfield.medial.fitting import mended
+from morphfield.medial.tree import FigureTree
 
 STORED = Path(__file__).with_name("stored")
 every_stored_study = pytest.mark.parametrize("path", sorted(STORED.glob("*.h5")), ids=lambda path: path.stem)
@@ -54,7 +57,12 @@ def test_it_opens_with_the_values_that_were_stored(path):
 
 
 @every_stored_study
-def test_it_gives_the_same_samples(path):
+def test_it_gives_the_same_samples(path, monkeypatch):
+    # The releases that stored them clipped a medial sample's angles and elongations.
+    def clipped(tree, seated=FigureTree.seated):
+        return seated(replace(tree, figures=tuple(map(mended, tree.figures))))
+
+    monkeypatch.setattr(FigureTree, "seated", clipped)
     np.testing.assert_allclose(morphfield.sample(path, count=2, seed=1), answer(path, "sample"), atol=1e-4)
 
 

@@ -1,3 +1,4 @@
+from . import plot as plot
 from .errors import InputError as InputError
 from .geometry.mesh import Mesh as Mesh
 from .geometry.outline import Outline as Outline
@@ -6,7 +7,6 @@ from .medial.atoms import Atoms as Atoms
 from .medial.figure import Figure as Figure
 from .medial.tree import FigureTree as FigureTree
 from .models.point_model import PointModel as PointModel
-from .storage.model_file import load as load
 from .study.study import Study as Study
 from .tasks.asymmetry import asymmetry as asymmetry
 from .tasks.build import build as build
@@ -19,6 +19,7 @@ from .tasks.export import export as export
 from .tasks.fit import fit as fit
 from .tasks.imaging import invariants as invariants
 from .tasks.imaging import jet as jet
+from .tasks.load import load as load
 from .tasks.sample import predict as predict
 from .tasks.sample import sample as sample
 from .tasks.segment import segment as segment

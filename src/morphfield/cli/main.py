@@ -21,6 +21,7 @@ from morphfield.options.groups import (
     DemoOptions,
     ExportOptions,
     FitOptions,
+    PlotOptions,
     SampleOptions,
     SegmentOptions,
     TransferOptions,
@@ -47,7 +48,8 @@ def command(group: type) -> Callable[[Announcement], Announcement]:
             flags = {each.name or "": each.opts[0] for each in options if isinstance(each, click.Option)}
             with running(flags) as progress:
                 watched = {"progress": progress} if issubclass(group, Watched) else {}
-                result = getattr(morphfield, announce.__name__)(**arguments, **watched)
+                function = getattr(morphfield, announce.__name__)
+                result = getattr(function, "save", function)(**arguments, **watched)
             announce(result, arguments.get("output", Path()))
 
         app.add_command(click.Command(announce.__name__, None, run, list(parameters(group)), group.__doc__))
@@ -90,45 +92,32 @@ def sample(shapes: Any, folder: Path) -> None:
 
 @command(CompareOptions)
 def compare(result: Any, folder: Path) -> None:
-    least = result.tests.groupby("level", sort=False).p_corrected.min()
-    _finish(
-        "Least corrected p: " + ", ".join(f"{level} {p:.2g}" for level, p in least.items()) + ".",
-        folder,
-        result.summary["headline"],
-    )
+    _finish(result.summary["finding"], folder, result.summary.get("headline", ""))
 
 
 @command(AsymmetryOptions)
 def asymmetry(result: Any, folder: Path) -> None:
-    tested = result.anova.p.dropna()
-    _finish("The p of " + ", and of ".join(f"{term} is {p:.2g}" for term, p in tested.items()) + ".", folder)
+    compare(result, folder)
 
 
 @command(CovaryOptions)
 def covary(result: Any, folder: Path) -> None:
-    _finish(f"The first axes correlate at {result.summary['correlation']:.3f} (p = {result.summary['p']:.2g}).", folder)
+    compare(result, folder)
 
 
 @command(ClassifyOptions)
 def classify(result: Any, folder: Path) -> None:
-    found = result.summary
-    name, words = ("auc", "The AUC") if "auc" in found else ("r_squared", "The held-out R²")
-    (low, high), alone = found[f"{name}_interval"], found[f"{name}_size_only"]
-    size = "" if alone is None else f"; size alone gives {alone:.3f}"
-    _finish(
-        f"{words} is {found[name]:.3f} ({low:.2f} to {high:.2f}, p = {found['p']:.2g}){size}.",
-        folder,
-        found["headline"],
-    )
+    compare(result, folder)
 
 
 @command(FitOptions)
 def fit(fitted: Any, folder: Path) -> None:
     failed, unread = ((fitted.subjects.status == status).sum() for status in ("failed", "excluded"))
-    _finish(
-        f"Fitted {len(fitted.subjects) - failed - unread}; {failed} failed, and {unread} could not be used.",
-        folder,
-    )
+    from morphfield.study.canvas import Canvas
+    from morphfield.study.findings import fit_in_words
+
+    counts = f"Fitted {len(fitted.subjects) - failed - unread}; {failed} failed, and {unread} could not be used."
+    _finish(counts, folder, fit_in_words(Canvas.of(fitted), fitted))
 
 
 @command(SegmentOptions)
@@ -142,6 +131,12 @@ def transfer(result: Any, folder: Path) -> None:
     carried = {"landmark": result.summary["landmarks"], "array": result.arrays}
     names = " and ".join(counted(len(each), kind) for kind, each in carried.items() if each)
     _finish(f"Carried {names or 'the intensities of the images'} to every subject.", folder)
+
+
+@command(PlotOptions)
+def plot(paths: Any, _: Path) -> None:
+    for path in paths:
+        click.echo(click.format_filename(path))
 
 
 @command(ExportOptions)

@@ -23,7 +23,8 @@ def lengths(vectors: FloatArray) -> FloatArray:
 
 def unit(vectors: FloatArray) -> FloatArray:
     """Vectors of length one; a zero vector stays zero."""
-    return vectors / np.maximum(lengths(vectors), 1e-300)[..., None]
+    spans = lengths(vectors)
+    return vectors / np.maximum(spans, np.finfo(spans.dtype).tiny)[..., None]
 
 
 def sum_by(groups: IntArray, rows: FloatArray, count: int) -> FloatArray:

@@ -129,6 +129,10 @@ class Mesh:
     def cells(self) -> IntArray:
         return self.faces
 
+    def to_pyvista(self) -> Any:
+        """A copy, as `pyvista.PolyData`."""
+        return poly_data(self.points, self.cells)
+
     def moved(self, points: FloatArray) -> Mesh:
         return Mesh(np.ascontiguousarray(points), self.topology)
 
@@ -269,3 +273,14 @@ class Mesh:
         for step in (0.5, -0.53) * passes:
             points = points + step * (self.topology.neighbour_mean @ points - points)
         return self.moved(points)
+
+
+def poly_data(points: FloatArray, cells: IntArray) -> Any:
+    """As PyVista has it. An outline lies in the plane z = 0."""
+    import pyvista
+
+    sized, points = (
+        np.insert(cells, 0, cells.shape[1], axis=1).ravel(),
+        np.pad(points, [(0, 0), (0, 3 - points.shape[1])]),
+    )
+    return pyvista.PolyData(points, **{"faces" if cells.shape[1] == 3 else "lines": sized} if len(cells) else {})

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, sum_by, unit
+from morphfield.geometry.mesh import poly_data
 from morphfield.geometry.similarity import Similarity
 
 
@@ -59,6 +61,10 @@ class Outline:
         """The cosine of the turn at each point of a closed outline."""
         steps = unit(np.diff(self.path, axis=0))
         return dots(steps, np.roll(steps, 1, axis=0))
+
+    def to_pyvista(self) -> Any:
+        """A copy, as `pyvista.PolyData`."""
+        return poly_data(self.points, self.cells)
 
     def moved(self, points: FloatArray) -> Outline:
         return replace(self, points=points)

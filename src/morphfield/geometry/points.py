@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths, rms_radius, unit
+from morphfield.geometry.mesh import poly_data
 from morphfield.geometry.similarity import Similarity
 
 
@@ -23,6 +25,10 @@ class Points:
     def vertex_normals(self) -> FloatArray:
         """Away from the centroid, for want of a boundary."""
         return unit(self.points - self.points.mean(axis=0))
+
+    def to_pyvista(self) -> Any:
+        """A copy, as `pyvista.PolyData`."""
+        return poly_data(self.points, self.cells)
 
     def moved(self, points: FloatArray) -> Points:
         return Points(points)

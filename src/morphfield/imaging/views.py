@@ -10,11 +10,18 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 
 
-def resampled(image: Volume, grid: Volume, to_own: Similarity) -> tuple[Volume, BoolArray]:
-    """The image on the grid, blurred first where that is the coarser; and which voxels the image covers."""
+def resampled(
+    image: Volume, grid: Volume, to_own: Similarity, moves: FloatArray | None = None
+) -> tuple[Volume, BoolArray]:
+    """The image on the grid, blurred first where that is the coarser; and which voxels the image covers.
+
+    With `moves` (..., dim), each voxel shows what lies that far from it, in the grid's space.
+    """
     matrix = np.linalg.solve(image.axes, to_own.scale * to_own.rotation @ grid.axes)
     indices = np.moveaxis(np.indices(grid.values.shape, dtype=np.float32), 0, -1) @ matrix.T
     indices += image.to_indices(to_own(grid.origin))
+    if moves is not None:
+        indices += moves @ (matrix @ np.linalg.inv(grid.axes)).T
     sigmas = 0.5 * np.sqrt(np.maximum(lengths(matrix) ** 2 - 1, 0))
     flat, size = indices.reshape(-1, len(matrix)), np.array(image.values.shape)
     low = np.clip(np.floor(flat.min(axis=0) - 3 * sigmas - 1), 0, size - 1).astype(int)

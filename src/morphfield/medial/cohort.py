@@ -16,6 +16,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots, evenly_chosen, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Solid, thickness_of
+from morphfield.medial.cage import MOST_ATOMS
 from morphfield.medial.displacement import displacements
 from morphfield.medial.figure import Figure
 from morphfield.medial.first_figure import figure_for, settled_on
@@ -30,6 +31,8 @@ from morphfield.work import Map, map_some
 
 # By dimension. Fewer atoms would be no map of thickness.
 FIRST_GRID = {2: (1, 16), 3: (3, 5)}
+# The main figure while subfigures are looked for. With more atoms it would reach into the lobes itself.
+PARTS_GRID = (3, 3)
 MOST_ATOMS_TRIED = {2: 40, 3: 64}
 # The search ends when a finer grid leaves this share of the error.
 LITTLE_BETTER = 0.95
@@ -46,14 +49,21 @@ PILOT_SUBJECTS = 10
 CLOSE = 1.25
 JUDGING_SUBJECTS = 30
 SURFACE_SAMPLES = 8000
+# Small bumps are found while the figure is still too stiff to follow them.
 STAGES = (
-    *(Stage(0.02, 1.0, surface=False),) * 2,
-    Stage(0.01, 0.1, robust=True),
-    Stage(0.001, 0.01, robust=True),
-    *(Stage(0.0003, 0.003, robust=True),) * 3,
+    Stage(0.3, 1.0, surface=False),
+    *(Stage(0.1, 1.0, outlying=3),) * 2,
+    Stage(0.003, 0.01, outlying=6),
+    *(Stage(0.0001, 0.001, outlying=6),) * 4,
 )
-# Several figures take turns, and so need more steps. Their hidden parts are held by the parent alone.
-TREE_STAGES = STAGES[:3] + (Stage(0.004, 0.03, robust=True),) * 3 + (Stage(0.002, 0.01, robust=True),) * 4
+# Several figures take turns, and their hidden parts are held by the parent alone. A main figure is as stiff while
+# subfigures are looked for, or it would reach into every lobe.
+TREE_STAGES = (
+    *(Stage(0.02, 1.0, surface=False),) * 2,
+    Stage(0.01, 0.1, outlying=8),
+    *(Stage(0.004, 0.03, outlying=6),) * 2,
+    *(Stage(0.002, 0.01, outlying=6),) * 3,
+)
 
 
 @dataclass(frozen=True)
@@ -69,14 +79,16 @@ class MedialFit:
     displacements: FloatArray  # (vertices,); none until they are asked for
 
 
-def fit_subject(reference: MedialReference, detailed: bool, subject: CorrespondedSurface) -> MedialFit:
+def fit_subject(
+    reference: MedialReference, detailed: bool, subject: CorrespondedSurface, stiff: bool = False
+) -> MedialFit:
     mesh = subject.surface.bare()
     surface = OrientedPoints.of(mesh, SURFACE_SAMPLES)
     tree = fitted_tree(
         reference.mean,
         reference.mean,
         surface,
-        TREE_STAGES if reference.mean.joints else STAGES,
+        TREE_STAGES if reference.mean.joints or stiff else STAGES,
         reference.carrier @ subject.points + reference.offsets,
     )
     error = _gap(tree.boundary.mesh, surface) / thickness_of(mesh)
@@ -127,11 +139,22 @@ class _Trial:
     error: float
 
     @classmethod
-    def of(cls, first: FigureTree, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], map_: Map) -> _Trial:
+    def of(
+        cls,
+        first: FigureTree,
+        mean_shape: Solid,
+        subjects: Sequence[CorrespondedSurface],
+        map_: Map,
+        stiff: bool = False,
+    ) -> _Trial:
         reference = MedialReference.of(first.with_own_skin(), mean_shape)
         stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
         fits = map_some(
-            map_, stage, partial(fit_subject, reference, False), subjects, evenly_chosen(len(subjects), PILOT_SUBJECTS)
+            map_,
+            stage,
+            partial(fit_subject, reference, False, stiff=stiff),
+            subjects,
+            evenly_chosen(len(subjects), PILOT_SUBJECTS),
         )
         mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
         return cls(first, replace(reference, mean=mean) if mean.is_sound else reference, error)
@@ -148,7 +171,9 @@ class _Trial:
     ) -> _Trial | None:
         """From the coarser tree, or afresh if that fits the mean better, or if the first does not beat this `error`."""
         surface = OrientedPoints.of(mean_shape, SURFACE_SAMPLES)
-        starts = [settled_on(_with_main(coarser, mended(regridded(coarser.main, *grid))), surface)]
+        starts = [
+            settled_on(_with_main(coarser, mended(regridded(coarser.main, *grid))), surface, bool(coarser.joints))
+        ]
         starts += [] if coarser.joints else [FigureTree((figure_for(mean_shape, *grid),))]
         trials: list[_Trial] = []
         for start in sorted(filter(_is_sound, starts), key=lambda tree: _gap(tree.main.boundary.mesh, surface)):
@@ -158,7 +183,9 @@ class _Trial:
 
     def error_on(self, subjects: Sequence[CorrespondedSurface], map_: Map) -> float:
         judges = evenly_chosen(len(subjects), JUDGING_SUBJECTS)
-        fits = map_some(map_, "Choosing a subfigure", partial(fit_subject, self.reference, False), subjects, judges)
+        fits = map_some(
+            map_, "Choosing a subfigure", partial(fit_subject, self.reference, False, stiff=True), subjects, judges
+        )
         return float(np.mean([fit.error for fit in fits]))
 
     def grown(
@@ -180,6 +207,26 @@ class _Trial:
         return self if best is self else best.grown(mean_shape, subjects, figures, map_)
 
 
+def _with_parts(
+    mean_shape: Solid, subjects: Sequence[CorrespondedSurface], grid: tuple[int, int], figures: int | None, map_: Map
+) -> _Trial | None:
+    """None if no subfigure pays."""
+    if not (first := FigureTree((figure_for(mean_shape, *grid, stiff=True),))).is_legal:
+        return None
+    trial = _Trial.of(first, mean_shape, subjects, map_, stiff=True).grown(mean_shape, subjects, figures, map_)
+    return trial if trial.first.joints else None
+
+
+def _one_figure(
+    mean_shape: Solid, subjects: Sequence[CorrespondedSurface], grid: tuple[int, int] | None, map_: Map
+) -> _Trial | None:
+    smallest = min(FIRST_GRID[mean_shape.points.shape[1]], grid or (MOST_ATOMS, 1), key=math.prod)
+    first = FigureTree((figure_for(mean_shape, *smallest),))
+    if grid in {None, smallest} and first.is_legal:
+        return _Trial.of(first, mean_shape, subjects, map_)
+    return _Trial.on_grid(grid or _finer(first.main), first, np.inf, mean_shape, subjects, map_)
+
+
 def fit_cohort(
     mean_shape: Solid,
     subjects: Sequence[CorrespondedSurface],
@@ -189,15 +236,8 @@ def fit_cohort(
 ) -> MedialCohort:
     """With no `grid`, refines it until it is within tolerance, as Styner and Gerig do, or until that no longer pays."""
     dim, note = mean_shape.points.shape[1], ""
-    smallest = FIRST_GRID[dim] if grid is None or grid[0] * grid[1] > math.prod(FIRST_GRID[dim]) else grid
-    first, best = FigureTree((figure_for(mean_shape, *smallest),)), None
-    if grid and grid != smallest:
-        best = _Trial.on_grid(grid, first, np.inf, mean_shape, subjects, map_)
-    elif first.is_legal:
-        best = _Trial.of(first, mean_shape, subjects, map_)
-    elif grid is None:
-        best = _Trial.on_grid(_finer(first.main), first, np.inf, mean_shape, subjects, map_)
-    best = best and best.grown(mean_shape, subjects, figures, map_)
+    best = _with_parts(mean_shape, subjects, grid or PARTS_GRID, figures, map_) if figures != 1 else None
+    best = best or _one_figure(mean_shape, subjects, grid, map_)
     errors = {(best.first.main.rows, best.first.main.columns): best.error} if best else {}
     while (
         best

@@ -26,16 +26,17 @@ RUNS = tuple(
     tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(*run))
     for run in ((0.3, 0.01, 7), (0.01, 0.002, 4), (0.003, 0.001, 3))
 )
+STIFF_RUN = tuple(Stage(parent, margin=0.4) for parent in np.geomspace(0.3, 0.02, 12))
 
 
-def figure_for(surface: Solid, rows: int, columns: int) -> Figure:
+def figure_for(surface: Solid, rows: int, columns: int, stiff: bool = False) -> Figure:
     """For a closed shape of unit radius with no tunnel. The columns run along its length."""
     rough = _rough_figure(surface, rows, columns) if isinstance(surface, Mesh) else rough_chain(surface, columns)
-    return settled_on(FigureTree((rough,)), OrientedPoints.of(surface, 8000)).main
+    return settled_on(FigureTree((rough,)), OrientedPoints.of(surface, 8000), stiff).main
 
 
-def settled_on(tree: FigureTree, surface: OrientedPoints) -> FigureTree:
-    for stages in RUNS:
+def settled_on(tree: FigureTree, surface: OrientedPoints, stiff: bool) -> FigureTree:
+    for stages in (STIFF_RUN,) if stiff else RUNS:
         tree = fitted_tree(tree, tree, surface, stages)
     return tree
 

@@ -20,14 +20,20 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, unit
-from morphfield.geometry.shape import Solid
+from morphfield.geometry.shape import Solid, thickness_of
 from morphfield.medial.atoms import ANGLE, ELONGATION, Atoms
+from morphfield.medial.cage import neighbour_mean
 from morphfield.medial.figure import Figure
 from morphfield.medial.room import Room
-from morphfield.medial.slopes import Slopes
+from morphfield.medial.slopes import Slopes, combined
 from morphfield.registration.oriented_points import OrientedPoints
 
-BACKWARD_SHARE = 0.4
+BACKWARD_SHARE, MOST_BACKWARD = 0.4, 800
+# A vertex's gap counts as at least this many times those around it, so that a bump's skirt is left out with it.
+SKIRT = 2.0
+UNDER_A_BUMP = 0.01
+# Passes of smoothing that leave what is broad. Gaps are never taken to be usually under this share of the thickness.
+BROAD, SLIGHT = 16, 0.005
 # Of each coordinate of a residue. Near θ = π/2 the spokes do not say where b points, so that turn must be held.
 RESIDUE_WEIGHTS = {2: np.array([0.3, 0.3, 1, 1, 2, 2]), 3: np.array([0.3, 0.3, 0.3, 1, 2, 1, 1, 2, 2])}
 NEIGHBOUR_WEIGHT = 1.0
@@ -36,8 +42,6 @@ DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
 HINGE_WEIGHT = 0.3
 SMALLEST_ANGLE = np.radians(25)
-# In median gaps. A gap this wide pulls with a quarter of its weight.
-OUTLYING_GAP = 8.0
 # A step that makes a fault is solved again this often, with the atoms there held more firmly each time.
 ATTEMPTS, FIRMER = 5, 8.0
 
@@ -50,7 +54,7 @@ class Stage:
     places: float = 0.0  # of the corresponding places
     surface: bool = True
     margin: float = 0.2  # the barrier starts where the room falls below this
-    robust: bool = False  # a small bump is then left to the displacements, and does not bend the figure
+    outlying: float = np.inf  # in median gaps. A bump this high pulls with a quarter of its weight, from this step on
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,10 @@ def fitted(
 ) -> Figure:
     """`places` (probes, dim) are where the probes belong. A legal figure stays legal."""
     now, firmness = Room(figure, parent), np.ones(len(figure.atoms.radii))
+    trust: FloatArray = np.ones(len(figure.cage.fitted.weights))
     for stage in stages:
-        step, watched = _Step.of(now, surface, stage, places, duty), now.values < stage.margin
+        step, watched = _Step.of(now, surface, stage, places, duty, trust), now.values < stage.margin
+        trust = step.trust
         firmness = np.maximum(firmness / FIRMER, 1)
         for attempt in range(ATTEMPTS):
             atoms = now.figure.atoms.moved_by(Atoms.exp(step.solved(watched, firmness)))
@@ -106,6 +112,7 @@ class _Step:
     unit: float  # terms without a length of their own are measured against the figure's thickness
     curvature: FloatArray
     gradient: FloatArray
+    trust: FloatArray  # (vertices,): low on a small bump, which is left to the displacements
 
     @classmethod
     def of(
@@ -115,6 +122,7 @@ class _Step:
         stage: Stage,
         places: FloatArray | None,
         duty: Duty | None,
+        trust: FloatArray,
     ) -> _Step:
         figure, parent = room.figure, room.parent
         atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
@@ -122,34 +130,37 @@ class _Step:
         moves, unit_ = slopes.through(sampling.weights), float(np.mean(parent.atoms.radii**2)) / count
         bending = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending
         terms = [(slopes.through(bending).reshape(-1, moves.shape[2]), (bending @ figure.controls).ravel())]
-        if stage.surface and duty is None:
-            terms.append(_distances(boundary, np.arange(len(moves)), moves, surface, surface, stage.robust))
-        elif stage.surface and duty and duty.exposed.any() and len(duty.part):
-            terms.append(
-                _distances(
-                    boundary, np.flatnonzero(duty.exposed), moves[duty.exposed], surface, duty.part, stage.robust
-                )
-            )
+        seen, part = (np.flatnonzero(duty.exposed), duty.part) if duty else (np.arange(len(moves)), surface)
+        if stage.surface and len(seen) and len(part):
+            vertices, planes, gaps, weights = _matches(boundary, seen, surface, part)
+            trust = _trusting(trust, vertices, gaps, stage.outlying, boundary)
+            # The surface pulls as hard in all as before, so that the parent gains nothing.
+            roots = np.sqrt(weights * trust[vertices] / (weights @ trust[vertices]))
+            terms.append((combined((planes * roots[:, None])[:, None], vertices[:, None], moves), roots * gaps))
         if duty and duty.seats:
             planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
             terms.append(
                 ((planes[:, None] @ slopes.hubs[hinge])[:, 0], dots(atoms.hubs[hinge] - duty.seats.points, planes))
             )
         if places is not None:
-            scale = np.float32(np.sqrt(stage.places / len(probes)))
+            scale = np.sqrt(stage.places / len(probes) * trust[probes[::2], None], dtype=np.float32)
             terms.append(
                 (
-                    scale * moves[probes[::2]].reshape(-1, moves.shape[2]),
-                    scale * (boundary.points[probes] - places)[::2].ravel(),
+                    (scale[..., None] * moves[probes[::2]]).reshape(-1, moves.shape[2]),
+                    (scale * (boundary.points[probes] - places)[::2]).ravel(),
                 )
             )
-        prior = np.kron(
-            np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian,
-            np.diag(RESIDUE_WEIGHTS[atoms.dim] * stage.parent * unit_),
+        # Where the surface is not trusted, the parent takes its place.
+        doubts = np.bincount(sampling.nearest_atoms, 1 - trust, count) / np.maximum(
+            np.bincount(sampling.nearest_atoms, None, count), 1
         )
+        holds = stage.parent * (np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian) + np.diag(
+            UNDER_A_BUMP * doubts**4
+        )
+        prior = np.kron(holds, np.diag(RESIDUE_WEIGHTS[atoms.dim] * unit_))
         rows, residuals = (np.concatenate(each, dtype=np.float32) for each in zip(*terms, strict=True))
         gradient = prior @ parent.atoms.residue(atoms).log().ravel() + residuals @ rows
-        return cls(slopes, room, stage.margin, unit_, prior + rows.T @ rows, gradient)
+        return cls(slopes, room, stage.margin, unit_, prior + rows.T @ rows, gradient, trust)
 
     def solved(self, watched: BoolArray, firmness: FloatArray) -> FloatArray:
         """With a barrier wherever the room is `watched`, and each atom damped by its `firmness`."""
@@ -179,27 +190,33 @@ class _Step:
         return step.reshape(held.shape)
 
 
-def _distances(
-    boundary: Solid, probes: IntArray, moves: FloatArray, surface: OrientedPoints, part: OrientedPoints, robust: bool
-) -> tuple[FloatArray, FloatArray]:
-    """Weighted point-to-plane distances, to the surface and from a part of it: their derivatives and their values."""
-    points, normals, areas = boundary.points[probes], boundary.vertex_normals[probes], boundary.vertex_areas[probes]
-    some, ahead = part.thinned(len(moves)), surface.nearest(points, normals)
-    probe = np.concatenate(
-        [np.arange(len(probes)), OrientedPoints(points, normals, surface.reach).nearest(some.points, some.normals)]
+def _matches(
+    boundary: Solid, seen: IntArray, surface: OrientedPoints, part: OrientedPoints
+) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
+    """From the `seen` vertices to the surface, and back from a part of it: vertices, planes, gaps and weights."""
+    points, normals, areas = boundary.points[seen], boundary.vertex_normals[seen], boundary.vertex_areas[seen]
+    some, ahead = part.thinned(min(len(seen), MOST_BACKWARD)), surface.nearest(points, normals)
+    own = np.append(
+        np.arange(len(seen)), OrientedPoints(points, normals, surface.reach).nearest(some.points, some.normals)
     )
     targets = np.concatenate([surface.points[ahead], some.points])
-    planes = unit(np.concatenate([surface.normals[ahead], some.normals]) + normals[probe])
-    weights = np.concatenate(
-        [(1 - BACKWARD_SHARE) * areas / areas.sum(), np.full(len(some), BACKWARD_SHARE / len(some))]
-    )
-    gaps = dots(points[probe] - targets, planes)
-    roots = np.sqrt(weights * trust_in(gaps) if robust else weights)
-    return ((planes * roots[:, None]).astype(np.float32)[:, None] @ moves[probe])[:, 0], roots * gaps
+    planes = unit(np.concatenate([surface.normals[ahead], some.normals]) + normals[own])
+    weights = np.append((1 - BACKWARD_SHARE) * areas / areas.sum(), np.full(len(some), BACKWARD_SHARE / len(some)))
+    return seen[own], planes, dots(points[own] - targets, planes), weights
 
 
-def trust_in(gaps: FloatArray) -> FloatArray:
-    """Geman and McClure's weights, scaled so that the surface pulls as hard in all, and the parent gains nothing."""
-    sizes = np.abs(gaps) + 1e-9
-    trust = (1 + (sizes / (OUTLYING_GAP * np.median(sizes))) ** 2) ** -2
-    return trust * sizes.sum() / (trust @ sizes)
+def _trusting(trust: FloatArray, vertices: IntArray, gaps: FloatArray, outlying: float, boundary: Solid) -> FloatArray:
+    """Geman and McClure's weights, for the part of each gap that is too narrow for the atoms to follow.
+
+    They never rise again, or a supple figure would creep up the side of a bump.
+    """
+    if not np.isfinite(outlying):
+        return trust
+    around = neighbour_mean(boundary)
+    own = broad = np.bincount(vertices, gaps, len(trust)) / np.maximum(np.bincount(vertices, None, len(trust)), 1)
+    for _ in range(BROAD):
+        broad = (broad + around @ broad) / 2
+    sizes = np.abs(own - broad)
+    sizes = np.maximum(sizes, SKIRT * (around @ (around @ sizes)))
+    usual = max(float(np.median(np.abs(gaps))), SLIGHT * thickness_of(boundary))
+    return np.minimum(trust, (1 + (sizes / (outlying * usual)) ** 2) ** -2)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.medial.atoms import Atoms, nearest_atom
 from morphfield.medial.cage import BOTTOM, CREST, TOP, cage_of
 from morphfield.medial.chains import chain_through
@@ -25,7 +27,11 @@ def figure_through(rows: int, columns: int, hubs: FloatArray, spokes: FloatArray
     """The nearest to one with these hubs and spokes, row by row."""
     counts = 2 + np.isin(np.arange(rows * columns), cage_of(rows, columns).border)
     each = (nearest_atom(hub, own[:k], lengths(own[:k])) for hub, own, k in zip(hubs, spokes, counts, strict=True))
-    return Figure(rows, columns, Atoms.stack(list(each)))
+    atoms = Atoms.stack(list(each))
+    # Between atoms the crest need not bisect the other two spokes, and it says far more of where b points.
+    n, b = atoms.frames[..., 1], np.where(counts[:, None] == 3, spokes[:, 2], atoms.frames[..., 0])
+    b = unit(b - dots(b, n)[:, None] * n)
+    return Figure(rows, columns, replace(atoms, frames=np.stack([b, n, np.cross(b, n)], axis=2)))
 
 
 def regridded(figure: Figure, rows: int, columns: int) -> Figure:

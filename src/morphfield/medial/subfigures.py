@@ -144,7 +144,7 @@ def _ends(target: Target) -> list[BoolArray]:
 def _figure_in(target: Target, solid: BoolArray, rows: int, columns: int) -> Figure:
     surface = mask_surface(one_solid(replace(target.voxels, values=solid).cropped(1), "largest")[0])
     to_unit = Similarity.about(*surface.centre_and_radius())
-    return figure_for(surface.transformed(to_unit), rows, columns).transformed(to_unit.inverse())
+    return figure_for(surface.transformed(to_unit), rows, columns, stiff=True).transformed(to_unit.inverse())
 
 
 def _attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bool) -> FigureTree:

@@ -22,10 +22,12 @@ class GeodesicModel:
 
     mean: FigureTree
     gaussian: LowRankGaussian
+    scores: FloatArray  # (subjects, modes)
 
     @classmethod
     def fit(cls, mean: FigureTree, trees: Sequence[FigureTree]) -> GeodesicModel:
-        return cls(mean, LowRankGaussian.fit(_tangents(mean, trees)))
+        gaussian = LowRankGaussian.fit(tangents := _tangents(mean, trees))
+        return cls(mean, gaussian, gaussian.project(tangents))
 
     @property
     def variances(self) -> FloatArray:

@@ -35,7 +35,7 @@ def held_legal(field: NodeField, parent: FigureTree, rng: np.random.Generator) -
             [Room(replace(figure, atoms=start.moved_by(Atoms.exp(own[span]))), figure).values for own in draws], axis=0
         )
         slopes = np.zeros((int((least < TIGHT).sum()), *field.mean.shape))
-        slopes[:, span] = room.slopes(Slopes.of(figure), least < TIGHT).reshape(len(slopes), -1, slopes.shape[2])
+        slopes[:, span] = room.slopes(Slopes.of(figure), least < TIGHT).reshape(slopes[:, span].shape)
         rows.append(field.level.flat(slopes))
         rooms.append(room.values[least < TIGHT])
     limits = field.field.seen(np.vstack(rows)) * CLEARANCE / np.maximum(np.concatenate(rooms), 0.05)[:, None]

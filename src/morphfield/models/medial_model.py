@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Solid
 from morphfield.medial.atoms import Atoms
@@ -31,6 +33,14 @@ class MedialModel:
 
     def detailed(self, subject: int) -> Solid:
         return self.tree(subject).boundary.displaced(self.displacements[subject])
+
+    @property
+    def mean_thickness(self) -> FloatArray:
+        """At each vertex of the boundary."""
+        tree, logs = self.mean_tree, np.log(self.atoms.radii)
+        each = [np.exp(logs[:, s] @ f.cage.written.from_atoms.T) for f, s in zip(tree.figures, tree.spans, strict=True)]
+        radii = np.hstack(each).mean(axis=0)
+        return 2 * (tree.skin.carrier @ radii if tree.skin else radii)
 
     @cached_property
     def geodesics(self) -> GeodesicModel:

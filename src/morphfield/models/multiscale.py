@@ -77,6 +77,14 @@ class MultiscaleModel:
         fields = {SIZE: size} | {key: field for key, field in self.fields.items() if key[1] == name}
         return MultiscaleModel(hierarchy, Neighbours.none(), fields, {name: self.boundaries[name]})
 
+    def kept_legal(self, rng: np.random.Generator) -> MultiscaleModel:
+        """With holds on the atoms' fields."""
+        held = {
+            ("atom", name): held_legal(self.fields["atom", name], own.tree, rng)
+            for name, own in self.hierarchy.parents.items()
+        }
+        return replace(self, fields=self.fields | held)
+
     @property
     def can_sample(self) -> bool:
         return all(parent.tree.is_sound for parent in self.hierarchy.parents.values())
@@ -164,8 +172,7 @@ def learn_multiscale(
             continue
         graph, taken_out = upper_level(hierarchy, neighbours, key)
         if level != "atom" or kind == "auto":
-            field = flexible_field(graph, values, taken_out)
-            fields[key] = held_legal(field, hierarchy.parents[name].tree, rng) if level == "atom" else field
+            fields[key] = flexible_field(graph, values, taken_out)
             continue
         paper, mean = PaperFields(hierarchy.parents[name].tree), values.mean(axis=0)
         # In the plane, turns add as numbers do, and equation 8 is equation 9.

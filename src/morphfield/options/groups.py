@@ -16,6 +16,7 @@ PoseRule: TypeAlias = Literal["auto", "keep", "free"]
 Piece: TypeAlias = Literal["left", "right", "largest"]
 AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
 Slide: TypeAlias = Literal["bending", "procrustes", "none"]
+FigureFormat: TypeAlias = Literal["pdf", "svg", "png"]
 Correction: TypeAlias = Literal["max", "tfce"]
 PathName: TypeAlias = str | PathLike[str]
 TableLike: TypeAlias = Any
@@ -378,3 +379,19 @@ class ExportOptions(OfStudy):
     output: PathName = option(
         MISSING, "A new folder, or an earlier export to replace.", "DIR", reads=Path, flags=("-o", "--output")
     )
+
+
+@options
+class PlotOptions:
+    """Write the figures of a study or of any other result, at print quality."""
+
+    folder: Any = option(MISSING, "A result, or its folder.", "FOLDER", reads=Path, positional=True)
+    output: PathName = option(
+        MISSING,
+        "A new folder, or earlier figures to replace.",
+        "DIR",
+        reads=Path,
+        flags=("-o", "--output"),
+        positional=True,
+    )
+    format: FigureFormat = option("pdf", "Surfaces are pictures at 300 dots an inch in each.", choices=FigureFormat)

@@ -39,7 +39,12 @@ def with_appearance(study: Study, subjects: Sequence[Subject], map_: Map) -> Stu
             f"`appearance` needs {FEWEST_IMAGES} or more usable images, and there are {len(examples)}; add more"
         )
     appearance, summary = learn_appearance(
-        segmenter_of(study), [*examples.values()], forms(study)[[*examples]], study.settings.seed, map_
+        segmenter_of(study),
+        [*examples.values()],
+        forms(study)[[*examples]],
+        study.model.gaussian.factor.reshape(study.model.modes.shape),
+        study.settings.seed,
+        map_,
     )
     dice = float(np.max(summary["dice"]))
     log.info("held-out subjects were segmented with a Dice of %.3f", dice)

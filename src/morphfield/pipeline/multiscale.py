@@ -31,7 +31,9 @@ def with_multiscale(study: Study, map_: Map) -> Study:
     }
     for note in summary["notes"]:
         log.warning("%s", note)
-    return replace(study, stored_multiscale=learned.model, provenance=replace(study.provenance, multiscale=summary))
+    # The paper's own fields are left as it has them.
+    model = learned.model.kept_legal(rng) if kind == "auto" and learned.model.can_sample else learned.model
+    return replace(study, stored_multiscale=model, provenance=replace(study.provenance, multiscale=summary))
 
 
 def _field_summary(learned: LearnedFields, key: Key, kind: AtomFieldKind) -> dict[str, Any]:

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.geometry.arrays import rms_radius
+from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.shape import enclosed
 from morphfield.io.folder import replacing
 from morphfield.io.names import file_name
+from morphfield.io.notebook import Displayed
 from morphfield.io.solver_meshes import SolverMesh
 from morphfield.io.tables import write_table
 from morphfield.pipeline.sampling import Sample
 from morphfield.pipeline.templates import MeshTemplate
 from morphfield.report.samples import samples_page
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import object_folder, write_report, write_subject
+from morphfield.study.canvas import Canvas
 from morphfield.study.records import MOST_SCORES, enclosed_name, score_table
 from morphfield.study.study import Study
 
@@ -30,6 +33,22 @@ class Meshes:
     extension: str | None
 
 
+@dataclass(frozen=True, repr=False)
+class Samples(Displayed):
+    """A folder of samples, as `load` gives it."""
+
+    points: FloatArray  # (samples, points, dim)
+    subjects: pd.DataFrame  # as subjects.csv
+    summary: dict[str, Any]
+    canvas: Canvas
+
+    def __repr__(self) -> str:
+        return f"<{len(self.points)} samples>"
+
+    def _shown(self) -> pd.DataFrame:
+        return self.subjects
+
+
 def write_samples(
     folder: Path, study: Study, samples: dict[str, Sample], meshes: Meshes, summary: dict[str, Any]
 ) -> dict[str, Sample]:
@@ -40,7 +59,8 @@ def write_samples(
         table, points = _table(study, samples), np.array([sample.points for sample in written])
         summary["invalid"] = list(table.index[table.status == "invalid"])
         write_table(staging / "subjects.csv", table)
-        write_report(staging, samples_page(study, points, table, summary))
+        write_result_file(staging, result := Samples(points, table, summary, Canvas.of(study)))
+        write_report(staging, samples_page(study, result.canvas, points, table, summary))
     return samples
 
 

@@ -31,6 +31,8 @@ FINENESS = {2: 40, 3: 7}
 MOST_VOXELS = 600_000
 # How far a first guess may be out, as a share of the objects' radius.
 REACH = 0.35
+# Added to every logit. Dice is highest at a threshold under one half, and grooming rounds the examples off.
+DOUBT_COUNTS_IN = 0.4
 # In voxels.
 ALONG_THE_NORMAL = np.array([-6, -4, -2.5, -1.2, 1.2, 2.5, 4, 6])
 PROFILE = np.linspace(-0.6, 0.6, 7)
@@ -65,12 +67,14 @@ class Frame:
     def grid(self, shapes: Sequence[Shape]) -> Volume:
         return grid_around(np.vstack([s.points for s in shapes]), self.voxel, int(self.reach / self.voxel) + 3)
 
-    def looked_at(self, image: Volume, to_own: Similarity, guess: Sequence[Shape]) -> Look:
+    def looked_at(
+        self, image: Volume, to_own: Similarity, guess: Sequence[Shape], moves: FloatArray | None = None
+    ) -> Look:
         grid = self.grid(guess)
         solids = np.array([inside(shape, grid) for shape in guess])
         rims = np.any([solid != ndimage.binary_erosion(solid) for solid in solids], axis=0)
         near = ndimage.distance_transform_edt(~rims) * self.voxel <= self.reach
-        view, covered = resampled(image, grid, to_own)
+        view, covered = resampled(image, grid, to_own, moves)
         return Look(self, guess, standardised(view, near & covered), solids, near, covered)
 
 
@@ -105,7 +109,9 @@ class Look:
 
     def logits(self, network: Network, balance: float) -> Logits:
         values = np.where(self.solids, SUREST, -SUREST)
-        values[:, self.near] = np.clip(network(self.features(np.argwhere(self.near))).T, -SUREST, SUREST)
+        values[:, self.near] = np.clip(
+            network(self.features(np.argwhere(self.near))).T + DOUBT_COUNTS_IN, -SUREST, SUREST
+        )
         return Logits([replace(self.view, values=own) for own in values], self.frame.reach, balance)
 
     def profiles(self, shapes: Sequence[Shape]) -> FloatArray:

@@ -14,6 +14,7 @@ from morphfield.geometry.raster import grid_around
 from morphfield.geometry.similarity import Similarity, best_rotation, rotation_angle
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import resampled
+from morphfield.reconstruction.orientation import Scene
 
 # The sizes that are tried, and minus the logarithm of how likely each is.
 SCALES = {0.88: 2.0, 1.0: 0.0, 1.14: 2.0}
@@ -25,6 +26,11 @@ PRICE = 0.02
 LEAST_SCATTER, NEAR_SCATTER = 0.04, 0.2
 # In standard deviations.
 FARTHEST = 6
+# What the cohort's own orientation is worth in correlation, beside any other.
+AS_IT_LIES = 0.05
+# In radii, from the middle of the image.
+WIDEST_SEARCH = 2.0
+MOST_STARTS = 3
 
 
 def _extent(image: Volume) -> FloatArray:
@@ -91,6 +97,32 @@ class Localiser:
         if not found:
             raise InputError("none of the study's images is of that hand; leave out `mirror`")
         return max(found, key=lambda each: each[0])[1]
+
+    def poses_in(
+        self, image: Volume, near: FloatArray | None, mirrored: bool | None, free_size: bool
+    ) -> list[Similarity]:
+        """The likeliest first: as the cohort lies, or turned any other way if that matches clearly better."""
+        usual, (low, high) = self.pose_in(image, near, mirrored, free_size), _extent(image)
+        size = usual.scale if free_size else self.scale
+        away = self.breadth / np.sqrt(len(low)) * (lengths(self.places - 0.5).max() + 3 * self.scatters.max())
+        centre, reach = (
+            ((low + high) / 2, away / self.scale) if near is None else (near, FARTHEST / 2 * NEAR_SCATTER * self.radius)
+        )
+        reach = min(reach, WIDEST_SEARCH * self.radius)
+        scene = Scene.of(self.template, image, centre, size, reach)
+        hands = sorted({bool(np.linalg.det(turn) < 0) for turn in self.turns}) if mirrored is None else [mirrored]
+        ((score, _),) = Scene.of(self.template, image, usual.translation, usual.scale, 0).refined([usual])
+        found = [(score + AS_IT_LIES, usual)]
+        for score, pose in sorted(scene.refined(scene.searched(reach, hands)), key=lambda each: -each[0]):
+            alike = (
+                each.mirrored == pose.mirrored
+                and rotation_angle(each.rotation @ pose.rotation.T) < 2 * SAME_TURN
+                and own >= score
+                for own, each in found
+            )
+            if len(found) <= MOST_STARTS and not any(alike):
+                found.append((score, pose))
+        return [pose for _, pose in sorted(found, key=lambda each: -each[0])[:MOST_STARTS]]
 
     def _best(self, image: Volume, expected: Similarity, scatter: FloatArray) -> tuple[float, Similarity]:
         step, template = self.template.axes[0, 0], self.template.values

@@ -15,6 +15,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import voxel_surface
 from morphfield.imaging.views import resampled
+from morphfield.models.form_prior import FormPrior
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.residues import MedialShape
 from morphfield.reconstruction.appearance import Appearance, Frame, Look
@@ -24,6 +25,8 @@ from morphfield.reconstruction.levels import LevelFitter
 from morphfield.reconstruction.patch import Patch
 
 LOOKS = 3
+# Patients differ in size by more than a cohort shows. This is the standard deviation that is added, as a share.
+FURTHER_SIZE = 0.06
 # Another tool's mask is taken at its word wherever it shows an edge.
 MASK_BALANCE = 10.0
 # Below this share of the usual agreement with the logits.
@@ -32,6 +35,8 @@ SECOND_TRY = 0.95
 LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
+# Below this product, other orientations are tried.
+OTHER_STARTS = 0.6
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,29 @@ class Segmented:
 
 
 @dataclass(frozen=True)
+class _Attempt:
+    look: Look
+    logits: Logits
+    found: Segmented
+    correlation: float  # this and the next are shares of what is usual
+    agreement: float
+
+    @property
+    def resemblance(self) -> float:
+        return self.correlation * min(self.agreement, 1) ** 3
+
+
+@dataclass(frozen=True)
 class Segmenter:
     model: FragmentModel
     neighbours: Neighbours
     levels: LevelFitter | None
+
+    def _prior(self, to_own: Similarity) -> FormPrior:
+        """In the frame of a look."""
+        prior = self.model.prior
+        factor = np.concatenate([prior.factor, [FURTHER_SIZE * prior.mean]])
+        return replace(prior, mean=prior.mean / to_own.scale, factor=factor / to_own.scale)
 
     def looked(self, appearance: Appearance, image: Volume, to_own: Similarity) -> tuple[Look, Logits, Similarity]:
         """Each look is from the frame of the last one's answer."""
@@ -63,9 +87,7 @@ class Segmenter:
             look = frame.looked_at(image, to_own, guess)
             logits = look.logits(appearance.network, appearance.balance)
             if number < LOOKS - 1:
-                prior = self.model.prior
-                scaled = replace(prior, mean=prior.mean / to_own.scale, factor=prior.factor / to_own.scale)
-                points = np.vstack([shape.points for shape in model_fitted(scaled, guess, logits)])
+                points = np.vstack([shape.points for shape in model_fitted(self._prior(to_own), guess, logits)])
                 pose = Similarity.between(frame.mean, points)
                 guess, to_own = moved_together(guess, pose.inverse()(points)), pose.then(to_own)
         return look, logits, to_own
@@ -75,9 +97,7 @@ class Segmenter:
         if self.levels:
             shapes, medial = self.levels.fitted(guess, logits)
         else:
-            prior = self.model.prior
-            scaled = replace(prior, mean=prior.mean / to_own.scale, factor=prior.factor / to_own.scale)
-            shapes, medial = with_remainder(model_fitted(scaled, guess, logits), logits), {}
+            shapes, medial = with_remainder(model_fitted(self._prior(to_own), guess, logits), logits), {}
             shapes = self.neighbours.parted(shapes)
         found = Segmented(shapes, medial, to_own, 0.0, "")
         solids = [inside(surface, logits.views[0]) for surface in found.surfaces]
@@ -88,28 +108,38 @@ class Segmenter:
     def in_image(
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
-        start = appearance.localiser.pose_in(image, near, mirrored, self.model.prior.free_size)
-        look, found = self._from(appearance, image, start)
-        if found.confidence < SECOND_TRY * appearance.usual_agreement:
+        start, *others = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
+        best = self._from(appearance, image, start)
+        for other in others:
+            if best.resemblance < OTHER_STARTS:
+                best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
+        if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
-            pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in found.shapes]))
-            again = self._from(appearance, image, pose.then(found.to_own))
-            look, found = max((look, found), again, key=lambda each: each[1].confidence)
-        correlation = float(
-            np.clip(np.vdot(look.profiles(found.shapes), appearance.profiles) / appearance.usual_correlation, 0, 1)
-        )
+            pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))
+            best = max(
+                best, self._from(appearance, image, pose.then(best.found.to_own)), key=lambda each: each.agreement
+            )
+        look, found = best.look, best.found
+        if self.levels:
+            found = self.fitted(found.shapes, replace(best.logits, balance=appearance.medial_balance), found.to_own)
         failure = self._failure(found, found.to_own.scale / start.scale)
         solids = [inside(shape, look.view) for shape in found.shapes]
         if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
             failure = "most of the object would lie outside the image"
-        if correlation * min(found.confidence / appearance.usual_agreement, 1) ** 3 < LEAST_RESEMBLANCE:
-            failure = f"the image does not look like the study's there ({correlation:.0%} of the usual correlation)"
-        return _in_own_space(replace(found, confidence=found.confidence * correlation**0.5), failure)
+        if best.resemblance < LEAST_RESEMBLANCE:
+            failure = (
+                f"the image does not look like the study's there ({best.correlation:.0%} of the usual correlation)"
+            )
+        return _in_own_space(replace(found, confidence=found.confidence * best.correlation**0.5), failure)
 
-    def _from(self, appearance: Appearance, image: Volume, start: Similarity) -> tuple[Look, Segmented]:
+    def _from(self, appearance: Appearance, image: Volume, start: Similarity) -> _Attempt:
+        """With the point model, which is the quicker."""
         look, logits, to_own = self.looked(appearance, image, start)
-        logits = replace(logits, balance=appearance.medial_balance) if self.levels else logits
-        return look, self.fitted(look.guess, logits, to_own)
+        found = replace(self, levels=None).fitted(look.guess, logits, to_own)
+        correlation = np.clip(
+            np.vdot(look.profiles(found.shapes), appearance.profiles) / appearance.usual_correlation, 0, 1
+        )
+        return _Attempt(look, logits, found, float(correlation), found.confidence / appearance.usual_agreement)
 
     def in_masks(self, probabilities: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
         """From each object's probability, on one grid. None if an object is nowhere likely."""

@@ -7,23 +7,30 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, rms_radius
-from morphfield.geometry.raster import inside
+from morphfield.geometry.raster import inside, voxelised
 from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Trainer
-from morphfield.imaging.views import resampled, standardised
+from morphfield.imaging.views import resampled, standardised, values_at
 from morphfield.models.form_prior import FormPrior
 from morphfield.reconstruction.appearance import Appearance, Frame
 from morphfield.reconstruction.localiser import Localiser, Sighting, template_grid
 from morphfield.reconstruction.segmentation import Segmenter
+from morphfield.registration.warp import farthest_first
 from morphfield.work import Map
 
 MOST_SUBJECTS = 200
-# Each view is of one subject, from a wrong guess and with another contrast.
-VIEWS, SAMPLES = 160, 2500
+# Each view is of one subject, warped towards a shape from the model, from a wrong guess and with another contrast.
+VIEWS, SAMPLES = 240, 1500
+WARP_POINTS, MOST_MODES = 80, 30
+# In this share of the views the object has shrunk, and left a gap that is filled with something dark or bright.
+WITH_A_GAP = 0.2
+# The standard deviation of the logarithm of its size, beside its surroundings.
+GROWTH = 0.07
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 8
 BALANCES = (0.3, 1.0, 3.0, 10.0)
 # Learning rates and passes: before the held-out subjects join, and after.
@@ -49,27 +56,56 @@ def _seen(frame: Frame, example: Example) -> tuple[Sighting, FloatArray, FloatAr
     return Sighting.of(image, example.to_own), standardised(view, covered).values, profiles
 
 
-def _samples(frame: Frame, views: int, example: Example, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
-    image, dim, rows = example.read(), frame.mean.shape[1], []
-    own = example.to_own.inverse()(example.points)
+def _moves(grid: Volume, places: FloatArray, moves: FloatArray, reach: float) -> FloatArray:
+    """At every voxel: the moves of the places near it, fading away from them."""
+    dim, size = places.shape[1], grid.values.shape
+    coarse = np.indices([length // 3 + 2 for length in size])
+    squares = cdist(grid.to_world(3 * coarse.reshape(dim, -1).T), places, "sqeuclidean") / reach**2
+    weights = np.exp(-2 * squares) + 0.02 * np.exp(-squares / 4)
+    field = (weights @ moves / (weights.sum(axis=1, keepdims=True) + 0.05)).T.reshape(coarse.shape)
+    for axis, length in enumerate(size, start=1):
+        below, share = np.divmod(np.arange(length) / 3, 1)
+        low, high = (field.take(below.astype(int) + k, axis=axis) for k in (0, 1))
+        field = low + (high - low) * share.reshape(-1, *[1] * (dim - axis))
+    return np.moveaxis(field, 0, -1)
+
+
+def _with_another_contrast(values: FloatArray, labels: IntArray, rng: np.random.Generator) -> FloatArray:
+    if rng.random() < WITH_A_GAP:
+        side = ndimage.gaussian_filter(rng.standard_normal(values.shape), 4)
+        gap = (labels == 0) & (ndimage.distance_transform_edt(labels == 0) < 1.2 + side / side.std())
+        values = values + ndimage.gaussian_filter(1.0 * gap, 0.5) * (
+            np.quantile(values, rng.choice([0.01, 0.99])) - values
+        )
+    values = values * rng.normal(1, 0.1) + rng.normal(0, 0.1)
+    values += rng.normal(0, 0.06) * np.minimum(values**2, 4) + rng.uniform(0, 0.1) * rng.standard_normal(values.shape)
+    return ndimage.gaussian_filter(values, rng.uniform(0, 0.6)).astype(np.float32)
+
+
+def _samples(
+    frame: Frame, modes: FloatArray, views: int, example: Example, rng: np.random.Generator
+) -> tuple[FloatArray, IntArray]:
+    """`modes` (k, points, dim) are each one standard deviation long."""
+    image, dim, rows, to_model = example.read(), frame.mean.shape[1], [], example.to_own.inverse()
+    own, some = (
+        to_model(example.points),
+        farthest_first(frame.mean, min(WARP_POINTS * len(frame.shapes), len(frame.mean))),
+    )
     spreads = np.repeat([SHIFT * frame.reach, TURN, ZOOM], [dim, 2 * dim - 3, 1])
+    solids = [voxelised(shape.transformed(to_model), frame.voxel / 2) for shape in example.shapes]
+    solids = [replace(each, values=ndimage.gaussian_filter(each.values.astype(np.float32), 0.5)) for each in solids]
     for _ in range(views):
-        wrongness = rng.uniform(0.4, 1.2)
-        to_own = Similarity.exp(wrongness * rng.normal(0, spreads)).then(example.to_own)
-        look = frame.looked_at(
-            image, to_own, moved_together(frame.shapes, own + min(wrongness + 0.1, 1) * (frame.mean - own))
-        )
-        values = look.view.values * rng.normal(1, 0.1) + rng.normal(0, 0.1)
-        values += rng.normal(0, 0.06) * np.minimum(values**2, 4) + rng.uniform(0, 0.1) * rng.standard_normal(
-            values.shape
-        )
-        look = replace(
-            look,
-            view=replace(look.view, values=ndimage.gaussian_filter(values, rng.uniform(0, 0.6)).astype(np.float32)),
-        )
-        labels = np.zeros(values.shape, dtype=int)
-        for number, shape in enumerate(example.shapes, start=1):
-            labels[inside(shape.transformed(to_own.inverse()), look.view)] = number
+        wrongness, drawn = rng.uniform(0.4, 1.2), frame.mean + np.tensordot(rng.standard_normal(len(modes)), modes, 1)
+        error, share = Similarity.exp(wrongness * rng.normal(0, spreads)), rng.uniform(0, 1)
+        zoom = Similarity.scaling(dim, float(np.exp(rng.normal(0, GROWTH))))
+        target = frame.mean + np.sqrt(1 - share**2) * (own - frame.mean) + share * (drawn - frame.mean)
+        guess = moved_together(frame.shapes, target + min(wrongness + 0.1, 1) * (frame.mean - target))
+        grid, places = frame.grid(guess), error.inverse()(target[some])
+        moves = _moves(grid, places, error.inverse()(zoom(own[some])) - places, frame.reach)
+        look = frame.looked_at(image, error.then(example.to_own), guess, moves)
+        sources = error(grid.to_world(np.moveaxis(np.indices(grid.values.shape), 0, -1)) + moves)
+        labels = np.argmax([np.full(grid.values.shape, 0.5), *(values_at(each, sources) for each in solids)], axis=0)
+        look = replace(look, view=replace(look.view, values=_with_another_contrast(look.view.values, labels, rng)))
         voxels = np.argwhere(look.near & look.covered)
         at_edge = ndimage.maximum_filter(labels, 5) != ndimage.minimum_filter(labels, 5)
         probabilities = 0.3 + at_edge[tuple(voxels.T)]
@@ -97,13 +133,13 @@ def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tu
 
 
 def learn_appearance(
-    segmenter: Segmenter, examples: Sequence[Example], forms: FloatArray, seed: int, map_: Map
+    segmenter: Segmenter, examples: Sequence[Example], forms: FloatArray, modes: FloatArray, seed: int, map_: Map
 ) -> tuple[Appearance, dict[str, Any]]:
-    """`forms` are those of the examples. It also returns how the held-out subjects fared."""
+    """`forms` are those of the examples, and `modes` the model's. It also returns how the held-out subjects fared."""
     rng = np.random.default_rng(seed)
     frame = Frame.of(segmenter.model.shapes, float(np.median([each.pixel / each.to_own.scale for each in examples])))
     seen = map_("Looking at the images", partial(_seen, frame), examples)
-    views = partial(_samples, frame, -(-VIEWS // len(examples)))
+    views = partial(_samples, frame, modes[:MOST_MODES], -(-VIEWS // len(examples)))
     samples = map_("Sampling the images", views, examples, rng.spawn(len(examples)))
     held_out = evenly_chosen(len(examples), int(np.clip(HELD_OUT_SHARE * len(examples), 1, MOST_HELD_OUT)))
     trainer, radius = Trainer(len(frame.shapes) + 1, seed), float(rms_radius(frame.mean))

@@ -2,17 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.report.page import model_data, packed, render
-from morphfield.study.study import Study
+from morphfield.study.canvas import Canvas
 
 MOST_LISTED = 200
 
 
 def classification_page(
-    study: Study,
+    canvas: Canvas,
     summary: dict[str, Any],
     predictions: pd.DataFrame,
     directions: dict[str, FloatArray],
@@ -22,11 +23,11 @@ def classification_page(
         {
             "name": name,
             "step": packed(step),
-            "outward": packed(dots(step, study.normals)),
             "curve": [*map(packed, curves.get(name, ()))],
         }
         for name, step in directions.items()
     ]
+    peak = int(np.abs(dots(next(iter(directions.values())), canvas.mean.normals)).argmax())
     held_out, names = predictions[predictions.role == "held out"], summary.get("classes", [])
     confusion = (
         pd.crosstab(held_out.observed, held_out.predicted).reindex(index=names, columns=names, fill_value=0)
@@ -36,7 +37,7 @@ def classification_page(
     numbers = None if names else [held_out[name].astype(float).round(6).tolist() for name in ("observed", "predicted")]
     return render(
         "classification.html",
-        data=model_data(study) | {"classes": classes, "numbers": numbers},
+        data=model_data(canvas, canvas.facing(canvas.mean, peak)) | {"classes": classes, "numbers": numbers},
         summary=summary,
         confusion=confusion,
         others=predictions[predictions.role != "held out"][:MOST_LISTED],

@@ -7,77 +7,59 @@ import numpy as np
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray, even_subset
-from morphfield.geometry.shape import side_by_side
-from morphfield.report.page import model_data, packed, render, unit_name
-from morphfield.storage.comparison import Maps
+from morphfield.report.maps import maps_data, means_data
+from morphfield.report.page import render
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import ALPHA
 from morphfield.study.study import Study
 
-ALPHA = 0.05
 MOST_LISTED = 40
 MOST_CONTRASTS_DRAWN = 15
-MOST_MEANS_DRAWN = 24
 MOST_PEOPLE_DRAWN = 300
 WHOLE = ("size", "area", "volume", "shape", "spread", "asymmetry")
 
 
 def comparison_page(
     study: Study,
+    canvas: Canvas,
     summary: dict[str, Any],
     tests: pd.DataFrame,
     pairwise: pd.DataFrame,
-    named: Mapping[str, tuple[str, str]],
-    maps: Maps,
+    regions: pd.DataFrame,
+    tables: Mapping[tuple[str, str], pd.DataFrame],
     means: Mapping[str, Mapping[str, Mapping[str, FloatArray]]],
     change: dict[str, Any] | None,
 ) -> str:
-    """`named` gives the test and the contrast of each map's name. `means` are by level, test and case."""
+    """`tables` are by test and contrast, and `means` by level, test and case."""
     relative = not study.has_size or study.model.size is not None
     titles = {
         "displacement": "displacement, size included",
         "point": "point, relative to size" if relative else "point",
     }
     contrasts = {each["test"]: each["contrasts"] for each in summary["tests"]}
-    canvases, drawn = {}, []
-    for (level, name), parts in maps.items():
-        shapes, (test, contrast) = [shape for shape, _ in parts.values()], named[name]
-        if level not in canvases:
-            points, cells = side_by_side([shape.points for shape in shapes], [shape.cells for shape in shapes])
-            canvases[level] = {"points": packed(points), "cells": packed(cells)}
-        if contrast in ["", *contrasts[test][:MOST_CONTRASTS_DRAWN]]:
-            values = pd.concat([table for _, table in parts.values()])
-            what = contrast or ("the largest difference" if len(contrasts[test]) > 1 else contrasts[test][0])
-            drawn.append(
-                {
-                    "level": level,
-                    "test": test,
-                    "title": f"{titles.get(level, level)}: {f'{test}, ' * (len(contrasts) > 1)}{what}",
-                    "effect": packed(values.effect.to_numpy()),
-                    "evidence": packed(-np.log10(values.p_corrected.to_numpy())),
-                    "found": packed(1 * (values.p_corrected < ALPHA).to_numpy()),
-                }
-            )
-    shown = {
-        level: [
-            [test, [[label, packed(own)] for label, own in cases.items()][:MOST_MEANS_DRAWN]]
-            for test, cases in each.items()
-        ]
-        for level, each in means.items()
+
+    def title(test: str, contrast: str) -> str:
+        whole = "the largest difference" if len(contrasts[test]) > 1 else contrasts[test][0]
+        return f"{test}, " * (len(contrasts) > 1) + (contrast or whole)
+
+    drawn = {
+        (test, title(test, contrast)): rows
+        for (test, contrast), rows in tables.items()
+        if contrast in ["", *contrasts[test][:MOST_CONTRASTS_DRAWN]]
     }
-    tests = tests.assign(
-        unit=tests.unit.str.replace(study.space.unit, unit_name(study)), found=tests.p_corrected < ALPHA
-    )
+    shown = {level: [[test, means_data(cases)] for test, cases in each.items()] for level, each in means.items()}
+    tests = tests.assign(unit=tests.unit.str.replace(study.space.unit, canvas.unit), found=tests.p_corrected < ALPHA)
     whole, plain = tests.level.isin(WHOLE), "p_plain" in tests
     counts: dict[str, Any] = {"tests": ("p", "size"), "found": ("found", "sum"), "least": ("p_corrected", "min")}
     counts |= {"found_plain": ("p_corrected_plain", lambda p: (p < ALPHA).sum())} if plain else {}
     nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "displacement", "boundary"])]
     return render(
         "comparison.html",
-        data=model_data(study)
-        | {"canvases": canvases, "maps": drawn, "means": shown, "relative": relative, "change": change},
+        data=maps_data(canvas, drawn, regions, titles) | {"means": shown, "relative": relative, "change": change},
         study=study.summary,
         summary=summary,
-        unit=unit_name(study),
         titles=titles,
+        atoms=canvas.atoms,
         plain=plain,
         overall=tests[whole],
         pairs=pairwise[pairwise.level.isin(WHOLE)] if len(pairwise) else pairwise,

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, IntArray, sum_by
+from morphfield.analysis.outliers import LARGE_GAP
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape, side_by_side
@@ -30,21 +31,32 @@ def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> di
 
 
 def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
-    """A subject's inputs with its corresponding points, in the model's frame."""
+    """A subject's inputs with its corresponding points, in the model's frame, and the gap at each vertex."""
+    from scipy.spatial import KDTree
+
     points, to_own = study.points[subject.id], study.transforms[subject.id]
     to_model, (light, cells) = to_own.inverse(), light_copy([*subject.shapes.values()], DRAWN_VERTICES)
-    data = {
+    (distances, nearest), fitted = KDTree(points).query(light), study.shapes_of(points).values()
+    normals, joins = np.concatenate([each.vertex_normals for each in fitted]), study.model.cells
+    # Between its points the fit is taken to be flat.
+    step = lengths(points[joins[:, 0]] - points[joins[:, 1]]).mean() if len(joins) else np.inf
+    gaps = np.maximum(np.abs(dots(light - points[nearest], normals[nearest])), distances - step) * bool(len(joins))
+    return {
         "id": subject.id,
         "input": packed(to_model(light)),
         "cells": packed(cells),
         "points": packed(to_model(points)),
-        "toOwn": to_own.rotation.tolist(),
+        "nearest": packed(nearest),
+        "gaps": packed(gaps),
+        "missed": LARGE_GAP * float(rms_radius(points)),
+        "toOwn": _unmirrored(to_own.rotation).tolist(),
     }
-    if points.shape[1] == 3:
-        from scipy.spatial import KDTree
 
-        data["nearest"] = packed(KDTree(points).query(light)[1])
-    return data
+
+def _unmirrored(rotation: FloatArray) -> FloatArray:
+    """Mirrored back in the plane that leaves it least turned, so that its colours lie as the others' do."""
+    normal = np.linalg.eigh(rotation + rotation.T)[1][:, 0]
+    return rotation - 2 * np.outer(normal, normal @ rotation) if np.linalg.det(rotation) < 0 else rotation
 
 
 def _clustered(mesh: Mesh, vertices: int) -> Mesh:

@@ -2,30 +2,32 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from morphfield.grooming.subject import Subject
 from morphfield.report.drawn import drawn_subject
-from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.report.page import model_data, packed, render
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import departure_of, fit_in_words, least_usual_first, subject_in_words
 from morphfield.study.study import Study
 
 MOST_DRAWN = 100
 
 
 def fit_page(study: Study, adjusted: list[str], inputs: Callable[[Sequence[str]], list[Subject]]) -> str:
-    partial, subjects = "uncertainty" in study.maps, study.subjects
-    order = np.argsort(study.measures.get("typicality", np.zeros(len(study.ids))), kind="stable")[:MOST_DRAWN]
-    values = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True))
-    drawn = [
-        drawn_subject(study, each) | {"values": packed(values[each.id])}
-        for each in inputs([study.ids[k] for k in order])
-    ]
+    partial, subjects, canvas = "uncertainty" in study.maps, study.subjects, Canvas.of(study)
+    values, drawn = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True)), []
+    for each in inputs(least_usual_first(study)[:MOST_DRAWN]):
+        peak = int(values[each.id].argmax()) if partial else departure_of(study, each.id)
+        drawn.append(
+            drawn_subject(study, each)
+            | {"values": packed(values[each.id]), "peak": peak, "words": subject_in_words(canvas, study, each.id)}
+            | {"turn": (canvas.view.T @ canvas.facing(canvas.mean, peak)).tolist()}
+        )
     return render(
         "fit.html",
-        data=model_data(study) | {"partial": partial, "drawn": drawn},
+        data=model_data(canvas) | {"partial": partial, "drawn": drawn},
         summary=study.summary,
+        finding=fit_in_words(canvas, study),
         adjusted=adjusted,
-        unit=unit_name(study),
         drawn=subjects.loc[[subject["id"] for subject in drawn]],
         levels=[name for name in study.measures if name.startswith("typicality_")],
         noted=subjects[subjects.note != ""],

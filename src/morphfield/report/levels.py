@@ -23,7 +23,11 @@ def medial_sections(study: Study, typical: Subject) -> dict[str, Any]:
     hierarchy, model = study.hierarchy, study.multiscale
     cohort = [hierarchy.split(study.medial_shapes(id_)) for id_ in even_subset(study.ids, HISTOGRAM_SUBJECTS)]
     medial = [
-        medial_data(each, summary := study.summary.get("objects", {}).get(name, study.summary)["medial"])
+        medial_data(
+            each,
+            summary := study.summary.get("objects", {}).get(name, study.summary)["medial"],
+            study.objects[name].model.project(study.objects[name].modelled_points),
+        )
         | field_data(model, name, cohort, rng)
         | {"name": name, "summary": summary}
         for name, each in study.medial_models.items()

@@ -13,15 +13,17 @@ MODES_DRAWN = 3
 SCORES_DRAWN = (-2, 0, 2)
 
 
-def medial_data(medial: MedialModel, summary: dict[str, Any]) -> dict[str, Any]:
-    """Of one object."""
+def medial_data(medial: MedialModel, summary: dict[str, Any], scores: FloatArray) -> dict[str, Any]:
+    """Of one object. Each mode runs the way of the point model's mode that is most like it, by their `scores`."""
     tree, geodesics = medial.mean_tree, medial.geodesics
     figures, modes = tree.figures, min(MODES_DRAWN, len(geodesics.variances))
+    alike = geodesics.scores[:, :modes].T @ scores[:, :MODES_DRAWN]
+    signs = np.where(alike[range(modes), np.abs(alike).argmax(axis=1)] < 0, -1, 1)
     hubs = [figure.atoms.hubs for figure in figures]
     return {
         "boundary": packed(tree.boundary.mesh.points),
         "faces": packed(tree.boundary.mesh.cells),
-        "thickness": packed(_mean_thickness(medial)),
+        "thickness": packed(medial.mean_thickness),
         "atoms": tree.atom_names,
         "hubs": packed(tree.atoms.hubs),
         "links": packed(tree.neighbours),
@@ -36,13 +38,6 @@ def medial_data(medial: MedialModel, summary: dict[str, Any]) -> dict[str, Any]:
         "shares": (geodesics.variances[:modes] / geodesics.variances.sum()).tolist(),
         "geodesics": [
             [packed(geodesics.instance(score * axis).boundary.mesh.points) for score in SCORES_DRAWN]
-            for axis in np.eye(modes)
+            for axis in np.diag(signs)
         ],
     }
-
-
-def _mean_thickness(medial: MedialModel) -> FloatArray:
-    tree, logs = medial.mean_tree, np.log(medial.atoms.radii)
-    each = [np.exp(logs[:, s] @ f.cage.written.from_atoms.T) for f, s in zip(tree.figures, tree.spans, strict=True)]
-    radii = np.hstack(each).mean(axis=0)
-    return 2 * (tree.skin.carrier @ radii if tree.skin else radii)

@@ -7,25 +7,29 @@ from typing import Any
 
 import pandas as pd
 
-from morphfield.geometry.arrays import FloatArray
-from morphfield.storage.comparison import Maps
-from morphfield.study.study import Study
+from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.report.maps import maps_data, means_data
+from morphfield.report.page import model_data, packed, render
+from morphfield.study.canvas import Canvas
 
 
 def asymmetry_page(
-    study: Study,
+    canvas: Canvas,
     summary: dict[str, Any],
     anova: pd.DataFrame,
     individuals: pd.DataFrame,
     tests: pd.DataFrame,
-    maps: Maps,
+    regions: pd.DataFrame,
     means: Mapping[str, FloatArray],
 ) -> str:
-    return ""
+    titles = {"displacement": "displacement, size included", "point": "shape"}
+    data = maps_data(canvas, {(tests.test.iloc[0], summary["contrast"]): tests}, regions, titles)
+    data |= {"means": means_data(means), "ids": list(individuals.index), "scores": individuals.asymmetry.tolist()}
+    return render("asymmetry.html", data=data, summary=summary, anova=anova, titles=titles)
 
 
 def covariance_page(
-    study: Study,
+    canvas: Canvas,
     summary: dict[str, Any],
     axes: pd.DataFrame,
     scores: pd.DataFrame,
@@ -33,4 +37,12 @@ def covariance_page(
     levels: pd.DataFrame,
     means: Mapping[str, FloatArray],
 ) -> str:
-    return ""
+    low, high, *_ = means.values()
+    peak = int(lengths(high - low).argmax())
+    data = model_data(canvas, canvas.facing(canvas.mean, peak)) | {
+        "peak": peak,
+        "means": means_data(means),
+        "ids": list(scores.index),
+        "scores": [[packed(scores[f"{block}_{k}"].to_numpy()) for block in ("against", "shape")] for k in axes.index],
+    }
+    return render("covariance.html", data=data, summary=summary, axes=axes, loadings=loadings, levels=levels)

@@ -5,13 +5,12 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from morphfield.geometry.arrays import FloatArray, IntArray
-from morphfield.grooming.subject import UNKNOWN_UNIT
-from morphfield.study.study import Study
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import figure
 from morphfield.version import __version__
 
 
@@ -24,7 +23,7 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure"] = _figure
+    environment.filters["figure"] = figure
     return environment.get_template(template).render(asset=_asset, version=__version__, **values)
 
 
@@ -34,16 +33,6 @@ def _asset(name: str) -> Markup:
 
         return Markup(get_plotlyjs())
     return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
-
-
-def _figure(value: float, digits: int = 3) -> str:
-    if pd.isna(value):
-        return ""
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
-
-
-def unit_name(study: Study) -> str:
-    return "input units" if study.space.unit == UNKNOWN_UNIT else study.space.unit
 
 
 def packed(values: FloatArray | IntArray) -> dict[str, Any]:
@@ -57,18 +46,15 @@ def packed(values: FloatArray | IntArray) -> dict[str, Any]:
     return {"packed": kind, "step": step, "base64": base64.b64encode(stored.tobytes()).decode()}
 
 
-def model_data(study: Study) -> dict[str, Any]:
-    """What every page needs to draw a shape: the mean, how its points are joined, their colours, and a view."""
-    mean, dim = study.model.mean, study.dim
-    view = np.eye(2)
-    if dim == 3:
-        longest, middle = np.linalg.eigh(mean.T @ mean)[1].T[[2, 1]]
-        view = np.array([longest, middle, np.cross(longest, middle)])
+def model_data(canvas: Canvas, view: FloatArray | None = None) -> dict[str, Any]:
+    """What every page needs to draw a shape: the mean, how its points are joined, and the first view."""
     return {
-        "dim": dim,
-        "unit": unit_name(study),
-        "yDown": study.space.y_down and dim == 2,
-        "mean": packed(mean),
-        "cells": packed(study.model.cells),
-        "view": view.tolist(),
+        "dim": canvas.dim,
+        "unit": canvas.unit,
+        "yDown": canvas.y_down,
+        "mean": packed(canvas.mean.points),
+        "cells": packed(canvas.mean.cells),
+        "normals": packed(canvas.mean.normals),
+        "view": (canvas.view if view is None else view).tolist(),
+        "sides": [[name[0].upper(), own.tolist()] for name, own in canvas.directions.items()],
     }

@@ -5,19 +5,19 @@ from typing import Any
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray
-from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.report.page import model_data, packed, render
+from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
 
 MOST_DRAWN = 60
 
 
-def samples_page(study: Study, shapes: FloatArray, table: pd.DataFrame, own: dict[str, Any]) -> str:
-    data = model_data(study) | {"samples": [packed(shape) for shape in shapes[:MOST_DRAWN]]}
+def samples_page(study: Study, canvas: Canvas, shapes: FloatArray, table: pd.DataFrame, own: dict[str, Any]) -> str:
+    data = model_data(canvas) | {"samples": [packed(shape) for shape in shapes[:MOST_DRAWN]]}
     return render(
         "samples.html",
         data=data,
         summary=study.summary,
-        unit=unit_name(study),
         count=len(table),
         own=own,
         drawn=table[:MOST_DRAWN],

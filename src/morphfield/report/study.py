@@ -11,8 +11,10 @@ from morphfield.grooming.subject import Excluded, Subject
 from morphfield.report.drawn import drawn_subject
 from morphfield.report.levels import medial_sections
 from morphfield.report.objects import objects_data
-from morphfield.report.page import model_data, packed, render, unit_name
+from morphfield.report.page import model_data, packed, render
 from morphfield.report.verdicts import errors_drawn
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import study_in_words, worst_first
 from morphfield.study.records import enclosed_name
 from morphfield.study.study import Study
 
@@ -29,10 +31,8 @@ def study_page(
     excluded: Sequence[Excluded],
 ) -> str:
     model, summary, subjects = study.model, study.summary, study.subjects
-    worst = [
-        study.ids[k]
-        for k in np.argsort(-np.max([o.outliers.worst for o in study.objects.values()], axis=0), kind="stable")
-    ]
+    canvas = Canvas.of(study)
+    worst = worst_first(study)
     drawn = [drawn_subject(study, each) for each in inputs(worst[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])]
     sections: dict[str, Any] = {"objects": None, "medial": None, "levels": None}
     if study.complex:
@@ -45,9 +45,8 @@ def study_page(
     steps = model.gaussian.factor.reshape(model.modes.shape)
     # The first one colours the scores, and a column of names would show nothing.
     covariates = sorted(study.covariates, key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
-    data = model_data(study) | {
+    data = model_data(canvas) | {
         "modes": [packed(step) for step in steps[:plotted]],
-        "normals": packed(study.normals),
         "shares": model.variance_shares[:plotted].tolist(),
         "spread": packed(np.sqrt((lengths(steps) ** 2).sum(axis=0))),
         "movedByImages": None if moved_by_images is None else packed(moved_by_images),
@@ -68,13 +67,29 @@ def study_page(
         "study.html",
         data=data,
         summary=summary,
-        unit=unit_name(study),
+        finding=study_in_words(canvas, study),
         errors=errors_drawn(study, excluded),
         modes=model.variance_shares[:MODES_DRAWN],
         modes_for_95=int(np.searchsorted(model.variance_shares.cumsum(), 0.95)) + 1,
-        drawn=[{"id": subject["id"], **used.loc[subject["id"]]} for subject in drawn],
+        drawn=[
+            {"id": subject["id"], "rank": _why_ranked(study, subject["id"]), **used.loc[subject["id"]]}
+            for subject in drawn
+        ],
         noted=subjects[subjects.note != ""].sort_values("status", key=lambda s: s != "excluded", kind="stable"),
     )
+
+
+def _why_ranked(study: Study, id_: str) -> str:
+    number = study.ids.index(id_)
+    ratio, words, name = max(
+        (ratios[number], words, name)
+        for name, item in study.objects.items()
+        for ratios, words in (
+            (item.outliers.gap_ratio, "gap to the input"),
+            (item.outliers.shape_ratio, "distance from the mean"),
+        )
+    )
+    return f"{name}: " * (len(study.objects) > 1) + f"{ratio:.1f} times the usual {words}"
 
 
 def _column(values: pd.Series) -> dict[str, Any]:

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray
-from morphfield.report.page import model_data, packed, render, unit_name
-from morphfield.study.study import Study
+from morphfield.report.page import model_data, packed, render
+from morphfield.study.canvas import Canvas
 
 MOST_LISTED = 300
 
 
 def transfer_page(
-    study: Study,
+    canvas: Canvas,
     summary: dict[str, Any],
     landmarks: FloatArray,
     arrays: dict[str, FloatArray],
@@ -23,8 +23,6 @@ def transfer_page(
     maps = [
         [name, packed(np.nan_to_num(values, posinf=0, neginf=0))] for name, values in arrays.items() if values.ndim == 1
     ]
-    data = model_data(study) | {"names": summary["landmarks"], "landmarks": packed(landmarks), "maps": maps}
+    data = model_data(canvas) | {"names": summary["landmarks"], "landmarks": packed(landmarks), "maps": maps}
     described = measurements.iloc[:, :MOST_LISTED].describe().T if measurements.size else pd.DataFrame()
-    return render(
-        "transfer.html", data=data, summary=summary, unit=unit_name(study), count=len(measurements), described=described
-    )
+    return render("transfer.html", data=data, summary=summary, count=len(measurements), described=described)

@@ -40,6 +40,12 @@ def write_model_file(path: Path, study: Study) -> None:
         "subjects": table_text(study.subjects),
         "covariates": types_text(study.covariates),
         "missing_words": json.dumps(study.missing_words),
+        "fitted": {
+            "names": json.dumps([list(study.measures), list(study.maps)]),
+            "maps": np.array([*study.maps.values()]),
+        }
+        if study.maps
+        else None,
         "ids": json.dumps(study.ids),
         "transforms": {name: [getattr(each, name) for each in moves] for name in ("rotation", "scale", "translation")},
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
@@ -73,7 +79,7 @@ def _object_entries(name: str, item: StudyObject) -> Entries:
     }
 
 
-def load(study: PathName) -> Study:
+def read_study(study: PathName) -> Study:
     """Opens a study from its folder, or from its model.h5."""
     folder = Path(study).expanduser()
     path = folder if folder.is_file() else folder / MODEL_FILE
@@ -97,7 +103,7 @@ def load(study: PathName) -> Study:
 
 
 def opened(study: Study | PathName) -> Study:
-    return study if isinstance(study, Study) else load(study)
+    return study if isinstance(study, Study) else read_study(study)
 
 
 def _study(entries: Entries) -> Study:
@@ -164,12 +170,22 @@ def _study(entries: Entries) -> Study:
         covariates=covariates,
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )
+    if fitted := entries.get("fitted"):
+        measures, maps = json.loads(fitted["names"])
+        study = replace(
+            study,
+            measures={name: table[name][ids].to_numpy() for name in measures},
+            maps=dict(zip(maps, fitted["maps"], strict=True)),
+        )
     if "multiscale" not in entries:
         return study
     return replace(study, stored_multiscale=multiscale_model(entries["multiscale"], study.hierarchy, study.neighbours))
 
 
-def _diagnostics(summary: dict[str, Any]) -> Diagnostics:
+def _diagnostics(summary: dict[str, Any]) -> Diagnostics | None:
+    if "costs" not in summary:
+        return None
+
     def quality(own: dict[str, Any]) -> Quality:
         return Quality(
             own["description_length"], QualityCurves(**{name: np.array(v) for name, v in own["curves"].items()})
@@ -183,6 +199,7 @@ def _diagnostics(summary: dict[str, Any]) -> Diagnostics:
         summary.get("images", {}).get("used", 0),
         {(each["rows"], each["columns"]): each["error"] for each in medial.get("grids_tried", ())},
         medial.get("note", ""),
+        medial.get("tolerance", 0.0),
     )
 
 

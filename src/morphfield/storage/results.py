@@ -1,6 +1,6 @@
 """Writing results to their folders."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ def summary_of(settings: dict[str, Any], **more: Any) -> dict[str, Any]:
     return {"versions": {"morphfield": __version__}, "settings": settings, **more}
 
 
-def object_folder(folder: Path, name: str, objects: Mapping[str, object]) -> Path:
+def object_folder(folder: Path, name: str, objects: Sized) -> Path:
     """Several objects have a subfolder each."""
     return folder / file_name(name, "") if len(objects) > 1 else folder
 

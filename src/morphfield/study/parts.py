@@ -15,6 +15,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.procrustes import symmetric_part
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import GroomingSettings
+from morphfield.medial.cohort import TOLERANCE
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
@@ -33,6 +34,7 @@ class Diagnostics:
     images_used: int = 0
     grid_errors: dict[tuple[int, int], float] = field(default_factory=dict)  # of the medial grids that were tried
     medial_note: str = ""
+    grid_tolerance: float = TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 from morphfield.analysis.quality import Quality
-from morphfield.medial.cohort import TOLERANCE
 from morphfield.study.parts import Modelled, StudyObject
 
 
@@ -101,7 +100,7 @@ def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
                     for figure, joint in zip(tree.figures[1:], tree.joints, strict=True)
                 ],
                 "mean_error": float(item.column("medial_error").mean()),
-                "tolerance": TOLERANCE,
+                "tolerance": found.grid_tolerance,
                 "grids_tried": [
                     {"rows": r, "columns": c, "error": error} for (r, c), error in found.grid_errors.items()
                 ],

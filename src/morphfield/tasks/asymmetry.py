@@ -27,9 +27,12 @@ from morphfield.pipeline.columns import Asked, columns_of
 from morphfield.pipeline.comparing import check_permutations, expected_shapes, tested_levels
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.morphometrics import asymmetry_page
-from morphfield.storage.comparison import maps_of, write_maps_and_means
+from morphfield.storage.comparison import write_maps, write_means
 from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import ALPHA, comparison_in_words, regions_of
 from morphfield.study.levels import aligned_points, levels_of, with_mirror_images
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed, log
@@ -46,6 +49,8 @@ class Asymmetry(Displayed):
     tests: pd.DataFrame  # as tests.csv: directional asymmetry at every level
     means: dict[str, FloatArray]  # of each side, in the model's frame
     summary: dict[str, Any]
+    regions: pd.DataFrame  # as regions.csv
+    canvas: Canvas
 
     def __repr__(self) -> str:
         return f"<Asymmetry of {len(self.individuals)} individuals>"
@@ -118,9 +123,13 @@ def asymmetry(options: AsymmetryOptions) -> Asymmetry:
     )
     means = expected_shapes(asked.study, hypothesis, rows, None)
     subjects = individuals.loc[owners].set_axis(owners.index).rename_axis("id")
-    result = Asymmetry(anova[anova.df > 0], individuals, subjects, tests, means, summary)
+    regions = regions_of(canvas := Canvas.of(asked.study), tests)
+    summary["finding"] = comparison_in_words(canvas, tests, regions, hypothesis.contrasts) + _fluctuation(
+        anova, individuals, summary
+    )
+    result = Asymmetry(anova[anova.df > 0], individuals, subjects, tests, means, summary, regions, canvas)
     if folder is not None:
-        _write(folder, asked.study, result)
+        _write(folder, result)
     return result
 
 
@@ -170,11 +179,27 @@ def _dimensions(study: Study) -> float:
     return (paired + 2 * midline - 4) / max(paired + midline - 3, 1)
 
 
-def _write(folder: Path, study: Study, result: Asymmetry) -> None:
-    maps = maps_of(study, {"": result.tests})
-    page = asymmetry_page(study, result.summary, result.anova, result.individuals, result.tests, maps, result.means)
+def _fluctuation(anova: pd.DataFrame, individuals: pd.DataFrame, summary: dict[str, Any]) -> str:
+    p, scores = anova.p["individual:side"], individuals.asymmetry
+    ratio = scores.max() / max(scores.median(), 1e-300)
+    most = f" The most asymmetric is {scores.idxmax()}, at {ratio:.1f} times the median."
+    if np.isnan(p):
+        return most + " With no replicates, individuals' own asymmetries cannot be told from error."
+    return (
+        f"{most} Individuals' own asymmetries {'differ by more than' if p < ALPHA else 'cannot be told from'} error "
+        f"(p = {p:.2g}; repeatability {summary['asymmetry_repeatability']:.2f})."
+    )
+
+
+def _write(folder: Path, result: Asymmetry) -> None:
+    page = asymmetry_page(
+        result.canvas, result.summary, result.anova, result.individuals, result.tests, result.regions, result.means
+    )
     with result_folder(folder, "asymmetry", result.summary, page) as staging:
         for name in ("anova", "individuals", "subjects"):
             write_table(staging / f"{name}.csv", getattr(result, name))
         write_table(staging / "tests.csv", result.tests.set_index("level"))
-        write_maps_and_means(staging, study, maps, result.means)
+        write_table(staging / "regions.csv", result.regions.drop(columns="vertex").set_index("test"))
+        write_maps(staging, result.canvas, {"": result.tests})
+        write_means(staging, result.canvas, result.means)
+        write_result_file(staging, result)

@@ -28,7 +28,10 @@ from morphfield.pipeline.predicting import PredictionProblem
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.classification import classification_page
 from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import ALPHA
 from morphfield.study.study import Study
 from morphfield.tasks.fit import fit
 from morphfield.wording import spelled
@@ -44,6 +47,7 @@ class Classification(Displayed):
     directions: dict[str, FloatArray]  # how the shape changes as a class's score, or the number, rises by one SD
     curves: dict[str, tuple[FloatArray, FloatArray]]  # for each class: false and true positive rates
     summary: dict[str, Any]
+    canvas: Canvas
 
     def __repr__(self) -> str:
         score = f"AUC {self.summary['auc']:.3f}" if "auc" in self.summary else f"R² {self.summary['r_squared']:.3f}"
@@ -78,13 +82,28 @@ def classify(options: ClassifyOptions) -> Classification:
             summary_of({"target": options.target} | asked.settings(options), **verdicts_of(study)),
             runner,
         )
-        result.summary["headline"] = caveat
+        result.summary.update(headline=caveat, finding=_in_words(result.summary))
         result = result if new is None else _without_failed(result, new)
         if folder is not None:
-            page = classification_page(study, result.summary, result.predictions, result.directions, result.curves)
+            page = classification_page(
+                result.canvas, result.summary, result.predictions, result.directions, result.curves
+            )
             with result_folder(folder, "classification", result.summary, page) as staging:
                 write_table(staging / "predictions.csv", result.predictions)
+                write_result_file(staging, result)
     return result
+
+
+def _in_words(summary: dict[str, Any]) -> str:
+    name, words = ("auc", "AUC") if "auc" in summary else ("r_squared", "held-out R²")
+    (low, high), alone = summary[f"{name}_interval"], summary[f"{name}_size_only"]
+    verdict = "predicts" if summary["p"] < ALPHA else "was not found to predict"
+    size = "" if alone is None else f" Size alone gives {alone:.3f}."
+    return (
+        f"Shape {verdict} {summary['target']} in subjects that it was not trained on: the {words} is "
+        f"{summary[name]:.3f} "
+        f"({low:.2f} to {high:.2f}, p = {summary['p']:.2g}).{size}"
+    )
 
 
 def _new_subjects(study: Study, options: ClassifyOptions) -> Study | None:
@@ -186,7 +205,7 @@ def _classified(
     scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
     slopes = (scores.T @ rule.adjusted(problem.shapes, known, known) / len(scores)).reshape(-1, *study.model.mean.shape)
     curves = {name: main.curve(k) for k, name in drawn.items() if rule.classes}
-    return Classification(table, {name: slopes[k] for k, name in drawn.items()}, curves, summary)
+    return Classification(table, {name: slopes[k] for k, name in drawn.items()}, curves, summary, Canvas.of(study))
 
 
 def _maximum_posterior(study: Study, problem: PredictionProblem, map_: Map) -> tuple[dict[str, Any], IntArray]:

@@ -29,9 +29,12 @@ from morphfield.pipeline.comparing import anova_table, check_permutations, dispa
 from morphfield.pipeline.species import Species
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.comparison import change_data, comparison_page
-from morphfield.storage.comparison import maps_of, write_maps_and_means
+from morphfield.storage.comparison import write_maps, write_means
 from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import comparison_in_words, regions_of
 from morphfield.study.levels import Level, aligned_points, levels_of
 from morphfield.study.study import Study
 from morphfield.wording import listed, log, spelled
@@ -51,6 +54,8 @@ class Comparison(Displayed):
     summary: dict[str, Any]
     anova: pd.DataFrame  # as anova.csv
     disparity: pd.DataFrame  # as disparity.csv; empty unless groups are tested
+    regions: pd.DataFrame  # as regions.csv
+    canvas: Canvas
 
     def __repr__(self) -> str:
         return (
@@ -116,7 +121,13 @@ def compare(options: CompareOptions) -> Comparison:
         } | asked.settings(options)
         summary = _summary(asked, hypotheses, caveats, settings)
         summary |= _signal(asked, asked.species, coordinates, levels, options) if asked.species else {}
-        nothing = pd.DataFrame()
+        summary |= {"change": {"time": change.time, "groups": change.groups}} if change else {}
+        nothing, canvas = pd.DataFrame(), Canvas.of(study)
+        regions = regions_of(canvas, tests)
+        summary["finding"] = " ".join(
+            comparison_in_words(canvas, tests[tests.test == str(each.term)], regions, each.contrasts)
+            for each in hypotheses
+        )
         anova, disparity = (
             pd.concat(
                 [table(each, coordinates[asked.positions(each.design)]) for each in hypotheses], ignore_index=True
@@ -134,6 +145,8 @@ def compare(options: CompareOptions) -> Comparison:
             summary,
             anova,
             disparity,
+            regions,
+            canvas,
         )
         if folder is not None:
             _write(
@@ -238,16 +251,12 @@ def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any]
     tests, pairs, many = result.tests, result.pairwise, len(result.summary["tests"]) > 1
     tables = {(str(test), ""): rows for test, rows in tests.groupby("test", sort=False)}
     tables |= dict(iter(pairs.groupby(["test", "contrast"], sort=False))) if len(pairs) else {}
-    names = {key: " ".join(filter(None, key[not many :])) for key in tables}
-    maps = maps_of(study, {names[key]: rows for key, rows in tables.items()})
     curves = (
         None
         if change is None
         else change_data(change.time, change.groups, change.scans, change.trajectories, change.rates)
     )
-    page = comparison_page(
-        study, result.summary, tests, pairs, {name: key for key, name in names.items()}, maps, means, curves
-    )
+    page = comparison_page(study, result.canvas, result.summary, tests, pairs, result.regions, tables, means, curves)
     with result_folder(folder, "comparison", result.summary, page) as staging:
         write_table(staging / "tests.csv", tests.set_index("level"))
         write_table(staging / "anova.csv", result.anova.set_index("term"))
@@ -259,4 +268,9 @@ def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any]
             write_table(staging / "trajectories.csv", change.trajectories.set_index([*change.groups, change.time]))
         if len(result.rates):
             write_table(staging / "rates.csv", result.rates)
-        write_maps_and_means(staging, study, maps, result.means)
+        write_table(staging / "regions.csv", result.regions.drop(columns="vertex").set_index("test"))
+        write_maps(
+            staging, result.canvas, {" ".join(filter(None, key[not many :])): rows for key, rows in tables.items()}
+        )
+        write_means(staging, result.canvas, result.means)
+        write_result_file(staging, result)

@@ -16,7 +16,7 @@ from morphfield.covariates.design import Design
 from morphfield.covariates.selection import several
 from morphfield.covariates.terms import Factor, Term
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, unit
+from morphfield.geometry.arrays import FloatArray, lengths, unit
 from morphfield.geometry.procrustes import tangent_coordinates
 from morphfield.io.folder import checked_output
 from morphfield.io.ids import id_key
@@ -28,9 +28,12 @@ from morphfield.pipeline.columns import Asked
 from morphfield.pipeline.comparing import check_permutations
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.morphometrics import covariance_page
-from morphfield.storage.comparison import write_maps_and_means
+from morphfield.storage.comparison import write_means
 from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import ALPHA
 from morphfield.study.levels import aligned_points, level_rows, placed_objects
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed
@@ -48,6 +51,7 @@ class Covariance(Displayed):
     levels: pd.DataFrame  # as levels.csv, indexed by level
     means: dict[str, FloatArray]  # the shapes at both ends of each axis, in the model's frame
     summary: dict[str, Any]
+    canvas: Canvas
 
     def __repr__(self) -> str:
         return f"<Covariance of shape with {listed(self.summary['against'])}: r = {self.summary['correlation']:.2f}>"
@@ -143,14 +147,34 @@ def covary(options: CovaryOptions) -> Covariance:
             singular_values=values.tolist(),
             without_value=design.missing,
         ),
+        Canvas.of(study),
     )
+    result.summary["finding"] = _in_words(result)
     if folder is not None:
-        page = covariance_page(study, result.summary, axes, result.scores, result.loadings, result.levels, result.means)
+        page = covariance_page(
+            result.canvas, result.summary, axes, result.scores, result.loadings, result.levels, result.means
+        )
         with result_folder(folder, "covariance", result.summary, page) as staging:
             for name in ("axes", "scores", "levels", *["loadings"] * bool(columns)):
                 write_table(staging / f"{name}.csv", getattr(result, name))
-            write_maps_and_means(staging, study, {}, result.means)
+            write_means(staging, result.canvas, result.means)
+            write_result_file(staging, result)
     return result
+
+
+def _in_words(result: Covariance) -> str:
+    against, p, r = listed(result.summary["against"]), result.summary["p"], result.summary["correlation"]
+    if p >= ALPHA:
+        return (
+            f"Shape was not found to covary with {against} (p = {p:.2g}). "
+            f"The first axes correlate at {r:.2f}, which chance often gives with so many points."
+        )
+    low, high, *_ = result.means.values()
+    where = result.canvas.place_in_words(result.canvas.mean, int(lengths(high - low).argmax()))
+    most = f", and {result.loadings.axis_1.abs().idxmax()} weighs most in it" if len(result.loadings) > 1 else ""
+    return (
+        f"Shape covaries with {against} (r = {r:.2f}, p = {p:.2g}). Along the first axis it changes most {where}{most}."
+    )
 
 
 def _spacings_differ(asked: Asked) -> bool:

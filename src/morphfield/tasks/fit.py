@@ -28,7 +28,7 @@ from morphfield.pipeline.registering import Registrar, enrolled_like, held_input
 from morphfield.pipeline.telling import say_what_was_found
 from morphfield.regions.cuts import WITNESSES
 from morphfield.report.fit import fit_page
-from morphfield.storage.model_file import opened
+from morphfield.storage.model_file import MODEL_FILE, opened, write_model_file
 from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.assembly import assemble
 from morphfield.study.study import Study
@@ -103,6 +103,7 @@ def fit(options: FitOptions) -> Study:
             )
             with result_folder(folder, "fit", summary, page) as staging:
                 write_subjects(staging, new)
+                write_model_file(staging / MODEL_FILE, new)
     return new
 
 

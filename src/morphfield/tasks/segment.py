@@ -19,8 +19,9 @@ from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import Excluded
 from morphfield.io.folder import checked_output
-from morphfield.io.image_search import image_files
-from morphfield.io.images import write_mask
+from morphfield.io.image_search import find_images, image_files
+from morphfield.io.images import read_image, write_mask
+from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
@@ -30,7 +31,8 @@ from morphfield.pipeline.judging import adjusting_design, judged, verdicts_on
 from morphfield.pipeline.registering import enrolled_like, mirror_rule
 from morphfield.pipeline.segmenting import Outcome, SegmentationJob
 from morphfield.report.segmentation import segmentation_page
-from morphfield.storage.model_file import opened
+from morphfield.storage.model_file import MODEL_FILE, opened, write_model_file
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.assembly import assemble
 from morphfield.study.records import Record, record_table
@@ -42,8 +44,9 @@ class Segmentation(Displayed):
     subjects: pd.DataFrame  # as subjects.csv, indexed by id
     fitted: Study | None  # of the subjects that were found, as `fit` gives it
     summary: dict[str, Any]
-    outcomes: list[Outcome]
-    labels: Sequence[tuple[int | str, ...]]
+    outcomes: Sequence[Outcome] = ()
+    labels: Sequence[tuple[int | str, ...]] = ()
+    folder: Path | None = None  # that it was opened from
 
     def __repr__(self) -> str:
         return f"<Segmentation of {len(self.subjects)} images: {(self.subjects.status == 'ok').sum()} found>"
@@ -54,6 +57,10 @@ class Segmentation(Displayed):
     def mask(self, id_: str) -> Volume:
         """On the image's own grid. One object is 1; several, and the two of a pair, have the study's labels."""
         rows = [row for row in self.outcomes if row.source.owner == id_ and not row.failure]
+        if self.folder and (
+            path := find_images(self.folder / "masks").get(file_name(id_, "")) if self.fitted else None
+        ):
+            return read_image(path)
         if not rows:
             raise InputError(f"nothing was found in an image '{id_}'; see the status in subjects")
         grid = rows[0].grid
@@ -130,6 +137,8 @@ def _write(folder: Path, result: Segmentation) -> None:
     with result_folder(folder, "segmentation", result.summary, page) as staging:
         if result.fitted:
             write_subjects(staging, result.fitted)
+            write_model_file(staging / MODEL_FILE, result.fitted)
+        write_result_file(staging, result, "fitted", "outcomes", "labels", "folder")
         for id_, own in {each.source.owner: each for each in result.outcomes if not each.failure}.items():
             write_mask(staging / "masks", id_, result.mask(id_), own.coordinates.y_down and len(own.grid.shape) == 2)
         write_table(staging / "subjects.csv", result.subjects)

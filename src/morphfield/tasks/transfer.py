@@ -1,6 +1,6 @@
 """Carrying what was marked on some subjects to every subject."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -16,6 +16,7 @@ from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.geometry.shape import Shape
+from morphfield.grooming.subject import Y_UP
 from morphfield.io.folder import checked_output
 from morphfield.io.markings import Markings
 from morphfield.io.markups import write_markups
@@ -31,7 +32,9 @@ from morphfield.pipeline.landmarking import Placed, placed_everywhere
 from morphfield.pipeline.placing import Host, marked_subjects
 from morphfield.report.transfer import transfer_page
 from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import object_folder, result_folder, summary_of
+from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
 
@@ -44,6 +47,8 @@ class Transfer(Displayed):
     intensities: pd.DataFrame  # as intensities.csv: a row for each id, and a column for each point
     summary: dict[str, Any]
     errors: pd.Series  # as errors.csv, by id and landmark: each marked subject's, when the others place it
+    on_mean: FloatArray  # (landmarks, dim): where they lie on the mean shape
+    canvas: Canvas
 
     def __repr__(self) -> str:
         return f"<Transfer of {len(self.summary['landmarks'])} landmarks and {len(self.arrays)} arrays>"
@@ -130,7 +135,15 @@ def _transferred(
     summary = summary_of(
         settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors, **study.verdicts
     )
-    return Transfer(landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors)
+    on_mean = np.mean(
+        [to_own.inverse()(own) for to_own, own in zip(study.transforms.values(), places, strict=True)], axis=0
+    )
+    canvas = Canvas.of(study)
+    if study.dim == 2 and len(intensities) and study.space.space != Y_UP:
+        canvas = replace(canvas, y_down=True)
+    return Transfer(
+        landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors, on_mean, canvas
+    )
 
 
 def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatArray]) -> None:
@@ -148,14 +161,12 @@ def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatA
 
 
 def _write(folder: Path, study: Study, result: Transfer) -> None:
-    own = np.array(list(study.scales.values()))
-    marks = result.landmarks.to_numpy().reshape(len(own), -1, study.dim) * own[:, None, None]
-    on_mean = np.mean([t.inverse()(places) for t, places in zip(study.transforms.values(), marks, strict=True)], axis=0)
     drawn = result.arrays | (
         {"mean intensity": result.intensities.mean().to_numpy()} if len(result.intensities) else {}
     )
-    page = transfer_page(study, result.summary, on_mean, drawn, result.measurements)
+    page = transfer_page(result.canvas, result.summary, result.on_mean, drawn, result.measurements)
     with result_folder(folder, "transfer", result.summary, page) as staging:
+        write_result_file(staging, result)
         for name, table in {
             "landmarks": result.landmarks,
             "measurements": result.measurements,
@@ -164,7 +175,7 @@ def _write(folder: Path, study: Study, result: Transfer) -> None:
         }.items():
             if table.size:
                 write_table(staging / f"{name}.csv", table)
-        for id_ in study.ids if marks.size and study.dim == 3 else ():
+        for id_ in study.ids if result.on_mean.size and study.dim == 3 else ():
             path, places = staging / "markups" / file_name(id_, ".mrk.json"), result.landmarks.loc[[id_]].to_numpy()
             write_markups(path, places, result.summary["landmarks"], study.space.space)
         for id_, points in study.points.items() if drawn else ():

@@ -27,7 +27,8 @@
       points, cells: medial.faces, caption: `Mode ${mode + 1} (${(100 * medial.shares[mode]).toFixed(0)}%), ${2 * k - 2} SD`,
     }))));
 
-    if (!element("grid-plot")) return;
+    element("grids").hidden = medial.grids.length < 2;
+
     const tried = {
       x: medial.grids.map((grid) => grid.rows * grid.columns),
       y: medial.grids.map((grid) => grid.error),
@@ -51,27 +52,28 @@
     });
     const picked = inRows(medial.boundary, data.dim).filter((_, k) => medial.sections[k] === place - 1);
     const map = mapOn(medial, medial.maps[+element("field-map").value][1], "log₁₀ precision");
-    return plotShape("precision-plot", [...map, { ...dots(picked, { size: SOLID ? 1.5 : 3, color: PALETTE[1] }), hoverinfo: "skip" }], [medial.boundary]);
+    plotShape("precision-plot", [...map, { ...dots(picked, { size: SOLID ? 1.5 : 3, color: PALETTE[1] }), hoverinfo: "skip" }], [medial.boundary]);
   }
 
   function drawObject() {
     const places = ["everywhere", ...chosen().atoms.map((name) => `atom ${name}`)];
     element("field-place").replaceChildren(...places.map((name, k) => new Option(name, k)));
     drawFigures();
-    return drawFields();
+    drawFields();
   }
 
   fill("medial-object", data.medial.map((medial) => medial.name), 0, drawObject);
   fill("field-place", [], 0, drawFields);
   fill("field-map", chosen().maps.map(([title]) => title), 0, drawFields);
-  drawObject().then((chart) => chart.on("plotly_click", ({ points: [{ x, y, z }] }) => {
+  drawObject();
+  listen("precision-plot", "plotly_click", ({ points: [{ x, y, z }] }) => {
     const gaps = inRows(chosen().boundary, data.dim).map((point) => Math.hypot(...minus(point, [x, y, z])));
     const place = chosen().sections[gaps.indexOf(Math.min(...gaps))] + 1;
     // Plotly sends the click again each time that it redraws.
     if (+element("field-place").value === place) return;
     element("field-place").value = place;
     setTimeout(drawFields);
-  }));
+  });
 
   const { stages, real, sampled, shares } = data.levels;
   fillGallery("refinement", stages.map((stage) => ({ ...stage, caption: `${stage.level}: ${stage.gap.toPrecision(2)} ${data.unit}` })));

@@ -16,6 +16,7 @@
 
   function drawOwnModes() {
     const object = each[+element("own-object").value];
+    nameFigure("own-modes", `modes of ${object.name}`);
     fillGallery("own-modes", object.modes.flatMap((mode, number) => [-3, 0, 3].map((score) => ({
       points: object.mean.map((x, k) => x + score * mode[k]),
       cells: object.cells,

@@ -15,11 +15,32 @@ function fill(id, names, chosen, onChange) {
   element(id).addEventListener("change", onChange);
 }
 
+// Plotly would take the wheel for itself, and the page would not scroll.
+document.addEventListener("wheel", (event) => event.ctrlKey || event.stopPropagation(), { capture: true, passive: true });
+
+// A plot is drawn when it comes into sight, so that a page opens at once and a turn redraws only what is seen.
+const [waiting, plotsInSight, listeners] = [new Map(), new Set(), new Map()];
+const listen = (id, event, handler) => listeners.set(id, { ...listeners.get(id), [event]: handler });
+async function drawWaiting(chart) {
+  const [figure, fresh] = [waiting.get(chart), !chart.data];
+  if (!waiting.delete(chart)) return;
+  await Plotly.react(chart, ...figure);
+  if (fresh) Object.entries(listeners.get(chart.id) ?? {}).forEach((each) => chart.on(...each));
+}
+const plotWatcher = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    if (isIntersecting) { plotsInSight.add(target); drawWaiting(target); } else plotsInSight.delete(target);
+  }
+});
+window.addEventListener("beforeprint", () => [...waiting.keys()].forEach(drawWaiting));
+
 function plot(id, traces, layout, format = "svg") {
   const base = { margin: { l: 60, r: 10, t: 30, b: 50 }, font: { family: "system-ui, sans-serif" }, colorway: PALETTE, showlegend: false };
-  const saving = { format, filename: id, scale: format === "png" ? 4 : 1 };
+  const saving = { format, filename: element(id).closest("[data-figure]").dataset.figure, scale: format === "png" ? 4 : 1 };
   const config = { responsive: true, displaylogo: false, showSendToCloud: false, toImageButtonOptions: saving };
-  return Plotly.react(id, traces, { ...base, ...layout }, config);
+  waiting.set(element(id), [traces, { ...base, ...layout }, config]);
+  plotWatcher.observe(element(id));
+  if (plotsInSight.has(element(id))) drawWaiting(element(id));
 }
 
 function coordinates(points) {
@@ -46,45 +67,71 @@ function dots(points, marker) {
   return { type: SOLID ? "scatter3d" : "scatter", ...coordinates(points), mode: "markers", marker: { size: 7, ...marker }, text, hoverinfo: "text" };
 }
 
+const showing = (values, title) => ({ text: values.map((x, k) => `${title}: ${+x.toPrecision(3)}<br>point ${k}`), hoverinfo: "text" });
+const ring = (point) => ({ ...dots([point], { symbol: "circle-open", size: SOLID ? 9 : 22, color: "#000", line: { width: 3 } }), name: "peak", hoverinfo: "skip" });
+
 // The model's shape, coloured by one number at each point.
 function valuedShape(points, values, colorscale, cmin, cmax, title, cells = CELLS) {
   const scale = { colorscale, cmin, cmax, showscale: true, colorbar: colourBar(title) };
-  if (!cells.length) return [dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
-  if (SOLID) return [{ ...surface(points, cells), intensity: values, ...scale }];
-  return [line(points, "#44505c", cells), dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale })];
+  const hover = showing(values, title);
+  if (SOLID && cells.length) return [{ ...surface(points, cells), intensity: values, ...scale, ...hover }];
+  const marks = { ...dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale }), ...hover };
+  return cells.length ? [line(points, "#44505c", cells), marks] : [marks];
 }
 
-// The axes are fixed to hold all of `flats`, so that a shape does not jump as it changes.
-function plotShape(id, traces, flats, layout = {}) {
+const shapePlots = new Map();
+const sceneCamera = () => {
+  const vector = ([x, y, z], length) => ({ x: x * length, y: y * length, z: z * length });
+  return { eye: vector(camera.view[2], camera.distance ?? 1.5), up: vector(camera.view[1], 1) };
+};
+const sideMarks = (turn) => sidesInView(turn).map(([text, x, y]) =>
+  ({ text, xref: "paper", yref: "paper", x: 0.5 + 0.47 * x, y: 0.5 + 0.46 * y, showarrow: false, font: { size: 14, color: "#5d6b7a" } }));
+camera.followers.push(() => shapePlots.forEach((follow) => follow()));
+
+function lookLike({ "scene.camera": moved }) {
+  if (!moved || JSON.stringify([moved.eye, moved.up]) === JSON.stringify(Object.values(sceneCamera()))) return;
+  const [eye, up] = [moved.eye, moved.up].map(({ x, y, z }) => [x, y, z]);
+  const right = unit(cross(up, eye));
+  moveCamera({ view: [right, cross(unit(eye), right), unit(eye)], distance: Math.hypot(...eye) });
+}
+
+// The axes are fixed to hold all of `flats`, so that a shape does not jump as it changes. `turn` was applied to it.
+function plotShape(id, traces, flats, { turn, ...layout } = {}) {
   const all = flats.flatMap((flat) => inRows(flat, data.dim));
-  const reach = MEAN[0].map((_, axis) => 1.06 * largest(all.map((point) => Math.abs(point[axis]))));
+  const redraw = () => plotShape(id, traces, flats, { turn, ...layout });
+  shapePlots.set(id, redraw);
   if (!SOLID) {
+    const reach = MEAN[0].map((_, axis) => 1.06 * largest(all.map((point) => Math.abs(point[axis]))));
     const axis = (k, name, sign) => titled(`${name} (${data.unit})`, { range: [-sign * reach[k], sign * reach[k]], zeroline: false });
     return plot(id, traces, { xaxis: axis(0, "x", 1), yaxis: { ...axis(1, "y", camera.yDown ? -1 : 1), scaleanchor: "x" }, ...layout });
   }
   const radius = largest(all.map((point) => Math.hypot(...point)));
-  const hidden = { range: [-radius, radius], visible: false };
-  const vector = ([x, y, z], length) => ({ x: x * length, y: y * length, z: z * length });
-  const view = { eye: vector(data.view[2], 1.4), up: vector(data.view[1], 1) };
-  const scene = { xaxis: hidden, yaxis: hidden, zaxis: hidden, aspectmode: "cube", dragmode: "orbit", camera: view };
-  return plot(id, traces, { scene, uirevision: id, margin: { l: 0, r: 0, t: 0, b: 0 }, ...layout }, "png");
+  // The field of view is set by the height, so a narrow plot must hold a wider scene.
+  const { clientWidth, clientHeight } = element(id);
+  const room = radius * Math.max(1, clientHeight / (clientWidth - 70));
+  const hidden = { range: [-room, room], visible: false, showspikes: false };
+  const scene = { xaxis: hidden, yaxis: hidden, zaxis: hidden, aspectmode: "cube", dragmode: "orbit", camera: sceneCamera() };
+  listen(id, "plotly_relayout", lookLike);
+  plot(id, traces, { scene, annotations: sideMarks(turn), margin: { l: 0, r: 0, t: 0, b: 0 }, ...layout }, "png");
 }
 
-// Ties each subject's card to a small picture, and to the large plot. Returns a function that draws one large.
+// Ties each subject's card to a small picture, and to the large plot. Returns a function that draws any subject large.
 function pickingSubjects(picture, traces) {
   const cards = [...document.querySelectorAll("figure[data-subject]")];
-  let chosen = 0;
-  function draw(number = chosen) {
-    const subject = data.drawn[(chosen = number)];
-    cards.forEach((card, k) => card.classList.toggle("chosen", k === number));
+  let chosen = data.drawn[0];
+  function draw(subject = chosen) {
+    chosen = subject;
+    cards.forEach((card, k) => card.classList.toggle("chosen", data.drawn[k] === subject));
     element("subject-name").textContent = subject.id;
-    plotShape("subject-plot", traces(subject), [subject.input, subject.points]);
-    return cards[number];
+    element("subject-words").textContent = subject.words ?? "";
+    nameFigure("subject-plot", `subject ${subject.id}`);
+    plotShape("subject-plot", traces(subject), [subject.input ?? [], subject.points], { turn: subject.turn });
+    return cards[data.drawn.indexOf(subject)] ?? element("subject-plot");
   }
   cards.forEach((card, k) => {
     addPicture(card.querySelector("canvas"), () => picture(data.drawn[k]));
-    card.addEventListener("click", () => draw(k));
-    card.addEventListener("keydown", (event) => event.key === "Enter" && draw(k));
+    card.addEventListener("click", () => draw(data.drawn[k]));
+    card.addEventListener("keydown", (event) => event.key === "Enter" && draw(data.drawn[k]));
   });
   draw();
   return draw;

@@ -24,6 +24,10 @@ const css = (colour) => `rgb(${colour.map(Math.round)})`;
 
 const MEAN = inRows(data.mean, data.dim);
 const CELLS = inRows(data.cells, data.dim);
+const NORMALS = inRows(data.normals, data.dim);
+const outward = (steps) => inRows(steps, data.dim).map((step, k) => dot(step, NORMALS[k]));
+const brief = (x) => String(+x.toPrecision(2)).replace("-", "−");
+const nameFigure = (id, name) => (element(id).closest("[data-figure]").dataset.figure = name);
 
 // Segments as runs of points, one for each outline.
 function chains(cells) {
@@ -61,7 +65,37 @@ function extentOf(flats) {
   return [0, 1].map((axis) => largest(viewed.map((point) => Math.abs(point[axis]))));
 }
 
-const camera = { view: data.view, yDown: data.yDown };
+// One camera serves the whole page. Its `followers` are told when it has moved.
+const camera = { view: data.view, yDown: data.yDown, followers: [repaint] };
+function moveCamera(change) {
+  Object.assign(camera, change);
+  camera.followers.forEach((follow) => follow());
+}
+if (!SOLID) {
+  element("y-down").checked = camera.yDown;
+  element("y-down").addEventListener("change", ({ target }) => moveCamera({ yDown: target.checked }));
+}
+
+// The letter of each side of the body that lies across the picture, with its direction there.
+function sidesInView(turn) {
+  const seen = data.sides.map(([letter, direction]) => [letter, apply(camera.view, turn ? apply(turn, direction) : direction).slice(0, 2)]);
+  return seen.filter(([, step]) => Math.hypot(...step) > 0.6).map(([letter, step]) => [letter, ...step.map((x) => x / largest(step.map(Math.abs)))]);
+}
+
+// The colours of small pictures that go from -limit to limit, and their key.
+const outwardColour = (x, limit) => ramp(SOLID && CELLS.length ? INWARD_OUTWARD : INWARD_OUTWARD.with(1, [130, 130, 130]), 0.5 + (0.5 * x) / limit);
+function fillKey(id, limit) {
+  const bar = Object.assign(document.createElement("canvas"), { width: 101, height: 1 });
+  const pen = bar.getContext("2d");
+  for (let k = 0; k <= 100; k++) {
+    pen.fillStyle = css(outwardColour(k - 50, 50));
+    pen.fillRect(k, 0, 1, 1);
+  }
+  element(id).replaceChildren(`${brief(limit)} ${data.unit} inward`, bar, `${brief(limit)} ${data.unit} outward`);
+  element(id).hidden = !CELLS.length;
+}
+
+const [WIDTH, HEIGHT] = [480, 360];
 const pictures = new Map();
 const inSight = new Set();
 const watcher = new IntersectionObserver((entries) => {
@@ -74,14 +108,12 @@ const watcher = new IntersectionObserver((entries) => {
 function addPicture(canvas, describe) {
   pictures.set(canvas, describe);
   watcher.observe(canvas);
-  canvas.title = "Double-click to save it for print";
-  canvas.addEventListener("dblclick", () => {
-    const large = document.createElement("canvas");
-    paint(canvas, large, 5);
-    Object.assign(document.createElement("a"), { href: large.toDataURL(), download: "shape.png" }).click();
-  });
   if (!SOLID) return;
-  canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
+  let before;
+  canvas.addEventListener("pointerdown", (event) => {
+    before = camera.view;
+    canvas.setPointerCapture(event.pointerId);
+  });
   canvas.addEventListener("pointermove", (event) => {
     if (!canvas.hasPointerCapture(event.pointerId)) return;
     const spin = (a, b, angle) => [1, -1].map((sign, k) =>
@@ -92,10 +124,10 @@ function addPicture(canvas, describe) {
     camera.view = [right, up, out];
     paint(canvas);
   });
-  canvas.addEventListener("pointerup", repaint);
+  canvas.addEventListener("pointerup", () => camera.view !== before && moveCamera({}));
 }
 
-// Replaces what a gallery shows by these { points, cells, caption }, all to one scale.
+// Replaces what a gallery shows by these { points, cells, caption } and perhaps `colours`, all to one scale.
 function fillGallery(id, shapes, extent = extentOf(shapes.map((shape) => shape.points))) {
   for (const canvas of element(id).querySelectorAll("canvas")) {
     watcher.unobserve(canvas);
@@ -105,7 +137,7 @@ function fillGallery(id, shapes, extent = extentOf(shapes.map((shape) => shape.p
   element(id).replaceChildren(...shapes.map((shape) => {
     const [card, canvas, caption] = ["figure", "canvas", "figcaption"].map((tag) => document.createElement(tag));
     const [points, cells] = [shape.points, shape.cells].map((flat) => inRows(flat, data.dim));
-    addPicture(canvas, () => ({ points, cells, colours: points.map(() => [130, 185, 225]), extent }));
+    addPicture(canvas, () => ({ points, cells, colours: shape.colours ?? points.map(() => [130, 185, 225]), extent }));
     caption.textContent = shape.caption;
     card.append(canvas, caption);
     return card;
@@ -117,18 +149,19 @@ window.addEventListener("beforeprint", () => pictures.forEach((_, canvas) => pai
 
 function paint(canvas, target = canvas, zoom = 1) {
   const { points, cells, colours, extent, turn, under } = pictures.get(canvas)();
-  const [width, height] = [480, 360];
+  const [width, height] = [WIDTH, HEIGHT];
   [target.width, target.height] = [zoom * width, zoom * height];
   const pen = target.getContext("2d");
   pen.scale(zoom, zoom);
-  const scale = 0.47 * Math.min(width / extent[0], height / extent[1]);
+  const scale = (data.sides.length ? 0.43 : 0.47) * Math.min(width / extent[0], height / extent[1]);
   const viewed = (list) => list.map((point) => apply(camera.view, turn ? apply(turn, point) : point));
   const trace = (corners) => {
     pen.beginPath();
     for (const [x, y] of corners) pen.lineTo(width / 2 + scale * x, height / 2 + (camera.yDown ? scale : -scale) * y);
   };
   const placed = viewed(points);
-  pen.lineJoin = pen.lineCap = "round";
+  Object.assign(pen, { lineJoin: "round", lineCap: "round", font: "24px system-ui", textAlign: "center", textBaseline: "middle", fillStyle: "#5d6b7a" });
+  for (const [letter, x, y] of sidesInView(turn)) pen.fillText(letter, width / 2 + (width / 2 - 14) * x, height / 2 - (height / 2 - 14) * y);
   if (!cells.length) {
     pen.lineWidth = 12;
     placed.forEach((point, k) => {
@@ -145,7 +178,11 @@ function paint(canvas, target = canvas, zoom = 1) {
       pen.fill();
       pen.stroke();
     }
-    pen.lineWidth = 7;
+    [pen.strokeStyle, pen.lineWidth] = ["#000", 7];
+    for (const cell of under?.missed ?? []) {
+      trace(viewed(cell.map((k) => under.points[k])));
+      pen.stroke();
+    }
     for (const cell of cells) {
       trace(cell.map((k) => placed[k]));
       pen.strokeStyle = css(colours[cell[0]]);
@@ -153,12 +190,12 @@ function paint(canvas, target = canvas, zoom = 1) {
     }
     return;
   }
-  const depth = (cell) => placed[cell[0]][2] + placed[cell[1]][2] + placed[cell[2]][2];
-  for (const cell of cells.toSorted((a, b) => depth(a) - depth(b))) {
-    const [a, b, c] = cell.map((k) => placed[k]);
+  const depths = cells.map(([a, b, c]) => placed[a][2] + placed[b][2] + placed[c][2]);
+  for (const number of Uint32Array.from(depths.keys()).sort((a, b) => depths[a] - depths[b])) {
+    const [i, j, k] = cells[number];
+    const [a, b, c] = [placed[i], placed[j], placed[k]];
     const light = 0.5 + 0.5 * Math.abs(dot(unit(cross(minus(b, a), minus(c, a))), [-0.25, 0.35, 0.9]));
-    const colour = [0, 1, 2].map((channel) => light * cell.reduce((sum, k) => sum + colours[k][channel], 0) / 3);
-    pen.fillStyle = pen.strokeStyle = css(colour);
+    pen.fillStyle = pen.strokeStyle = css(colours[i].map((x, channel) => (light * (x + colours[j][channel] + colours[k][channel])) / 3));
     trace([a, b, c, a]);
     pen.fill();
     pen.stroke();

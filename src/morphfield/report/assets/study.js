@@ -4,9 +4,8 @@
 const modeName = (mode) => `Mode ${mode + 1} (${(100 * data.shares[mode]).toFixed(1)}%)`;
 const instance = (mode, score) => data.mean.map((x, k) => x + score * data.modes[mode][k]);
 
-const NORMALS = inRows(data.normals, data.dim);
-const OUTWARD = data.modes.map((mode) => inRows(mode, data.dim).map((step, k) => dot(step, NORMALS[k])));
-const farthest = (mode) => 3 * largest(OUTWARD[mode].map(Math.abs));
+const OUTWARD = data.modes.map(outward);
+const FARTHEST = 3 * largest(OUTWARD.map((mode) => largest(mode.map(Math.abs)))) || 1;
 
 function drawMean() {
   const traces = valuedShape(MEAN, data.spread, "Viridis", 0, largest(data.spread), `variation (${data.unit})`);
@@ -22,9 +21,10 @@ function drawMean() {
 function drawMode() {
   const [mode, score] = [+element("mode-choice").value, +element("mode-score").value];
   element("mode-score-text").textContent = `${score > 0 ? "+" : ""}${score.toFixed(1)} SD`;
-  const outward = OUTWARD[mode].map((x) => x * score);
+  const heights = OUTWARD[mode].map((x) => x * score);
+  nameFigure("mode-plot", `mode ${mode + 1} at ${score} SD`);
   const points = inRows(instance(mode, score), data.dim);
-  const traces = valuedShape(points, outward, DIVERGING, -farthest(mode), farthest(mode), `outward (${data.unit})`);
+  const traces = valuedShape(points, heights, DIVERGING, -FARTHEST, FARTHEST, `outward (${data.unit})`);
   plotShape("mode-plot", SOLID ? traces : [line(MEAN, "#c3ccd5"), ...traces], [instance(mode, -3), instance(mode, 3)]);
 }
 
@@ -32,11 +32,10 @@ function addModePictures() {
   const canvases = [...document.querySelectorAll("canvas[data-mode]")];
   const shapes = canvases.map(({ dataset }) => instance(+dataset.mode, +dataset.score));
   const extent = extentOf(shapes);
+  fillKey("mode-key", FARTHEST);
   canvases.forEach((canvas, k) => {
     const [mode, score] = [+canvas.dataset.mode, +canvas.dataset.score];
-    const limit = farthest(mode) || 1;
-    const stops = SOLID ? INWARD_OUTWARD : INWARD_OUTWARD.with(1, [130, 130, 130]);
-    const colours = OUTWARD[mode].map((x) => ramp(stops, 0.5 + (0.5 * x * score) / limit));
+    const colours = OUTWARD[mode].map((x) => outwardColour(x * score, FARTHEST));
     addPicture(canvas, () => ({ ...modelShape(shapes[k], colours), extent, under: modelShape(data.mean) }));
   });
 }
@@ -68,7 +67,8 @@ function drawScores() {
   const unknown = everyone.filter((k) => column.values[k] === null);
   if (unknown.length) traces.push(trace(unknown, "no value", { color: "#8794a1", symbol: "circle-open" }));
   const axes = { xaxis: titled(`${modeName(across)}, SD`), yaxis: titled(`${modeName(up)}, SD`) };
-  return plot("score-plot", traces, { ...axes, showlegend: true, legend: column.continuous ? {} : titled(asText(column.name)) });
+  nameFigure("score-plot", `scores on modes ${across + 1} and ${up + 1} by ${column.name}`);
+  plot("score-plot", traces, { ...axes, showlegend: true, legend: column.continuous ? {} : titled(asText(column.name)) });
 }
 
 function drawQuality() {
@@ -85,26 +85,36 @@ function drawQuality() {
   }
 }
 
+const GAP_COLOURS = [[225, 225, 225], [240, 215, 50], [178, 24, 43], [0, 0, 0]];
+const byGap = () => element("subject-colour").value === "gap";
+const inputColours = ({ gaps, nearest, missed }) =>
+  gaps.map((gap, k) => (byGap() || gap > missed ? ramp(GAP_COLOURS, gap / missed) : PLACE_COLOURS[nearest[k]]));
+
 function subjectTraces(subject) {
-  const [input, points] = [inRows(subject.input, data.dim), inRows(subject.points, data.dim)];
-  return SOLID
-    ? [{ ...surface(input, inRows(subject.cells, 3)), vertexcolor: subject.nearest.map((k) => css(PLACE_COLOURS[k])) },
-      dots(points, { size: 1.5, color: "#1d2733" })]
-    : [line(input, "#8794a1", inRows(subject.cells, 2)), dots(points, { color: PLACE_COLOURS.map(css) })];
+  const points = inRows(subject.points, data.dim);
+  const marks = dots(points, { color: PLACE_COLOURS.map(css) });
+  if (!subject.input) return SOLID && CELLS.length ? [{ ...surface(points, CELLS), vertexcolor: PLACE_COLOURS.map(css) }] : [marks];
+  const [input, cells, title] = [inRows(subject.input, data.dim), inRows(subject.cells, data.dim), `gap (${data.unit})`];
+  if (!cells.length) return [marks];
+  if (byGap()) return valuedShape(input, subject.gaps, GAP_COLOURS.map((colour, k) => [k / 3, css(colour)]), 0, subject.missed, title, cells);
+  if (!SOLID) return [line(input, "#8794a1", cells), dots(input.filter((_, k) => subject.gaps[k] > subject.missed), { color: "#000", size: 4 }), marks];
+  return [{ ...surface(input, cells), vertexcolor: inputColours(subject).map(css), ...showing(subject.gaps, title) }, { ...dots(points, { size: 1.5, color: "#1d2733" }), hoverinfo: "skip" }];
 }
 
 function subjectPicture(subject) {
   const turn = element("frame").value === "own" ? subject.toOwn : null;
-  const input = inRows(subject.input, data.dim);
-  const extent = extentOf([turn ? input.flatMap((point) => apply(turn, point)) : subject.input]);
-  if (!SOLID) return { ...modelShape(subject.points, PLACE_COLOURS), under: { points: input, cells: inRows(subject.cells, 2) }, extent, turn };
-  return { points: input, cells: inRows(subject.cells, 3), colours: subject.nearest.map((k) => PLACE_COLOURS[k]), extent, turn };
+  const [points, cells] = [inRows(subject.input, data.dim), inRows(subject.cells, data.dim)];
+  const extent = extentOf([turn ? points.flatMap((point) => apply(turn, point)) : subject.input]);
+  if (SOLID || byGap()) return { points, cells, colours: inputColours(subject), extent, turn };
+  const missed = cells.filter(([k]) => subject.gaps[k] > subject.missed);
+  return { ...modelShape(subject.points, PLACE_COLOURS), under: { points, cells, missed }, extent, turn };
 }
 
-function drawShapes() {
-  drawMean();
-  drawMode();
-  drawSubject();
+// A page that held every input would be too large, so the rest are drawn from their scores.
+function subjectOf(row) {
+  const points = data.mean.map((x, k) => data.modes.reduce((sum, mode, number) => sum + data.scores[number][row] * mode[k], x));
+  const words = `Rebuilt from its first ${data.modes.length} modes. In Python, morphfield.plot.subject draws it over its input.`;
+  return data.drawn.find(({ id }) => id === data.ids[row]) ?? { id: data.ids[row], points, words };
 }
 
 const modeNames = data.modes.map((_, mode) => modeName(mode));
@@ -116,20 +126,11 @@ element("mode-score").addEventListener("input", drawMode);
 element("frame").value = data.sharedPose ? "own" : "model";
 element("frame").addEventListener("change", repaint);
 const drawSubject = pickingSubjects(subjectPicture, subjectTraces);
-if (!SOLID) {
-  element("y-down").checked = camera.yDown;
-  element("y-down").addEventListener("change", (event) => {
-    camera.yDown = event.target.checked;
-    repaint();
-    drawShapes();
-  });
-}
-
+element("subject-colour").addEventListener("change", () => [repaint(), drawSubject()]);
 addModePictures();
-drawQuality();
-drawShapes();
-drawScores().then((chart) => chart.on("plotly_click", ({ points }) => {
-  const number = data.drawn.findIndex((subject) => subject.id === data.ids[points[0].customdata]);
-  if (number < 0) return;
-  drawSubject(number).scrollIntoView({ block: "center", behavior: "smooth" });
-}));
+if (element("compactness")) drawQuality();
+drawMean();
+drawMode();
+drawScores();
+listen("score-plot", "plotly_click", ({ points }) =>
+  drawSubject(subjectOf(points[0].customdata)).scrollIntoView({ block: "center", behavior: "smooth" }));

@@ -1,0 +1,24 @@
+"""Figures for papers. Each function takes a result or its folder, and returns a matplotlib figure."""
+
+from morphfield.plot.charts import asymmetry, covariation, predictions, quality, scores, trajectories
+from morphfield.plot.saving import save
+from morphfield.plot.shapes import deformation, effect, landmarks, mean, means, modes, samples, subject, thickness
+
+__all__ = [
+    "asymmetry",
+    "covariation",
+    "deformation",
+    "effect",
+    "landmarks",
+    "mean",
+    "means",
+    "modes",
+    "predictions",
+    "quality",
+    "samples",
+    "save",
+    "scores",
+    "subject",
+    "thickness",
+    "trajectories",
+]

@@ -1,0 +1,217 @@
+"""Figures of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from morphfield.covariates.selection import as_text, column_of, several
+from morphfield.errors import InputError
+from morphfield.options.declaration import check_choice
+from morphfield.plot.panels import COLUMN, PALETTE, finish, grid_of, result_of, styled
+from morphfield.plot.shapes import checked_modes
+from morphfield.study.canvas import Canvas
+from morphfield.wording import listed
+
+MOST_GROUPS = 16
+MARKERS = "os^D"
+
+
+def _dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -> None:
+    """Numbers get a colour bar, and groups a legend."""
+    x, y = np.asarray(x), np.asarray(y)
+    style: dict[str, Any] = {"s": float(np.clip(2500 / len(x), 5, 24)), "linewidths": 0.3, "edgecolors": "white"}
+    if values is None:
+        ax.scatter(x, y, color=PALETTE[0], **style)
+        return
+    known = values.notna().to_numpy()
+    handles = {} if known.all() else {"no value": ax.scatter(x[~known], y[~known], color="#c3ccd5", **style)}
+    if pd.api.types.is_float_dtype(values) and values.nunique() > 5:
+        ax.figure.colorbar(
+            ax.scatter(x[known], y[known], c=values[known], **style), ax=ax, label=str(values.name), shrink=0.8
+        )
+        return
+    for k, level in enumerate(sorted((text := as_text(values)).dropna().unique())):
+        own = (text == level).to_numpy(dtype=bool, na_value=False)
+        handles[level] = ax.scatter(
+            x[own], y[own], color=PALETTE[k % len(PALETTE)], marker=MARKERS[k // len(PALETTE) % len(MARKERS)], **style
+        )
+    ax.legend(
+        list(handles.values()),
+        list(handles),
+        title=str(values.name),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        ncols=1 + len(handles) // MOST_GROUPS,
+    )
+
+
+@styled
+def scores(study: Any, x: int = 1, y: int = 2, colour: str | None = None, ax: Axes | None = None) -> Figure:
+    """A dot for each subject on two modes. Both axes are on one scale, so the distances between dots are true.
+
+    Parameters
+    ----------
+    study
+        A study, the result of `fit`, or the folder of one.
+    x, y
+        The modes, counting from 1.
+    colour
+        A column of the study's subjects. By default the first that has a few groups.
+    ax
+        Axes to draw on.
+    """
+    study = result_of(study, "model")
+    rows, model = study.subjects.loc[list(study.ids)], study.model
+    colour = colour or next(
+        (name for name in study.covariates if 1 < rows[name].nunique() <= min(8, len(rows) // 2)), None
+    )
+    numbers, unit = checked_modes(study, [x, min(y, len(model.variances)) if y == 2 else y]), Canvas.of(study).unit
+    figure, (own,) = grid_of(ax, 1, 1, 0.72, 5)
+    values = study.scores_unscaled.to_numpy()[:, np.subtract(numbers, 1)] / np.sqrt(len(model.mean))
+    _dots(own, values[:, 0], values[:, 1], None if colour is None else column_of(rows, colour, "`colour`"))
+    across, up = (f"mode {k}, {model.variance_shares[k - 1]:.0%} (root mean square, {unit})" for k in numbers)
+    own.set(xlabel=across, ylabel=up, aspect=1, adjustable="datalim")
+    return finish(figure, [own], ax is None, "Scores")
+
+
+@styled
+def quality(study: Any, ax: Any = None) -> Figure:
+    """Compactness, generalisation and specificity against the number of modes.
+
+    Parameters
+    ----------
+    study
+        A study, or its folder.
+    ax
+        Three axes to draw on.
+    """
+    study = result_of(study, "model")
+    curves, unit = study.quality, Canvas.of(study).unit
+    figure, axes = grid_of(ax, 1, 3, 0.9)
+    for own, (name, values), power in zip(axes, curves.items(), ("²", "", ""), strict=True):
+        own.plot(values, "o-", color=PALETTE[0], ms=3)
+        own.set(xlabel="modes", ylabel=f"{name} ({unit}{power})", ylim=(0, 1.1 * values.max()))
+        own.locator_params("x", integer=True)
+    return finish(figure, axes, ax is None, "Quality of the model")
+
+
+@styled
+def trajectories(comparison: Any, measures: Sequence[str] | None = None, ax: Any = None) -> Figure:
+    """The course that the model expects of each group.
+
+    Parameters
+    ----------
+    comparison
+        The result of `compare` on a column that changes within people, or its folder.
+    measures
+        Columns of `comparison.trajectories`. By default the first three.
+    ax
+        Axes for each measure.
+    """
+    comparison = result_of(comparison, "trajectories")
+    if (table := comparison.trajectories).empty:
+        raise InputError("no tested column changes within people, so there are no trajectories; compare with `within`")
+    time, groups = comparison.summary["change"]["time"], comparison.summary["change"]["groups"]
+    known = [name for name in table if name not in {time, *groups}]
+    measures = several(measures) or known[:3]
+    figure, axes = grid_of(ax, 1, len(measures), 0.95)
+    for own, name in zip(axes, measures, strict=True):
+        check_choice("measures", name, known)
+        for (key, rows), colour in zip(table.groupby(groups, sort=False) if groups else [((), table)], cycle(PALETTE)):
+            own.plot(
+                rows[time],
+                rows[name],
+                color=colour,
+                lw=1.8,
+                label=", ".join(f"{x:.4g}" if isinstance(x, float) else x for x in key),
+            )
+        unit = "SD" if name.startswith("mode") else comparison.canvas.unit + {"area": "²", "volume": "³"}.get(name, "")
+        own.set(xlabel=time, ylabel=f"{name.replace('_', ' ')} ({unit})")
+    if groups:
+        axes[0].legend(title=", ".join(groups))
+    return finish(figure, axes, ax is None, f"Change with {time}")
+
+
+@styled
+def predictions(classification: Any, ax: Axes | None = None) -> Figure:
+    """The ROC curve of each class, or held-out predictions of a number against the truth.
+
+    Parameters
+    ----------
+    classification
+        The result of `classify`, or its folder.
+    ax
+        Axes to draw on.
+    """
+    result = result_of(classification, "predictions")
+    (figure, (own,)), summary = grid_of(ax, 1, 1, 1, COLUMN + 0.6), result.summary
+    if result.curves:
+        for (name, curve), colour in zip(result.curves.items(), cycle(PALETTE)):
+            own.plot(*curve, color=colour, label=name)
+        own.set(xlabel="false positive rate", ylabel="true positive rate")
+        own.legend(loc="lower right")
+    else:
+        rows = result.predictions.query("role == 'held out'")
+        _dots(own, rows.observed.astype(float), rows.predicted, None)
+        own.set(xlabel=f"observed {summary['target']}", ylabel=f"predicted {summary['target']}")
+    own.axline((start := own.get_xlim()[0], start), slope=1, color="#8794a1", lw=0.7, ls="--")
+    name, words = ("auc", "AUC") if result.curves else ("r_squared", "R²")
+    return finish(
+        figure,
+        [own],
+        ax is None,
+        "{}: {} {:.2f} ({:.2f} to {:.2f})".format(
+            summary["target"], words, summary[name], *summary[f"{name}_interval"]
+        ),
+    )
+
+
+@styled
+def asymmetry(result: Any, ax: Axes | None = None) -> Figure:
+    """A histogram of the individuals' asymmetries.
+
+    Parameters
+    ----------
+    result
+        Of `asymmetry`, or its folder.
+    ax
+        Axes to draw on.
+    """
+    result = result_of(result, "individuals")
+    figure, (own,) = grid_of(ax, 1, 1, 0.7, COLUMN + 0.8)
+    own.hist(result.individuals.asymmetry, "auto", color=PALETTE[0], edgecolor="white")
+    own.axvline(result.summary["directional_asymmetry"], color=PALETTE[1], label="directional")
+    own.set(xlabel="Procrustes distance between the sides", ylabel="individuals", xlim=(0, None))
+    own.locator_params("y", integer=True)
+    own.legend()
+    return finish(figure, [own], ax is None, "Asymmetry")
+
+
+@styled
+def covariation(result: Any, axis: int = 1, ax: Axes | None = None) -> Figure:
+    """Each subject's two scores on one pair of axes.
+
+    Parameters
+    ----------
+    result
+        Of `covary`, or its folder.
+    axis
+        Counting from 1.
+    ax
+        Axes to draw on.
+    """
+    result = result_of(result, "loadings")
+    check_choice("axis", str(axis), list(map(str, result.axes.index)))
+    figure, (own,) = grid_of(ax, 1, 1, 0.9, COLUMN + 0.8)
+    _dots(own, result.scores[f"against_{axis}"], result.scores[f"shape_{axis}"], None)
+    own.set(xlabel=f"score of {listed(result.summary['against'], 3)}", ylabel="score of shape (Procrustes distance)")
+    p = f", p = {result.summary['p']:.2g}" * (axis == 1)
+    return finish(figure, [own], ax is None, f"Axis {axis}: r = {result.axes.correlation[axis]:.2f}{p}")

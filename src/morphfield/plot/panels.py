@@ -1,0 +1,282 @@
+"""One shape on one set of axes, with its scale bar and orientation; and rows of those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from itertools import compress
+from os import PathLike
+from typing import Any, ParamSpec, TypeAlias
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, unit
+from morphfield.geometry.mesh import Mesh
+from morphfield.options.declaration import check_choice
+from morphfield.plot.shading import Raster
+from morphfield.study.canvas import Canvas
+from morphfield.study.study import Study
+from morphfield.tasks.load import load
+from morphfield.wording import counted
+
+DPI = 300
+# In inches: the width of a page, and of a column.
+PAGE, COLUMN = 7.0, 3.4
+INK, PLAIN = "#1d2733", "#d9d4c7"
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+# A user's names stay text, and editors can change it.
+STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.titlesize": 10,
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+DIVERGING = LinearSegmentedColormap.from_list(
+    "inward to outward", ["#2166ac", "#92c5de", "#eeeeee", "#f4a582", "#b2182b"]
+)
+FAULTS = LinearSegmentedColormap.from_list("none to much", ["#e1e1e1", "#f0d732", "#b2182b"])
+View: TypeAlias = "str | ArrayLike | None"
+"""A side such as "left", or a direction to look from."""
+P = ParamSpec("P")
+
+
+def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    @wraps(draw)
+    def function(*positional: P.args, **named: P.kwargs) -> Figure:
+        with mpl.rc_context(STYLE):
+            return draw(*positional, **named)
+
+    return function
+
+
+def result_of(given: Any, *needs: str) -> Any:
+    """The result, which must have one of these attributes."""
+    result = load(given) if isinstance(given, str | PathLike) else given
+    result = result.fitted if getattr(result, "fitted", None) else result
+    if not any(hasattr(type(result), name) or name in getattr(result, "__dict__", ()) for name in needs):
+        raise InputError(
+            f"a {type(result).__name__} has no {needs[0]} to draw; docs/figures.md lists the figures of each result"
+        )
+    return result
+
+
+def canvas_of(result: Any) -> Canvas:
+    return Canvas.of(result) if isinstance(result, Study) else result.canvas
+
+
+def view_of(canvas: Canvas, view: View) -> FloatArray:
+    if view is None or canvas.dim == 2:
+        return canvas.view
+    if isinstance(view, str):
+        directions = canvas.directions | dict(
+            zip(("front", "back", "top", "bottom"), canvas.view[[2, 2, 1, 1]] * [[1], [-1], [1], [-1]], strict=True)
+        )
+        check_choice("view", view, list(directions))
+        view = directions[view]
+    if np.shape(view) != (3,) or not np.any(view):
+        raise InputError("`view` takes a side, or a direction to look from such as (0, 0, 1)")
+    return canvas.view_from(np.asarray(view, dtype=float))
+
+
+def grid_of(ax: Any, rows: int, columns: int, aspect: float = 0.75, width: float = PAGE) -> tuple[Figure, list[Axes]]:
+    """A new figure whose panels are `aspect` times as high as wide, or the user's own axes."""
+    if ax is not None:
+        if len(axes := list(np.ravel(ax))) != rows * columns:
+            raise InputError(f"this figure has {counted(rows * columns, 'panel')}; give `ax` as many axes")
+        return axes[0].figure, axes
+    from matplotlib import pyplot
+
+    side = min((width - 0.8) / columns, 3.2 / aspect)
+    figure, grid = pyplot.subplots(
+        rows,
+        columns,
+        squeeze=False,
+        figsize=(side * columns + 0.8, rows * (side * aspect + 0.22) + 0.35),
+        dpi=120,
+        layout="constrained",
+    )
+    return figure, list(grid.ravel())
+
+
+def scale_of(values: ArrayLike, signed: bool) -> ScalarMappable:
+    top = float(np.nanmax(np.abs(values), initial=0)) or 1.0
+    return (
+        ScalarMappable(Normalize(-top, top), DIVERGING)
+        if signed
+        else ScalarMappable(Normalize(np.nanmin(values), np.nanmax(values)), "viridis")
+    )
+
+
+def finish(
+    figure: Figure, axes: Sequence[Axes], ours: bool, title: str, scale: ScalarMappable | None = None, label: str = ""
+) -> Figure:
+    """A figure that is the user's keeps its own title."""
+    if scale:
+        figure.colorbar(
+            scale, ax=list(axes), label=label, shrink=min(0.85, 2.2 / figure.get_figheight()), aspect=18, pad=0.02
+        )
+    if ours:
+        figure.suptitle(title, wrap=True)
+    elif len(axes) == 1:
+        axes[0].set_title(title)
+    return figure
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What panels share, so that they are to one scale."""
+
+    canvas: Canvas
+    low: FloatArray
+    high: FloatArray
+
+    @classmethod
+    def around(cls, canvas: Canvas, shapes: Sequence[FloatArray], views: Sequence[FloatArray]) -> Frame:
+        """With room below for the scale bar and the orientation."""
+        seen = np.vstack([points @ view[:2].T for points in shapes for view in views])
+        low, high, size = seen.min(axis=0), seen.max(axis=0), np.ptp(seen, axis=0).max()
+        below = np.array([0, 0.16 if canvas.oriented else 0.08]) * size
+        return cls(canvas, low - 0.04 * size - below * (not canvas.y_down), high + 0.04 * size + below * canvas.y_down)
+
+    @property
+    def aspect(self) -> float:
+        return float((self.high - self.low)[1] / (self.high - self.low)[0])
+
+    def panel(self, ax: Axes, view: FloatArray, title: str = "", bar: bool = True) -> Panel:
+        ax.set(
+            xlim=(self.low[0], self.high[0]),
+            ylim=(self.low[1], self.high[1])[:: 1 - 2 * self.canvas.y_down],
+            aspect=1,
+            xticks=[],
+            yticks=[],
+            title=title,
+        )
+        ax.spines[:].set_visible(False)
+        width = (self.high - self.low)[0]
+        if bar:
+            length = max(
+                step for step in np.array([1, 2, 5]) * 10 ** np.floor(np.log10(width / 4)) if step <= width / 4 + 1e-12
+            )
+            ax.plot(
+                [0.98 - length / width, 0.98],
+                [0.02, 0.02],
+                color=INK,
+                lw=1.5,
+                transform=ax.transAxes,
+                solid_capstyle="butt",
+            )
+            ax.text(
+                0.98, 0.035, f"{length:g} {self.canvas.unit}", ha="right", va="bottom", size=7, transform=ax.transAxes
+            )
+        origin = self.low + 0.11 * width
+        for name, direction in self.canvas.directions.items():
+            if np.linalg.norm(step := view[:2] @ direction) > 0.45:
+                ax.plot(*np.column_stack([origin, origin + 0.045 * width * step]), color=INK, lw=0.6)
+                x, y = origin + 0.08 * width * unit(step)
+                ax.text(x, y, name[0].upper(), ha="center", va="center", size=6)
+        return Panel(self, ax, view)
+
+
+@dataclass
+class Panel:
+    frame: Frame
+    ax: Axes
+    view: FloatArray
+    depths: FloatArray | None = None  # of the last surface, in pixels
+    pixel: float = 1.0
+
+    def shape(
+        self,
+        points: FloatArray,
+        cells: IntArray,
+        values: FloatArray | None = None,
+        scale: ScalarMappable | None = None,
+        marked: BoolArray | None = None,
+        colour: str = PLAIN,
+    ) -> None:
+        """Coloured by `values`, with a line around what is `marked`."""
+        seen = points @ self.view.T
+        if len(cells) and cells.shape[1] == 3:
+            self._surface(seen, cells, values, scale, marked, colour)
+            return
+        colours = (
+            to_rgba_array(INK if colour == PLAIN else colour)
+            if values is None or scale is None
+            else scale.to_rgba(values)
+        )
+        if not len(cells):
+            widths: Any = 0.4 + (0 if marked is None else 1.1 * marked)
+            self.ax.scatter(
+                seen[:, 0], seen[:, 1], min(28, 3000 / len(seen)), colours, edgecolors=INK, linewidths=widths, zorder=3
+            )
+            return
+        segments = seen[cells]
+        if values is not None:
+            widths = 3.6 + (np.zeros(len(cells)) if marked is None else 2.4 * marked[cells].all(axis=1))
+            self.ax.add_collection(
+                LineCollection(list(segments), colors=INK, linewidths=widths, capstyle="round"), False
+            )
+        own = colours if values is None else colours[cells].mean(axis=1)
+        self.ax.add_collection(
+            LineCollection(list(segments), colors=own, linewidths=1.2 if values is None else 3, capstyle="round"), False
+        )
+
+    def _surface(
+        self,
+        seen: FloatArray,
+        faces: IntArray,
+        values: FloatArray | None,
+        scale: ScalarMappable | None,
+        marked: BoolArray | None,
+        colour: str,
+    ) -> None:
+        low, high, figure = self.frame.low, self.frame.high, self.ax.get_figure(root=True)
+        assert figure is not None
+        self.pixel = (high - low)[0] / min(
+            self.ax.get_position(original=True).width * figure.get_figwidth() * DPI * 1.15, 1400
+        )
+        columns, rows = np.ceil((high - low) / self.pixel).astype(int).tolist()
+        points = (seen - [*low, 0]) / self.pixel
+        raster = Raster.of(points, faces, (rows, columns))
+        depths, normals = raster.weights @ points[:, 2], Mesh.of(points, faces).vertex_normals
+        colours = to_rgba_array(colour) if values is None or scale is None else scale.to_rgba(raster.weights @ values)
+        light = raster.lights(normals, depths)
+        if marked is not None:
+            light[raster.border_of(raster.weights @ (1.0 * marked) > 0.5)] = 0.1
+        pixels = np.column_stack([255 * colours[:, :3] * light[:, None], np.full(len(light), 255)]).astype(np.uint8)
+        left, bottom = low - self.pixel / 2
+        extent, limits = (left, left + columns * self.pixel, bottom, bottom + rows * self.pixel), self.ax.axis()
+        self.ax.imshow(raster.image(pixels, 0), origin="lower", extent=extent, interpolation="antialiased")
+        self.ax.axis(limits)
+        self.depths = raster.image(depths, -np.inf)
+
+    def marks(self, points: FloatArray, names: Sequence[str] = (), size: float = 14, colour: str = PALETTE[1]) -> None:
+        """Those that the surface does not hide."""
+        seen = points @ self.view.T
+        shown = np.ones(len(seen), dtype=bool)
+        if self.depths is not None:
+            x, y = (
+                np.clip(np.rint((seen[:, :2] - self.frame.low) / self.pixel), 0, np.array(self.depths.shape[::-1]) - 1)
+                .astype(int)
+                .T
+            )
+            shown = seen[:, 2] / self.pixel > self.depths[y, x] - 0.02 * max(self.depths.shape)
+        self.ax.scatter(
+            seen[shown, 0], seen[shown, 1], size, colour, edgecolors="white", linewidths=0.4 * (size > 8), zorder=4
+        )
+        for name, place in compress(zip(names, seen, strict=False), shown):
+            self.ax.annotate(name, (place[0], place[1]), (3, 3), textcoords="offset points", size=6)

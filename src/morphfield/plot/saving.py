@@ -1,0 +1,82 @@
+"""Writing all the figures of a result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from morphfield.errors import InputError
+from morphfield.io.folder import replacing
+from morphfield.io.names import file_name
+from morphfield.options.declaration import task
+from morphfield.options.groups import PlotOptions
+from morphfield.plot import charts, shapes
+from morphfield.plot.panels import DPI, STYLE, result_of
+from morphfield.storage.results import summary_of
+from morphfield.study.findings import least_usual_first, worst_first
+from morphfield.study.study import Study
+from morphfield.tasks.load import load
+
+MOST_SUBJECTS = 3
+
+
+def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    kind = type(result).__name__
+    if isinstance(result, Study):
+        plain = (
+            [charts.scores]
+            if result.maps
+            else [shapes.mean, shapes.modes, charts.scores, shapes.deformation, charts.quality]
+        )
+        for id_ in (
+            least_usual_first(result)[: 4 * MOST_SUBJECTS] if result.maps else worst_first(result)[:MOST_SUBJECTS]
+        ):
+            yield f"subject {id_}", partial(shapes.subject, result, id_)
+        each: list[Callable[..., Figure]] = [*plain, *[shapes.thickness] * result.is_medial]
+    else:
+        kinds: dict[str, list[Callable[..., Figure]]] = {
+            "Comparison": [
+                shapes.means,
+                shapes.deformation,
+                *[charts.trajectories] * bool(len(getattr(result, "trajectories", ()))),
+            ],
+            "Asymmetry": [shapes.means, shapes.deformation, charts.asymmetry],
+            "Covariance": [shapes.means, shapes.deformation, charts.covariation],
+            "Classification": [charts.predictions],
+            "Transfer": [shapes.landmarks],
+            "Samples": [shapes.samples],
+        }
+        each = kinds[kind]
+    yield from ((draw.__name__, partial(draw, result)) for draw in each)
+    for test, rows in result.tests.groupby("test", sort=False) if hasattr(result, "tests") else ():
+        for level in result.canvas.maps_in(rows):
+            yield f"effect {test} {level}", partial(shapes.effect, result, level, test)
+
+
+@task(PlotOptions)
+def save(options: PlotOptions) -> list[Path]:
+    """Writes every figure of a result, each named for what it shows, and returns their paths."""
+    from matplotlib import pyplot
+
+    if (
+        getattr(
+            given := load(options.folder) if isinstance(options.folder, str | PathLike) else options.folder,
+            "fitted",
+            True,
+        )
+        is None
+    ):
+        raise InputError("nothing was found in any image, so there is nothing to draw; see its report")
+    result, folder, names = result_of(given, "canvas", "model"), Path(options.output).expanduser(), []
+    with replacing(folder, "set of figures", summary_of({"format": options.format})) as staging, mpl.rc_context(STYLE):
+        for name, draw in _figures(result):
+            names.append(file_name(name, f".{options.format}"))
+            (figure := draw()).savefig(staging / names[-1], dpi=DPI)
+            pyplot.close(figure)
+    return [folder / name for name in names]

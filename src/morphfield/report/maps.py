@@ -1,0 +1,66 @@
+"""The maps and the means that the reports of compare, asymmetry and covary share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from morphfield.geometry.arrays import FloatArray
+from morphfield.report.page import model_data, packed
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import ALPHA, leading_level, peak_of
+
+MOST_MEANS_DRAWN = 24
+MOST_REGIONS = 30
+
+
+def maps_data(
+    canvas: Canvas, tables: Mapping[tuple[str, str], pd.DataFrame], regions: pd.DataFrame, titles: Mapping[str, str]
+) -> dict[str, Any]:
+    """From the rows of each test and title. The page opens on the first that finds anything, facing its peak."""
+    maps: list[dict[str, Any]] = []
+    first = None
+    for (test, title), rows in tables.items():
+        for level in canvas.maps_in(rows):
+            values, peak = canvas.values_on(level, rows), peak_of(canvas, level, rows)
+            found = (values.p_corrected < ALPHA).to_numpy()
+            if first is None and found.any() and level == leading_level(canvas, rows):
+                first = len(maps)
+            maps.append(
+                {
+                    "level": level,
+                    "test": test,
+                    "title": f"{titles.get(level, level)}: {title}",
+                    "effect": packed(values.effect.to_numpy()),
+                    "evidence": packed(-np.log10(values.p_corrected.to_numpy())),
+                    "found": packed(1 * found),
+                    **_place(canvas, level, peak),
+                }
+            )
+    surfaces = {each["level"]: canvas.surfaces[str(each["level"])] for each in maps}
+    return model_data(canvas, np.array(maps[first or 0]["view"])) | {
+        "surfaces": {
+            level: {"points": packed(own.points), "cells": packed(own.cells)} for level, own in surfaces.items()
+        },
+        "maps": maps,
+        "firstMap": first or 0,
+        "regions": [
+            {
+                key: row[key]
+                for key in ("test", "level", "object", "where", "direction", "share", "effect", "p_corrected")
+            }
+            | _place(canvas, row["level"], row["vertex"])
+            for row in regions.groupby(["test", "level"]).head(MOST_REGIONS).to_dict("records")
+        ],
+    }
+
+
+def _place(canvas: Canvas, level: str, vertex: int) -> dict[str, Any]:
+    return {"peak": vertex, "view": canvas.facing(canvas.surfaces[level], vertex).tolist()}
+
+
+def means_data(means: Mapping[str, FloatArray]) -> list[list[Any]]:
+    return [[label, packed(points)] for label, points in list(means.items())[:MOST_MEANS_DRAWN]]

@@ -1,0 +1,235 @@
+"""Where a test found something, and whether a subject is unusual: as tables, and in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from morphfield.analysis.outliers import LARGE_GAP
+from morphfield.geometry.contact import evened
+from morphfield.grooming.subject import UNKNOWN_UNIT
+from morphfield.study.canvas import Canvas
+from morphfield.study.study import Study
+from morphfield.wording import counted, listed, percent
+
+ALPHA = 0.05
+# A place is worth naming from this many standard deviations on.
+NOTABLE_Z = 4.0
+REGION_COLUMNS = [
+    "test",
+    "level",
+    "object",
+    "direction",
+    "where",
+    "share",
+    "effect",
+    "low",
+    "high",
+    "p_corrected",
+    "place",
+    "vertex",
+]
+
+
+def figure(value: float, digits: int = 3) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def regions_of(canvas: Canvas, tests: pd.DataFrame) -> pd.DataFrame:
+    """Each connected patch with a corrected p under 0.05 and one sign, and its peak. The surest come first."""
+    rows = []
+    for test, own in tests.groupby("test", sort=False):
+        for level in canvas.maps_in(own):
+            surface, values = canvas.surfaces[level], canvas.values_on(level, own)
+            effects, signed = values.effect.to_numpy(), bool(values.low.notna().any())
+            signs = np.where(values.p_corrected < ALPHA, np.sign(effects), 0)
+            edges = np.column_stack([surface.cells.ravel(), np.roll(surface.cells, 1, axis=1).ravel()])
+            edges = edges[signs[edges[:, 0]] == signs[edges[:, 1]]]
+            pieces = connected_components(
+                sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), (len(signs),) * 2), directed=False
+            )[1]
+            found = []
+            for piece in np.unique(pieces[signs != 0]):
+                inside = np.flatnonzero(pieces == piece)
+                peak = int(inside[np.abs(effects[inside]).argmax()])
+                words = ("thinner", "thicker") if level == "thickness" else ("inward", "outward")
+                found.append(
+                    values.iloc[peak].to_dict()
+                    | {
+                        "test": test,
+                        "direction": words[int(effects[peak] > 0)] if signed else "apart",
+                        "where": canvas.place_in_words(surface, peak),
+                        "share": surface.areas[inside].sum()
+                        / surface.areas[surface.objects == surface.objects[peak]].sum(),
+                        "p_corrected": values.p_corrected.iloc[inside].min(),
+                        "vertex": peak,
+                    }
+                )
+            rows += sorted(found, key=lambda row: (row["p_corrected"], -abs(row["effect"])))
+    return pd.DataFrame(rows, columns=REGION_COLUMNS)
+
+
+def peak_of(canvas: Canvas, level: str, rows: pd.DataFrame) -> int:
+    """The vertex with the largest effect among the surest."""
+    values = canvas.values_on(level, rows)
+    return int(np.lexsort((-values.effect.abs(), values.p_corrected))[0])
+
+
+def leading_level(canvas: Canvas, rows: pd.DataFrame) -> str:
+    """The map to show first: true displacements, unless only another map finds anything."""
+    levels = canvas.maps_in(rows)
+    return next((level for level in levels if rows.p_corrected[rows.level == level].min() < ALPHA), levels[0])
+
+
+def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFrame, contrasts: Sequence[str]) -> str:
+    """Of one test's rows."""
+    test, whole = rows.test.iloc[0], rows.drop_duplicates("level").set_index("level")
+    p, level = whole.p_corrected["shape"], leading_level(canvas, rows)
+    own = regions[(regions.test == test) & (regions.level == level)]
+    words = [f"Overall shape {'differs' if p < ALPHA else 'was not found to differ'} by {test} (p = {p:.2g})."]
+    if len(own):
+        top, contrast = own.iloc[0], contrasts[0] if len(contrasts) == 1 else "the largest contrast"
+        interval = (
+            f"95% interval {' to '.join(figure(x, 2) for x in sorted(abs(top[['low', 'high']])))}, "
+            if top.low * top.high > 0
+            else ""
+        )
+        kind = "other region" if len(canvas.mean.cells) else "other landmark"
+        others = f"; {counted(len(own) - 1, f'{kind} differs', f'{kind}s differ')} too" * (len(own) > 1)
+        words.append(
+            f"The clearest difference is {top['where']}: {figure(abs(top.effect), 2)} {canvas.unit} "
+            f"{top.direction} at its peak "
+            f"({contrast}; {interval}corrected p = {top.p_corrected:.2g}){others}."
+        )
+        words += [
+            "A difference in one small place adds little to the overall test, which averages over all places."
+        ] * bool(p >= ALPHA)
+    elif p < ALPHA:
+        words.append(
+            "No single place passes the correction for testing them all, so the difference is spread thinly over many."
+        )
+    else:
+        words.append(
+            "Nor does any single place. That does not show that there is no difference, only that these data do "
+            "not reveal one."
+        )
+    size = next((name for name in ("volume", "area", "size") if name in whole.index), "size")
+    if size in whole.index and len(canvas.names) == 1 and whole.p_corrected[size] < ALPHA and len(contrasts) == 1:
+        row = whole.loc[size]
+        words.append(
+            f"The {size} is {figure(abs(row.effect))} {row.unit.replace(UNKNOWN_UNIT, canvas.unit)} "
+            f"{'larger' if row.effect > 0 else 'smaller'} ({contrasts[0]}; p = {row.p_corrected:.2g})."
+        )
+    return " ".join(words)
+
+
+def departure_of(study: Study, id_: str) -> int:
+    """The point at which a fitted subject departs most, over a patch and not at a lone point."""
+    z, cells = study.maps["z"][study.ids.index(id_)], study.model.cells
+    return int(np.abs(z + evened(z, cells) if len(cells) else z).argmax())
+
+
+def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
+    """Of a fitted subject."""
+    if "uncertainty" in study.maps:
+        radii = study.maps["uncertainty"][study.ids.index(id_)]
+        return (
+            f"{id_} was completed from {percent(study.subjects.observed_share[id_])} of its boundary. It is least sure "
+            f"{canvas.place_in_words(canvas.mean, int(radii.argmax()))}, to within {figure(radii.max(), 2)} "
+            f"{canvas.unit}."
+        )
+    row, number, point = study.subjects.loc[id_], study.ids.index(id_), departure_of(study, id_)
+    if row.status == "failed":
+        return f"{id_} seems an error in the data: it {row.note.partition('; if it')[0].rpartition('; ')[2]}."
+    z, height = study.maps["z"][number, point], study.maps["outward"][number, point]
+    odd = [name for name in ("size", "shape") if row.get(f"typicality_{name}", 1) < ALPHA]
+    side = f"{figure(abs(height), 2)} {canvas.unit} {'outside' if height > 0 else 'inside'} the mean shape"
+    place = (
+        f"{canvas.place_in_words(canvas.mean, point)}, it lies {side if len(canvas.mean.cells) else 'off its place'}, "
+        f"{abs(z):.1f} standard deviations from what the rest of it predicts"
+    )
+    local, typicality = (
+        row.typicality_local < ALPHA or (abs(z) > NOTABLE_Z and row.typicality_local < 3 * ALPHA),
+        f"typicality {row.typicality:.2g}",
+    )
+    if row.typicality < ALPHA:
+        verdict = (
+            f"{id_} is unusual"
+            + (f" in {' and '.join(odd)}" if odd else " in one place" * bool(local))
+            + f" ({typicality})."
+        )
+        return verdict + f" Where it departs most, {place}." * bool(local or "shape" in odd)
+    if local:
+        return (
+            f"{id_} has one place that stands out (local typicality {row.typicality_local:.2g}): {place}. "
+            f"As a whole it is not unusual ({typicality}), since one place counts for little beside its size and "
+            "overall shape."
+        )
+    alone = f" Its {' and '.join(odd)} alone would be, but among several measures one often is by chance." * bool(odd)
+    return f"{id_} is not unusual ({typicality}), and no place on it stands out.{alone}"
+
+
+def worst_first(study: Study) -> list[str]:
+    """By the gap to the input or the distance from the mean, whichever is the more unusual."""
+    worst = np.max([item.outliers.worst for item in study.objects.values()], axis=0)
+    return [study.ids[k] for k in np.argsort(-worst, kind="stable")]
+
+
+def least_usual_first(study: Study) -> list[str]:
+    """Of fitted subjects; or else the least sure first, if they were completed."""
+    if "uncertainty" in study.maps:
+        keys = [-study.maps["uncertainty"].max(axis=1)]
+    else:
+        typicality = np.minimum(study.measures["typicality"], study.measures["typicality_local"])
+        keys = [-np.abs(study.maps["z"]).max(axis=1), typicality]
+    return [study.ids[k] for k in np.lexsort(keys)]
+
+
+def fit_in_words(canvas: Canvas, study: Study) -> str:
+    first = subject_in_words(canvas, study, least_usual_first(study)[0])
+    if len(study.ids) == 1 or "uncertainty" in study.maps:
+        return first
+    odd = [id_ for id_, own in zip(study.ids, study.measures["typicality"], strict=True) if own < ALPHA]
+    return (
+        f"{len(odd) or 'None'} of {len(study.ids)} {'is' if len(odd) < 2 else 'are'} unusual"
+        + f" ({listed(odd)}); one in twenty is by chance" * bool(odd)
+        + f". {first}"
+    )
+
+
+def study_in_words(canvas: Canvas, study: Study) -> str:
+    """Who is out, and whether the rest can be trusted."""
+    out, count = list(study.excluded), len(study.ids)
+    words = [
+        f"The model holds {count} subjects; "
+        + (
+            f"{len(out)} {'was' if len(out) == 1 else 'were'} left out: {listed(out)}."
+            if out
+            else "nobody was left out."
+        )
+    ]
+    if study.settings.method != "given":
+        gap = float(study.whole.column("mean_gap").mean())
+        share = gap / study.whole.column("size").mean()
+        closely = (
+            "follow the inputs closely" if share < LARGE_GAP else "follow the inputs only roughly, so try more points"
+        )
+        words.append(
+            f"The points {closely}: they lie {figure(gap, 2)} {canvas.unit} from them on average, or "
+            f"{percent(share)} of the radius."
+        )
+    scores = [item.outliers for item in study.objects.values()]
+    doubted = [id_ for k, id_ in enumerate(study.ids) if id_ in study.doubted or any(own.notes(k) for own in scores)]
+    words.append(
+        f"Look at {listed(doubted)} before you rely on the model: "
+        f"{'it stands' if len(doubted) == 1 else 'they stand'} out from the rest, and the cards below say why."
+        if doubted
+        else "No subject stands out from the rest, by its fit or by its shape."
+    )
+    return " ".join(words)
