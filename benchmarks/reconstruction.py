@@ -13,8 +13,8 @@ import pandas as pd
 from harness import against, print_row, run_cases
 
 import morphfield
-from morphfield.geometry.arrays import lengths, unit
-from morphfield.geometry.procrustes import centred, turned_onto
+from morphfield.geometry.arrays import centred, lengths, unit
+from morphfield.geometry.procrustes import turned_onto
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.shapes import read_subject
 from morphfield.models.known_points import RADIUS_OF_95

@@ -26,8 +26,8 @@ from sklearn.pipeline import make_pipeline
 
 import morphfield
 from morphfield import Mesh
-from morphfield.geometry.arrays import dots, lengths
-from morphfield.geometry.procrustes import centred, turned_onto
+from morphfield.geometry.arrays import centred, dots, lengths
+from morphfield.geometry.procrustes import turned_onto
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.shape import spread_over

@@ -16,7 +16,7 @@ from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.surfaces.neighbours import synchronised
 from morphfield.correspondence.surfaces.start import fitted_template
 from morphfield.geometry.arrays import lengths, unit
-from morphfield.geometry.folds import _hinge_angles
+from morphfield.geometry.folds import hinge_angles
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.shapes import write_shape
@@ -54,8 +54,8 @@ def test_a_warp_undoes_a_smooth_deformation_whatever_the_subjects_triangles():
 def test_a_hinges_gradient_is_that_of_its_angle(seed):
     points, direction = np.random.default_rng(seed).normal(size=(2, 4, 3))
     hinge = np.arange(4)[:, None]
-    expected = slope(lambda at: _hinge_angles(at, hinge)[0][0], points, direction)
-    assert np.vdot(_hinge_angles(points, hinge)[1], direction) == pytest.approx(expected, rel=1e-4, abs=1e-6)
+    expected = slope(lambda at: hinge_angles(at, hinge)[0][0], points, direction)
+    assert np.vdot(hinge_angles(points, hinge)[1], direction) == pytest.approx(expected, rel=1e-4, abs=1e-6)
 
 
 def test_broken_meshes_are_all_used_and_give_closed_solids():

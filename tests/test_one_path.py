@@ -54,7 +54,9 @@ def test_the_command_line_and_python_have_the_same_options_and_defaults(name):
     def plain(value):
         return None if value is None or value == () else str(value)
 
-    arguments = dict(inspect.signature(getattr(morphfield, name)).parameters)
+    arguments = dict(
+        inspect.signature(morphfield.plot.save if name == "plot" else getattr(morphfield, name)).parameters
+    )
     arguments.pop("progress", None)
     command = app.commands[name]
     parsed = command.make_context(name, [], resilient_parsing=True).params

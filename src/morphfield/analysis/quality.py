@@ -12,7 +12,7 @@ from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 
 MOST_MODES = 15
 MOST_SUBJECTS = 300
-MOST_LEFT_OUT = 100
+MOST_LEFT_OUT = 50
 DRAWS = 100
 
 

@@ -16,8 +16,7 @@ from scipy.spatial import KDTree
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.pose_choice import PoseChoice
 from morphfield.correspondence.pose_search import find_poses
-from morphfield.geometry.arrays import FloatArray, dots, lengths, rms_radius
-from morphfield.geometry.procrustes import centred
+from morphfield.geometry.arrays import FloatArray, centred, dots, lengths, rms_radius
 from morphfield.geometry.shape import Shape, spread_over
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation, rotation_angle
 from morphfield.grooming.subject import Subject

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,8 @@ from morphfield.geometry.procrustes import Superimposition, generalised_procrust
 
 # These bound the work for a subject. Below the cut the cost is the total variance, which needs no modes.
 MOST_MODES = 64
-SLIGHTEST_MODE = 0.1
+
+SLIGHTEST_MODE = 0.5
 # A variance below this is taken for noise, so that circles and spheres are not matched by their roughness.
 FAINTEST_CURVATURE = 0.005
 # No invariant is trusted beyond this ratio of its variance across a shape to its variance between subjects.
@@ -146,11 +148,16 @@ class Reference:
         mean = self.shapes.mean.reshape(len(self.node_mean), -1)
         return mean[:, : mean.shape[1] - len(self.objective.inside_scales)]
 
+    @cached_property
+    def _added_length(self) -> AddedLength:
+        objective = self.objective
+        return AddedLength(self.shapes, self.count + 1, objective.cut, self.mean.shape[1], objective.inside_scales)
+
     def for_outsider(self, own: Parameterisation) -> SubjectObjective:
         """The objective of a subject that is not in the cohort, and now lies at `own`."""
         objective, counts = self.objective, self.feature_counts
         return SubjectObjective(
-            AddedLength(self.shapes, self.count + 1, objective.cut, own.points.shape[1], objective.inside_scales),
+            self._added_length,
             Spring(own.nodes - (self.node_mean - objective.node_target), np.array(objective.node_weight)),
             Spring(self.feature_mean, objective.feature_weights * counts / (counts + 1)),
         )

@@ -17,8 +17,18 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, even_subset, lengths, rms_radius, sum_by, unit
-from morphfield.geometry.procrustes import centred, preshapes, turned_onto
+from morphfield.geometry.arrays import (
+    FloatArray,
+    IntArray,
+    centred,
+    dots,
+    even_subset,
+    lengths,
+    rms_radius,
+    sum_by,
+    unit,
+)
+from morphfield.geometry.procrustes import preshapes, turned_onto
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.tracings import usual_configuration

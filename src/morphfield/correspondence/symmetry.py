@@ -20,8 +20,8 @@ from morphfield.correspondence.learning import Evidence, Learned, LearnedObject,
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.pose_choice import ABOUT_AS_GOOD, COST_FLOOR
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, lengths, rms_radius, unit
-from morphfield.geometry.procrustes import centred, turned_onto
+from morphfield.geometry.arrays import FloatArray, IntArray, centred, even_subset, lengths, rms_radius, unit
+from morphfield.geometry.procrustes import turned_onto
 from morphfield.geometry.shape import Shape, spread_over
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume

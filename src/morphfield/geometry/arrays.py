@@ -17,6 +17,14 @@ def dots(one: FloatArray, other: FloatArray) -> FloatArray:
     return np.einsum("...d,...d->...", one, other)
 
 
+def crosses(one: FloatArray, other: FloatArray) -> FloatArray:
+    """Of arrays (..., 3) of one shape. NumPy's own takes twice as long on a few thousand."""
+    found = np.empty_like(one)
+    for k in range(3):
+        np.subtract(one[..., k - 2] * other[..., k - 1], one[..., k - 1] * other[..., k - 2], out=found[..., k])
+    return found
+
+
 def lengths(vectors: FloatArray) -> FloatArray:
     return np.sqrt(dots(vectors, vectors))
 
@@ -32,9 +40,15 @@ def sum_by(groups: IntArray, rows: FloatArray, count: int) -> FloatArray:
     return np.stack([np.bincount(groups, column, count) for column in rows.T], axis=-1)
 
 
+def centred(points: FloatArray) -> FloatArray:
+    """Points (..., n, dim) less their centroid. As a product it is several times as quick as `mean` is on this axis."""
+    return points - np.full((1, points.shape[-2]), 1 / points.shape[-2]) @ points
+
+
 def rms_radius(points: FloatArray) -> FloatArray:
     """Root-mean-square distance from the centroid, for points (..., n, dim)."""
-    return np.sqrt(points.var(axis=-2).sum(axis=-1))
+    offsets = centred(points)
+    return np.sqrt(np.einsum("...nd,...nd->...", offsets, offsets) / points.shape[-2])
 
 
 def evenly_chosen(count: int, most: int) -> list[int]:

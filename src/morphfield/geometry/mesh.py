@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from pykdtree.kdtree import KDTree
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, sum_by, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, crosses, dots, lengths, sum_by, unit
 from morphfield.geometry.similarity import Similarity
 
 # Steps of a low-discrepancy sequence in the unit square: the inverse powers of the plastic number.
@@ -26,32 +27,35 @@ class Topology:
 
     @property
     def half_edges(self) -> IntArray:
-        return self.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+        return self.faces.take([0, 1, 1, 2, 2, 0], axis=1).reshape(-1, 2)
 
     @cached_property
     def _edge_table(self) -> tuple[IntArray, IntArray, IntArray]:
+        """The half-edges in the order of their edges, where each edge's begin in that, and how many it has."""
         start, end = self.half_edges.T
-        keys, edge_of, uses = np.unique(
-            np.minimum(start, end) * self.vertex_count + np.maximum(start, end), return_inverse=True, return_counts=True
-        )
-        return np.stack(np.divmod(keys, self.vertex_count), axis=1), edge_of, uses
+        keys = np.minimum(start, end) * self.vertex_count + np.maximum(start, end)
+        order = np.argsort(keys)
+        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        return order, firsts, np.diff(firsts, append=len(keys))
 
-    @property
+    @cached_property
     def edges(self) -> IntArray:
-        return self._edge_table[0]
+        order, firsts, _ = self._edge_table
+        start, end = self.half_edges.take(order[firsts], axis=0).T
+        return np.column_stack([np.minimum(start, end), np.maximum(start, end)])
 
     @cached_property
     def border(self) -> IntArray:
         """The half-edges (n, 2) that have no face on their other side."""
-        _, edge_of, uses = self._edge_table
-        return self.half_edges[uses[edge_of] == 1]
+        order, firsts, uses = self._edge_table
+        return self.half_edges[np.sort(order[firsts[uses == 1]])]
 
     @cached_property
     def twins(self) -> IntArray:
         """The two half-edges (n, 2) of each edge that lies between exactly two faces."""
-        _, edge_of, uses = self._edge_table
-        shared = np.flatnonzero(uses[edge_of] == 2)
-        return shared[np.argsort(edge_of[shared], kind="stable")].reshape(-1, 2)
+        order, firsts, uses = self._edge_table
+        one, other = order[firsts[uses == 2]], order[firsts[uses == 2] + 1]
+        return np.column_stack([np.minimum(one, other), np.maximum(one, other)])
 
     @cached_property
     def hinges(self) -> IntArray:
@@ -70,14 +74,20 @@ class Topology:
         openings = int(self.border_loops.max(initial=-1)) + 1
         return (2 * self.piece_count - openings - (self.vertex_count - len(self.edges) + len(self.faces))) // 2
 
-    @property
-    def piece_count(self) -> int:
-        return int(connected_components(self.adjacency, directed=False)[0])
+    @cached_property
+    def vertex_pieces(self) -> IntArray:
+        return connected_components(self.adjacency, directed=False)[1]
 
     @property
+    def piece_count(self) -> int:
+        return int(self.vertex_pieces.max(initial=-1)) + 1
+
+    @cached_property
     def border_loops(self) -> IntArray:
         """For each half-edge of the border, the number of the opening that it runs around."""
         start, end = self.border.T
+        if not len(start):
+            return start
         rims = sparse.coo_array((np.ones(len(start)), (start, end)), shape=(self.vertex_count,) * 2)
         return np.unique(connected_components(rims, directed=False)[1][start], return_inverse=True)[1]
 
@@ -142,8 +152,8 @@ class Mesh:
 
     def with_faces(self, faces: IntArray) -> Mesh:
         """These faces, and only the vertices that they use."""
-        used, renumbered = np.unique(faces, return_inverse=True)
-        return Mesh.of(self.points[used], renumbered.reshape(-1, 3))
+        used = np.bincount(faces.ravel(), minlength=len(self.points)) > 0
+        return Mesh.of(self.points[used], (used.cumsum() - 1)[faces])
 
     def inside_out(self) -> Mesh:
         return Mesh.of(self.points, self.faces[:, ::-1])
@@ -161,15 +171,15 @@ class Mesh:
     def face_vectors(self) -> FloatArray:
         """Each face's normal, with its area as length."""
         a, b, c = self.points.take(self.faces.T, axis=0)
-        return np.cross(b - a, c - a) / 2
+        return crosses(b - a, c - a) / 2
 
-    @property
+    @cached_property
     def face_areas(self) -> FloatArray:
         return lengths(self.face_vectors)
 
     @cached_property
     def face_normals(self) -> FloatArray:
-        return unit(self.face_vectors)
+        return self.face_vectors / np.maximum(self.face_areas, 1e-300)[:, None]
 
     @property
     def face_centres(self) -> FloatArray:
@@ -208,10 +218,8 @@ class Mesh:
         """Points that each stand for the same area, and their faces. No randomness is used."""
         running = np.cumsum(self.face_areas)
         faces = np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
-        square = (0.5 + np.arange(count)[:, None] * _SEQUENCE_STEPS) % 1
-        u, v = np.where(square.sum(axis=1, keepdims=True) > 1, 1 - square, square).T
-        a, b, c = self.points.take(self.faces[faces].T, axis=0)
-        return a + u[:, None] * (b - a) + v[:, None] * (c - a), faces
+        corners = self.points.take(self.faces.take(faces, axis=0), axis=0)
+        return np.einsum("pk,pkd->pd", _spread_weights(count), corners), faces
 
     def rim(self) -> tuple[IntArray, FloatArray]:
         """The vertices on the border, and the directions in which the surface would go on from them."""
@@ -234,13 +242,8 @@ class Mesh:
         return place, face
 
     @cached_property
-    def _tree(self) -> Any:
-        """Many times the size of the mesh, so it is kept only by those that are asked again and again."""
-        import igl
-
-        tree = igl.AABB()
-        tree.init(self.points, self.faces)
-        return tree
+    def _centre_tree(self) -> KDTree:
+        return KDTree(self.face_centres)
 
     def distances(self, points: FloatArray) -> FloatArray:
         return lengths(self.closest(points)[0] - points)
@@ -248,7 +251,7 @@ class Mesh:
     @cached_property
     def corner_gradients(self) -> FloatArray:
         """(faces, 3, 3): on each face, the gradient of the function that is one at a corner and zero at the others."""
-        corners = self.points[self.faces]
+        corners = self.points.take(self.faces, axis=0)
         opposite = corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]
         return np.cross(self.face_normals[:, None], opposite) / np.maximum(2 * self.face_areas, 1e-300)[:, None, None]
 
@@ -261,11 +264,15 @@ class Mesh:
         return sparse.csr_array(entries, shape=(len(points), len(self.points)))
 
     def values_near(self, values: FloatArray, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Vertex `values` (vertices, k) at the nearest places to `points`, and their gradients (n, k, 3) there."""
-        _, face, place = self._tree.squared_distance(self.points, self.faces, np.ascontiguousarray(points))
-        corners = self.faces[face]
-        gradients = values[corners].transpose(0, 2, 1) @ self.corner_gradients[face]
-        return values[corners[:, 0]] + dots(gradients, (place - self.points[corners[:, 0]])[:, None]), gradients
+        """Vertex `values` (vertices, k) at points near an even mesh, and their gradients (n, k, 3) there.
+
+        Each is carried linearly from the face whose centre is nearest.
+        """
+        face = self._centre_tree.query(np.ascontiguousarray(points))[1]
+        corners = self.faces.take(face, axis=0)
+        own = values.take(corners, axis=0)
+        gradients = own.mT @ self.corner_gradients.take(face, axis=0)
+        return own[:, 0] + dots(gradients, (points - self.points.take(corners[:, 0], axis=0))[:, None]), gradients
 
     def smoothed(self, passes: int) -> Mesh:
         """Taubin's filter: it removes roughness at the scale of the triangles and does not shrink the shape."""
@@ -273,6 +280,13 @@ class Mesh:
         for step in (0.5, -0.53) * passes:
             points = points + step * (self.topology.neighbour_mean @ points - points)
         return self.moved(points)
+
+
+@lru_cache(maxsize=16)
+def _spread_weights(count: int) -> FloatArray:
+    square = (0.5 + np.arange(count)[:, None] * _SEQUENCE_STEPS) % 1
+    u, v = np.where(square.sum(axis=1, keepdims=True) > 1, 1 - square, square).T
+    return np.column_stack([1 - u - v, u, v])
 
 
 def poly_data(points: FloatArray, cells: IntArray) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, sum_by, unit
+from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray, dots, lengths, sum_by, unit
 from morphfield.geometry.mesh import poly_data
 from morphfield.geometry.similarity import Similarity
 
@@ -81,9 +81,12 @@ class Outline:
 
     def at(self, fractions: FloatArray) -> FloatArray:
         """The places at these fractions of the length. They wrap around a closed outline."""
-        knots = np.concatenate([[0], np.cumsum(self.segment_lengths)]) / self.length
-        fractions = fractions % 1 if self.closed else fractions
-        return np.stack([np.interp(fractions, knots, column) for column in self.path.T], axis=-1)
+        found = np.interp(fractions - np.floor(fractions) if self.closed else fractions, *self._by_fraction)
+        return np.asarray(found)[..., None].view(float)
+
+    @cached_property
+    def _by_fraction(self) -> tuple[FloatArray, ComplexArray]:
+        return np.append(0, self.segment_lengths.cumsum()) / self.length, self.path @ np.array([1, 1j])
 
     def resampled(self, count: int) -> Outline:
         return replace(self, points=self.at(np.linspace(0, 1, count, endpoint=not self.closed)))

@@ -14,7 +14,7 @@ class Plane:
     normal: FloatArray  # of unit length, towards the side that is left out
 
     def heights(self, points: FloatArray) -> FloatArray:
-        return (points - self.point) @ self.normal
+        return points @ self.normal - self.point @ self.normal
 
     def transformed(self, transform: Similarity) -> Plane:
         return Plane(transform(self.point), transform.rotation @ self.normal)

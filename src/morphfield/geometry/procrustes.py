@@ -7,12 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, unit
+from morphfield.geometry.arrays import FloatArray, centred, unit
 from morphfield.geometry.similarity import best_rotation
-
-
-def centred(shapes: FloatArray) -> FloatArray:
-    return shapes - shapes.mean(axis=-2, keepdims=True)
 
 
 def preshapes(shapes: FloatArray) -> FloatArray:

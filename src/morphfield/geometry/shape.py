@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from pykdtree.kdtree import KDTree
 from scipy import sparse
 
-from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
@@ -87,10 +88,20 @@ class Gap:
 
 
 def gap_between(subject: Shape, fitted: Shape) -> Gap:
-    count = 2000 if isinstance(subject, Mesh) else 500
+    count = 1000 if isinstance(subject, Mesh) else 300
     ways = [other.distances(spread_over(one, count)) for one, other in ((subject, fitted), (fitted, subject))]
     # Few points cut corners, which is no fault of the fit.
     spacing = (extent(fitted) / len(fitted.points)) ** (1 / (fitted.points.shape[1] - 1))
     far = np.fmax(FAR * rms_radius(spread_over(subject, 500)), spacing / 3)
     missed = np.max(np.mean(np.greater(ways, far), axis=1))
     return Gap(float(np.mean(ways)), float(np.max(ways)), float(missed))
+
+
+def rough_gaps(shape: Shape, points: FloatArray) -> tuple[FloatArray, IntArray]:
+    """How far points lie from a shape that is taken to be flat around each vertex, and their nearest vertices."""
+    distances, nearest = KDTree(shape.points).query(points)
+    if not len(cells := shape.cells):
+        return np.zeros(len(points)), nearest.astype(int)
+    step = lengths(np.subtract(*shape.points.take(cells[:, :2].T, axis=0))).mean()
+    heights = dots(points - shape.points.take(nearest, axis=0), shape.vertex_normals.take(nearest, axis=0))
+    return np.maximum(np.abs(heights), distances - step), nearest.astype(int)

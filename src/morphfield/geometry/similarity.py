@@ -73,7 +73,8 @@ def best_rotation(source: FloatArray, target: FloatArray, mirrored: bool | None 
     """
     left, _, right = np.linalg.svd(np.swapaxes(target, -1, -2) @ source)
     if mirrored is not None:
-        wrong_hand = (np.linalg.det(left @ right) < 0) != mirrored
+        if not (wrong_hand := (np.linalg.det(either := left @ right) < 0) != mirrored).any():
+            return either
         left[..., -1] *= np.where(wrong_hand, -1.0, 1.0)[..., None]
     return left @ right
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, sum_by
@@ -28,7 +27,7 @@ class Pieces:
 
     @classmethod
     def of(cls, mesh: Mesh) -> Pieces:
-        numbers = connected_components(mesh.topology.adjacency, directed=False)[1]
+        numbers = mesh.topology.vertex_pieces
         return cls(mesh, numbers, numbers[mesh.faces[:, 0]])
 
     @cached_property
@@ -54,7 +53,9 @@ class Pieces:
         largest = self.of_face == self.areas.argmax()
         some = np.union1d(np.unique(self.of_face, return_index=True)[1], evenly_chosen(len(largest), 2000))
         some = some[~largest[some]]
-        windings = igl.fast_winding_number(self.mesh.points, self.mesh.faces[largest], self.mesh.face_centres[some])
+        # The quick method first builds a tree, which a few points do not repay.
+        winding = igl.fast_winding_number if len(some) > 25 else igl.winding_number
+        windings = winding(self.mesh.points, self.mesh.faces[largest], self.mesh.face_centres[some])
         outside = np.bincount(self.of_face[some], np.abs(windings) < 0.5, len(self.areas))
         return (outside == 0) & (np.arange(len(self.areas)) != self.areas.argmax())
 

@@ -35,7 +35,7 @@ class Trainer:
     def __init__(self, classes: int, seed: int) -> None:
         from sklearn.neural_network import MLPClassifier
 
-        self._model: Any = MLPClassifier(HIDDEN, alpha=0.02, batch_size=512, random_state=seed, warm_start=True)
+        self._model: Any = MLPClassifier(HIDDEN, alpha=0.02, batch_size=256, random_state=seed, warm_start=True)
         self._classes = classes
 
     def trained(self, features: FloatArray, labels: IntArray, rate: float, epochs: int) -> Trainer:

@@ -1,5 +1,7 @@
 """What a voxel's surroundings look like: jets, their invariants, and intensities at several reaches."""
 
+import math
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -14,12 +16,31 @@ RINGS = {2: ((0, 1), (1, 3), (2, 6), (4, 12), (8, 24)), 3: ((0, 1), (1, 3), (2.5
 JET_SCALES = {2: (1.2, 3.0, 7.0), 3: (1.2,)}
 
 
+@lru_cache(maxsize=256)
+def _filter_matrix(length: int, sigma: float, order: int) -> FloatArray:
+    return ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, 0, order, mode="nearest")
+
+
+def _filtered(values: FloatArray, sigma: float, axis: int, order: int = 0) -> FloatArray:
+    """On axes as short as a view's, a product of matrices is several times as quick as a convolution."""
+    matrix = _filter_matrix(length := values.shape[axis], sigma, order)
+    if axis == values.ndim - 1:
+        return (values.reshape(-1, length) @ matrix.T).reshape(values.shape)
+    return (matrix @ values.reshape(math.prod(values.shape[:axis]), length, -1)).reshape(values.shape)
+
+
+def blurred(values: FloatArray, sigma: float) -> FloatArray:
+    for axis in range(values.ndim if sigma else 0):
+        values = _filtered(values, sigma, axis)
+    return values
+
+
 def _jet(values: FloatArray, sigma: float, at: tuple[IntArray, ...]) -> Jet:
     """Scale-normalised. Each pass along an axis serves all the derivatives that begin alike."""
     filtered: dict[tuple[int, ...], FloatArray] = {(): values}
     for axis in range(values.ndim):
         filtered = {
-            (*orders, order): ndimage.gaussian_filter1d(each, sigma, axis, order, mode="nearest")
+            (*orders, order): _filtered(each, sigma, axis, order)
             for orders, each in filtered.items()
             for order in range(4 - sum(orders))
         }
@@ -35,7 +56,7 @@ def surroundings(values: FloatArray, voxels: IntArray) -> FloatArray:
     """(voxels, features), for a standardised image and indices (voxels, dim)."""
     dim, columns = values.ndim, []
     for sigma, step in RINGS[dim]:
-        padded = np.pad(ndimage.gaussian_filter(values, sigma, mode="nearest"), step, mode="edge")
+        padded = np.pad(blurred(values, sigma), step, mode="edge")
         centres = np.ravel_multi_index(tuple((voxels + step).T), padded.shape)
         offsets = np.array(list(product((-step, 0, step), repeat=dim))) @ (np.array(padded.strides) // padded.itemsize)
         columns.append(padded.ravel()[centres[:, None] + offsets])

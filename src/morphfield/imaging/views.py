@@ -18,18 +18,20 @@ def resampled(
     With `moves` (..., dim), each voxel shows what lies that far from it, in the grid's space.
     """
     matrix = np.linalg.solve(image.axes, to_own.scale * to_own.rotation @ grid.axes)
-    indices = np.moveaxis(np.indices(grid.values.shape, dtype=np.float32), 0, -1) @ matrix.T
-    indices += image.to_indices(to_own(grid.origin))
+    # Coordinates come first here, where sums over the voxels are many times as quick.
+    indices = matrix @ np.indices(grid.values.shape, dtype=float).reshape(len(matrix), -1)
+    indices += image.to_indices(to_own(grid.origin))[:, None]
     if moves is not None:
-        indices += moves @ (matrix @ np.linalg.inv(grid.axes)).T
-    sigmas = 0.5 * np.sqrt(np.maximum(lengths(matrix) ** 2 - 1, 0))
-    flat, size = indices.reshape(-1, len(matrix)), np.array(image.values.shape)
-    low = np.clip(np.floor(flat.min(axis=0) - 3 * sigmas - 1), 0, size - 1).astype(int)
-    high = np.clip(np.ceil(flat.max(axis=0) + 3 * sigmas + 2), low + 1, size).astype(int)
+        indices += matrix @ np.linalg.inv(grid.axes) @ moves.reshape(-1, len(matrix)).T
+    sigmas, size = 0.5 * np.sqrt(np.maximum(lengths(matrix) ** 2 - 1, 0)), np.array(image.values.shape)
+    low = np.clip(np.floor(indices.min(axis=1) - 3 * sigmas - 1), 0, size - 1).astype(int)
+    high = np.clip(np.ceil(indices.max(axis=1) + 3 * sigmas + 2), low + 1, size).astype(int)
     crop = image.values[tuple(map(slice, low, high))].astype(float)
-    values = ndimage.map_coordinates(ndimage.gaussian_filter(crop, sigmas), (flat - low).T, order=1, mode="nearest")
-    covered = ((indices > -0.5) & (indices < size - 0.5)).all(axis=-1)
-    return replace(grid, values=values.reshape(grid.values.shape)), covered
+    values = ndimage.map_coordinates(
+        ndimage.gaussian_filter(crop, sigmas), indices - low[:, None], order=1, mode="nearest"
+    )
+    covered = ((indices > -0.5) & (indices < size[:, None] - 0.5)).all(axis=0)
+    return replace(grid, values=values.reshape(grid.values.shape)), covered.reshape(grid.values.shape)
 
 
 def standardised(view: Volume, among: BoolArray) -> Volume:

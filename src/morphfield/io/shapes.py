@@ -63,9 +63,7 @@ def without_extension(name: str) -> str:
 
 def needs_native_reader(path: Path) -> bool:
     """VTK and ITK parse in C++, where a damaged file can end the process. A folder is a DICOM series."""
-    return (
-        extension_of(path.name, (*volumes.EXTENSIONS, *meshes.EXTENSIONS, SREP_HEADER, ".dcm")) != "" or path.is_dir()
-    )
+    return extension_of(path.name, (*volumes.ITK, *meshes.EXTENSIONS, SREP_HEADER)) != "" or path.is_dir()
 
 
 @contextmanager

@@ -24,11 +24,11 @@ from morphfield.io.segments import Segments
 _FRAMES = "the image has several frames or channels; export one as a label map"
 # As Connectome Workbench and TotalSegmentator write them, in an extension of a NIfTI header.
 _LABEL_NAME = re.compile(r'<Label\s[^<>]*?Key="(\d{1,9})"[^<>]*>\s*(?:<!\[CDATA\[)?([^<>\]]+)')
-_ITK = {".seg.nrrd": "Nrrd", ".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta"}
-_ITK |= {".mhd": "Meta", ".gipl": "Gipl", ".gipl.gz": "Gipl", ".dcm": "GDCM"}
+ITK = {".seg.nrrd": "Nrrd", ".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta"}
+ITK |= {".mhd": "Meta", ".gipl": "Gipl", ".gipl.gz": "Gipl", ".dcm": "GDCM"}
 # ITK has no reader for FreeSurfer's files, ignores where SPM puts an Analyze image, and prefers a NIfTI's qform.
 _NIBABEL = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".hdr.gz")
-EXTENSIONS = (*(extension for extension in _ITK if extension != ".dcm"), *_NIBABEL)
+EXTENSIONS = (*(extension for extension in ITK if extension != ".dcm"), *_NIBABEL)
 
 
 def read_volume(path: Path, extension: str) -> Volume:
@@ -46,7 +46,7 @@ def read_labels(path: Path, extension: str) -> Volume | Segments:
 
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(f"{_ITK[extension]}ImageIO")
+    reader.SetImageIO(f"{ITK[extension]}ImageIO")
     reader.SetFileName(str(path))
     with _itk_errors(path, f"a {extension} image"):
         reader.ReadImageInformation()
@@ -55,9 +55,9 @@ def read_labels(path: Path, extension: str) -> Volume | Segments:
         if reader.GetDimension() > 3 or (reader.GetNumberOfComponents() > 1 and not named):
             raise InputError(_FRAMES)
         image = reader.Execute()
-    if _ITK[extension] == "Gipl":
+    if ITK[extension] == "Gipl":
         _check_is_whole(path, 256 + sitk.GetArrayViewFromImage(image).nbytes)
-    scale = _nrrd_unit(path) if _ITK[extension] == "Nrrd" else 1.0
+    scale = _nrrd_unit(path) if ITK[extension] == "Nrrd" else 1.0
     if not named:
         return _volume(image).scaled(scale)
     count = image.GetNumberOfComponentsPerPixel()

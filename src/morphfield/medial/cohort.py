@@ -44,7 +44,8 @@ MISS_TOLERANCE = 0.3
 # A subfigure has to take this much from the error.
 LEAST_GAIN = 0.004
 FINALISTS = 4
-PILOT_SUBJECTS = 10
+
+PILOT_SUBJECTS = 8
 # The pilot cannot rank trees whose errors are within this factor, so those are tried on more subjects.
 CLOSE = 1.25
 JUDGING_SUBJECTS = 30
@@ -60,9 +61,9 @@ STAGES = (
 # subfigures are looked for, or it would reach into every lobe.
 TREE_STAGES = (
     *(Stage(0.02, 1.0, surface=False),) * 2,
-    Stage(0.01, 0.1, outlying=8),
-    *(Stage(0.004, 0.03, outlying=6),) * 2,
-    *(Stage(0.002, 0.01, outlying=6),) * 3,
+    Stage(0.01, 0.1, outlying=8, broad=0),
+    *(Stage(0.004, 0.03, outlying=6, broad=0),) * 2,
+    *(Stage(0.002, 0.01, outlying=6, broad=0),) * 3,
 )
 
 

@@ -19,24 +19,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, unit
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, sum_by, unit
 from morphfield.geometry.shape import Solid, thickness_of
-from morphfield.medial.atoms import ANGLE, ELONGATION, Atoms
+from morphfield.medial.atoms import ANGLE, ELONGATION, RADIUS, Atoms
 from morphfield.medial.cage import neighbour_mean
 from morphfield.medial.figure import Figure
 from morphfield.medial.room import Room
-from morphfield.medial.slopes import Slopes, combined
+from morphfield.medial.slopes import Slopes
 from morphfield.registration.oriented_points import OrientedPoints
 
 BACKWARD_SHARE, MOST_BACKWARD = 0.4, 800
 # A vertex's gap counts as at least this many times those around it, so that a bump's skirt is left out with it.
 SKIRT = 2.0
 UNDER_A_BUMP = 0.01
-# Passes of smoothing that leave what is broad. Gaps are never taken to be usually under this share of the thickness.
-BROAD, SLIGHT = 16, 0.005
+# Gaps are never taken to be usually under this share of the thickness.
+SLIGHT = 0.005
 # Of each coordinate of a residue. Near θ = π/2 the spokes do not say where b points, so that turn must be held.
 RESIDUE_WEIGHTS = {2: np.array([0.3, 0.3, 1, 1, 2, 2]), 3: np.array([0.3, 0.3, 0.3, 1, 2, 1, 1, 2, 2])}
+
 NEIGHBOUR_WEIGHT = 1.0
+# The boundary alone lets one atom thin while the next thickens, which would be noise in a map of thickness.
+EVEN_THICKNESS = 0.003
 BENDING_WEIGHT = 2e-6
 DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
@@ -55,6 +58,7 @@ class Stage:
     surface: bool = True
     margin: float = 0.2  # the barrier starts where the room falls below this
     outlying: float = np.inf  # in median gaps. A bump this high pulls with a quarter of its weight, from this step on
+    broad: int = 16  # passes of smoothing that leave what is too broad to be a bump; with none, any gap may be one
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,12 @@ def fitted(
     """`places` (probes, dim) are where the probes belong. A legal figure stays legal."""
     now, firmness = Room(figure, parent), np.ones(len(figure.atoms.radii))
     trust: FloatArray = np.ones(len(figure.cage.fitted.weights))
+    kept: dict[tuple[bool, float], FloatArray] = {}
     for stage in stages:
-        step, watched = _Step.of(now, surface, stage, places, duty, trust), now.values < stage.margin
-        trust = step.trust
+        # Most of a step's work is its second derivative, which serves for the next step too if that is of its kind.
+        earlier = kept.pop(kind := (stage.surface, stage.places), None)
+        step, watched = _Step.of(now, surface, stage, places, duty, trust, earlier), now.values < stage.margin
+        trust, kept = step.trust, {kind: step.of_data} if earlier is None else {}
         firmness = np.maximum(firmness / FIRMER, 1)
         for attempt in range(ATTEMPTS):
             atoms = now.figure.atoms.moved_by(Atoms.exp(step.solved(watched, firmness)))
@@ -110,7 +117,8 @@ class _Step:
     room: Room
     margin: float
     unit: float  # terms without a length of their own are measured against the figure's thickness
-    curvature: FloatArray
+    of_data: FloatArray  # the second derivative of the distances and the roughness
+    prior: FloatArray  # and of the rest
     gradient: FloatArray
     trust: FloatArray  # (vertices,): low on a small bump, which is left to the displacements
 
@@ -123,33 +131,35 @@ class _Step:
         places: FloatArray | None,
         duty: Duty | None,
         trust: FloatArray,
+        of_data: FloatArray | None,
     ) -> _Step:
         figure, parent = room.figure, room.parent
         atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
         count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
-        moves, unit_ = slopes.through(sampling.weights), float(np.mean(parent.atoms.radii**2)) / count
-        bending = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending
-        terms = [(slopes.through(bending).reshape(-1, moves.shape[2]), (bending @ figure.controls).ravel())]
-        seen, part = (np.flatnonzero(duty.exposed), duty.part) if duty else (np.arange(len(moves)), surface)
+        unit_, forces = float(np.mean(parent.atoms.radii**2)) / count, np.zeros_like(boundary.points)
+        bending, rows = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending, []
+        seen, part = (np.flatnonzero(duty.exposed), duty.part) if duty else (np.arange(len(forces)), surface)
         if stage.surface and len(seen) and len(part):
             vertices, planes, gaps, weights = _matches(boundary, seen, surface, part)
-            trust = _trusting(trust, vertices, gaps, stage.outlying, boundary)
+            trust = _trusting(trust, vertices, gaps, stage, boundary)
             # The surface pulls as hard in all as before, so that the parent gains nothing.
-            roots = np.sqrt(weights * trust[vertices] / (weights @ trust[vertices]))
-            terms.append((combined((planes * roots[:, None])[:, None], vertices[:, None], moves), roots * gaps))
-        if duty and duty.seats:
-            planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
-            terms.append(
-                ((planes[:, None] @ slopes.hubs[hinge])[:, 0], dots(atoms.hubs[hinge] - duty.seats.points, planes))
-            )
+            weights = weights * trust[vertices] / (weights @ trust[vertices])
+            forces += sum_by(vertices, (weights * gaps)[:, None] * planes, len(forces))
+            if of_data is None:
+                # The planes that one vertex is matched to are nearly one plane.
+                facing = unit(sum_by(vertices, weights[:, None] * planes, len(forces)))
+                facing *= np.sqrt(np.bincount(vertices, weights, len(forces)))[:, None]
+                rows.append(slopes.along(sampling.weights, facing))
         if places is not None:
-            scale = np.sqrt(stage.places / len(probes) * trust[probes[::2], None], dtype=np.float32)
-            terms.append(
-                (
-                    (scale[..., None] * moves[probes[::2]]).reshape(-1, moves.shape[2]),
-                    (scale * (boundary.points[probes] - places)[::2]).ravel(),
-                )
-            )
+            held = probes[::2]
+            firmness = stage.places / len(probes) * trust[held, None]
+            forces[held] += firmness * (boundary.points[held] - places[::2])
+            if of_data is None:
+                rows += list(slopes.through(np.sqrt(firmness) * sampling.weights[held]).swapaxes(0, 1))
+        if of_data is None:
+            stacked = np.concatenate([*rows, *slopes.through(bending).swapaxes(0, 1)])
+            of_data = stacked.T @ stacked
+        gradient = slopes.pulled_back(sampling.weights.T @ forces + bending.T @ (bending @ figure.controls))
         # Where the surface is not trusted, the parent takes its place.
         doubts = np.bincount(sampling.nearest_atoms, 1 - trust, count) / np.maximum(
             np.bincount(sampling.nearest_atoms, None, count), 1
@@ -158,9 +168,15 @@ class _Step:
             UNDER_A_BUMP * doubts**4
         )
         prior = np.kron(holds, np.diag(RESIDUE_WEIGHTS[atoms.dim] * unit_))
-        rows, residuals = (np.concatenate(each, dtype=np.float32) for each in zip(*terms, strict=True))
-        gradient = prior @ parent.atoms.residue(atoms).log().ravel() + residuals @ rows
-        return cls(slopes, room, stage.margin, unit_, prior + rows.T @ rows, gradient, trust)
+        radii = slice(len(prior) // count + RADIUS, None, len(prior) // count)
+        prior[radii, radii] += EVEN_THICKNESS * unit_ * figure.cage.laplacian
+        gradient = gradient + prior @ parent.atoms.residue(atoms).log().ravel()
+        if duty and duty.seats:
+            planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
+            seating = (planes[:, None] @ slopes.hubs[hinge])[:, 0]
+            gradient += dots(atoms.hubs[hinge] - duty.seats.points, planes) @ seating
+            prior += seating.T @ seating
+        return cls(slopes, room, stage.margin, unit_, of_data, prior, gradient, trust)
 
     def solved(self, watched: BoolArray, firmness: FloatArray) -> FloatArray:
         """With a barrier wherever the room is `watched`, and each atom damped by its `firmness`."""
@@ -170,7 +186,7 @@ class _Step:
         roots = np.sqrt(BARRIER_WEIGHT * self.unit * self.margin / np.clip(room, self.margin / 10, self.margin))
         rows = self.room.slopes(self.slopes, watched) * roots[:, None]
         curvature, gradient = (
-            self.curvature + rows.T @ rows,
+            self.of_data + self.prior + rows.T @ rows,
             self.gradient + roots * np.minimum(room - self.margin, 0) @ rows,
         )
         pressing = gradient.reshape(len(firmness), -1)
@@ -185,7 +201,9 @@ class _Step:
         ]
         free, step = ~held.ravel(), np.zeros(held.size)
         step[free] = -cho_solve(
-            cho_factor(curvature[free][:, free], check_finite=False), gradient[free], check_finite=False
+            cho_factor(curvature.compress(free, 0).compress(free, 1), check_finite=False),
+            gradient[free],
+            check_finite=False,
         )
         return step.reshape(held.shape)
 
@@ -205,18 +223,18 @@ def _matches(
     return seen[own], planes, dots(points[own] - targets, planes), weights
 
 
-def _trusting(trust: FloatArray, vertices: IntArray, gaps: FloatArray, outlying: float, boundary: Solid) -> FloatArray:
+def _trusting(trust: FloatArray, vertices: IntArray, gaps: FloatArray, stage: Stage, boundary: Solid) -> FloatArray:
     """Geman and McClure's weights, for the part of each gap that is too narrow for the atoms to follow.
 
     They never rise again, or a supple figure would creep up the side of a bump.
     """
-    if not np.isfinite(outlying):
+    if not np.isfinite(stage.outlying):
         return trust
     around = neighbour_mean(boundary)
     own = broad = np.bincount(vertices, gaps, len(trust)) / np.maximum(np.bincount(vertices, None, len(trust)), 1)
-    for _ in range(BROAD):
+    for _ in range(stage.broad):
         broad = (broad + around @ broad) / 2
-    sizes = np.abs(own - broad)
+    sizes = np.abs(own - broad if stage.broad else own)
     sizes = np.maximum(sizes, SKIRT * (around @ (around @ sizes)))
     usual = max(float(np.median(np.abs(gaps))), SLIGHT * thickness_of(boundary))
-    return np.minimum(trust, (1 + (sizes / (outlying * usual)) ** 2) ** -2)
+    return np.minimum(trust, (1 + (sizes / (stage.outlying * usual)) ** 2) ** -2)

@@ -63,6 +63,15 @@ class Slopes:
         flat = weights.astype(np.float32) @ self.controls.reshape(len(self.controls), -1)
         return flat.reshape(len(weights), *self.controls.shape[1:])
 
+    def along(self, weights: FloatArray, directions: FloatArray) -> FloatArray:
+        """(rows, 9 · atoms): the same, in one direction for each row."""
+        both = directions.astype(np.float32)[:, :, None] * weights.astype(np.float32)[:, None]
+        return both.reshape(len(weights), -1) @ self.controls.swapaxes(0, 1).reshape(-1, self.controls.shape[2])
+
+    def pulled_back(self, forces: FloatArray) -> FloatArray:
+        """A gradient with respect to the controls, as one with respect to the atoms' moves."""
+        return forces.astype(np.float32).ravel() @ self.controls.reshape(forces.size, -1)
+
     def volumes(self, which: BoolArray) -> FloatArray:
         """(chosen corners, 9 · atoms)"""
         corners = self.figure.corners

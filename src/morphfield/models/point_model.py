@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
-from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
+from morphfield.geometry.arrays import FloatArray, IntArray, centred, rms_radius
 from morphfield.geometry.drawing import svg_row
-from morphfield.geometry.procrustes import centred, generalised_procrustes, turned_onto
+from morphfield.geometry.procrustes import generalised_procrustes, turned_onto
 from morphfield.geometry.similarity import Similarity
 from morphfield.models.form_prior import FormPrior
 from morphfield.models.known_points import RADIUS_OF_95, KnownPoints

@@ -25,16 +25,17 @@ from morphfield.work import Map
 
 MOST_SUBJECTS = 200
 # Each view is of one subject, warped towards a shape from the model, from a wrong guess and with another contrast.
-VIEWS, SAMPLES = 240, 1500
+
+VIEWS, SAMPLES = 192, 1250
 WARP_POINTS, MOST_MODES = 80, 30
 # In this share of the views the object has shrunk, and left a gap that is filled with something dark or bright.
 WITH_A_GAP = 0.2
 # The standard deviation of the logarithm of its size, beside its surroundings.
 GROWTH = 0.07
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 8
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 5
 BALANCES = (0.3, 1.0, 3.0, 10.0)
 # Learning rates and passes: before the held-out subjects join, and after.
-FIRST, LAST = ((2e-3, 5), (4e-4, 1)), ((1e-3, 4), (3e-4, 2), (5e-5, 1))
+FIRST, LAST = (((0.002, 2), (0.0004, 1)), ((0.001, 2), (0.0002, 1)))
 # Standard deviations of a first guess's error: a shift as a share of the reach, radians, and a logarithm.
 SHIFT, TURN, ZOOM = 0.25, 0.08, 0.05
 
@@ -61,8 +62,9 @@ def _moves(grid: Volume, places: FloatArray, moves: FloatArray, reach: float) ->
     dim, size = places.shape[1], grid.values.shape
     coarse = np.indices([length // 3 + 2 for length in size])
     squares = cdist(grid.to_world(3 * coarse.reshape(dim, -1).T), places, "sqeuclidean") / reach**2
-    weights = np.exp(-2 * squares) + 0.02 * np.exp(-squares / 4)
-    field = (weights @ moves / (weights.sum(axis=1, keepdims=True) + 0.05)).T.reshape(coarse.shape)
+    broad = np.exp(-np.minimum(squares, 40, dtype=np.float32) / 4)
+    weights = np.square(np.square(np.square(broad))) + 0.02 * broad
+    field = (weights @ moves.astype(np.float32) / (weights.sum(axis=1, keepdims=True) + 0.05)).T.reshape(coarse.shape)
     for axis, length in enumerate(size, start=1):
         below, share = np.divmod(np.arange(length) / 3, 1)
         low, high = (field.take(below.astype(int) + k, axis=axis) for k in (0, 1))
@@ -103,8 +105,13 @@ def _samples(
         grid, places = frame.grid(guess), error.inverse()(target[some])
         moves = _moves(grid, places, error.inverse()(zoom(own[some])) - places, frame.reach)
         look = frame.looked_at(image, error.then(example.to_own), guess, moves)
-        sources = error(grid.to_world(np.moveaxis(np.indices(grid.values.shape), 0, -1)) + moves)
-        labels = np.argmax([np.full(grid.values.shape, 0.5), *(values_at(each, sources) for each in solids)], axis=0)
+        sources, labels = (
+            error(grid.to_world(np.argwhere(look.near)) + moves[look.near]),
+            look.solids.argmax(axis=0) + look.solids.any(axis=0),
+        )
+        labels[look.near] = np.argmax(
+            [np.full(len(sources), 0.5), *(values_at(each, sources) for each in solids)], axis=0
+        )
         look = replace(look, view=replace(look.view, values=_with_another_contrast(look.view.values, labels, rng)))
         voxels = np.argwhere(look.near & look.covered)
         at_edge = ndimage.maximum_filter(labels, 5) != ndimage.minimum_filter(labels, 5)

@@ -23,7 +23,7 @@ SMALLEST_END, FLATNESS = 0.008, 0.003
 # A larger one is the side of something thin.
 LARGEST_END = 0.35
 # Just behind a cut the boundary runs into it. Behind a merely flattish place it faces much the same way.
-STEEPNESS = 0.35
+STEEPNESS, PLAINLY_SHALLOW = 0.35, 0.7
 # On a grid, a smaller one may be only a step between voxels. This is the side of a square of them.
 FEWEST_VOXELS = 6
 # With more flat ends than this it is a made thing, such as a box.
@@ -43,7 +43,7 @@ class Sampled:
             even = shape.resampled(count)
             return cls(even.points, even.vertex_normals)
         points, faces = shape.spread_points(count)
-        return cls(points, shape.face_normals[faces])
+        return cls(points, shape.face_normals.take(faces, axis=0))
 
     def __getitem__(self, kept: IntArray | BoolArray) -> Sampled:
         return Sampled(self.points[kept], self.normals[kept])
@@ -86,28 +86,36 @@ def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
     beyond = (tried.points @ tried.normals.T).max(axis=0) - dots(tried.points, tried.normals)
     if not len((tried := tried[beyond < 0.15 * boundary.radius]).points):
         return []
-    heights = points @ tried.normals.T - dots(tried.points, tried.normals)
-    on = (np.abs(heights) < tolerance) & (normals @ tried.normals.T > 0.9)
-    votes = on.sum(axis=0)
-    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (dim - 1) / extent(shape))
+    middle, across = points[0], tried.normals.T.astype(np.float32)
+    heights = (points - middle).astype(np.float32) @ across
+    heights -= dots(tried.points - middle, tried.normals).astype(np.float32)
+    on = (np.abs(heights, out=heights) < tolerance) & (normals.astype(np.float32) @ across > 0.9)
+    votes = np.count_nonzero(on, axis=0)
+    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (dim - 1) / (whole := extent(shape)))
     while votes.max() >= 0.8 * smallest * SAMPLES:
         flat, plane = on[:, votes.argmax()], Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
         votes[on[flat].any(axis=0)] = 0
+        if _facing_behind(boundary, plane, tolerance, flat.mean() * whole) > PLAINLY_SHALLOW:
+            continue
         for _ in range(3):
-            centre = points[flat].mean(axis=0)
-            normal = np.linalg.eigh(np.cov(points[flat].T))[1][:, 0]
+            centre = (own := points.compress(flat, axis=0)).mean(axis=0)
+            normal = np.linalg.eigh((own - centre).T @ (own - centre))[1][:, 0]
             plane = Plane(centre, normal * np.sign(normal @ plane.normal))
             flat = flat | (np.abs(plane.heights(points)) < tolerance) & (normals @ plane.normal > 0.9)
-        depths, width = -plane.heights(points), (flat.mean() * extent(shape) / np.pi) ** (1 / (dim - 1))
-        behind = (depths > tolerance) & (depths < 2 * tolerance + 0.25 * width)
         if (
             smallest <= flat.mean() < LARGEST_END
-            and depths.min() > -2 * tolerance
-            and behind.any()
-            and (normals[behind] @ plane.normal).mean() < STEEPNESS
+            and plane.heights(points).max() < 2 * tolerance
+            and _facing_behind(boundary, plane, tolerance, flat.mean() * whole) < STEEPNESS
         ):
             ends.append(FlatEnd(plane, points[flat]))
     return ends if len(ends) <= MOST_ENDS else []
+
+
+def _facing_behind(boundary: Sampled, plane: Plane, tolerance: float, area: float) -> float:
+    """The mean cosine between the plane's normal and the boundary's, just behind a flat place of this area."""
+    depths, width = -plane.heights(boundary.points), (area / np.pi) ** (1 / (len(plane.normal) - 1))
+    behind = (depths > tolerance) & (depths < 2 * tolerance + 0.25 * width)
+    return float(behind @ (boundary.normals @ plane.normal)) / count if (count := np.count_nonzero(behind)) else 1.0
 
 
 @dataclass(frozen=True)

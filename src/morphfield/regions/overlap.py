@@ -57,12 +57,19 @@ def refined(
     generators = _generators(dim) if stretch is None else np.array([*_generators(dim), np.outer(stretch, stretch)])
     for step in range(steps + 1):
         found, radii = nearest(points, normals), rms_radius(points)[:, None, None]
-        gaps, planes = (subject.points[found] - points) / radii, subject.normals[found]
+        gaps, planes = (subject.points.take(found, axis=0) - points) / radii, subject.normals.take(found, axis=0)
         heights, centres = dots(gaps, planes), points.mean(axis=1, keepdims=True)
         if step == steps:
             break
         arms = (points - centres) / radii
-        slopes = np.concatenate([planes, np.einsum("gij,snj,sni->sng", generators, arms, planes)], axis=2)
+        slopes = np.concatenate(
+            [
+                planes,
+                np.einsum("sni,snj->snij", planes, arms).reshape(*heights.shape, -1)
+                @ generators.reshape(len(generators), -1).T,
+            ],
+            axis=2,
+        )
         weighted = slopes / (1 + dots(gaps, gaps) / 0.2**2)[..., None]
         damping = 0.003 * len(part.points) * np.eye(slopes.shape[2])
         move = np.linalg.solve(weighted.mT @ slopes + damping, weighted.mT @ heights[..., None])[..., 0]

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
 from morphfield.geometry.arrays import FloatArray, IntArray, dots
 from morphfield.registration.oriented_points import OrientedPoints
@@ -57,7 +56,7 @@ class Contact:
         back = len(probe) - count
         weights = np.append((1 - backward_share) * probes.shares, np.full(back, backward_share / back))
         # A match that faces the other way is on another part, or inside a tunnel that the template bridges.
-        weights *= np.clip(2 * dots(planes, normals[probe]), 0, 1) ** 2
+        weights *= np.clip(2 * dots(planes, normals.take(probe, axis=0)), 0, 1) ** 2
         if subject.rim and len(probes.rim):
             # A border is matched to a border in the same way, with the planes that stand across the surface there.
             some = subject.rim.thinned(len(probes.rim))
@@ -67,13 +66,13 @@ class Contact:
                 np.append(weights, [RIM_WEIGHT / len(ours)] * len(ours)),
             )
             targets, planes = np.concatenate([targets, theirs]), np.concatenate([planes, across])
-        gaps = places[probe] - targets
+        gaps = places.take(probe, axis=0) - targets
         heights = dots(gaps, planes)
         weights /= 1 + (heights / tolerance) ** 2
         summed = sparse.csc_array((weights, probe, np.arange(len(probe) + 1)), shape=(count, len(probe)))
         springs = (summed @ np.einsum("pi,pj->pij", planes, planes).reshape(-1, 9)).reshape(-1, 3, 3)
         if grip:
-            springs += grip * summed.sum(axis=1)[:, None, None] * np.eye(3)
+            springs.reshape(-1, 9)[:, ::4] += grip * np.bincount(probe, weights, count)[:, None]
         return cls(float(weights @ heights**2), summed @ (heights[:, None] * planes + grip * gaps), springs)
 
     def resistance(self, moves: FloatArray) -> FloatArray:
@@ -91,8 +90,8 @@ def _matches(
     back = OrientedPoints(places, normals, subject.reach).nearest(some.points, some.normals)
     return (
         np.append(np.arange(len(places)), back),
-        np.concatenate([subject.points[ahead], some.points]),
-        np.concatenate([subject.normals[ahead], some.normals]),
+        np.concatenate([subject.points.take(ahead, axis=0), some.points]),
+        np.concatenate([subject.normals.take(ahead, axis=0), some.normals]),
     )
 
 
@@ -103,10 +102,14 @@ def descent(
     steps: int,
 ) -> FloatArray:
     """A few conjugate gradients towards the Newton step. The matches then change, so an exact solve would be wasted."""
-
-    def flat(function: Callable[[FloatArray], FloatArray]) -> LinearOperator:
-        return LinearOperator((gradient.size,) * 2, lambda move: function(move.reshape(-1, 3)).ravel(), dtype=float)
-
-    return cg(flat(curvature_times), -gradient.ravel(), M=flat(precondition), maxiter=steps, rtol=1e-9)[0].reshape(
-        -1, 3
-    )
+    # SciPy's solver spends as long on its checks as these small products take.
+    move, direction, residual, before = np.zeros_like(gradient), np.zeros_like(gradient), -gradient, 1.0
+    for _ in range(steps):
+        eased = precondition(residual)
+        if (size := float(np.vdot(residual, eased))) < 1e-30:
+            break
+        direction, before = eased + size / before * direction, size
+        force = curvature_times(direction)
+        length = size / np.vdot(direction, force)
+        move, residual = move + length * direction, residual - length * force
+    return move

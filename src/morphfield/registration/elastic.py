@@ -87,9 +87,13 @@ def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray
     # The gain of a move is the product of what it covers on the two curves.
     ours = _covered(template[None], _MOVES[:, 0])[..., 0].T  # (knots, moves)
     theirs = _covered(subjects, _MOVES[:, 1])  # (moves, knots, subjects)
-    ours_x, ours_y = (part.astype(np.float32)[:, :, None, None] for part in (ours.real, ours.imag))
-    theirs_x, theirs_y = (np.ascontiguousarray(part, np.float32) for part in (theirs.real, theirs.imag))
-    gains = ours_x * theirs_x + ours_y * theirs_y
+    # (moves, knots, 2) times (moves, 2, cells), which BLAS does several times as quickly as broadcasting.
+    gains = np.empty((steps + 1, len(_MOVES), steps + 1, count), np.float32)
+    np.matmul(
+        np.stack([ours.real.T, ours.imag.T], axis=2, dtype=np.float32),
+        np.stack([theirs.real, theirs.imag], axis=1, dtype=np.float32).reshape(len(_MOVES), 2, -1),
+        out=gains.reshape(steps + 1, len(_MOVES), -1).swapaxes(0, 1),
+    )
     if costs is not None:
         gains -= _MOVES[:, 0, None, None].astype(np.float32) * costs[:, None].astype(np.float32)
 
@@ -103,17 +107,15 @@ def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray
         row = origin + knot * width
         np.maximum.reduce(gains[knot], axis=0, out=best[row : row + steps + 1])
 
-    moves = _MOVES.tolist()
-    warps = np.empty((count, steps + 1))
-    for subject, warp in enumerate(warps):
-        path = [(steps, steps)]
-        while path[-1][0]:
-            knot, place = path[-1]
-            back, down = moves[gains[knot, :, place, subject].argmax()]
-            path.append((knot - back, place - down))
-        knots, places = np.array(path[::-1]).T
-        warp[:] = np.interp(np.arange(steps + 1), knots, places) / steps
-    return warps
+    moves, even, warps = _MOVES.tolist(), np.arange(steps + 1.0), np.empty((count, steps + 1))
+    for own, warp in zip(gains.transpose(3, 0, 2, 1), warps, strict=True):
+        knots, places = [knot := steps], [place := steps]
+        while knot:
+            back, down = moves[own[knot, place].argmax()]
+            knots.append(knot := knot - back)
+            places.append(place := place - down)
+        warp[:] = np.interp(even, knots[::-1], places[::-1])
+    return warps / steps
 
 
 def _covered(curves: ComplexArray, spans: IntArray) -> ComplexArray:

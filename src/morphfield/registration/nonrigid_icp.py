@@ -18,7 +18,8 @@ from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import PIN_WEIGHT, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 
-SOLVER_STEPS = 10
+# A pull holds the points along the surface too, which makes the system far easier to solve.
+SOLVER_STEPS, PULLED_STEPS = 8, 4
 DAMPING = 0.01
 # The preconditioner's stand-in for the distance term, which is 1 along the normal and 0 across it.
 HOLD = 0.15
@@ -32,6 +33,10 @@ class Pull:
     gradient: FloatArray  # (vertices, 3)
     curvature_times: Callable[[FloatArray], FloatArray]
     step_stiffness: Stiffness = SUPPLE  # keeps the step smooth, without changing what is minimised
+
+
+def vertex_probes(mesh: Mesh) -> Probes:
+    return Probes(mesh.points, mesh.vertex_normals, mesh.vertex_areas / mesh.area, *mesh.rim())
 
 
 def surface_probes(template: Template, mesh: Mesh) -> Probes:
@@ -53,9 +58,12 @@ def nonrigid_icp_step(
     pins: Pins,
     pull: Pull | None = None,
     backward_share: float = BACKWARD_SHARE,
+    rough: bool = False,
 ) -> Mesh:
+    """A `rough` step looks only at the vertices. It is three times as quick, and leaves the faces a little inside."""
     count, pinned = len(mesh.points), np.array(pins.vertices, dtype=int)
-    contact = Contact.of(surface_probes(template, mesh), subject, 2 * count, backward_share=backward_share)
+    probes, backward = (vertex_probes(mesh), count // 2) if rough else (surface_probes(template, mesh), count)
+    contact = Contact.of(probes, subject, backward, backward_share=backward_share)
     probing, back = template.probing, template.probing.T
     step_stiffness = stiffness if pull is None else pull.step_stiffness
 
@@ -67,13 +75,18 @@ def nonrigid_icp_step(
         return vectors - dots(vectors, mesh.vertex_normals)[:, None] * mesh.vertex_normals
 
     def curvature_times(move: FloatArray) -> FloatArray:
-        force = back @ contact.resistance(probing @ move) + tension(move, step_stiffness) + DAMPING / count * move
-        force[pinned] += PIN_WEIGHT * move[pinned]
+        force = contact.resistance(move) if rough else back @ contact.resistance(probing @ move)
+        force += tension(move, step_stiffness) + DAMPING / count * move
+        if pins.vertices:
+            force[pinned] += PIN_WEIGHT * move[pinned]
         return force if pull is None else force + along(pull.curvature_times(along(move)))
 
-    gradient = back @ contact.gradient + tension(mesh.points, stiffness)
+    gradient = (contact.gradient if rough else back @ contact.gradient) + tension(mesh.points, stiffness)
     gradient[pinned] += PIN_WEIGHT * (mesh.points[pinned] - pins.places)
     if pull is not None:
         gradient += along(pull.gradient)
     smooth = template.smoother(step_stiffness, HOLD, pins.vertices)
-    return moved_without_folding(mesh, descent(curvature_times, gradient, smooth, SOLVER_STEPS))
+    return moved_without_folding(
+        mesh,
+        descent(curvature_times, gradient, smooth, SOLVER_STEPS if pull is None else PULLED_STEPS),
+    )

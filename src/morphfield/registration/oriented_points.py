@@ -39,7 +39,7 @@ class OrientedPoints:
         reach, (vertices, outward) = REACH * np.sqrt(mesh.area), mesh.rim()
         return cls(
             points,
-            mesh.face_normals[faces],
+            mesh.face_normals.take(faces, axis=0),
             reach,
             cls(mesh.points[vertices], outward, reach) if len(vertices) else None,
         )
@@ -54,7 +54,10 @@ class OrientedPoints:
         return OrientedPoints(self.points[kept], self.normals[kept], self.reach, self.rim)
 
     def thinned(self, count: int) -> OrientedPoints:
-        return self[np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(int)]
+        if count >= len(self):
+            return self
+        kept = np.arange(count) * len(self) // count
+        return OrientedPoints(self.points.take(kept, axis=0), self.normals.take(kept, axis=0), self.reach, self.rim)
 
     def inside_out(self) -> OrientedPoints:
         return OrientedPoints(self.points, -self.normals, self.reach)

@@ -32,7 +32,7 @@ class Pose:
     def mirrored(self) -> bool:
         return bool(np.linalg.det(self.rotation) < 0)
 
-    @property
+    @cached_property
     def turn(self) -> float:
         """The angle from how it lay, or from the nearest reflection of that in a coordinate plane."""
         lying = axis_mirrors(len(self.rotation)) if self.mirrored else np.eye(len(self.rotation))[None]
@@ -63,7 +63,7 @@ class PoseOptions(Generic[P]):
         )
         return cls(kept, (plain, mirrored), tuple(tried))
 
-    @property
+    @cached_property
     def rival(self) -> list[float]:
         """For each hand, the least cost of a pose that lies otherwise than the best."""
         return [

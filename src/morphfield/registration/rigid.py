@@ -9,7 +9,7 @@ from itertools import permutations, product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.arrays import FloatArray, crosses, dots
 from morphfield.geometry.similarity import axis_mirrors, rotation_angle
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
@@ -21,8 +21,10 @@ _AXIS_SWAPS = np.array(
 _DISTINCT_AXES = 1.7
 FINALISTS = 2
 # Points and steps of each pass.
-ROUGH = (96, 4)
-FINE = (320, 6)
+
+ROUGH = (64, 4)
+FINE = (160, 4)
+JUDGED = 256
 # The cost of an affine change of proportions, beside the same distance left unexplained.
 AFFINE_STIFFNESS = 0.05
 
@@ -42,7 +44,7 @@ def search_pose(template: OrientedPoints, subject: OrientedPoints) -> PoseOption
     for hand in (False, True):
         starts += _distinct_best(rotations, np.where(mirrored == hand, costs, np.inf), taken=[starts[hand]])
     rotations, _ = _rigid_match(template, subject, rotations[starts], *FINE)
-    costs = np.array([mismatch(template, subject.thinned(2048).turned(rotation)) for rotation in rotations])
+    costs = mismatches(template, subject.thinned(2048), rotations)
 
     strayed = rotation_angle(rotations[:2] @ lying[starts[:2]]) > SAME_POSE
     poses = [Pose(rotations[k], float(costs[k]), k < 2 and bool(strayed[k])) for k in range(len(starts))]
@@ -70,8 +72,8 @@ def _rigid_match(
         back = rotations.transpose(0, 2, 1)
         points, normals = subject.points @ back + shifts, subject.normals @ back
         nearest = template.nearest(points, normals)
-        gaps, planes = template.points[nearest] - points, template.normals[nearest]
-        slopes = np.concatenate([np.cross(points, planes), planes], axis=2)
+        gaps, planes = template.points.take(nearest, axis=0) - points, template.normals.take(nearest, axis=0)
+        slopes = np.concatenate([crosses(points, planes), planes], axis=2)
         normal_matrix = slopes.transpose(0, 2, 1) @ slopes
         # Damping in proportion to each direction's own lever, so that a long bone still turns about its shaft.
         levers = dots(points, points).sum(axis=1)[:, None, None] * np.eye(3) - points.transpose(0, 2, 1) @ points
@@ -84,19 +86,26 @@ def _rigid_match(
 
 
 def mismatch(template: OrientedPoints, subject: OrientedPoints) -> float:
-    """The mean squared distance both ways, once proportions have been allowed for."""
-    ours, theirs = template.thinned(384), subject.thinned(384)
-    stretch, shift = np.eye(3), np.zeros(3)
-    for _ in range(2):
-        ahead = template.nearest(theirs.points @ stretch + shift, theirs.normals)
-        back = subject.nearest((ours.points - shift) @ np.linalg.inv(stretch), ours.normals)
-        sources = np.concatenate([theirs.points, subject.points[back]])
-        planes = np.concatenate([template.normals[ahead], ours.normals])
-        gaps = dots(np.concatenate([template.points[ahead], ours.points]) - sources, planes)
+    return float(mismatches(template, subject, np.eye(3)[None])[0])
 
-        basis = np.column_stack([sources, np.ones(len(sources))])
-        slopes = (basis[:, :, None] * planes[:, None]).reshape(-1, 12)
-        resistance = AFFINE_STIFFNESS * np.kron(basis.T @ basis, np.eye(3))
-        change = np.linalg.solve(slopes.T @ slopes + resistance, slopes.T @ gaps)
-        stretch, shift = np.eye(3) + change[:9].reshape(3, 3), change[9:]
-    return float(((gaps - slopes @ change) ** 2).sum() + change @ resistance @ change) / len(gaps)
+
+def mismatches(template: OrientedPoints, subject: OrientedPoints, rotations: FloatArray) -> FloatArray:
+    """For each way of turning the subject: the mean squared distance both ways, once proportions are allowed for."""
+    ours, theirs, count = template.thinned(JUDGED), subject.thinned(JUDGED), len(rotations)
+    maps, shifts, normals = rotations.mT, np.zeros((count, 1, 3)), theirs.normals @ rotations.mT
+
+    def both(ahead: FloatArray, back: FloatArray) -> FloatArray:
+        return np.concatenate([np.broadcast_to(each, (count, *each.shape[-2:])) for each in (ahead, back)], axis=1)
+
+    for _ in range(2):
+        ahead = template.nearest(theirs.points @ maps + shifts, normals)
+        back = subject.nearest((ours.points - shifts) @ np.linalg.inv(maps), ours.normals @ rotations)
+        sources = both(theirs.points, subject.points.take(back, axis=0)) @ rotations.mT
+        planes = both(template.normals.take(ahead, axis=0), ours.normals)
+        gaps = dots(both(template.points.take(ahead, axis=0), ours.points) - sources, planes)[..., None]
+        basis = np.concatenate([sources, np.ones_like(gaps)], axis=2)
+        slopes = np.einsum("rpi,rpj->rpij", basis, planes).reshape(count, -1, 12)
+        resistance = AFFINE_STIFFNESS * np.einsum("rij,kl->rikjl", basis.mT @ basis, np.eye(3)).reshape(count, 12, 12)
+        change = np.linalg.solve(slopes.mT @ slopes + resistance, pulls := slopes.mT @ gaps)
+        maps, shifts = rotations.mT @ (np.eye(3) + change[:, :9].reshape(-1, 3, 3)), change[:, 9:].mT
+    return (gaps.mT @ gaps - change.mT @ pulls).ravel() / gaps.shape[1]

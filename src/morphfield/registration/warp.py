@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
 from scipy.spatial import KDTree
 
-from morphfield.geometry.arrays import FloatArray, IntArray, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, crosses, unit
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
 from morphfield.registration.contact import Contact, Probes, descent
@@ -24,7 +25,10 @@ from morphfield.registration.pins import PIN_WEIGHT, Pins
 NEAREST_CONTROLS = 10
 # The weight of the distance between matched points, beside that to the tangent plane.
 GRIP = 0.02
-SOLVER_STEPS = 12
+
+SOLVER_STEPS = 8
+# Points of the subject that are matched back, for each probe.
+BACKWARD_SAMPLES = 0.6
 # These are shares of the distance between controls: how far a match may be before it counts for less, and how far
 # a difference of one between unit normals counts.
 TOLERANCE = 0.4
@@ -100,18 +104,24 @@ class Warp:
             warps.append(cls(level, controls, faces, sparse.vstack([controls.basis[mesh.rim()[0]], at_centres], "csr")))
         return warps
 
+    @cached_property
+    def _operators(self) -> tuple[sparse.csc_array, sparse.csr_array, FloatArray]:
+        strain = self.level.stiffness * self.controls.strain
+        return self.basis.T, strain, strain.diagonal() + (self.basis**2).mean(axis=0) / 3
+
     def applied(self, mesh: Mesh, subject: OrientedPoints, pins: Pins) -> Mesh:
-        level, controls, basis, back = self.level, self.controls, self.basis, self.basis.T
-        strain, pinned = level.stiffness * controls.strain, controls.basis[list(pins.vertices)]
-        moves, moved = np.zeros((strain.shape[0], 3)), mesh
-        diagonal = strain.diagonal() + PIN_WEIGHT * (pinned**2).sum(axis=0) + (basis**2).mean(axis=0) / 3
-        held = strain + PIN_WEIGHT * (pinned.T @ pinned) if pins.vertices else strain
+        level, controls, basis, (back, strain, diagonal) = self.level, self.controls, self.basis, self._operators
+        moves, moved, held = np.zeros((strain.shape[0], 3)), mesh, strain
+        if pins.vertices:
+            pinned = controls.basis[list(pins.vertices)]
+            held, diagonal = strain + PIN_WEIGHT * (pinned.T @ pinned), diagonal + PIN_WEIGHT * (pinned**2).sum(axis=0)
+        inverse = np.repeat(1 / (diagonal[:, None] + 1e-12), 3, axis=1)
         subject = subject.thinned(4 * len(self.faces)).reaching(min(subject.reach, REACH * controls.spacing))
         for _ in range(level.iterations):
             contact = Contact.of(
                 self._probes(moved),
                 subject,
-                len(self.faces),
+                round(BACKWARD_SAMPLES * len(self.faces)),
                 GRIP,
                 TOLERANCE * controls.spacing,
             )
@@ -121,17 +131,17 @@ class Warp:
             moves = moves + descent(
                 lambda move, contact=contact: back @ contact.resistance(basis @ move) + held @ move,  # type: ignore[misc]
                 gradient,
-                lambda force: force / (diagonal[:, None] + 1e-12),
+                inverse.__mul__,
                 SOLVER_STEPS,
             )
             moved = mesh.moved(mesh.points + controls.basis @ moves)
         return moved_without_folding(mesh, moved.points - mesh.points)
 
     def _probes(self, mesh: Mesh) -> Probes:
-        (rim, outward), (a, b, c) = mesh.rim(), mesh.points.take(mesh.faces[self.faces].T, axis=0)
+        (rim, outward), (a, b, c) = mesh.rim(), mesh.points.take(mesh.faces.take(self.faces, axis=0).T, axis=0)
         return Probes(
             np.concatenate([mesh.points[rim], (a + b + c) / 3]),
-            np.concatenate([mesh.vertex_normals[rim] if len(rim) else outward, unit(np.cross(b - a, c - a))]),
+            np.concatenate([mesh.vertex_normals[rim] if len(rim) else outward, unit(crosses(b - a, c - a))]),
             np.append(np.zeros(len(rim)), np.full(len(a), 1 / len(a))),
             np.arange(len(rim)),
             outward,

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from morphfield.analysis.outliers import LARGE_GAP
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius, sum_by
+from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
-from morphfield.geometry.shape import Shape, side_by_side
+from morphfield.geometry.shape import Shape, rough_gaps, shape_from_cells, side_by_side
 from morphfield.grooming.subject import Subject
 from morphfield.report.page import packed
 from morphfield.study.study import Study
@@ -32,15 +32,10 @@ def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> di
 
 def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
     """A subject's inputs with its corresponding points, in the model's frame, and the gap at each vertex."""
-    from scipy.spatial import KDTree
-
     points, to_own = study.points[subject.id], study.transforms[subject.id]
     to_model, (light, cells) = to_own.inverse(), light_copy([*subject.shapes.values()], DRAWN_VERTICES)
-    (distances, nearest), fitted = KDTree(points).query(light), study.shapes_of(points).values()
-    normals, joins = np.concatenate([each.vertex_normals for each in fitted]), study.model.cells
-    # Between its points the fit is taken to be flat.
-    step = lengths(points[joins[:, 0]] - points[joins[:, 1]]).mean() if len(joins) else np.inf
-    gaps = np.maximum(np.abs(dots(light - points[nearest], normals[nearest])), distances - step) * bool(len(joins))
+    fitted = shape_from_cells(points, study.model.cells)
+    gaps, nearest = rough_gaps(fitted, light)
     return {
         "id": subject.id,
         "input": packed(to_model(light)),

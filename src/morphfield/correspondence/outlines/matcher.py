@@ -40,6 +40,8 @@ from morphfield.registration.elastic import Warps, centred_warps, mean_velocity,
 from morphfield.registration.pose import PoseOptions
 from morphfield.work import Map
 
+# A subject is settled when a step with all its nodes moves its points by this share of the cut.
+SETTLED = 0.5
 KNOTS = np.linspace(0, 1, MATCH_STEPS + 1)
 IMAGE_PLACES = np.linspace(0, 1, IMAGE_STEPS + 1)
 
@@ -155,7 +157,10 @@ class OutlineMatcher:
                 warp = self.initialise(mean, target, round_, outline, warp, None, track)
         fractions = warp_at(warp, places)
         for nodes in self.rounds:
-            fractions = self.refine(reference, nodes, track, fractions)
+            fractions, before = self.refine(reference, nodes, track, fractions), fractions
+            moved = np.abs(fractions - before).mean() * outline.length
+            if nodes == self.rounds[-1] and moved < SETTLED * reference.objective.cut:
+                break
         return outline.at(fractions)
 
     def learn(self, subjects: Sequence[Groomed], guides: Guides, cut: float, map_: Map) -> Correspondence:

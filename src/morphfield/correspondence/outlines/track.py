@@ -57,9 +57,9 @@ class Track:
         """The values at these fractions of the length, and their derivatives."""
         steps = len(self.table) - 1
         places = (fractions % 1 if self.closed else fractions) * steps
-        row = np.clip(places.astype(int), 0, steps - 1)
-        before = self.table[row]
-        rise = self.table[row + 1] - before
+        row = np.maximum(np.minimum(places.astype(int), steps - 1), 0)
+        before = self.table.take(row, axis=0)
+        rise = self.table.take(row + 1, axis=0) - before
         return before + (places - row)[:, None] * rise, zero_where_unseen(rise * steps)
 
     def nodes(self, fractions: FloatArray) -> FloatArray:

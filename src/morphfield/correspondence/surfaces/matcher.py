@@ -45,7 +45,7 @@ from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map, among, map_some
 
 SAMPLES_PER_POINT = 8
-TEMPLATE_SUBJECTS = 16
+TEMPLATE_SUBJECTS = 12
 # A stage on the images goes on while each round makes them agree this much better.
 STILL_IMPROVING = 1.08
 
@@ -89,7 +89,7 @@ class SurfaceMatcher:
         WarpLevel(control_points=700, samples=16000, iterations=3, stiffness=0.1),
         WarpLevel(control_points=2500, samples=16000, iterations=2, stiffness=0.1),
     )
-    fine: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02), SUPPLE, SUPPLE)
+    fine: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02), SUPPLE)
     # Smooth steps move whole regions, and keep the small features that registration has matched.
     rounds: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02),) * 4
     image_stages: tuple[ImageStage, ...] = (
@@ -139,7 +139,12 @@ class SurfaceMatcher:
         """Among knife edges the anatomy itself fixes every point, and sliding them only blurs the match."""
         scale = float(np.interp(cut, self.cuts, self.smoothness))
         rounds = tuple(Stiffness(scale * each.membrane, scale * each.bending) for each in self.rounds)
-        return () if has_knife_edges(template.mesh) else rounds
+        # Where the model has little say, little moves after the first rounds.
+        return () if has_knife_edges(template.mesh) else rounds[: None if self._say(template, cut) > 1 else 2]
+
+    def _say(self, template: Template, cut: float) -> float:
+        """It falls as vertices are added, as the bending energy that holds it back does."""
+        return float(np.interp(cut, self.cuts, self.says)) * template.fineness**8
 
     def refine(
         self, template: Template, reference: Reference, member: bool, stiffness: Stiffness, state: SurfaceState
@@ -148,12 +153,17 @@ class SurfaceMatcher:
         now, track = state.now, state.track
         objective = reference.for_member(now) if member else reference.for_outsider(now)
         cut = reference.objective.cut
-        # It also falls as vertices are added, as the bending energy that holds it back does.
-        say = float(np.interp(cut, self.cuts, self.says)) * template.fineness**8
+        say = self._say(template, cut)
         pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, say)
         pull = replace(steadied(pull, track, now.points, max(say, 1)), step_stiffness=stiffness)
         mesh = nonrigid_icp_step(
-            template, template.mesh.moved(now.points), state.subject, template.at_own_spacing(SUPPLE), track.pins, pull
+            template,
+            template.mesh.moved(now.points),
+            state.subject,
+            template.at_own_spacing(SUPPLE),
+            track.pins,
+            pull,
+            rough=True,
         )
         return track.parameterisation(template, mesh.points)
 

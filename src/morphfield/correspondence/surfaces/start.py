@@ -12,7 +12,7 @@ from morphfield.geometry.folds import has_knife_edges, sharp_share
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.remesh import simplified
-from morphfield.geometry.shape import gap_between
+from morphfield.geometry.shape import gap_between, rough_gaps
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed, is_porous
 from morphfield.grooming.tunnels import commonest_genus
@@ -51,11 +51,13 @@ def fitted_template(
         mesh = warp.applied(mesh, subject, pins)
     # On knife edges a step along the surface makes folds, and gets no nearer than the warp.
     fine = () if has_knife_edges(template.mesh) else fine
-    for stiffness in fine:
-        mesh = nonrigid_icp_step(template, mesh, subject, template.at_own_spacing(stiffness), pins)
+    for number, stiffness in enumerate(fine, start=1):
+        mesh = nonrigid_icp_step(
+            template, mesh, subject, template.at_own_spacing(stiffness), pins, rough=number < len(fine)
+        )
     # A long process that the template lacks, such as a vein, is only reached a little further at each step.
     for _ in range(FURTHER_STEPS * bool(fine)):
-        if (mesh.distances(subject.thinned(600).points) > NEAR).mean() < MOST_UNREACHED:
+        if (rough_gaps(mesh, subject.thinned(600).points)[0] > NEAR).mean() < MOST_UNREACHED:
             break
         mesh = nonrigid_icp_step(
             template, mesh, subject, template.at_own_spacing(fine[-1]), pins, backward_share=REACHING
