@@ -49,7 +49,7 @@ DRIFTS = [
     *((alpha, beta, 2500, 40) for alpha in (30, 300) for beta in (0.5, 0.8, 1.4)),
     (100, 0.8, 4500, 40),
 ]
-BEST_DRIFTS = {"mouse-skulls": DRIFTS[-1], "molars": DRIFTS[-1]}
+BEST_DRIFTS = {"mouse-skulls": (100, 0.8, 4500, 40), "molars": (300, 0.8, 2500, 40)}
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,7 @@ class Pieces:
         largest = self.of_face == self.areas.argmax()
         some = np.union1d(np.unique(self.of_face, return_index=True)[1], evenly_chosen(len(largest), 2000))
         some = some[~largest[some]]
-        # The quick method first builds a tree, which a few points do not repay.
-        winding = igl.fast_winding_number if len(some) > 25 else igl.winding_number
-        windings = winding(self.mesh.points, self.mesh.faces[largest], self.mesh.face_centres[some])
+        windings = igl.fast_winding_number(self.mesh.points, self.mesh.faces[largest], self.mesh.face_centres[some])
         outside = np.bincount(self.of_face[some], np.abs(windings) < 0.5, len(self.areas))
         return (outside == 0) & (np.arange(len(self.areas)) != self.areas.argmax())
 

@@ -63,7 +63,7 @@ TREE_STAGES = (
     *(Stage(0.02, 1.0, surface=False),) * 2,
     Stage(0.01, 0.1, outlying=8, broad=0),
     *(Stage(0.004, 0.03, outlying=6, broad=0),) * 2,
-    *(Stage(0.002, 0.01, outlying=6, broad=0),) * 3,
+    *(Stage(0.003, 0.01, outlying=6, broad=0),) * 3,
 )
 
 

@@ -18,7 +18,7 @@ from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import PIN_WEIGHT, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 
-# A pull holds the points along the surface too, which makes the system far easier to solve.
+# A firm pull holds the points along the surface too, which makes the system far easier to solve.
 SOLVER_STEPS, PULLED_STEPS = 8, 4
 DAMPING = 0.01
 # The preconditioner's stand-in for the distance term, which is 1 along the normal and 0 across it.
@@ -33,6 +33,7 @@ class Pull:
     gradient: FloatArray  # (vertices, 3)
     curvature_times: Callable[[FloatArray], FloatArray]
     step_stiffness: Stiffness = SUPPLE  # keeps the step smooth, without changing what is minimised
+    is_firm: bool = False
 
 
 def vertex_probes(mesh: Mesh) -> Probes:
@@ -88,5 +89,5 @@ def nonrigid_icp_step(
     smooth = template.smoother(step_stiffness, HOLD, pins.vertices)
     return moved_without_folding(
         mesh,
-        descent(curvature_times, gradient, smooth, SOLVER_STEPS if pull is None else PULLED_STEPS),
+        descent(curvature_times, gradient, smooth, PULLED_STEPS if pull and pull.is_firm else SOLVER_STEPS),
     )

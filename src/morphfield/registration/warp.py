@@ -26,9 +26,8 @@ NEAREST_CONTROLS = 10
 # The weight of the distance between matched points, beside that to the tangent plane.
 GRIP = 0.02
 
-SOLVER_STEPS = 8
-# Points of the subject that are matched back, for each probe.
-BACKWARD_SAMPLES = 0.6
+# For a coarse level and a fine one: solver steps, and the subject's points that are matched back for each probe.
+SOLVER_STEPS, BACKWARD_SAMPLES = (8, 12), (0.6, 1.0)
 # These are shares of the distance between controls: how far a match may be before it counts for less, and how far
 # a difference of one between unit normals counts.
 TOLERANCE = 0.4
@@ -41,6 +40,10 @@ class WarpLevel:
     samples: int
     iterations: int
     stiffness: float
+
+    @property
+    def is_fine(self) -> bool:
+        return self.control_points > 200
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Warp:
         for level in levels:
             count = level.control_points
             controls = Controls.at(points, order[:count]) if count else Controls.affine(points)
-            faces = mesh.spread_points(min(level.samples, len(mesh.faces)))[1]
+            faces = mesh.spread_points(min(level.samples, len(mesh.faces) // (1 if level.is_fine else 4)))[1]
             at_centres = mesh.topology.incidence[:, faces].T @ controls.basis / 3
             warps.append(cls(level, controls, faces, sparse.vstack([controls.basis[mesh.rim()[0]], at_centres], "csr")))
         return warps
@@ -121,7 +124,7 @@ class Warp:
             contact = Contact.of(
                 self._probes(moved),
                 subject,
-                round(BACKWARD_SAMPLES * len(self.faces)),
+                round(BACKWARD_SAMPLES[level.is_fine] * len(self.faces)),
                 GRIP,
                 TOLERANCE * controls.spacing,
             )
@@ -132,7 +135,7 @@ class Warp:
                 lambda move, contact=contact: back @ contact.resistance(basis @ move) + held @ move,  # type: ignore[misc]
                 gradient,
                 inverse.__mul__,
-                SOLVER_STEPS,
+                SOLVER_STEPS[level.is_fine],
             )
             moved = mesh.moved(mesh.points + controls.basis @ moves)
         return moved_without_folding(mesh, moved.points - mesh.points)

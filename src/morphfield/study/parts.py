@@ -59,7 +59,7 @@ class Modelled:
         """One measure of every record."""
         return np.array([getattr(record, name) for record in self.records], dtype=float)
 
-    @property
+    @cached_property
     def outliers(self) -> OutlierScores:
         return OutlierScores.of(*map(self.column, ("mean_gap", "size", "from_mean")))
 

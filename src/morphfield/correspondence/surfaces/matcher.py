@@ -45,7 +45,7 @@ from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map, among, map_some
 
 SAMPLES_PER_POINT = 8
-TEMPLATE_SUBJECTS = 12
+TEMPLATE_SUBJECTS = 8
 # A stage on the images goes on while each round makes them agree this much better.
 STILL_IMPROVING = 1.08
 
@@ -139,12 +139,7 @@ class SurfaceMatcher:
         """Among knife edges the anatomy itself fixes every point, and sliding them only blurs the match."""
         scale = float(np.interp(cut, self.cuts, self.smoothness))
         rounds = tuple(Stiffness(scale * each.membrane, scale * each.bending) for each in self.rounds)
-        # Where the model has little say, little moves after the first rounds.
-        return () if has_knife_edges(template.mesh) else rounds[: None if self._say(template, cut) > 1 else 2]
-
-    def _say(self, template: Template, cut: float) -> float:
-        """It falls as vertices are added, as the bending energy that holds it back does."""
-        return float(np.interp(cut, self.cuts, self.says)) * template.fineness**8
+        return () if has_knife_edges(template.mesh) else rounds
 
     def refine(
         self, template: Template, reference: Reference, member: bool, stiffness: Stiffness, state: SurfaceState
@@ -153,9 +148,10 @@ class SurfaceMatcher:
         now, track = state.now, state.track
         objective = reference.for_member(now) if member else reference.for_outsider(now)
         cut = reference.objective.cut
-        say = self._say(template, cut)
+        # It also falls as vertices are added, as the bending energy that holds it back does.
+        say = float(np.interp(cut, self.cuts, self.says)) * template.fineness**8
         pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, say)
-        pull = replace(steadied(pull, track, now.points, max(say, 1)), step_stiffness=stiffness)
+        pull = replace(steadied(pull, track, now.points, max(say, 1)), step_stiffness=stiffness, is_firm=say > 1)
         mesh = nonrigid_icp_step(
             template,
             template.mesh.moved(now.points),

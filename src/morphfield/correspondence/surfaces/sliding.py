@@ -86,7 +86,7 @@ def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray, firmness: floa
 
 def settled(template: Template, subject: OrientedPoints, pins: Pins, points: FloatArray) -> FloatArray:
     """Points that slid along tangent planes, back on the curved surface without sliding any further."""
-    hold = Pull(0.0, np.zeros_like(points), lambda move: move / len(points))
+    hold = Pull(0.0, np.zeros_like(points), lambda move: move / len(points), is_firm=True)
     return nonrigid_icp_step(
         template, template.mesh.moved(points), subject, template.at_own_spacing(SUPPLE), pins, hold
     ).points
