@@ -26,7 +26,7 @@ from morphfield.geometry.procrustes import Superimposition, generalised_procrust
 # These bound the work for a subject. Below the cut the cost is the total variance, which needs no modes.
 MOST_MODES = 64
 
-SLIGHTEST_MODE = 0.5
+SLIGHTEST_MODE = 0.1
 # A variance below this is taken for noise, so that circles and spheres are not matched by their roughness.
 FAINTEST_CURVATURE = 0.005
 # No invariant is trusted beyond this ratio of its variance across a shape to its variance between subjects.

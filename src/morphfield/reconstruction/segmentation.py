@@ -33,6 +33,8 @@ MASK_BALANCE = 10.0
 SECOND_TRY = 0.95
 # A result fails below this agreement, or this product of its shares of the usual correlation and agreement (cubed).
 LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
+# Among several starts one may resemble the object by chance, so a later one has more to prove.
+LEAST_AMONG_STARTS = 0.5
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
 # Below this product, other orientations are tried.
@@ -109,10 +111,11 @@ class Segmenter:
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
         start, *others = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
-        best = self._from(appearance, image, start)
+        best = first = self._from(appearance, image, start)
         for other in others:
             if best.resemblance < OTHER_STARTS:
                 best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
+        least = LEAST_RESEMBLANCE if best is first else LEAST_AMONG_STARTS
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))
@@ -126,7 +129,7 @@ class Segmenter:
         solids = [inside(shape, look.view) for shape in found.shapes]
         if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
             failure = "most of the object would lie outside the image"
-        if best.resemblance < LEAST_RESEMBLANCE:
+        if best.resemblance < least:
             failure = (
                 f"the image does not look like the study's there ({best.correlation:.0%} of the usual correlation)"
             )
