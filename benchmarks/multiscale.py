@@ -83,6 +83,10 @@ def likelihood(data: Path, work: Path, plot: Path | None) -> None:
     cohorts = {
         "hippocampus": (built(work / "hippocampus-130", data / "hippocampus/labels", *MEDIAL), (10, 20, 40, 86)),
         "putamen": (built(work / "putamen", data / "subcortical/labels", "--label", 11, *MEDIAL), (10, 20, 40)),
+        "callosum": (
+            built(work / "callosum", *sorted((data / "callosum/masks").iterdir())[:200], "--medial"),
+            (10, 20, 40, 86),
+        ),
     }
     print_header("Cohort", "Training subjects", *METHODS, "Default less the better rival")
     rng, means = np.random.default_rng(0), {}
@@ -99,8 +103,8 @@ def likelihood(data: Path, work: Path, plot: Path | None) -> None:
     if plot:
         from matplotlib.figure import Figure
 
-        figure, table = Figure((8, 3.6), layout="constrained"), pd.DataFrame(means, METHODS).T
-        for axes, name in zip(figure.subplots(1, 2), cohorts, strict=True):
+        figure, table = Figure((10, 3.6), layout="constrained"), pd.DataFrame(means, METHODS).T
+        for axes, name in zip(figure.subplots(1, 3), cohorts, strict=True):
             table.loc[name].plot(
                 ax=axes, style=["o-", "s--", "^:"], color=["#0072b2", "#d55e00", "#009e73"], title=name, legend=False
             )

@@ -89,7 +89,15 @@ class PointModel:
         return self.variances / self.variances.sum()
 
     def instance(self, scores: ArrayLike = (), size: float | None = None) -> FloatArray:
-        """The shape (points, dim) with these leading scores, at the cohort's mean size or at radius `size`."""
+        """The shape (points, dim) with these leading scores, at the cohort's mean size or at radius `size`.
+
+        Parameters
+        ----------
+        scores
+            In standard deviations: (k,), or (shapes, k) for several shapes.
+        size
+            A root-mean-square radius.
+        """
         scores = checked_scores(scores, self.gaussian.rank)
         if size is not None and not size > 0:
             raise InputError("size is a root-mean-square radius, and must be above zero")
@@ -97,7 +105,13 @@ class PointModel:
         return shape if size is None else shape * (size / rms_radius(shape))[..., None, None]
 
     def project(self, shape: Any) -> FloatArray:
-        """The scores of corresponding points in any pose and either hand: an array, or anything with `.points`."""
+        """The scores of corresponding points in any pose and either hand: an array, or anything with `.points`.
+
+        Parameters
+        ----------
+        shape
+            (points, dim), or several of those.
+        """
         points = np.asarray(getattr(shape, "points", shape), dtype=float)
         if points.shape[-2:] != self.pole.shape or not np.isfinite(points).all():
             raise InputError(
@@ -108,7 +122,15 @@ class PointModel:
         return self.gaussian.project(aligned.reshape(*points.shape[:-2], -1))
 
     def superimpose(self, shapes: FloatArray, mirrored: bool | None = False) -> FloatArray:
-        """Shapes (..., points, dim) in the model's frame. `mirrored` is as in `best_rotation`."""
+        """Shapes (..., points, dim) in the model's frame.
+
+        Parameters
+        ----------
+        shapes
+            Corresponding points, in any pose.
+        mirrored
+            Whether they are of the other hand. None takes whichever hand fits better.
+        """
         turned = turned_onto(centred(shapes), self.pole, mirrored)
         return turned + self.pole.mean(axis=0) if self.size is None else _in_tangent_plane(turned, self.pole)
 
@@ -117,7 +139,15 @@ class PointModel:
         return Similarity.between(self.superimpose(points, mirrored), points, mirrored)
 
     def sample(self, rng: np.random.Generator, count: int | None = None) -> FloatArray:
-        """One shape (points, dim), or `count` of them, with size drawn jointly with shape."""
+        """One shape (points, dim), or `count` of them, with size drawn jointly with shape.
+
+        Parameters
+        ----------
+        rng
+            A NumPy generator.
+        count
+            How many. With None the result has no first axis.
+        """
         scores = rng.standard_normal((1 if count is None else count, self.gaussian.rank + 1))
         shapes = self.instance(scores[:, 1:])
         if self.size is not None:
@@ -126,7 +156,13 @@ class PointModel:
         return shapes[0] if count is None else shapes
 
     def truncate(self, modes: int) -> PointModel:
-        """The model of the first `modes` modes. Size keeps its whole variance."""
+        """The model of the first `modes` modes. Size keeps its whole variance.
+
+        Parameters
+        ----------
+        modes
+            How many to keep.
+        """
         if modes < 0:
             raise InputError("truncate takes the number of modes to keep, from 0 up")
         size = self.size
@@ -139,6 +175,11 @@ class PointModel:
         """The model of some points alone, given by their numbers or as a mask, aligned again on just those.
 
         The cells that have all their corners among them stay. Size is then that of those points.
+
+        Parameters
+        ----------
+        points
+            Their numbers, or a mask.
         """
         count, dim = self.pole.shape
         try:
@@ -162,12 +203,19 @@ class PointModel:
     def posterior(
         self, known: Mapping[int, ArrayLike], noise: float | None = None, mirrored: bool = False
     ) -> PointModel:
-        """The model given where some points are: `known` maps a point's index to its place, in any frame.
+        """The model given where some points are.
 
-        The result lies in that frame, and its modes hold what is left of pose and size too. Points that are too few to
-        fix a pose are taken to be in the frame of `mean`. `noise` is the standard deviation of each known
-        coordinate; by
-        default 0.3% of the radius.
+        The result lies in their frame, and its modes hold what is left of pose and size too. Points that are too few to
+        fix a pose are taken to be in the frame of `mean`.
+
+        Parameters
+        ----------
+        known
+            From a point's index to its place, in any frame.
+        noise
+            The standard deviation of each known coordinate. By default 0.3% of the radius.
+        mirrored
+            Whether the subject is of the other hand.
         """
         count, dim = self.pole.shape
         indices = np.array(list(known), dtype=int)

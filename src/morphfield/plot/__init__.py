@@ -1,8 +1,10 @@
 """Figures for papers. Each function takes a result or its folder, and returns a matplotlib figure."""
 
 from morphfield.plot.charts import asymmetry, covariation, predictions, quality, scores, trajectories
+from morphfield.plot.differences import deformation, effect, means
 from morphfield.plot.saving import save
-from morphfield.plot.shapes import deformation, effect, landmarks, mean, means, modes, samples, subject, thickness
+from morphfield.plot.shapes import landmarks, mean, modes, samples, thickness
+from morphfield.plot.subjects import subject
 
 __all__ = [
     "asymmetry",

@@ -16,7 +16,7 @@ from morphfield.io.folder import replacing
 from morphfield.io.names import file_name
 from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
-from morphfield.plot import charts, shapes
+from morphfield.plot import charts, differences, shapes, subjects
 from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.storage.results import summary_of
 from morphfield.study.findings import least_usual_first, worst_first
@@ -32,22 +32,22 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
         plain = (
             [charts.scores]
             if result.maps
-            else [shapes.mean, shapes.modes, charts.scores, shapes.deformation, charts.quality]
+            else [shapes.mean, shapes.modes, charts.scores, differences.deformation, charts.quality]
         )
         for id_ in (
             least_usual_first(result)[: 4 * MOST_SUBJECTS] if result.maps else worst_first(result)[:MOST_SUBJECTS]
         ):
-            yield f"subject {id_}", partial(shapes.subject, result, id_)
+            yield f"subject {id_}", partial(subjects.subject, result, id_)
         each: list[Callable[..., Figure]] = [*plain, *[shapes.thickness] * result.is_medial]
     else:
         kinds: dict[str, list[Callable[..., Figure]]] = {
             "Comparison": [
-                shapes.means,
-                shapes.deformation,
+                differences.means,
+                differences.deformation,
                 *[charts.trajectories] * bool(len(getattr(result, "trajectories", ()))),
             ],
-            "Asymmetry": [shapes.means, shapes.deformation, charts.asymmetry],
-            "Covariance": [shapes.means, shapes.deformation, charts.covariation],
+            "Asymmetry": [differences.means, differences.deformation, charts.asymmetry],
+            "Covariance": [differences.means, differences.deformation, charts.covariation],
             "Classification": [charts.predictions],
             "Transfer": [shapes.landmarks],
             "Samples": [shapes.samples],
@@ -56,7 +56,7 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
     yield from ((draw.__name__, partial(draw, result)) for draw in each)
     for test, rows in result.tests.groupby("test", sort=False) if hasattr(result, "tests") else ():
         for level in result.canvas.maps_in(rows):
-            yield f"effect {test} {level}", partial(shapes.effect, result, level, test)
+            yield f"effect {test} {level}", partial(differences.effect, result, level, test)
 
 
 @task(PlotOptions)

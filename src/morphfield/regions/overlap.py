@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations, product
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 from scipy.linalg import expm
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, evenly_chosen, rms_radius, unit
+from morphfield.geometry.arrays import FloatArray, dots, evenly_chosen, rms_radius, unit
 from morphfield.geometry.plane import Plane
 from morphfield.geometry.similarity import Similarity, axis_mirrors
 from morphfield.regions.ends import Ended, Sampled
+from morphfield.registration.oriented_points import OrientedPoints
 
 # A difference of one between unit normals counts as this share of the part's radius.
 REACH = 0.2
@@ -27,16 +27,6 @@ ROUGH, FINE = (48, 5), (400, 12)
 class Overlap:
     transform: Similarity  # from the part to the subject
     cost: float  # the mean squared distance, over the part's squared radius
-
-
-def _nearest(target: Sampled, reach: float) -> Callable[[FloatArray, FloatArray], IntArray]:
-    tree = KDTree(np.hstack([target.points, reach * target.normals]))
-
-    def nearest(points: FloatArray, normals: FloatArray) -> IntArray:
-        keys = np.concatenate([points, reach * normals], axis=-1)
-        return tree.query(keys.reshape(-1, keys.shape[-1]), eps=0.5)[1].astype(int).reshape(keys.shape[:-1])
-
-    return nearest
 
 
 def _generators(dim: int) -> FloatArray:
@@ -53,7 +43,10 @@ def refined(
     With `stretch`, a direction on the subject, the part may also grow along that.
     """
     points, normals = (np.array([getattr(part.transformed(s), name) for s in starts]) for name in ("points", "normals"))
-    dim, nearest = points.shape[2], _nearest(subject, REACH * float(np.median(rms_radius(points))))
+    dim, nearest = (
+        points.shape[2],
+        OrientedPoints(subject.points, subject.normals, REACH * float(np.median(rms_radius(points)))).nearest,
+    )
     generators = _generators(dim) if stretch is None else np.array([*_generators(dim), np.outer(stretch, stretch)])
     for step in range(steps + 1):
         found, radii = nearest(points, normals), rms_radius(points)[:, None, None]

@@ -16,7 +16,14 @@ from morphfield.imaging.jets import Jet, gaussian_jet
 def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
     """The smoothed image and its derivatives to third order, at `points` (n, dim) and the scale `sigma`.
 
-    `image` is a file, an array or a `Volume`. Points, scale and derivatives are in the image's space and units.
+    Parameters
+    ----------
+    image
+        A file, an array or a `Volume`.
+    points
+        (n, dim), in the image's space.
+    sigma
+        The Gaussian's standard deviation, in the image's units.
     """
     try:
         volume = grey_image(Path(image) if isinstance(image, str | PathLike) else image)
@@ -26,5 +33,15 @@ def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
 
 
 def invariants(image: Any, points: ArrayLike, sigma: float) -> FloatArray:
-    """The rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/images.md defines them."""
+    """The rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/images.md defines them.
+
+    Parameters
+    ----------
+    image
+        A file, an array or a `Volume`.
+    points
+        (n, dim), in the image's space.
+    sigma
+        The Gaussian's standard deviation, in the image's units.
+    """
     return invariants_of(jet(image, points, sigma))

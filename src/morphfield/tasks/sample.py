@@ -33,7 +33,17 @@ MOST_COORDINATES = 200_000_000
 
 
 def predict(study: Study | PathName, at: Conditions, *, categorical: str | Sequence[str] = ()) -> PointModel:
-    """The model of a new subject with these covariates, such as {"age": 70, "sex": "F"}."""
+    """The model of a new subject with these covariates, such as {"age": 70, "sex": "F"}.
+
+    Parameters
+    ----------
+    study
+        A study, or its folder.
+    at
+        The value of each covariate.
+    categorical
+        Columns of numbers that are codes for groups.
+    """
     return model_at(opened(study), conditions(at, "`at`"), several(categorical))[0]
 
 

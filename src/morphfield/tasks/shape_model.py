@@ -29,9 +29,15 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
     """Each input is one subject: a path, an array or a mesh. Nothing is written, and every input gets a row.
     One that seems an error in the data is not learned from, and is transformed with a warning.
 
-    The features are the first `n_modes` scores, in standard deviations, and then the logarithm of the size if `size` is
-    true and the study has one. A fraction takes the modes that hold that share of the variance, and None takes all.
-    The other parameters are those of `morphfield.build`. `fit` sets `study_`.
+    The features are the scores, in standard deviations. Every option of `build` but `output` is a parameter too.
+    `fit` sets `study_`.
+
+    Parameters
+    ----------
+    n_modes
+        How many scores. A fraction takes the modes that hold that share of the variance, and None takes all.
+    size
+        Whether the logarithm of the size follows the scores, if the study has one.
     """
 
     n_modes: float | None = field(default=0.95, kw_only=False)

@@ -1,0 +1,189 @@
+"""Figures of how shapes differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from scipy.interpolate import RBFInterpolator
+
+from morphfield.geometry.arrays import FloatArray, dots, lengths, rms_radius
+from morphfield.options.declaration import check_choice
+from morphfield.plot.layouts import MOST_PANELS, draw_map, draw_rows, panels_from, sides_of
+from morphfield.plot.panels import (
+    PALETTE,
+    PLAIN,
+    View,
+    canvas_of,
+    finish,
+    result_of,
+    styled,
+    view_of,
+)
+from morphfield.plot.shapes import checked_modes
+from morphfield.registration.warp import farthest_first
+from morphfield.study.findings import ALPHA, leading_level, peak_of
+from morphfield.study.study import Study
+
+# An exaggeration is chosen that makes the largest difference this share of the radius.
+PLAIN_TO_SEE = 0.1
+GRID_LINES = 24
+
+
+def _exaggeration(given: float | None, shapes: FloatArray) -> float:
+    largest = float(lengths(shapes - shapes.mean(axis=0)).max() / rms_radius(shapes[0]))
+    return given or max(own for own in (1, 2, 3, 5, 10, 20) if own == 1 or own * largest <= PLAIN_TO_SEE)
+
+
+@styled
+def means(result: Any, exaggeration: float | None = None, view: View = None, ax: Any = None) -> Figure:
+    """The adjusted means of groups or sides, or the shapes along the axes of covariation.
+
+    Parameters
+    ----------
+    result
+        Of `compare`, `asymmetry` or `covary`, or its folder.
+    exaggeration
+        Multiplies their differences, but not the colours. By default, enough to see; the title gives it.
+    view
+        A side, or a direction to look from. By default, facing the largest difference.
+    ax
+        Axes for each surface. Outlines and landmarks are overlaid on one.
+    """
+    result = result_of(result, "means")
+    canvas, shapes = result.canvas, list(result.means.items())[: 4 if hasattr(result, "axes") else MOST_PANELS]
+    points = np.array([own for _, own in shapes])
+    middle, factor = points.mean(axis=0), _exaggeration(exaggeration, points)
+    title = (
+        "Shapes along the axes" if hasattr(result, "axes") else "Adjusted means"
+    ) + f", differences × {factor:g}" * (factor != 1)
+    if canvas.dim == 3 and len(canvas.mean.cells):
+        peak = int(np.abs(dots(points - middle, canvas.mean.normals)).max(axis=0).argmax())
+        facing = canvas.facing(canvas.mean, peak) if view is None else view_of(canvas, view)
+        return draw_rows(canvas, shapes, middle, 2 if len(shapes) in {2, 4} else 3, facing, ax, title, factor)
+    points = middle + factor * (points - middle)
+    figure, (panel,) = panels_from(canvas, np.vstack(points), [("", view_of(canvas, view))], ax)
+    for own, colour in zip(points, cycle(PALETTE)):
+        panel.shape(own, canvas.mean.cells, colour=colour)
+    panel.ax.legend(
+        [Line2D([], [], color=colour) for colour in islice(cycle(PALETTE), len(shapes))],
+        [name for name, _ in shapes],
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+    )
+    return finish(figure, [panel.ax], ax is None, title)
+
+
+@styled
+def effect(
+    result: Any,
+    level: str | None = None,
+    test: str | None = None,
+    contrast: str | None = None,
+    views: Sequence[View] | None = None,
+    ax: Any = None,
+) -> Figure:
+    """A map of an effect, with a line around where its corrected p is under 0.05. The first view faces its peak.
+
+    Parameters
+    ----------
+    result
+        Of `compare` or `asymmetry`, or its folder.
+    level
+        displacement, point, thickness or boundary. By default the first that finds anything.
+    test
+        Which of several tested terms.
+    contrast
+        One of `result.pairwise.contrast`, where there are more than two groups.
+    views
+        Sides such as "left" or "back", or directions to look from. By default four.
+    ax
+        Axes to draw on: one, or one for each view.
+    """
+    result = result_of(result, "tests")
+    canvas, rows = result.canvas, result.tests if contrast is None else getattr(result, "pairwise", pd.DataFrame())
+    if contrast is not None:
+        check_choice("contrast", contrast, list(rows.contrast.unique()) if len(rows) else ["None"])
+        rows = rows[rows.contrast == contrast]
+    check_choice("test", test := test or rows.test.iloc[0], list(rows.test.unique()))
+    rows = rows[rows.test == test]
+    check_choice("level", level := level or leading_level(canvas, rows), canvas.maps_in(rows))
+    surface, values = canvas.surfaces[level], canvas.values_on(level, rows)
+    signed, found = bool(values.low.notna().any()), (values.p_corrected < ALPHA).to_numpy()
+    own = [each["contrasts"] for each in result.summary.get("tests", ()) if each["test"] == test] or [
+        [result.summary["contrast"]]
+    ]
+    name = contrast or (own[0][0] if len(own[0]) == 1 else f"largest difference by {test}")
+    what = {"thickness": "thickness", "point": "shape", "boundary": "fine detail"}.get(level, "form")
+    title = f"Difference in {what}: {name}\n" + (
+        "Black lines mark corrected p < 0.05" if found.any() else "No place has a corrected p < 0.05"
+    )
+    label = "thicker" if level == "thickness" else "outward" if signed else "distance"
+    sides = sides_of(canvas, canvas.facing(surface, peak_of(canvas, level, rows)), views, ax, 4)
+    return draw_map(
+        canvas, surface, values.effect.to_numpy(), signed, sides, ax, title, f"{label} ({canvas.unit})", found
+    )
+
+
+@styled
+def deformation(
+    result: Any, mode: int = 1, exaggeration: float | None = None, view: View = None, ax: Any = None
+) -> Figure:
+    """A square grid under the thin-plate spline from one shape to another. In 3D it is the plane through the middle.
+
+    Parameters
+    ----------
+    result
+        A study, whose mean goes to +2 SD of a mode; or a result with means, whose first goes to its second.
+    mode
+        For a study, counting from 1.
+    exaggeration
+        Multiplies the difference. By default, enough to see; the title gives it.
+    view
+        A side, or a direction to look from.
+    ax
+        Axes to draw on.
+    """
+    result = result_of(result, "means", "model")
+    if isinstance(result, Study):
+        names, start, end = (
+            ["mean", f"+2 SD of mode {mode}"],
+            result.model.mean,
+            result.model.instance(2 * np.eye(checked_modes(result, [mode])[0])[-1]),
+        )
+    else:
+        names, (start, end) = list(result.means)[:2], list(result.means.values())[:2]
+    canvas, factor = canvas_of(result), _exaggeration(exaggeration, np.array([start, end]))
+    seen, end = view_of(canvas, view), start + factor * (end - start)
+    flat, some = start @ seen[:2].T, farthest_first(start, min(len(np.unique(start, axis=0)), 100))
+    step = np.ptp(flat, axis=0).max() / (GRID_LINES - 4)
+    lines = [
+        np.arange(low - 2 * step, high + 3 * step, step)
+        for low, high in zip(flat.min(axis=0), flat.max(axis=0), strict=True)
+    ]
+    across = [np.column_stack([np.linspace(lines[0][0], lines[0][-1], 100), np.full(100, y)]) for y in lines[1]]
+    grid = (
+        np.array(
+            across + [np.column_stack([np.full(100, x), np.linspace(lines[1][0], lines[1][-1], 100)]) for x in lines[0]]
+        )
+        @ seen[:2]
+    )
+    kernel = "thin_plate_spline" if canvas.dim == 2 else "linear"
+    spline = RBFInterpolator(
+        start[some] / step,
+        (end - start)[some],
+        kernel=kernel,
+        smoothing=1e-3 if not len(canvas.mean.cells) else 1,
+        degree=1,
+    )
+    grid = grid + spline(grid.reshape(-1, canvas.dim) / step).reshape(grid.shape)
+    figure, (panel,) = panels_from(canvas, np.vstack([end, *grid]), [("", seen)], ax)
+    panel.shape(end, canvas.mean.cells, colour=PLAIN if canvas.dim == 3 and len(canvas.mean.cells) else PALETTE[0])
+    panel.ax.add_collection(LineCollection(list(grid @ seen[:2].T), colors="#44505c", linewidths=0.4), False)
+    return finish(figure, [panel.ax], ax is None, f"From {names[0]} to {names[1]}" + f", × {factor:g}" * (factor != 1))

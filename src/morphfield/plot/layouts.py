@@ -1,0 +1,116 @@
+"""Several panels on one scale: a shape from several sides, or several shapes from one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from morphfield.geometry.arrays import BoolArray, FloatArray, dots
+from morphfield.plot.panels import (
+    INK,
+    PAGE,
+    PALETTE,
+    PLAIN,
+    Frame,
+    Panel,
+    View,
+    finish,
+    grid_of,
+    scale_of,
+    view_of,
+)
+from morphfield.study.canvas import Canvas, Surface
+
+MOST_PANELS = 12
+
+
+def sides_of(
+    canvas: Canvas, first: FloatArray, views: Sequence[View] | None, ax: Any, count: int
+) -> list[tuple[str, FloatArray]]:
+    """The views and their captions: as asked, or this many round the shape, or as many as the user has axes."""
+    if views is not None and canvas.dim == 3:
+        return [
+            (own if isinstance(own, str) else "", view_of(canvas, own))
+            for own in ([views] if isinstance(views, str) else views)
+        ]
+    if canvas.dim == 2:
+        return [("", first)]
+    around = [
+        first,
+        first * [[1], [-1], [-1]] if not canvas.oriented else canvas.view_from(-first[2]),
+        *map(canvas.view_from, (first[1], -first[1])),
+    ]
+
+    def caption(view: FloatArray) -> str:
+        return (
+            f"from {max(canvas.directions, key=lambda name: canvas.directions[name] @ view[2])}"
+            if canvas.oriented
+            else ""
+        )
+
+    return [(caption(view), view) for view in around[: count if ax is None else np.size(ax)]]
+
+
+def panels_from(
+    canvas: Canvas, points: FloatArray, sides: list[tuple[str, FloatArray]], ax: Any
+) -> tuple[Figure, list[Panel]]:
+    frame, columns = Frame.around(canvas, [points], [view for _, view in sides]), 2 if len(sides) == 4 else len(sides)
+    figure, axes = grid_of(ax, len(sides) // columns, columns, frame.aspect, PAGE if len(sides) > 1 else 5)
+    return figure, [
+        frame.panel(own, view, name, own is axes[-1]) for own, (name, view) in zip(axes, sides, strict=True)
+    ]
+
+
+def draw_map(
+    canvas: Canvas,
+    surface: Surface,
+    values: FloatArray,
+    signed: bool,
+    sides: list[tuple[str, FloatArray]],
+    ax: Any,
+    title: str,
+    label: str,
+    marked: BoolArray | None = None,
+) -> Figure:
+    (figure, panels), scale = panels_from(canvas, surface.points, sides, ax), scale_of(values, signed)
+    for panel in panels:
+        panel.shape(surface.points, surface.cells, values, scale, marked)
+    return finish(figure, [panel.ax for panel in panels], ax is None, title, scale, label)
+
+
+def draw_rows(
+    canvas: Canvas,
+    shapes: Sequence[tuple[str, FloatArray]],
+    middle: FloatArray,
+    columns: int,
+    view: FloatArray,
+    ax: Any,
+    title: str,
+    factor: float = 1,
+) -> Figure:
+    """Each coloured by how far it lies outside the `middle`, on one scale."""
+    cells, drawn = canvas.mean.cells, [middle + factor * (own - middle) for _, own in shapes]
+    heights, frame = [dots(own - middle, canvas.mean.normals) for _, own in shapes], Frame.around(canvas, drawn, [view])
+    (figure, axes), scale = grid_of(ax, -(-len(shapes) // columns), columns, frame.aspect), scale_of(heights, True)
+    for own, (name, _), points, values in zip(axes, shapes, drawn, heights, strict=False):
+        panel = frame.panel(own, view, name, own is axes[len(shapes) - 1])
+        if not len(cells):
+            own.add_collection(
+                LineCollection(list(np.stack([middle, points], axis=1) @ view[:2].T), colors=INK, linewidths=0.7), False
+            )
+        elif canvas.dim == 2:
+            panel.shape(middle, cells, colour="#b8c0c8")
+        panel.shape(
+            points,
+            cells,
+            values if len(cells) else None,
+            scale,
+            colour=PLAIN if len(cells) else PALETTE[0],
+        )
+    for spare in axes[len(shapes) :]:
+        spare.set_axis_off()
+    return finish(figure, axes, ax is None, title, scale if len(cells) else None, f"outward ({canvas.unit})")

@@ -1,0 +1,123 @@
+"""A figure of one subject."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from morphfield.cohort.prepare import Rules, prepare
+from morphfield.cohort.source import SIDES, Source
+from morphfield.cohort.sources import Sources
+from morphfield.cohort.spaces import in_space
+from morphfield.errors import InputError
+from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.subject import Excluded
+from morphfield.options.declaration import check_choice
+from morphfield.plot.layouts import panels_from, sides_of
+from morphfield.plot.panels import (
+    FAULTS,
+    INK,
+    View,
+    finish,
+    result_of,
+    scale_of,
+    styled,
+)
+from morphfield.study.canvas import Canvas, Surface
+from morphfield.study.findings import departure_of
+from morphfield.study.study import Study
+from morphfield.wording import log
+
+
+@styled
+def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None = None, ax: Any = None) -> Figure:
+    """One subject's points over its input, which is coloured by its distance from them.
+
+    A fitted subject is coloured by how far it departs from the model, and a completed one by its uncertainty.
+
+    Parameters
+    ----------
+    study
+        A study, the result of `fit` or `segment`, or the folder of one.
+    id
+        The subject.
+    input
+        Its outline, mask or mesh, if its file has moved or it never had one.
+    views
+        Sides such as "left" or "back", or directions to look from. By default two.
+    ax
+        Axes to draw on: one, or one for each view.
+    """
+    study = result_of(study, "model")
+    check_choice("id", id, study.ids)
+    canvas, number, to_model = Canvas.of(study), study.ids.index(id), study.transforms[id].inverse()
+    # At its own size, so that the scale bar is true.
+    to_model = to_model.then(Similarity.scaling(study.dim, 1 / to_model.scale))
+    fitted, given = replace(canvas.mean, points=to_model(study.points[id])), _input_of(study, id, input)
+    under = Surface.of([shape.transformed(to_model) for shape in given]) if given else None
+    title = id + ", shown mirrored" * to_model.mirrored
+    if "uncertainty" in study.maps:
+        surface, values, signed, label = (
+            fitted,
+            study.maps["uncertainty"][number],
+            False,
+            f"uncertainty, 95% ({canvas.unit})",
+        )
+    elif study.maps:
+        surface, values, signed, label = fitted, study.maps["z"][number], True, "outward, beyond the model (SD)"
+        title += f": typicality {study.measures['typicality'][number]:.2g}"
+    else:
+        surface, signed, label = under or fitted, False, f"gap to the input ({canvas.unit})"
+        values = np.min([part.distances(surface.points) for part in fitted.parts()], axis=0)
+    peak = departure_of(study, id) if signed else int(values.argmax())
+    sides = sides_of(canvas, canvas.facing(surface, peak) if values.any() else canvas.view, views, ax, 2)
+    (figure, panels), scale = (
+        panels_from(canvas, surface.points, sides, ax),
+        scale_of(np.append(values, 4 * signed), signed),
+    )
+    if not signed:
+        scale.set_cmap(FAULTS)
+    for panel in panels:
+        if under and study.maps and study.dim == 2:
+            panel.shape(under.points, under.cells, colour="#8794a1")
+        panel.shape(surface.points, surface.cells, *((values, scale) if under or study.maps else (None, None)))
+        if not study.maps and len(surface.cells):
+            panel.marks(
+                fitted.points,
+                size=min(6, 2000 / len(fitted.points)),
+                colour=INK,
+            )
+    return finish(
+        figure, [panel.ax for panel in panels], ax is None, title, scale if under or study.maps else None, label
+    )
+
+
+def _input_of(study: Study, id_: str, given: Any) -> list[Shape]:
+    """As the build saw it; nothing if it cannot be read any more."""
+    row, files = study.subjects.loc[id_], str(study.subjects.file[id_]).split("; ")
+    side = SIDES.index(row.side) if study.is_paired else None
+    if given is None and len(files) == 1 and Path(files[0]).is_file() and (study.dim == 2 or not study.maps):
+        with suppress(InputError):
+            found = Sources.of(files[0]).subjects
+            given = next((each.item for each in found if each.id == id_ or len(found) == 1), None)
+    elif given is None and len(files) == len(study.objects) > 1:
+        given = dict(zip(study.objects, map(Path, files), strict=True))
+    if given is None:
+        return []
+    groomings = {
+        name: replace(item.grooming, all_labels=True, fragment="uncertainty" in study.maps)
+        for name, item in study.objects.items()
+    }
+    own = prepare(Source(id_, Path(given) if isinstance(given, str) else given, side), Rules(groomings))
+    if isinstance(own, Excluded):
+        log.warning("the input of %s is not drawn: %s", id_, own.cause)
+        return []
+    scaling = Similarity.scaling(study.dim, study.scales[id_] / own.coordinates.scale)
+    return [shape.transformed(scaling) for shape in in_space(study.space.space, own).shapes.values()]
