@@ -128,14 +128,13 @@ def overlap_of(found: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> f
 
 
 def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float, float]:
-    """The Dice (priors, balances), the correlation and the agreement."""
+    """The Dice at each balance, the correlation and the agreement."""
     image = example.read()
     start = appearance.localiser.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
     look, logits, to_own = segmenter.looked(appearance, image, start)
-    true, dice = [shape.transformed(to_own.inverse()) for shape in example.shapes], []
-    for each in [segmenter, *([replace(segmenter, levels=None)] if segmenter.levels else [])]:
-        found = [each.fitted(look.guess, replace(logits, balance=balance), to_own) for balance in BALANCES]
-        dice.append([overlap_of(one.surfaces, true, look.view) for one in found])
+    true = [shape.transformed(to_own.inverse()) for shape in example.shapes]
+    found = [segmenter.fitted(look.guess, replace(logits, balance=balance), to_own) for balance in BALANCES]
+    dice = [overlap_of(one.surfaces, true, look.view) for one in found]
     return np.array(dice), float(np.vdot(look.profiles(found[1].shapes), appearance.profiles)), found[1].confidence
 
 
@@ -175,16 +174,17 @@ def learn_appearance(
 
     rest = [k for k in range(len(examples)) if k not in held_out]
     model = replace(segmenter.model, prior=FormPrior.of(forms[rest], segmenter.model.prior.free_size))
-    trial = partial(_tried, replace(segmenter, model=model), learned(rest, FIRST))
-    dice, likenesses, agreements = zip(
+    # The multi-scale model has seen the held-out subjects, and would be trusted too far if it were tried on them.
+    trial = partial(_tried, replace(segmenter, model=model, levels=None), learned(rest, FIRST))
+    dice, correlations, agreements = zip(
         *map_("Segmenting held-out subjects", trial, [examples[k] for k in held_out]), strict=True
     )
-    best = np.array(BALANCES)[np.mean(dice, axis=0).argmax(axis=1)].tolist()
+    best = BALANCES[np.mean(dice, axis=0).argmax()]
     appearance = replace(
         learned(range(len(examples)), LAST),
-        usual_correlation=max(float(np.median(likenesses)), 0.1),
+        usual_correlation=max(float(np.median(correlations)), 0.1),
         usual_agreement=max(float(np.median(agreements)), 0.1),
-        balance=best[-1],
-        medial_balance=best[0],
+        balance=best,
+        medial_balance=best,
     )
-    return appearance, {"held_out": len(held_out), "balances": BALANCES, "dice": np.mean(dice, axis=0)[0].tolist()}
+    return appearance, {"held_out": len(held_out), "balances": BALANCES, "dice": np.mean(dice, axis=0).tolist()}
