@@ -19,8 +19,12 @@ from morphfield.medial.slopes import Slopes
 from morphfield.medial.tree import FigureTree
 from morphfield.models.node_fields import NodeField
 
-# How many standard deviations of room each corner and crease is to have.
-CLEARANCE = 5.5
+# How many standard deviations of room each corner and crease is to have. With more, the field is too narrow for real
+# subjects. A tree of figures needs more all the same, since its joints make further faults.
+CLEARANCE, CLEARANCE_IN_A_TREE = 3.5, 5.5
+# Real figures have much room in some subjects and little in the rest, so each term also pulls this many standard
+# deviations towards more room. The field can then stay wider.
+ROOMIER = 1.0
 ROUNDS = 25
 # Creases are far from linear, so only those that the first draws bring this near the limit are held.
 DRAWS, TIGHT = 60, 0.45
@@ -38,7 +42,8 @@ def held_legal(field: NodeField, parent: FigureTree, rng: np.random.Generator) -
         slopes[:, span] = room.slopes(Slopes.of(figure), least < TIGHT).reshape(slopes[:, span].shape)
         rows.append(field.level.flat(slopes))
         rooms.append(room.values[least < TIGHT])
-    limits = field.field.seen(np.vstack(rows)) * CLEARANCE / np.maximum(np.concatenate(rooms), 0.05)[:, None]
+    clearance = CLEARANCE_IN_A_TREE if parent.joints else CLEARANCE
+    limits = field.field.seen(np.vstack(rows)) * clearance / np.maximum(np.concatenate(rooms), 0.05)[:, None]
     spans, axes = np.linalg.eigh(field.field.loose_covariance_times(np.eye(limits.shape[1])))
     root = axes * np.sqrt(np.maximum(spans, 0))
     limits = limits[lengths(limits @ root) > 1]
@@ -47,7 +52,10 @@ def held_legal(field: NodeField, parent: FigureTree, rng: np.random.Generator) -
     white, weights = limits @ root, np.full(len(limits), 0.1)
     for _ in range(ROUNDS):
         factor = cholesky(np.eye(len(root)) + (white.T * weights) @ white, lower=True, check_finite=False)
-        weights *= np.clip((solve_triangular(factor, white.T, lower=True, check_finite=False) ** 2).sum(axis=0), 0.3, 3)
-    return replace(
-        field, field=replace(field.field, holds=np.asarray(np.linalg.qr(limits * np.sqrt(weights)[:, None], mode="r")))
-    )
+        spreads = solve_triangular(factor, white.T, lower=True, check_finite=False)
+        shift = spreads @ (ROOMIER * weights)
+        allowed = np.maximum(1 + shift @ spreads / clearance, 0.5)
+        weights, used = weights * np.clip((spreads**2).sum(axis=0) / allowed**2, 0.3, 3), weights
+    moved = field.mean + field.level.unflat(root @ solve_triangular(factor, shift, lower=True, trans="T"))
+    holds = np.asarray(np.linalg.qr(limits * np.sqrt(used)[:, None], mode="r"))
+    return replace(field, mean=moved, field=replace(field.field, holds=holds))

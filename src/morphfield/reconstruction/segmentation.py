@@ -33,7 +33,7 @@ MASK_BALANCE = 10.0
 SECOND_TRY = 0.95
 # A result fails below this agreement, or this product of its shares of the usual correlation and agreement (cubed).
 LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
-# Among several starts one may resemble the object by chance, so a later one has more to prove.
+# Among several starts one may resemble the object by chance, so where the first failed, a later one has more to prove.
 LEAST_AMONG_STARTS = 0.5
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
@@ -115,7 +115,7 @@ class Segmenter:
         for other in others:
             if best.resemblance < OTHER_STARTS:
                 best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
-        least = LEAST_RESEMBLANCE if best is first else LEAST_AMONG_STARTS
+        least = LEAST_RESEMBLANCE if first.resemblance >= LEAST_RESEMBLANCE else LEAST_AMONG_STARTS
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))

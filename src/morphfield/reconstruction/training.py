@@ -34,6 +34,8 @@ WITH_A_GAP = 0.2
 GROWTH = 0.07
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 5
 BALANCES = (0.3, 1.0, 3.0, 10.0)
+# The Markov fields hold a shape more tightly than the point model does.
+LEAST_MEDIAL_BALANCE = 3.0
 # Learning rates and passes: before the held-out subjects join, and after.
 FIRST, LAST = (((0.002, 2), (0.0004, 1)), ((0.001, 2), (0.0002, 1)))
 # Standard deviations of a first guess's error: a shift as a share of the reach, radians, and a logarithm.
@@ -185,6 +187,6 @@ def learn_appearance(
         usual_correlation=max(float(np.median(correlations)), 0.1),
         usual_agreement=max(float(np.median(agreements)), 0.1),
         balance=best,
-        medial_balance=best,
+        medial_balance=max(best, LEAST_MEDIAL_BALANCE),
     )
     return appearance, {"held_out": len(held_out), "balances": BALANCES, "dice": np.mean(dice, axis=0).tolist()}
