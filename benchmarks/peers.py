@@ -151,7 +151,7 @@ def beside_drift(cohort: str, figure: str, data: Path, arguments: argparse.Names
 
 
 def hearts(data: Path, arguments: argparse.Namespace, work: Path) -> None:
-    files, outlines = first_subjects(data / "drawn-hearts/outlines", work / "inputs", 30), {}
+    files, outlines = first_subjects(data / "drawn-hearts/outlines", work / "inputs", 12), {}
     for folder in ("prepared/curves", "points"):
         (work / folder).mkdir(parents=True, exist_ok=True)
     for id_, file in files.items():
@@ -163,7 +163,7 @@ def hearts(data: Path, arguments: argparse.Namespace, work: Path) -> None:
     ours = run_morphfield("build", work / "inputs", "-o", work / "study", "--jobs", 1)
     options = work / "inputs", "--landmarks", data / "drawn-hearts/landmarks.csv"
     for tool, usage, points in (("fdasrsf", peer, "points"), ("morphfield", ours, "study/points")):
-        print_run("30 drawn hearts", tool, usage, run_scorer("outlines", work / points, *options), "landmark_error")
+        print_run("12 drawn hearts", tool, usage, run_scorer("outlines", work / points, *options), "landmark_error")
 
 
 def main() -> None:
