@@ -2,13 +2,25 @@
 // and a page has hundreds of these. Points are arrays of coordinates, and colours are [red, green, blue].
 "use strict";
 
-function unpack(key, value) {
-  if (!value || !value.packed) return value;
-  const bytes = Uint8Array.from(atob(value.base64), (letter) => letter.charCodeAt(0));
-  return Array.from(new window[value.packed + "Array"](bytes.buffer), (stored) => stored * value.step);
+function unpack(value) {
+  // Plain loops, since `from` with a function is several times as slow on the millions of numbers here.
+  const text = atob(value.base64);
+  const bytes = new Uint8Array(text.length);
+  for (let k = 0; k < text.length; k++) bytes[k] = text.charCodeAt(k);
+  const stored = new window[value.packed + "Array"](bytes.buffer);
+  const numbers = new Array(stored.length);
+  for (let k = 0; k < stored.length; k++) numbers[k] = stored[k] * value.step;
+  return numbers;
 }
 
-const data = JSON.parse(document.getElementById("data").textContent, unpack);
+function unpackAll(value) {
+  if (!value || typeof value !== "object") return value;
+  if (value.packed && value.base64 !== undefined) return unpack(value);
+  for (const key of Object.keys(value)) value[key] = unpackAll(value[key]);
+  return value;
+}
+
+const data = unpackAll(JSON.parse(document.getElementById("data").textContent));
 const SOLID = data.dim === 3;
 
 const inRows = (flat, width) => Array.from({ length: flat.length / width }, (_, k) => flat.slice(k * width, (k + 1) * width));
