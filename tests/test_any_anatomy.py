@@ -14,7 +14,7 @@ from support import beans, by_id, landmark_table, mirror, run, sharpest_crease, 
 import morphfield
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.surfaces.neighbours import synchronised
-from morphfield.correspondence.surfaces.start import fitted_template
+from morphfield.correspondence.surfaces.start import warped_template
 from morphfield.geometry.arrays import lengths, unit
 from morphfield.geometry.folds import hinge_angles
 from morphfield.geometry.mesh import Mesh
@@ -44,7 +44,7 @@ def test_a_warp_undoes_a_smooth_deformation_whatever_the_subjects_triangles():
     bent = template.mesh.moved(np.column_stack([1.2 * x, y + 0.15 * x**2, z + 0.1 * np.sin(2 * x)]))
     loose = Mesh.of(bent.points[bent.faces.ravel()], np.arange(bent.faces.size).reshape(-1, 3))
     subject = replace(OrientedPoints.of(loose, 8000), rim=None)
-    warped = fitted_template(template, SurfaceMatcher().levels, (), subject)
+    warped = warped_template(template, SurfaceMatcher().levels, subject)
     assert bent.distances(warped.points).mean() < 0.1 * bent.distances(template.mesh.points).mean()
     # A smooth surface shows only part of how its points slid.
     assert lengths(warped.points - bent.points).mean() < 0.5 * lengths(template.mesh.points - bent.points).mean()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths, unit
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, crosses, dots, lengths, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 
@@ -49,15 +49,17 @@ def eased(mesh: Mesh) -> Mesh:
         points[folded] += 0.3 * (mesh.topology.neighbour_mean @ points - points)[folded]
         mesh = mesh.moved(points)
     points, watched = mesh.points.copy(), mesh.crease_cosines() < SHARPEST_CREASE
+    is_moved = np.zeros(len(points), dtype=bool)
     for _ in range(BLUNTING_STEPS):
-        angles, slopes = hinge_angles(points, hinges[:, watched])
+        angles, slopes = hinge_angles(points, corners := hinges.compress(watched, axis=1))
         if not (over := np.abs(angles) > np.arccos(SHARPEST_CREASE)).any():
             break
         # The least move that opens each hinge, taken by halves because neighbours share vertices.
-        corners, angles, slopes = hinges[:, watched][:, over], angles[over], slopes[:, over]
+        corners, angles, slopes = corners[:, over], angles[over], slopes[:, over]
         excess = np.clip(angles - np.sign(angles) * BLUNT, -0.5, 0.5)
         np.subtract.at(points, corners, (0.5 * excess / dots(slopes, slopes).sum(axis=0))[:, None] * slopes)
-        watched |= np.isin(hinges, corners).any(axis=0)
+        is_moved[corners] = True
+        watched |= is_moved.take(hinges).any(axis=0)
     return mesh.moved(points)
 
 
@@ -65,10 +67,10 @@ def hinge_angles(points: FloatArray, hinges: IntArray) -> tuple[FloatArray, Floa
     """The turn of the normal, positive over a ridge, and its gradient (4, n, 3) at the four corners."""
     a, b, c, d = points.take(hinges, axis=0)
     edge, length = unit(b - a), lengths(b - a) + 1e-30
-    one, other = np.cross(edge, c - a), np.cross(d - a, edge)
+    one, other = crosses(edge, c - a), crosses(d - a, edge)
     wings = [-side / (dots(side, side)[:, None] + 1e-30) for side in (one, other)]
     at_b = -sum(wing * (dots(tip - a, edge) / length)[:, None] for wing, tip in zip(wings, (c, d), strict=True))
-    angles = np.arctan2(dots(np.cross(one, other), edge), dots(one, other))
+    angles = np.arctan2(dots(crosses(one, other), edge), dots(one, other))
     return angles, np.array([-at_b - wings[0] - wings[1], at_b, *wings])
 
 
@@ -94,6 +96,6 @@ def moved_without_folding(mesh: Mesh, step: FloatArray) -> Mesh:
         else:
             changed = topology.adjacency @ changed > 0
             step[changed] *= 0.5 if attempt < 30 else 0
-        hinges = np.flatnonzero(changed[topology.hinges].any(axis=0))
+        hinges = np.flatnonzero(changed.take(topology.hinges).any(axis=0))
         hinges = hinges[np.cos(hinge_angles(mesh.points + step, topology.hinges[:, hinges])[0]) < limits[hinges]]
     return mesh

@@ -32,6 +32,8 @@ SOLVER_STEPS, BACKWARD_SAMPLES = (8, 12), (0.6, 1.0)
 # a difference of one between unit normals counts.
 TOLERANCE = 0.4
 REACH = 0.5
+# A level is done once a step moves the template by less than this share of the distance that is left.
+SETTLED = 0.45
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,9 @@ class Warp:
                 inverse.__mul__,
                 SOLVER_STEPS[level.is_fine],
             )
-            moved = mesh.moved(mesh.points + controls.basis @ moves)
+            before, moved = moved, mesh.moved(mesh.points + controls.basis @ moves)
+            if np.square(moved.points - before.points).sum(axis=1).mean() < SETTLED**2 * contact.cost:
+                break
         return moved_without_folding(mesh, moved.points - mesh.points)
 
     def _probes(self, mesh: Mesh) -> Probes:

@@ -30,6 +30,7 @@ from morphfield.correspondence.surfaces.start import (
     fitted_template,
     mean_template,
     seed_among,
+    warped_template,
 )
 from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 from morphfield.geometry.folds import has_knife_edges
@@ -89,7 +90,6 @@ class SurfaceMatcher:
         WarpLevel(control_points=700, samples=16000, iterations=3, stiffness=0.1),
         WarpLevel(control_points=2500, samples=16000, iterations=2, stiffness=0.1),
     )
-    fine: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02), SUPPLE)
     # Smooth steps move whole regions, and keep the small features that registration has matched.
     rounds: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02),) * 4
     image_stages: tuple[ImageStage, ...] = (
@@ -131,7 +131,7 @@ class SurfaceMatcher:
         )
 
     def initialise(self, template: Template, subject: OrientedPoints, pins: Pins = NO_PINS) -> SurfaceState:
-        mesh = fitted_template(template, self.levels, self.fine, subject, pins)
+        mesh = fitted_template(template, self.levels, subject, pins)
         track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
         return SurfaceState(subject, track, track.parameterisation(template, mesh.points))
 
@@ -286,9 +286,7 @@ class SurfaceMatcher:
         from scipy.optimize import linear_sum_assignment
 
         some = sorted({int(i) for column in placed.T for i in np.flatnonzero(column)[evenly_chosen(column.sum(), 12)]})
-        fitted = map_some(
-            map_, "Placing the anchors", partial(fitted_template, template, self.levels, ()), subjects, some
-        )
+        fitted = map_some(map_, "Placing the anchors", partial(warped_template, template, self.levels), subjects, some)
         misses = sum(
             np.nansum((landmarks[i][:, None] - mesh.points) ** 2, axis=2) for i, mesh in zip(some, fitted, strict=True)
         )

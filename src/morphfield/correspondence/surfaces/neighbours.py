@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import eigh
 
 from morphfield.correspondence.pose_choice import ABOUT_AS_GOOD, COST_FLOOR
-from morphfield.correspondence.surfaces.start import fitted_template
+from morphfield.correspondence.surfaces.start import warped_template
 from morphfield.geometry.arrays import BoolArray, FloatArray, lengths
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pose import Pose, PoseOptions
@@ -174,9 +174,7 @@ def tried_by_fitting(
         if len(finalists) < FINALISTS and not any(map(pose.is_like, finalists)):
             finalists.append(pose)
     posed = [subject.turned(pose.rotation) for pose in finalists]
-    left = [
-        mismatch(OrientedPoints.of(fitted_template(template, levels, (), own), SEARCH_SAMPLES), own) for own in posed
-    ]
+    left = [mismatch(OrientedPoints.of(warped_template(template, levels, own), SEARCH_SAMPLES), own) for own in posed]
     # In proportion, so that the costs stay comparable with those of subjects that were not fitted.
     factors = np.sqrt(np.divide(left, [pose.cost for pose in finalists]) * finalists[0].cost / min(left))
 

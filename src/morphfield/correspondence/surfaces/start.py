@@ -21,7 +21,7 @@ from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
 from morphfield.registration.pose import Pose, PoseOptions
 from morphfield.registration.rigid import mismatch, search_pose
-from morphfield.registration.template import Stiffness, Template
+from morphfield.registration.template import SUPPLE, Template
 from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map
 
@@ -38,30 +38,27 @@ MOST_UNREACHED, NEAR, FURTHER_STEPS = 0.02, 0.03, 8
 REACHING = 0.8
 
 
-def fitted_template(
-    template: Template,
-    levels: tuple[WarpLevel, ...],
-    fine: Sequence[Stiffness],
-    subject: OrientedPoints,
-    pins: Pins = NO_PINS,
+def warped_template(
+    template: Template, levels: tuple[WarpLevel, ...], subject: OrientedPoints, pins: Pins = NO_PINS
 ) -> Mesh:
     """On a posed subject of unit radius."""
     mesh = template.mesh
     for warp in template.warps(levels):
         mesh = warp.applied(mesh, subject, pins)
+    return mesh
+
+
+def fitted_template(template: Template, levels: tuple[WarpLevel, ...], subject: OrientedPoints, pins: Pins) -> Mesh:
+    mesh, stiffness = warped_template(template, levels, subject, pins), template.at_own_spacing(SUPPLE)
     # On knife edges a step along the surface makes folds, and gets no nearer than the warp.
-    fine = () if has_knife_edges(template.mesh) else fine
-    for number, stiffness in enumerate(fine, start=1):
-        mesh = nonrigid_icp_step(
-            template, mesh, subject, template.at_own_spacing(stiffness), pins, rough=number < len(fine)
-        )
+    if has_knife_edges(template.mesh):
+        return mesh
+    mesh = nonrigid_icp_step(template, mesh, subject, stiffness, pins, rough=True)
     # A long process that the template lacks, such as a vein, is only reached a little further at each step.
-    for _ in range(FURTHER_STEPS * bool(fine)):
+    for _ in range(FURTHER_STEPS):
         if (rough_gaps(mesh, subject.thinned(600).points)[0] > NEAR).mean() < MOST_UNREACHED:
             break
-        mesh = nonrigid_icp_step(
-            template, mesh, subject, template.at_own_spacing(fine[-1]), pins, backward_share=REACHING
-        )
+        mesh = nonrigid_icp_step(template, mesh, subject, stiffness, pins, backward_share=REACHING)
     return mesh
 
 
@@ -89,7 +86,7 @@ def mean_template(
     template: Template, levels: tuple[WarpLevel, ...], subjects: Sequence[OrientedPoints], map_: Map
 ) -> Template:
     """The same triangles, at the mean shape of posed subjects."""
-    fitted = map_("Making the template", partial(fitted_template, template, levels, ()), subjects)
+    fitted = map_("Making the template", partial(warped_template, template, levels), subjects)
     mean = generalised_procrustes(np.array([mesh.points for mesh in fitted])).mean(axis=0)
     return Template.at_unit_size(template.mesh.moved(mean))
 
