@@ -89,8 +89,9 @@ class AddedLength:
         pose = np.zeros((len(directions), self.others.mean.size))
         pose.reshape(len(pose), -1, self.width)[..., : self.dim] = directions.reshape(len(pose), -1, self.dim)
         # The modes lean slightly on the pose directions; freeing both in full would make the curvature negative.
-        modes = self.others.modes[loose] - (self.others.modes[loose] @ pose.T) @ pose
-        return np.concatenate([modes, pose]), np.append(1 - self.cut**2 / self._variances[loose], np.ones(len(pose)))
+        modes = np.concatenate([own := self.others.modes[: len(loose)], pose])
+        modes[: len(own)] -= (own @ pose.T) @ pose
+        return modes, np.append(1 - self.cut**2 / self._variances[loose], np.ones(len(pose)))
 
     def _place(self, values: FloatArray) -> tuple[Superimposition, FloatArray, FloatArray]:
         """The subject's coordinates along the others' modes and then along its own direction, and that direction."""

@@ -53,12 +53,12 @@ def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:
 
 def _between_slices(mask: Volume) -> Volume:
     """Thick slices would leave terraces, so the distance to the edge within each is interpolated."""
-    from scipy.interpolate import PchipInterpolator
-
     spacing = lengths(mask.axes.T)
     axis = int(spacing.argmax())
     if (parts := min(round(spacing[axis] / np.median(spacing)), MOST_PARTS)) < 2:
         return mask
+    from scipy.interpolate import PchipInterpolator
+
     slices, within = np.moveaxis(np.pad(mask.values, 1), axis, 0), np.delete(spacing, axis)
     depths, filled = np.zeros(slices.shape, np.float32), np.flatnonzero(slices.any(axis=(1, 2)))
     for k in filled:

@@ -36,7 +36,8 @@ class Sampling:
     from_atoms: FloatArray  # (vertices, atoms): the spline that interpolates the atoms' values at each (u, v)
 
     def mesh(self, controls: FloatArray) -> Solid:
-        return self.cells.moved(self.weights @ controls)
+        # One axis at a time is twice as quick as a product with so thin a matrix.
+        return self.cells.moved(np.stack([self.weights @ axis for axis in controls.T.copy()], axis=1))
 
     @cached_property
     def quad_edges(self) -> IntArray:

@@ -78,9 +78,9 @@ class OrientedPoints:
     @cached_property
     def _tree(self) -> KDTree:
         # Twice as quick as SciPy's here, where a third of a build's time would go.
-        return KDTree(np.hstack([self.points, self.reach * self.normals], dtype=float))
+        return KDTree(np.hstack([self.points, self.reach * self.normals], dtype=float), leafsize=48)
 
     def nearest(self, points: FloatArray, normals: FloatArray) -> IntArray:
         """Approximate: now and then it is a close neighbour of the nearest, which has much the same tangent plane."""
         keys = np.concatenate([points, self.reach * normals], axis=-1, dtype=float)
-        return self._tree.query(keys.reshape(-1, keys.shape[-1]), eps=0.5)[1].astype(int).reshape(keys.shape[:-1])
+        return self._tree.query(keys.reshape(-1, keys.shape[-1]), eps=1.0)[1].astype(int).reshape(keys.shape[:-1])
