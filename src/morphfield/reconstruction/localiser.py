@@ -30,7 +30,7 @@ FARTHEST = 6
 AS_IT_LIES = 0.05
 # In radii, from the middle of the image.
 WIDEST_SEARCH = 2.0
-MOST_STARTS = 3
+MOST_STARTS = 6
 
 
 def _extent(image: Volume) -> FloatArray:

@@ -16,7 +16,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import resampled, values_at
 
 ROTATIONS = {2: 48, 3: 1800}
-COARSE_SAMPLES, FINE_SAMPLES = 160, 1500
+COARSE_SAMPLES, FINE_SAMPLES = 320, 1500
 MOST_SHIFTS = 120
 FINALISTS, STEPS = 40, 10
 
