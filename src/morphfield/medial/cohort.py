@@ -55,7 +55,8 @@ STAGES = (
     Stage(0.3, 1.0, surface=False),
     *(Stage(0.1, 1.0, outlying=3),) * 2,
     Stage(0.003, 0.01, outlying=6),
-    *(Stage(0.0001, 0.001, outlying=6),) * 4,
+    # Held any less firmly at their corresponding places, atoms slide along the boundary and fit it no better.
+    *(Stage(0.0003, 0.01, outlying=6),) * 4,
 )
 # Several figures take turns, and their hidden parts are held by the parent alone. A main figure is as stiff while
 # subfigures are looked for, or it would reach into every lobe.
