@@ -66,6 +66,8 @@ TREE_STAGES = (
     *(Stage(0.004, 0.03, outlying=6, broad=0),) * 2,
     *(Stage(0.003, 0.01, outlying=6, broad=0),) * 3,
 )
+# Once the tree has been chosen, its figures may be more supple.
+LAST_TREE_STAGES = (Stage(0.0006, 0.005, outlying=6),) * 3
 
 
 @dataclass(frozen=True)
@@ -86,13 +88,9 @@ def fit_subject(
 ) -> MedialFit:
     mesh = subject.surface.bare()
     surface = OrientedPoints.of(mesh, SURFACE_SAMPLES)
-    tree = fitted_tree(
-        reference.mean,
-        reference.mean,
-        surface,
-        TREE_STAGES if reference.mean.joints or stiff else STAGES,
-        reference.carrier @ subject.points + reference.offsets,
-    )
+    stages = TREE_STAGES + LAST_TREE_STAGES * detailed if reference.mean.joints or stiff else STAGES
+    places = reference.carrier @ subject.points + reference.offsets
+    tree = fitted_tree(reference.mean, reference.mean, surface, stages, places)
     error = _gap(tree.boundary.mesh, surface) / thickness_of(mesh)
     heights = displacements(tree, surface) if detailed else np.zeros(0)
     return MedialFit(tree.with_atoms(tree.atoms), error, heights)
