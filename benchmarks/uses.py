@@ -112,8 +112,8 @@ def tetrahedra(data: Path, work: Path) -> None:
     meshio.write(work / "femur.vtu", meshio.Mesh(points, [("tetra", cells)]))
     scores = pd.DataFrame(np.vstack([2 * np.eye(3), -2 * np.eye(3)]), columns=["mode_1", "mode_2", "mode_3"])
     scores.to_csv(work / "scores.csv", index=False)
-    options = "--scores", work / "scores.csv", "--template", work / "femur.vtu", "-o", work / "solids"
-    usage, inverted, gaps = run_morphfield("sample", work / "femur", *options), 0, []
+    options = "--scores", work / "scores.csv", "--template", work / "femur.vtu", "--frame", "mean"
+    usage, inverted, gaps = run_morphfield("sample", work / "femur", *options, "-o", work / "solids"), 0, []
     for path in sorted((work / "solids/meshes").iterdir()):
         inverted += (volumes(meshio.read(path).points, cells) <= 0).sum()
         outer = pv.read(path).extract_surface(algorithm=None).connectivity("largest")

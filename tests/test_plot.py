@@ -1,5 +1,7 @@
 """Figures, and opening any result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,10 @@ import morphfield
 from morphfield import plot
 from morphfield.errors import InputError
 from morphfield.geometry.raster import voxelised
+from morphfield.plot.layouts import sides_of
+from morphfield.plot.panels import Frame
 from morphfield.plot.shading import Raster
+from morphfield.study.canvas import Canvas
 
 
 @pytest.fixture(autouse=True)
@@ -92,3 +97,11 @@ def test_shapes_go_to_pyvista():
     mesh, outline = beans(1)[0], fins(1)[0]
     assert mesh.to_pyvista().area == pytest.approx(mesh.area)
     assert outline.to_pyvista().n_points == len(outline.points)
+
+
+def test_an_oblique_view_names_its_sides_and_keeps_its_letters_apart(medial_study):
+    canvas = replace(Canvas.of(morphfield.load(medial_study)), oriented=True, space="LPS")
+    assert sides_of(canvas, canvas.view_from(np.array([1.0, 0, -1])), None, None, 1)[0][0] == "from inferior-left"
+    frame = Frame.around(canvas, [canvas.mean.points], [view := canvas.view_from(np.array([1.0, 0, -1]))])
+    letters = [text for text in frame.panel(pyplot.gca(), view, "", False).ax.texts if len(text.get_text()) == 1]
+    assert len(letters) == len({tuple(np.round(text.get_position(), 3)) for text in letters}) == 4

@@ -46,11 +46,8 @@ def sides_of(
     ]
 
     def caption(view: FloatArray) -> str:
-        return (
-            f"from {max(canvas.directions, key=lambda name: canvas.directions[name] @ view[2])}"
-            if canvas.oriented
-            else ""
-        )
+        sides = [name for name, direction in canvas.directions.items() if direction @ view[2] > 0.4]
+        return f"from {'-'.join(reversed(sides))}" if sides else ""
 
     return [(caption(view), view) for view in around[: count if ax is None else np.size(ax)]]
 

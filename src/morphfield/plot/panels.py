@@ -183,8 +183,12 @@ class Frame:
                 0.98, 0.035, f"{length:g} {self.canvas.unit}", ha="right", va="bottom", size=7, transform=ax.transAxes
             )
         origin = self.low + 0.11 * width
-        for name, direction in self.canvas.directions.items():
-            if np.linalg.norm(step := view[:2] @ direction) > 0.45:
+        steps = {name: view[:2] @ direction for name, direction in self.canvas.directions.items()}
+        drawn: list[FloatArray] = []
+        # In an oblique view two axes can point the same way, and the letters would cover each other.
+        for name, step in sorted(steps.items(), key=lambda each: -np.linalg.norm(each[1])):
+            if np.linalg.norm(step) > 0.45 and all(unit(step) @ other < 0.87 for other in drawn):
+                drawn.append(unit(step))
                 ax.plot(*np.column_stack([origin, origin + 0.045 * width * step]), color=INK, lw=0.6)
                 x, y = origin + 0.08 * width * unit(step)
                 ax.text(x, y, name[0].upper(), ha="center", va="center", size=6)
