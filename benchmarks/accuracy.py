@@ -1,4 +1,4 @@
-"""Builds each real cohort with the default settings, and prints the scorer's figures beside their limits.
+"""Builds each real cohort with the default settings, and prints the scorer's figures beside their targets.
 
 python benchmarks/accuracy.py DATA [CASE...] [--half first|second]
 """
@@ -170,7 +170,7 @@ def main() -> None:
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no case named {min(unknown)}")
 
-    print_header("Case", "Subjects", "Points", "Defects", "Figures (limit)")
+    print_header("Case", "Subjects", "Points", "Defects", "Figures (target)")
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.cases or CASES:
             work = (arguments.keep or Path(scratch)) / name

@@ -155,7 +155,7 @@ def main() -> None:
     arguments = parser_with_cases(__doc__).parse_args()
     data = arguments.data
     with cases_in_scratch(arguments, ["subcortical", "slabs", "livers", "femur", "chest", "leak"]) as (cases, work):
-        print_header("Case", "Figures (limit)")
+        print_header("Case", "Figures (target)")
         for case in cases:
             if case in {"livers", "femur"}:
                 two_figures(data / case / "meshes", work)

@@ -1,4 +1,4 @@
-"""Running the command and the scorer as a user would, and printing figures beside their limits."""
+"""Running the command and the scorer as a user would, and printing figures beside their targets."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def parser_with_cases(description: str | None) -> argparse.ArgumentParser:
 def run_cases(description: str | None, *every: Callable[[Path, Path], None]) -> None:
     """A whole command, whose cases are functions of the data's folder and a scratch one."""
     arguments, named = parser_with_cases(description).parse_args(), {case.__name__: case for case in every}
-    print_header("Case", "Figures (limit)")
+    print_header("Case", "Figures (target)")
     with threadpool_limits(1), cases_in_scratch(arguments, named) as (cases, work):
         work.mkdir(parents=True, exist_ok=True)
         for case in cases:

@@ -183,7 +183,7 @@ def masks_case(data: Path, work: Path) -> None:
 
 def main() -> None:
     arguments = parser_with_cases(__doc__).parse_args()
-    print_header("Case", "Method", "Figures (limit)")
+    print_header("Case", "Method", "Figures (target)")
     with cases_in_scratch(arguments, [*CASES, "harder", "masks"]) as (cases, work):
         for name in cases:
             if name == "masks":
