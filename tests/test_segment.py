@@ -64,6 +64,12 @@ def test_near_finds_an_object_that_is_framed_otherwise(trained, rng):
     assert dice(found.mask("0").values.T, labels) > 0.92
 
 
+def test_no_negative_passes_for_the_object_from_any_of_its_starts(trained, rng):
+    negatives = [255 - scene(fin, rng)[0] for fin in fins(5)]
+    table = morphfield.segment(trained, [*negatives, scene(fins(1)[0], rng)[0]], jobs=1).subjects
+    assert list(table.status) == ["failed"] * 5 + ["ok"]
+
+
 def test_images_without_the_object_fail_and_get_no_mask(trained, rng, tmp_path):
     image = scene(fins(1)[0], rng)[0]
     others = {"blank": 0 * image, "noise": rng.normal(size=image.shape), "negative": 255 - image, "good": image}

@@ -32,12 +32,11 @@ MASK_BALANCE = 10.0
 # Below this share of the usual agreement with the logits.
 SECOND_TRY = 0.95
 # A result fails below this agreement, or this product of its shares of the usual correlation and agreement (cubed).
-LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
-# Among several starts one may resemble the object by chance, so where the first failed, a later one has more to prove.
-LEAST_AMONG_STARTS = 0.5
+LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 0.42
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
-# Below this product, other orientations are tried.
+# Below this product, other starts are tried.
+# Among several, one may resemble the object by chance, so a later one counts only if it reaches this.
 OTHER_STARTS = 0.6
 
 
@@ -115,7 +114,9 @@ class Segmenter:
         for other in others:
             if best.resemblance < OTHER_STARTS:
                 best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
-        least = LEAST_RESEMBLANCE if first.resemblance >= LEAST_RESEMBLANCE else LEAST_AMONG_STARTS
+        least = LEAST_RESEMBLANCE if first.resemblance >= LEAST_RESEMBLANCE else OTHER_STARTS
+        if least <= first.resemblance and best.resemblance < OTHER_STARTS:
+            best = first
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))
