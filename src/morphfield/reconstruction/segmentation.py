@@ -32,7 +32,9 @@ MASK_BALANCE = 10.0
 # Below this share of the usual agreement with the logits.
 SECOND_TRY = 0.95
 # A result fails below this agreement, or this product of its shares of the usual correlation and agreement (cubed).
-LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 0.42
+LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
+# A patient's scan can correlate poorly, but still agrees this well. Another object with like edges does the opposite.
+FAIR_AGREEMENT = 0.83
 # Or if its area or volume is this many times more or less than the mean's.
 WRONG_SIZE = 4.0
 # Below this product, other starts are tried.
@@ -114,8 +116,9 @@ class Segmenter:
         for other in others:
             if best.resemblance < OTHER_STARTS:
                 best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
-        least = LEAST_RESEMBLANCE if first.resemblance >= LEAST_RESEMBLANCE else OTHER_STARTS
-        if least <= first.resemblance and best.resemblance < OTHER_STARTS:
+        is_fair = first.resemblance >= LEAST_RESEMBLANCE and first.agreement >= FAIR_AGREEMENT
+        least = LEAST_RESEMBLANCE if is_fair else OTHER_STARTS
+        if is_fair and best.resemblance < OTHER_STARTS:
             best = first
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
