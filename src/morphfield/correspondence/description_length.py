@@ -84,14 +84,14 @@ class AddedLength:
 
     @cached_property
     def _free_moves(self) -> tuple[FloatArray, FloatArray]:
-        loose = np.flatnonzero(self._variances > self.cut**2)
+        loose = self._variances[self._variances > self.cut**2]
         directions = similarity_directions(self._mean)
         pose = np.zeros((len(directions), self.others.mean.size))
         pose.reshape(len(pose), -1, self.width)[..., : self.dim] = directions.reshape(len(pose), -1, self.dim)
         # The modes lean slightly on the pose directions; freeing both in full would make the curvature negative.
-        modes = np.concatenate([own := self.others.modes[: len(loose)], pose])
-        modes[: len(own)] -= (own @ pose.T) @ pose
-        return modes, np.append(1 - self.cut**2 / self._variances[loose], np.ones(len(pose)))
+        modes = self.others.modes[: len(loose)]
+        modes = modes - (modes @ pose.T) @ pose
+        return np.concatenate([modes, pose]), np.append(1 - self.cut**2 / loose, np.ones(len(pose)))
 
     def _place(self, values: FloatArray) -> tuple[Superimposition, FloatArray, FloatArray]:
         """The subject's coordinates along the others' modes and then along its own direction, and that direction."""

@@ -88,7 +88,9 @@ def fit_subject(
 ) -> MedialFit:
     mesh = subject.surface.bare()
     surface = OrientedPoints.of(mesh, SURFACE_SAMPLES)
-    stages = TREE_STAGES + LAST_TREE_STAGES * detailed if reference.mean.joints or stiff else STAGES
+    stages: tuple[Stage, ...] = STAGES
+    if reference.mean.joints or stiff:
+        stages = TREE_STAGES + LAST_TREE_STAGES if detailed else TREE_STAGES
     places = reference.carrier @ subject.points + reference.offsets
     tree = fitted_tree(reference.mean, reference.mean, surface, stages, places)
     error = _gap(tree.boundary.mesh, surface) / thickness_of(mesh)

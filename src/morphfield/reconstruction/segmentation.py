@@ -111,15 +111,8 @@ class Segmenter:
     def in_image(
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
-        start, *others = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
-        best = first = self._from(appearance, image, start)
-        for other in others:
-            if best.resemblance < OTHER_STARTS:
-                best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
-        is_fair = first.resemblance >= LEAST_RESEMBLANCE and first.agreement >= FAIR_AGREEMENT
-        least = LEAST_RESEMBLANCE if is_fair else OTHER_STARTS
-        if is_fair and best.resemblance < OTHER_STARTS:
-            best = first
+        starts = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
+        best, least = self._among(appearance, image, starts)
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))
@@ -129,7 +122,7 @@ class Segmenter:
         look, found = best.look, best.found
         if self.levels:
             found = self.fitted(found.shapes, replace(best.logits, balance=appearance.medial_balance), found.to_own)
-        failure = self._failure(found, found.to_own.scale / start.scale)
+        failure = self._failure(found, found.to_own.scale / starts[0].scale)
         solids = [inside(shape, look.view) for shape in found.shapes]
         if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
             failure = "most of the object would lie outside the image"
@@ -138,6 +131,16 @@ class Segmenter:
                 f"the image does not look like the study's there ({best.correlation:.0%} of the usual correlation)"
             )
         return _in_own_space(replace(found, confidence=found.confidence * best.correlation**0.5), failure)
+
+    def _among(self, appearance: Appearance, image: Volume, starts: Sequence[Similarity]) -> tuple[_Attempt, float]:
+        """The attempt to go on with, and the resemblance that its result must reach."""
+        best = first = self._from(appearance, image, starts[0])
+        for other in starts[1:]:
+            if best.resemblance < OTHER_STARTS:
+                best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
+        if first.resemblance >= LEAST_RESEMBLANCE and first.agreement >= FAIR_AGREEMENT:
+            return (first if best.resemblance < OTHER_STARTS else best), LEAST_RESEMBLANCE
+        return best, OTHER_STARTS
 
     def _from(self, appearance: Appearance, image: Volume, start: Similarity) -> _Attempt:
         """With the point model, which is the quicker."""
