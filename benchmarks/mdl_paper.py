@@ -21,6 +21,7 @@ from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.learning import normalised
 from morphfield.correspondence.outlines.matcher import OutlineMatcher, Start
 from morphfield.correspondence.outlines.problem import Fractions, Problem
+from morphfield.correspondence.poses.search import find_poses
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.procrustes import generalised_procrustes
@@ -105,14 +106,16 @@ class Bench:
         count, matcher = len(subjects), OutlineMatcher(MARKS)
         guides = Guides([""] * count, (), np.zeros((count, 0, 2)), images=images)
         subjects, guides, _ = normalised(subjects, guides, np.tile(np.eye(2), (count, 1, 1)), SCALES)
-        start = matcher.start([subject.shape for subject in subjects], guides, experiment.cut, serial_map)
+        shapes = [subject.shape for subject in subjects]
+        choice = find_poses(matcher.pose_search(shapes[:1]), [[shape] for shape in shapes], guides, serial_map)
+        start = matcher.start(shapes, choice.rotations, guides, experiment.cut, serial_map)
         # The paper's marks are evenly spread on average; they do not gather at bends.
         even = np.arange(MARKS) / MARKS
         objective = replace(start.problem.objective, node_target=start.problem.tracks[0].nodes(even))
         plain = replace(start, places=even, problem=replace(start.problem, objective=objective))
         if corners is not None:
-            rows = zip(guides.to_own, corners, start.choice.poses, strict=True)
-            corners = np.array([to_own.inverse()(own) @ pose.rotation.T for to_own, own, pose in rows])
+            rows = zip(guides.to_own, corners, start.rotations, strict=True)
+            corners = np.array([to_own.inverse()(own) @ rotation.T for to_own, own, rotation in rows])
         return cls(experiment, plain, matcher.with_images(plain, guides, serial_map)[1], corners)
 
     def f(self, fractions: Fractions) -> float:

@@ -21,8 +21,7 @@ from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.shapes import read_subject, without_extension
 from morphfield.pipeline.completion import fragment_model
-from morphfield.reconstruction.fragments import TRYING, Fit
-from morphfield.reconstruction.patch import Patch
+from morphfield.reconstruction.fragments import TRYING, Fit, fragment_of
 from morphfield.synthetic.cohorts import random_pose
 
 FEMUR_FOLDS = 4
@@ -76,7 +75,7 @@ def completions(training: list[Path], unseen: list[Path]) -> pd.DataFrame:
         for name, prior in baselines.items():
             # The baselines are spared the search for the pose.
             start = Fit(replace(found.transforms[id_], scale=1.0).inverse(), prior.mean)
-            fit = model.fitted(prior, start, Patch.of([groomed.shape]).thinned(400), TRYING + (TRYING[-1],) * 5)
+            fit = model.fitted(prior, start, fragment_of([groomed.shape]).thinned(400), TRYING + (TRYING[-1],) * 5)
             guesses[name] = fit.to_model.inverse()(fit.form)
         row = {}
         for name, guess in guesses.items():

@@ -19,8 +19,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.shapes import read_subject
-from morphfield.regions.ends import Sampled
-from morphfield.regions.overlap import principal_directions
+from morphfield.regions.ends import boundary_of
 from morphfield.regions.region import clipped
 
 REAL: dict[str, dict[str, object]] = {
@@ -51,7 +50,7 @@ def shapes_in(folder: Path, count: int, **settings: object) -> list[Shape]:
 def errors_from(shape: Shape, other: Shape) -> dict[str, Shape]:
     """The other structure is brought to the same size. The merged object is two copies that overlap at an angle."""
     (centre, radius), (theirs, size) = shape.centre_and_radius(), other.centre_and_radius()
-    axes, dim = principal_directions(Sampled.of(shape)), len(centre)
+    axes, dim = boundary_of(shape).principal_axes, len(centre)
     heights = shape.points @ axes[-1]
     turn = axes.T @ Similarity.exp(np.array([0, 0, 0.8, 0] if dim == 2 else [0, 0, 0, 0.8, 0, 0, 0])).rotation @ axes
     pivot = centre + 0.3 * radius * axes[-1]
@@ -101,7 +100,7 @@ def femurs(data: Path, work: Path) -> None:
     depths = dict(zip(ids, rng.permutation(np.linspace(110, 200, 20)), strict=True))
 
     def cut(id_: str, depth: float, kind: str = "capped") -> object:
-        bone, down = bones[id_], principal_directions(Sampled.of(bones[id_]))[-1]
+        bone, down = bones[id_], boundary_of(bones[id_]).principal_axes[-1]
         head = table[(table.id == id_) & (table.landmark == "SFH")][list("xyz")].to_numpy()[0]
         down = down * np.sign(down @ (bone.points.mean(axis=0) - head))
         if kind == "masks":

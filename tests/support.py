@@ -6,11 +6,8 @@ from click.testing import CliRunner
 
 from morphfield import Atoms, Figure
 from morphfield.cli.main import app
-from morphfield.geometry.arrays import lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity, axis_mirrors
-from morphfield.geometry.volume import Volume
-from morphfield.grooming.masks import mask_surface
 from morphfield.synthetic.cohorts import bean, fin
 from morphfield.synthetic.truth import transfer_errors
 
@@ -101,17 +98,3 @@ def together(*meshes):
     offsets = np.cumsum([0] + [len(mesh.points) for mesh in meshes])
     faces = [mesh.faces + offset for mesh, offset in zip(meshes, offsets, strict=False)]
     return Mesh.of(np.concatenate([mesh.points for mesh in meshes]), np.concatenate(faces))
-
-
-def figure_with_limbs(angles):
-    """A trunk with a head and four limbs, which swing by these pairs of angles, in radians."""
-    places = np.indices((70, 70, 60)).transpose(1, 2, 3, 0) - [35.0, 35, 30]
-    inside = (lengths(places / [12, 7, 5]) < 1) | (lengths(places - [15, 0, 4]) < 6)
-    for (x, y, reach), (swing, lift) in zip([(8, 3, 20), (8, -3, 20), (-8, 3, 24), (-8, -3, 24)], angles, strict=True):
-        turn = np.arctan2(2 * y, x / 2) + swing
-        along, offsets = (
-            np.array([np.cos(turn) * np.cos(lift), np.sin(turn) * np.cos(lift), np.sin(lift)]),
-            places - [x, y, 0],
-        )
-        inside |= lengths(offsets - np.clip(offsets @ along, 0, reach)[..., None] * along) < 2.6
-    return mask_surface(Volume(np.pad(inside, 1), np.eye(3), np.zeros(3)))

@@ -13,7 +13,6 @@ from support import beans, by_id, landmark_table, mirror, run, sharpest_crease, 
 
 import morphfield
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
-from morphfield.correspondence.surfaces.neighbours import synchronised
 from morphfield.correspondence.surfaces.start import warped_template
 from morphfield.geometry.arrays import lengths, unit
 from morphfield.geometry.folds import hinge_angles
@@ -22,7 +21,6 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.io.shapes import write_shape
 from morphfield.pipeline.landmarking import consensus
 from morphfield.registration.oriented_points import OrientedPoints
-from morphfield.registration.pose import Pose, PoseOptions
 from morphfield.registration.template import Template
 from morphfield.synthetic.cohorts import sphere
 
@@ -116,21 +114,6 @@ def test_one_crown_upside_down_among_four_is_turned(rng):
     crowns[3] = crowns[3].moved(crowns[3].points * [1, -1, -1])
     subjects = morphfield.build(by_id(crowns), points=500).subjects
     assert "was turned" in subjects.note.iloc[3] and subjects.mean_gap.max() < 0.01 and not subjects.mirrored.any()
-
-
-@given(st.integers(0, 2**32), st.integers(3, 30))
-def test_synchronisation_recovers_rotations_and_mirrors_from_pairs(seed, count):
-    rng = np.random.default_rng(seed)
-    true = Rotation.random(count, rng=rng).as_matrix() * rng.choice([-1, 1], (count, 1, 1))
-
-    def match(i, j):
-        tried = [Pose(true[i].T @ true[j], 0.001, False), Pose(-true[i].T @ true[j], 0.004, False)]
-        return PoseOptions.of(tried, tried)
-
-    pairs = [(k - step, k) for k in range(count) for step in (1, 2) if k >= step]
-    np.testing.assert_allclose(
-        synchronised(count, {pair: match(*pair) for pair in pairs}, None), true[-1].T @ true, atol=1e-6
-    )
 
 
 def test_the_model_leaves_a_lump_its_height():

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-from support import by_id, figure_with_limbs, fins, mirror, run, write_outlines
+from support import by_id, fins, mirror, run, write_outlines
 
 import morphfield
 from morphfield.cohort.verdict import odd_sizes
@@ -25,9 +25,9 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface
 from morphfield.io.shapes import write_shape
 from morphfield.models.point_model import PointModel
-from morphfield.regions.ends import Sampled
-from morphfield.regions.overlap import principal_directions
+from morphfield.regions.ends import boundary_of
 from morphfield.regions.region import clipped
+from morphfield.synthetic.awkward import figure_with_limbs
 
 TABLE = pd.DataFrame({"id": list(by_id(range(14))), "group": list("ab" * 7)})
 
@@ -44,7 +44,7 @@ def star():
 
 
 def cut_short(shape, share):
-    along = principal_directions(Sampled.of(shape))[-1]
+    along = boundary_of(shape).principal_axes[-1]
     heights = shape.points @ along
     return clipped(shape, Plane(along * (heights.max() - share * np.ptp(heights)), along))
 
@@ -108,7 +108,7 @@ def test_growth_and_a_second_species_are_not_errors(seed, span):
 
 def test_limbs_in_any_posture_are_never_ok_and_wrong(rng, tmp_path):
     for k in range(6):
-        write_shape(tmp_path / "in", f"s{k}", figure_with_limbs(rng.uniform(-1.3, 1.3, (4, 2))))
+        write_shape(tmp_path / "in", f"s{k}", figure_with_limbs(rng.uniform(-1.3, 1.3, (4, 2)))[0])
     result = run("build", tmp_path / "in", "-o", tmp_path / "study", "--points", 800)
     assert result.exit_code == 2 and "different postures" in result.output
     assert (
@@ -146,7 +146,7 @@ def test_shafts_cut_unlike_are_modelled_on_what_they_share(bones, rng, tmp_path)
 
 def test_a_flat_base_is_no_cut(rng):
     domes = [cut_short(Outline(fins(1)[0].points), 0.3) for _ in range(8)]
-    along = principal_directions(Sampled.of(fins(1)[0]))[-1]
+    along = boundary_of(fins(1)[0]).principal_axes[-1]
     taller = [each.moved(each.points + rng.uniform(0, 0.6) * np.outer(each.points @ along, along)) for each in domes]
     study = morphfield.build(taller)
     assert len(study.ids) == 8 and "region" not in study.summary

@@ -7,15 +7,16 @@ absolute terms and for this cohort, or if it differs by just what a change of un
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from morphfield.cohort.screening import FEWEST_TO_JUDGE
-from morphfield.correspondence.atlas import Registered
-from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, lengths, rms_radius
+from morphfield.correspondence.atlas import ObjectAtlas, Registered
+from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
+from morphfield.correspondence.trust import UNTRUSTED, untrusted
+from morphfield.geometry.arrays import FloatArray, evenly_chosen, rms_radius
 from morphfield.geometry.procrustes import preshapes, turned_onto
-from morphfield.geometry.shape import Gap
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Subject
 
@@ -27,11 +28,8 @@ SIZE_GAP = 1.7
 NO_ANATOMY = 6.0
 # A shape is foreign when its nearest are this share of the radius away, and this many times as far as is usual.
 FOREIGN, FOREIGN_RATIO = 0.18, 2.6
-# A fit has failed when it misses this share of the subject, or when this share of it is stretched or squeezed fourfold.
-MOST_MISSED, MOST_STRAINED = 0.2, 0.25
-# A surface this far from its nearest is allowed far less strain, and beyond the second its match is not trusted at all:
-# limbs in other postures then fit well, but often the wrong limb.
-DISTANT, STRAINED_IF_DISTANT, UNMATCHABLE = 0.2, 0.05, 0.25
+# A fit has failed when it misses this share of the subject.
+MOST_MISSED = 0.2
 # Of the object, for a repair that few others needed.
 LARGEST_REPAIR = 0.2
 MOST_COMPARED = 300
@@ -63,31 +61,32 @@ def large_repairs(subjects: Sequence[Groomed]) -> list[str]:
     return [f"had to be repaired over {share:.0%} of it" if share > limit else "" for share in shares]
 
 
+def _superimposed(points: FloatArray, known: int) -> tuple[FloatArray, list[int]]:
+    """At unit centroid size and in one hand; and some of the first `known`, which the rest are compared with."""
+    units, some = preshapes(points), evenly_chosen(known, MOST_COMPARED)
+    return turned_onto(units, np.median(turned_onto(units[some], units[0], None), axis=0), None), some
+
+
 @dataclass(frozen=True)
 class Resemblance:
     """Of matched subjects to a cohort."""
 
     distances: FloatArray  # to the nearest members, as a share of the radius
     usual: float
-    strained: FloatArray  # the share of each that is stretched or squeezed fourfold beside the cohort's median
 
     @classmethod
-    def of(cls, points: FloatArray, cells: IntArray, known: int) -> Resemblance:
-        """The first `known` of the points (subjects, points, dim) are the cohort's, in any pose and hand."""
-        units, some = preshapes(points), evenly_chosen(known, MOST_COMPARED)
-        aligned = turned_onto(units, np.median(turned_onto(units[some], units[0], None), axis=0), None)
+    def of(cls, points: FloatArray, known: int, slid: FloatArray) -> Resemblance:
+        """The first `known` of the points (subjects, points, dim) are the cohort's, in any pose and hand.
+
+        Images have `slid` each one's points by this share of the radius, along a shape that may be ordinary.
+        """
+        aligned, some = _superimposed(points, known)
         flat = aligned.reshape(len(points), -1)
         squares = np.maximum(2 - 2 * flat @ flat[some].T, 0)
         squares[some, np.arange(len(some))] = np.inf
         # In a large cohort, two alike may be the same error made twice.
         distances = np.sqrt(np.sort(squares, axis=1)[:, int(known >= 30)])
-        if not len(cells):
-            return cls(distances, float(np.median(distances[some])), np.zeros(len(points)))
-        extents = np.array([_extents(own, cells) for own in aligned])
-        usual = np.median(extents[some], axis=0)
-        strained = np.abs(np.log(extents / usual)) > np.log(4)
-        shares = np.maximum((strained * extents).sum(axis=1) / extents.sum(axis=1), strained @ usual / usual.sum())
-        return cls(distances, float(np.median(distances[some])), shares)
+        return cls(distances - 1.5 * slid, float(np.median(distances[some])))
 
     def foreign(self, row: int) -> str:
         distance = self.distances[row]
@@ -97,19 +96,6 @@ class Resemblance:
             f"is like no other subject ({distance / max(self.usual, 1e-3):.1f} times the usual distance), "
             "so it may be another object, or broken"
         )
-
-    def failure(self, row: int, gap: Gap | None, is_surface: bool) -> str:
-        if gap and gap.missed > MOST_MISSED:
-            return f"could not be fitted: its points miss {gap.missed:.0%} of it"
-        distance = self.distances[row] * is_surface
-        if self.strained[row] > (STRAINED_IF_DISTANT if distance > DISTANT else MOST_STRAINED):
-            return f"could be fitted only by stretching or squeezing {self.strained[row]:.0%} of the template fourfold"
-        return "is too unlike the others for its match to be trusted" if distance > UNMATCHABLE else ""
-
-
-def _extents(points: FloatArray, cells: IntArray) -> FloatArray:
-    sides = points[cells[:, 1:]] - points[cells[:, :1]]
-    return lengths(sides[:, 0] if cells.shape[1] == 2 else np.cross(sides[:, 0], sides[:, 1])) + 1e-12
 
 
 def cut_off(share: float) -> str:
@@ -135,32 +121,50 @@ def before_matching(subjects: Sequence[Subject], known: Mapping[str, FloatArray]
     return ["; ".join(filter(None, each)) for each in zip(*causes, strict=True)]
 
 
+def _beside_known(
+    registered: Sequence[Registered], name: str, known: Mapping[str, FloatArray] | None
+) -> tuple[FloatArray, int, FloatArray]:
+    """One object's points, after some of a study's; how many are the cohort's; and how far images slid each."""
+    points = np.array([each.objects[name].points for each in registered])
+    theirs = points[:0] if known is None else known[name][evenly_chosen(len(known[name]), MOST_COMPARED)]
+    slid = [each.objects[name].moved_by_images or 0 for each in registered] / rms_radius(points)
+    return np.concatenate([theirs, points]), len(theirs) or len(points), np.append(np.zeros(len(theirs)), slid)
+
+
 def after_matching(
-    registered: Sequence[Registered],
-    cells: Mapping[str, IntArray],
-    was_matched: bool,
-    known: Mapping[str, FloatArray] | None = None,
+    registered: Sequence[Registered], was_matched: bool, known: Mapping[str, FloatArray] | None = None
 ) -> tuple[list[str], list[str]]:
-    """Why each fit failed, and why each shape is foreign, or nothing.
-    `known` has a study's points, if these are new.
-    """
-    failures, strangers = [""] * len(registered), [""] * len(registered)
-    for name, own in cells.items():
-        points = np.array([each.objects[name].points for each in registered])
-        theirs = points[:0] if known is None else known[name][evenly_chosen(len(known[name]), MOST_COMPARED)]
-        found, prefix = (
-            Resemblance.of(np.concatenate([theirs, points]), own, len(theirs) or len(points)),
-            f"{name}: " * (len(cells) > 1),
-        )
-        # Images may slide a subject's points far along a shape that is ordinary.
-        slid = [each.objects[name].moved_by_images or 0 for each in registered] / rms_radius(points)
-        found.distances[len(theirs) :] -= 1.5 * slid
+    """Why each fit failed, and why each shape is foreign, or nothing. `known` has the points of a study."""
+    failures, strangers, names = [""] * len(registered), [""] * len(registered), list(registered[0].objects)
+    for name in names:
+        points, members, slid = _beside_known(registered, name, known)
+        found, prefix = Resemblance.of(points, members, slid), f"{name}: " * (len(names) > 1)
         for k, each in enumerate(registered):
-            row, is_enough = len(theirs) + k, (len(theirs) or len(points)) >= FEWEST_TO_JUDGE
-            if is_enough and (cause := found.foreign(row)):
+            gap = each.objects[name].gap
+            if members >= FEWEST_TO_JUDGE and (cause := found.foreign(k - len(registered))):
                 strangers[k] = prefix + cause
-            elif was_matched and (
-                cause := found.failure(row, each.objects[name].gap, is_enough and points.shape[2] == 3)
-            ):
-                failures[k] = prefix + cause
+            elif was_matched and gap and gap.missed > MOST_MISSED:
+                failures[k] = f"{prefix}could not be fitted: its points miss {gap.missed:.0%} of it"
     return failures, strangers
+
+
+def with_trust_noted(
+    registered: Sequence[Registered], atlases: Mapping[str, ObjectAtlas], known: Mapping[str, FloatArray] | None = None
+) -> list[Registered]:
+    """With a note on each surface whose match cannot be trusted.
+
+    The points of an outline keep their order, so there one part cannot be taken for another.
+    """
+    noted = list(registered)
+    for name, atlas in atlases.items():
+        if not isinstance(atlas.matcher, SurfaceMatcher):
+            continue
+        points, members, slid = _beside_known(registered, name, known)
+        aligned, some = _superimposed(points, members)
+        doubts = untrusted(aligned * np.sqrt(points.shape[1]), atlas.template.cells, some, slid)
+        for k in np.flatnonzero(doubts[-len(registered) :]):
+            item = noted[k].objects[name]
+            noted[k] = replace(
+                noted[k], objects=noted[k].objects | {name: replace(item, notes=[*item.notes, UNTRUSTED])}
+            )
+    return noted

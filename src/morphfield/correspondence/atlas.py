@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from morphfield.correspondence.complex_pose import Cloud, ComplexPoseSearch
 from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.objective import Reference
-from morphfield.correspondence.pose_choice import PoseChoice, choose_poses
-from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
-from morphfield.correspondence.surfaces.neighbours import SEARCH_SAMPLES
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
+from morphfield.correspondence.poses.decision import PoseDecision
+from morphfield.correspondence.poses.reference import PoseReference
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, centred, evenly_chosen
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.shape import Gap, Shape, gap_between, moved_together
-from morphfield.geometry.similarity import Similarity
+from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.grooming.subject import Subject
 from morphfield.imaging.features import ImageFeatures, SubjectImage, boundary_invariants
 from morphfield.options.groups import PoseRule
-from morphfield.registration.pose import Pose, PoseOptions
 
-EXEMPLARS = 16
+# A later subject's match is compared with this many of the cohort's, and the way that it lies with that many.
+EXEMPLARS, KNOWN_POSES = 24, 100
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,15 @@ class RegisteredObject:
     moved_by_images: float | None = None
     maps: Mapping[str, FloatArray] = field(default_factory=dict)  # further values at the points
     partners: FloatArray | None = None  # on a bilateral object: the place on the other side that answers to each point
+    pose_probability: float | None = None  # that its pose and hand are right
+
+
+@dataclass(frozen=True)
+class RunnerUp:
+    """The likeliest pose of a subject that was not taken."""
+
+    rotation: FloatArray  # (dim, dim), with its mirror
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,18 @@ class Registered:
     rotation: FloatArray  # from its own space to the atlas's frame, with its mirror
     objects: dict[str, RegisteredObject]
     notes: Sequence[str] = ()  # on the pose of a whole complex
+    pose_probability: float | None = None  # likewise
+    runner_up: RunnerUp | None = None  # as a turn of its own space, which would come before `rotation`
+
+    @classmethod
+    def posed(
+        cls, subject: Subject, rotation: FloatArray, objects: dict[str, RegisteredObject], decision: PoseDecision[Any]
+    ) -> Registered:
+        """By the `decision` on its only object, or on its whole complex."""
+        other = decision.runner_up
+        runner_up = other and RunnerUp(decision.pose.attitude.T @ other.attitude, decision.runner_up_probability)
+        notes = decision.notes if len(objects) > 1 else ()
+        return cls(subject, rotation, objects, notes, decision.probability, runner_up)
 
     @property
     def mirrored(self) -> bool:
@@ -81,67 +98,28 @@ class ObjectAtlas:
         shape = self.template.moved(points)
         return shape.inside_out() if mirrored and isinstance(shape, Mesh) else shape
 
-    def points_on(self, subject: Shape, pose: Pose, to_unit: Similarity, image: SubjectImage | None) -> FloatArray:
+    def points_on(
+        self, subject: Shape, rotation: FloatArray, to_unit: Similarity, image: SubjectImage | None
+    ) -> FloatArray:
         """In the subject's own space, which `to_unit` took it from."""
-        to_own, features = to_unit.then(Similarity.turning(pose.rotation)).inverse(), self.features
+        to_own, features = to_unit.then(Similarity.turning(rotation)).inverse(), self.features
 
         def sight(points: FloatArray) -> FloatArray:
             assert features
             return features(boundary_invariants(features.scales, image, to_own, points), len(points))
 
-        return to_own(self.matcher.register(self.template, self.reference, subject, pose, sight if features else None))
+        return to_own(
+            self.matcher.register(self.template, self.reference, subject, rotation, sight if features else None)
+        )
 
     def points_near(self, surface: Shape, guess: FloatArray, mirrored: bool) -> FloatArray:
         """Those of a surface whose pose is known from a guess at them."""
         if isinstance(self.matcher, GivenMatcher):
             return guess
         subject, to_unit = at_unit_size(surface.forwards(), np.eye(guess.shape[1]))
-        pose = Pose(Similarity.between(guess, self.template.points, mirrored).rotation, 0.0, False)
-        if isinstance(subject, Outline):
-            # An outline's pose also says where it starts.
-            tried = self.matcher.poses(self.template, subject).tried
-            pose = min((each for each in tried if each.mirrored == mirrored), key=pose.angle_to)
-        return self.points_on(subject, pose, to_unit, None)
-
-
-@dataclass(frozen=True)
-class PoseReference:
-    """How some of the cohort's own subjects match the template, among whom a new one is posed.
-
-    Whether a turn or a mirror is clearly better depends on how much they matter to this shape, which one subject
-    cannot show. These are always the same, so that the answer does not depend on who else is new.
-    """
-
-    search: Callable[[Any], PoseOptions[Any]]
-    options: list[PoseOptions[Any]]
-    mirrored: BoolArray
-    confirm: Callable[[list[PoseOptions[Any]], Any, bool | None], PoseOptions[Any]] | None = None
-
-    @classmethod
-    def of(
-        cls, search: Callable[[Any], PoseOptions[Any]], members: Sequence[Any], mirrored: BoolArray
-    ) -> PoseReference:
-        return cls(search, list(map(search, members)), mirrored)
-
-    @classmethod
-    def of_object(cls, atlas: ObjectAtlas, members: Sequence[Shape], mirrored: BoolArray) -> PoseReference:
-        plain = cls.of(partial(atlas.matcher.poses, atlas.template), members, mirrored)
-        if not isinstance(atlas.matcher, SurfaceMatcher):
-            return plain
-        poses = choose_poses(plain.options, "auto", mirrored).poses
-        posed = [
-            atlas.matcher.sampled(0, own).thinned(SEARCH_SAMPLES).turned(pose.rotation)
-            for own, pose in zip(members, poses, strict=True)
-        ]
-        return replace(plain, confirm=partial(atlas.matcher.confirmed_among, atlas.template, posed))
-
-    def choice(self, subject: Any, rule: PoseRule, mirrored: bool | None) -> PoseChoice[Any]:
-        """The new subject is the first in it."""
-        hands = None if mirrored is None else np.append(mirrored, self.mirrored)
-        options = [self.search(subject), *self.options]
-        if self.confirm and rule != "keep":
-            options[0] = self.confirm(options, subject, mirrored)
-        return choose_poses(options, rule, hands)
+        return self.points_on(
+            subject, Similarity.between(guess, self.template.points, mirrored).rotation, to_unit, None
+        )
 
 
 @dataclass(frozen=True)
@@ -151,29 +129,39 @@ class Atlas:
     complex_poses: PoseReference | None
 
     @classmethod
-    def of(cls, objects: dict[str, ObjectAtlas], points: Mapping[str, FloatArray], rotations: FloatArray) -> Atlas:
+    def of(
+        cls, objects: dict[str, ObjectAtlas], points: Mapping[str, FloatArray], rotations: FloatArray, shared_pose: bool
+    ) -> Atlas:
         """From the cohort's points on each object, in their own spaces, and its rotations as `Registered` has them."""
-        some = evenly_chosen(len(rotations), EXEMPLARS)
-        rotations, matcher = rotations[some], next(iter(objects.values())).matcher
-        hands = np.linalg.det(rotations) < 0
+        known, matcher = evenly_chosen(len(rotations), KNOWN_POSES), next(iter(objects.values())).matcher
+        rotations, some = rotations[known], evenly_chosen(len(known), EXEMPLARS)
+        hands, points = np.linalg.det(rotations) < 0, {name: points[name][known] for name in objects}
+        shapes = {name: list(map(each.shape, points[name][some], hands[some])) for name, each in objects.items()}
+
+        def reference(
+            template: list[Shape], members: list[list[Shape]], places: FloatArray, shared: bool
+        ) -> PoseReference:
+            goal = centred(np.vstack([shape.points for shape in template]))
+            attitudes = np.array(
+                [best_rotation(own, goal, hand) for own, hand in zip(centred(places), hands, strict=True)]
+            )
+            search = matcher.pose_search(template)
+            return PoseReference.of(search, template, members, attitudes[some], attitudes, shared)
+
         laid: FloatArray = np.broadcast_to(np.eye(rotations.shape[1]), rotations.shape)
-        shapes = {name: list(map(each.shape, points[name][some], hands)) for name, each in objects.items()}
-        if not isinstance(matcher, GivenMatcher):
-            shapes = {name: [shape.forwards() for shape in each] for name, each in shapes.items()}
         whole = None
         if len(objects) > 1:
-            mean = generalised_procrustes(np.hstack([points[name][some] for name in objects]) @ rotations.mT).mean(
-                axis=0
-            )
-            template = Cloud.of(moved_together([each.template for each in objects.values()], mean))[0]
-            clouds = [Cloud.of(each)[0] for each in zip(*shapes.values(), strict=True)]
-            whole = PoseReference.of(partial(ComplexPoseSearch().poses, template), clouds, hands)
+            together = np.hstack([*points.values()])
+            mean = generalised_procrustes(together @ rotations.mT).mean(axis=0)
+            template = moved_together([each.template for each in objects.values()], mean)
+            whole = reference(template, list(map(list, zip(*shapes.values(), strict=True))), together, shared_pose)
             laid, hands, _ = within_complex(matcher, rotations, "auto")
         poses = {
-            name: PoseReference.of_object(
-                each,
-                [own for own, _ in map(at_unit_size, shapes[name], laid)],
-                hands,
+            name: reference(
+                [each.template],
+                [[shape] for shape, _ in map(at_unit_size, shapes[name], laid[some])],
+                points[name] @ laid.mT,
+                each.shared_pose,
             )
             for name, each in objects.items()
         }
@@ -183,12 +171,13 @@ class Atlas:
         """A pure function of a subject that has been made like the templates. Landmarks are not used."""
         shapes, mirrored, laid, whole, objects = subject.shapes, subject.mirrored, np.eye(subject.dim), None, {}
         if self.complex_poses:
-            whole = self.complex_poses.choice(Cloud.of([*shapes.values()])[0], rule, mirrored)
+            whole = self.complex_poses.decision([*shapes.values()], rule, mirrored)
             matcher = next(iter(self.objects.values())).matcher
-            (laid,), (mirrored,), rule = within_complex(matcher, whole.poses[0].rotation[None], rule)
+            (laid,), (mirrored,), rule = within_complex(matcher, whole.pose.rotation[None], rule)
         for name, atlas in self.objects.items():
             shape, to_unit = at_unit_size(shapes[name], laid)
-            choice = self.poses[name].choice(shape, rule, mirrored)
-            points = atlas.points_on(shape, choice.poses[0], to_unit, subject.image)
-            objects[name] = RegisteredObject(points, choice.notes(0), gap_between(shapes[name], atlas.shape(points)))
-        return Registered(subject, (whole or choice).poses[0].rotation, objects, whole.notes(0) if whole else ())
+            decision = self.poses[name].decision([shape], rule, mirrored)
+            points = atlas.points_on(shape, decision.pose.rotation, to_unit, subject.image)
+            gap = gap_between(shapes[name], atlas.shape(points))
+            objects[name] = RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)
+        return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision)

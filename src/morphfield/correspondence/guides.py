@@ -12,7 +12,6 @@ from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.similarity import Similarity
 from morphfield.imaging.features import ImageFeatures, ImageScales, SubjectImage, boundary_invariants
 from morphfield.options.groups import PoseRule
-from morphfield.registration.pose import Pose
 from morphfield.work import Map
 
 
@@ -33,16 +32,16 @@ class Guides:
         landmarks = np.array([transform(own) for transform, own in zip(to_unit, self.landmarks, strict=True)])
         return replace(self, to_own=[transform.inverse() for transform in to_unit], landmarks=landmarks)
 
-    def posed_landmarks(self, poses: Sequence[Pose]) -> FloatArray:
-        return self.landmarks @ np.array([pose.rotation.T for pose in poses])
+    def posed_landmarks(self, rotations: FloatArray) -> FloatArray:
+        return self.landmarks @ rotations.mT
 
     def invariants(
-        self, poses: Sequence[Pose], points: Sequence[FloatArray], map_: Map
+        self, rotations: FloatArray, points: Sequence[FloatArray], map_: Map
     ) -> tuple[ImageFeatures | None, list[FloatArray]]:
         """Each subject's image features at its posed `points`; none at all unless two subjects have some to compare."""
         if self.scales is None:
             return None, []
-        to_own = [Similarity.turning(pose.rotation.T).then(own) for pose, own in zip(poses, self.to_own, strict=True)]
+        to_own = [Similarity.turning(turn.T).then(own) for turn, own in zip(rotations, self.to_own, strict=True)]
         raw = map_("Measuring the images", partial(boundary_invariants, self.scales), self.images, to_own, points)
         seen = [values for values in raw if values is not None]
         if len(seen) < 2:

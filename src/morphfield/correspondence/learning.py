@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from morphfield.correspondence.atlas import ObjectAtlas, Registered, RegisteredObject, at_unit_size, within_complex
-from morphfield.correspondence.complex_pose import complex_poses
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.matcher import Correspondence, Matcher
-from morphfield.correspondence.pose_choice import upright
+from morphfield.correspondence.poses.decision import PoseChoice
+from morphfield.correspondence.poses.prior import upright
+from morphfield.correspondence.poses.search import find_poses
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.geometry.shape import gap_between
+from morphfield.geometry.shape import gap_between, joint_centre_and_radius
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Subject
@@ -67,8 +69,10 @@ def learn(subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, map
     laid: FloatArray = np.tile(np.eye(subjects[0].dim), (len(subjects), 1, 1))
     whole = None
     if len(names) > 1:
-        whole = complex_poses(subjects, guides, among(map_, everyone))
-        rotations = upright(np.array([pose.rotation for pose in whole.poses]))
+        shapes = [[*subject.shapes.values()] for subject in subjects]
+        framed = guides.through([Similarity.about(*joint_centre_and_radius(own)) for own in shapes])
+        whole = find_poses(matcher.pose_search(shapes[0]), shapes, framed, among(map_, everyone))
+        rotations = upright(whole.rotations)
         laid, mirrored, rule = within_complex(matcher, rotations, guides.rule)
         guides = replace(guides, mirrored=mirrored, rule=rule)
     learned, registered = {}, {}
@@ -76,17 +80,16 @@ def learn(subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, map
         own_map = among(labelled(map_, name) if whole else map_, everyone)
         groomed, (landmarks, places) = [subject.objects[name] for subject in subjects], evidence.landmarks[name]
         units, own, cut = normalised(groomed, replace(guides, landmarks=places), laid, evidence.scales)
-        found = matcher.learn(units, own, cut, own_map)
-        learned[name], registered[name] = _in_own_spaces(matcher, found, groomed, own, landmarks, own_map)
+        choice = find_poses(matcher.pose_search([units[0].shape]), [[each.shape] for each in units], own, own_map)
+        found = matcher.learn(units, choice.rotations, own, cut, own_map)
+        learned[name], registered[name] = _in_own_spaces(matcher, found, choice, groomed, own, landmarks, own_map)
     if whole is None:
-        rotations = np.array([pose.rotation for pose in found.choice.poses])
+        rotations = choice.rotations
     each = [
-        Registered(
-            subject, rotations[k], {name: registered[name][k] for name in names}, whole.notes(k) if whole else ()
-        )
-        for k, subject in enumerate(subjects)
+        Registered.posed(subject, rotations[k], {name: registered[name][k] for name in names}, decision)
+        for k, (subject, decision) in enumerate(zip(subjects, (whole or choice).decisions, strict=True))
     ]
-    return Learned(learned, each, (whole or found.choice).shared)
+    return Learned(learned, each, (whole or choice).shared)
 
 
 def normalised(
@@ -110,22 +113,28 @@ def normalised(
 
 
 def _in_own_spaces(
-    matcher: Matcher, found: Correspondence, inputs: list[Groomed], guides: Guides, landmarks: Sequence[str], map_: Map
+    matcher: Matcher,
+    found: Correspondence,
+    choice: PoseChoice[Any],
+    inputs: list[Groomed],
+    guides: Guides,
+    landmarks: Sequence[str],
+    map_: Map,
 ) -> tuple[LearnedObject, list[RegisteredObject]]:
-    poses, effect, anchors = found.choice.poses, found.images, dict(zip(landmarks, found.anchors, strict=True))
+    rotations, effect, anchors = choice.rotations, found.images, dict(zip(landmarks, found.anchors, strict=True))
     atlas = ObjectAtlas(
-        matcher, found.template, found.reference, effect.features if effect else None, anchors, found.choice.shared
+        matcher, found.template, found.reference, effect.features if effect else None, anchors, choice.shared
     )
-    to_own = [Similarity.turning(pose.rotation.T).then(own) for pose, own in zip(poses, guides.to_own, strict=True)]
+    to_own = [Similarity.turning(turn.T).then(own) for turn, own in zip(rotations, guides.to_own, strict=True)]
     points, sizes = [t(own) for t, own in zip(to_own, found.points, strict=True)], np.array([t.scale for t in to_own])
     gaps = map_("Checking the fit", gap_between, [each.shape for each in inputs], list(map(atlas.shape, points)))
-    misses = lengths(found.points[:, list(found.anchors)] - guides.posed_landmarks(poses))
+    misses = lengths(found.points[:, list(found.anchors)] - guides.posed_landmarks(rotations))
     moved = lengths(found.points - effect.shape_only) if effect else None
     if effect is None and any(guides.images):
         log.warning("fewer than two images vary around their shapes, so none was used")
     registered = []
     for k, size in enumerate(sizes):
-        notes = found.choice.notes(k)
+        notes = choice.decisions[k].notes
         if effect and guides.images[k] and not effect.seen[k]:
             notes.append("its image is constant around it; matched by shape alone")
         notes += [
@@ -134,7 +143,13 @@ def _in_own_spaces(
             if miss > PINNED
         ]
         registered.append(
-            RegisteredObject(points[k], notes, gaps[k], None if moved is None else size * moved[k].mean())
+            RegisteredObject(
+                points[k],
+                notes,
+                gaps[k],
+                None if moved is None else size * moved[k].mean(),
+                pose_probability=choice.decisions[k].probability,
+            )
         )
     used, baseline = int(effect.seen.sum()) if effect else 0, found.baseline * sizes[:, None, None]
     return LearnedObject(atlas, found.costs, baseline, used, None if moved is None else moved.mean(axis=0)), registered

@@ -6,12 +6,11 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.objective import Reference
-from morphfield.correspondence.pose_choice import PoseChoice
+from morphfield.correspondence.poses.search import PoseSearch
 from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
 from morphfield.imaging.features import ImageFeatures
-from morphfield.registration.pose import PoseOptions
 from morphfield.work import Map
 
 Sight: TypeAlias = Callable[[FloatArray], FloatArray]
@@ -31,7 +30,6 @@ class Correspondence:
 
     points: FloatArray  # (subjects, points, dim)
     baseline: FloatArray  # what the `equal` method gives
-    choice: PoseChoice[Any]
     template: Shape  # what a later subject is matched to
     reference: Reference
     costs: dict[str, float]
@@ -42,16 +40,20 @@ class Correspondence:
 class Matcher(Protocol):
     """Its fields are its schedule and weights, which are stored with the atlas.
 
-    `learn` and `register` take the same steps: `poses`, and then the matcher's own `initialise` and `refine`.
+    `learn` and `register` take the same steps: the matcher's own `initialise` and `refine`.
     """
 
     kind: ClassVar[str]
 
-    def poses(self, template: Shape, subject: Shape) -> PoseOptions[Any]: ...
+    def pose_search(self, shapes: Sequence[Shape]) -> PoseSearch[Any, Any, Any]:
+        """For subjects whose objects are like these."""
 
-    def learn(self, subjects: Sequence[Groomed], guides: Guides, cut: float, map_: Map) -> Correspondence: ...
+    def learn(
+        self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
+    ) -> Correspondence:
+        """The `rotations` (subjects, dim, dim) pose the subjects."""
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, pose: Any, sight: Sight | None
+        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
     ) -> FloatArray:
-        """The corresponding points of a subject that is not in the reference, once it has this pose."""
+        """The corresponding points of a subject that is not in the reference, once the `rotation` has posed it."""

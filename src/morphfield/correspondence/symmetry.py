@@ -14,15 +14,16 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from morphfield.correspondence.atlas import Atlas, Registered, at_unit_size
+from morphfield.correspondence.atlas import Atlas, Registered
 from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.learning import Evidence, Learned, LearnedObject, learn
 from morphfield.correspondence.matcher import Matcher
-from morphfield.correspondence.pose_choice import ABOUT_AS_GOOD, COST_FLOOR
+from morphfield.correspondence.poses.boundaries import BoundaryPose, BoundaryPoseSearch
+from morphfield.correspondence.poses.cost import NOISE
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, centred, even_subset, lengths, rms_radius, unit
 from morphfield.geometry.procrustes import turned_onto
-from morphfield.geometry.shape import Shape, spread_over
+from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import Subject
@@ -31,8 +32,11 @@ from morphfield.work import Map, among
 
 # An object is bilateral if it matches its own mirror image about as well as it does another subject, or better.
 LESS_LIKE_ITSELF = 1.15
-# Or if that match is close in itself: by its elastic cost in 2D, and in 3D by its cost over the least variance.
-NEARLY_SYMMETRIC = {2: 0.04, 3: 0.03}
+# Or if that match is this close in itself, as a share of the radius.
+NEARLY_SYMMETRIC = 0.015
+MOVE_SHARE = 0.02
+# The reflection of x is taken unless another fits this many times better.
+AS_IT_LIES = 1.5
 # Landmarks are, if each one's reflection lies this near its partner, as a share of the radius and of their spacing.
 NEAR_PARTNER = (0.15, 0.35)
 MOST_ASSIGNED = 500
@@ -71,28 +75,35 @@ def mirror_pairing(mean: FloatArray) -> IntArray:
     return best
 
 
-def reflection_of(matcher: Matcher, shape: Shape) -> tuple[Similarity, float]:
-    """The mirror that best lays a shape over itself, and the cost of that match."""
-    own, to_unit = at_unit_size(shape, np.eye(shape.points.shape[1]))
-    options = matcher.poses(own, own)
-    planes = [pose for pose in options.tried if pose.mirrored and np.trace(pose.rotation) > len(pose.rotation) - 2.3]
-    best, kept = min(planes or options.free[1:], key=lambda pose: pose.cost), options.kept[1]
-    pose = kept if not kept.strayed and kept.cost < ABOUT_AS_GOOD * best.cost + COST_FLOOR else best
-    return to_unit.then(Similarity.turning(pose.rotation)).then(to_unit.inverse()), best.cost
+def _candidates(one: Shape, other: Shape) -> list[BoundaryPose]:
+    search = BoundaryPoseSearch(one.points.shape[1])
+    return search.candidates(search.template_of(search.sampled([one])), True, search.sampled([other]))
 
 
-def _mismatch(matcher: Matcher, one: Shape, other: Shape) -> float:
-    ours, theirs = (at_unit_size(shape, np.eye(shape.points.shape[1]))[0] for shape in (one, other))
-    return float(min(pose.cost for pose in matcher.poses(ours, theirs).free))
+def _misfit(pose: BoundaryPose) -> float:
+    """The mean squared distance that the coarse warp leaves, and a little of how far it moved, in squared radii."""
+    return float(np.mean(pose.description[0] ** 2) + MOVE_SHARE * np.mean(pose.description[-1] ** 2))
 
 
-def check_bilateral(matcher: Matcher, shapes: Sequence[Shape], costs: Sequence[float], map_: Map) -> None:
-    some, dim = even_subset(shapes, MOST_COMPARED), shapes[0].points.shape[1]
-    variances = np.median([np.linalg.eigvalsh(np.cov(spread_over(each, 500).T)) for each in some], axis=0)
-    if np.median(costs) < NEARLY_SYMMETRIC[dim] * (variances[0] / variances.sum() if dim == 3 else 1):
+def reflection_of(shape: Shape) -> tuple[Similarity, float]:
+    """The mirror that best lays a shape over itself, and the misfit of that match."""
+    mirrors = [pose for pose in _candidates(shape, shape) if pose.mirrored]
+    planes = [pose for pose in mirrors if np.trace(pose.attitude) > len(pose.attitude) - 2.3] or mirrors
+    pose = min(planes, key=lambda pose: (_misfit(pose) + NOISE**2) / (AS_IT_LIES if pose.as_it_lies else 1))
+    to_unit = Similarity.about(*shape.centre_and_radius())
+    return to_unit.then(Similarity.turning(pose.attitude)).then(to_unit.inverse()), min(map(_misfit, planes))
+
+
+def _mismatch(one: Shape, other: Shape) -> float:
+    return min(map(_misfit, _candidates(one, other)))
+
+
+def check_bilateral(shapes: Sequence[Shape], misfits: Sequence[float], map_: Map) -> None:
+    some = even_subset(shapes, MOST_COMPARED)
+    if np.median(misfits) < NEARLY_SYMMETRIC**2:
         return
-    between = np.median(map_("Comparing the sides", partial(_mismatch, matcher), some, [*some[1:], some[0]]))
-    if np.median(costs) > LESS_LIKE_ITSELF * between + COST_FLOOR:
+    between = np.median(map_("Comparing the sides", _mismatch, some, [*some[1:], some[0]]))
+    if np.median(misfits) > LESS_LIKE_ITSELF * between:
         raise InputError(
             NO_SYMMETRY.format("a subject is less like its own mirror image than it is like another subject")
         )
@@ -124,7 +135,7 @@ def register_both_ways(atlas: Atlas, rule: PoseRule, subject: Subject) -> Regist
     if len(own.pairing):
         return with_partners(found := atlas.register(subject, rule), points_of(found)[own.pairing])
     subject = replace(subject, mirrored=bool(subject.mirrored))
-    reflection, _ = reflection_of(own.matcher, next(iter(subject.shapes.values())))
+    reflection, _ = reflection_of(next(iter(subject.shapes.values())))
     image = atlas.register(mirror_image(subject, reflection), rule)
     return with_partners(atlas.register(subject, rule), reflection.inverse()(points_of(image)))
 
@@ -146,10 +157,8 @@ def learn_both_ways(
         )
     ((name, (names, places)),), count = evidence.landmarks.items(), len(subjects)
     shapes, everyone = [subject.shapes[name] for subject in subjects], list(range(count))
-    reflections, costs = zip(
-        *among(map_, everyone)("Finding the midline", partial(reflection_of, matcher), shapes), strict=True
-    )
-    check_bilateral(matcher, shapes, costs, map_)
+    reflections, costs = zip(*among(map_, everyone)("Finding the midline", reflection_of, shapes), strict=True)
+    check_bilateral(shapes, costs, map_)
     # A bilateral object has no hand of its own, and mirroring one would turn its asymmetry round.
     subjects = [replace(subject, mirrored=bool(subject.mirrored)) for subject in subjects]
     swapped = [

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray, dots, lengths, sum_by, unit
 from morphfield.geometry.mesh import poly_data
@@ -124,3 +125,13 @@ class Outline:
         place, segment = self.closest(points)
         before = np.cumsum(self.segment_lengths) - self.segment_lengths
         return (before[segment] + lengths(place - self.points[segment])) / self.length
+
+
+def smoothed_path(path: FloatArray, sigma: float, closed: bool, margin: int) -> FloatArray:
+    """An open path is continued by a half turn about each end, which keeps its ends in place."""
+    pad = int(4 * sigma) + 2
+    if closed:
+        longer = np.pad(path[:-1], [(pad, pad + 1), (0, 0)], mode="wrap")
+    else:
+        longer = np.pad(path, [(pad, pad), (0, 0)], mode="reflect", reflect_type="odd")
+    return gaussian_filter1d(longer, sigma, axis=0)[pad - margin : margin - pad]

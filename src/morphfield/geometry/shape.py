@@ -34,6 +34,12 @@ def spread_over(shape: Shape, count: int) -> FloatArray:
     return shape.spread_points(count)[0] if isinstance(shape, Mesh) else shape.resampled(count).points
 
 
+def joint_centre_and_radius(shapes: Sequence[Shape]) -> tuple[FloatArray, float]:
+    """Of several objects that count alike, whatever their sizes."""
+    centres, radii = map(np.array, zip(*(shape.bare().centre_and_radius() for shape in shapes), strict=True))
+    return centres.mean(axis=0), float(np.sqrt(centres.var(axis=0).sum() + np.mean(radii**2)))
+
+
 def side_by_side(points: Sequence[FloatArray], cells: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
     """Several shapes' points (..., n, dim) and cells, as one array of each."""
     starts = np.cumsum([0, *(each.shape[-2] for each in points[:-1])])

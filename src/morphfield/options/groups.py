@@ -132,11 +132,6 @@ class Located(Labelled, WithImages):
 
 
 @options
-class Posed:
-    pose: PoseRule = option("auto", "keep: they lie alike. free: they do not.", choices=PoseRule)
-
-
-@options
 class Strict:
     strict: bool = option(False, "Stop if any subject or image cannot be used.")
 
@@ -194,7 +189,7 @@ class Enrolled(Including, Selected, Located, Groomings):
 
 
 @options
-class Settings(Strict, Seeded, Posed, Groomings):
+class Settings(Strict, Seeded, Groomings):
     """The options of a build that its study keeps."""
 
     person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN|none")
@@ -202,6 +197,7 @@ class Settings(Strict, Seeded, Posed, Groomings):
     points: int | str | None = option(
         None, "Points on each subject. Default: 128 in 2D; in 3D, as many as the anatomy needs.", "N|auto"
     )
+    pose: PoseRule = option("auto", "keep: they lie alike. free: they do not.", choices=PoseRule)
     mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
     keep_size: bool = option(False, "Model size and shape together.")
     curvature: float = option(1.0, "Weight of the curvature cost.", "W")
@@ -325,9 +321,12 @@ class NewSubjectOptions(Distributed, Scaled, Labelled, Tabled, Written, OfStudy)
 
 
 @options
-class FitOptions(Including, Adjusted, Strict, Posed, Located, OfInputs, NewSubjectOptions):
+class FitOptions(Including, Adjusted, Strict, Located, OfInputs, NewSubjectOptions):
     """Fit new subjects to a study, and say how typical each is."""
 
+    pose: PoseRule | None = option(
+        None, "keep: they lie alike. free: they do not. Default: as in the study.", choices=PoseRule
+    )
     partial: bool = option(False, "The inputs are fragments, landmarks or clouds of points; complete them.")
     landmarks: TableLike = option(
         None, "Where named landmarks lie on some of the study's subjects.", "FILE|DIR", reads=Path

@@ -13,11 +13,12 @@ from morphfield.cohort.prepare import Rules
 from morphfield.cohort.screening import screened
 from morphfield.cohort.source import Source
 from morphfield.cohort.units import shared_coordinates
-from morphfield.cohort.verdict import after_matching, before_matching
+from morphfield.cohort.verdict import after_matching, before_matching, with_trust_noted
 from morphfield.correspondence.atlas import Atlas, Registered
 from morphfield.correspondence.learning import Evidence, Learned, learn
 from morphfield.correspondence.matchers import matcher_for
 from morphfield.correspondence.symmetry import learn_both_ways, register_both_ways
+from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.covariates.selection import several
 from morphfield.errors import Crashed, InputError
 from morphfield.execution.runner import Runner
@@ -102,8 +103,9 @@ def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options:
     if is_large:
         registrar = _registrar(rules, settings, learned, medial)
         registered, figures = registrar.everyone("Fitting every subject", sources, False, admission, runner)
+        registered = with_trust_noted(registered, registrar.atlases)
         subjects, inputs = screened([each.subject for each in registered]), partial(registrar.inputs, sources, runner)
-        causes = map(_either, before_matching(subjects), *after_matching(registered, _cells(learned), True))
+        causes = map(_either, before_matching(subjects), *after_matching(registered, True))
         kept = {subject.id: subject for subject in admission.judged(subjects, list(causes))}
         figures = [own for own, subject in zip(figures, subjects, strict=True) if subject.id in kept]
         registered = [replace(each, subject=kept[each.subject.id]) for each in registered if each.subject.id in kept]
@@ -144,18 +146,19 @@ def _surviving(
 ) -> tuple[Learned, dict[str, LearnedFigure], list[Figures]]:
     """A subject that proves an error, or crashes a native library, is left out, and the rest start again."""
     crashes, count = 0, len(subjects)
-    failed: list[tuple[Registered, str]] = []
+    failed: dict[str, tuple[Registered, str]] = {}
     while True:
         try:
             learned = _learned(subjects, settings, options, map_)
-            failures, strangers = after_matching(learned.registered, _cells(learned), settings.method != "given")
-            failed += [
-                pair
-                for pair in zip(learned.registered, failures, strict=True)
-                if pair[1] and pair[0].subject.id not in admission.include
-            ]
+            atlases = {name: each.atlas for name, each in learned.objects.items()}
+            learned = replace(learned, registered=with_trust_noted(learned.registered, atlases))
+            failures, strangers = after_matching(learned.registered, settings.method != "given")
+            for each, cause in zip(learned.registered, failures, strict=True):
+                cause = cause or UNTRUSTED * any(UNTRUSTED in item.notes for item in each.objects.values())
+                if cause and each.subject.id not in admission.include:
+                    failed[each.subject.id] = each, cause
             if len(failed) >= max(FAILED_COHORT * count, 2):
-                raise NoCorrespondence(failed, count, _cells(learned))
+                raise NoCorrespondence(list(failed.values()), count, _cells(learned))
             if len(kept := admission.judged(subjects, list(map(_either, failures, strangers)))) == len(subjects):
                 return learned, *_figures(learned, settings, map_)
             subjects = kept
@@ -195,7 +198,7 @@ def images_guide(settings: Settings) -> bool:
 def _registrar(rules: Rules, settings: Settings, learned: Learned, medial: dict[str, LearnedFigure]) -> Registrar:
     atlases, registered = {name: each.atlas for name, each in learned.objects.items()}, learned.registered
     points = {name: np.array([each.objects[name].points for each in registered]) for name in atlases}
-    atlas = Atlas.of(atlases, points, np.array([each.rotation for each in registered]))
+    atlas = Atlas.of(atlases, points, np.array([each.rotation for each in registered]), learned.shared_pose)
     fitter = MedialFitter({name: (each.reference, each.mean) for name, each in medial.items()}, Neighbours.none())
     shapes = [
         {name: own.shape(each.objects[name].points, each.mirrored) for name, own in atlases.items()}

@@ -14,7 +14,6 @@ from scipy import sparse
 from morphfield.cohort.source import SIDES
 from morphfield.cohort.verdict import SIZE_GAP
 from morphfield.correspondence.atlas import Atlas, Registered, RegisteredObject
-from morphfield.correspondence.pose_choice import MIXED_HANDS
 from morphfield.covariates.design import Design
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, evenly_chosen, rms_radius
@@ -30,13 +29,14 @@ from morphfield.options.groups import PoseRule
 from morphfield.pipeline.carrying import carrier_to
 from morphfield.pipeline.landmarking import carried_from, consensus
 from morphfield.pipeline.placing import Host
-from morphfield.reconstruction.fragments import Completion, FragmentModel
-from morphfield.reconstruction.patch import Patch
+from morphfield.reconstruction.fragments import Completion, FragmentModel, fragment_of
 from morphfield.study.levels import forms
 from morphfield.study.study import Study
 from morphfield.wording import listed
 
 PRIOR_SUBJECTS = 200
+# From this share of mirrored subjects on, a fragment may as well be of either hand.
+MIXED_HANDS = 0.15
 # A cut face can be a third of a fragment. Beyond this share, it is the fit that failed.
 MOST_UNEXPLAINED = 0.45
 FEWEST_IN_A_CLOUD = 20
@@ -130,7 +130,10 @@ class Completer:
                 shape.moved(found.points[rows]),
                 {"uncertainty": found.uncertainty[rows], "observed": 1.0 * found.observed[rows]},
             )
-            objects[name], given = RegisteredObject(whole.points, maps=maps), subject.objects.get(name)
+            objects[name], given = (
+                RegisteredObject(whole.points, maps=maps, pose_probability=found.pose_probability),
+                subject.objects.get(name),
+            )
             is_boundary = given is not None and not isinstance(given.shape, Points)
             groomed[name] = replace(given if given and is_boundary else Groomed.of(whole), enclosed=enclosed(whole))
         rotation = Similarity.between(found.points, model.prior.mean, found.mirrored).rotation
@@ -149,7 +152,7 @@ class Completer:
             shapes = {self.names[0]: first.shape}
         resolution = max(groomed.resolution for groomed in subject.objects.values())
         found = model.completed(
-            Patch.of(list(map(shapes.get, self.names))), resolution, subject.mirrored, self.keep_pose
+            fragment_of(list(map(shapes.get, self.names))), resolution, subject.mirrored, self.keep_pose
         )
         if found.unexplained > MOST_UNEXPLAINED:
             raise InputError(

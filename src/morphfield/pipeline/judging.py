@@ -84,7 +84,6 @@ def verdicts_on(
     }
     later = after_matching(
         registered,
-        {k: item.model.cells for k, item in objects},
         study.settings.method != "given",
         {k: item.points for k, item in objects},
     )

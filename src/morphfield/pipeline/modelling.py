@@ -14,7 +14,7 @@ from morphfield.cohort.prepare import Rules
 from morphfield.cohort.units import shared_coordinates
 from morphfield.correspondence.atlas import Registered
 from morphfield.correspondence.learning import Learned
-from morphfield.correspondence.pose_choice import upright
+from morphfield.correspondence.poses.prior import upright
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset
 from morphfield.geometry.procrustes import symmetric_part

@@ -29,7 +29,7 @@ from morphfield.options.groups import Enrolled
 from morphfield.pipeline.carrying import painted
 from morphfield.pipeline.placing import Host
 from morphfield.regions.cuts import shared_region
-from morphfield.regions.ends import Ended, Sampled
+from morphfield.regions.ends import Ended, boundary_of
 from morphfield.regions.region import Region
 from morphfield.wording import listed
 from morphfield.work import among
@@ -100,7 +100,7 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
     ((name, groomed),) = host.objects.items()
     shape, scale = groomed.shape.bare(), Similarity.scaling(host.dim, host.coordinates.scale)
     assert isinstance(shape, Mesh | Outline)
-    sampled = Sampled.of(shape)
+    sampled = boundary_of(shape)
     if extension_of(path.name).endswith(".json"):
         planes = [plane.transformed(scale) for plane in read_planes(path, host.dim, host.coordinates.space)]
         region = Region(sampled, tuple(planes))

@@ -24,7 +24,7 @@ from morphfield.imaging.surroundings import surroundings
 from morphfield.imaging.views import resampled, standardised, values_at
 from morphfield.reconstruction.boundaries import SUREST, Logits
 from morphfield.reconstruction.localiser import Localiser
-from morphfield.reconstruction.patch import Patch
+from morphfield.registration.oriented_points import OrientedPoints
 
 # Voxels across the thinnest object's thickness, if the images are that fine.
 FINENESS = {2: 40, 3: 7}
@@ -53,8 +53,8 @@ class Frame:
         return replace(frame, voxel=frame.voxel * max(1, crowding ** (1 / frame.mean.shape[1])))
 
     @cached_property
-    def _mean(self) -> Patch:
-        return Patch.at_vertices(self.shapes)
+    def _mean(self) -> OrientedPoints:
+        return OrientedPoints.at_vertices(self.shapes)
 
     @property
     def mean(self) -> FloatArray:
@@ -88,10 +88,10 @@ class Look:
     covered: BoolArray
 
     def features(self, voxels: IntArray) -> FloatArray:
-        frame, guess, points = self.frame, Patch.at_vertices(self.guess), self.view.to_world(voxels)
-        depths, vertices = [], []
+        frame, guess, points = self.frame, OrientedPoints.at_vertices(self.guess), self.view.to_world(voxels)
+        depths, vertices, starts = [], [], np.cumsum([0, *(len(shape.points) for shape in self.guess)])
         for number, solid in enumerate(self.solids):
-            own = np.flatnonzero(guess.objects == number)
+            own = np.arange(starts[number], starts[number + 1])
             distances, nearest = KDTree(guess.points[own]).query(points, eps=0.2, distance_upper_bound=3 * frame.reach)
             vertices.append(own[np.minimum(nearest, len(own) - 1)])
             plane = np.abs(dots(points - guess.points[vertices[-1]], guess.normals[vertices[-1]]))
@@ -116,7 +116,10 @@ class Look:
 
     def profiles(self, shapes: Sequence[Shape]) -> FloatArray:
         """(points, offsets): intensities at places relative to the objects, with mean zero and length one."""
-        at, smooth = Patch.at_vertices(shapes), replace(self.view, values=ndimage.gaussian_filter(self.view.values, 1))
+        at, smooth = (
+            OrientedPoints.at_vertices(shapes),
+            replace(self.view, values=ndimage.gaussian_filter(self.view.values, 1)),
+        )
         values = values_at(smooth, at.points[:, None] + self.frame.reach * PROFILE[:, None] * at.normals[:, None])
         return (values - values.mean()) / max(float(np.linalg.norm(values - values.mean())), 1e-6)
 

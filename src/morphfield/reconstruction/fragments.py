@@ -8,19 +8,21 @@ robust weights drop them, as they drop a rough break.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import permutations, product
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, lengths, rms_radius, unit
 from morphfield.geometry.shape import Shape, moved_together
-from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation
+from morphfield.geometry.similarity import Similarity
 from morphfield.models.form_prior import FormPrior, Planes
 from morphfield.models.known_points import widening_from
-from morphfield.reconstruction.patch import Patch
-from morphfield.registration.pose import SAME_POSE, Pose
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pose import are_alike, lying_poses
+from morphfield.registration.rigid import Placements, along_principal_axes, matched
 
+SAMPLES = 4000
+FLAT_FACES = 2
 # A rigid match to the mean says little about a fragment of another build, so many go on.
 FINALISTS = 24
 # Each step's tolerance, as a share of the model's radius.
@@ -34,6 +36,29 @@ HANDICAP = 1.25
 REHEARSALS = 24
 # Fits are distinct from this share of the radius on. One whose cost is higher by that share is e times less likely.
 CANDIDATES, DISTINCT, AS_GOOD = 4, 0.1, 0.1
+
+
+def fragment_of(shapes: Sequence[Shape | None]) -> OrientedPoints:
+    """From what is known of each object of the model, if anything."""
+    return OrientedPoints.of_objects(shapes, SAMPLES)
+
+
+def without_flat_faces(fragment: OrientedPoints, resolution: float) -> OrientedPoints:
+    """A cut is a plane that the whole fragment lies behind."""
+    tolerance, kept = max(0.01 * fragment.radius, 0.6 * resolution), np.ones(len(fragment.points), dtype=bool)
+    tried = fragment.thinned(600)
+    facing = fragment.normals @ tried.normals.T > 0.9
+    close = np.abs(fragment.points @ tried.normals.T - dots(tried.points, tried.normals)) < tolerance
+    normals = unit((facing & close).T @ fragment.normals)
+    heights = fragment.points @ normals.T - dots(tried.points, normals)
+    on_face = (np.abs(heights) < tolerance) & (fragment.normals @ normals.T > 0.93)
+    on_face &= np.quantile(heights, 0.995, axis=0) < 2 * tolerance
+    for _ in range(FLAT_FACES):
+        counts = on_face[kept].sum(axis=0)
+        rest = kept & (heights[:, counts.argmax()] < -1.5 * tolerance)
+        if counts.max() and rest.mean() > 0.55:
+            kept = rest
+    return fragment[kept]
 
 
 @dataclass(frozen=True)
@@ -56,6 +81,7 @@ class Completion:
     observed: BoolArray  # (points,)
     uncertainty: FloatArray  # (points,): the radius of each one's 95% region
     unexplained: float  # the share of the fragment that the result does not pass through
+    pose_probability: float | None = None  # where poses were searched: the share of the odds that this one has
 
 
 @dataclass(frozen=True)
@@ -66,10 +92,12 @@ class FragmentModel:
     mixed_hands: bool
     persons: IntArray  # of the prior's members
 
-    def _patch(self, form: FloatArray) -> Patch:
-        return Patch.at_vertices(moved_together(self.shapes, form))
+    def _patch(self, form: FloatArray) -> OrientedPoints:
+        return OrientedPoints.at_vertices(moved_together(self.shapes, form))
 
-    def completed(self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool) -> Completion:
+    def completed(
+        self, fragment: OrientedPoints, resolution: float, mirrored: bool | None, keep_pose: bool
+    ) -> Completion:
         fits = self.candidates(fragment, resolution, mirrored, keep_pose)
         fit = fits[0]
         planes, _ = self._planes(fit, fragment.thinned(SETTLING_PLANES), SETTLING[-1])
@@ -81,13 +109,21 @@ class FragmentModel:
         apart = np.array([lengths(each.points - fits[0].points) for each in fits])
         doubt = np.sqrt(odds @ apart**2 / odds.sum())
         uncertainty = np.hypot(widening * spreads / fit.to_model.scale, 2 * doubt)
-        return Completion(fit.points, fit.to_model.mirrored, observed, uncertainty, unexplained)
+        alike = are_alike(np.array([each.to_model.rotation for each in fits]), fit.to_model.rotation)
+        return Completion(
+            fit.points, fit.to_model.mirrored, observed, uncertainty, unexplained, odds @ alike / odds.sum()
+        )
 
     def candidates(
-        self, fragment: Patch, resolution: float, mirrored: bool | None, keep_pose: bool, most: int = CANDIDATES
+        self,
+        fragment: OrientedPoints,
+        resolution: float,
+        mirrored: bool | None,
+        keep_pose: bool,
+        most: int = CANDIDATES,
     ) -> list[Fit]:
         """The few best fits that differ, with the best first."""
-        trusted = fragment.without_flat_faces(resolution)
+        trusted = without_flat_faces(fragment, resolution)
         starts, few = self._starts(trusted, mirrored, keep_pose), trusted.thinned(TRYING_PLANES)
         fits = [self.fitted(self.prior, Fit(start, self.prior.mean), few, TRYING) for start in starts]
         chosen: list[Fit] = []
@@ -103,52 +139,31 @@ class FragmentModel:
         return replace(fit, cost=fit.cost * self._handicap(fit.to_model.rotation) + 1e-9)
 
     def _handicap(self, rotation: FloatArray) -> float:
-        pose = Pose(rotation, 0.0, False)
-        turned = self.shared_pose and pose.turn > SAME_POSE
-        return HANDICAP ** (int(turned) + int(pose.mirrored and not self.mixed_hands))
+        turned = self.shared_pose and not are_alike(rotation, lying_poses(len(rotation))).any()
+        return HANDICAP ** (int(turned) + int(np.linalg.det(rotation) < 0 and not self.mixed_hands))
 
-    def _starts(self, fragment: Patch, mirrored: bool | None, keep_pose: bool) -> list[Similarity]:
+    def _starts(self, fragment: OrientedPoints, mirrored: bool | None, keep_pose: bool) -> list[Similarity]:
         """The best few of many rigid matches: as it lies and along the model's axes, at the middle and at each end."""
         model, dim, centre = self._patch(self.prior.mean), fragment.points.shape[1], fragment.points.mean(axis=0)
         scale = 0.8 * self.prior.radius / float(rms_radius(fragment.points)) if self.prior.free_size else 1.0
         some = fragment.thinned(64).transformed(Similarity.about(centre, 1 / scale))
-        ours, theirs = (np.linalg.eigh(np.cov(each.points.T))[1] for each in (model, fragment))
-        swaps = [np.eye(dim)[[*order]] * s for order in permutations(range(dim)) for s in product((1, -1), repeat=dim)]
-        turns = np.concatenate(
-            [np.eye(dim)[None], axis_mirrors(dim), (ours @ swaps @ theirs.T)[: 0 if keep_pose else None]]
-        )
+        ours = model.principal_axes.T
+        turns = np.concatenate([lying_poses(dim), along_principal_axes(fragment, model)[: 0 if keep_pose else None]])
         turns = turns if mirrored is None else turns[(np.linalg.det(turns) < 0) == mirrored]
         along, reached = model.points @ ours, some.points @ turns.mT @ ours
         ends = np.stack([along.min(axis=0) - reached.min(axis=1), along.max(axis=0) - reached.max(axis=1)], axis=1)
         offsets = np.concatenate([0 * ends[:, :1], ends * np.eye(dim)[-1], ends * np.eye(dim)[-2]], axis=1)
         turns, shifts = np.repeat(turns, offsets.shape[1], axis=0), (offsets @ ours.T).reshape(-1, 1, dim)
 
-        hands = np.linalg.det(turns) < 0
-        for _ in range(8):
-            points = some.points @ turns.mT + shifts
-            nearest = model.nearest(points, some.normals @ turns.mT, some.objects)
-            targets = model.points[nearest]
-            for hand in set(hands.tolist()):
-                turns[hands == hand] = best_rotation(
-                    some.points - some.points.mean(axis=0), targets[hands == hand], hand
-                )
-            shifts = (targets - some.points @ turns.mT).mean(axis=1, keepdims=True)
-        misfits = np.abs(dots(targets - points, model.normals[nearest])) / self.prior.radius
-        costs = (misfits + 0.03 * lengths(model.normals[nearest] - some.normals @ turns.mT)).mean(axis=1)
+        found = matched(some, model, Placements(turns.mT, shifts, np.zeros(len(turns))), 6)
+        order = np.argsort(np.sqrt(found.costs) * list(map(self._handicap, found.maps.mT)))
+        found = found[found.distinct(some, order, 0.15 * self.prior.radius, FINALISTS)]
+        return [Similarity.about(centre, 1 / scale).then(replace(each, scale=1.0)) for each in found.similarities()]
 
-        chosen: list[int] = []
-        for k in np.argsort(costs * list(map(self._handicap, turns))):
-            alike = (lengths(points[chosen] - points[k]).mean(axis=1) < 0.15 * self.prior.radius) & (
-                hands[chosen] == hands[k]
-            )
-            if not alike.any() and len(chosen) < FINALISTS:
-                chosen.append(int(k))
-        return [Similarity.about(centre, 1 / scale).then(Similarity(turns[k], 1.0, shifts[k, 0])) for k in chosen]
-
-    def _planes(self, fit: Fit, fragment: Patch, tolerance: float) -> tuple[Planes, FloatArray]:
+    def _planes(self, fit: Fit, fragment: OrientedPoints, tolerance: float) -> tuple[Planes, FloatArray]:
         """In the model's frame; and how far each sample is from agreeing, in tolerances."""
         model, posed, width = self._patch(fit.form), fragment.transformed(fit.to_model), tolerance * self.prior.radius
-        nearest = model.nearest(posed.points, posed.normals, posed.objects)
+        nearest = model.nearest(posed.points, posed.normals, posed.objects, slack=0.3)
         normals, gaps = unit(posed.normals + model.normals[nearest]), posed.points - fit.form[nearest]
         beside = np.maximum(lengths(gaps) - 2 * self._spacing, 0)
         misses = (np.maximum(np.abs(dots(gaps, normals)), beside) / width) ** 2
@@ -161,14 +176,14 @@ class FragmentModel:
     def _spacing(self) -> float:
         return float(np.median(KDTree(self.prior.mean).query(self.prior.mean, 2)[0][:, 1]))
 
-    def fitted(self, prior: FormPrior, fit: Fit, fragment: Patch, tolerances: Sequence[float]) -> Fit:
+    def fitted(self, prior: FormPrior, fit: Fit, fragment: OrientedPoints, tolerances: Sequence[float]) -> Fit:
         for tolerance in tolerances:
             posterior = prior.given(self._planes(fit, fragment, tolerance)[0])
             fit = Fit(fit.to_model.then(posterior.move.inverse()), posterior.form)
         misses = self._planes(fit, fragment, tolerances[-1])[1]
         return replace(fit, cost=float(SETTLING_PLANES * (misses / (1 + misses)).mean() + posterior.strain))
 
-    def _observed(self, fit: Fit, fragment: Patch) -> tuple[BoolArray, float]:
+    def _observed(self, fit: Fit, fragment: OrientedPoints) -> tuple[BoolArray, float]:
         """The points that the fragment covers, and the share of it that none does."""
         fitting = self._planes(fit, fragment, 2 * SETTLING[-1])[1] < 1
         if not fitting.any():
@@ -176,7 +191,7 @@ class FragmentModel:
         gaps = KDTree(fit.to_model(fragment.points[fitting])).query(fit.form)[0]
         return gaps < self._spacing + SETTLING[-1] * self.prior.radius, float(1 - fitting.mean())
 
-    def _snapped(self, fit: Fit, fragment: Patch) -> Fit:
+    def _snapped(self, fit: Fit, fragment: OrientedPoints) -> Fit:
         """Moves the covered points the rest of the way, smoothly."""
         for _ in range(3):
             planes, misses = self._planes(fit, fragment, 2 * SETTLING[-1])
@@ -189,7 +204,7 @@ class FragmentModel:
             fit = replace(fit, form=fit.form + steps[:, None] * self._patch(fit.form).normals)
         return fit
 
-    def _widening(self, observed: BoolArray, spreads: FloatArray, like: Patch) -> float:
+    def _widening(self, observed: BoolArray, spreads: FloatArray, like: OrientedPoints) -> float:
         """How many times the posterior's spread holds 95% of the missing points.
 
         The same part is taken from some of the cohort's own subjects, and each is completed from the others.

@@ -20,9 +20,8 @@ from morphfield.models.neighbours import Neighbours
 from morphfield.models.residues import MedialShape
 from morphfield.reconstruction.appearance import Appearance, Frame, Look
 from morphfield.reconstruction.boundaries import SUREST, Logits, model_fitted, with_remainder
-from morphfield.reconstruction.fragments import FragmentModel
+from morphfield.reconstruction.fragments import FragmentModel, fragment_of
 from morphfield.reconstruction.levels import LevelFitter
-from morphfield.reconstruction.patch import Patch
 
 LOOKS = 3
 # Patients differ in size by more than a cohort shows. This is the standard deviation that is added, as a share.
@@ -158,7 +157,7 @@ class Segmenter:
             return None
         voxel = float(abs(np.linalg.det(probabilities[0].axes)) ** (1 / probabilities[0].values.ndim))
         fit = self.model.candidates(
-            Patch.of([each for each in outlines if each]), voxel, mirrored, keep_pose=False, most=1
+            fragment_of([each for each in outlines if each]), voxel, mirrored, keep_pose=False, most=1
         )[0]
         to_own, guess = fit.to_model.inverse(), moved_together(self.model.shapes, fit.form)
         frame = Frame.of(self.model.shapes, 0.75 * voxel / to_own.scale)

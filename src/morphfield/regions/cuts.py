@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from morphfield.geometry.arrays import even_subset, unit
 from morphfield.geometry.plane import Plane
 from morphfield.geometry.similarity import Similarity
-from morphfield.regions.ends import Ended, FlatEnd, Sampled
+from morphfield.regions.ends import Ended, FlatEnd
 from morphfield.regions.overlap import mutual_cost, overlap_on
 from morphfield.regions.region import Region
 from morphfield.work import Map, among, map_some
@@ -37,9 +38,10 @@ def share_cut_off(short: Ended, other: Ended) -> float:
     plane, laid = planes[int(np.argmax(beyond))], short.boundary.transformed(move)
     heights, normal = plane.heights(laid.points), plane.normal
     growth = plane.heights(whole.points).max() / -heights.min()
-    longer = Sampled(
-        laid.points + growth * (heights - heights.min())[:, None] * normal,
-        unit(laid.normals - growth / (1 + growth) * (laid.normals @ normal)[:, None] * normal),
+    longer = replace(
+        laid,
+        points=laid.points + growth * (heights - heights.min())[:, None] * normal,
+        normals=unit(laid.normals - growth / (1 + growth) * (laid.normals @ normal)[:, None] * normal),
     )
     as_cut = mutual_cost(part.transformed(move), other.inside([*planes, *other.planes]), normal)
     return (

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, rms_radius
+from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.plane import Plane
 from morphfield.geometry.points import Points
 from morphfield.geometry.shape import Shape, extent
-from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.meshes import with_lids
+from morphfield.registration.oriented_points import OrientedPoints
 
 SAMPLES = 2000
 # A flat end is at least this share of the boundary. Its points are this near its plane, as a share of the radius.
@@ -30,39 +30,9 @@ FEWEST_VOXELS = 6
 MOST_ENDS = 2
 
 
-@dataclass(frozen=True)
-class Sampled:
-    """Points that each stand for the same area or length."""
-
-    points: FloatArray
-    normals: FloatArray
-
-    @classmethod
-    def of(cls, shape: Mesh | Outline, count: int = SAMPLES) -> Sampled:
-        if isinstance(shape, Outline):
-            even = shape.resampled(count)
-            return cls(even.points, even.vertex_normals)
-        points, faces = shape.spread_points(count)
-        return cls(points, shape.face_normals.take(faces, axis=0))
-
-    def __getitem__(self, kept: IntArray | BoolArray) -> Sampled:
-        return Sampled(self.points[kept], self.normals[kept])
-
-    @property
-    def radius(self) -> float:
-        return float(rms_radius(self.points))
-
-    def thinned(self, count: int) -> Sampled:
-        return self[np.array(evenly_chosen(len(self.points), count))]
-
-    def transformed(self, transform: Similarity) -> Sampled:
-        return Sampled(transform(self.points), self.normals @ transform.rotation.T)
-
-    def within(self, planes: Sequence[Plane], margin: float = 0.0) -> BoolArray:
-        """Which points are further than `margin` inside all the planes."""
-        return np.all(
-            [np.ones(len(self.points), bool), *(plane.heights(self.points) < -margin for plane in planes)], axis=0
-        )
+def boundary_of(shape: Mesh | Outline) -> OrientedPoints:
+    """With `SAMPLES` points, on an outline too."""
+    return replace(OrientedPoints.of(shape, SAMPLES * (8 if isinstance(shape, Outline) else 1)), rim=None)
 
 
 @dataclass(frozen=True)
@@ -79,7 +49,7 @@ def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
     """
     if isinstance(shape, Points) or (isinstance(shape, Outline) and not shape.closed):
         return []
-    boundary = Sampled.of(shape)
+    boundary = boundary_of(shape)
     points, normals, dim = boundary.points, boundary.normals, shape.points.shape[1]
     tolerance, ends = max(FLATNESS * boundary.radius, 0.4 * voxel), []
     tried = boundary.thinned(400)
@@ -111,7 +81,7 @@ def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
     return ends if len(ends) <= MOST_ENDS else []
 
 
-def _facing_behind(boundary: Sampled, plane: Plane, tolerance: float, area: float) -> float:
+def _facing_behind(boundary: OrientedPoints, plane: Plane, tolerance: float, area: float) -> float:
     """The mean cosine between the plane's normal and the boundary's, just behind a flat place of this area."""
     depths, width = -plane.heights(boundary.points), (area / np.pi) ** (1 / (len(plane.normal) - 1))
     behind = (depths > tolerance) & (depths < 2 * tolerance + 0.25 * width)
@@ -122,7 +92,7 @@ def _facing_behind(boundary: Sampled, plane: Plane, tolerance: float, area: floa
 class Ended:
     """One subject's boundary, with its flat ends."""
 
-    boundary: Sampled
+    boundary: OrientedPoints
     ends: Sequence[FlatEnd]
     has_size: bool
 
@@ -132,12 +102,12 @@ class Ended:
         voxel = subject.resolution if subject.labels else 0.0
         shape = subject.shape.bare()
         lidded = with_lids(shape) if isinstance(shape, Mesh) and subject.openings else shape
-        return cls(Sampled.of(shape), flat_ends(lidded, voxel), has_size)
+        return cls(boundary_of(shape), flat_ends(lidded, voxel), has_size)
 
     @property
     def planes(self) -> list[Plane]:
         return [end.plane for end in self.ends]
 
-    def inside(self, planes: Sequence[Plane]) -> Sampled:
+    def inside(self, planes: Sequence[Plane]) -> OrientedPoints:
         """Clear of the planes, and so without any cap on them."""
         return self.boundary[self.boundary.within(planes, 0.02 * self.boundary.radius)]

@@ -18,7 +18,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.meshes import with_lids
-from morphfield.regions.ends import Ended, Sampled
+from morphfield.regions.ends import Ended
 from morphfield.regions.overlap import best_overlap, overlap_on, starts_as_wholes
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
@@ -36,7 +36,7 @@ WARP = (WarpLevel(0, 500, 3, 0.02), WarpLevel(30, 500, 4, 0.1), WarpLevel(150, 1
 class Region:
     """It is given on one subject, as planes or as paint."""
 
-    host: Sampled
+    host: OrientedPoints
     planes: tuple[Plane, ...] = ()
     surface: Mesh | None = None  # the host, if it is a painted surface
     painted: FloatArray | None = None  # from 0 to 1, at the vertices of that, or else at the host's points

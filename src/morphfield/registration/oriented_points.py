@@ -1,33 +1,40 @@
-"""A surface as points with normals, which is all that matching needs of it."""
+"""A boundary as points with normals, which is all that matching needs of it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
+from morphfield.geometry.plane import Plane
+from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity
 
 # As a share of the square root of the area.
 REACH = 0.05
+# The same for several objects, or a part of one, as a share of their radius.
+REACH_IN_RADII = 0.08
 
 
 @dataclass(frozen=True)
 class OrientedPoints:
-    """Points that each stand for the same area.
+    """Points that each stand for the same area or length, on one object or several.
 
     Nearness counts the normal as well as the place, so that the two sides of a thin part are not confused:
-    a difference of one between unit normals is as far as `reach`.
+    a difference of one between unit normals is as far as `reach`. A point is only ever near one of its own object.
     """
 
-    points: FloatArray  # (samples, 3)
-    normals: FloatArray  # (samples, 3)
+    points: FloatArray  # (samples, dim)
+    normals: FloatArray  # (samples, dim); zero in a cloud of points
     reach: float
     rim: OrientedPoints | None = None  # along the border, with the directions out of it for normals
+    objects: IntArray | None = None  # (samples,): the number of each one's object, in a complex
 
     @classmethod
     def of(cls, mesh: Mesh | Outline, count: int) -> OrientedPoints:
@@ -44,23 +51,62 @@ class OrientedPoints:
             cls(mesh.points[vertices], outward, reach) if len(vertices) else None,
         )
 
+    @classmethod
+    def of_objects(cls, shapes: Sequence[Shape | None], count: int) -> OrientedPoints:
+        """With an equal share of the `count` for each, or a quarter of that for an outline. One may be missing."""
+        parts, dim = [], next(filter(None, shapes)).points.shape[1]
+        for shape in shapes:
+            if isinstance(shape, Mesh | Outline):
+                sampled = cls.of(shape, count // len(shapes) * (2 if dim == 2 else 1))
+                parts.append((sampled.points, sampled.normals))
+            else:
+                points = shape.points if shape else np.zeros((0, dim))
+                parts.append((points, np.zeros_like(points)))
+        return cls._joined(parts)
+
+    @classmethod
+    def at_vertices(cls, shapes: Sequence[Shape]) -> OrientedPoints:
+        return cls._joined([(shape.points, shape.vertex_normals) for shape in shapes])
+
+    @classmethod
+    def _joined(cls, parts: list[tuple[FloatArray, FloatArray]]) -> OrientedPoints:
+        points, normals = map(np.vstack, zip(*parts, strict=True))
+        objects = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts]) if len(parts) > 1 else None
+        return cls(points, normals, REACH_IN_RADII * float(rms_radius(points)), None, objects)
+
     def __reduce__(self) -> tuple[object, ...]:
-        return OrientedPoints, (self.points, self.normals, self.reach, self.rim)
+        return OrientedPoints, (self.points, self.normals, self.reach, self.rim, self.objects)
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __getitem__(self, kept: IntArray | BoolArray) -> OrientedPoints:
-        return OrientedPoints(self.points[kept], self.normals[kept], self.reach, self.rim)
+        objects = None if self.objects is None else self.objects[kept]
+        return OrientedPoints(self.points[kept], self.normals[kept], self.reach, self.rim, objects)
+
+    @property
+    def dim(self) -> int:
+        return int(self.points.shape[1])
+
+    @cached_property
+    def radius(self) -> float:
+        return float(rms_radius(self.points))
+
+    @cached_property
+    def principal_axes(self) -> FloatArray:
+        """As rows, the longest last."""
+        return np.linalg.eigh(np.cov(self.points.T))[1].T
 
     def thinned(self, count: int) -> OrientedPoints:
         if count >= len(self):
             return self
         kept = np.arange(count) * len(self) // count
-        return OrientedPoints(self.points.take(kept, axis=0), self.normals.take(kept, axis=0), self.reach, self.rim)
+        objects = None if self.objects is None else self.objects.take(kept)
+        points, normals = self.points.take(kept, axis=0), self.normals.take(kept, axis=0)
+        return OrientedPoints(points, normals, self.reach, self.rim, objects)
 
     def inside_out(self) -> OrientedPoints:
-        return OrientedPoints(self.points, -self.normals, self.reach)
+        return replace(self, normals=-self.normals, rim=None)
 
     def reaching(self, reach: float) -> OrientedPoints:
         return replace(self, reach=reach, rim=self.rim and self.rim.reaching(reach))
@@ -70,17 +116,43 @@ class OrientedPoints:
         extents = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(self.points.T)), 0))
         return [*extents, *np.quantile(lengths(self.points), [0.1, 0.5, 0.9]), np.log(self.reach)]
 
-    def turned(self, rotation: FloatArray) -> OrientedPoints:
+    def transformed(self, transform: Similarity) -> OrientedPoints:
         return OrientedPoints(
-            self.points @ rotation.T, self.normals @ rotation.T, self.reach, self.rim and self.rim.turned(rotation)
+            transform(self.points),
+            self.normals @ transform.rotation.T,
+            self.reach * transform.scale,
+            self.rim and self.rim.transformed(transform),
+            self.objects,
         )
+
+    def turned(self, rotation: FloatArray) -> OrientedPoints:
+        return self.transformed(Similarity.turning(rotation))
+
+    def within(self, planes: Sequence[Plane], margin: float = 0.0) -> BoolArray:
+        """Which points are further than `margin` inside all the planes."""
+        return np.all([np.ones(len(self), bool), *(plane.heights(self.points) < -margin for plane in planes)], axis=0)
+
+    def keys(self, points: FloatArray, normals: FloatArray, objects: IntArray | None = None) -> FloatArray:
+        """The coordinates (..., n, keys) in which nearness to these samples is measured."""
+        columns = [points, self.reach * normals]
+        if self.objects is not None and objects is not None:
+            columns.append(np.broadcast_to(10 * self.radius * objects, points.shape[:-1])[..., None])
+        return np.concatenate(columns, axis=-1, dtype=float)
 
     @cached_property
     def _tree(self) -> KDTree:
         # Twice as quick as SciPy's here, where a third of a build's time would go.
-        return KDTree(np.hstack([self.points, self.reach * self.normals], dtype=float), leafsize=48)
+        return KDTree(self.keys(self.points, self.normals, self.objects), leafsize=48)
 
-    def nearest(self, points: FloatArray, normals: FloatArray) -> IntArray:
-        """Approximate: now and then it is a close neighbour of the nearest, which has much the same tangent plane."""
-        keys = np.concatenate([points, self.reach * normals], axis=-1, dtype=float)
-        return self._tree.query(keys.reshape(-1, keys.shape[-1]), eps=1.0)[1].astype(int).reshape(keys.shape[:-1])
+    def nearest(
+        self, points: FloatArray, normals: FloatArray, objects: IntArray | None = None, slack: float = 1.0
+    ) -> IntArray:
+        """Up to the share `slack` farther than the very nearest, whose neighbours have much the same tangent plane."""
+        keys = self.keys(points, normals, objects)
+        return self._tree.query(keys.reshape(-1, keys.shape[-1]), eps=slack)[1].astype(int).reshape(keys.shape[:-1])
+
+    def neighbours(self, points: FloatArray, normals: FloatArray, objects: IntArray | None, count: int) -> IntArray:
+        """The `count` nearest (..., n, count) to each, in order."""
+        keys = self.keys(points, normals, objects)
+        found = self._tree.query(keys.reshape(-1, keys.shape[-1]), k=count, eps=0.3)[1]
+        return found.astype(int).reshape(*keys.shape[:-1], count)

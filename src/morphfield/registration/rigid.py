@@ -1,111 +1,135 @@
-"""The pose search for surfaces: rigid closest-point matching from many starts.
+"""Rigid closest-point matching from many starts at once, in 2D or 3D.
 
-Principal axes alone turn near-symmetric subjects the wrong way, so every way of laying the subject's axes along the
-template's is tried, in both hands, and so is the pose that the subject came in.
+It lays a template on a subject or a complex, a region on a subject, and a fragment on a model.
 """
 
-from itertools import permutations, product
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations, permutations, product
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from morphfield.geometry.arrays import FloatArray, crosses, dots
-from morphfield.geometry.similarity import axis_mirrors, rotation_angle
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, unit
+from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.registration.oriented_points import OrientedPoints
-from morphfield.registration.pose import MIRROR_HANDICAPS, SAME_POSE, Pose, PoseOptions
 
-_AXIS_SWAPS = np.array(
-    [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
-)
-# Axes whose lengths differ by more than this factor are not mistaken for each other.
-_DISTINCT_AXES = 1.7
-FINALISTS = 2
-# Points and steps of each pass.
-
-ROUGH = (64, 4)
-FINE = (160, 4)
-JUDGED = 256
-# The cost of an affine change of proportions, beside the same distance left unexplained.
-AFFINE_STIFFNESS = 0.05
+# A match that is this share of the radius away counts half, since one of the two may have parts that the other lacks.
+FAR = 0.2
+# A step costs this much beside the distances to tangent planes, by how far it moves the points. So a long bone still
+# turns about its shaft.
+DAMPING = 0.01
+LARGEST_STEP = 0.4
 
 
-def search_pose(template: OrientedPoints, subject: OrientedPoints) -> PoseOptions[Pose]:
-    """For a template and a subject that are both centred and of unit radius."""
-    (spreads, ours), (_, theirs) = (np.linalg.eigh(np.cov(s.points.T)) for s in (template, subject))
-    extents = np.log(np.maximum(spreads, 1e-12)) / 2
-    plausible = np.abs(np.abs(_AXIS_SWAPS) @ extents - extents).max(axis=1) < np.log(_DISTINCT_AXES)
-    lying = np.concatenate([np.eye(3)[None], axis_mirrors(3)])
-    rotations, costs = _rigid_match(
-        template, subject, np.concatenate([lying, ours @ _AXIS_SWAPS[plausible] @ theirs.T]), *ROUGH
+@dataclass(frozen=True)
+class Placements:
+    """Ways to lay one boundary on another, each x ↦ x · map + shift."""
+
+    maps: FloatArray  # (placements, dim, dim)
+    shifts: FloatArray  # (placements, 1, dim)
+    costs: FloatArray  # (placements,): the mean squared distance, over the squared radius; zero until matched
+
+    @classmethod
+    def of(cls, transforms: Sequence[Similarity]) -> Placements:
+        maps = np.array([each.scale * each.rotation.T for each in transforms])
+        return cls(maps, np.array([each.translation for each in transforms])[:, None], np.zeros(len(maps)))
+
+    @classmethod
+    def turning(cls, rotations: FloatArray) -> Placements:
+        return cls(rotations.mT, np.zeros((len(rotations), 1, rotations.shape[1])), np.zeros(len(rotations)))
+
+    def __len__(self) -> int:
+        return len(self.maps)
+
+    def __getitem__(self, kept: IntArray | list[int]) -> Placements:
+        return Placements(self.maps[kept], self.shifts[kept], self.costs[kept])
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        return points @ self.maps + self.shifts
+
+    @property
+    def scales(self) -> FloatArray:
+        return np.abs(np.linalg.det(self.maps)) ** (1 / self.maps.shape[1])
+
+    @property
+    def rotations(self) -> FloatArray:
+        return best_rotation(np.eye(self.maps.shape[1]), self.maps, None)
+
+    def similarities(self) -> list[Similarity]:
+        return list(map(Similarity, self.rotations, self.scales.tolist(), self.shifts[:, 0]))
+
+    def distinct(self, moving: OrientedPoints, order: IntArray, apart: float, most: int) -> list[int]:
+        """The first of those in this `order` that lay the points more than `apart` from every earlier one's."""
+        places, hands = self(moving.thinned(16).points), np.linalg.det(self.maps) < 0
+        chosen: list[int] = []
+        while len(order) and len(chosen) < most:
+            chosen.append(first := int(order[0]))
+            order = order[
+                (lengths(places[order] - places[first]).mean(axis=1) > apart) | (hands[order] != hands[first])
+            ]
+        return chosen
+
+
+@cache
+def axis_swaps(dim: int) -> FloatArray:
+    """Every way (n, dim, dim) to lay axes along axes, in both hands."""
+    orders, signs = permutations(range(dim)), product((1, -1), repeat=dim)
+    return np.array([np.eye(dim)[list(order)] * sign for order, sign in product(orders, signs)])
+
+
+def along_principal_axes(moving: OrientedPoints, fixed: OrientedPoints, swaps: FloatArray | None = None) -> FloatArray:
+    """The rotations that lay the one's axes along the other's, after each of the `swaps`; by default all."""
+    return fixed.principal_axes.T @ (axis_swaps(moving.dim) if swaps is None else swaps) @ moving.principal_axes
+
+
+@cache
+def _turns(dim: int) -> FloatArray:
+    units = np.eye(dim)
+    return np.array([np.outer(a, b) - np.outer(b, a) for a, b in combinations(units, 2)])
+
+
+def matched(
+    moving: OrientedPoints,
+    fixed: OrientedPoints,
+    starts: Placements,
+    steps: int,
+    may_scale: bool = False,
+    stretch: FloatArray | None = None,
+) -> Placements:
+    """The placements after damped point-to-plane steps. Only `moving` has to find a match, so it may be a part.
+
+    With `stretch`, a direction on `fixed`, it may also grow along that.
+    """
+    dim, count, identity = moving.dim, len(moving), np.eye(moving.dim)
+    generators = np.array(
+        [*_turns(dim), *[identity] * may_scale, *([] if stretch is None else [np.outer(stretch, stretch)])]
     )
-
-    mirrored = np.linalg.det(rotations) < 0
-    starts = [0, 1 + int((MIRROR_HANDICAPS * costs[1:4]).argmin())]
-    for hand in (False, True):
-        starts += _distinct_best(rotations, np.where(mirrored == hand, costs, np.inf), taken=[starts[hand]])
-    rotations, _ = _rigid_match(template, subject, rotations[starts], *FINE)
-    costs = mismatches(template, subject.thinned(2048), rotations)
-
-    strayed = rotation_angle(rotations[:2] @ lying[starts[:2]]) > SAME_POSE
-    poses = [Pose(rotations[k], float(costs[k]), k < 2 and bool(strayed[k])) for k in range(len(starts))]
-    return PoseOptions.of((poses[0], poses[1]), poses)
-
-
-def _distinct_best(rotations: FloatArray, costs: FloatArray, taken: list[int]) -> list[int]:
-    chosen: list[int] = []
-    for k in np.argsort(costs)[: np.isfinite(costs).sum()]:
-        if (
-            len(chosen) < FINALISTS
-            and (rotation_angle(rotations[taken + chosen] @ rotations[k].T) > np.radians(25)).all()
-        ):
-            chosen.append(int(k))
-    return chosen
-
-
-def _rigid_match(
-    template: OrientedPoints, subject: OrientedPoints, rotations: FloatArray, count: int, steps: int
-) -> tuple[FloatArray, FloatArray]:
-    """Refines all `rotations` (n, 3, 3) at once, by point-to-plane steps."""
-    subject = subject.thinned(count)
-    shifts = np.zeros((len(rotations), 1, 3))
-    for _ in range(steps):
-        back = rotations.transpose(0, 2, 1)
-        points, normals = subject.points @ back + shifts, subject.normals @ back
-        nearest = template.nearest(points, normals)
-        gaps, planes = template.points.take(nearest, axis=0) - points, template.normals.take(nearest, axis=0)
-        slopes = np.concatenate([crosses(points, planes), planes], axis=2)
-        normal_matrix = slopes.transpose(0, 2, 1) @ slopes
-        # Damping in proportion to each direction's own lever, so that a long bone still turns about its shaft.
-        levers = dots(points, points).sum(axis=1)[:, None, None] * np.eye(3) - points.transpose(0, 2, 1) @ points
-        normal_matrix[:, :3, :3] += 0.02 * levers
-        normal_matrix[:, 3:, 3:] += 0.02 * len(subject) * np.eye(3)
-        move = np.linalg.solve(normal_matrix, slopes.transpose(0, 2, 1) @ dots(gaps, planes)[..., None])[..., 0]
-        turn = Rotation.from_rotvec(move[:, :3]).as_matrix()
-        rotations, shifts = turn @ rotations, shifts @ turn.transpose(0, 2, 1) + move[:, None, 3:]
-    return rotations, (dots(gaps, gaps) + template.reach**2 * dots(normals - planes, normals - planes)).mean(axis=1)
-
-
-def mismatch(template: OrientedPoints, subject: OrientedPoints) -> float:
-    return float(mismatches(template, subject, np.eye(3)[None])[0])
-
-
-def mismatches(template: OrientedPoints, subject: OrientedPoints, rotations: FloatArray) -> FloatArray:
-    """For each way of turning the subject: the mean squared distance both ways, once proportions are allowed for."""
-    ours, theirs, count = template.thinned(JUDGED), subject.thinned(JUDGED), len(rotations)
-    maps, shifts, normals = rotations.mT, np.zeros((count, 1, 3)), theirs.normals @ rotations.mT
-
-    def both(ahead: FloatArray, back: FloatArray) -> FloatArray:
-        return np.concatenate([np.broadcast_to(each, (count, *each.shape[-2:])) for each in (ahead, back)], axis=1)
-
-    for _ in range(2):
-        ahead = template.nearest(theirs.points @ maps + shifts, normals)
-        back = subject.nearest((ours.points - shifts) @ np.linalg.inv(maps), ours.normals @ rotations)
-        sources = both(theirs.points, subject.points.take(back, axis=0)) @ rotations.mT
-        planes = both(template.normals.take(ahead, axis=0), ours.normals)
-        gaps = dots(both(template.points.take(ahead, axis=0), ours.points) - sources, planes)[..., None]
-        basis = np.concatenate([sources, np.ones_like(gaps)], axis=2)
-        slopes = np.einsum("rpi,rpj->rpij", basis, planes).reshape(count, -1, 12)
-        resistance = AFFINE_STIFFNESS * np.einsum("rij,kl->rikjl", basis.mT @ basis, np.eye(3)).reshape(count, 12, 12)
-        change = np.linalg.solve(slopes.mT @ slopes + resistance, pulls := slopes.mT @ gaps)
-        maps, shifts = rotations.mT @ (np.eye(3) + change[:, :9].reshape(-1, 3, 3)), change[:, 9:].mT
-    return (gaps.mT @ gaps - change.mT @ pulls).ravel() / gaps.shape[1]
+    maps, shifts, middle = starts.maps, starts.shifts, moving.points.mean(axis=0, keepdims=True)
+    offsets = moving.points - middle
+    moments = offsets.T @ offsets
+    for step in range(steps + 1):
+        centres, arms, inertia = middle @ maps + shifts, offsets @ maps, maps.mT @ moments @ maps
+        radii = np.sqrt(np.trace(inertia, axis1=1, axis2=2) / count)[:, None, None]
+        points, normals = arms + centres, unit(moving.normals @ (maps if stretch is None else np.linalg.inv(maps).mT))
+        found = fixed.nearest(points, normals, moving.objects)
+        gaps, planes = (fixed.points.take(found, axis=0) - points) / radii, fixed.normals.take(found, axis=0)
+        heights = dots(gaps, planes)
+        if step == steps:
+            break
+        outer = np.einsum("sni,snj->snij", planes, arms / radii).reshape(*heights.shape, -1)
+        slopes = np.concatenate([planes, outer @ generators.reshape(len(generators), -1).T], axis=2)
+        weighted = slopes / (1 + dots(gaps, gaps) / FAR**2)[..., None]
+        normal_matrix = weighted.mT @ slopes
+        normal_matrix[:, :dim, :dim] += DAMPING * count * identity
+        levers = np.einsum("gij,sjk,hik->sgh", generators, inertia / radii**2, generators)
+        normal_matrix[:, dim:, dim:] += DAMPING * levers + 1e-9 * np.eye(len(generators))
+        move = np.linalg.solve(normal_matrix, weighted.mT @ heights[..., None])[..., 0]
+        half = np.einsum("sg,gij->sji", move[:, dim:].clip(-LARGEST_STEP, LARGEST_STEP) / 2, generators)
+        # Cayley's map, which takes a small turn to an exact rotation.
+        maps = maps @ np.linalg.solve(identity - half, identity + half)
+        shifts = centres + move[:, None, :dim] * radii - middle @ maps
+    misses = heights**2 + 0.1 * dots(gaps, gaps) + 0.002 * dots(normals - planes, normals - planes)
+    return Placements(maps, shifts, misses.mean(axis=1))

@@ -42,6 +42,9 @@ class WarpLevel:
     samples: int
     iterations: int
     stiffness: float
+    # For an affine map: what turning or shearing costs even where it moves no point far, as a squared share of the
+    # radius. The surface says little about a tube's spin, so the pose that it was given must hold it.
+    hold: float = 0.0
 
     @property
     def is_fine(self) -> bool:
@@ -57,9 +60,9 @@ class Controls:
     spacing: float
 
     @classmethod
-    def affine(cls, points: FloatArray) -> Controls:
+    def affine(cls, points: FloatArray, hold: float) -> Controls:
         basis = np.column_stack([points, np.ones(len(points))])
-        return cls(sparse.csr_array(basis), sparse.csr_array(np.pad(np.cov(points.T), (0, 1))), 1.0)
+        return cls(sparse.csr_array(basis), sparse.csr_array(np.pad(np.cov(points.T) + hold * np.eye(3), (0, 1))), 1.0)
 
     @classmethod
     def at(cls, points: FloatArray, chosen: IntArray) -> Controls:
@@ -103,7 +106,7 @@ class Warp:
         order, warps = farthest_first(points, levels[-1].control_points + 1), []
         for level in levels:
             count = level.control_points
-            controls = Controls.at(points, order[:count]) if count else Controls.affine(points)
+            controls = Controls.at(points, order[:count]) if count else Controls.affine(points, level.hold)
             faces = mesh.spread_points(min(level.samples, len(mesh.faces) // (1 if level.is_fine else 4)))[1]
             at_centres = mesh.topology.incidence[:, faces].T @ controls.basis / 3
             warps.append(cls(level, controls, faces, sparse.vstack([controls.basis[mesh.rim()[0]], at_centres], "csr")))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.quality import Quality, QualityCurves
+from morphfield.correspondence.atlas import RunnerUp
 from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.errors import InputError
 from morphfield.geometry.similarity import Similarity
@@ -30,7 +31,7 @@ from morphfield.study.records import Record, score_columns
 from morphfield.study.study import Study
 
 MODEL_FILE = "model.h5"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def write_model_file(path: Path, study: Study) -> None:
@@ -48,6 +49,13 @@ def write_model_file(path: Path, study: Study) -> None:
         else None,
         "ids": json.dumps(study.ids),
         "transforms": {name: [getattr(each, name) for each in moves] for name in ("rotation", "scale", "translation")},
+        "runners_up": {
+            "ids": json.dumps(list(study.runners_up)),
+            "rotation": np.reshape([each.rotation for each in study.runners_up.values()], (-1, study.dim, study.dim)),
+            "probability": np.array([each.probability for each in study.runners_up.values()]),
+        }
+        if study.runners_up
+        else None,
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
         "complex": whole
         and model_entries(whole.model) | {"neighbours": asdict(whole.neighbours), "objects": table_text(whole.table)},
@@ -170,6 +178,9 @@ def _study(entries: Entries) -> Study:
         covariates=covariates,
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )
+    if others := entries.get("runners_up"):
+        poses = map(RunnerUp, others["rotation"], others["probability"].tolist())
+        study = replace(study, runners_up=dict(zip(json.loads(others["ids"]), poses, strict=True)))
     if fitted := entries.get("fitted"):
         measures, maps = json.loads(fitted["names"])
         study = replace(

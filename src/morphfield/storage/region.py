@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.plane import Plane
 from morphfield.io.hdf5 import Entries
-from morphfield.regions.ends import Sampled
 from morphfield.regions.region import Region
+from morphfield.registration.oriented_points import REACH_IN_RADII, OrientedPoints
 
 
 def region_entries(region: Region) -> Entries:
@@ -18,7 +19,7 @@ def region_entries(region: Region) -> Entries:
 
 def stored_region(entries: Entries) -> Region:
     return Region(
-        Sampled(entries["points"], entries["normals"]),
+        OrientedPoints(entries["points"], entries["normals"], REACH_IN_RADII * float(rms_radius(entries["points"]))),
         tuple(Plane(*each) for each in entries["planes"]),
         Mesh.of(**entries["surface"]) if "surface" in entries else None,
         entries.get("painted"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import floor
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -49,12 +50,18 @@ def assemble(
         np.hstack([item.modelled_points for item in objects.values()]),
         [each.mirrored for each in registered],
     )
+    transforms = dict(zip(ids, map(models.model.transform_to, points, hands), strict=True))
     study = replace(
         models,
         objects=objects,
         provenance=models.provenance if members else Provenance(),
         ids=ids,
-        transforms=dict(zip(ids, map(models.model.transform_to, points, hands), strict=True)),
+        transforms=transforms,
+        runners_up={
+            id_: replace(each.runner_up, rotation=each.runner_up.rotation.T @ transforms[id_].rotation)
+            for id_, each in zip(ids, registered, strict=True)
+            if each.runner_up
+        },
         excluded={each.id: Record.of_excluded(each) for each in excluded},
         doubted={id_: spelled(cause) for id_, cause in doubted.items() if id_ in ids},
         missing_words={},
@@ -66,7 +73,7 @@ def assemble(
     )
     if models.complex:
         records = [
-            Record.of_complex({name: item.records[k] for name, item in objects.items()}).noting(*each.notes)
+            _complex_record({name: item.records[k] for name, item in objects.items()}, each)
             for k, each in enumerate(registered)
         ]
         study = replace(
@@ -83,6 +90,18 @@ def assemble(
     else:
         study = replace(study, objects={name: replace(own, records=tuple(records)) for name, own in objects.items()})
     return with_covariates(study, covariates.loc[sorted([*ids, *study.excluded])])
+
+
+def _rounded(probability: float | None) -> float | None:
+    """Down, so that nobody who is doubted shows as 0.9."""
+    return None if probability is None else floor(1000 * probability + 1e-6) / 1000
+
+
+def _complex_record(objects: Mapping[str, Record], registered: Registered) -> Record:
+    """Its pose is as sure as the least sure of the whole's and the objects'."""
+    record = Record.of_complex(objects).noting(*registered.notes)
+    known = [each for each in (record.pose_probability, _rounded(registered.pose_probability)) if each is not None]
+    return replace(record, pose_probability=min(known, default=None))
 
 
 def with_covariates(study: Study, covariates: pd.DataFrame) -> Study:
@@ -115,7 +134,10 @@ def _object(
     for each, fits in zip(registered, figures, strict=True):
         own, fit = each.objects[name], fits.get(name)
         record = replace(
-            Record.of_object(each.subject, name), mirrored=each.mirrored, moved_by_images=own.moved_by_images
+            Record.of_object(each.subject, name),
+            mirrored=each.mirrored,
+            moved_by_images=own.moved_by_images,
+            pose_probability=_rounded(own.pose_probability),
         )
         if own.gap:
             record = replace(record, mean_gap=own.gap.mean, largest_gap=own.gap.largest)

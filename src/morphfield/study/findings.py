@@ -10,6 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from morphfield.analysis.outliers import LARGE_GAP
+from morphfield.correspondence.poses.decision import SURE
+from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.contact import evened
 from morphfield.grooming.subject import UNKNOWN_UNIT
 from morphfield.study.canvas import Canvas
@@ -175,10 +177,24 @@ def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
     return f"{id_} is not unusual ({typicality}), and no place on it stands out.{alone}"
 
 
+def doubts_in_words(study: Study) -> list[str]:
+    """Sentences that name any subjects whose pose or hand is in doubt, and any whose match is."""
+    chances = dict(zip(study.ids, study.whole.column("pose_probability"), strict=True))
+    doubtful = sorted((id_ for id_, chance in chances.items() if chance < SURE), key=chances.__getitem__)
+    unmatched = [id_ for id_, record in zip(study.ids, study.whole.records, strict=True) if UNTRUSTED in record.note]
+    words = []
+    if doubtful:
+        named = listed([f"{id_} (probability {chances[id_]:.2f})" for id_ in doubtful])
+        words.append(f"The pose or hand is in doubt for {counted(len(doubtful), 'subject')}: {named}.")
+    if unmatched:
+        words.append(f"The match of {listed(unmatched)} cannot be trusted, since a part lies too far from the others'.")
+    return words
+
+
 def worst_first(study: Study) -> list[str]:
-    """By the gap to the input or the distance from the mean, whichever is the more unusual."""
+    """Doubtful poses, and then by the gap to the input or the distance from the mean, whichever is more unusual."""
     worst = np.max([item.outliers.worst for item in study.objects.values()], axis=0)
-    return [study.ids[k] for k in np.argsort(-worst, kind="stable")]
+    return [study.ids[k] for k in np.lexsort((-worst, np.fmin(study.whole.column("pose_probability"), SURE)))]
 
 
 def least_usual_first(study: Study) -> list[str]:
@@ -192,7 +208,7 @@ def least_usual_first(study: Study) -> list[str]:
 
 
 def fit_in_words(canvas: Canvas, study: Study) -> str:
-    first = subject_in_words(canvas, study, least_usual_first(study)[0])
+    first = " ".join([subject_in_words(canvas, study, least_usual_first(study)[0]), *doubts_in_words(study)])
     if len(study.ids) == 1 or "uncertainty" in study.maps:
         return first
     odd = [id_ for id_, own in zip(study.ids, study.measures["typicality"], strict=True) if own < ALPHA]
@@ -226,10 +242,12 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
         )
     scores = [item.outliers for item in study.objects.values()]
     doubted = [id_ for k, id_ in enumerate(study.ids) if id_ in study.doubted or any(own.notes(k) for own in scores)]
-    words.append(
-        f"Look at {listed(doubted)} before you rely on the model: "
-        f"{'it stands' if len(doubted) == 1 else 'they stand'} out from the rest, and the cards below say why."
-        if doubted
-        else "No subject stands out from the rest, by its fit or by its shape."
-    )
+    words += (doubts := doubts_in_words(study))
+    if doubted:
+        words.append(
+            f"Look at {listed(doubted)} before you rely on the model: "
+            f"{'it stands' if len(doubted) == 1 else 'they stand'} out from the rest, and the cards below say why."
+        )
+    elif not doubts:
+        words.append("No subject stands out from the rest, by its pose, its fit or its shape.")
     return " ".join(words)

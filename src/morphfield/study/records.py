@@ -15,7 +15,7 @@ from morphfield.wording import spelled
 
 # In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.
 MOST_SCORES = 300
-MEASURES = ("resolution", "mean_gap", "largest_gap", "from_mean", "moved_by_images", "medial_error")
+MEASURES = ("pose_probability", "resolution", "mean_gap", "largest_gap", "from_mean", "moved_by_images", "medial_error")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Record:
     coordinates: Coordinates | None = None
     size: float | None = None
     enclosed: float | None = None
+    pose_probability: float | None = None
     resolution: float | None = None
     mean_gap: float | None = None
     largest_gap: float | None = None
@@ -53,7 +54,7 @@ class Record:
     def of_complex(cls, objects: Mapping[str, Record]) -> Record:
         """What its objects' records say together."""
         first, *others = each = list(objects.values())
-        together: dict[str, Any] = {"enclosed": np.sum, "largest_gap": np.max}
+        together: dict[str, Any] = {"enclosed": np.sum, "largest_gap": np.max, "pose_probability": np.min}
         together |= dict.fromkeys(["mean_gap", "moved_by_images", "medial_error"], np.mean)
         for name, join in together.items():
             values = [getattr(own, name) for own in each]

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from morphfield.correspondence.atlas import Atlas
+from morphfield.correspondence.atlas import Atlas, RunnerUp
 from morphfield.covariates.persons import persons_in
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
@@ -49,6 +49,7 @@ class Study(Displayed):
     provenance: Provenance = field(default_factory=Provenance)
     ids: tuple[str, ...] = ()  # the subjects in the model, in the order of every array
     transforms: dict[str, Similarity] = field(default_factory=dict)  # from the model's frame to each one's own space
+    runners_up: dict[str, RunnerUp] = field(default_factory=dict)  # with the rotations of such transforms
     excluded: dict[str, Record] = field(default_factory=dict)
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's own columns, for those too
@@ -149,7 +150,9 @@ class Study(Displayed):
     @cached_property
     def atlas(self) -> Atlas:
         objects, rotations = self.objects.items(), np.array([each.rotation.T for each in self.transforms.values()])
-        return Atlas.of({name: o.atlas for name, o in objects}, {name: o.points for name, o in objects}, rotations)
+        return Atlas.of(
+            {name: o.atlas for name, o in objects}, {name: o.points for name, o in objects}, rotations, self.shared_pose
+        )
 
     @cached_property
     def points(self) -> dict[str, FloatArray]:

@@ -37,6 +37,7 @@ class Population:
     has_hand: bool
     folds: int = 4  # it looks much the same after this share of a turn about the last axis
     is_open: bool = False
+    shows_pose: bool = True  # if not, it only comes lying alike, since no other pose would be a wrong one
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,18 @@ def _near_symmetric(rng: np.random.Generator, count: int, dim: int) -> Populatio
     return Population(_varied(rng, typical, _spread(rng) / 2), typical, has_hand)
 
 
+def _symmetric(rng: np.random.Generator, count: int, dim: int) -> Population:
+    """Ovals that are lopsided only by chance, in a few ways. In half of the cohorts a bump wanders sideways."""
+    directions, axes = _directions(dim), np.cumprod(rng.uniform(1.2, 1.6, dim))[::-1]
+    lumps = np.sin(directions @ rng.normal(0, 1.5, (dim, 3)) + rng.uniform(0, 7, 3))
+    radii = 1 + rng.normal(0, rng.uniform(0.01, 0.05), (count, 3)) @ lumps.T
+    if rng.random() < 0.5:
+        centres = np.eye(dim)[1] + np.outer(rng.uniform(-1, 1, count) * rng.uniform(0.2, 0.5), np.eye(dim)[0])
+        radii += 0.35 * _bumps(directions, centres, 0.2).T
+    points = directions * axes * rng.lognormal(0, 0.06, (count, 1, dim)) * radii[..., None]
+    return Population(points, np.array([directions * axes] * count), False, shows_pose=False)
+
+
 def _tubular(rng: np.random.Generator, count: int, dim: int) -> Population:
     """Tapering tubes with round sections, whose own bends may outweigh the bend that they share."""
     directions, width, taper = _directions(dim), rng.uniform(0.08, 0.25), rng.uniform(0.1, 0.4)
@@ -152,39 +165,44 @@ def _tubular(rng: np.random.Generator, count: int, dim: int) -> Population:
     straight = np.column_stack([unit(directions[:, :-1]) * girth[:, None], along])
     bends = np.column_stack([along**2, np.sin(np.pi * along) / 2, np.cos(1.5 * np.pi * along) / 3])
     shared = rng.normal(0, rng.uniform(0.05, 0.3), (3, dim)) * (np.arange(dim) < dim - 1)
+    has_hand = rng.random() < 0.6
+    shared[:, 0] *= has_hand
     own = rng.normal(0, rng.uniform(0.03, 0.1), (count, 3, dim)) * (np.arange(dim) < dim - 1)
     typical = np.array([straight + bends @ shared] * count)
-    return Population(_varied(rng, typical + bends @ own, 0.03), typical, True)
+    return Population(_varied(rng, typical + bends @ own, 0.03), typical, has_hand)
 
 
-def _blobs(rng: np.random.Generator, kinds: int, dim: int, apart: float) -> FloatArray:
+def _blobs(rng: np.random.Generator, kinds: int, dim: int, apart: float, has_hand: bool) -> FloatArray:
     """Several shapes (kinds, points, dim) with the same bumps, at other heights and places."""
-    directions = _directions(dim)
+    directions, mirror = _directions(dim), axis_mirrors(dim)[0]
     bumps = _bumps(directions, rng.normal(size=(6, dim)), rng.uniform(0.2, 0.45, 6))
     heights = np.array([0.7, 0.5, 0.4, 0.3, -0.25, -0.2]) * rng.lognormal(0, 2 * apart, (kinds, 6))
     axes = np.cumprod(rng.uniform(1, 1.4, dim)) * rng.lognormal(0, apart / 2, (kinds, 1, dim))
-    return _varied(rng, directions * axes * np.exp(0.7 * heights @ bumps.T)[..., None], apart)
+    blobs = _varied(rng, directions * axes * np.exp(0.7 * heights @ bumps.T)[..., None], apart)
+    return blobs if has_hand else (blobs + blobs[:, KDTree(directions).query(directions @ mirror)[1]] @ mirror) / 2
 
 
 def _species(rng: np.random.Generator, count: int, dim: int) -> Population:
     """Two to five kinds, some of them rare."""
-    kinds = int(rng.integers(2, 6))
-    typical = _blobs(rng, kinds, dim, rng.uniform(0.1, 0.2))[rng.choice(kinds, count, p=rng.dirichlet([2] * kinds))]
-    return Population(_varied(rng, typical, _spread(rng)), typical, True)
+    kinds, has_hand = int(rng.integers(2, 6)), rng.random() < 0.6
+    typical = _blobs(rng, kinds, dim, rng.uniform(0.1, 0.2), has_hand)
+    typical = typical[rng.choice(kinds, count, p=rng.dirichlet([2] * kinds))]
+    return Population(_varied(rng, typical, _spread(rng)), typical, has_hand)
 
 
 def _growth(rng: np.random.Generator, count: int, dim: int) -> Population:
     """From small and smooth to three times the size, with every bump grown."""
-    young, adult = _blobs(rng, 2, dim, 0.15)
+    young, adult = _blobs(rng, 2, dim, 0.15, has_hand := rng.random() < 0.6)
     young = (young + _directions(dim) * rms_radius(young)) / 6
     ages = np.sort(rng.random(count))[:, None, None]
     typical = young + ages * (adult - young)
-    return Population(_varied(rng, typical, _spread(rng)), typical, True)
+    return Population(_varied(rng, typical, _spread(rng)), typical, has_hand)
 
 
 FAMILIES: dict[str, Callable[[np.random.Generator, int, int], Population]] = {
     "lobed": _lobed,
     "near-symmetric": _near_symmetric,
+    "symmetric": _symmetric,
     "tubular": _tubular,
     "species": _species,
     "growth": _growth,
@@ -214,14 +232,16 @@ def _shows_its_pose(points: FloatArray, typical: FloatArray, rivals: FloatArray)
     return bool(not is_rival[0] and misses[is_rival].min(initial=np.inf) > CAN_BE_TOLD * misses[0])
 
 
-def _laid_out(rng: np.random.Generator, count: int, dim: int, layout: str) -> tuple[FloatArray, BoolArray]:
+def _laid_out(
+    rng: np.random.Generator, count: int, dim: int, layout: str, strays: float
+) -> tuple[FloatArray, BoolArray]:
     """Rotations (subjects, dim, dim), and which of them lie as the whole cohort does."""
     anyhow = np.array([random_pose(rng, dim).rotation for _ in range(count)])
     if layout == "anyhow":
         return anyhow, np.zeros(count, dtype=bool)
     rotations = rotations_by(rng.normal(0, np.radians(rng.uniform(2, 12)), (count, 2 * dim - 3)))
     if layout == "alike":
-        astray = rng.random(count) < rng.choice([0, 0, 0.06])
+        astray = rng.random(count) < strays
         return np.where(astray[:, None, None], anyhow, rotations), ~astray
     half_turn = rotations_by(np.pi * np.eye(2 * dim - 3)[0])
     other = half_turn if rng.random() < 0.6 else random_pose(rng, dim).rotation
@@ -233,7 +253,8 @@ def awkward_cohort(rng: np.random.Generator, family: str, layout: str, count: in
     """Outlines or surfaces about 40 units across. If the family has a hand, some may be mirrored."""
     population = FAMILIES[family](rng, count, dim)
     population = replace(population, points=_roughened(rng, population.points))
-    rotations, lies_alike = _laid_out(rng, count, dim, layout)
+    layout = layout if population.shows_pose else "alike"
+    rotations, lies_alike = _laid_out(rng, count, dim, layout, rng.choice([0, 0, 0.06]) * population.shows_pose)
     mirrored = rng.random(count) < population.has_hand * rng.choice([0, 0, 0.15, 0.5])
     rotations = np.where(mirrored[:, None, None], axis_mirrors(dim)[0] @ rotations, rotations)
     rivals = _rivals(dim, population.folds)
@@ -260,10 +281,10 @@ def awkward_cohort(rng: np.random.Generator, family: str, layout: str, count: in
 
 
 def random_cohort(seed: int) -> AwkwardCohort:
-    """Of 4 to 60 subjects. Thirty seeds in a row give every family and layout, in 2D and in 3D."""
+    """Of 4 to 60 subjects. Any 36 seeds in a row give every family and layout, in 2D and in 3D."""
     rng = np.random.default_rng(seed)
     count = round(np.exp(rng.uniform(np.log(4), np.log(60))))
-    return awkward_cohort(rng, list(FAMILIES)[seed % 5], LAYOUTS[seed % 3], count, 2 + seed % 2)
+    return awkward_cohort(rng, list(FAMILIES)[seed // 6 % 6], LAYOUTS[seed % 3], count, 2 + seed % 2)
 
 
 def figure_with_limbs(angles: FloatArray) -> tuple[Mesh, FloatArray]:

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from morphfield.cohort.intake import Admission, included
+from morphfield.cohort.verdict import with_trust_noted
 from morphfield.correspondence.atlas import Registered
 from morphfield.correspondence.symmetry import register_both_ways
 from morphfield.covariates.acquisition import RESOLUTION
@@ -71,9 +72,13 @@ def fit(options: FitOptions) -> Study:
             witnesses,
         )
         registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
+        if not options.partial:
+            registered = with_trust_noted(registered, atlases, {name: o.points for name, o in study.objects.items()})
         if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
-        settings = replace(study.settings, pose=options.pose, mirror=mirror_rule(study, options.mirror))
+        settings = replace(
+            study.settings, pose=options.pose or study.settings.pose, mirror=mirror_rule(study, options.mirror)
+        )
         doubted, failed = ({}, {}) if options.partial else verdicts_on(study, registered, include)
         if failed and options.strict:
             raise InputError(
@@ -110,16 +115,17 @@ def fit(options: FitOptions) -> Study:
 def _registering(
     study: Study, options: FitOptions, new: pd.DataFrame, runner: Runner
 ) -> Callable[[Subject], Registered | Excluded]:
+    rule = options.pose or study.settings.pose
     if not options.partial:
         if options.landmarks is not None:
             raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
-        return partial(register_both_ways, study.atlas, options.pose)
+        return partial(register_both_ways, study.atlas, rule)
     marked = [] if options.landmarks is None else marked_subjects(study, options.landmarks, [], runner)
     named = NamedPoints.of(study, [(host, file, own.landmarks) for host, file, own in marked]) if marked else None
     terms = several(options.adjust) or _shared_columns(study, new)
     if terms:
         log.info("completing with the help of %s", listed(terms))
-    return Completer.of(study, options.pose, named, adjusting_design(study, terms, options.categorical), new)
+    return Completer.of(study, rule, named, adjusting_design(study, terms, options.categorical), new)
 
 
 def _shared_columns(study: Study, new: pd.DataFrame) -> list[str]:

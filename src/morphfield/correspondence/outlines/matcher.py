@@ -13,6 +13,7 @@ import numpy as np
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.matcher import Correspondence, ImageEffect, Sight
 from morphfield.correspondence.objective import Objective, Reference, curvature_weights, reliabilities
+from morphfield.correspondence.outlines import first_match
 from morphfield.correspondence.outlines.anchors import Anchors, CohortAnchors
 from morphfield.correspondence.outlines.image_start import (
     MATCH_STEPS,
@@ -24,20 +25,18 @@ from morphfield.correspondence.outlines.image_start import (
     turned_to_target,
 )
 from morphfield.correspondence.outlines.places import point_places
-from morphfield.correspondence.outlines.poses import SEARCH_STEPS, OutlinePose, OutlinePoseSearch, most_typical
 from morphfield.correspondence.outlines.problem import Fractions, Problem
 from morphfield.correspondence.outlines.sliding import Slide, in_order
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
-from morphfield.correspondence.pose_choice import PoseChoice
-from morphfield.correspondence.pose_search import find_poses
+from morphfield.correspondence.poses.boundaries import BoundaryPoseSearch
 from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.imaging.features import ImageFeatures
 from morphfield.options.groups import Optimiser
 from morphfield.registration.elastic import Warps, centred_warps, mean_velocity, velocities, warp_at
-from morphfield.registration.pose import PoseOptions
 from morphfield.work import Map
 
 # A subject is settled when a step with all its nodes moves its points by this share of the cut.
@@ -51,7 +50,7 @@ class Start:
     """Posed outlines, elastically matched, with the problem that is left to solve."""
 
     outlines: list[Outline]
-    choice: PoseChoice[OutlinePose]
+    rotations: FloatArray  # (subjects, 2, 2): what posed them
     warps: FloatArray  # (subjects, knots)
     places: FloatArray  # (points,), on the template
     anchors: list[Anchors]
@@ -99,9 +98,8 @@ class OutlineMatcher:
     image_weight: float = 120.0
     elastic_image_share: float = 2.5e-4  # of that weight, in elastic matching
 
-    def poses(self, template: Shape, subject: Shape) -> PoseOptions[OutlinePose]:
-        assert isinstance(template, Outline) and isinstance(subject, Outline)
-        return OutlinePoseSearch().poses(velocities(template, np.linspace(0, 1, SEARCH_STEPS + 1)), subject)
+    def pose_search(self, shapes: Sequence[Shape]) -> BoundaryPoseSearch:
+        return BoundaryPoseSearch(2)
 
     @staticmethod
     def initialise(
@@ -136,10 +134,12 @@ class OutlineMatcher:
         return next((trial for trial in trials if own.cost(trial) < cost), fractions)
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, pose: OutlinePose, sight: Sight | None
+        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
     ) -> FloatArray:
         assert isinstance(template, Outline) and isinstance(subject, Outline)
-        outline, mean, warp = pose.applied_to(subject), velocities(template, KNOTS), warp_at(pose.warp, KNOTS)
+        posed = subject.transformed(Similarity.turning(rotation))
+        outline, warp = first_match.first_match(velocities(template, first_match.KNOTS), posed)
+        mean, warp = velocities(template, KNOTS), warp_at(warp, KNOTS)
         for round_ in range(self.elastic_rounds):
             warp = self.initialise(mean, None, round_, outline, warp)
         places = np.append(0, template.segment_lengths.cumsum())[: self.points] / template.length
@@ -163,8 +163,12 @@ class OutlineMatcher:
                 break
         return outline.at(fractions)
 
-    def learn(self, subjects: Sequence[Groomed], guides: Guides, cut: float, map_: Map) -> Correspondence:
-        start = self.start([each.shape for each in subjects if isinstance(each.shape, Outline)], guides, cut, map_)
+    def learn(
+        self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
+    ) -> Correspondence:
+        start = self.start(
+            [each.shape for each in subjects if isinstance(each.shape, Outline)], rotations, guides, cut, map_
+        )
         fractions, effect = self._solved(start, map_), None
         features, guided = self.with_images(start, guides, map_)
         if features is not None:
@@ -177,7 +181,6 @@ class OutlineMatcher:
         return Correspondence(
             start.points_at(fractions),
             start.points_at(start.equal),
-            start.choice,
             Outline(reference.mean * np.sqrt(self.points), problem.closed),
             reference,
             problem.costs(fractions),
@@ -185,19 +188,20 @@ class OutlineMatcher:
             effect,
         )
 
-    def start(self, outlines: list[Outline], guides: Guides, cut: float, map_: Map) -> Start:
-        seed, template = most_typical(outlines)
-        choice, _ = find_poses(OutlinePoseSearch(), template, seed, outlines, guides, map_)
-        outlines = [pose.applied_to(outline) for outline, pose in zip(outlines, choice.poses, strict=True)]
+    def start(self, outlines: list[Outline], rotations: FloatArray, guides: Guides, cut: float, map_: Map) -> Start:
+        posed = [
+            outline.transformed(Similarity.turning(turn)) for outline, turn in zip(outlines, rotations, strict=True)
+        ]
+        outlines, warps = first_match.first_matches(posed, map_)
 
         def matched(round_: int, warps: FloatArray, *anchors: list[Anchors]) -> FloatArray:
             match = partial(self.initialise, _mean_template(outlines, warps), None, round_)
             return np.array(map_("Elastic matching", match, outlines, list(warps), *anchors))
 
-        warps = centred_warps(np.array([warp_at(pose.warp, KNOTS) for pose in choice.poses]))
+        warps = centred_warps(np.array([warp_at(warp, KNOTS) for warp in warps]))
         for round_ in range(self.elastic_rounds):
             warps = centred_warps(matched(round_, warps))
-        anchors = CohortAnchors.of(outlines, guides.posed_landmarks(choice.poses), warps, guides.names)
+        anchors = CohortAnchors.of(outlines, guides.posed_landmarks(rotations), warps, guides.names)
         each = anchors.each()
         for round_ in range(self.elastic_rounds + 1 if len(anchors.places) else 0):
             warps = matched(
@@ -208,12 +212,12 @@ class OutlineMatcher:
         anchor_points, pinned = anchors.points_among(places)
         weights = curvature_weights([track.curvature for track in tracks], self.curvature_weight)
         problem = Problem(tracks, pinned, Objective(cut, self.node_weight, tracks[0].nodes(places), weights))
-        return Start(outlines, choice, warps, places, each, anchor_points, problem)
+        return Start(outlines, rotations, warps, places, each, anchor_points, problem)
 
     def with_images(self, start: Start, guides: Guides, map_: Map) -> tuple[ImageFeatures | None, Start]:
         """The start, matched again on the images, with their cost in its problem."""
         outlines, warps = start.outlines, start.warps
-        features, invariants = guides.invariants(start.choice.poses, [each.at(IMAGE_PLACES) for each in outlines], map_)
+        features, invariants = guides.invariants(start.rotations, [each.at(IMAGE_PLACES) for each in outlines], map_)
         if features is None:
             return None, start
         problem = start.problem.seeing(invariants)

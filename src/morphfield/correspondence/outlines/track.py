@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from morphfield.correspondence.objective import Parameterisation, zero_where_unseen
 from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.outline import Outline
+from morphfield.geometry.outline import Outline, smoothed_path
 
 TRACK_STEPS = 1024
 # Images are smoother than outlines, so they are measured at fewer places.
@@ -33,11 +32,11 @@ class Track:
         per_length = TRACK_STEPS / outline.length
         points = outline.at(np.linspace(0, 1, TRACK_STEPS + 1))
         # One more point at each end, so that every step has a turn.
-        smooth = _smoothed(points, CURVATURE_SCALE * per_length, outline.closed, margin=1)
+        smooth = smoothed_path(points, CURVATURE_SCALE * per_length, outline.closed, margin=1)
         steps = np.diff(smooth, axis=0) @ np.array([1, 1j])
         # The turn for each unit of the unsmoothed length stays finite at a cusp.
         curvature = np.angle(steps[1:] * steps[:-1].conj()) * per_length
-        positions = _smoothed(points, POSITION_SCALE * per_length, outline.closed, margin=0)
+        positions = smoothed_path(points, POSITION_SCALE * per_length, outline.closed, margin=0)
         return cls(np.column_stack([positions, np.arcsinh(curvature / CURVATURE_KNEE)]), outline.closed)
 
     @property
@@ -69,13 +68,3 @@ class Track:
     def parameterisation(self, fractions: FloatArray) -> Parameterisation:
         values = self.at(fractions)[0]
         return Parameterisation(values[:, :2], self.nodes(fractions), values[:, 2:])
-
-
-def _smoothed(path: FloatArray, sigma: float, closed: bool, margin: int) -> FloatArray:
-    """An open path is continued by a half turn about each end, which keeps its ends in place."""
-    pad = int(4 * sigma) + 2
-    if closed:
-        longer = np.pad(path[:-1], [(pad, pad + 1), (0, 0)], mode="wrap")
-    else:
-        longer = np.pad(path, [(pad, pad), (0, 0)], mode="reflect", reflect_type="odd")
-    return gaussian_filter1d(longer, sigma, axis=0)[pad - margin : margin - pad]

@@ -9,12 +9,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from morphfield.correspondence.anchored_pose import check_agreement
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.matcher import Correspondence, ImageEffect, Sight
 from morphfield.correspondence.objective import Objective, Parameterisation, Reference, curvature_weights
-from morphfield.correspondence.pose_search import find_poses
-from morphfield.correspondence.surfaces.neighbours import confirmed, confirmed_among
+from morphfield.correspondence.poses.boundaries import BoundaryPoseSearch
+from morphfield.correspondence.poses.landmarks import check_agreement
 from morphfield.correspondence.surfaces.sliding import (
     CURVATURES,
     SurfaceTrack,
@@ -25,7 +24,6 @@ from morphfield.correspondence.surfaces.sliding import (
 )
 from morphfield.correspondence.surfaces.start import (
     AUTO_POINTS,
-    SurfacePoseSearch,
     first_template,
     fitted_template,
     mean_template,
@@ -36,17 +34,17 @@ from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 from morphfield.geometry.folds import has_knife_edges
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
-from morphfield.registration.pose import Pose, PoseOptions
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map, among, map_some
 
 SAMPLES_PER_POINT = 8
-TEMPLATE_SUBJECTS = 8
+TEMPLATE_SUBJECTS = 16
 # A stage on the images goes on while each round makes them agree this much better.
 STILL_IMPROVING = 1.08
 
@@ -84,7 +82,7 @@ class SurfaceMatcher:
 
     points: int | None = None  # by default, as many as the anatomy needs
     levels: tuple[WarpLevel, ...] = (
-        WarpLevel(control_points=0, samples=500, iterations=3, stiffness=0.02),
+        WarpLevel(control_points=0, samples=500, iterations=3, stiffness=0.02, hold=0.4),
         WarpLevel(control_points=30, samples=500, iterations=4, stiffness=0.1),
         WarpLevel(control_points=150, samples=1200, iterations=3, stiffness=0.1),
         WarpLevel(control_points=700, samples=16000, iterations=3, stiffness=0.1),
@@ -113,22 +111,8 @@ class SurfaceMatcher:
         assert isinstance(subject, Mesh)
         return OrientedPoints.of(subject.bare(), SAMPLES_PER_POINT * max(vertices, AUTO_POINTS[0]))
 
-    def poses(self, template: Shape, subject: Shape) -> PoseOptions[Pose]:
-        assert isinstance(template, Mesh)
-        return SurfacePoseSearch(self.levels).poses(Template.shared(template), self.sampled(0, subject))
-
-    def confirmed_among(
-        self,
-        template: Shape,
-        members: list[OrientedPoints],
-        options: list[PoseOptions[Pose]],
-        subject: Shape,
-        mirrored: bool | None,
-    ) -> PoseOptions[Pose]:
-        assert isinstance(template, Mesh)
-        return confirmed_among(
-            self.levels[:2], Template.shared(template), members, options, self.sampled(0, subject), mirrored
-        )
+    def pose_search(self, shapes: Sequence[Shape]) -> BoundaryPoseSearch:
+        return BoundaryPoseSearch(3)
 
     def initialise(self, template: Template, subject: OrientedPoints, pins: Pins = NO_PINS) -> SurfaceState:
         mesh = fitted_template(template, self.levels, subject, pins)
@@ -171,11 +155,11 @@ class SurfaceMatcher:
         )
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, pose: Pose, sight: Sight | None
+        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
     ) -> FloatArray:
         assert isinstance(template, Mesh)
         shared = Template.shared(template)
-        state = self.initialise(shared, self.sampled(len(template.points), subject).turned(pose.rotation))
+        state = self.initialise(shared, self.sampled(len(template.points), subject).turned(rotation))
         invariants = sight(state.now.points) if sight else np.zeros((len(template.points), 0))
         if sight:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))
@@ -191,26 +175,20 @@ class SurfaceMatcher:
                     break
         return self.finished(shared, state).points
 
-    def learn(self, subjects: Sequence[Groomed], guides: Guides, cut: float, map_: Map) -> Correspondence:
+    def learn(
+        self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
+    ) -> Correspondence:
         seed = seed_among(subjects)
         template = first_template(subjects[seed])
         sample = partial(self.sampled, self.points or len(template.mesh.points))
         sampled = map_("Sampling the surfaces", sample, [subject.shape for subject in subjects])
-        choice, template = find_poses(
-            SurfacePoseSearch(self.levels[:3]),
-            template,
-            seed,
-            sampled,
-            guides,
-            map_,
-            partial(confirmed, self.levels[:2]),
-        )
-        sampled = [subject.turned(pose.rotation) for subject, pose in zip(sampled, choice.poses, strict=True)]
+        sampled = [subject.turned(rotation) for subject, rotation in zip(sampled, rotations, strict=True)]
+        template = Template(template.mesh.transformed(Similarity.turning(rotations[seed])))
         some = evenly_chosen(len(sampled), TEMPLATE_SUBJECTS)
         template = mean_template(template, self.levels, [sampled[k] for k in some], among(map_, some))
         if self.points or not has_knife_edges(template.mesh):
             template = Template.of(template.mesh, self.points or len(template.mesh.points))
-        landmarks = guides.posed_landmarks(choice.poses)
+        landmarks = guides.posed_landmarks(rotations)
         check_agreement(landmarks, guides.names)
         anchors = self._anchor_vertices(template, sampled, landmarks, map_)
         states = map_(
@@ -225,7 +203,7 @@ class SurfaceMatcher:
         )
         for stiffness in self.rounds_on(template, cut):
             states = self._round("Shortening the description", template, objective, stiffness, states, map_)
-        features, invariants = guides.invariants(choice.poses, list(baseline), map_)
+        features, invariants = guides.invariants(rotations, list(baseline), map_)
         if features is not None:
             effect = ImageEffect(features, np.array([not np.isnan(own).any() for own in invariants]), _points(states))
             states, objective = self._following_images(template, objective, states, invariants, map_)
@@ -233,7 +211,6 @@ class SurfaceMatcher:
         return Correspondence(
             np.array([each.points for each in now]),
             baseline,
-            choice,
             template.mesh,
             objective.freeze(now),
             objective.costs(now),

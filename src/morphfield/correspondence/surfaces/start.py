@@ -1,26 +1,22 @@
 """The start for surfaces: the template is warped onto each subject, and then fitted along its surface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from statistics import mode
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.arrays import lengths
 from morphfield.geometry.folds import has_knife_edges, sharp_share
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.remesh import simplified
 from morphfield.geometry.shape import gap_between, rough_gaps
-from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed, is_porous
 from morphfield.grooming.tunnels import commonest_genus
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
-from morphfield.registration.pose import Pose, PoseOptions
-from morphfield.registration.rigid import mismatch, search_pose
 from morphfield.registration.template import SUPPLE, Template
 from morphfield.registration.warp import WarpLevel
 from morphfield.work import Map
@@ -103,25 +99,3 @@ def seed_among(subjects: Sequence[Groomed]) -> int:
     least, traits = min(ranks), np.array([OrientedPoints.of(mesh.bare(), 4000).pose_free_traits() for mesh in meshes])
     distances = lengths(traits - np.median(traits, axis=0))
     return min((k for k, rank in enumerate(ranks) if rank == least), key=distances.__getitem__)
-
-
-@dataclass(frozen=True)
-class SurfacePoseSearch:
-    """The pose search on surfaces of unit radius."""
-
-    levels: tuple[WarpLevel, ...]  # by which their mean is made
-
-    def poses(self, template: Template, subject: OrientedPoints) -> PoseOptions[Pose]:
-        return search_pose(template.samples, subject)
-
-    def pose_at(self, template: Template, subject: OrientedPoints, rotation: FloatArray) -> Pose:
-        return Pose(rotation, mismatch(template.samples, subject.turned(rotation)), strayed=False)
-
-    def turned(self, template: Template, rotation: FloatArray) -> Template:
-        return Template(template.mesh.transformed(Similarity.turning(rotation)))
-
-    def mean(
-        self, template: Template, subjects: Sequence[OrientedPoints], poses: Sequence[Pose], map_: Map
-    ) -> Template:
-        posed = [subject.turned(pose.rotation) for subject, pose in zip(subjects, poses, strict=True)]
-        return mean_template(template, self.levels, posed, map_)

@@ -1,0 +1,189 @@
+"""Deciding each subject's pose and hand, and how sure that is.
+
+A candidate costs its description length given the other subjects: that of its match, and that of lying as it does.
+Each subject takes its cheapest in turn. That settles on what most of the cohort already does, so it is begun from
+several whole hypotheses, and the one with the shortest description of the cohort is kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from morphfield.correspondence.poses.cost import (
+    MEAN_SHARE,
+    TEMPER,
+    MatchModel,
+    descriptions_of,
+    template_costs,
+    weights_for,
+)
+from morphfield.correspondence.poses.decision import PoseChoice, PoseDecision, in_proportion
+from morphfield.correspondence.poses.folding import HALF_TURNS, MIRRORING, Change, Clarity, are_half_turns
+from morphfield.correspondence.poses.prior import PosePrior, commonest_pose, lie_as
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
+from morphfield.options.groups import PoseRule
+from morphfield.registration.pose import P, are_alike, lying_poses
+
+# The subjects that the others are described by.
+MOST_MEMBERS = 64
+SWEEPS = 6
+# A cohort is said to share a pose if this much of it does.
+MOST = 2 / 3
+
+
+@dataclass(frozen=True)
+class _Hypothesis:
+    allowed: BoolArray  # (candidates,)
+    picks: IntArray  # (subjects,): each one's candidate
+    match_costs: FloatArray  # (candidates,): given the other subjects' picks
+    log_probabilities: FloatArray  # (candidates,): likewise
+    length: float
+
+
+@dataclass(frozen=True)
+class _Cohort:
+    """Every subject's candidates, in one run."""
+
+    owners: IntArray  # (candidates,): the subject of each
+    attitudes: FloatArray
+    descriptions: list[FloatArray]
+    weights: tuple[float, ...]
+    rule: PoseRule
+
+    @classmethod
+    def of(cls, candidates: Sequence[Sequence[P]], weights: tuple[float, ...], rule: PoseRule) -> _Cohort:
+        owners = np.repeat(np.arange(len(candidates)), list(map(len, candidates)))
+        every = [each for own in candidates for each in own]
+        return cls(owners, np.array([each.attitude for each in every]), descriptions_of(every), weights, rule)
+
+    @cached_property
+    def firsts(self) -> IntArray:
+        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+
+    @cached_property
+    def members(self) -> IntArray:
+        return np.array(evenly_chosen(len(self.firsts), MOST_MEMBERS))
+
+    @cached_property
+    def mirrored(self) -> BoolArray:
+        return np.linalg.det(self.attitudes) < 0
+
+    def unturned(self, picks: IntArray) -> BoolArray:
+        """Which candidates leave a subject much as it lies, or reflect it in the plane that most of these picks do."""
+        alike = are_alike(self.attitudes[:, None], lying_poses(self.attitudes.shape[1]))
+        return alike[:, 0] | alike[:, 1 + alike[picks, 1:].sum(axis=0).argmax()]
+
+    def cheapest(self, costs: FloatArray, allowed: BoolArray) -> IntArray:
+        """Each subject's, among the allowed if it has any."""
+        return np.lexsort((costs, ~allowed, self.owners))[self.firsts]
+
+    def narrowed(self, allowed: BoolArray, wanted: BoolArray) -> BoolArray:
+        """A subject that has none of the wanted candidates keeps those that it had."""
+        return allowed & (wanted | ~np.logical_or.reduceat(allowed & wanted, self.firsts)[self.owners])
+
+    def match_costs(self, picks: IntArray, mean_share: float) -> FloatArray:
+        is_own = self.owners[:, None] == self.members
+        model = MatchModel.of([values[picks[self.members]] for values in self.descriptions], self.weights)
+        return model.costs(self.descriptions, np.where(is_own.any(axis=1), is_own.argmax(axis=1), -1), mean_share)
+
+    def prior(self, picks: IntArray, match_costs: FloatArray) -> PosePrior:
+        """The likeliest, over all of each subject's candidates: picks may lie alike only for being picked to."""
+        attitudes, earlier = self.attitudes[picks[self.members]], self.owners[:, None] > self.members
+
+        def log_likelihood(prior: PosePrior) -> float:
+            return np.logaddexp.reduceat(-match_costs - prior.costs(self.attitudes, earlier), self.firsts).sum()
+
+        return (
+            PosePrior(attitudes) if self.rule == "free" else max(PosePrior.alternatives(attitudes), key=log_likelihood)
+        )
+
+    def settled(self, picks: IntArray, allowed: BoolArray) -> _Hypothesis:
+        """From these picks, against the plain mean first, which no group can bend to itself."""
+        others = self.owners[:, None] != self.members
+        for mean_share in (1.0, MEAN_SHARE):
+            for sweep in range(SWEEPS):
+                of_match = np.where(allowed, of_any := self.match_costs(picks, mean_share), np.inf)
+                if sweep < 2:
+                    prior = self.prior(picks, of_match)
+                prior = replace(prior, attitudes=self.attitudes[picks[self.members]])
+                costs = of_match + (of_lying := prior.costs(self.attitudes, others))
+                gains = costs[picks] - costs[best := self.cheapest(costs, allowed)]
+                if not gains.any() or sweep == SWEEPS - 1:
+                    break
+                # If all moved at once, two that disagree would only change places.
+                moving = np.argsort(-gains, kind="stable")[: (np.count_nonzero(gains) + 1) // 2]
+                picks = picks.copy()
+                picks[moving] = best[moving]
+        of_picks = prior.costs(self.attitudes[picks], self.owners[picks, None] > self.members)
+        odds = -TEMPER * of_match - of_lying
+        log_probabilities = odds - np.logaddexp.reduceat(odds, self.firsts)[self.owners]
+        return _Hypothesis(allowed, picks, of_any, log_probabilities, float(of_match[picks].sum() + of_picks.sum()))
+
+    def best(self, allowed: BoolArray) -> _Hypothesis:
+        """Begun from each subject's best match to the template, and from how each lies."""
+        alone = template_costs(self.descriptions, self.weights)
+        starts = [self.cheapest(alone, allowed)]
+        if self.rule == "auto":
+            starts.append(self.cheapest(alone, self.narrowed(allowed, self.unturned(starts[0]))))
+        return min((self.settled(picks, allowed) for picks in np.unique(starts, axis=0)), key=lambda each: each.length)
+
+    def unless_folded(
+        self, found: _Hypothesis, plain: BoolArray, rivals: BoolArray, change: Change | None
+    ) -> _Hypothesis:
+        """The likelier of it and the hypothesis that allows only `plain` candidates, with the probabilities of both.
+
+        A subject whose pick is plain is compared with the best of its `rivals`, and any other with its best plain one.
+        """
+        allowed = self.narrowed(found.allowed, plain)
+        if not (changed := ~allowed[found.picks]).any():
+            return found
+        simpler, rivals = self.best(allowed), np.where(changed[self.owners], allowed, rivals)
+        others = self.cheapest(found.match_costs, rivals)
+        margins = np.where(rivals[others], found.match_costs[others] - found.match_costs[found.picks], np.inf)
+        picked, unpicked = ([values[each] for values in self.descriptions] for each in (found.picks, others))
+        clarity = Clarity.of(picked, unpicked, margins, self.weights)
+        saved = simpler.length - found.length
+        odds = change.log_odds(clarity, saved, int(changed.sum())) if change else saved
+        both = in_proportion(odds, found.log_probabilities, simpler.log_probabilities)
+        return replace(found if odds > 0 else simpler, log_probabilities=both)
+
+    def of_one_hand_or_two(self, found: _Hypothesis) -> _Hypothesis:
+        return self.unless_folded(found, ~self.mirrored, self.mirrored, MIRRORING)
+
+    def turned_or_as_they_lie(self, found: _Hypothesis) -> _Hypothesis:
+        picks = found.picks[self.owners]
+        same_hand = self.mirrored == self.mirrored[picks]
+        others = same_hand & ~are_alike(self.attitudes, self.attitudes[picks])
+        unturned = self.unturned(found.picks)
+        turned = self.attitudes[found.picks[~unturned[found.picks]]]
+        change = HALF_TURNS if are_half_turns(turned).sum() >= MOST * len(turned) else None
+        return self.unless_folded(found, same_hand & unturned, others, change)
+
+
+def choose_poses(
+    candidates: Sequence[Sequence[P]], weights: tuple[float, ...], rule: PoseRule, for_template: bool = False
+) -> PoseChoice[P]:
+    """`candidates` are each subject's, of whichever hands it may have.
+
+    A choice `for_template` may fold a symmetric cohort. That does a template no harm, while a mean of both hands
+    would have neither.
+    """
+    cohort = _Cohort.of(candidates, weights, rule)
+    found = cohort.best(np.ones(len(cohort.owners), dtype=bool))
+    if not for_template:
+        members = [values[found.picks[cohort.members]] for values in cohort.descriptions]
+        cohort = replace(cohort, weights=weights_for(members, weights))
+        found = cohort.best(found.allowed)
+        found = cohort.of_one_hand_or_two(found)
+        found = cohort.turned_or_as_they_lie(found) if rule == "auto" else found
+    decisions = list(map(PoseDecision.among, candidates, np.split(found.log_probabilities, cohort.firsts[1:])))
+    attitudes = np.array([each.pose.attitude for each in decisions])
+    usual = commonest_pose(attitudes)
+    shared = rule == "keep" or (rule == "auto" and bool(lie_as(usual, attitudes).mean() >= MOST))
+    if shared and rule == "auto":
+        decisions = [each.with_turn_noted(usual) for each in decisions]
+    return PoseChoice(decisions, shared, found.length)

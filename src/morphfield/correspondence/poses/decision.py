@@ -1,0 +1,103 @@
+"""What was decided of a subject's pose and hand, and how sure that is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Generic
+
+import numpy as np
+from scipy.special import log_expit
+
+from morphfield.correspondence.poses.prior import lie_as
+from morphfield.geometry.arrays import FloatArray
+from morphfield.registration.pose import P, are_alike
+
+# A pose that is less likely than this is pointed out.
+SURE = 0.9
+# In nats. If turning a subject a little gains less, the frame that the files share is the better guide to the warp.
+WORTH_A_TURN = 3.0
+
+
+@dataclass(frozen=True)
+class PoseDecision(Generic[P]):
+    """Of one subject."""
+
+    pose: P
+    probability: float  # that the pose and the hand are right
+    runner_up: P | None = None  # the likeliest that is another pose or hand
+    runner_up_probability: float = 0.0
+    turned: bool = False  # it lies otherwise than a pose that the cohort shares
+    overruled: bool = False  # by its landmarks
+
+    @classmethod
+    def among(cls, candidates: Sequence[P], log_probabilities: FloatArray) -> PoseDecision[P]:
+        """Candidates that are alike are one pose, which is as likely as the likeliest of them."""
+        attitudes = np.array([each.attitude for each in candidates])
+        alike = are_alike(attitudes[:, None], attitudes).tolist()
+        distinct: list[int] = []
+        for k in np.argsort(-log_probabilities, kind="stable").tolist():
+            if not any(alike[k][other] for other in distinct):
+                distinct.append(k)
+        odds = np.exp(log_probabilities[distinct] - log_probabilities[distinct[0]])
+        first, *others = (odds / odds.sum()).tolist()
+        same = [k for k, is_alike in enumerate(alike[distinct[0]]) if is_alike]
+        pose = candidates[max(same, key=lambda k: log_probabilities[k] + WORTH_A_TURN * candidates[k].as_it_lies)]
+        return cls(pose, first, candidates[distinct[1]], others[0]) if others else cls(pose, first)
+
+    def reframed(self, rotation: FloatArray) -> PoseDecision[P]:
+        """The same decision, on a template that has been turned by this."""
+
+        def turned(pose: P) -> P:
+            return replace(pose, rotation=rotation @ pose.rotation, attitude=rotation @ pose.attitude)
+
+        return replace(self, pose=turned(self.pose), runner_up=self.runner_up and turned(self.runner_up))
+
+    def with_turn_noted(self, usual: FloatArray) -> PoseDecision[P]:
+        """For a cohort that shares the `usual` pose."""
+        left_alone = self.pose.as_it_lies and lie_as(usual, self.pose.rotation[None])[0]
+        return replace(self, turned=not (left_alone or lie_as(usual, self.pose.attitude[None])[0]))
+
+    @property
+    def notes(self) -> list[str]:
+        in_doubt = self.probability < SURE
+        of_hand = self.runner_up is not None and self.runner_up.mirrored != self.pose.mirrored
+        notes = {
+            "lies in another pose than the rest, and was turned": self.turned,
+            "may be of the other hand, but not clearly; see `mirror`": in_doubt and of_hand,
+            "its pose is in doubt, since a second one matches nearly as well; see `landmarks`": in_doubt
+            and not of_hand,
+            "posed by its landmarks, against the search": self.overruled,
+        }
+        return [note for note, applies in notes.items() if applies]
+
+
+@dataclass(frozen=True)
+class PoseChoice(Generic[P]):
+    """Of a cohort."""
+
+    decisions: list[PoseDecision[P]]
+    shared: bool  # whether most of it lies in one pose
+    length: float  # of its description, in nats
+
+    @property
+    def poses(self) -> list[P]:
+        return [each.pose for each in self.decisions]
+
+    @property
+    def rotations(self) -> FloatArray:
+        return np.array([each.pose.rotation for each in self.decisions])
+
+    @property
+    def attitudes(self) -> FloatArray:
+        return np.array([each.pose.attitude for each in self.decisions])
+
+
+def allowed_by(candidates: Sequence[P], mirrored: bool | None) -> list[P]:
+    """Those of the hand that the user gave, or all."""
+    return [each for each in candidates if mirrored is None or mirrored == each.mirrored]
+
+
+def in_proportion(log_odds: float, one: FloatArray, other: FloatArray) -> FloatArray:
+    """Log probabilities under either of two hypotheses, from those under each and the odds of the first."""
+    return np.logaddexp(log_expit(log_odds) + one, log_expit(-log_odds) + other)

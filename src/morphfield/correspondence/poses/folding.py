@@ -1,0 +1,79 @@
+"""Whether mirroring or turning some of a cohort has mended it, or has only folded it.
+
+In a symmetric population each subject is lopsided by chance. Bringing them all to one side makes any such cohort more
+alike, and shortens its description. But many of its subjects are then hardly better for it, whereas a true hand, or a
+true top and bottom, shows in nearly all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphfield.correspondence.poses.cost import template_costs
+from morphfield.correspondence.poses.prior import unmirrored
+from morphfield.geometry.arrays import BoolArray, FloatArray
+from morphfield.geometry.similarity import rotation_angle
+from morphfield.registration.pose import SAME_POSE
+
+# A rival that the search gave up on counts as leaving e³ times the residual.
+WIDEST_MARGIN = 3.0
+# Whatever is saved, the log odds are at most this intercept and slope of the margin: a shape that matches as well
+# either way has no hand to be wrong about.
+NO_MARGIN = (-3.5, 6.0)
+
+
+@dataclass(frozen=True)
+class Clarity:
+    """How plainly a cohort's shapes tell their pose from its rivals of one kind."""
+
+    margin: float  # by which nine subjects in ten prefer their pose
+    evenness: float  # the logarithm of how much the least lopsided tenth differ from their rivals, over the median
+
+    @classmethod
+    def of(
+        cls, picked: Sequence[FloatArray], rivals: Sequence[FloatArray], margins: FloatArray, weights: Sequence[float]
+    ) -> Clarity:
+        """From the descriptions of each subject's pose and of its best rival, and the nats that the rival costs more.
+
+        The margin is infinite for a subject that has no rival.
+        """
+        numbers, count, has_rival = sum(weights) / 2, len(margins), np.isfinite(margins)
+        ratios = np.clip(margins / numbers, -WIDEST_MARGIN, WIDEST_MARGIN)
+        # A few subjects may all be lopsided by chance.
+        margin = float(np.quantile(ratios, 0.1) * np.sqrt(numbers) * count / (count + 3))
+        if not has_rival.any():
+            return cls(margin, 0.0)
+        differences = [(one - other)[has_rival] for one, other in zip(picked, rivals, strict=True)]
+        least, usual = np.quantile(template_costs(differences, weights) / sum(weights), [0.1, 0.5])
+        return cls(margin, float(least - usual))
+
+
+@dataclass(frozen=True)
+class Change:
+    """A logistic regression, on generated cohorts, of whether a kind of change was right."""
+
+    intercept: float
+    by_margin: float
+    by_evenness: float
+    by_saving: float
+
+    def log_odds(self, clarity: Clarity, saved: float, changed: int) -> float:
+        """`saved` is the nats by which changing this many subjects shortens the description."""
+        of_cohort = self.by_margin * clarity.margin + self.by_evenness * clarity.evenness
+        fitted = self.intercept + of_cohort + self.by_saving * np.arcsinh(saved / np.sqrt(changed))
+        return float(min(fitted, saved, NO_MARGIN[0] + NO_MARGIN[1] * clarity.margin))
+
+
+MIRRORING = Change(-1.9, 1.85, 7.2, 0.6)
+HALF_TURNS = Change(-3.1, 1.8, 2.4, 0.65)
+
+
+def are_half_turns(attitudes: FloatArray) -> BoolArray:
+    """Which of these (..., dim, dim) turn a subject about half way round, beside any reflection of x.
+
+    That is the turn under which a shape most often looks the same, so the only one that is suspected of folding.
+    """
+    return rotation_angle(unmirrored(attitudes)) > np.pi - SAME_POSE

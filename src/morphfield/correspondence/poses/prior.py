@@ -1,0 +1,85 @@
+"""How a cohort tends to lie, and which share of it is mirrored.
+
+A subject lies much as one of the others does, or else anyhow. That covers a shared pose, a few poses and none. How
+often it is anyhow, and how tight "much as" is, are learned from the cohort.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import i0e, i1e
+
+from morphfield.geometry.arrays import BoolArray, FloatArray
+from morphfield.geometry.similarity import axis_mirrors, best_rotation
+from morphfield.registration.pose import are_alike, lying_poses
+
+SPREADS = np.radians([16])
+# Lying anyhow is as likely as lying like one of this many of the others.
+STRAYS = (0.3, 2.0)
+# Before any subject is seen, each hand counts as this many.
+HAND_COUNT = 0.4
+
+
+@dataclass(frozen=True)
+class PosePrior:
+    attitudes: FloatArray  # (members, dim, dim): how some of the cohort lie, each from its own space to the template's
+    spread: float = np.inf  # in radians; infinite if they lie anyhow
+    strays: float = 1.0
+
+    @classmethod
+    def alternatives(cls, attitudes: FloatArray) -> list[PosePrior]:
+        return [cls(attitudes), *(cls(attitudes, spread, strays) for spread in SPREADS for strays in STRAYS)]
+
+    @classmethod
+    def of(cls, attitudes: FloatArray) -> PosePrior:
+        """The one that describes these known poses most briefly."""
+        earlier = np.tri(len(attitudes), k=-1, dtype=bool)
+        return min(cls.alternatives(attitudes), key=lambda prior: prior.costs(attitudes, earlier).sum())
+
+    @property
+    def has_mirrored(self) -> bool:
+        return bool((np.linalg.det(self.attitudes) < 0).any())
+
+    def costs(self, attitudes: FloatArray, counted: BoolArray | None = None) -> FloatArray:
+        """In nats, beside a pose drawn at random. `counted` (poses, members) says which members each is given."""
+        counted = np.ones((len(attitudes), len(self.attitudes)), dtype=bool) if counted is None else counted
+        others, hands = counted.sum(axis=1), np.linalg.det(attitudes) < 0
+        same_hand = (counted & (hands[:, None] == (np.linalg.det(self.attitudes) < 0))).sum(axis=1)
+        costs = -np.log((same_hand + HAND_COUNT) / (others + 2 * HAND_COUNT))
+        if np.isinf(self.spread):
+            return costs
+        ours, theirs = (unmirrored(each).reshape(len(each), -1) for each in (attitudes, self.attitudes))
+        dim, tightness = attitudes.shape[1], self.spread**-2
+        # The von Mises-Fisher density of the angle between them, over that of a random rotation.
+        densities = np.exp(tightness * (ours @ theirs.T - dim) / 2) / (i0e(tightness) - (dim == 3) * i1e(tightness))
+        return costs - np.log((self.strays + (densities * counted).sum(axis=1)) / (self.strays + others))
+
+
+def unmirrored(attitudes: FloatArray) -> FloatArray:
+    """A right side lies as a left one does once it is reflected in x."""
+    return np.where(
+        np.linalg.det(attitudes)[:, None, None] < 0, attitudes @ axis_mirrors(attitudes.shape[1])[0], attitudes
+    )
+
+
+def commonest_pose(rotations: FloatArray) -> FloatArray:
+    """Among subjects of the commoner hand, the mean rotation of the largest group that lie alike."""
+    hands = np.linalg.det(rotations) < 0
+    hand = bool(hands.mean() > 0.5 or (hands.mean() == 0.5 and hands[0]))
+    rotations = rotations[hands == hand]
+    alike = are_alike(rotations[:: len(rotations) // 200 + 1, None], rotations)
+    group = rotations[alike[alike.sum(axis=1).argmax()]]
+    return best_rotation(np.eye(group.shape[1]), group.mean(axis=0).T, mirrored=hand)
+
+
+def lie_as(usual: FloatArray, rotations: FloatArray) -> BoolArray:
+    """Which rotations (subjects, dim, dim) are the `usual` one, or that after a reflection in a coordinate plane."""
+    return np.any(are_alike(rotations[:, None], usual @ lying_poses(len(usual))), axis=1)
+
+
+def upright(rotations: FloatArray) -> FloatArray:
+    """The same poses (subjects, dim, dim), into the frame in which most of the unmirrored subjects lie."""
+    plain = rotations[np.linalg.det(rotations) > 0]
+    return commonest_pose(plain).T @ rotations if len(plain) else rotations
