@@ -70,6 +70,14 @@ CASES = {
     "skull-labels": Case("mouse-skulls/labels", {"landmark_error": "≤ 0.2"}),
 }
 CASES |= {f"{name}-posed": replace(CASES[name], random_pose=True) for name in ("right-lungs", "hippocampus", "femur")}
+EVERYONE = ("--include", "all")
+CASES |= {
+    "leaves": Case("leaves/outlines", {"landmark_error": "≤ 8"}, EVERYONE),
+    "mixed-leaves": Case("mixed-leaves/outlines", {"landmark_error": "≤ 20"}, EVERYONE),
+    # Two aortas are in two pieces, and cannot be used.
+    "aortas": Case("aortas/labels", {"landmark_error": "≤ 6.3"}, EVERYONE, scorer_options=("--subjects", "13")),
+    "pancreases": Case("pancreases/labels", {"landmark_error": "≤ 6.3"}, EVERYONE),
+}
 CHEST_IMAGES = ("--images", "{data}/right-lungs/images")
 CASES |= {
     "right-lungs-images": Case("right-lungs/outlines", {"landmark_error": "≤ 2.7"}, CHEST_IMAGES),

@@ -1,7 +1,7 @@
 """A study that a release stored opens whole, and answers as that release did.
 
 Each file in stored/ was built from generated subjects by the release that brought in its format. answers.npz has what
-version 0.2.0 computed from each.
+version 0.2.0 computed from each of formats 1 and 2, and what version 0.3.0 did from format 3.
 """
 
 import json

@@ -38,7 +38,9 @@ class CoarseMatch:
     attitudes: FloatArray  # (poses, dim, dim): from the subject's frame
     places: FloatArray  # (poses, places, dim): on the subject, centred and of unit radius
     normals: FloatArray
-    description: tuple[FloatArray, ...]  # each (poses, values)
+    # Each (poses, values): the distances that the warp leaves, the logarithmic strain of the edges, the difference in
+    # curvature along them, and the displacement of the places.
+    description: tuple[FloatArray, ...]
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class CoarseTemplate:
 
     @cached_property
     def _basis(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Functions (places, n) of mean square one, their products in pairs, and how dear each is."""
+        """Functions (places, n) of mean square one, their products in pairs, and what each one's square costs."""
         points, count = centred(self.boundary.points), len(self.boundary)
         kernel = 1 + points @ points.T + np.exp(-cdist(points, points, "sqeuclidean") / (2 * WIDTH**2))
         variances, functions = eigh(kernel / count, subset_by_index=(max(count - FUNCTIONS - 4, 0), count - 1))
@@ -82,17 +84,21 @@ class CoarseTemplate:
         return np.log(spans), dots(normals.take(other, axis=-2) - normals.take(one, axis=-2), steps) / spans
 
     @cached_property
+    def _at_rest(self) -> tuple[FloatArray, FloatArray]:
+        return self._along_edges(self.boundary.points, self.boundary.normals)
+
+    @cached_property
     def _edge_lengths(self) -> FloatArray:
         return lengths(np.subtract(*self.boundary.points[self._edges])) + 1e-6
 
-    def matched(self, subject: OrientedPoints, starts: Placements) -> CoarseMatch:
-        """`starts` lay the template on the subject, rigidly."""
-        own, (functions, products, dearness) = self.boundary, self._basis
+    def _warped(self, subject: OrientedPoints, starts: Placements) -> FloatArray:
+        """The places (poses, places, dim) in the subject's frame, after point-to-plane steps in both directions."""
+        own, (functions, products, penalties) = self.boundary, self._basis
         poses, (count, dim), some = len(starts), own.points.shape, subject.thinned(len(own) * 2 // 3)
         laid, normals = starts(own.points), own.normals @ starts.maps
         theirs = subject.keys(some.points, some.normals, some.objects).astype(np.float32)
         theirs = np.column_stack([theirs, np.ones(len(theirs), np.float32)])
-        firsts, size = count * np.arange(poses)[:, None], len(dearness) * dim
+        firsts, size = count * np.arange(poses)[:, None], len(penalties) * dim
         warped = laid
 
         def backward(warped: FloatArray) -> IntArray:
@@ -112,12 +118,16 @@ class CoarseTemplate:
             gaps = targets - laid.reshape(-1, dim).take(rows, axis=0)
             pulls = summed @ (dots(gaps, planes)[:, None] * planes + GRIP * gaps)
             matrix = products @ (summed @ springs).reshape(poses, count, -1).astype(np.float32)
-            matrix = matrix.reshape(poses, len(dearness), -1, dim, dim).swapaxes(2, 3).reshape(poses, size, size)
-            matrix = matrix + np.diag(np.repeat(stiffness * dearness, dim))
+            matrix = matrix.reshape(poses, len(penalties), -1, dim, dim).swapaxes(2, 3).reshape(poses, size, size)
+            matrix = matrix + np.diag(np.repeat(stiffness * penalties, dim))
             moves = np.linalg.solve(matrix, (functions.T @ pulls.reshape(laid.shape)).reshape(poses, size, 1))
             warped = laid + functions @ moves.reshape(poses, -1, dim)
+        return warped
 
-        near = subject.neighbours(warped, normals, own.objects, 3)
+    def matched(self, subject: OrientedPoints, starts: Placements) -> CoarseMatch:
+        """`starts` lay the template on the subject, rigidly."""
+        own, warped = self.boundary, self._warped(subject, starts)
+        near = subject.neighbours(warped, own.normals @ starts.maps, own.objects, 3)
         gaps = subject.points.take(near, axis=0).mean(axis=2) - warped
         planes = unit(subject.normals.take(near, axis=0).sum(axis=2))
         heights = dots(gaps, planes)
@@ -131,10 +141,6 @@ class CoarseTemplate:
             [best_rotation(each, centred(own.points), hand) for each, hand in zip(places, hands, strict=True)]
         )
         places, planes = places @ attitudes.mT, planes @ attitudes.mT
-        strains, bends = (
-            a - b
-            for a, b in zip(self._along_edges(places, planes), self._along_edges(own.points, own.normals), strict=True)
-        )
-        return CoarseMatch(
-            attitudes, places, planes, (heights, strains, bends, (places - own.points).reshape(poses, -1))
-        )
+        (spans, bends), (usual_spans, usual_bends) = self._along_edges(places, planes), self._at_rest
+        moves = (places - own.points).reshape(len(places), -1)
+        return CoarseMatch(attitudes, places, planes, (heights, spans - usual_spans, bends - usual_bends, moves))

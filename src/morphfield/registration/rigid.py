@@ -12,7 +12,7 @@ from itertools import combinations, permutations, product
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, unit
 from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.registration.oriented_points import OrientedPoints
 
@@ -47,6 +47,10 @@ class Placements:
     def __getitem__(self, kept: IntArray | list[int]) -> Placements:
         return Placements(self.maps[kept], self.shifts[kept], self.costs[kept])
 
+    def followed_by(self, others: Placements) -> Placements:
+        pairs = (self.maps, others.maps), (self.shifts, others.shifts), (self.costs, others.costs)
+        return Placements(*(np.concatenate(pair) for pair in pairs))
+
     def __call__(self, points: FloatArray) -> FloatArray:
         return points @ self.maps + self.shifts
 
@@ -63,13 +67,14 @@ class Placements:
 
     def distinct(self, moving: OrientedPoints, order: IntArray, apart: float, most: int) -> list[int]:
         """The first of those in this `order` that lay the points more than `apart` from every earlier one's."""
-        places, hands = self(moving.thinned(16).points), np.linalg.det(self.maps) < 0
+        places, hands = self(moving.thinned(16).points).reshape(len(self), -1), np.linalg.det(self.maps) < 0
+        squares = dots(places, places)
+        is_apart = squares[:, None] + squares - 2 * places @ places.T > apart**2 * places.shape[1] / moving.dim
+        is_apart |= hands[:, None] != hands
         chosen: list[int] = []
         while len(order) and len(chosen) < most:
-            chosen.append(first := int(order[0]))
-            order = order[
-                (lengths(places[order] - places[first]).mean(axis=1) > apart) | (hands[order] != hands[first])
-            ]
+            chosen.append(int(order[0]))
+            order = order[is_apart[order[0], order]]
         return chosen
 
 

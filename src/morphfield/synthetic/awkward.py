@@ -49,12 +49,16 @@ class AwkwardCohort:
     rotations: FloatArray  # (subjects, dim, dim): from the common frame to each one's own space, with its mirror
     can_be_told: BoolArray  # (subjects,): whether its shape or the way that the cohort lies shows its pose
 
-    def rightly_posed(self, found: FloatArray) -> BoolArray:
-        """Which of these rotations, from each subject's space to any one frame, agree with the largest group."""
-        frames = found @ self.rotations
-        between = frames[:, None] @ frames.mT
-        agree = (np.linalg.det(between) > 0) & (rotation_angle(between) < RIGHT_WITHIN)
-        return agree[agree.sum(axis=1).argmax()]
+
+def rightly_posed(found: FloatArray, true: FloatArray) -> BoolArray:
+    """Which `found` rotations, from each subject's space to any one frame, agree with the largest group.
+
+    The `true` ones lead from the common frame to each subject's space.
+    """
+    frames = found @ true
+    between = frames[:, None] @ frames.mT
+    agree = (np.linalg.det(between) > 0) & (rotation_angle(between) < RIGHT_WITHIN)
+    return agree[agree.sum(axis=1).argmax()]
 
 
 def _directions(dim: int) -> FloatArray:
@@ -107,13 +111,18 @@ def _crowns(rng: np.random.Generator, count: int) -> Population:
 
 
 def _leaves(rng: np.random.Generator, count: int) -> Population:
-    """With teeth of any size. The stalk's cleft is a slit or a bay, and the others are deep, shallow or missing."""
+    """With teeth of any size. The stalk's cleft is a slit or a bay, and the others are deep, shallow or missing.
+
+    In half of the cohorts some leaves are cut all round, so that they show little of their pose.
+    """
     directions, lobes = _directions(2), int(rng.integers(3, 7))
     turns, angles = np.arctan2(directions[:, 0], -directions[:, 1]), 2 * np.pi * np.arange(lobes) / lobes
     outline = 1 + rng.uniform(0.05, 0.25) * np.exp((np.abs(turns) - np.pi) / 0.25) + 0.08 * directions[:, 1]
     outline = outline - rng.uniform(0.02, 0.08) * np.cos(lobes * turns)
     depths = np.append(rng.uniform(0.45, 0.7), np.full(lobes - 1, rng.uniform(0.05, 0.3)))
     widths = np.append(rng.uniform(0.08, 0.2), np.full(lobes - 1, rng.uniform(0.03, 0.08)))
+
+    dissected = rng.choice([0, 0.25])
 
     def leaf(radii: FloatArray, places: FloatArray, depths: FloatArray, widths: FloatArray) -> FloatArray:
         clefts = _bumps(directions, np.column_stack([np.sin(places), -np.cos(places)]), widths)
@@ -123,6 +132,9 @@ def _leaves(rng: np.random.Generator, count: int) -> Population:
         teeth = np.sin(turns * rng.integers(25, 55) + 2 * np.sin(3 * turns + rng.uniform(0, 7)))
         deeper = np.append(rng.lognormal(0, 0.12), rng.lognormal(0, 0.6) * rng.lognormal(0, 0.4, lobes - 1))
         places = angles + rng.normal(0, 0.07, lobes)
+        if rng.random() < dissected:
+            cuts = rng.uniform(-np.pi, np.pi, 14)
+            return leaf(outline, np.append(places, cuts), rng.uniform(0.3, 0.75, lobes + 14), np.full(lobes + 14, 0.04))
         return leaf(
             outline + rng.uniform(0, 0.06) * teeth, places, depths * deeper, widths * rng.lognormal(0, 0.4, lobes)
         )

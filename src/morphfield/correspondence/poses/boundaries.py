@@ -17,18 +17,21 @@ from morphfield.registration.pose import PoseCandidate, lying_poses
 from morphfield.registration.rigid import Placements, along_principal_axes, axis_swaps, matched
 
 SAMPLES = 2048
+# An outline is tried at this many turns in each quarter, since its clefts are narrow.
 SPINS = 5
+# In 2D and in 3D: the independent numbers that each array of a `CoarseMatch.description` counts as. They are a logistic
+# regression of the true pose among the candidates, on generated cohorts.
 WEIGHTS = {2: (5.0, 0.5, 2.0, 6.0), 3: (5.0, 2.5, 8.5, 1.0)}
-SMOOTHING = 0.05
-OUTLINE_STEPS = 1024
+# Teeth and pixels are smoothed off an outline, over this share of its radius.
+SMOOTHING, OUTLINE_STEPS = 0.05, 1024
 # A start is tried if it changes the template's extent in no direction by more than this factor.
 PLAUSIBLE_EXTENTS = 1.7
-# The places and steps of each rigid pass, and how many distinct placements go on from it.
-PASSES = ((32, 2, 16), (96, 3, 7))
+# In 2D and in 3D: the places and steps of each rigid pass, and how many distinct placements go on from it.
+PASSES = {2: ((36, 1, 14), (56, 2, 9)), 3: ((32, 2, 16), (96, 3, 7))}
 # Placements are distinct from this share of the radius on.
 DISTINCT = 0.3
 # One whose rigid match costs this many times the best one's is not worth a warp.
-HOPELESS = 3.0
+HOPELESS = 5.0
 # A rigid match that turns the subject by less than this is left to the warp.
 SLIGHT_TURN = np.radians(12)
 
@@ -41,7 +44,7 @@ class BoundaryPose(PoseCandidate):
 
 @cache
 def _start_turns(dim: int) -> FloatArray:
-    """Every pairing of axes, also after an eighth of a turn, since two axes of one length may lie anyhow."""
+    """Every pairing of axes, also after a part of a quarter turn, since two axes of one length may lie anyhow."""
     if dim == 2:
         spins = rotations_by(np.arange(1, SPINS)[:, None] * np.pi / 2 / SPINS)
     else:
@@ -62,7 +65,7 @@ def _starts(template: OrientedPoints, subject: OrientedPoints) -> Placements:
 def rigid_placements(template: OrientedPoints, subject: OrientedPoints) -> Placements:
     """The best few distinct ways to lay a coarse template on a subject, in order. Each hand has its best among them."""
     found = _starts(template, subject)
-    for places, steps, most in PASSES:
+    for places, steps, most in PASSES[template.dim]:
         found = matched(template[np.arange(min(places, len(template)))], subject, found, steps)
         order = np.argsort(found.costs)
         hands = np.linalg.det(found.maps[order]) < 0
@@ -121,11 +124,8 @@ class BoundaryPoseSearch:
         # Left and right differ in x. A reflection in another axis is found by the search.
         between = found.maps[:, None] @ lying[:2]
         slight = (np.linalg.det(between) > 0) & (rotation_angle(between) < SLIGHT_TURN)
-        found, still = found[np.flatnonzero(worth & ~slight.any(axis=1))], Placements.turning(lying[:2])
-        both = Placements(
-            *(np.concatenate([getattr(still, k), getattr(found, k)]) for k in ("maps", "shifts", "costs"))
-        )
-        return self._warped(template, subject, both, 2)
+        found = found[np.flatnonzero(worth & ~slight.any(axis=1))]
+        return self._warped(template, subject, Placements.turning(lying[:2]).followed_by(found), 2)
 
     def candidate_at(self, template: CoarseTemplate, subject: OrientedPoints, rotation: FloatArray) -> BoundaryPose:
         return self._warped(template, subject, Placements.turning(rotation.T[None]), 0)[0]

@@ -30,6 +30,8 @@ from morphfield.registration.pose import P, are_alike, lying_poses
 
 # The subjects that the others are described by.
 MOST_MEMBERS = 64
+# Those that show how tightly the cohort lies.
+PRIOR_SUBJECTS = 24
 SWEEPS = 6
 # A cohort is said to share a pose if this much of it does.
 MOST = 2 / 3
@@ -90,16 +92,28 @@ class _Cohort:
         model = MatchModel.of([values[picks[self.members]] for values in self.descriptions], self.weights)
         return model.costs(self.descriptions, np.where(is_own.any(axis=1), is_own.argmax(axis=1), -1), mean_share)
 
-    def prior(self, picks: IntArray, match_costs: FloatArray) -> PosePrior:
-        """The likeliest, over all of each subject's candidates: picks may lie alike only for being picked to."""
-        attitudes, earlier = self.attitudes[picks[self.members]], self.owners[:, None] > self.members
+    def prior(self, match_costs: FloatArray) -> PosePrior:
+        """The likeliest, with each candidate counted as far as its match speaks for it, and not yet with any picks.
+
+        Picks would not do, since those of a symmetric shape lie alike only because they were picked to.
+        """
+        if self.rule == "free":
+            return PosePrior(self.attitudes[:0])
+        some = np.isin(self.owners, evenly_chosen(len(self.firsts), PRIOR_SUBJECTS)) & np.isfinite(match_costs)
+        owners, attitudes = self.owners[some], self.attitudes[some]
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        shares = np.exp(self.normalised(-match_costs))[some]
+        earlier = (owners[:, None] > owners) * shares
 
         def log_likelihood(prior: PosePrior) -> float:
-            return np.logaddexp.reduceat(-match_costs - prior.costs(self.attitudes, earlier), self.firsts).sum()
+            likelihoods = np.add.reduceat(shares * np.exp(-prior.costs(attitudes, earlier)), firsts)
+            return np.log(likelihoods).sum() - prior.own_cost
 
-        return (
-            PosePrior(attitudes) if self.rule == "free" else max(PosePrior.alternatives(attitudes), key=log_likelihood)
-        )
+        return max(PosePrior.alternatives(attitudes), key=log_likelihood)
+
+    def normalised(self, log_odds: FloatArray) -> FloatArray:
+        """As log probabilities among each subject's candidates."""
+        return log_odds - np.logaddexp.reduceat(log_odds, self.firsts)[self.owners]
 
     def settled(self, picks: IntArray, allowed: BoolArray) -> _Hypothesis:
         """From these picks, against the plain mean first, which no group can bend to itself."""
@@ -108,7 +122,7 @@ class _Cohort:
             for sweep in range(SWEEPS):
                 of_match = np.where(allowed, of_any := self.match_costs(picks, mean_share), np.inf)
                 if sweep < 2:
-                    prior = self.prior(picks, of_match)
+                    prior = self.prior(of_match)
                 prior = replace(prior, attitudes=self.attitudes[picks[self.members]])
                 costs = of_match + (of_lying := prior.costs(self.attitudes, others))
                 gains = costs[picks] - costs[best := self.cheapest(costs, allowed)]
@@ -119,8 +133,7 @@ class _Cohort:
                 picks = picks.copy()
                 picks[moving] = best[moving]
         of_picks = prior.costs(self.attitudes[picks], self.owners[picks, None] > self.members)
-        odds = -TEMPER * of_match - of_lying
-        log_probabilities = odds - np.logaddexp.reduceat(odds, self.firsts)[self.owners]
+        log_probabilities = self.normalised(-TEMPER * of_match - of_lying)
         return _Hypothesis(allowed, picks, of_any, log_probabilities, float(of_match[picks].sum() + of_picks.sum()))
 
     def best(self, allowed: BoolArray) -> _Hypothesis:

@@ -20,8 +20,8 @@ from morphfield.registration.pose import SAME_POSE
 
 # A rival that the search gave up on counts as leaving e³ times the residual.
 WIDEST_MARGIN = 3.0
-# Whatever is saved, the log odds are at most this intercept and slope of the margin: a shape that matches as well
-# either way has no hand to be wrong about.
+# Whatever is saved, the log odds of two hands are at most this intercept and slope of the margin: a shape that matches
+# as well either way has no hand to be wrong about.
 NO_MARGIN = (-3.5, 6.0)
 
 
@@ -31,6 +31,7 @@ class Clarity:
 
     margin: float  # by which nine subjects in ten prefer their pose
     evenness: float  # the logarithm of how much the least lopsided tenth differ from their rivals, over the median
+    unit: float  # in nats: what savings are measured in, which is larger for a small cohort
 
     @classmethod
     def of(
@@ -43,12 +44,13 @@ class Clarity:
         numbers, count, has_rival = sum(weights) / 2, len(margins), np.isfinite(margins)
         ratios = np.clip(margins / numbers, -WIDEST_MARGIN, WIDEST_MARGIN)
         # A few subjects may all be lopsided by chance.
-        margin = float(np.quantile(ratios, 0.1) * np.sqrt(numbers) * count / (count + 3))
+        credit = count / (count + 3)
+        margin = float(np.quantile(ratios, 0.1) * np.sqrt(numbers) * credit)
         if not has_rival.any():
-            return cls(margin, 0.0)
+            return cls(margin, 0.0, numbers / credit)
         differences = [(one - other)[has_rival] for one, other in zip(picked, rivals, strict=True)]
         least, usual = np.quantile(template_costs(differences, weights) / sum(weights), [0.1, 0.5])
-        return cls(margin, float(least - usual))
+        return cls(margin, float(least - usual), numbers / credit)
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,18 @@ class Change:
     by_margin: float
     by_evenness: float
     by_saving: float
+    needs_margin: bool = False
 
     def log_odds(self, clarity: Clarity, saved: float, changed: int) -> float:
         """`saved` is the nats by which changing this many subjects shortens the description."""
         of_cohort = self.by_margin * clarity.margin + self.by_evenness * clarity.evenness
-        fitted = self.intercept + of_cohort + self.by_saving * np.arcsinh(saved / np.sqrt(changed))
-        return float(min(fitted, saved, NO_MARGIN[0] + NO_MARGIN[1] * clarity.margin))
+        fitted = self.intercept + of_cohort + self.by_saving * np.arcsinh(saved / clarity.unit / np.sqrt(changed))
+        return float(min(fitted, saved, NO_MARGIN[0] + NO_MARGIN[1] * clarity.margin if self.needs_margin else np.inf))
 
 
-MIRRORING = Change(-1.9, 1.85, 7.2, 0.6)
-HALF_TURNS = Change(-3.1, 1.8, 2.4, 0.65)
+MIRRORING = Change(-1.2, 2.0, 7.4, 0.9, needs_margin=True)
+# The fitted intercept is 1.5 higher, but there three cohorts in four truly lie in two poses, and fewer of users' do.
+HALF_TURNS = Change(-2.7, 0.6, 5.9, 3.0)
 
 
 def are_half_turns(attitudes: FloatArray) -> BoolArray:

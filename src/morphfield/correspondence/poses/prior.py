@@ -15,7 +15,8 @@ from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.similarity import axis_mirrors, best_rotation
 from morphfield.registration.pose import are_alike, lying_poses
 
-SPREADS = np.radians([16])
+# How far "much as" reaches. Tighter would claim more than a coarse match can measure of a pose.
+SPREADS = np.radians([16, 25])
 # Lying anyhow is as likely as lying like one of this many of the others.
 STRAYS = (0.3, 2.0)
 # Before any subject is seen, each hand counts as this many.
@@ -36,17 +37,24 @@ class PosePrior:
     def of(cls, attitudes: FloatArray) -> PosePrior:
         """The one that describes these known poses most briefly."""
         earlier = np.tri(len(attitudes), k=-1, dtype=bool)
-        return min(cls.alternatives(attitudes), key=lambda prior: prior.costs(attitudes, earlier).sum())
+        return min(
+            cls.alternatives(attitudes), key=lambda prior: prior.costs(attitudes, earlier).sum() + prior.own_cost
+        )
+
+    @property
+    def own_cost(self) -> float:
+        """In nats. Lying anyhow is as likely beforehand as all the ways of lying alike together."""
+        return 0.0 if np.isinf(self.spread) else float(np.log(len(SPREADS) * len(STRAYS)))
 
     @property
     def has_mirrored(self) -> bool:
         return bool((np.linalg.det(self.attitudes) < 0).any())
 
-    def costs(self, attitudes: FloatArray, counted: BoolArray | None = None) -> FloatArray:
-        """In nats, beside a pose drawn at random. `counted` (poses, members) says which members each is given."""
+    def costs(self, attitudes: FloatArray, counted: BoolArray | FloatArray | None = None) -> FloatArray:
+        """In nats, beside a pose drawn at random. `counted` (poses, members) says how far each is given each member."""
         counted = np.ones((len(attitudes), len(self.attitudes)), dtype=bool) if counted is None else counted
         others, hands = counted.sum(axis=1), np.linalg.det(attitudes) < 0
-        same_hand = (counted & (hands[:, None] == (np.linalg.det(self.attitudes) < 0))).sum(axis=1)
+        same_hand = (counted * (hands[:, None] == (np.linalg.det(self.attitudes) < 0))).sum(axis=1)
         costs = -np.log((same_hand + HAND_COUNT) / (others + 2 * HAND_COUNT))
         if np.isinf(self.spread):
             return costs

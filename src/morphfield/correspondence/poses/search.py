@@ -6,26 +6,29 @@ wrongly posed would bear them out, so where the pilot may or may not lie alike, 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.poses.choice import choose_poses
-from morphfield.correspondence.poses.decision import PoseChoice, allowed_by
+from morphfield.correspondence.poses.decision import SURE, PoseChoice, allowed_by
 from morphfield.correspondence.poses.landmarks import agreeing_with_landmarks
-from morphfield.correspondence.poses.prior import commonest_pose
-from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
+from morphfield.correspondence.poses.prior import commonest_pose, unmirrored
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import axis_mirrors
+from morphfield.options.groups import PoseRule
 from morphfield.registration.pose import P, are_alike, lying_poses
 from morphfield.work import Map, map_some
 
 PILOT_SUBJECTS = 12
 # In nats for each subject. A reading that is this much longer against the first template gets none of its own.
 IMPLAUSIBLE = 5.0
+# While more than this share of the cohort is in doubt, the template is made again from all of it.
+FEW, FURTHER_ROUNDS = 0.1, 2
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -55,76 +58,106 @@ class PoseSearch(Protocol[S, T, P]):
     def mean(self, template: T, poses: Sequence[P]) -> T: ...
 
 
+@dataclass(frozen=True)
+class _Cohort(Generic[S, T, P]):
+    search: PoseSearch[S, T, P]
+    subjects: Sequence[S]
+    guides: Guides
+    map_: Map
+
+    @property
+    def marked(self) -> IntArray:
+        """The subjects that have landmarks, if two or more do."""
+        found = np.flatnonzero(~np.isnan(self.guides.landmarks[..., 0]).all(axis=1))
+        return found if len(found) > 1 else found[:0]
+
+    def candidates(self, template: T, some: list[int], stage: str) -> list[list[P]]:
+        search, hands = partial(self.search.candidates, template, self.guides.rule != "keep"), self.guides.mirrored
+        found = map_some(self.map_, stage, search, self.subjects, some)
+        return [allowed_by(own, None if hands is None else hands[k]) for k, own in zip(some, found, strict=True)]
+
+    def reading(self, candidates: Sequence[Sequence[P]], rule: PoseRule) -> PoseChoice[P]:
+        """A choice to make a template from, or to compare templates by."""
+        return choose_poses(candidates, self.search.weights, rule, for_template=True)
+
+    def with_landmarks(
+        self, choice: PoseChoice[P], template: T, some: list[int], candidates: list[list[P]]
+    ) -> PoseChoice[P]:
+        """The choice, made again among the poses that agree with any landmarks."""
+        if not len(self.marked):
+            return choice
+        agreeing = agreeing_with_landmarks(
+            choice.poses,
+            candidates,
+            self.guides.landmarks[some],
+            lambda k, rotation: self.search.candidate_at(template, self.subjects[some[k]], rotation),
+        )
+        guided = choose_poses(agreeing, self.search.weights, self.guides.rule)
+        overruled = np.isin(some, self.marked) & ~are_alike(guided.attitudes, choice.attitudes)
+        rows = zip(guided.decisions, overruled.tolist(), strict=True)
+        return replace(guided, decisions=[replace(decision, overruled=flag) for decision, flag in rows])
+
+    def mean(self, template: T, choice: PoseChoice[P]) -> T:
+        """In the pose and hand that most of them have."""
+        return self.search.turned(self.search.mean(template, choice.poses), _usual_pose(choice, self.guides.mirrored).T)
+
+    def first_template(self) -> T:
+        """A typical subject, unmirrored if the user has said who is."""
+        hands, dim = self.guides.mirrored, self.guides.landmarks.shape[2]
+        plain = [subject for k, subject in enumerate(self.subjects) if hands is None or not hands[k]]
+        template = self.search.template_of((some := plain or self.subjects)[self.search.most_typical(some)])
+        return template if plain else self.search.turned(template, axis_mirrors(dim)[0])
+
+    def pilot_template(self) -> T:
+        template, rule, marked = self.first_template(), self.guides.rule, self.marked
+        # Subjects with landmarks join the pilot, so that the template is right even where the search alone is not.
+        pilot = evenly_chosen(len(self.subjects), PILOT_SUBJECTS)
+        pilot = sorted({*pilot, *marked[evenly_chosen(len(marked), PILOT_SUBJECTS)].tolist()})
+        candidates = self.candidates(template, pilot, "Choosing a template")
+        readings = [self.with_landmarks(self.reading(candidates, rule), template, pilot, candidates)]
+        if rule == "auto" and not len(marked):
+            lying = [[each for each in own if each.as_it_lies] or own for own in candidates]
+            for other in (self.reading(lying, "keep"), self.reading(candidates, "free")):
+                turns = unmirrored(other.attitudes)
+                is_new = not any(are_alike(turns, unmirrored(each.attitudes)).all() for each in readings)
+                if is_new and other.length < readings[0].length + IMPLAUSIBLE * len(pilot):
+                    readings.append(other)
+        templates = [self.mean(template, reading) for reading in readings]
+        if len(templates) == 1:
+            return templates[0]
+        readings = [self.reading(self.candidates(each, pilot, "Comparing templates"), rule) for each in templates]
+        best = int(np.argmin([reading.length for reading in readings]))
+        return self.mean(templates[best], readings[best])
+
+    def posed(self, template: T) -> tuple[PoseChoice[P], T]:
+        """Everyone's pose, and the template that they are on in the end."""
+        everyone, rule, weights = list(range(len(self.subjects))), self.guides.rule, self.search.weights
+        candidates = self.candidates(template, everyone, "Finding poses")
+        choice = self.with_landmarks(choose_poses(candidates, weights, rule), template, everyone, candidates)
+        for _ in range(FURTHER_ROUNDS if rule != "keep" and not len(self.marked) else 0):
+            if np.mean([decision.probability < SURE for decision in choice.decisions]) <= FEW:
+                break
+            # Where the shapes say little, a pilot is too few, and may have settled on how they lie for want of better.
+            other = self.mean(template, self.reading(candidates, "free"))
+            others = self.candidates(other, everyone, "Looking again at doubtful poses")
+            if self.reading(others, rule).length >= self.reading(candidates, rule).length:
+                break
+            template, candidates, choice = other, others, choose_poses(others, weights, rule)
+        return choice, template
+
+
 def find_poses(
     search: PoseSearch[S, T, P], shapes: Sequence[Sequence[Shape]], guides: Guides, map_: Map
 ) -> PoseChoice[P]:
-    """Into the frame in which most subjects lie. `shapes` are each subject's objects."""
-    subjects = map_("Sampling the boundaries", search.sampled, shapes)
-    landmarks, hands, dim = guides.landmarks, guides.mirrored, guides.landmarks.shape[2]
-    marked = np.flatnonzero(~np.isnan(landmarks[..., 0]).all(axis=1))
-
-    def candidates_on(template: T, some: list[int], stage: str) -> list[list[P]]:
-        found = map_some(map_, stage, partial(search.candidates, template, guides.rule != "keep"), subjects, some)
-        return [allowed_by(own, None if hands is None else hands[k]) for k, own in zip(some, found, strict=True)]
-
-    def chosen(template: T, some: list[int], candidates: list[list[P]]) -> PoseChoice[P]:
-        by_shape = choose_poses(candidates, search.weights, guides.rule, for_template=some is pilot)
-        if np.isin(marked, some).sum() < 2:
-            return by_shape
-        agreeing = agreeing_with_landmarks(
-            by_shape.poses,
-            candidates,
-            landmarks[some],
-            lambda k, rotation: search.candidate_at(template, subjects[some[k]], rotation),
-        )
-        choice = choose_poses(agreeing, search.weights, guides.rule)
-        overruled = np.isin(some, marked) & ~are_alike(choice.attitudes, by_shape.attitudes)
-        rows = zip(choice.decisions, overruled.tolist(), strict=True)
-        return replace(choice, decisions=[replace(decision, overruled=flag) for decision, flag in rows])
-
-    def mean(template: T, choice: PoseChoice[P]) -> T:
-        return search.turned(search.mean(template, choice.poses), _usual_pose(choice, hands).T)
-
-    plain = [k for k in range(len(subjects)) if hands is None or not hands[k]]
-    if plain:
-        template = search.template_of(subjects[plain[search.most_typical([subjects[k] for k in plain])]])
-    else:
-        template = search.template_of(subjects[search.most_typical(subjects)])
-        template = search.turned(template, axis_mirrors(dim)[0])
-    # Subjects with landmarks join the pilot, so that the template is right even where the search alone is not.
-    pilot = sorted(
-        {*evenly_chosen(len(subjects), PILOT_SUBJECTS), *marked[evenly_chosen(len(marked), PILOT_SUBJECTS)].tolist()}
-    )
-    candidates = candidates_on(template, pilot, "Choosing a template")
-    readings = [chosen(template, pilot, candidates)]
-    if guides.rule == "auto" and len(marked) < 2:
-        lying = [[each for each in own if each.as_it_lies] or own for own in candidates]
-        for other in (
-            choose_poses(lying, search.weights, "keep", True),
-            choose_poses(candidates, search.weights, "free", True),
-        ):
-            is_new = not any(are_alike(other.attitudes, each.attitudes).all() for each in readings)
-            if is_new and other.length < readings[0].length + IMPLAUSIBLE * len(pilot):
-                readings.append(other)
-    templates = [mean(template, reading) for reading in readings]
-    template = templates[0]
-    if len(templates) > 1:
-        readings = [chosen(each, pilot, candidates_on(each, pilot, "Comparing templates")) for each in templates]
-        best = int(np.argmin([reading.length for reading in readings]))
-        template = mean(templates[best], readings[best])
-
-    everyone = list(range(len(subjects)))
-    choice = chosen(template, everyone, candidates_on(template, everyone, "Finding poses"))
-    if (
-        choice.shared
-        and guides.rule == "auto"
-        and not are_alike(_usual_pose(choice, hands), lying_poses(dim)[:2]).any()
-    ):
+    """Each subject's pose, into the frame in which most of them lie. `shapes` are each one's objects."""
+    cohort = _Cohort(search, map_("Sampling the boundaries", search.sampled, shapes), guides, map_)
+    choice, template = cohort.posed(cohort.pilot_template())
+    usual, lying = _usual_pose(choice, guides.mirrored), lying_poses(guides.landmarks.shape[2])
+    if choice.shared and guides.rule == "auto" and not are_alike(usual, lying[:2]).any():
         # The pilot lay otherwise than the cohort, so nobody has yet been tried as it lies.
-        template = search.turned(template, _usual_pose(choice, hands).T)
-        choice = chosen(template, everyone, candidates_on(template, everyone, "Finding poses"))
-    usual = _usual_pose(choice, hands)
-    back = next((each for each in lying_poses(dim) if are_alike(each, usual)), usual.T)
+        choice, _ = cohort.posed(search.turned(template, usual.T))
+        usual = _usual_pose(choice, guides.mirrored)
+    back = next((each for each in lying if are_alike(each, usual)), usual.T)
     return replace(choice, decisions=[decision.reframed(back) for decision in choice.decisions])
 
 
