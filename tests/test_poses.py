@@ -149,10 +149,10 @@ def test_a_pose_that_the_shape_cannot_show_is_doubted_and_its_runner_up_is_kept(
     assert chances.between(0.2, 0.9, inclusive="left").all() and "its pose is in doubt" in result.stderr
     page = (tmp_path / "study/report.html").read_text("utf-8")
     assert "The pose or hand is in doubt for 10 subjects" in page and "No subject stands out" not in page
-    for id_, chance in zip(study.ids, chances, strict=True):
-        other = study.runners_up[id_]
-        assert 0.05 < other.probability <= chance + 0.001
-        assert np.degrees(rotation_angle(other.rotation.T @ study.transforms[id_].rotation)) > 155
+    others = [study.runners_up[id_] for id_ in study.ids]
+    assert all(0.05 < other.probability <= chance + 0.001 for other, chance in zip(others, chances, strict=True))
+    apart = np.degrees(rotation_angle(found_rotations(study) @ [other.rotation for other in others]))
+    assert apart.min() > 35 and np.median(apart) > 170
 
     fitted = morphfield.fit(study, by_id(ellipses(rng, 2)), output=tmp_path / "fit")
     assert (fitted.subjects.pose_probability < 0.9).all() and set(fitted.runners_up) == set(fitted.ids)

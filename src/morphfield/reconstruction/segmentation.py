@@ -112,6 +112,11 @@ class Segmenter:
     ) -> Segmented:
         starts = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
         best, least = self._among(appearance, image, starts)
+        if least <= best.resemblance < OTHER_STARTS:
+            # The edges of another contrast can pass for a patient's, but then its negative is the better likeness.
+            negative = replace(image, values=-image.values.astype(float))
+            start = appearance.localiser.poses_in(negative, near, mirrored, self.model.prior.free_size)[0]
+            least = max(least, self._from(appearance, negative, start).resemblance)
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))

@@ -169,6 +169,18 @@ def _symmetric(rng: np.random.Generator, count: int, dim: int) -> Population:
     return Population(points, np.array([directions * axes] * count), False, shows_pose=False)
 
 
+def _amorphous(rng: np.random.Generator, count: int, dim: int) -> Population:
+    """Lumps that differ from each other by more than their mean does from a ball, so only the frame orients them."""
+    directions, axes = _directions(dim), np.cumprod(rng.uniform(1, 1.25, dim))
+    waves = unit(rng.normal(size=(count, dim, 8))) * rng.uniform(2, 7, (count, 1, 8))
+    heights = rng.normal(0, rng.uniform(0.04, 0.12), (count, 8, 1))
+    radii = np.exp(np.sin(directions @ waves + rng.uniform(0, 7, (count, 1, 8))) @ heights)
+    stretches = np.eye(dim) + (shears := rng.normal(0, 0.07, (count, dim, dim))) + shears.mT
+    return Population(
+        directions * axes * radii @ stretches, np.array([directions * axes] * count), False, shows_pose=False
+    )
+
+
 def _tubular(rng: np.random.Generator, count: int, dim: int) -> Population:
     """Tapering tubes with round sections, whose own bends may outweigh the bend that they share."""
     directions, width, taper = _directions(dim), rng.uniform(0.08, 0.25), rng.uniform(0.1, 0.4)
@@ -215,6 +227,7 @@ FAMILIES: dict[str, Callable[[np.random.Generator, int, int], Population]] = {
     "lobed": _lobed,
     "near-symmetric": _near_symmetric,
     "symmetric": _symmetric,
+    "amorphous": _amorphous,
     "tubular": _tubular,
     "species": _species,
     "growth": _growth,
@@ -293,10 +306,10 @@ def awkward_cohort(rng: np.random.Generator, family: str, layout: str, count: in
 
 
 def random_cohort(seed: int) -> AwkwardCohort:
-    """Of 4 to 60 subjects. Any 36 seeds in a row give every family and layout, in 2D and in 3D."""
+    """Of 4 to 60 subjects. Any 42 seeds in a row give every family and layout, in 2D and in 3D."""
     rng = np.random.default_rng(seed)
     count = round(np.exp(rng.uniform(np.log(4), np.log(60))))
-    return awkward_cohort(rng, list(FAMILIES)[seed // 6 % 6], LAYOUTS[seed % 3], count, 2 + seed % 2)
+    return awkward_cohort(rng, list(FAMILIES)[seed // 6 % len(FAMILIES)], LAYOUTS[seed % 3], count, 2 + seed % 2)
 
 
 def figure_with_limbs(angles: FloatArray) -> tuple[Mesh, FloatArray]:

@@ -22,7 +22,7 @@ from morphfield.correspondence.poses.cost import (
     weights_for,
 )
 from morphfield.correspondence.poses.decision import PoseChoice, PoseDecision, in_proportion
-from morphfield.correspondence.poses.folding import HALF_TURNS, MIRRORING, Change, Clarity, are_half_turns
+from morphfield.correspondence.poses.folding import MIRRORING, TURNING, Change, Clarity
 from morphfield.correspondence.poses.prior import PosePrior, commonest_pose, lie_as
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
 from morphfield.options.groups import PoseRule
@@ -144,9 +144,7 @@ class _Cohort:
             starts.append(self.cheapest(alone, self.narrowed(allowed, self.unturned(starts[0]))))
         return min((self.settled(picks, allowed) for picks in np.unique(starts, axis=0)), key=lambda each: each.length)
 
-    def unless_folded(
-        self, found: _Hypothesis, plain: BoolArray, rivals: BoolArray, change: Change | None
-    ) -> _Hypothesis:
+    def unless_folded(self, found: _Hypothesis, plain: BoolArray, rivals: BoolArray, change: Change) -> _Hypothesis:
         """The likelier of it and the hypothesis that allows only `plain` candidates, with the probabilities of both.
 
         A subject whose pick is plain is compared with the best of its `rivals`, and any other with its best plain one.
@@ -159,8 +157,7 @@ class _Cohort:
         margins = np.where(rivals[others], found.match_costs[others] - found.match_costs[found.picks], np.inf)
         picked, unpicked = ([values[each] for values in self.descriptions] for each in (found.picks, others))
         clarity = Clarity.of(picked, unpicked, margins, self.weights)
-        saved = simpler.length - found.length
-        odds = change.log_odds(clarity, saved, int(changed.sum())) if change else saved
+        odds = change.log_odds(clarity, simpler.length - found.length, int(changed.sum()))
         both = in_proportion(odds, found.log_probabilities, simpler.log_probabilities)
         return replace(found if odds > 0 else simpler, log_probabilities=both)
 
@@ -171,10 +168,7 @@ class _Cohort:
         picks = found.picks[self.owners]
         same_hand = self.mirrored == self.mirrored[picks]
         others = same_hand & ~are_alike(self.attitudes, self.attitudes[picks])
-        unturned = self.unturned(found.picks)
-        turned = self.attitudes[found.picks[~unturned[found.picks]]]
-        change = HALF_TURNS if are_half_turns(turned).sum() >= MOST * len(turned) else None
-        return self.unless_folded(found, same_hand & unturned, others, change)
+        return self.unless_folded(found, same_hand & self.unturned(found.picks), others, TURNING)
 
 
 def choose_poses(
@@ -193,10 +187,11 @@ def choose_poses(
         found = cohort.best(found.allowed)
         found = cohort.of_one_hand_or_two(found)
         found = cohort.turned_or_as_they_lie(found) if rule == "auto" else found
-    decisions = list(map(PoseDecision.among, candidates, np.split(found.log_probabilities, cohort.firsts[1:])))
-    attitudes = np.array([each.pose.attitude for each in decisions])
+    attitudes = cohort.attitudes[cohort.cheapest(-found.log_probabilities, found.allowed)]
     usual = commonest_pose(attitudes)
     shared = rule == "keep" or (rule == "auto" and bool(lie_as(usual, attitudes).mean() >= MOST))
+    rows = zip(candidates, np.split(found.log_probabilities, cohort.firsts[1:]), strict=True)
+    decisions = [PoseDecision.among(own, log_probabilities, shared) for own, log_probabilities in rows]
     if shared and rule == "auto":
         decisions = [each.with_turn_noted(usual) for each in decisions]
     return PoseChoice(decisions, shared, found.length)

@@ -31,8 +31,11 @@ class PoseDecision(Generic[P]):
     overruled: bool = False  # by its landmarks
 
     @classmethod
-    def among(cls, candidates: Sequence[P], log_probabilities: FloatArray) -> PoseDecision[P]:
-        """Candidates that are alike are one pose, which is as likely as the likeliest of them."""
+    def among(cls, candidates: Sequence[P], log_probabilities: FloatArray, shared: bool) -> PoseDecision[P]:
+        """Candidates that are alike are one pose, which is as likely as the likeliest of them.
+
+        `shared` says whether the cohort lies in one pose. If not, how a subject lies is no guide to its match.
+        """
         attitudes = np.array([each.attitude for each in candidates])
         alike = are_alike(attitudes[:, None], attitudes).tolist()
         distinct: list[int] = []
@@ -42,7 +45,8 @@ class PoseDecision(Generic[P]):
         odds = np.exp(log_probabilities[distinct] - log_probabilities[distinct[0]])
         first, *others = (odds / odds.sum()).tolist()
         same = [k for k, is_alike in enumerate(alike[distinct[0]]) if is_alike]
-        pose = candidates[max(same, key=lambda k: log_probabilities[k] + WORTH_A_TURN * candidates[k].as_it_lies)]
+        favour = WORTH_A_TURN if shared else -WORTH_A_TURN
+        pose = candidates[max(same, key=lambda k: log_probabilities[k] + favour * candidates[k].as_it_lies)]
         return cls(pose, first, candidates[distinct[1]], others[0]) if others else cls(pose, first)
 
     def reframed(self, rotation: FloatArray) -> PoseDecision[P]:

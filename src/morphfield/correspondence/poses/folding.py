@@ -1,6 +1,6 @@
 """Whether mirroring or turning some of a cohort has mended it, or has only folded it.
 
-In a symmetric population each subject is lopsided by chance. Bringing them all to one side makes any such cohort more
+In a symmetric or shapeless population each subject is lopsided by chance. Bringing them all to one side makes it more
 alike, and shortens its description. But many of its subjects are then hardly better for it, whereas a true hand, or a
 true top and bottom, shows in nearly all.
 """
@@ -13,10 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphfield.correspondence.poses.cost import template_costs
-from morphfield.correspondence.poses.prior import unmirrored
-from morphfield.geometry.arrays import BoolArray, FloatArray
-from morphfield.geometry.similarity import rotation_angle
-from morphfield.registration.pose import SAME_POSE
+from morphfield.geometry.arrays import FloatArray
 
 # A rival that the search gave up on counts as leaving e³ times the residual.
 WIDEST_MARGIN = 3.0
@@ -44,7 +41,7 @@ class Clarity:
         numbers, count, has_rival = sum(weights) / 2, len(margins), np.isfinite(margins)
         ratios = np.clip(margins / numbers, -WIDEST_MARGIN, WIDEST_MARGIN)
         # A few subjects may all be lopsided by chance.
-        credit = count / (count + 3)
+        credit = max(count - 1, 1) / (count + 2)
         margin = float(np.quantile(ratios, 0.1) * np.sqrt(numbers) * credit)
         if not has_rival.any():
             return cls(margin, 0.0, numbers / credit)
@@ -60,24 +57,18 @@ class Change:
     intercept: float
     by_margin: float
     by_evenness: float
-    by_saving: float
+    by_saving: float  # over the root of the number changed, as a sum of that many chance gains would grow
+    by_saving_each: float = 0.0
     needs_margin: bool = False
 
     def log_odds(self, clarity: Clarity, saved: float, changed: int) -> float:
         """`saved` is the nats by which changing this many subjects shortens the description."""
         of_cohort = self.by_margin * clarity.margin + self.by_evenness * clarity.evenness
-        fitted = self.intercept + of_cohort + self.by_saving * np.arcsinh(saved / clarity.unit / np.sqrt(changed))
+        savings = np.arcsinh(saved / clarity.unit / np.array([np.sqrt(changed), changed]))
+        fitted = self.intercept + of_cohort + savings @ [self.by_saving, self.by_saving_each]
         return float(min(fitted, saved, NO_MARGIN[0] + NO_MARGIN[1] * clarity.margin if self.needs_margin else np.inf))
 
 
 MIRRORING = Change(-1.2, 2.0, 7.4, 0.9, needs_margin=True)
-# The fitted intercept is 1.5 higher, but there three cohorts in four truly lie in two poses, and fewer of users' do.
-HALF_TURNS = Change(-2.7, 0.6, 5.9, 3.0)
-
-
-def are_half_turns(attitudes: FloatArray) -> BoolArray:
-    """Which of these (..., dim, dim) turn a subject about half way round, beside any reflection of x.
-
-    That is the turn under which a shape most often looks the same, so the only one that is suspected of folding.
-    """
-    return rotation_angle(unmirrored(attitudes)) > np.pi - SAME_POSE
+# The fitted intercept is 0.7 higher, but there two cohorts in three truly lie in several poses, and fewer of users' do.
+TURNING = Change(-2.7, 0.8, 4.4, 1.1, 3.4)

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from morphfield.correspondence.poses.cost import TEMPER, MatchModel, descriptions_of, weights_for
 from morphfield.correspondence.poses.decision import PoseDecision, allowed_by, in_proportion
-from morphfield.correspondence.poses.folding import HALF_TURNS, MIRRORING, Change, Clarity, are_half_turns
+from morphfield.correspondence.poses.folding import MIRRORING, TURNING, Change, Clarity
 from morphfield.correspondence.poses.prior import PosePrior, commonest_pose, lie_as
 from morphfield.correspondence.poses.search import PoseSearch
 from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
@@ -94,10 +94,10 @@ class PoseReference:
         if not self.prior.has_mirrored:
             log_probabilities = unless_folded(np.linalg.det(attitudes) > 0, MIRRORING, self.clarity_of_hand)
         if rule != "auto" or self.usual is None:
-            return PoseDecision.among(candidates, log_probabilities)
+            return PoseDecision.among(candidates, log_probabilities, rule == "keep")
         best = log_probabilities.argmax()
         same_hand = np.array([each.mirrored == candidates[best].mirrored for each in candidates])
         unturned = lie_as(self.usual, attitudes) | [each.as_it_lies for each in candidates]
-        if are_half_turns(attitudes)[best] and not unturned[best]:
-            log_probabilities = unless_folded(same_hand & unturned, HALF_TURNS, self.clarity_of_pose)
-        return PoseDecision.among(candidates, log_probabilities).with_turn_noted(self.usual)
+        if not unturned[best]:
+            log_probabilities = unless_folded(same_hand & unturned, TURNING, self.clarity_of_pose)
+        return PoseDecision.among(candidates, log_probabilities, True).with_turn_noted(self.usual)
