@@ -33,7 +33,8 @@ from morphfield.work import Map, among
 # An object is bilateral if it matches its own mirror image about as well as it does another subject, or better.
 LESS_LIKE_ITSELF = 1.15
 # Or if that match is this close in itself, as a share of the radius.
-NEARLY_SYMMETRIC = 0.015
+NEARLY_SYMMETRIC = 0.02
+# What a squared displacement counts beside the same distance that the warp leaves.
 MOVE_SHARE = 0.02
 # The reflection of x is taken unless another fits this many times better.
 AS_IT_LIES = 1.5
