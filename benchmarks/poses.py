@@ -43,11 +43,11 @@ def generated(data: Path, work: Path) -> None:
     for name, rows in [(f"{len(SEEDS)} cohorts", every), *every.groupby("dim"), *every.groupby("family")]:
         print_row(
             f"{name}D" if name in {2, 3} else name,
-            f"{len(rows)} subjects, {rows.told.mean():.0%} can be told; "
-            f"right of those {against(100 * rows.right[rows.told].mean(), '≥ 99')}%, "
-            f"right of the sure {against(100 * rows.right[rows.sure].mean(), '≥ 97')}%, "
-            f"doubted of the {(~rows.right).sum()} wrong {against(100 * (~rows.sure[~rows.right]).mean(), '≥ 80')}%, "
-            f"doubted of those that can be told {100 * (~rows.sure[rows.told]).mean():.1f}%",
+            f"{len(rows)} subjects, {rows.told.mean():.0%} can be told; in per cent: "
+            f"right of those {against(100 * rows.right[rows.told].mean(), '≥ 99')}, "
+            f"right of the sure {against(100 * rows.right[rows.sure].mean(), '≥ 97')}, "
+            f"doubted of the {(~rows.right).sum()} wrong {against(100 * (~rows.sure[~rows.right]).mean(), '≥ 80')}, "
+            f"doubted of those that can be told {100 * (~rows.sure[rows.told]).mean():.1f}",
         )
 
 
