@@ -22,7 +22,7 @@ from morphfield.correspondence.poses.cost import (
     weights_for,
 )
 from morphfield.correspondence.poses.decision import PoseChoice, PoseDecision, in_proportion
-from morphfield.correspondence.poses.folding import MIRRORING, TURNING, Change, Clarity
+from morphfield.correspondence.poses.folding import MIRRORING, TURNING, Change, Clarity, is_beyond_folding
 from morphfield.correspondence.poses.prior import PosePrior, commonest_pose, lie_as
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, evenly_chosen
 from morphfield.options.groups import PoseRule
@@ -153,6 +153,9 @@ class _Cohort:
         if not (changed := ~allowed[found.picks]).any():
             return found
         simpler, rivals = self.best(allowed), np.where(changed[self.owners], allowed, rivals)
+        displacements = self.descriptions[-1]
+        if change is TURNING and is_beyond_folding(displacements[simpler.picks], displacements[found.picks]):
+            return found
         others = self.cheapest(found.match_costs, rivals)
         margins = np.where(rivals[others], found.match_costs[others] - found.match_costs[found.picks], np.inf)
         picked, unpicked = ([values[each] for values in self.descriptions] for each in (found.picks, others))

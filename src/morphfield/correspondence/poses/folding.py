@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from morphfield.correspondence.poses.cost import template_costs
+from morphfield.correspondence.poses.cost import NOISE, template_costs
 from morphfield.geometry.arrays import FloatArray
 
 # A rival that the search gave up on counts as leaving e³ times the residual.
@@ -20,6 +20,9 @@ WIDEST_MARGIN = 3.0
 # Whatever is saved, the log odds of two hands are at most this intercept and slope of the margin: a shape that matches
 # as well either way has no hand to be wrong about.
 NO_MARGIN = (-3.5, 6.0)
+# Folding divides the squared distance from the mean by 2.8 along a Gaussian mode, by 4 along an even one, and by 4.7
+# round a pair of Gaussian ones. Turns that divide it by more than this, in a large cohort, are no folding.
+BEYOND_FOLDING = 6.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class Change:
         savings = np.arcsinh(saved / clarity.unit / np.array([np.sqrt(changed), changed]))
         fitted = self.intercept + of_cohort + savings @ [self.by_saving, self.by_saving_each]
         return float(min(fitted, saved, NO_MARGIN[0] + NO_MARGIN[1] * clarity.margin if self.needs_margin else np.inf))
+
+
+def is_beyond_folding(before: FloatArray, after: FloatArray) -> bool:
+    """From a cohort's displacements (subjects, values) from the template, before and after some are turned."""
+    wide, narrow = (each.var(axis=0).mean() + NOISE**2 for each in (before, after))
+    return bool(np.log(wide / narrow) * (len(before) - 2) / len(before) > np.log(BEYOND_FOLDING))
 
 
 MIRRORING = Change(-1.2, 2.0, 7.4, 0.9, needs_margin=True)

@@ -39,7 +39,7 @@ class PoseSearch(Protocol[S, T, P]):
 
     @property
     def weights(self) -> tuple[float, ...]:
-        """For each array of a description, how many independent numbers it counts as."""
+        """For each array of a description, how many independent numbers it counts as. The last is displacement."""
 
     def sampled(self, shapes: Sequence[Shape]) -> S:
         """One subject's objects, centred and of unit radius together."""
