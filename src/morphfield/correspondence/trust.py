@@ -45,9 +45,9 @@ class MatchCosts:
         )
 
 
-def untrusted(aligned: FloatArray, faces: IntArray, members: list[int], slid: FloatArray | float = 0.0) -> BoolArray:
+def untrusted(aligned: FloatArray, faces: IntArray, members: list[int], slid: FloatArray) -> BoolArray:
     """For each subject, as `MatchCosts.of` takes them. `slid` is how far images moved each one's points, on average."""
-    limits = BEYOND_REACH + 3 * np.asarray(slid)
+    limits = BEYOND_REACH + 3 * slid
     if not (beyond := _reach(aligned, members) > limits).any():
         return beyond
     costs = MatchCosts.of(aligned, faces, members)

@@ -19,7 +19,7 @@ from morphfield.geometry.arrays import even_subset
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
-from morphfield.options.groups import FitOptions
+from morphfield.options.groups import FitOptions, PoseRule
 from morphfield.pipeline.building import MOST_LEARNED
 from morphfield.pipeline.completion import Completer, NamedPoints
 from morphfield.pipeline.judging import adjusting_design, judged, verdicts_on
@@ -59,6 +59,7 @@ def fit(options: FitOptions) -> Study:
         )
     elif enrolment.images is not None and any(atlas.features for atlas in atlases.values()):
         enrolment, rules = enrolment.with_images(), replace(rules, images=True)
+    rule = options.pose or study.settings.pose
     sources, holds_inputs = enrolment.sources, len(enrolment.sources) <= MOST_LEARNED
     witnesses = [
         study.shapes_of(study.points[k], study.transforms[k].mirrored) for k in even_subset(study.ids, WITNESSES)
@@ -67,7 +68,7 @@ def fit(options: FitOptions) -> Study:
         registrar = Registrar.of(
             rules,
             atlases,
-            _registering(study, options, enrolment.covariates, runner),
+            _registering(study, rule, options, enrolment.covariates, runner),
             MedialFitter.of(study),
             witnesses,
         )
@@ -76,9 +77,7 @@ def fit(options: FitOptions) -> Study:
             registered = with_trust_noted(registered, atlases, {name: o.points for name, o in study.objects.items()})
         if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
-        settings = replace(
-            study.settings, pose=options.pose or study.settings.pose, mirror=mirror_rule(study, options.mirror)
-        )
+        settings = replace(study.settings, pose=rule, mirror=mirror_rule(study, options.mirror))
         doubted, failed = ({}, {}) if options.partial else verdicts_on(study, registered, include)
         if failed and options.strict:
             raise InputError(
@@ -113,9 +112,8 @@ def fit(options: FitOptions) -> Study:
 
 
 def _registering(
-    study: Study, options: FitOptions, new: pd.DataFrame, runner: Runner
+    study: Study, rule: PoseRule, options: FitOptions, new: pd.DataFrame, runner: Runner
 ) -> Callable[[Subject], Registered | Excluded]:
-    rule = options.pose or study.settings.pose
     if not options.partial:
         if options.landmarks is not None:
             raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
