@@ -26,6 +26,15 @@ def beans(count, seed=0):
     return [bean(*traits) for traits in np.random.default_rng(seed).normal(size=(count, 3))]
 
 
+def lumpy_beans(count, seed):
+    """Each has small lumps of its own, on a coarse mesh."""
+    rng, found = np.random.default_rng(seed), []
+    for mesh in beans(count, seed):
+        heights = np.sin(mesh.points @ rng.normal(0, 0.35, (3, 12)) + rng.uniform(0, 7, 12)).sum(axis=1)
+        found.append(mesh.moved(mesh.points + 0.15 * heights[:, None] * mesh.vertex_normals))
+    return found
+
+
 def slab(rng, rows=3, columns=8, bend=0.02):
     """A figure of radius about 3, on a sheet 32 by 10 that is bent along its length with this curvature."""
     v, u = (axis.ravel() for axis in np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows)))

@@ -118,7 +118,9 @@ def test_the_other_commands_reports_draw_themselves(opened, request, tmp_path, s
 
     if not study.is_medial:
         people = pd.DataFrame({"id": study.ids, "person": np.arange(10) // 2})
-        morphfield.compare(study, test=["age", "group"], table=people, permutations=19, output=tmp_path / "compare")
+        morphfield.compare(
+            study, test=["age", "group"], table=people, within="person", permutations=19, output=tmp_path / "compare"
+        )
         page = opened(tmp_path / "compare")
         before = drawn(page, "change-plot", "y")
         page.select_option("#change-choice", "2")
@@ -267,7 +269,7 @@ def test_a_chart_of_one_dot_is_not_shown_and_y_can_point_down(opened, medial_stu
 def test_the_reports_of_asymmetry_and_covariation_draw_themselves(opened, fin_study, tmp_path):
     study = morphfield.load(fin_study)
     people = pd.DataFrame({"id": study.ids, "person": np.arange(10) // 2})
-    morphfield.asymmetry(study, side="group", table=people, permutations=19, output=tmp_path / "sides")
+    morphfield.asymmetry(study, side="group", table=people, within="person", permutations=19, output=tmp_path / "sides")
     assert len(drawn(opened(tmp_path / "sides"), "individuals-plot", "y")) == 5
     morphfield.covary(study, against=["age", "group"], permutations=19, output=tmp_path / "covary")
     page = opened(tmp_path / "covary")

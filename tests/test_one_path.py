@@ -13,11 +13,14 @@ from support import beans, by_id, fins, mirror, run, transfer_error, write_outli
 
 import morphfield
 from morphfield.cli.main import app
+from morphfield.cohort.spaces import HALF_TURN
 from morphfield.correspondence.outlines.image_start import MATCH_STEPS
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.subject import SCANNER
+from morphfield.io.shapes import write_shape
+from morphfield.plot.subjects import _input_of
 from morphfield.synthetic.images import textured_ovals
 
 
@@ -147,3 +150,15 @@ def test_a_plain_volume_is_in_pixels_for_every_command(medial_study):
     for command in (morphfield.fit, partial(morphfield.segment, probabilities=True)):
         with pytest.raises(InputError, match="is in pixels and the study is not"):
             command(study, [mask])
+
+
+def test_transfer_and_plot_read_a_cohort_of_mixed_spaces_as_the_build_did(tmp_path, caplog):
+    for k, mesh in enumerate(beans(5)):
+        write_shape(tmp_path, f"s{k}", mesh.transformed(HALF_TURN) if k < 2 else mesh, "RAS" if k < 2 else "LPS")
+    study = morphfield.build(tmp_path, points=150)
+    caplog.clear()
+    carried = morphfield.transfer(study, {"tip": study.model.mean[7]}, subject="mean")
+    assert "moved or changed" not in caplog.text
+    for id_, mesh in zip(study.ids, beans(5), strict=True):
+        assert mesh.distances(carried.landmarks.loc[id_].to_numpy()).max() < 1e-4
+        assert _input_of(study, id_, None)[0].distances(study.points[id_]).mean() < 0.2

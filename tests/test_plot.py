@@ -63,7 +63,8 @@ def test_every_result_opens_as_it_was_and_has_figures(request, study, tmp_path):
     study = morphfield.load(folder)
     new, count = (beans if study.is_medial else fins)(1, seed=3), len(study.ids)
     people = {
-        "table": pd.DataFrame({"id": study.ids, "person": np.arange(count) // 2, "$t$": np.arange(count) % 2 * 1.5})
+        "table": pd.DataFrame({"id": study.ids, "person": np.arange(count) // 2, "$t$": np.arange(count) % 2 * 1.5}),
+        "within": "person",
     }
     results = {
         "compare": morphfield.compare(study, test="$t$", permutations=19, output=tmp_path / "compare", **people),

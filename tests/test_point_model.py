@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.distance import cdist
 from support import fins
 
 from morphfield import InputError, PointModel
@@ -10,7 +12,8 @@ from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.similarity import Similarity
-from morphfield.models.form_prior import FormPrior, Planes
+from morphfield.models.form_prior import REACH, FormPrior, Planes
+from morphfield.models.known_points import KnownPoints
 from morphfield.models.point_model import superimposed
 from morphfield.synthetic.cohorts import random_pose
 
@@ -92,6 +95,46 @@ def test_the_posterior_recovers_pose_and_size_and_covers_new_subjects(rng):
         errors.append([lengths(each - truth).mean() for each in (found.mean, scaled)])
         assert lengths(found.sample(rng)[seen] - truth[seen]).max() < 0.03 * rms_radius(truth)
     assert 0.88 < np.mean(covered) < 0.99 and np.less(*np.mean(errors, axis=0))
+
+
+def rough_fins(rng, count):
+    """Each has detail of its own, which no model of the others can know."""
+    outlines = [each.resampled(100) for each in fins(count)]
+    detail = gaussian_filter1d(rng.normal(0, 1, (count, 100)), 1, axis=1, mode="wrap")
+    return np.array(
+        [each.points + own[:, None] * each.vertex_normals for each, own in zip(outlines, detail, strict=True)]
+    )
+
+
+@pytest.mark.parametrize("count", [5, 70])
+def test_the_posteriors_samples_cover_new_subjects_however_much_is_known(rng, count):
+    shapes = rough_fins(rng, 40)
+    model, covered = PointModel.fit(shapes[:25], Outline(shapes[0]).cells), []
+    for truth in shapes[25:]:
+        seen = rng.choice(100, count, replace=False)
+        samples = model.posterior(dict(zip(seen, truth[seen], strict=True))).sample(rng, 300)
+        low, high = np.quantile(samples, [0.025, 0.975], axis=0)
+        covered.append((low < truth) & (truth < high))
+    assert 0.88 < np.mean(covered) < 0.99
+
+
+def test_the_posterior_is_that_of_a_dense_solve_but_for_its_width(rng):
+    shapes, seen, noise = superimposed(rough_fins(rng, 20)), np.array([3, 30, 55, 80]), 0.3
+    model = PointModel.fit(shapes, Outline(shapes[0]).cells)
+    places = model.mean[seen] + rng.normal(0, 0.2, (4, 2))
+    found = model.posterior(dict(zip(seen, places, strict=True)), noise)
+    prior, _ = KnownPoints(seen, places, np.full(4, noise)).calibrated(model._prior(), np.arange(20))
+    rows, poses = prior.factor.reshape(20, -1), prior._poses.reshape(-1, 200)
+    nearness = np.exp(-cdist(prior.mean, prior.mean, "sqeuclidean") / (2 * (REACH * prior.radius) ** 2))
+    kernel = (1 - prior.fading + prior.fading * np.kron(nearness, np.ones((2, 2)))) * (rows.T @ rows)
+    kernel += prior.motion * prior.spread**2 * np.kron(nearness, np.eye(2)) + poses.T @ poses
+    given = (2 * seen[:, None] + [0, 1]).ravel()
+    gains = np.linalg.solve(kernel[np.ix_(given, given)] + noise**2 * np.eye(8), kernel[given]).T
+    np.testing.assert_allclose(
+        found.mean.ravel(), prior.mean.ravel() + gains @ (places - prior.mean[seen]).ravel(), atol=0.01
+    )
+    dense, ours = kernel - gains @ kernel[given], found.gaussian.factor.T @ found.gaussian.factor
+    assert np.linalg.norm(ours * np.trace(dense) / np.trace(ours) - dense) < 0.05 * np.linalg.norm(dense)
 
 
 def test_the_finite_form_of_the_prior_gives_the_spread_of_the_gaussian_process(cohort):

@@ -137,9 +137,9 @@ def test_keep_turns_nobody_in_build_fit_or_classify():
 
     assert turn(kept)[0] < 60 and turn(kept)[1] == "keep"
     assert turn(free)[0] > 170 and turn(kept, pose="auto")[0] > 170 and turn(free, pose="keep")[0] < 60
-    # Left upside down it is like no other subject, and so gets no class.
+    # Left upside down it is like no other subject, and so its class is unsure.
     predicted = [morphfield.classify(each, target="group", new=new).predictions.loc["new"] for each in (kept, free)]
-    assert [pd.notna(each.predicted) for each in predicted] == [False, True]
+    assert [each.get("outlier", False) for each in predicted] == [True, False]
 
 
 def test_a_pose_that_the_shape_cannot_show_is_doubted_and_its_runner_up_is_kept(rng, tmp_path):

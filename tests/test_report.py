@@ -59,7 +59,7 @@ def test_a_mirrored_subject_is_drawn_mirrored_back_and_each_card_says_why_it_is_
     turns = np.array([each["toOwn"] for each in page_data(tmp_path)["drawn"]])
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count("<i>drawn mirrored back") == 1 and np.allclose(np.linalg.det(turns), 1)
-    assert page.count("times the usual") == 7
+    assert page.count("(the limit is 1)") == 7
 
 
 def test_what_a_fit_misses_is_marked_on_the_input(tmp_path):

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from support import lumpy_beans
 
 import morphfield
 from morphfield.geometry.arrays import lengths, rms_radius
@@ -91,3 +92,10 @@ def test_it_works_with_the_other_commands(path, tmp_path):
     )
     assert completed.subjects.observed_share["new"] > 0.8
     assert len(morphfield.sample(path, count=2, output=tmp_path / "samples")) == 2
+
+
+def test_ordinary_new_subjects_are_typical_of_a_study_from_an_earlier_matcher():
+    """Version 0.2.0 built it from lumpy_beans(24, seed=0). Its points carry less detail than today's would."""
+    subjects = morphfield.fit(STORED / "cohorts/lumpy-beans.h5", lumpy_beans(24, seed=1)).subjects
+    assert 0.3 < subjects.typicality_shape.median() < 0.7 and 0.3 < subjects.typicality.median() < 0.7
+    assert not subjects.outlier.any()

@@ -14,6 +14,7 @@ from morphfield.io.markups import write_markups
 from morphfield.io.shapes import write_shape
 from morphfield.io.volumes import write_volume
 from morphfield.reconstruction import training
+from morphfield.synthetic.cohorts import bean
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -43,8 +44,13 @@ def test_the_real_jobs_run(tmp_path, monkeypatch):
     cohort, number = by_id(beans(10)), np.arange(10)
     for folder in ("skulls", "bones", "scans", "marked", "labels"):
         Path(folder).mkdir()
+    rng = np.random.default_rng(0)
+    for id_, traits in zip(
+        cohort, rng.normal(size=(5, 3)).repeat(2, axis=0) + rng.normal(0, 0.1, (10, 3)), strict=True
+    ):
+        write_shape(Path("scans"), id_, bean(*traits))
     for id_, mesh in cohort.items():
-        for folder in ("skulls", "bones", "scans"):
+        for folder in ("skulls", "bones"):
             write_shape(Path(folder), id_, mesh)
         mask = voxelised(mesh, 1.5)
         write_volume(

@@ -7,18 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import pyvista as pv
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from support import by_id, fins, mirror, run, write_outlines
 
 import morphfield
-from morphfield.cohort.verdict import odd_sizes
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.plane import Plane
+from morphfield.geometry.raster import voxelised
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
@@ -34,13 +32,6 @@ TABLE = pd.DataFrame({"id": list(by_id(range(14))), "group": list("ab" * 7)})
 
 def scaled(shape, factor):
     return shape.moved(shape.points * factor)
-
-
-def star():
-    turn = np.linspace(0, 2 * np.pi, 200, endpoint=False)
-    return Outline(
-        fins(1)[0].centre_and_radius()[1] * (1 + 0.6 * np.cos(5 * turn))[:, None] * np.c_[np.cos(turn), np.sin(turn)]
-    )
 
 
 def cut_short(shape, share):
@@ -65,8 +56,6 @@ def bone(rng):
     [
         (lambda fin: scaled(fin, 10), "another unit"),
         (lambda fin: scaled(fin, 1 / 25.4), "another unit"),
-        (lambda fin: star(), "like no other"),
-        (lambda fin: cut_short(fin, 0.35), "flat cut"),
     ],
 )
 def test_an_error_shapes_nothing_is_drawn_and_can_be_included(error, words, tmp_path):
@@ -91,19 +80,19 @@ def test_an_error_shapes_nothing_is_drawn_and_can_be_included(error, words, tmp_
     assert predictions.role["bad"] == "failed" and list(predictions.predicted[["bad", "good"]].isna()) == [True, False]
 
 
+def test_a_lone_flat_end_that_no_file_shows_to_be_a_cut_makes_an_outlier():
+    shapes = by_id([*fins(14), cut_short(fins(15)[14], 0.25)])
+    study, clean = morphfield.build(shapes), morphfield.build(dict(list(shapes.items())[:14]))
+    assert study.outside_modes == ("s14",) and "may be a flat cut" in study.subjects.note["s14"]
+    np.testing.assert_allclose(study.model.variances, clean.model.variances)
+    assert morphfield.fit(clean, [shapes["s14"]]).subjects.outlier.tolist() == [True]
+
+
 def test_a_transformer_learns_without_an_error_and_gives_it_a_row(caplog):
     shapes = [*fins(8), scaled(fins(1, seed=3)[0], 1000)]
     model = morphfield.ShapeModel(n_modes=2).fit(shapes)
     caplog.clear()
     assert len(model.study_.ids) == 8 and np.isfinite(model.transform(shapes)).all() and "another unit" in caplog.text
-
-
-@given(st.integers(0, 2**32), st.floats(1.5, 30))
-def test_growth_and_a_second_species_are_not_errors(seed, span):
-    rng = np.random.default_rng(seed)
-    growth = np.geomspace(1, span, 25) * rng.lognormal(0, 0.05, 25)
-    species = np.repeat([1, rng.uniform(2, 6)], [20, 5]) * rng.lognormal(0, 0.05, 25)
-    assert not any(odd_sizes(growth, 25)) and not any(odd_sizes(species, 25))
 
 
 def test_limbs_in_any_posture_are_never_ok_and_wrong(rng, tmp_path):
@@ -132,7 +121,8 @@ def test_shafts_cut_unlike_are_modelled_on_what_they_share(bones, rng, tmp_path)
 
     shapes = [cut(each, depth) for each, depth in zip(bones, [45, 50, 60, 70, 80, 90, 15], strict=True)]
     shapes[2] = mirror(shapes[2])
-    study = morphfield.build(by_id(map(posed, shapes)), points=500, output=tmp_path)
+    opened = [each.with_faces(each.faces[each.face_centres[:, 2] > each.points[:, 2].min() + 1e-3]) for each in shapes]
+    study = morphfield.build(by_id(map(posed, opened)), points=500, output=tmp_path)
     alike = morphfield.build(by_id([cut(each, 45) for each in bones[:6]]), points=500)
     assert (
         list(study.excluded) == ["s06"] and "region" not in alike.summary and study.summary["region"]["kept"][1] > 0.9
@@ -142,6 +132,10 @@ def test_shafts_cut_unlike_are_modelled_on_what_they_share(bones, rng, tmp_path)
     fitted = morphfield.fit(tmp_path, {"whole": posed(bones[6]), "short": shapes[6]}).subjects
     assert fitted.volume["whole"] == pytest.approx(enclosed(cut(bones[6], 45)), rel=0.15)
     assert list(fitted.status[["whole", "short"]]) == ["ok", "failed"]
+    with pytest.raises(InputError, match=r"region='shared'.*region='whole'"):
+        morphfield.check(by_id(map(posed, shapes)))
+    everyone = morphfield.check(by_id(map(posed, shapes)), region="shared")
+    assert (everyone.status == "ok").all() and everyone.volume.max() < 1.3 * everyone.volume.min()
 
 
 def test_a_flat_base_is_no_cut(rng):
@@ -150,6 +144,46 @@ def test_a_flat_base_is_no_cut(rng):
     taller = [each.moved(each.points + rng.uniform(0, 0.6) * np.outer(each.points @ along, along)) for each in domes]
     study = morphfield.build(taller)
     assert len(study.ids) == 8 and "region" not in study.summary
+
+
+def shaft_picture(rng, length, rows):
+    """A bone with a head and a knob, whose shaft stops at the row `length`, or at the picture's edge."""
+    y, x = np.indices((rows, 110))
+    a, b = rng.normal(1, 0.04, 2)
+    shaft = (np.abs(x - 45 - 0.03 * y) < 12 * a) & (y > 40) & (y + 0.1 * rng.uniform(-1, 1) * (x - 45) < length)
+    return shaft | (np.hypot(x - 65, y - 40) < 23 * b) | (np.hypot(x - 30, y - 62) < 15)
+
+
+def test_pictures_are_cut_unasked_only_at_their_edge(rng):
+    lengths_ = [130, 240, 160, 200, 145, 225, 180, 250]
+    table = pd.DataFrame({"id": list(by_id(lengths_)), "group": ["long" if k > 190 else "short" for k in lengths_]})
+    inside, at_edge = (
+        by_id(shaft_picture(rng, *size(k)) for k in lengths_) for size in (lambda k: (k, 270), lambda k: (999, k))
+    )
+    with pytest.raises(InputError, match="base of a bottle"):
+        morphfield.build(inside)
+    assert "region" not in morphfield.build(inside, region="whole").summary
+    for study in (morphfield.build(inside, region="shared", table=table), morphfield.build(at_edge, table=table)):
+        ends = np.array([points[:, 1].max() for points in study.points.values()])
+        assert len(ends) == 8 and np.abs(ends - 127).max() < 10
+    finding = morphfield.compare(study, test="group", permutations=19).summary["finding"]
+    assert "Only a region was modelled" in finding and "modelled goes with group" in finding
+
+
+def test_a_cap_in_a_slice_is_a_cut(bones):
+    masks = [voxelised(each) for each in bones[:5]]
+    for mask, depth in zip(masks, [45, 55, 70, 80, 90], strict=True):
+        mask.values[..., : int(mask.to_indices(np.array([0.0, 0, -depth]))[2])] = 0
+    found = morphfield.check(by_id(masks))
+    assert (found.status == "ok").all() and found.region_share.min() < 0.7 < found.region_share.max()
+
+
+def test_a_short_new_subject_with_everyones_base_is_no_error(rng):
+    study = morphfield.build(by_id(shaft_picture(rng, 240, 270) for _ in range(6)))
+    assert morphfield.fit(study, [shaft_picture(rng, 140, 270)]).subjects.status.tolist() == ["ok"]
+    assert morphfield.fit(study, [shaft_picture(rng, 999, 140)]).subjects.status.tolist() == ["failed"]
+    shapes = by_id([*(shaft_picture(rng, 240, 270) for _ in range(6)), shaft_picture(rng, 999, 120)])
+    assert list(morphfield.build(shapes).excluded) == ["s06"]
 
 
 @pytest.mark.parametrize("kind", ["planes", "paint"])

@@ -29,6 +29,7 @@ class Tested:
     """Row 0 of the statistics is for the tested columns together. With several, a row for each contrast follows."""
 
     effects: FloatArray  # (contrasts, places, k)
+    errors: FloatArray  # (contrasts, places): the standard error of each coordinate of an effect
     margins: FloatArray  # (contrasts, places): half the 95% interval of an effect
     f: FloatArray  # (rows, places): the square of t, where there is one
     p: FloatArray
@@ -118,6 +119,7 @@ def bootstrap_test(
     errors = lengths(contrasts)[:, None] * np.sqrt(variances[-len(contrasts) :] / width) * sizes
     return Tested(
         (contrasts @ along).reshape(len(contrasts), places, width),
+        errors,
         stdtrit(model.freedom, 0.975)[:, None] * errors,
         roots**2,
         beaten / (len(signs) + 1),

@@ -14,6 +14,16 @@ MOST_MODES = 15
 MOST_SUBJECTS = 300
 MOST_LEFT_OUT = 50
 DRAWS = 100
+# A subject is fitted poorly when its gap is this many times the median one. Gaps under the second share of the radius
+# are no concern, however they compare. One over the third is, even if every subject has it.
+POOR_RATIO, HARMLESS_GAP, LARGE_GAP = 3.0, 0.004, 0.05
+POOR_FIT = "its points fit it poorly; look at it in the report"
+
+
+def gap_scores(gaps: FloatArray, sizes: FloatArray) -> FloatArray:
+    """Returns each subject's mean gap, on a scale where over one is a poor fit for this cohort."""
+    shares = gaps / sizes
+    return shares / np.clip(POOR_RATIO * np.median(shares), POOR_RATIO * HARMLESS_GAP, LARGE_GAP)
 
 
 @dataclass(frozen=True)

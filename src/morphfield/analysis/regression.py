@@ -53,4 +53,4 @@ def predicted(
     # A person who alone has some level cannot be predicted, and counts by the mean.
     left_out = np.where(lengths(left_out - rows)[:, None] > 1e-9, left_out, others)
     errors = (float(lengths(forms(guess) - forms(rows)).mean()) for guess in (left_out, others))
-    return Prediction(replace(model, gaussian=gaussian, pole=zoom * model.pole, size=size), *errors)
+    return Prediction(replace(model, gaussian=gaussian, pole=zoom * model.pole, size=size, members=None), *errors)

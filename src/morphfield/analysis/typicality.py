@@ -101,7 +101,9 @@ class Population:
             return reduce(lambda columns, _: around @ columns, range(passes), rows.T).T
 
         sharp = values[..., 0] - smoothed(values[..., 0], BROAD)
-        return np.abs(smoothed(self.local_z(sharp[..., None]), NARROW)).max(axis=1)
+        heights = np.abs(smoothed(self.local_z(sharp[..., None]), NARROW))
+        # Over the subject's own roughness, which depends on its scan and on the matcher.
+        return heights.max(axis=1) / (np.quantile(heights, 0.75, axis=1) + 1e-12)
 
     def typicality(self, scores: FloatArray) -> FloatArray:
         """For each new row, from every row's score. People count alike, however many rows they have.

@@ -82,6 +82,8 @@ def check(table: Any, _: Path) -> None:
 def build(study: Any, folder: Path) -> None:
     counts = study.counts
     changes = f"{counts['repaired']} repaired, {study.mirrored.sum()} mirrored, {counts['excluded']} left out"
+    if outliers := study.verdicts["outliers"]:
+        changes += f", {counted(len(outliers), 'outlier')}"
     _finish(f"Built a model of {counts['used']} subjects: {changes}.", folder)
 
 

@@ -17,6 +17,7 @@ from morphfield.covariates.selection import column_of, equal_to, selected, sever
 from morphfield.covariates.table import apart_from, covariates_for
 from morphfield.errors import InputError
 from morphfield.io.delimited import is_number
+from morphfield.io.specimens import Specimen
 from morphfield.io.tables import Table, table_files, table_of
 from morphfield.options.groups import Located, Selected, Tabled
 from morphfield.wording import listed, log
@@ -67,6 +68,10 @@ class Enrolment:
             found.paths + tables,
             words,
         )
+
+    @property
+    def holds_landmarks(self) -> bool:
+        return any(isinstance(source.item, Specimen) and source.item.tracing.is_stated for source in self.sources)
 
     def _with(self, **columns: Sequence[Any]) -> Enrolment:
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import median_low, mode
 from typing import TypeVar
 
+from morphfield.cohort.defects import defects_of
 from morphfield.cohort.norms import Norm, with_one_skin
 from morphfield.cohort.prepare import DAMAGED, Rules, conformed, prepare
 from morphfield.cohort.source import Source
 from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import shared_coordinates, with_one_scale
-from morphfield.cohort.verdict import before_matching
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
@@ -149,7 +149,7 @@ def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runn
         log.info("the outlines have their ends far apart, so they are taken to be open curves")
     subjects = each_subject("Repairing", partial(conformed, replace(rules, norms=norms)), subjects, admission, runner)
     admission.check_images(subjects, min(2, admission.fewest))
-    return admission.judged(subjects, before_matching(subjects))
+    return admission.judged(subjects, defects_of(subjects))
 
 
 def each_subject(

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from morphfield.cohort.norms import Norm
-from morphfield.cohort.reading import checked_image, grey_image, read_item
-from morphfield.cohort.screening import traits_of
+from morphfield.cohort.reading import checked_image, grey_image, grid_coordinates, read_item
 from morphfield.cohort.source import Source
 from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import ScaleRule
@@ -20,7 +19,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.foreground import check_merged
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
-from morphfield.grooming.subject import Excluded, Subject
+from morphfield.grooming.subject import Y_UP, Coordinates, Excluded, Subject
 from morphfield.grooming.tracings import Tracing
 from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
@@ -61,24 +60,39 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
                 if item is None:
                     raise Absent("there is no file for it; complete the table")
                 data, own = shared or read_item(item)
-                read[name] = groomed_item(data, settings, source.side), own
+                read[name] = _groomed_item(data, settings, source.side), own
             except Absent as absent:
                 # What is missing is what `partial` is to find, from the other side or the other objects.
                 if settings.fragment and source.side is not None:
-                    read[name], other_side = (groomed_item(data, settings, 1 - source.side), own), True
+                    read[name], other_side = (_groomed_item(data, settings, 1 - source.side), own), True
                 elif not settings.fragment or (name == list(rules.groomings)[-1] and not read):
                     raise absent
     except InputError as error:
         excluded = source.excluded((part and f"{part}: ") + str(error))
         return replace(excluded, status="passed over") if isinstance(error, NotASubject) else excluded
-    if source.lacks_side:
-        raise InputError(source.lacks_side)
-    units = {name: rules.scale.applied(source, own) for name, (_, own) in read.items()}
+    units = {name: _with_its_row(source, rules, own) for name, (_, own) in read.items()}
     objects = {name: own.scaled(units[name].scale) if units[name].scaled else own for name, (own, _) in read.items()}
     subject = Subject(source.id, source.name, files, objects, next(iter(units.values())), source.mirrored)
     subject = replace(subject, is_other_side=other_side)
     subject = _with_image(subject, source.image) if rules.images else subject
     return subject if rules.norms is None else conformed(rules, subject)
+
+
+def prepare_image(source: Source, rules: Rules, dim: int) -> tuple[Volume, Coordinates] | Excluded:
+    """For a source that is an image to segment. It comes in the study's unit and space, as a shape would."""
+    coordinates = _with_its_row(source, rules, grid_coordinates(source.item))
+    coordinates = replace(coordinates, space=rules.space) if rules.space in {"RAS", Y_UP} else coordinates
+    try:
+        return checked_image(source.item, coordinates, dim), coordinates
+    except InputError as error:
+        return source.excluded(str(error))
+
+
+def _with_its_row(source: Source, rules: Rules, coordinates: Coordinates) -> Coordinates:
+    """Returns the coordinates with any scale from the table, and raises what is wrong with the subject's row."""
+    if source.lacks_side:
+        raise InputError(source.lacks_side)
+    return rules.scale.applied(source, coordinates)
 
 
 def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
@@ -90,18 +104,17 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
             if (region := rules.regions.get(name)) and not rules.groomings[name].fragment:
                 # The template has been cut too, so it cannot say what the whole should be like.
                 groomed = region.cut_from(with_genus(norm.genus, groomed), subject.coordinates.unit != "px")
-            groomed = norm.applied(groomed, rules.groomings[name])
+            repaired = norm.applied(groomed, rules.groomings[name])
+            groomed = replace(repaired, cut_signs=groomed.cut_signs, region_share=groomed.region_share)
             if name in rules.semilandmarks and not rules.groomings[name].fragment:
                 groomed = rules.semilandmarks[name].slid(groomed)
         except InputError as error:
             return subject.excluded(f"{name}: " * (len(subject.objects) > 1) + str(error))
-        objects[name] = (
-            groomed if rules.groomings[name].fragment else replace(groomed, traits=traits_of(groomed.shape.bare()))
-        )
+        objects[name] = groomed
     return replace(subject, objects=objects)
 
 
-def groomed_item(data: Data, settings: GroomingSettings, side: int | None) -> Groomed:
+def _groomed_item(data: Data, settings: GroomingSettings, side: int | None) -> Groomed:
     if side is not None:
         settings = replace(settings, labels=(settings.labels[side],))
     if isinstance(data, Segments):

@@ -1,7 +1,7 @@
-"""Telling an error in the data from unusual anatomy.
+"""The verdict on each matched subject, for a cohort and for new subjects alike.
 
-Growth, disease and other species are anatomy. So a subject is an error only if it is far from every other, both in
-absolute terms and for this cohort, or if it differs by just what a change of unit would do.
+Far is not wrong. Growth, disease and other species are anatomy, so distance from the cohort makes only an outlier. An
+error takes evidence: a defect, a change of unit, or a match that could not be made.
 """
 
 from __future__ import annotations
@@ -11,160 +11,149 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphfield.cohort.screening import FEWEST_TO_JUDGE
+from morphfield.analysis.outliers import MOST_COMPARED, OutlierScores, Superimposed
+from morphfield.cohort.defects import defects_of
+from morphfield.cohort.sizes import odd_sizes
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
+from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.trust import UNTRUSTED, untrusted
 from morphfield.geometry.arrays import FloatArray, evenly_chosen, rms_radius
-from morphfield.geometry.procrustes import preshapes, turned_onto
-from morphfield.grooming.groomed import Groomed
-from morphfield.grooming.subject import Subject
 
-# Centimetres, inches, metres and micrometres, against each other and millimetres.
-UNIT_RATIOS = (2.54, 10, 25.4, 39.37, 100, 1000, 1e4, 25_400, 1e6)
-# A size is apart when nobody bridges this ratio between it and the main body of the cohort.
-SIZE_GAP = 1.7
-# One subject that is apart by this ratio is an error, whatever the cause.
-NO_ANATOMY = 6.0
-# A shape is foreign when its nearest are this share of the radius away, and this many times as far as is usual.
-FOREIGN, FOREIGN_RATIO = 0.18, 2.6
 # A fit has failed when it misses this share of the subject.
 MOST_MISSED = 0.2
-# Of the object, for a repair that few others needed.
-LARGEST_REPAIR = 0.2
-MOST_COMPARED = 300
-
-
-def odd_sizes(radii: FloatArray, known: int) -> list[str]:
-    """A cause, or nothing, for each. The first `known` are the cohort, and each of the rest is judged alone."""
-    logs, order = np.log(radii), np.sort(np.log(radii[:known]))
-    body = max(np.split(order, np.flatnonzero(np.diff(order) > np.log(SIZE_GAP)) + 1), key=len)
-    middle, spread, causes = np.median(body), np.std(body), []
-    for row, own in enumerate(logs):
-        apart, cause = abs(own - middle), ""
-        if max(body[0] - own, own - body[-1]) > np.log(SIZE_GAP) and len(body) > known / 2:
-            company = int((np.abs(order - own) < np.log(SIZE_GAP)).sum()) - (row < known)
-            units = np.log(UNIT_RATIOS[bool(company) :])
-            if (row < known or not company) and (np.abs(units - apart) < 0.05 + 2.5 * spread).any():
-                cause = f"is {np.exp(own - middle):.3g} times the usual size, so it seems to be in another unit"
-            elif not company and apart > np.log(NO_ANATOMY):
-                cause = (
-                    f"is {np.exp(own - middle):.3g} times the usual size, so it is another object or in another unit"
-                )
-        causes.append(cause)
-    return causes
-
-
-def large_repairs(subjects: Sequence[Groomed]) -> list[str]:
-    shares = np.array([sum(finding.share for finding in subject.findings) for subject in subjects])
-    limit = LARGEST_REPAIR + 2 * np.quantile(shares, 0.75, method="lower")
-    return [f"had to be repaired over {share:.0%} of it" if share > limit else "" for share in shares]
-
-
-def _superimposed(points: FloatArray, known: int) -> tuple[FloatArray, list[int]]:
-    """At unit centroid size and in one hand; and some of the first `known`, which the rest are compared with."""
-    units, some = preshapes(points), evenly_chosen(known, MOST_COMPARED)
-    return turned_onto(units, np.median(turned_onto(units[some], units[0], None), axis=0), None), some
 
 
 @dataclass(frozen=True)
-class Resemblance:
-    """Of matched subjects to a cohort."""
+class Departure:
+    """How an outlier differs from its cohort."""
 
-    distances: FloatArray  # to the nearest members, as a share of the radius
-    usual: float
+    point: int  # at which it departs most, counted over all the objects
+    size_ratio: float | None  # to the usual size, if only that makes it an outlier
+    swapped: tuple[int, int] | None  # two given points that seem to have changed places
+    is_alone: bool  # nobody shares it, so it would be a mode by itself
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: float = 0.0  # over one is far
+    departure: Departure | None = None  # for an outlier
+    defect: str = ""
+    wrong_unit: str = ""
+    failure: str = ""  # why its match could not be made
+    notes: tuple[str, ...] = ()
+
+    @property
+    def error(self) -> str:
+        """Why it cannot be used, or nothing."""
+        return self.defect or self.wrong_unit or self.failure
+
+    @property
+    def shapes_the_modes(self) -> bool:
+        return not (self.departure and self.departure.is_alone)
+
+    @property
+    def is_untrusted(self) -> bool:
+        return any(note.endswith(UNTRUSTED) for note in self.notes)
+
+
+def verdicts_on(
+    registered: Sequence[Registered], atlases: Mapping[str, ObjectAtlas], known: Mapping[str, FloatArray] | None = None
+) -> list[Verdict]:
+    """The subjects are judged against each other, or else each alone against a study's `known` points."""
+    subjects = [each.subject for each in registered]
+    verdicts = [Verdict(defect=defect) for defect in defects_of(subjects, known is not None)]
+    has_size, parts, start = all(subject.coordinates.unit != "px" for subject in subjects), [], 0
+    suspects: dict[int, Departure] = {}
+    for name, atlas in atlases.items():
+        points = np.array([each.objects[name].points for each in registered])
+        if known is not None:
+            points = np.concatenate([known[name][evenly_chosen(len(known[name]), MOST_COMPARED)], points])
+        view = _View.of(points, len(registered), has_size)
+        verdicts = view.with_outliers(verdicts, start, isinstance(atlas.matcher, GivenMatcher))
+        prefix = f"{name}: " if len(atlases) > 1 else ""
+        verdicts = _with_matches_judged(view.with_units(verdicts, prefix), view, registered, name, atlas, prefix)
+        for number, subject in enumerate(subjects):
+            if any(finding.is_suspect for finding in subject.objects[name].findings):
+                suspects[number] = Departure(
+                    start + view.shapes.place_of_departure(view.first + number), None, None, True
+                )
+        parts.append(points)
+        start += points.shape[1]
+    if len(parts) > 1:
+        verdicts = _View.of(np.hstack(parts), len(registered), has_size).with_outliers(verdicts, 0, False)
+    return [replace(verdict, departure=suspects.get(k, verdict.departure)) for k, verdict in enumerate(verdicts)]
+
+
+@dataclass(frozen=True)
+class _View:
+    """One object, or a whole complex. The subjects to be judged are the last rows."""
+
+    shapes: Superimposed
+    log_sizes: FloatArray | None
+    first: int  # the row of the first of them
+    cohort_size: int
 
     @classmethod
-    def of(cls, points: FloatArray, known: int, slid: FloatArray) -> Resemblance:
-        """The first `known` of the points (subjects, points, dim) are the cohort's, in any pose and hand.
+    def of(cls, points: FloatArray, judged: int, has_size: bool) -> _View:
+        first = len(points) - judged
+        log_sizes = np.log(rms_radius(points)) if has_size else None
+        return cls(Superimposed.of(points, first or judged), log_sizes, first, first or judged)
 
-        Images have `slid` each one's points by this share of the radius, along a shape that may be ordinary.
-        """
-        aligned, some = _superimposed(points, known)
-        flat = aligned.reshape(len(points), -1)
-        squares = np.maximum(2 - 2 * flat @ flat[some].T, 0)
-        squares[some, np.arange(len(some))] = np.inf
-        # In a large cohort, two alike may be the same error made twice.
-        distances = np.sqrt(np.sort(squares, axis=1)[:, int(known >= 30)])
-        return cls(distances - 1.5 * slid, float(np.median(distances[some])))
+    def with_outliers(self, verdicts: Sequence[Verdict], first_point: int, may_swap: bool) -> list[Verdict]:
+        """Each keeps the highest score that any view gives it."""
+        found, verdicts = OutlierScores.of(self.shapes.offsets, self.shapes.members, self.log_sizes), list(verdicts)
+        by_shape = OutlierScores.of(self.shapes.offsets, self.shapes.members) if found.is_far.any() else found
+        for number, verdict in enumerate(verdicts):
+            row = self.first + number
+            if (score := float(found.scores[row])) <= verdict.score:
+                continue
+            departure = None
+            if found.is_far[row]:
+                pair = self.shapes.swapped_pair(row) if may_swap and by_shape.is_far[row] else None
+                departure = Departure(
+                    first_point + self.shapes.place_of_departure(row),
+                    self._size_ratio(row) if by_shape.scores[row] < min(1, score / 1.5) else None,
+                    pair and (first_point + pair[0], first_point + pair[1]),
+                    bool(found.with_company[row] > 1 or pair),
+                )
+            verdicts[number] = replace(verdict, score=score, departure=departure)
+        return verdicts
 
-    def foreign(self, row: int) -> str:
-        distance = self.distances[row]
-        if distance < max(FOREIGN, FOREIGN_RATIO * self.usual):
-            return ""
-        return (
-            f"is like no other subject ({distance / max(self.usual, 1e-3):.1f} times the usual distance), "
-            "so it may be another object, or broken"
-        )
+    def _size_ratio(self, row: int) -> float:
+        assert self.log_sizes is not None
+        return float(np.exp(self.log_sizes[row] - np.median(self.log_sizes[: self.cohort_size])))
 
-
-def cut_off(share: float) -> str:
-    return f"ends at a flat cut, and lacks about {share:.0%} of what the others have"
-
-
-def before_matching(subjects: Sequence[Subject], known: Mapping[str, FloatArray] | None = None) -> list[str]:
-    """Why each is an error in the data, or nothing. `known` has a study's radii of each object, if these are new."""
-    causes: list[list[str]] = []
-    for name in subjects[0].objects:
-        own, theirs = [subject.objects[name] for subject in subjects], np.zeros(0) if known is None else known[name]
-        radii = np.append(theirs, np.exp([groomed.traits[1] for groomed in own]))
-        sizes = odd_sizes(radii, len(theirs) or len(own))[len(theirs) :]
-        # A study does not keep what its own repairs were, and a new subject's shape will tell.
-        repairs = large_repairs(own) if known is None else [""] * len(own)
-        found = [
-            next((f.text for f in groomed.findings if f.is_error), "")
-            or size * (subject.coordinates.unit != "px")
-            or repair
-            for subject, groomed, size, repair in zip(subjects, own, sizes, repairs, strict=True)
-        ]
-        causes.append([cause and f"{name}: " * (len(subjects[0].objects) > 1) + cause for cause in found])
-    return ["; ".join(filter(None, each)) for each in zip(*causes, strict=True)]
+    def with_units(self, verdicts: Sequence[Verdict], prefix: str) -> list[Verdict]:
+        verdicts = list(verdicts)
+        for odd in () if self.log_sizes is None else odd_sizes(self.log_sizes, self.shapes, self.cohort_size):
+            for number in odd.rows - self.first:
+                verdict, words = verdicts[number], prefix + odd.words
+                if odd.has_own_shape:
+                    verdicts[number] = replace(verdict, notes=(*verdict.notes, words))
+                else:
+                    verdicts[number] = replace(verdict, wrong_unit=verdict.wrong_unit or words)
+        return verdicts
 
 
-def _beside_known(
-    registered: Sequence[Registered], name: str, known: Mapping[str, FloatArray] | None
-) -> tuple[FloatArray, int, FloatArray]:
-    """One object's points, after some of a study's; how many are the cohort's; and how far images slid each."""
-    points = np.array([each.objects[name].points for each in registered])
-    theirs = points[:0] if known is None else known[name][evenly_chosen(len(known[name]), MOST_COMPARED)]
-    slid = [each.objects[name].moved_by_images or 0 for each in registered] / rms_radius(points)
-    return np.concatenate([theirs, points]), len(theirs) or len(points), np.append(np.zeros(len(theirs)), slid)
-
-
-def after_matching(
-    registered: Sequence[Registered], was_matched: bool, known: Mapping[str, FloatArray] | None = None
-) -> tuple[list[str], list[str]]:
-    """Why each fit failed, and why each shape is foreign, or nothing. `known` has the points of a study."""
-    failures, strangers, names = [""] * len(registered), [""] * len(registered), list(registered[0].objects)
-    for name in names:
-        points, members, slid = _beside_known(registered, name, known)
-        found, prefix = Resemblance.of(points, members, slid), f"{name}: " * (len(names) > 1)
-        for k, each in enumerate(registered):
-            gap = each.objects[name].gap
-            if members >= FEWEST_TO_JUDGE and (cause := found.foreign(k - len(registered))):
-                strangers[k] = prefix + cause
-            elif was_matched and gap and gap.missed > MOST_MISSED:
-                failures[k] = f"{prefix}could not be fitted: its points miss {gap.missed:.0%} of it"
-    return failures, strangers
-
-
-def with_trust_noted(
-    registered: Sequence[Registered], atlases: Mapping[str, ObjectAtlas], known: Mapping[str, FloatArray] | None = None
-) -> list[Registered]:
-    """With a note on each surface whose match cannot be trusted.
-
-    The points of an outline keep their order, so there one part cannot be taken for another.
-    """
-    noted = list(registered)
-    for name, atlas in atlases.items():
-        if not isinstance(atlas.matcher, SurfaceMatcher):
-            continue
-        points, members, slid = _beside_known(registered, name, known)
-        aligned, some = _superimposed(points, members)
-        doubts = untrusted(aligned * np.sqrt(points.shape[1]), atlas.template.cells, some, slid)
-        for k in np.flatnonzero(doubts[-len(registered) :]):
-            item = noted[k].objects[name]
-            noted[k] = replace(
-                noted[k], objects=noted[k].objects | {name: replace(item, notes=[*item.notes, UNTRUSTED])}
-            )
-    return noted
+def _with_matches_judged(
+    verdicts: Sequence[Verdict],
+    view: _View,
+    registered: Sequence[Registered],
+    name: str,
+    atlas: ObjectAtlas,
+    prefix: str,
+) -> list[Verdict]:
+    """The points of an outline keep their order, so only on a surface can one part be taken for another."""
+    verdicts, matches = list(verdicts), [each.objects[name] for each in registered]
+    for number, match in enumerate(matches):
+        if match.gap and match.gap.missed > MOST_MISSED and not isinstance(atlas.matcher, GivenMatcher):
+            failure = f"{prefix}could not be fitted: its points miss {match.gap.missed:.0%} of it"
+            verdicts[number] = replace(verdicts[number], failure=failure)
+    if isinstance(atlas.matcher, SurfaceMatcher):
+        slid = [0.0] * view.first + [(match.moved_by_images or 0) / rms_radius(match.points) for match in matches]
+        at_unit_radius = view.shapes.points * np.sqrt(len(atlas.template.points))
+        doubts = untrusted(at_unit_radius, atlas.template.cells, view.shapes.members, np.array(slid))
+        for number in np.flatnonzero(doubts[view.first :]).tolist():
+            verdicts[number] = replace(verdicts[number], notes=(*verdicts[number].notes, prefix + UNTRUSTED))
+    return verdicts

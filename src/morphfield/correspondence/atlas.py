@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,9 +21,12 @@ from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.grooming.subject import Subject
 from morphfield.imaging.features import ImageFeatures, SubjectImage, boundary_invariants
 from morphfield.options.groups import PoseRule
+from morphfield.registration.pins import NO_PINS, Pins
 
 # A later subject's match is compared with this many of the cohort's, and the way that it lies with that many.
 EXEMPLARS, KNOWN_POSES = 24, 100
+NamedPlaces: TypeAlias = Mapping[str, Mapping[str, FloatArray]]
+"""One subject's landmarks on each object, by name and in its own space."""
 
 
 @dataclass(frozen=True)
@@ -99,18 +102,29 @@ class ObjectAtlas:
         return shape.inside_out() if mirrored and isinstance(shape, Mesh) else shape
 
     def points_on(
-        self, subject: Shape, rotation: FloatArray, to_unit: Similarity, image: SubjectImage | None
+        self,
+        subject: Shape,
+        rotation: FloatArray,
+        to_unit: Similarity,
+        image: SubjectImage | None,
+        pins: Pins = NO_PINS,
     ) -> FloatArray:
-        """In the subject's own space, which `to_unit` took it from."""
+        """In the subject's own space, which `to_unit` took it from. The `pins` are in that space too."""
         to_own, features = to_unit.then(Similarity.turning(rotation)).inverse(), self.features
 
         def sight(points: FloatArray) -> FloatArray:
             assert features
             return features(boundary_invariants(features.scales, image, to_own, points), len(points))
 
-        return to_own(
-            self.matcher.register(self.template, self.reference, subject, rotation, sight if features else None)
-        )
+        seen, posed = sight if features else None, pins.transformed(to_own.inverse())
+        return to_own(self.matcher.register(self.template, self.reference, subject, rotation, seen, posed))
+
+    def pins_at(self, landmarks: Mapping[str, FloatArray]) -> Pins:
+        """Returns the pins for a subject's named places, which are NaN where it lacks one."""
+        names = [name for name in self.anchors if name in landmarks]
+        if not names:
+            return NO_PINS
+        return Pins.of(tuple(self.anchors[name] for name in names), np.array([landmarks[name] for name in names]))
 
     def points_near(self, surface: Shape, guess: FloatArray, mirrored: bool) -> FloatArray:
         """Those of a surface whose pose is known from a guess at them."""
@@ -167,8 +181,8 @@ class Atlas:
         }
         return cls(objects, poses, whole)
 
-    def register(self, subject: Subject, rule: PoseRule = "auto") -> Registered:
-        """A pure function of a subject that has been made like the templates. Landmarks are not used."""
+    def register(self, subject: Subject, rule: PoseRule = "auto", landmarks: NamedPlaces | None = None) -> Registered:
+        """A pure function of a subject that has been made like the templates."""
         shapes, mirrored, laid, whole, objects = subject.shapes, subject.mirrored, np.eye(subject.dim), None, {}
         if self.complex_poses:
             whole = self.complex_poses.decision([*shapes.values()], rule, mirrored)
@@ -176,8 +190,10 @@ class Atlas:
             (laid,), (mirrored,), rule = within_complex(matcher, whole.pose.rotation[None], rule)
         for name, atlas in self.objects.items():
             shape, to_unit = at_unit_size(shapes[name], laid)
-            decision = self.poses[name].decision([shape], rule, mirrored)
-            points = atlas.points_on(shape, decision.pose.rotation, to_unit, subject.image)
+            pins = atlas.pins_at(landmarks[name] if landmarks else {})
+            marks = (to_unit(pins.places), atlas.template.points[list(pins.vertices)]) if pins.vertices else None
+            decision = self.poses[name].decision([shape], rule, mirrored, marks)
+            points = atlas.points_on(shape, decision.pose.rotation, to_unit, subject.image, pins)
             gap = gap_between(shapes[name], atlas.shape(points))
             objects[name] = RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)
         return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision)

@@ -15,6 +15,7 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import preshapes
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
+from morphfield.registration.pins import Pins
 from morphfield.work import Map
 
 
@@ -26,7 +27,13 @@ class GivenMatcher:
         return GivenPoseSearch(sum(len(shape.points) for shape in shapes), shapes[0].points.shape[1])
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
+        self,
+        template: Shape,
+        reference: Reference,
+        subject: Shape,
+        rotation: FloatArray,
+        sight: Sight | None,
+        pins: Pins,
     ) -> FloatArray:
         return subject.points @ rotation.T
 

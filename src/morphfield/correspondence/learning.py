@@ -55,6 +55,10 @@ class Learned:
     registered: list[Registered]
     shared_pose: bool
 
+    @property
+    def atlases(self) -> dict[str, ObjectAtlas]:
+        return {name: found.atlas for name, found in self.objects.items()}
+
 
 def learn(subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, map_: Map) -> Learned:
     everyone, names, hands = range(len(subjects)), list(subjects[0].objects), [s.mirrored for s in subjects]

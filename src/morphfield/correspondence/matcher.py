@@ -11,6 +11,7 @@ from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
 from morphfield.imaging.features import ImageFeatures
+from morphfield.registration.pins import Pins
 from morphfield.work import Map
 
 Sight: TypeAlias = Callable[[FloatArray], FloatArray]
@@ -54,6 +55,15 @@ class Matcher(Protocol):
         """The `rotations` (subjects, dim, dim) pose the subjects."""
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
+        self,
+        template: Shape,
+        reference: Reference,
+        subject: Shape,
+        rotation: FloatArray,
+        sight: Sight | None,
+        pins: Pins,
     ) -> FloatArray:
-        """The corresponding points of a subject that is not in the reference, once the `rotation` has posed it."""
+        """The corresponding points of a subject that is not in the reference, once the `rotation` has posed it.
+
+        The `pins` are on the posed subject.
+        """

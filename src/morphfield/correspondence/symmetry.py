@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from morphfield.correspondence.atlas import Atlas, Registered
+from morphfield.correspondence.atlas import Atlas, NamedPlaces, Registered
 from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.learning import Evidence, Learned, LearnedObject, learn
 from morphfield.correspondence.matcher import Matcher
@@ -128,11 +128,16 @@ def points_of(own: Registered) -> FloatArray:
     return next(iter(own.objects.values())).points
 
 
-def register_both_ways(atlas: Atlas, rule: PoseRule, subject: Subject) -> Registered:
-    """As `Atlas.register`, with the partners of the points if the object is bilateral."""
+def register_both_ways(
+    atlas: Atlas, rule: PoseRule, subject: Subject, landmarks: NamedPlaces | None = None
+) -> Registered:
+    """As `Atlas.register`, with the partners of the points if the object is bilateral.
+
+    Landmarks then pin nothing, since they would hold one side and not its mirror image.
+    """
     own = next(iter(atlas.objects.values()))
     if own.pairing is None:
-        return atlas.register(subject, rule)
+        return atlas.register(subject, rule, landmarks)
     if len(own.pairing):
         return with_partners(found := atlas.register(subject, rule), points_of(found)[own.pairing])
     subject = replace(subject, mirrored=bool(subject.mirrored))

@@ -57,6 +57,8 @@ class Design:
         variables = {
             name: Variable.of(values, name in codes, continuous or name in curved) for name, values in frame.items()
         }
+        for variable in variables.values():
+            variable.check_codes(variable.values)
         for factor in factors:
             _check(factor, variables[factor.column])
         widths = [math.prod(max(len(variables[name].levels) - 1, 1) for name in term.columns) for term in terms]
@@ -82,6 +84,7 @@ class Design:
         table = pd.DataFrame(index=covariates.index)
         for name, variable in self.variables.items():
             table[name] = variable.read(column_of(covariates, name, option))
+            variable.check_codes(table[name])
             if lacking := list(table.index[table[name].isna()]):
                 raise InputError(
                     f"{option} needs '{name}' for {listed(lacking)}; in the study it is {variable.reading}"

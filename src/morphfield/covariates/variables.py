@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from morphfield.covariates.selection import as_numbers, as_text
@@ -16,6 +17,12 @@ from morphfield.wording import listed
 
 SIZE_COLUMNS = ("size", "area", "volume")
 USUAL_REFERENCES = ("control", "healthy", "normal", "sham", "placebo", "baseline")
+# What statistics programs and their users put in place of a missing number.
+_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999)
+_OTHER_CODES = (777, 888, 997, 998, 7777, 8888, 9997, 9998)
+MISSING_CODES = (-1, -9, -77, -88, *(sign * code for code in (*_NINES, *_OTHER_CODES) for sign in (1, -1)))
+# In multiples of the range of the column's other values.
+FAR_OUTSIDE = 1.5
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,27 @@ class Variable:
     @property
     def name(self) -> str:
         return str(self.values.name)
+
+    def missing_codes(self, values: pd.Series) -> pd.Series:
+        """Returns those of the values that look like a code for a missing one, and lie far outside the rest."""
+        if self.levels or self.is_date:
+            return values[:0]
+        rest = self.values[~self.values.isin(MISSING_CODES)]
+        if rest.nunique() < 2:
+            return values[:0]
+        codes = values[values.isin(MISSING_CODES)]
+        gaps = np.maximum(rest.min() - codes, codes - rest.max())
+        is_impossible = (codes < 0) & (gaps > rest.std() / 2) & bool(rest.min() > 0 and rest.nunique() > 4)
+        return codes[(gaps > FAR_OUTSIDE * (rest.max() - rest.min())) | is_impossible]
+
+    def check_codes(self, values: pd.Series) -> None:
+        if not (codes := self.missing_codes(values)).empty:
+            rest, named = self.values[~self.values.isin(codes)], listed([f"{code:g}" for code in codes.unique()])
+            raise InputError(
+                f"'{self.name}' is {named} for {listed(list(codes.index), 20)}, and otherwise from {rest.min():.4g} to "
+                f"{rest.max():.4g}, so that seems a code for a missing value; empty those cells, or if it is a true "
+                f"value, write it as {codes.iloc[0] + 0.001:.10g}"
+            )
 
     def codes(self, values: pd.Series) -> IntArray:
         return pd.Index(self.levels).get_indexer(values)

@@ -15,6 +15,7 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape, enclosed
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.cut_signs import CutSigns
 from morphfield.options.groups import Piece
 from morphfield.wording import counted, percent
 
@@ -49,6 +50,7 @@ class Finding:
     text: str
     repaired: bool = True
     is_error: bool = False  # in the data, so that the subject is left out unless the user includes it
+    is_suspect: bool = False  # it may be an error or anatomy, so the subject is an outlier
     share: float = 0.0  # of the object, that a repair added or took away
 
 
@@ -75,7 +77,8 @@ class Groomed:
     curves: tuple[FloatArray, ...] = ()  # as they were traced, if the last of its given points lie on them
     curve_points: tuple[int, ...] = ()  # how many lie on each
     resampled: bool = False  # whether those are at equal steps
-    traits: tuple[float, ...] = ()  # by which it is screened, even once its shape has been dropped
+    cut_signs: CutSigns | None = None
+    region_share: float | None = None  # of its boundary, if it has been cut down to a region
 
     @classmethod
     def of(cls, shape: Shape, findings: Sequence[Finding] = (), genus: int | None = None) -> Groomed:
@@ -108,6 +111,7 @@ class Groomed:
             tracing=self.tracing and self.tracing.transformed(move),
             mask=mask and Volume(mask.values, scale * move.rotation @ mask.axes, move(mask.origin)),
             figures=self.figures and self.figures.transformed(move),
+            cut_signs=self.cut_signs and self.cut_signs.transformed(move),
             curves=tuple(map(move, self.curves)),
             landmarks=None if self.landmarks is None else move(self.landmarks),
         )

@@ -11,6 +11,7 @@ from morphfield.geometry.arrays import BoolArray, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.cut_signs import CutSigns
 from morphfield.grooming.foreground import foreground
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, choose_piece
 from morphfield.options.groups import Piece
@@ -30,7 +31,7 @@ def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
         findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
     # Upright, so that the order in which a file stores its voxels changes nothing.
     hollow, more = _one_piece(replace(image, values=inside).cropped(margin=1).upright(), settings.piece)
-    return replace(of_piece(hollow, [*findings, *more]), labels=labels)
+    return replace(of_piece(hollow, [*findings, *more]), labels=labels, cut_signs=CutSigns.of_mask(image, inside))
 
 
 def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:

@@ -1,10 +1,13 @@
 """From triangles as a file holds them to a manifold that faces outward."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
+from morphfield.grooming.cut_signs import CutSigns
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.pieces import Pieces, without_specks
 from morphfield.wording import counted, percent
@@ -44,9 +47,9 @@ def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
     if not mesh.topology.is_closed_manifold:
         mesh = _welded(mesh)
     mesh, more = without_specks(_manifold(_consistently_wound(mesh)), settings.piece)
-    closed, findings = mesh, findings + more
+    closed, findings, signs = mesh, findings + more, None
     if len(mesh.topology.border):
-        loops = mesh.topology.border_loops
+        loops, signs = mesh.topology.border_loops, CutSigns.of_mesh(mesh)
         rims = np.bincount(loops, lengths(np.subtract(*mesh.points[mesh.topology.border.T])))
         closed = with_lids(mesh)
         stays_open = settings.open or settings.fragment or 1 - mesh.area / closed.area > LARGEST_HOLES
@@ -63,7 +66,7 @@ def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
     reversed_ = ((pieces.volumes > 0) == pieces.inner)[pieces.of_vertex[mesh.faces[:, 0]]]
     if reversed_.any():
         mesh = Mesh.of(mesh.points, np.where(reversed_[:, None], mesh.faces[:, ::-1], mesh.faces))
-    return Groomed.of(mesh, findings, closed.topology.genus)
+    return replace(Groomed.of(mesh, findings, closed.topology.genus), cut_signs=signs)
 
 
 def _manifold(mesh: Mesh) -> Mesh:

@@ -25,6 +25,7 @@ class Tracing:
     curves: Sequence[FloatArray] = ()
     names: Sequence[str] = ()  # of the landmarks, if they have any
     curve_names: Sequence[str] = ()
+    is_stated: bool = False  # whether its file says that they are landmarks, so that they are never an outline
 
     @property
     def points(self) -> FloatArray:
@@ -55,6 +56,11 @@ class Tracing:
                 f"it has {len(self.curves)} curves and no landmarks; choose one with `label`, repeat that for "
                 "several objects, "
                 "or take them as semilandmarks with `slide='bending'`"
+            )
+        if self.is_stated:
+            raise InputError(
+                "its table has a column 'landmark', and the study is not of landmarks; to complete it from them, add "
+                "`partial=True`, or if the points run along an outline, rename that column to 'point'"
             )
         closed = not (settings.open or settings.fragment or (flat and has_gap(Outline(self.points))))
         if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:

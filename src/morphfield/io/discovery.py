@@ -264,7 +264,10 @@ def _from_landmarks(table: Table, path: Path) -> Found:
     ids = list({id_key(id_): id_ for id_ in table.cells[table.required_column("id")] if id_}.values())
     marks = landmarks_for(table, ids, 3 if table.column("z") else 2)
     return Found(
-        {id_: Specimen(Tracing(own, names=marks.names), path=path) for id_, own in zip(ids, marks.places, strict=True)}
+        {
+            id_: Specimen(Tracing(own, names=marks.names, is_stated=True), path=path)
+            for id_, own in zip(ids, marks.places, strict=True)
+        }
     )
 
 

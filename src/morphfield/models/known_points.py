@@ -12,6 +12,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.models.form_prior import FormPrior, Planes, Posterior
 
 REHEARSALS, REHEARSED_POINTS = 24, 40
+MOST_REHEARSED_POINTS = 400
 # What is tried: whether size comes from the points alone, and the shares of fading and of smooth motion.
 # A small cohort needs more of those, and shows links between size and shape that are only chance.
 SLACKS = ((False, 0.1, 0.02), (True, 0.1, 0.02), (True, 0.5, 0.1))
@@ -19,12 +20,13 @@ SLACKS = ((False, 0.1, 0.02), (True, 0.1, 0.02), (True, 0.5, 0.1))
 RADIUS_OF_95 = {2: 1.731, 3: 1.614}
 
 
-def widening_from(ratios: Sequence[FloatArray]) -> float:
+def widening_from(ratios: Sequence[FloatArray], caution: float = 16) -> float:
     """What should hold 95% of a new subject's ratios of error to spread, from those of some rehearsals.
 
     A subject's errors go together, so few rehearsals miss the upper tail, and a higher quantile is taken of them.
+    With as many rehearsals as `caution`, the tail is halved.
     """
-    return float(np.quantile(ratios, 1 - 0.05 * len(ratios) / (len(ratios) + 16)))
+    return float(np.quantile(ratios, 1 - 0.05 * len(ratios) / (len(ratios) + caution)))
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,18 @@ class KnownPoints:
         """The squared Mahalanobis distance of the places."""
         posterior = self.fitted(prior, mirrored)[0]
         return float(posterior.weights @ posterior.planes.gaps(prior.mean))
+
+    def held_out_errors(self, prior: FormPrior, persons: IntArray) -> FloatArray:
+        """Returns (rehearsals, points, dim): how far off some members are, when the other people complete them."""
+        some, rng = evenly_chosen(len(self.points), MOST_REHEARSED_POINTS), np.random.default_rng(0)
+        points, noise, forms, errors = self.points[some], self.noise[some], prior.forms, []
+        for member in evenly_chosen(len(forms), REHEARSALS):
+            if (persons != persons[member]).sum() > 1:
+                places = forms[member, points] + rng.normal(size=(len(points), forms.shape[2])) * noise[:, None]
+                others = prior.without(np.flatnonzero(persons == persons[member]))
+                posterior, to_model = KnownPoints(points, places, noise).fitted(others, False, 2)
+                errors.append(to_model.inverse()(posterior.form) - forms[member])
+        return np.reshape(errors, (-1, *prior.mean.shape))
 
     def calibrated(self, prior: FormPrior, persons: IntArray, judged: slice = slice(None)) -> tuple[FormPrior, float]:
         """The prior that best completes each of the cohort's people from the others, given the same points.

@@ -15,12 +15,15 @@ from numpy.typing import ArrayLike
 
 from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
-from morphfield.geometry.arrays import FloatArray, IntArray, centred, rms_radius
+from morphfield.geometry.arrays import FloatArray, IntArray, centred, evenly_chosen, rms_radius
 from morphfield.geometry.drawing import svg_row
 from morphfield.geometry.procrustes import generalised_procrustes, turned_onto
 from morphfield.geometry.similarity import Similarity
 from morphfield.models.form_prior import FormPrior
-from morphfield.models.known_points import RADIUS_OF_95, KnownPoints
+from morphfield.models.known_points import RADIUS_OF_95, KnownPoints, widening_from
+
+MOST_MEMBERS = 200
+NORMAL_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,20 @@ class SizeModel:
     log_mean: float
     slopes: FloatArray  # (modes,)
     spread: float  # the standard deviation that the scores leave unexplained
+
+
+@dataclass(frozen=True)
+class Members:
+    """Some of the real subjects of a model, on whom `posterior` checks its intervals."""
+
+    scores: FloatArray  # (subjects, modes): the leading ones
+    sizes: FloatArray  # (subjects,)
+    persons: IntArray  # (subjects,)
+
+    @classmethod
+    def among(cls, scores: FloatArray, sizes: FloatArray, persons: IntArray) -> Members:
+        some = evenly_chosen(len(scores), MOST_MEMBERS)
+        return cls(scores[some], sizes[some], persons[some])
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +60,7 @@ class PointModel:
     cells: IntArray  # the segments or triangles that join the points
     pole: FloatArray  # (points, dim): the cohort's mean, on which shapes are superimposed
     size: SizeModel | None  # None when size is in the modes
+    members: Members | None = None  # None for one that was derived from another
 
     def __repr__(self) -> str:
         return f"<PointModel of {len(self.pole)} points in {self.pole.shape[1]}D, {self.gaussian.rank} modes>"
@@ -60,14 +78,14 @@ class PointModel:
         sizes = rms_radius(shapes)
         aligned = superimposed(shapes, keep_size)
         gaussian = LowRankGaussian.fit(aligned.reshape(len(shapes), -1))
-        pole = aligned.mean(axis=0)
+        pole, scores = aligned.mean(axis=0), gaussian.project(aligned.reshape(len(shapes), -1))
+        members = Members.among(scores, sizes, np.arange(len(shapes)))
         if keep_size:
-            return cls(gaussian, cells, pole, None)
+            return cls(gaussian, cells, pole, None, members)
         logs = np.log(sizes) - np.log(sizes).mean()
-        scores = gaussian.project(aligned.reshape(len(shapes), -1))
         slopes = logs @ scores / (len(shapes) - 1)
         spread = float(np.std(logs - scores @ slopes, ddof=1))
-        return cls(gaussian, cells, pole, SizeModel(float(np.log(sizes).mean()), slopes, spread))
+        return cls(gaussian, cells, pole, SizeModel(float(np.log(sizes).mean()), slopes, spread), members)
 
     @property
     def mean(self) -> FloatArray:
@@ -169,7 +187,7 @@ class PointModel:
         if size is not None:
             spread = float(np.linalg.norm(np.append(size.slopes[modes:], size.spread)))
             size = SizeModel(size.log_mean, size.slopes[:modes], spread)
-        return replace(self, gaussian=self.gaussian.truncate(modes), size=size)
+        return replace(self, gaussian=self.gaussian.truncate(modes), size=size, members=None)
 
     def marginal(self, points: ArrayLike) -> PointModel:
         """The model of some points alone, given by their numbers or as a mask, aligned again on just those.
@@ -198,7 +216,9 @@ class PointModel:
         cells = np.searchsorted(kept, self.cells[np.isin(self.cells, kept).all(axis=1)])
         small, gain = PointModel.fit(shapes[:, kept], cells, self.size is None), np.sqrt(rank + 0.5) / step
         size = small.size and SizeModel(small.size.log_mean, small.size.slopes * gain, small.size.spread * gain)
-        return replace(small, gaussian=replace(small.gaussian, variances=small.variances * gain**2), size=size)
+        return replace(
+            small, gaussian=replace(small.gaussian, variances=small.variances * gain**2), size=size, members=None
+        )
 
     def posterior(
         self, known: Mapping[int, ArrayLike], noise: float | None = None, mirrored: bool = False
@@ -206,7 +226,8 @@ class PointModel:
         """The model given where some points are.
 
         The result lies in their frame, and its modes hold what is left of pose and size too. Points that are too few to
-        fix a pose are taken to be in the frame of `mean`.
+        fix a pose are taken to be in the frame of `mean`. Its spread is set so that 95% intervals hold for the model's
+        own subjects, when each is completed from the other individuals and the same points.
 
         Parameters
         ----------
@@ -229,19 +250,27 @@ class PointModel:
             raise InputError("noise must be above zero")
         evidence, prior = KnownPoints(indices, np.array(places), np.full(len(places), noise)), self._prior()
         prior = replace(prior, free_pose=bool(evidence.extents(prior)[dim - 2] > 0.01))
-        prior, widening = evidence.calibrated(prior, np.arange(len(prior.factor)))
+        persons = self.members.persons if self.members else np.arange(len(prior.factor))
+        prior, widening = evidence.calibrated(prior, persons)
         found, to_model = evidence.fitted(prior, mirrored)
         rows, observed = prior.low_rank().reshape(-1, count * dim), (dim * indices[:, None] + np.arange(dim)).ravel()
         left = LowRankGaussian.from_factor(prior.mean.ravel(), rows).posterior(
             observed, prior.mean.ravel()[observed], noise
         )
+        widening /= RADIUS_OF_95[dim]
+        if len(errors := evidence.held_out_errors(prior, persons)):
+            spreads = np.maximum(np.linalg.norm(left.factor, axis=0), 1e-9 * prior.radius)
+            widening = widening_from(list(np.abs(errors).reshape(len(errors), -1) / spreads), caution=8) / NORMAL_95
         to_own, mean = to_model.inverse(), to_model.inverse()(found.form)
-        factor = left.factor.reshape(-1, count, dim) @ to_own.rotation.T * (to_own.scale * widening / RADIUS_OF_95[dim])
+        factor = left.factor.reshape(-1, count, dim) @ to_own.rotation.T * (to_own.scale * widening)
         cells = self.cells[:, ::-1] if to_own.mirrored and dim == 3 else self.cells
         return PointModel(LowRankGaussian.from_factor(mean.ravel(), factor.reshape(len(factor), -1)), cells, mean, None)
 
     def _prior(self) -> FormPrior:
-        """Of made-up members that have just the model's mean and covariance, as the real ones had."""
+        """Of the real members, or else of made-up ones that have just the model's mean and covariance."""
+        if members := self.members:
+            forms = self.instance(members.scores)
+            return FormPrior.of(forms * (members.sizes / rms_radius(forms))[:, None, None], False)
         rows = self.gaussian.factor.reshape(self.modes.shape)
         centred_mean, scale = self.mean - self.mean.mean(axis=0), 1.0
         if self.size is not None:

@@ -138,7 +138,9 @@ class Strict:
 
 @options
 class Including:
-    include: Names = option((), "Keep this subject, even if it seems an error in the data.", "ID|all", many=True)
+    include: Names = option(
+        (), "Take this subject as ordinary, even if it is an outlier or seems an error.", "ID|all", many=True
+    )
 
 
 @options
@@ -174,7 +176,7 @@ class Enrolled(Including, Selected, Located, Groomings):
         many=True,
     )
     region: PathName = option(
-        "auto", "The part to model. auto: what all share, if they are cut unlike.", "auto|whole|FILE"
+        "auto", "The part to model. shared: what all have. auto: that, on evidence of a cut.", "auto|shared|whole|FILE"
     )
     subject: str | None = option(None, "The subject that the region was drawn on.", "ID", flags=("--from",))
 

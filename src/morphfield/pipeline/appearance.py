@@ -23,7 +23,7 @@ POOR_DICE = 0.7
 
 def segmenter_of(study: Study) -> Segmenter:
     levels = LevelFitter(study.multiscale, study.medial_points, study.carrier) if study.is_medial else None
-    return Segmenter(fragment_model(study, "auto"), study.neighbours, levels)
+    return Segmenter(fragment_model(study.modelled_subjects, "auto"), study.neighbours, levels)
 
 
 def with_appearance(study: Study, subjects: Sequence[Subject], map_: Map) -> Study:

@@ -3,32 +3,42 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 
+from morphfield.analysis.outliers import Superimposed
+from morphfield.cohort.defects import with_duplicates_noted
 from morphfield.cohort.enrolment import Enrolment
-from morphfield.cohort.intake import Admission, crash_cause, included, prepared, with_traced_curves
+from morphfield.cohort.intake import Admission, included, prepared, with_traced_curves
 from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
-from morphfield.cohort.screening import screened
 from morphfield.cohort.source import Source
 from morphfield.cohort.units import shared_coordinates
-from morphfield.cohort.verdict import after_matching, before_matching, with_trust_noted
-from morphfield.correspondence.atlas import Atlas, Registered
+from morphfield.cohort.verdict import verdicts_on
+from morphfield.correspondence.atlas import NamedPlaces, Registered
 from morphfield.correspondence.learning import Evidence, Learned, learn
 from morphfield.correspondence.matchers import matcher_for
 from morphfield.correspondence.symmetry import learn_both_ways, register_both_ways
-from morphfield.correspondence.trust import UNTRUSTED
+from morphfield.covariates.persons import check_person_column
 from morphfield.covariates.selection import several
 from morphfield.errors import Crashed, InputError
 from morphfield.execution.runner import Runner
-from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, rms_radius
+from morphfield.geometry.arrays import FloatArray, even_subset, rms_radius
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
-from morphfield.models.neighbours import Neighbours
-from morphfield.options.groups import ModelOptions, Settings
+from morphfield.options.groups import Enrolled, ModelOptions, Settings, TableLike
 from morphfield.pipeline.appearance import with_appearance
-from morphfield.pipeline.medial import LearnedFigure, MedialFitter, check_slabs, learn_figure, parted
+from morphfield.pipeline.medial import (
+    LearnedFigure,
+    MedialFitter,
+    check_slabs,
+    figures_of_outlier,
+    learn_figure,
+    parted,
+)
+from morphfield.pipeline.membership import Matched, Membership, as_included, atlas_of
 from morphfield.pipeline.modelling import modelled, point_model_of
 from morphfield.pipeline.morphometrics import pairing_for, slid
 from morphfield.pipeline.multiscale import with_multiscale
@@ -40,11 +50,9 @@ from morphfield.reconstruction import training
 from morphfield.regions.cuts import WITNESSES
 from morphfield.study.assembly import Figures, assemble
 from morphfield.study.study import Study
-from morphfield.work import Map, among, labelled
+from morphfield.work import Map, among, labelled, map_some
 
 MOST_LEARNED = 200
-MOST_CRASHES = 3
-FAILED_COHORT = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -55,21 +63,6 @@ class Built:
     inputs: Inputs
     moved_by_images: FloatArray | None  # (points,): the mean distance, in the model's units
     excluded: Sequence[Excluded]
-
-
-class NoCorrespondence(InputError):
-    """The fit failed for too much of the cohort."""
-
-    def __init__(self, failed: Sequence[tuple[Registered, str]], count: int, cells: Mapping[str, IntArray]) -> None:
-        first, cause = failed[0]
-        super().__init__(
-            f"the correspondence failed for {len(failed)} of {count} subjects ({first.subject.name} {cause}), "
-            "so no model was stored. "
-            "If they have parts in different postures, model each rigid part with `label` or `region`, "
-            "or pin the parts with "
-            "`landmarks`; if they are different objects, build each kind apart"
-        )
-        self.failed, self.cells = failed, cells
 
 
 def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options: ModelOptions, runner: Runner) -> Built:
@@ -92,31 +85,46 @@ def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options:
     groomings = {k: replace(own, names=max(s.objects[k].names for s in subjects)) for k, own in rules.groomings.items()}
     rules, subjects = (
         replace(rules, groomings=groomings, regions=regions, space=shared_coordinates(subjects).space),
-        screened(subjects),
+        with_duplicates_noted(subjects),
     )
     subjects, semilandmarks = slid(subjects, rules, options, first, runner)
     rules = replace(rules, semilandmarks=semilandmarks)
     if settings.method == "given" and all(own.figures for subject in subjects for own in subject.objects.values()):
         settings = replace(settings, medial=True)
-    learned, medial, figures = _surviving(subjects, settings, options, first, runner)
-    registered, inputs = learned.registered, held_inputs(learned.registered)
+    membership = membership_for(subjects, settings, options, enrolment.covariates, first)
+    matched, medial, figures = _with_figures(membership, subjects, settings, runner)
+    learned, registered, verdicts = matched.learned, matched.registered, matched.verdicts
+    inputs = held_inputs(registered)
     if is_large:
         registrar = _registrar(rules, settings, learned, medial)
         registered, figures = registrar.everyone("Fitting every subject", sources, False, admission, runner)
-        registered = with_trust_noted(registered, registrar.atlases)
-        subjects, inputs = screened([each.subject for each in registered]), partial(registrar.inputs, sources, runner)
-        causes = map(_either, before_matching(subjects), *after_matching(registered, True))
-        kept = {subject.id: subject for subject in admission.judged(subjects, list(causes))}
-        figures = [own for own, subject in zip(figures, subjects, strict=True) if subject.id in kept]
-        registered = [replace(each, subject=kept[each.subject.id]) for each in registered if each.subject.id in kept]
-    models = modelled(settings, rules, learned, medial, registered, figures, runner)
+        inputs, subjects = partial(registrar.inputs, sources, runner), [each.subject for each in registered]
+        registered = [
+            replace(each, subject=s) for each, s in zip(registered, with_duplicates_noted(subjects), strict=True)
+        ]
+        verdicts = verdicts_on(registered, learned.atlases)
+        kept = {
+            each.subject.id for each in replace(membership, admission=admission).without_errors(registered, verdicts)
+        }
+        stays = [each.subject.id in kept for each in registered]
+        registered, figures, verdicts = (
+            [*compress(registered, stays)],
+            [*compress(figures, stays)],
+            [*compress(verdicts, stays)],
+        )
+    verdicts = as_included(registered, verdicts, admission)
+    in_modes = [verdict.shapes_the_modes for verdict in verdicts]
+    members, their_figures = [*compress(registered, in_modes)], [*compress(figures, in_modes)]
+    if options.person is None:
+        _check_person(settings.person, enrolment, members)
+    models = modelled(settings, rules, learned, medial, members, their_figures, is_large, runner)
     if medial and len(models.neighbours.exclusive):
         figures = runner("Parting neighbours", partial(parted, models.neighbours), figures)
     models = replace(models, is_paired=sources[0].side is not None)
-    study = assemble(models, registered, figures, admission.excluded, enrolment.covariates, admission.doubted)
+    study = assemble(models, registered, figures, admission.excluded, enrolment.covariates, admission.doubted, verdicts)
     study = with_multiscale(study, runner) if medial else study
     if settings.appearance:
-        study = with_appearance(study, inputs(even_subset(study.ids, training.MOST_SUBJECTS)), runner)
+        study = with_appearance(study, inputs(even_subset(study.modelled_subjects.ids, training.MOST_SUBJECTS)), runner)
     moved = [
         own.moved_by_images * rms_radius(study.objects[name].model.mean)
         for name, own in learned.objects.items()
@@ -133,62 +141,78 @@ def _sample(sources: Sequence[Source], host: str | None) -> list[Source]:
     return [source for source in sources if source.owner in chosen]
 
 
-def _either(*causes: str) -> str:
-    return next(filter(None, causes), "")
+def _check_person(column: str | None, enrolment: Enrolment, registered: Sequence[Registered]) -> None:
+    def shapes() -> FloatArray:
+        points = np.array([np.vstack([own.points for own in each.objects.values()]) for each in registered])
+        return Superimposed.of(points, len(points)).offsets
+
+    table = enrolment.covariates.loc[[each.subject.id for each in registered]]
+    check_person_column(table, column, shapes, "`person`", enrolment.sources[0].side is not None)
 
 
-def _cells(learned: Learned) -> dict[str, IntArray]:
-    return {name: each.atlas.template.cells for name, each in learned.objects.items()}
+def membership_for(
+    subjects: Sequence[Subject], settings: Settings, options: Enrolled, covariates: pd.DataFrame, admission: Admission
+) -> Membership:
+    found = anchoring_landmarks(subjects, options.landmarks)
+    landmarks = {
+        subject.id: {name: dict(zip(names, places[k], strict=True)) for name, (names, places) in found.items()}
+        for k, subject in enumerate(subjects)
+    }
+    learner = partial(_learned, settings, getattr(options, "symmetry", None), landmarks)
+    return Membership(learner, settings.pose, landmarks, covariates, admission)
 
 
-def _surviving(
-    subjects: list[Subject], settings: Settings, options: ModelOptions, admission: Admission, map_: Map
-) -> tuple[Learned, dict[str, LearnedFigure], list[Figures]]:
-    """A subject that proves an error, or crashes a native library, is left out, and the rest start again."""
-    crashes, count = 0, len(subjects)
-    failed: dict[str, tuple[Registered, str]] = {}
-    while True:
-        try:
-            learned = _learned(subjects, settings, options, map_)
-            atlases = {name: each.atlas for name, each in learned.objects.items()}
-            learned = replace(learned, registered=with_trust_noted(learned.registered, atlases))
-            failures, strangers = after_matching(learned.registered, settings.method != "given")
-            for each, cause in zip(learned.registered, failures, strict=True):
-                cause = cause or UNTRUSTED * any(UNTRUSTED in item.notes for item in each.objects.values())
-                if cause and each.subject.id not in admission.include:
-                    failed[each.subject.id] = each, cause
-            if len(failed) >= max(FAILED_COHORT * count, 2):
-                raise NoCorrespondence(list(failed.values()), count, _cells(learned))
-            if len(kept := admission.judged(subjects, list(map(_either, failures, strangers)))) == len(subjects):
-                return learned, *_figures(learned, settings, map_)
-            subjects = kept
-        except Crashed as crash:
-            if crash.subject is None or (crashes := crashes + 1) > MOST_CRASHES:
-                raise
-            culprit = subjects[crash.subject]
-            subjects = admission.kept([s.excluded(crash_cause(crash.stage)) if s is culprit else s for s in subjects])
-
-
-def _learned(subjects: list[Subject], settings: Settings, options: ModelOptions, map_: Map) -> Learned:
-    names, dim = list(subjects[0].objects) * settings.medial, subjects[0].dim
-    for name in names:
-        check_slabs([subject.objects[name].shape for subject in subjects], settings)
-    landmarks = anchoring_landmarks(subjects, options.landmarks)
+def _learned(
+    settings: Settings, symmetry: TableLike, places: Mapping[str, NamedPlaces], subjects: list[Subject], map_: Map
+) -> Learned:
+    dim, landmarks = subjects[0].dim, {}
+    for name in subjects[0].objects:
+        if settings.medial:
+            check_slabs([subject.objects[name].shape for subject in subjects], settings)
+        rows = [places[subject.id][name] for subject in subjects]
+        names = [mark for mark in rows[0] if any(np.isfinite(row[mark]).all() for row in rows)]
+        landmarks[name] = (
+            names,
+            np.reshape([[row[mark] for mark in names] for row in rows], (len(rows), len(names), dim)),
+        )
     matcher = matcher_for(settings, checked_points(settings, dim, max(len(own) for own, _ in landmarks.values())), dim)
     evidence = Evidence(landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()))
-    if options.symmetry is None:
+    if symmetry is None:
         return learn(subjects, matcher, evidence, map_)
-    pairing = pairing_for(options.symmetry, subjects, settings.method == "given", next(iter(landmarks.values())))
+    pairing = pairing_for(symmetry, subjects, settings.method == "given", next(iter(landmarks.values())))
     return learn_both_ways(subjects, matcher, evidence, pairing, map_)
 
 
-def _figures(learned: Learned, settings: Settings, map_: Map) -> tuple[dict[str, LearnedFigure], list[Figures]]:
-    names, subjects, medial, fits = list(learned.objects) * settings.medial, learned.registered, {}, {}
-    for name in names:
-        model = point_model_of(learned.registered, name, learned.objects[name].atlas.template.cells, settings.keep_size)
-        own_map = among(labelled(map_, name) if len(names) > 1 else map_, range(len(subjects)))
+def _with_figures(
+    membership: Membership, subjects: list[Subject], settings: Settings, map_: Map
+) -> tuple[Matched, dict[str, LearnedFigure], list[Figures]]:
+    """A subject that crashes the medial fit is left out, and the rest start again."""
+    crashes = 0
+    while True:
+        matched = membership.settled(subjects, map_)
+        try:
+            return matched, *_figures(matched, settings, map_)
+        except Crashed as crash:
+            subjects = [each.subject for each in matched.registered]
+            subjects = membership.without_culprit(subjects, crash, crashes := crashes + 1)
+
+
+def _figures(matched: Matched, settings: Settings, map_: Map) -> tuple[dict[str, LearnedFigure], list[Figures]]:
+    """They are learned on the subjects that the correspondence was, and then fitted to the outliers."""
+    learned, everyone = matched.learned, matched.registered
+    if not settings.medial:
+        return {}, [{} for _ in everyone]
+    ids, medial, fits = {each.subject.id for each in learned.registered}, {}, {}
+    ordinary = [k for k, each in enumerate(everyone) if each.subject.id in ids]
+    for name, atlas in learned.atlases.items():
+        model = point_model_of(learned.registered, name, atlas.template.cells, settings.keep_size)
+        own_map = among(labelled(map_, name) if len(learned.objects) > 1 else map_, ordinary)
         medial[name], fits[name] = learn_figure(name, model, learned.registered, settings, own_map)
-    return medial, [{name: fits[name][k] for name in names} for k in range(len(subjects))]
+    figures: dict[int, Figures] = {k: {name: fits[name][row] for name in fits} for row, k in enumerate(ordinary)}
+    if outliers := [k for k in range(len(everyone)) if k not in figures]:
+        work = partial(figures_of_outlier, MedialFitter.of_learned(medial), settings.method == "given")
+        figures |= zip(outliers, map_some(map_, "Fitting the outliers' figures", work, everyone, outliers), strict=True)
+    return medial, [figures[k] for k in range(len(everyone))]
 
 
 def images_guide(settings: Settings) -> bool:
@@ -196,12 +220,9 @@ def images_guide(settings: Settings) -> bool:
 
 
 def _registrar(rules: Rules, settings: Settings, learned: Learned, medial: dict[str, LearnedFigure]) -> Registrar:
-    atlases, registered = {name: each.atlas for name, each in learned.objects.items()}, learned.registered
-    points = {name: np.array([each.objects[name].points for each in registered]) for name in atlases}
-    atlas = Atlas.of(atlases, points, np.array([each.rotation for each in registered]), learned.shared_pose)
-    fitter = MedialFitter({name: (each.reference, each.mean) for name, each in medial.items()}, Neighbours.none())
+    atlases, registered, fitter = learned.atlases, learned.registered, MedialFitter.of_learned(medial)
     shapes = [
         {name: own.shape(each.objects[name].points, each.mirrored) for name, own in atlases.items()}
         for each in even_subset(registered, WITNESSES)
     ]
-    return Registrar.of(rules, atlases, partial(register_both_ways, atlas, settings.pose), fitter, shapes)
+    return Registrar.of(rules, atlases, partial(register_both_ways, atlas_of(learned), settings.pose), fitter, shapes)

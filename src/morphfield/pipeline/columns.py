@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +12,18 @@ import pandas as pd
 from morphfield.covariates.acquisition import RESOLUTION, Acquisition
 from morphfield.covariates.design import Design
 from morphfield.covariates.hypothesis import Hypothesis
-from morphfield.covariates.persons import NOBODY, person_column, persons_in
+from morphfield.covariates.persons import NOBODY, check_person_column, person_column, persons_in
 from morphfield.covariates.selection import comparisons, selected, several
 from morphfield.covariates.table import covariates_for, with_missing_words
 from morphfield.covariates.terms import Factor, Term
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import IntArray
+from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.io.tables import Table, table_of
-from morphfield.options.groups import Names, QuestionOptions
+from morphfield.options.groups import Names, QuestionOptions, Selected
+from morphfield.pipeline.decisions import Decisions
 from morphfield.pipeline.species import Species
+from morphfield.study.levels import aligned_points
 from morphfield.study.study import Study
 from morphfield.wording import log
 
@@ -29,15 +31,22 @@ NO_SIZE = "the subjects are in pixels of unknown length, so their sizes may only
 
 
 def columns_of(
-    study: Study, table: Table | None = None, id_column: str | None = None, categorical: Names = ()
+    study: Study,
+    table: Table | None = None,
+    id_column: str | None = None,
+    categorical: Names = (),
+    excluded: bool = False,
 ) -> pd.DataFrame:
-    """What is known of the subjects in the model. A further table's columns overrule those of the same name."""
+    """What is known of the subjects in the model, and then perhaps of the `excluded`.
+
+    A further table's columns overrule those of the same name.
+    """
     measured = [
         name
         for name in (*SIZE_COLUMNS, "mirrored", RESOLUTION)
         if name in study.subjects and name not in study.covariates
     ]
-    own = study.covariates.join(study.subjects[measured]).loc[list(study.ids)]
+    own = study.covariates.join(study.subjects[measured]).loc[[*study.ids, *(study.excluded if excluded else ())]]
     owners = list(own.subject if study.is_paired else own.index)
     own, more = (
         with_missing_words(own, study.missing_words, categorical, owners),
@@ -51,6 +60,25 @@ def columns_of(
     return own.drop(columns=more.columns, errors="ignore").join(more)
 
 
+def selected_rows(study: Study, columns: pd.DataFrame, options: Selected) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Returns the rows that a question is asked of, and those that the study left out."""
+    out = list(study.verdicts["left_out"])
+    rows = columns.loc[selected(columns.loc[list(study.ids)], options.where, options.exclude)]
+    return rows.drop(out, errors="ignore"), columns.loc[out]
+
+
+def check_person(study: Study, rows: pd.DataFrame, column: str | None) -> None:
+    """For a column of the `rows` that only its name speaks for."""
+    rows = rows.drop(list(study.outside_modes), errors="ignore").drop(
+        columns=[*SIZE_COLUMNS, "mirrored", RESOLUTION], errors="ignore"
+    )
+
+    def shapes() -> FloatArray:
+        return aligned_points(study)[pd.Index(study.ids).get_indexer(rows.index)].reshape(len(rows), -1)
+
+    check_person_column(rows, column, shapes, "`within`", study.is_paired)
+
+
 @dataclass(frozen=True)
 class Asked:
     study: Study
@@ -59,6 +87,7 @@ class Asked:
     categorical: Names = ()
     spacings: pd.Series | None = None  # of their voxels, if that is to be looked into
     species: Species | None = None
+    left_out: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows of those that the study could not use
 
     @classmethod
     def of_study(cls, study: Study, categorical: Names) -> Asked:
@@ -67,12 +96,13 @@ class Asked:
     @classmethod
     def of(cls, study: Study, options: QuestionOptions, tested: Sequence[str]) -> Asked:
         """A column that is `tested` is not taken for the person unless the user says so."""
-        columns = columns_of(study, table_of(options.table), options.id_column, options.categorical)
-        rows = columns.loc[selected(columns, options.where, options.exclude)]
-        rows = rows.drop(list(study.verdicts["left_out"]), errors="ignore")
+        columns = columns_of(study, table_of(options.table), options.id_column, options.categorical, excluded=True)
+        rows, left_out = selected_rows(study, columns, options)
         names, own = {name for text in tested for name in Term.parse(text, rows).columns}, study.settings.person
         named = options.within or (None if own in names else own)
         person = person_column(rows if named else rows.drop(columns=list(names)), named, "`within`")
+        if not named:
+            check_person(study, rows, person)
         if person and person != NOBODY and person == own and not options.within:
             log.info(
                 "rows with one value of '%s' are of one person, as in the study; `within='none'` overrules that", person
@@ -80,11 +110,15 @@ class Asked:
         spacings = pd.Series(study.whole.column(RESOLUTION), study.ids)
         known = not options.ignore_resolution and bool(spacings[rows.index].notna().all())
         tree = getattr(options, "tree", None)
-        species = (
-            Species.of(tree, pd.concat([columns, study.covariates.drop(columns.index)]), rows.index) if tree else None
-        )
+        species = Species.of(tree, columns, rows.index) if tree else None
         return cls(
-            study, rows, None if person == NOBODY else person, options.categorical, spacings if known else None, species
+            study,
+            rows,
+            None if person == NOBODY else person,
+            options.categorical,
+            spacings if known else None,
+            species,
+            left_out,
         )
 
     @cached_property
@@ -126,6 +160,13 @@ class Asked:
 
     def _on_any_tree(self, hypothesis: Hypothesis) -> Hypothesis:
         return hypothesis.on_tree(self.species.brownian(hypothesis.design.table.index)) if self.species else hypothesis
+
+    def decisions(self, terms: Sequence[Term]) -> Decisions:
+        """Returns what the study decided, as it bears on these tested terms."""
+        names = list(dict.fromkeys(name for term in terms for name in term.columns))
+        return Decisions.of(
+            self.study, pd.concat([self.rows[names], self.left_out[names]]) if len(self.left_out) else self.rows[names]
+        )
 
     def positions(self, design: Design) -> IntArray:
         """Of a design's subjects among the study's."""

@@ -1,20 +1,26 @@
 """Testing hypotheses at every level of a study."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from morphfield.analysis.bootstrap import Tested, bootstrap_test, corrected_p
 from morphfield.analysis.linear_model import LinearModel, distances_from_fit, person_means
+from morphfield.analysis.resistant import Realignment, resistant_alignment
 from morphfield.analysis.tfce import tfce
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray, lengths
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, centred, dots, lengths
+from morphfield.geometry.procrustes import similarity_directions
 from morphfield.pipeline.columns import Asked
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import ALPHA, leading_level
 from morphfield.study.levels import Level, forms, placed_objects
 from morphfield.study.study import Study
 from morphfield.work import Map
@@ -23,6 +29,22 @@ MOST_DRAWN_ROWS = 200_000_000
 FIRST_COLUMNS = ["level", "object", "place", "effect", "statistic", "p", "p_corrected"]
 # These are size itself, by another name.
 SIZE_LEVELS = {*SIZE_COLUMNS, "complex"}
+
+
+Alignments: TypeAlias = list[Realignment | None]
+"""For each object; None where least squares stands."""
+
+
+@dataclass(frozen=True)
+class TestedLevels:
+    tests: pd.DataFrame  # as tests.csv
+    pairs: pd.DataFrame  # as pairwise.csv
+    alignments: dict[tuple[str, str], Alignments]  # by test and level, where a change was local
+
+    def in_words(self, canvas: Canvas, test: str) -> str:
+        if (test, leading_level(canvas, self.tests[self.tests.test == test])) not in self.alignments:
+            return ""
+        return "The change is local, so for the map the subjects were aligned on the part that does not change."
 
 
 def check_permutations(permutations: int, subjects: int) -> None:
@@ -54,11 +76,9 @@ def _tested(model: LinearModel, values: FloatArray, signs: IntArray, edges: IntA
 
 def tested_levels(
     hypotheses: Sequence[Hypothesis], asked: Asked, levels: dict[str, Level], signs: IntArray, enhance: bool, map_: Map
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """tests.csv and pairwise.csv. `signs` (draws, people) serve every hypothesis, so that all are corrected
-    together.
-    """
-    jobs = {}
+) -> TestedLevels:
+    """`signs` (draws, people) serve every hypothesis, so that all are corrected together."""
+    jobs: dict[tuple[int, str], tuple[Level, tuple[Any, ...]]] = {}
     for number, hypothesis in enumerate(hypotheses):
         own_signs = signs[:, asked.persons[hypothesis.design.table.index].unique()]
         for name, level in levels_for(hypothesis, levels, asked.positions(hypothesis.design)).items():
@@ -66,13 +86,21 @@ def tested_levels(
                 level,
                 (hypothesis.model, level.values, own_signs, level.edges[: None if enhance else 0]),
             )
-    found = dict(
-        zip(jobs, map_("Resampling", _tested, *zip(*(job for _, job in jobs.values()), strict=True)), strict=True)
-    )
-    corrected: dict[tuple[int, str], FloatArray] = {}
-    for name in {name for _, name in jobs}:
-        keys = [key for key in jobs if key[1] == name]
-        corrected |= dict(zip(keys, corrected_p([found[key] for key in keys]), strict=True))
+
+    def resampled(keys: Sequence[tuple[int, str]]) -> dict[tuple[int, str], Tested]:
+        return dict(
+            zip(keys, map_("Resampling", _tested, *zip(*(jobs[key][1] for key in keys), strict=True)), strict=True)
+        )
+
+    found = resampled(list(jobs))
+    corrected, realigned = _corrected(found), {}
+    # Only a map that has found something is aligned again, so that can raise no false alarm.
+    for key, (level, (model, values, *rest)) in jobs.items():
+        if any(alignments := _resistant_alignments(level, found[key], corrected[key][0] < ALPHA)):
+            realigned[key] = alignments
+            jobs[key] = level, (model, _realigned(alignments, level, values), *rest)
+    if realigned:
+        corrected = _corrected(found := found | resampled(list(realigned)))
     tests, pairs = [], []
     for key, (level, _) in jobs.items():
         hypothesis = hypotheses[key[0]]
@@ -84,8 +112,36 @@ def tested_levels(
             rows = _rows(places, found[key], corrected[key], np.arange(1, count + 1))
             order = np.repeat(np.arange(count), len(places))
             pairs.append(rows.assign(contrast=np.array(hypothesis.contrasts)[order]).set_axis(key[0] * 10**6 + order))
-    pairwise = pd.concat(pairs).sort_index(kind="stable").reset_index(drop=True) if pairs else pd.DataFrame()
-    return pd.concat(tests, ignore_index=True), pairwise
+    by_pair = pd.concat(pairs).sort_index(kind="stable").reset_index(drop=True) if pairs else pd.DataFrame()
+    alignments_by_name = {(str(hypotheses[number].term), name): own for (number, name), own in realigned.items()}
+    return TestedLevels(pd.concat(tests, ignore_index=True), by_pair, alignments_by_name)
+
+
+def _corrected(found: Mapping[tuple[int, str], Tested]) -> dict[tuple[int, str], FloatArray]:
+    corrected: dict[tuple[int, str], FloatArray] = {}
+    for name in {name for _, name in found}:
+        keys = [key for key in found if key[1] == name]
+        corrected |= dict(zip(keys, corrected_p([found[key] for key in keys]), strict=True))
+    return corrected
+
+
+def _places_of(level: Level) -> list[slice]:
+    ends = np.cumsum([0, *(moves.shape[1] for moves in level.moves)])
+    return [slice(start, end) for start, end in pairwise(ends)]
+
+
+def _resistant_alignments(level: Level, tested: Tested, found: BoolArray) -> Alignments:
+    return [
+        resistant_alignment(tested.effects[:, own], tested.errors[:, own], moves, found[own])
+        if found[own].any()
+        else None
+        for own, moves in zip(_places_of(level), level.moves, strict=True)
+    ]
+
+
+def _realigned(alignments: Alignments, level: Level, values: FloatArray) -> FloatArray:
+    rows = zip(alignments, _places_of(level), strict=True)
+    return np.hstack([alignment(values[:, own]) if alignment else values[:, own] for alignment, own in rows])
 
 
 def _rows(places: pd.DataFrame, tested: Tested, corrected: FloatArray, rows: IntArray) -> pd.DataFrame:
@@ -107,12 +163,32 @@ def _rows(places: pd.DataFrame, tested: Tested, corrected: FloatArray, rows: Int
     return table[[*FIRST_COLUMNS, *table.columns.difference([*FIRST_COLUMNS, "test"], sort=False), "test"]]
 
 
-def expected_shapes(study: Study, hypothesis: Hypothesis, rows: IntArray, level: str | None) -> dict[str, FloatArray]:
+def expected_shapes(
+    study: Study, hypothesis: Hypothesis, rows: IntArray, level: str | None, alignments: Alignments | None = None
+) -> dict[str, FloatArray]:
     """For each case. With a `level`, their differences along the normals are that level's map, object by object."""
     parts = [forms(study)] if level is None else placed_objects(study, level == "displacement")
     cases = hypothesis.cases()
     shapes = hypothesis.expected(np.hstack(parts)[rows].reshape(len(rows), -1), cases.values())
-    return dict(zip(cases, shapes.reshape(len(cases), *study.model.mean.shape), strict=True))
+    shapes = shapes.reshape(len(cases), *study.model.mean.shape)
+    if alignments:
+        shapes = _realigned_shapes(study, shapes, alignments)
+    return dict(zip(cases, shapes, strict=True))
+
+
+def _realigned_shapes(study: Study, shapes: FloatArray, alignments: Alignments) -> FloatArray:
+    """The cases (cases, points, dim) move about their own mean, as the values of their map did."""
+    moved, means = [], study.shapes_of(study.model.mean).values()
+    for own, mean, alignment in zip(study.by_object(shapes.swapaxes(0, 1)).values(), means, alignments, strict=True):
+        own = own.swapaxes(0, 1)
+        if alignment:
+            moves = similarity_directions(centred(mean.points)).reshape(-1, *mean.points.shape)[: len(alignment.moves)]
+            seen = [moves, own - own.mean(axis=0)]
+            if len(mean.cells):
+                seen = [dots(each, mean.vertex_normals)[..., None] for each in seen]
+            own = own - np.tensordot(replace(alignment, moves=seen[0]).amounts(seen[1]), moves, 1)
+        moved.append(own)
+    return np.hstack(moved)
 
 
 def _ordinary_f(model: LinearModel, values: FloatArray) -> float:

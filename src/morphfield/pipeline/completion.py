@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from morphfield.cohort.sizes import SIZE_GAP
 from morphfield.cohort.source import SIDES
-from morphfield.cohort.verdict import SIZE_GAP
 from morphfield.correspondence.atlas import Atlas, Registered, RegisteredObject
 from morphfield.covariates.design import Design
+from morphfield.covariates.selection import several
+from morphfield.covariates.variables import Variable
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, even_subset, evenly_chosen, rms_radius
 from morphfield.geometry.points import Points
@@ -25,14 +27,15 @@ from morphfield.grooming.subject import Excluded, Subject
 from morphfield.models.form_prior import FormPrior
 from morphfield.models.known_points import KnownPoints
 from morphfield.models.point_model import superimposed
-from morphfield.options.groups import PoseRule
+from morphfield.options.groups import Names, PoseRule
 from morphfield.pipeline.carrying import carrier_to
+from morphfield.pipeline.judging import adjusting_design
 from morphfield.pipeline.landmarking import carried_from, consensus
 from morphfield.pipeline.placing import Host
 from morphfield.reconstruction.fragments import Completion, FragmentModel, fragment_of
 from morphfield.study.levels import forms
 from morphfield.study.study import Study
-from morphfield.wording import listed
+from morphfield.wording import listed, log
 
 PRIOR_SUBJECTS = 200
 # From this share of mirrored subjects on, a fragment may as well be of either hand.
@@ -92,18 +95,33 @@ class Completer:
     names: tuple[str, ...]  # of the objects
     keep_pose: bool
     landmarks: NamedPoints | None
-    covariates: tuple[FloatArray, Mapping[str, FloatArray]]  # of the prior's members, and of each new subject
+    covariates: Mapping[str, FloatArray]  # by id: how those of the prior's members differ from the new subject's
     pairs: tuple[Atlas, FloatArray] | None  # the points (people, 2 · points, dim) of the left and then the right
 
     @classmethod
     def of(
-        cls, study: Study, rule: PoseRule, landmarks: NamedPoints | None, design: Design, new: pd.DataFrame
+        cls,
+        study: Study,
+        rule: PoseRule,
+        landmarks: NamedPoints | None,
+        design: Design,
+        new: pd.DataFrame,
+        categorical: Names,
     ) -> Completer:
-        """The `design` has the covariates that are to sharpen it, and `new` the new subjects' table."""
+        """The `design` has the covariates that are to sharpen it, and `new` the new subjects' table.
+
+        If it has none, each subject takes the columns that it shares with the study.
+        """
         some = evenly_chosen(len(design.table), PRIOR_SUBJECTS)
         model = fragment_model(study, rule, pd.Index(study.ids).get_indexer(design.table.index[some]))
-        columns = design.columns(design.terms, pd.concat([design.table.iloc[some], design.read(new, "`adjust`")]))
-        covariates = columns[: len(some)], dict(zip(new.index, columns[len(some) :], strict=True))
+        members, covariates = design.table.index[some], dict[str, FloatArray]()
+        groups = {(): new.index} if design.terms else _by_shared_columns(study, new, categorical)
+        for names, ids in groups.items():
+            if names:
+                log.info("completing %s with the help of %s", listed(list(ids)), listed(names))
+            own = adjusting_design(study, names, categorical) if names else design
+            columns = own.columns(own.terms, pd.concat([own.table.loc[members], own.read(new.loc[ids], "`adjust`")]))
+            covariates |= {id_: columns[: len(some)] - row for id_, row in zip(ids, columns[len(some) :], strict=True)}
         pairs = None
         if study.is_paired:
             sides = [[f"{owner}_{side}" for side in SIDES] for owner in study.covariates.subject.unique()]
@@ -117,8 +135,7 @@ class Completer:
 
     def __call__(self, subject: Subject) -> Registered | Excluded:
         """The subject keeps the shapes that were given, and takes the area or volume of the whole."""
-        known, own = self.covariates
-        model = replace(self.model, prior=adjusted_to(self.model.prior, known - own[subject.id]))
+        model = replace(self.model, prior=adjusted_to(self.model.prior, self.covariates[subject.id]))
         try:
             found = self._from_other_side(subject) if subject.is_other_side else self._from_own(model, subject)
         except InputError as error:
@@ -172,6 +189,29 @@ class Completer:
         wanted = slice(count * is_right, count * (1 + is_right))
         found, uncertainty = _through(known, prior, np.arange(len(both)), False, wanted)
         return Completion(found, not seen.mirrored, np.zeros(count, dtype=bool), uncertainty, 0.0)
+
+
+def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> dict[tuple[str, ...], pd.Index]:
+    """Returns the ids that have each set of columns, as far as the cohort can afford them.
+
+    The columns are the numbers and the pairs of groups that all of the study's subjects have.
+    """
+    table, has = study.covariates.loc[list(study.ids)].drop(columns=[study.settings.person], errors="ignore"), {}
+    for name, values in table.items():
+        is_usable = values.nunique() == 2 or (values.dtype == float and values.nunique() > 2)
+        if name in new and values.notna().all() and is_usable:
+            variable = Variable.of(values, str(name).casefold() in map(str.casefold, several(categorical)))
+            read = variable.read(new[name])
+            has[name] = (
+                read.notna()
+                & ~read.index.isin(variable.missing_codes(read).index)
+                & bool(variable.missing_codes(variable.values).empty)
+            )
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for id_ in new.index:
+        names = [str(name) for name in has if has[name][id_]]
+        groups.setdefault(tuple(names[: len(set(study.persons)) // 5]), []).append(id_)
+    return {names: pd.Index(ids) for names, ids in groups.items()}
 
 
 def _through(

@@ -1,22 +1,25 @@
 """How typical new subjects are of a study's people, and where they depart from them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from morphfield.analysis.typicality import Population
-from morphfield.cohort.verdict import MOST_COMPARED, after_matching, before_matching
+from morphfield.cohort.intake import Admission
+from morphfield.cohort.verdict import Verdict, verdicts_on
 from morphfield.correspondence.atlas import Registered
 from morphfield.covariates.design import Design
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, even_subset, evenly_chosen
-from morphfield.options.groups import Names
+from morphfield.geometry.arrays import FloatArray, evenly_chosen
+from morphfield.options.groups import Names, PathName
 from morphfield.pipeline.columns import Asked, columns_of
+from morphfield.pipeline.membership import as_included
+from morphfield.storage.model_file import opened
 from morphfield.study.assembly import with_covariates
-from morphfield.study.levels import level_rows, local_values, outward
+from morphfield.study.levels import gross_shapes, level_rows, local_values, outward
 from morphfield.study.study import Study
 from morphfield.wording import listed
 
@@ -53,10 +56,8 @@ def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> S
     new = replace(new, maps=maps | new.maps)
     if not is_whole:
         return with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
-    theirs = level_rows(new)
-    scores = {
-        level: population.distances(np.vstack([own[rows], theirs[level]])) for level, own in level_rows(study).items()
-    }
+    ours, theirs = (level_rows(each) | {"shape": gross_shapes(each)} for each in (study, new))
+    scores = {level: population.distances(np.vstack([own[rows], theirs[level]])) for level, own in ours.items()}
     # Each of the user's own points means something alone.
     cells = study.model.cells[: 0 if study.settings.method == "given" else None]
     scores["local"] = population.largest_lesion(both(local_values), cells)
@@ -71,22 +72,20 @@ def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
     return with_covariates(replace(study, measures=study.measures | measures), study.covariates)
 
 
-def verdicts_on(
-    study: Study, registered: Sequence[Registered], include: Collection[str]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Why new subjects seem errors in the data: for those that the user includes, and for the rest."""
-    objects, subjects = study.objects.items(), [each.subject for each in registered]
-    radii = {
-        name: np.array(
-            [item.shape(own).centre_and_radius()[1] for own in even_subset(list(item.points), MOST_COMPARED)]
+def built_study(study: Study | PathName) -> Study:
+    """Opens the study that new subjects are to be judged against."""
+    found = opened(study)
+    if found.maps:
+        name = "the study" if isinstance(study, Study) else study
+        raise InputError(
+            f"{name} holds subjects that were fitted to another study, and they cannot stand for its cohort; "
+            "give the study that they were fitted to"
         )
-        for name, item in objects
-    }
-    later = after_matching(
-        registered,
-        study.settings.method != "given",
-        {k: item.points for k, item in objects},
+    return found
+
+
+def verdicts_on_new(study: Study, registered: Sequence[Registered], admission: Admission) -> list[Verdict]:
+    atlases, points = (
+        {name: getattr(item, key) for name, item in study.objects.items()} for key in ("atlas", "points")
     )
-    rows = zip(subjects, before_matching(subjects, radii), *later, strict=True)
-    causes = {subject.id: cause for subject, *own in rows if (cause := next(filter(None, own), ""))}
-    return {k: v for k, v in causes.items() if k in include}, {k: v for k, v in causes.items() if k not in include}
+    return as_included(registered, verdicts_on(registered, atlases, points), admission)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from morphfield.cohort.prepare import groomed_item
-from morphfield.cohort.reading import read_item
-from morphfield.cohort.source import SIDES
-from morphfield.errors import InputError
+from morphfield.cohort.prepare import Rules
+from morphfield.cohort.source import Source
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths, rms_radius
 from morphfield.geometry.shape import Shape
-from morphfield.grooming.groomed import GroomingSettings
+from morphfield.grooming.subject import Subject
 from morphfield.io.shapes import needs_native_reader
 from morphfield.pipeline.carrying import FARTHEST_LANDMARK, carrier_to
 from morphfield.pipeline.placing import Host
+from morphfield.pipeline.rereading import read_again, rules_of, stored_source
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
 
@@ -102,14 +101,13 @@ def placed_everywhere(
 
 
 @dataclass(frozen=True)
-class _Input:
-    """One object of one subject, as its file had it."""
+class _Task:
+    """One subject's places, and what shows that its files are still the same."""
 
-    file: Path
-    grooming: GroomingSettings
-    side: int | None
-    points: FloatArray  # some of its corresponding points, by which the file is known to be the same
-    tolerance: float
+    source: Source | None
+    places: FloatArray
+    points: list[FloatArray]  # some of the corresponding points of each object
+    tolerances: list[float]
 
 
 def _on_own_surfaces(study: Study, places: FloatArray, runner: Runner) -> FloatArray:
@@ -118,15 +116,12 @@ def _on_own_surfaces(study: Study, places: FloatArray, runner: Runner) -> FloatA
         return places
     tasks = []
     for k, id_ in enumerate(study.ids):
-        host, inputs = Host.of(study, id_), []
-        side = SIDES.index(id_.rpartition("_")[2]) if study.is_paired else None
-        for item, shape in zip(study.objects.values(), host.shapes, strict=True):
-            record, points = item.records[k], shape.points[evenly_chosen(len(shape.points), 200)]
-            tolerance = 3 * (record.mean_gap or 0) / study.scales[id_] + 1e-3 * float(rms_radius(points))
-            inputs.append(_Input(Path(record.file), item.grooming, side, points, tolerance))
-        tasks.append((inputs, places[k]))
-    risky = any(needs_native_reader(each.file) for inputs, _ in tasks for each in inputs)
-    found = runner.guarded("Placing the landmarks", _nearest_on_inputs, tasks, risky)
+        points = [shape.points[evenly_chosen(len(shape.points), 200)] for shape in Host.of(study, id_).shapes]
+        gaps = [3 * (item.records[k].mean_gap or 0) / study.scales[id_] for item in study.objects.values()]
+        tolerances = [gap + 1e-3 * float(rms_radius(own)) for gap, own in zip(gaps, points, strict=True)]
+        tasks.append(_Task(stored_source(study, id_), places[k], points, tolerances))
+    risky = any(needs_native_reader(path) for task in tasks if task.source for path in task.source.paths)
+    found = runner.guarded("Placing the landmarks", partial(_nearest_on_input, rules_of(study)), tasks, risky)
     if lost := [
         id_
         for id_, own, record in zip(study.ids, found, study.whole.records, strict=True)
@@ -141,16 +136,15 @@ def _on_own_surfaces(study: Study, places: FloatArray, runner: Runner) -> FloatA
     )
 
 
-def _nearest_on_inputs(task: tuple[list[_Input], FloatArray]) -> FloatArray | None:
-    inputs, places = task
-    try:
-        shapes = [groomed_item(read_item(each.file)[0], each.grooming, each.side).shape for each in inputs]
-    except InputError:
+def _nearest_on_input(rules: Rules, task: _Task) -> FloatArray | None:
+    subject = task.source and read_again(task.source, rules, 1.0)
+    if not isinstance(subject, Subject) or subject.dim != 3:
         return None
-    for each, shape in zip(inputs, shapes, strict=True):
-        if shape.points.shape[1] != 3 or np.median(shape.distances(each.points)) > each.tolerance:
+    shapes = list(subject.shapes.values())
+    for shape, points, tolerance in zip(shapes, task.points, task.tolerances, strict=True):
+        if np.median(shape.distances(points)) > tolerance:
             return None
-    return _nearest_on(shapes, places)
+    return _nearest_on(shapes, task.places)
 
 
 def _nearest_on(shapes: Sequence[Shape], places: FloatArray) -> FloatArray:

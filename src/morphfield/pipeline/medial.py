@@ -144,12 +144,25 @@ class MedialFitter:
             study.neighbours,
         )
 
+    @classmethod
+    def of_learned(cls, figures: Mapping[str, LearnedFigure]) -> MedialFitter:
+        return cls({name: (each.reference, each.mean) for name, each in figures.items()}, Neighbours.none())
+
     def __call__(self, surfaces: Mapping[str, Shape], points: Mapping[str, FloatArray], mirrored: bool) -> Figures:
         fits = {}
         for name, (reference, mean) in self.objects.items():
             surface, to_unit = _at_unit_radius(surfaces[name], points[name], mirrored, mean)
             fits[name] = _in_own_space(fit_subject(reference, True, surface), to_unit)
         return parted(self.neighbours, fits)
+
+
+def figures_of_outlier(fitter: MedialFitter, are_given: bool, registered: Registered) -> Figures:
+    """If the points `are_given`, figures that came in its files stay as they are."""
+    subject, points = registered.subject, {name: own.points for name, own in registered.objects.items()}
+    trees = {name: own.figures for name, own in subject.objects.items() if isinstance(own.figures, FigureTree)}
+    if are_given and len(trees) == len(points):
+        return {name: MedialFit(tree, 0.0, np.zeros(len(points[name]))) for name, tree in trees.items()}
+    return fitter(subject.shapes, points, registered.mirrored)
 
 
 def parted(neighbours: Neighbours, fits: Figures) -> Figures:

@@ -61,10 +61,14 @@ def modelled(
     medial: dict[str, LearnedFigure],
     registered: Sequence[Registered],
     figures: Sequence[Figures],
+    is_sampled: bool,
     map_: Map,
 ) -> Study:
-    """The models, with no subjects yet. `registered` may be more than the correspondence was `learned` on."""
-    subjects, objects, on_all = [each.subject for each in registered], {}, registered is learned.registered
+    """The models, with no subjects yet. `registered` are those that shape the modes.
+
+    If the cohort `is_sampled`, the correspondence was `learned` on only some of them.
+    """
+    subjects, objects = [each.subject for each in registered], {}
     if len(units := {subject.coordinates.unit for subject in subjects}) > 1:
         log.warning("the subjects' units differ (%s), so their sizes may not be comparable", ", ".join(sorted(units)))
     for name, found in learned.objects.items():
@@ -72,7 +76,7 @@ def modelled(
         if model.variances.sum() < SLIGHTEST_VARIATION**2 * (model.mean**2).sum():
             log.warning("the subjects hardly differ in shape, so the modes may be noise; %s", _advice(model))
         judged = [model.superimpose(_upright_points(registered, name))]
-        if on_all and settings.method == "mdl":
+        if not is_sampled and settings.method == "mdl":
             judged.append(superimposed(found.baseline, settings.keep_size))
         judge = partial(Quality.of, cut=found.atlas.reference.objective.cut, seed=settings.seed)
         quality, *equal = map_("Judging the model", judge, judged)
@@ -94,7 +98,7 @@ def modelled(
         )
     versions = {name: metadata.version(name) for name in ("numpy", "scipy", "libigl", "scikit-image")}
     versions = {"morphfield": __version__, "python": python_version(), **versions}
-    provenance = Provenance(versions, None if on_all else len(learned.registered))
+    provenance = Provenance(versions, len(learned.registered) if is_sampled else None)
     study = Study(shared_coordinates(subjects), settings, objects, provenance=provenance)
     return replace(study, complex=_complex(study, learned, registered)) if len(objects) > 1 else study
 

@@ -20,9 +20,8 @@ FEW_SUBJECTS = 10
 
 def with_multiscale(study: Study, map_: Map) -> Study:
     kind, rng = study.settings.atom_field, np.random.default_rng(study.settings.seed)
-    learned = learn_multiscale(
-        study.hierarchy, study.neighbours, list(map(study.medial_shapes, study.ids)), kind, rng, map_
-    )
+    subjects = list(map(study.medial_shapes, study.modelled_subjects.ids))
+    learned = learn_multiscale(study.hierarchy, study.neighbours, subjects, kind, rng, map_)
     summary: dict[str, Any] = {
         "fields": [_field_summary(learned, key, kind) for key in learned.residues[0].values],
         "variation_shares": variation_shares(study.hierarchy, learned.residues, map_),

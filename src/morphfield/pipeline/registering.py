@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from morphfield.cohort.defects import cut_off
 from morphfield.cohort.enrolment import Enrolment
 from morphfield.cohort.intake import Admission, each_source
 from morphfield.cohort.norms import Norm
@@ -17,15 +18,14 @@ from morphfield.cohort.objects import groomings_like
 from morphfield.cohort.prepare import Rules, prepare
 from morphfield.cohort.source import Source
 from morphfield.cohort.units import ScaleRule
-from morphfield.cohort.verdict import cut_off
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.execution.runner import Runner
 from morphfield.geometry.shape import Shape
-from morphfield.grooming.groomed import Finding, Groomed
+from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.options.groups import NewSubjectOptions, SegmentOptions
 from morphfield.pipeline.medial import MedialFitter
-from morphfield.regions.cuts import lost_beside
+from morphfield.regions.cuts import GOES_ON, lost_beside
 from morphfield.regions.ends import Ended
 from morphfield.study.assembly import Figures
 from morphfield.study.study import Study
@@ -70,11 +70,11 @@ class Registrar:
 
     def _with_any_cut(self, subject: Subject, name: str, groomed: Groomed) -> Groomed:
         settings, has_size = self.rules.groomings[name], subject.coordinates.unit != "px"
-        if settings.fragment or settings.as_given or name in self.rules.regions:
+        if settings.fragment or settings.as_given or (groomed.region_share or 1) < 1 - GOES_ON:
             return groomed
         own = Ended.of(groomed, has_size)
         lost = lost_beside(own, [Ended.of(Groomed.of(each[name]), has_size) for each in self.witnesses if own.ends])
-        return groomed.noting(Finding(cut_off(lost), repaired=False, is_error=True)) if lost else groomed
+        return groomed.noting(cut_off(lost, own.is_shown_cut or name in self.rules.regions)) if lost else groomed
 
     def everyone(
         self, stage: str, sources: Sequence[Source], keep_inputs: bool, admission: Admission, runner: Runner

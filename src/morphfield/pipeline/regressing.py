@@ -22,6 +22,7 @@ FARTHEST = 10
 
 def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]) -> tuple[PointModel, dict[str, Any]]:
     """And how well such predictions do, with a note for each value that lies outside the cohort's range."""
+    study = study.modelled_subjects
     asked = Asked.of_study(study, categorical)
     wanted = {str(column_of(asked.rows, name, "`at`").name): value for name, value in values}
     if len(wanted) < len(values):

@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from morphfield.cohort.defects import cut_off, defects_of
 from morphfield.cohort.intake import Admission, each_subject
-from morphfield.cohort.screening import traits_of
+from morphfield.cohort.sizes import have_sizes_apart
 from morphfield.cohort.spaces import marks_in
-from morphfield.cohort.verdict import before_matching, cut_off
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.remesh import simplified
-from morphfield.geometry.shape import extent
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
@@ -28,58 +27,72 @@ from morphfield.io.shapes import extension_of
 from morphfield.options.groups import Enrolled
 from morphfield.pipeline.carrying import painted
 from morphfield.pipeline.placing import Host
-from morphfield.regions.cuts import shared_region
+from morphfield.regions.cuts import most_left_out, shared_part
 from morphfield.regions.ends import Ended, boundary_of
 from morphfield.regions.region import Region
-from morphfield.wording import listed
+from morphfield.wording import listed, log
 from morphfield.work import among
 
 PAINTED_VERTICES = 2000
+RULES = ("auto", "shared", "whole")
+CUT_OR_BASE = (
+    "the subjects stop at a flat end, and some go on where others have stopped. The files do not show whether they "
+    "were cut there. If they were, as a bone is by a scan, use `region='shared'` to model the part that all have. If "
+    "that end is their own, as the base of a bottle is, use `region='whole'`"
+)
 
 
 def restricted(
     subjects: list[Subject], options: Enrolled, admission: Admission, runner: Runner
 ) -> tuple[list[Subject], dict[str, Region]]:
     rule, regions = str(options.region).strip().lower(), {}
-    if options.subject is not None and rule in {"auto", "whole"}:
+    if options.subject is not None and rule in RULES:
         raise InputError("`subject` says whose region a file holds; give that file as `region`")
-    if rule not in {"auto", "whole"}:
+    if rule == "shared" and _is_given(options, subjects):
+        raise InputError("given points already correspond, so `region='shared'` does not apply; leave it out")
+    if rule not in RULES:
         regions = _from_file(Path(options.region).expanduser(), subjects, options, runner)
-    for name in subjects[0].objects if rule == "auto" and not _is_given(options, subjects) else ():
-        found = among(runner, range(len(subjects)))(
-            "Looking for cuts", partial(Ended.of, has_size=_has_size(subjects[0])), [s.objects[name] for s in subjects]
+    # Where the units may differ, a smaller subject need not be a shorter one.
+    has_size = subjects[0].coordinates.unit != "px" and (rule == "whole" or not have_sizes_apart(subjects))
+    subjects, count = list(subjects), len(subjects)
+    for name in subjects[0].objects if rule in {"auto", "shared"} and not _is_given(options, subjects) else ():
+        ended = among(runner, range(len(subjects)))(
+            "Looking for cuts", partial(Ended.of, has_size=has_size), [s.objects[name] for s in subjects]
         )
-        region, short = shared_region(found, runner)
-        prefix = f"{name}: " * (len(subjects[0].objects) > 1)
-        subjects = admission.judged(
-            subjects, [prefix + cut_off(short[k]) if k in short else "" for k in range(len(subjects))]
-        )
-        if region:
-            regions[name] = region
+        may_leave_out = 0 if rule == "shared" else most_left_out(count) - (count - len(subjects))
+        found, prefix = shared_part(ended, may_leave_out, runner), f"{name}: " if len(subjects[0].objects) > 1 else ""
+        if found.may_be_a_base and rule == "auto":
+            raise InputError(prefix + CUT_OR_BASE)
+        for k, share in found.short.items():
+            short = subjects[k].objects[name].noting(cut_off(share, ended[k].is_shown_cut or found.region is not None))
+            subjects[k] = replace(subjects[k], objects=subjects[k].objects | {name: short})
+        subjects = admission.judged(subjects, defects_of(subjects)) if found.short else subjects
+        if found.region:
+            regions[name] = found.region
     if not regions:
+        if rule == "shared":
+            log.warning("no subject ends at a cut that others go past, so the whole of each is modelled")
         return subjects, {}
-    wholes = {subject.id: subject for subject in subjects}
-    subjects = each_subject("Cutting to the region", partial(_within, regions), subjects, admission, runner)
+    work = partial(_within, regions, has_size, rule not in RULES)
+    subjects = each_subject("Cutting to the region", work, subjects, admission, runner)
     for name, region in regions.items():
-        shares = [
-            extent(s.objects[name].shape.bare()) / extent(wholes[s.id].objects[name].shape.bare()) for s in subjects
-        ]
-        regions[name] = replace(region, kept=(min(min(shares), 1), min(max(shares), 1)))
-    return admission.judged(subjects, before_matching(subjects)), regions
+        shares = [subject.objects[name].region_share or 1.0 for subject in subjects]
+        regions[name] = replace(region, kept=(min(shares), max(shares)))
+    return admission.judged(subjects, defects_of(subjects)), regions
 
 
 def _is_given(options: Enrolled, subjects: Sequence[Subject]) -> bool:
     return options.points_are_given or any(own.resampled for own in subjects[0].objects.values())
 
 
-def _has_size(subject: Subject) -> bool:
-    return subject.coordinates.unit != "px"
+def _within(regions: Mapping[str, Region], has_size: bool, is_drawn: bool, subject: Subject) -> Subject | Excluded:
+    """Unless the region `is_drawn`, it was chosen to suit this subject, so ending a little short of it is no error."""
 
-
-def _within(regions: Mapping[str, Region], subject: Subject) -> Subject | Excluded:
     def cut(name: str, whole: Groomed) -> Groomed:
-        part = regions[name].cut_from(whole, _has_size(subject)) if name in regions else whole
-        return replace(part, traits=traits_of(part.shape.bare()))
+        if name not in regions:
+            return whole
+        part = regions[name].cut_from(whole, has_size)
+        return part if is_drawn else replace(part, findings=tuple(replace(f, is_error=False) for f in part.findings))
 
     try:
         return subject.changed(cut)
@@ -90,7 +103,9 @@ def _within(regions: Mapping[str, Region], subject: Subject) -> Subject | Exclud
 def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runner: Runner) -> dict[str, Region]:
     ids = [subject.id for subject in subjects]
     if not path.is_file():
-        raise InputError(f"`region` is '{options.region}', and there is no such file; use auto, whole or a file")
+        raise InputError(
+            f"`region` is '{options.region}', and there is no such file; use auto, shared, whole or a file"
+        )
     if _is_given(options, subjects) or len(subjects[0].objects) > 1:
         raise InputError("a `region` is for one object whose correspondence is to be found; or use PointModel.marginal")
     (id_,) = subjects_named([options.subject or path.name], ids)

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from morphfield.cohort.prepare import Rules
-from morphfield.cohort.reading import checked_image, grid_coordinates
-from morphfield.cohort.screening import traits_of
+from morphfield.cohort.prepare import Rules, prepare_image
 from morphfield.cohort.source import Source
 from morphfield.correspondence.atlas import ObjectAtlas, Registered, RegisteredObject
 from morphfield.errors import InputError
@@ -16,7 +14,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed
-from morphfield.grooming.subject import Y_UP, Coordinates, Excluded, Subject
+from morphfield.grooming.subject import Coordinates, Excluded, Subject
 from morphfield.medial.cohort import MedialFit
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.reconstruction.segmentation import Segmented, Segmenter
@@ -49,10 +47,7 @@ class Outcome:
         source, found = self.source, self.found
         if self.failure or not found:
             return replace(source.excluded(self.failure), status="failed")
-        groomed = {
-            name: Groomed(own, 0.0, enclosed(own), traits=traits_of(own))
-            for name, own in zip(names, found.surfaces, strict=True)
-        }
+        groomed = {name: Groomed(own, 0.0, enclosed(own)) for name, own in zip(names, found.surfaces, strict=True)}
         subject = Subject(source.id, source.name, dict.fromkeys(names, source.file), groomed, self.coordinates)
         objects = {name: RegisteredObject(shape.points) for name, shape in zip(names, found.shapes, strict=True)}
         figures = {name: MedialFit(shape.tree, 0.0, shape.displacements) for name, shape in found.medial.items()}
@@ -68,12 +63,11 @@ class SegmentationJob:
     atlases: dict[str, ObjectAtlas]
 
     def __call__(self, source: Source) -> Outcome | Excluded:
-        if source.lacks_side:
-            raise InputError(source.lacks_side)
-        coordinates = self.rules.scale.applied(source, grid_coordinates(source.item))
-        coordinates = replace(coordinates, space=self.rules.space) if self.rules.space in {"RAS", Y_UP} else coordinates
+        read = prepare_image(source, self.rules, self.segmenter.model.prior.mean.shape[1])
+        if isinstance(read, Excluded):
+            return read
+        image, coordinates = read
         try:
-            image = checked_image(source.item, coordinates, self.segmenter.model.prior.mean.shape[1])
             found: Segmented | None
             if self.appearance:
                 found = self.segmenter.in_image(

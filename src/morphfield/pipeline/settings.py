@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from morphfield.options.groups import Enrolled, ModelOptions, Settings
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
 LARGEST_WEIGHT = 10_000
 MOST_SCALES = 6
+E = TypeVar("E", bound=Enrolled)
 
 
 def checked_settings(options: ModelOptions) -> Settings:
@@ -64,6 +66,16 @@ def checked_settings(options: ModelOptions) -> Settings:
         grid="{}x{}".format(*grid) if grid else "auto",
         figures=figures if figures == "auto" else int(figures),
     )
+
+
+def as_landmarks(options: E) -> E:
+    """Returns the options for a table with a column `landmark`, whose points correspond as they are."""
+    if options.method != "mdl" or options.open or options.landmarks is not None or getattr(options, "points", None):
+        raise InputError(
+            "the table has a column 'landmark', so its points are landmarks and are used as they are; leave out "
+            "`method`, `open`, `points` and `landmarks`, or if they run along outlines, rename that column to 'point'"
+        )
+    return replace(options, method="given")
 
 
 def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:

@@ -31,6 +31,8 @@ def say_what_was_found(study: Study, registered: Sequence[Registered], admission
             names.setdefault("failed: " * (record.status == "failed") + note, []).append(each.subject.name)
     for note in sorted(names, key=lambda note: note.startswith("failed")):
         log.warning("%s: %s", listed(names[note]), note)
+    if study.verdicts["outliers"] and study.whole.diagnostics:
+        log.info("every test keeps an outlier, and is also run without it; `include` makes one ordinary")
     for name, item in study.objects.items():
         if item.region and item.diagnostics:
             log.warning(
@@ -54,9 +56,7 @@ def _kind_of(repair: str) -> str:
 def verdicts_of(study: Study) -> dict[str, dict[str, str]]:
     """For a later result's summary. Its user is reminded too."""
     found = study.verdicts
-    for words, ids in zip(
-        ("the study leaves out", "the study keeps, though they seem errors in the data,"), found.values(), strict=True
-    ):
-        if ids:
-            log.warning("%s %s", words, listed(list(ids)))
+    for words, key in (("leaves out", "left_out"), ("takes as ordinary, on the user's word,", "kept_against_verdict")):
+        if found[key]:
+            log.warning("the study %s %s", words, listed(list(found[key])))
     return found

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from morphfield.cohort.prepare import Rules, prepare
-from morphfield.cohort.source import SIDES, Source
-from morphfield.cohort.sources import Sources
-from morphfield.cohort.spaces import in_space
-from morphfield.errors import InputError
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
-from morphfield.grooming.subject import Excluded
+from morphfield.grooming.subject import Excluded, Subject
 from morphfield.options.declaration import check_choice
+from morphfield.pipeline.rereading import read_again, rules_of, stored_source
 from morphfield.plot.layouts import panels_from, sides_of
 from morphfield.plot.panels import (
     FAULTS,
@@ -101,23 +95,9 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
 
 def _input_of(study: Study, id_: str, given: Any) -> list[Shape]:
     """As the build saw it; nothing if it cannot be read any more."""
-    row, files = study.subjects.loc[id_], str(study.subjects.file[id_]).split("; ")
-    side = SIDES.index(row.side) if study.is_paired else None
-    if given is None and len(files) == 1 and Path(files[0]).is_file() and (study.dim == 2 or not study.maps):
-        with suppress(InputError):
-            found = Sources.of(files[0]).subjects
-            given = next((each.item for each in found if each.id == id_ or len(found) == 1), None)
-    elif given is None and len(files) == len(study.objects) > 1:
-        given = dict(zip(study.objects, map(Path, files), strict=True))
-    if given is None:
-        return []
-    groomings = {
-        name: replace(item.grooming, all_labels=True, fragment="uncertainty" in study.maps)
-        for name, item in study.objects.items()
-    }
-    own = prepare(Source(id_, Path(given) if isinstance(given, str) else given, side), Rules(groomings))
+    # A fitted surface is drawn alone, since it would hide its input.
+    source = stored_source(study, id_, given) if given is not None or study.dim == 2 or not study.maps else None
+    own = source and read_again(source, rules_of(study), study.scales[id_])
     if isinstance(own, Excluded):
         log.warning("the input of %s is not drawn: %s", id_, own.cause)
-        return []
-    scaling = Similarity.scaling(study.dim, study.scales[id_] / own.coordinates.scale)
-    return [shape.transformed(scaling) for shape in in_space(study.space.space, own).shapes.values()]
+    return list(own.shapes.values()) if isinstance(own, Subject) else []

@@ -17,12 +17,14 @@ from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.models.form_prior import FormPrior, Planes
 from morphfield.models.known_points import widening_from
+from morphfield.regions.ends import MOST_ENDS, SMALLEST_END, flat_faces
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pose import are_alike, lying_poses
 from morphfield.registration.rigid import Placements, along_principal_axes, matched
 
 SAMPLES = 4000
-FLAT_FACES = 2
+# As a share of the fragment.
+LARGEST_FACES = 0.45
 # A rigid match to the mean says little about a fragment of another build, so many go on.
 FINALISTS = 24
 # Each step's tolerance, as a share of the model's radius.
@@ -44,19 +46,13 @@ def fragment_of(shapes: Sequence[Shape | None]) -> OrientedPoints:
 
 
 def without_flat_faces(fragment: OrientedPoints, resolution: float) -> OrientedPoints:
-    """A cut is a plane that the whole fragment lies behind."""
+    """Returns the fragment less its largest flat faces, as long as most of it is left."""
     tolerance, kept = max(0.01 * fragment.radius, 0.6 * resolution), np.ones(len(fragment.points), dtype=bool)
-    tried = fragment.thinned(600)
-    facing = fragment.normals @ tried.normals.T > 0.9
-    close = np.abs(fragment.points @ tried.normals.T - dots(tried.points, tried.normals)) < tolerance
-    normals = unit((facing & close).T @ fragment.normals)
-    heights = fragment.points @ normals.T - dots(tried.points, normals)
-    on_face = (np.abs(heights) < tolerance) & (fragment.normals @ normals.T > 0.93)
-    on_face &= np.quantile(heights, 0.995, axis=0) < 2 * tolerance
-    for _ in range(FLAT_FACES):
-        counts = on_face[kept].sum(axis=0)
-        rest = kept & (heights[:, counts.argmax()] < -1.5 * tolerance)
-        if counts.max() and rest.mean() > 0.55:
+    # That of a ball will do, since it only sets how far behind a face to look.
+    extent = 2 * np.pi * fragment.radius * (2 * fragment.radius if fragment.dim == 3 else 1)
+    for face in flat_faces(fragment, extent, tolerance, SMALLEST_END, LARGEST_FACES)[:MOST_ENDS]:
+        rest = kept & (face.plane.heights(fragment.points) < -1.5 * tolerance)
+        if rest.mean() > 1 - LARGEST_FACES:
             kept = rest
     return fragment[kept]
 

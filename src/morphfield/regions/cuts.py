@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -43,7 +43,9 @@ def share_cut_off(short: Ended, other: Ended) -> float:
         points=laid.points + growth * (heights - heights.min())[:, None] * normal,
         normals=unit(laid.normals - growth / (1 + growth) * (laid.normals @ normal)[:, None] * normal),
     )
-    as_cut = mutual_cost(part.transformed(move), other.inside([*planes, *other.planes]), normal)
+    if not len(within := other.inside([*planes, *other.planes])):
+        return 0.0
+    as_cut = mutual_cost(part.transformed(move), within, normal)
     return (
         max(beyond) if as_cut < (BETTER_CUT if other.ends else LONE_END) * mutual_cost(longer, whole, normal) else 0.0
     )
@@ -63,23 +65,29 @@ def lost_beside(short: Ended, others: Sequence[Ended]) -> float:
     return float(np.median(shares))
 
 
-def shared_region(subjects: Sequence[Ended], map_: Map) -> tuple[Region | None, dict[int, float]]:
-    """The part that they share, if they are cut unlike; and those that are too short, each with the share that it
-    lacks."""
+@dataclass(frozen=True)
+class SharedPart:
+    region: Region | None = None  # if the subjects are cut unlike
+    short: dict[int, float] = field(default_factory=dict)  # those that are too short, and the share that each lacks
+    may_be_a_base: bool = False  # all have the flat end, and their files show no cut there
+
+
+def most_left_out(count: int) -> int:
+    """Returns how many of a cohort may be left out for being short: two or a tenth, and under a third."""
+    return min(max(MOST_LEFT_OUT, count // 10), (count - 1) // 3)
+
+
+def shared_part(subjects: Sequence[Ended], may_leave_out: int, map_: Map) -> SharedPart:
+    """Returns the part that the subjects share, once up to `may_leave_out` short ones have gone."""
     everyone = range(len(subjects))
-    ended, short = [k for k in everyone if subjects[k].ends], {}
+    ended = [k for k in everyone if subjects[k].ends]
     if len(ended) <= max(MOST_LEFT_OUT, len(subjects) / 3):
-        whole = [each for each in subjects if not each.ends]
-        short = dict(
-            zip(
-                ended,
-                map_some(map_, "Looking at flat ends", partial(lost_beside, others=whole), subjects, ended),
-                strict=True,
-            )
-        )
-        short = {k: share for k, share in short.items() if share}
-        if len(short) <= max(MOST_LEFT_OUT, len(subjects) / 10):
-            return None, short
+        lost = partial(lost_beside, others=[each for each in subjects if not each.ends])
+        shares = map_some(map_, "Looking at flat ends", lost, subjects, ended)
+        short = {k: share for k, share in zip(ended, shares, strict=True) if share}
+        # A flat end that nearly all the others lack is no base of theirs.
+        if len(short) <= may_leave_out:
+            return SharedPart(None, short)
         ended = list(short)
     # The wider its end is beside the rest of it, the shorter a subject is likely to be, in any unit.
     ended.sort(
@@ -91,7 +99,7 @@ def shared_region(subjects: Sequence[Ended], map_: Map) -> tuple[Region | None, 
     longest = [subjects[k] for k in [*ended[len(ended) // 2 :], *(k for k in everyone if k not in ended)]]
     reference = next((k for k in ended[: MOST_LEFT_OUT + 1] if lost_beside(subjects[k], longest)), None)
     if reference is None:
-        return None, {}
+        return SharedPart()
     first = subjects[reference]
     found = among(map_, everyone)(
         "Finding the shared part", partial(overlap_on, part=first.inside(first.planes), planes=first.planes), subjects
@@ -101,37 +109,44 @@ def shared_region(subjects: Sequence[Ended], map_: Map) -> tuple[Region | None, 
     usual = [
         k for k in everyone if found[k].cost < 5 * np.median([each.cost for each in found]) + 1e-3 or k == reference
     ]
-    return _largest_shared([subjects[k] for k in usual], [back[k] for k in usual], usual)
+    return _largest_shared(
+        [subjects[k] for k in usual], [back[k] for k in usual], usual, min(may_leave_out, MOST_LEFT_OUT)
+    )
 
 
 def _largest_shared(
-    subjects: Sequence[Ended], to_common: Sequence[Similarity], numbers: Sequence[int]
-) -> tuple[Region | None, dict[int, float]]:
+    subjects: Sequence[Ended], to_common: Sequence[Similarity], numbers: Sequence[int], may_leave_out: int
+) -> SharedPart:
     laid = [subject.boundary.transformed(move) for subject, move in zip(subjects, to_common, strict=True)]
     longest = max(laid, key=lambda boundary: boundary.radius)
     groups: list[list[tuple[int, FlatEnd]]] = []
     for k, subject, move in zip(numbers, subjects, to_common, strict=True):
-        for end in (FlatEnd(end.plane.transformed(move), move(end.rim)) for end in subject.ends):
+        for end in (replace(end, plane=end.plane.transformed(move), rim=move(end.rim)) for end in subject.ends):
             alike = [group for group in groups if group[0][1].plane.normal @ end.plane.normal > SAME_DIRECTION]
             if alike:
                 alike[0].append((k, end))
             else:
                 groups.append([(k, end)])
-    planes = []
+    planes, may_be_a_base = [], False
     short: dict[int, float] = {}
     for group in groups:
         normal = unit(np.mean([end.plane.normal for _, end in group], axis=0))
-        lowest = sorted(((float((end.rim @ normal).min()), k) for k, end in group))
+        # One whose end is too rough to be flat stops somewhere too.
+        reaches = {k: float((boundary.points @ normal).max()) for k, boundary in zip(numbers, laid, strict=True)}
+        reaches |= {k: float((end.rim @ normal).min()) for k, end in group}
+        lowest = sorted((height, k) for k, height in reaches.items())
         stops = [Plane(height * normal, normal) for height, _ in lowest]
-        shares = [*(float(longest.within([stop]).mean()) for stop in stops), 1.0]
-        most = min(MOST_LEFT_OUT, len(stops), (len(subjects) - 1) // 3)
+        shares = [float(longest.within([stop]).mean()) for stop in stops]
+        most = min(may_leave_out - len(short), len(stops) - 1)
         count = max((m for m in range(1, most + 1) if shares[m] > WORTH_LEAVING_OUT * shares[m - 1]), default=0)
         short |= {k: 1 - shares[m] / shares[count] for m, (_, k) in enumerate(lowest[:count])}
         if shares[count] < 1 - GOES_ON:
             planes.append(stops[count])
+            may_be_a_base |= 2 * sum(end.is_shown_cut for _, end in group) < len(group)
     if not planes:
-        return None, short
+        return SharedPart(None, short)
     typical = [laid[m] for m, k in enumerate(numbers) if k not in short]
     host = typical[int(np.argsort([boundary.radius for boundary in typical])[len(typical) // 2])]
     # A little short of the shortest, since each subject's place is found again from this one.
-    return Region(host, tuple(plane.raised(-0.02 * host.radius) for plane in planes)), short
+    region = Region(host, tuple(plane.raised(-0.02 * host.radius) for plane in planes))
+    return SharedPart(region, short, may_be_a_base)

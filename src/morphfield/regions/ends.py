@@ -24,8 +24,14 @@ SMALLEST_END, FLATNESS = 0.008, 0.003
 LARGEST_END = 0.35
 # Just behind a cut the boundary runs into it. Behind a merely flattish place it faces much the same way.
 STEEPNESS, PLAINLY_SHALLOW = 0.35, 0.7
+# What faces back this plainly is the far side of something thin, and says nothing of the corner.
+FAR_SIDE = -0.8
 # On a grid, a smaller one may be only a step between voxels. This is the side of a square of them.
 FEWEST_VOXELS = 6
+# The smoothing of an outline from a mask rounds its corners to about this depth.
+ROUNDED_PIXELS = 2.0
+# Two planes whose normals have this cosine are of one face.
+SAME_FACE = 0.99
 # With more flat ends than this it is a made thing, such as a box.
 MOST_ENDS = 2
 
@@ -41,17 +47,29 @@ class FlatEnd:
 
     plane: Plane
     rim: FloatArray  # points across it
+    is_shown_cut: bool = False  # by the subject's file
 
 
 def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
-    """Caps, straight sides and the lids of flat openings, beyond whose plane there is nothing.
-    `voxel` is zero off a grid.
-    """
+    """Caps, straight sides and the lids of flat openings. `voxel` is zero off a grid."""
     if isinstance(shape, Points) or (isinstance(shape, Outline) and not shape.closed):
         return []
-    boundary = boundary_of(shape)
-    points, normals, dim = boundary.points, boundary.normals, shape.points.shape[1]
-    tolerance, ends = max(FLATNESS * boundary.radius, 0.4 * voxel), []
+    boundary, whole = boundary_of(shape), extent(shape)
+    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (boundary.dim - 1) / whole)
+    rounding = ROUNDED_PIXELS * voxel if boundary.dim == 2 else 0.0
+    ends = flat_faces(boundary, whole, max(FLATNESS * boundary.radius, 0.4 * voxel), smallest, LARGEST_END, rounding)
+    return ends if len(ends) <= MOST_ENDS else []
+
+
+def flat_faces(
+    boundary: OrientedPoints, whole: float, tolerance: float, smallest: float, largest: float, rounding: float = 0.0
+) -> list[FlatEnd]:
+    """Returns the planes at which a boundary stops, with nothing beyond them. The largest come first.
+
+    `whole` is its area or length. A face lies within `tolerance` of its plane, and has between these shares of it.
+    Smoothing has rounded its corners to a depth of `rounding`.
+    """
+    points, normals, ends = boundary.points, boundary.normals, list[FlatEnd]()
     tried = boundary.thinned(400)
     beyond = (tried.points @ tried.normals.T).max(axis=0) - dots(tried.points, tried.normals)
     if not len((tried := tried[beyond < 0.15 * boundary.radius]).points):
@@ -61,11 +79,10 @@ def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
     heights -= dots(tried.points - middle, tried.normals).astype(np.float32)
     on = (np.abs(heights, out=heights) < tolerance) & (normals.astype(np.float32) @ across > 0.9)
     votes = np.count_nonzero(on, axis=0)
-    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (dim - 1) / (whole := extent(shape)))
-    while votes.max() >= 0.8 * smallest * SAMPLES:
+    while votes.max() >= 0.8 * smallest * len(points):
         flat, plane = on[:, votes.argmax()], Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
         votes[on[flat].any(axis=0)] = 0
-        if _facing_behind(boundary, plane, tolerance, flat.mean() * whole) > PLAINLY_SHALLOW:
+        if _facing_behind(boundary, plane, tolerance, flat.mean() * whole, rounding) > PLAINLY_SHALLOW:
             continue
         for _ in range(3):
             centre = (own := points.compress(flat, axis=0)).mean(axis=0)
@@ -73,19 +90,23 @@ def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
             plane = Plane(centre, normal * np.sign(normal @ plane.normal))
             flat = flat | (np.abs(plane.heights(points)) < tolerance) & (normals @ plane.normal > 0.9)
         if (
-            smallest <= flat.mean() < LARGEST_END
+            all(end.plane.normal @ plane.normal < SAME_FACE for end in ends)
+            and smallest <= flat.mean() < largest
             and plane.heights(points).max() < 2 * tolerance
-            and _facing_behind(boundary, plane, tolerance, flat.mean() * whole) < STEEPNESS
+            and _facing_behind(boundary, plane, tolerance, flat.mean() * whole, rounding) < STEEPNESS
         ):
             ends.append(FlatEnd(plane, points[flat]))
-    return ends if len(ends) <= MOST_ENDS else []
+    return ends
 
 
-def _facing_behind(boundary: OrientedPoints, plane: Plane, tolerance: float, area: float) -> float:
+def _facing_behind(boundary: OrientedPoints, plane: Plane, tolerance: float, area: float, rounding: float) -> float:
     """The mean cosine between the plane's normal and the boundary's, just behind a flat place of this area."""
     depths, width = -plane.heights(boundary.points), (area / np.pi) ** (1 / (len(plane.normal) - 1))
+    # Allowing for it on a small face would make one of any round tip.
+    depths -= min(rounding, width / 3)
     behind = (depths > tolerance) & (depths < 2 * tolerance + 0.25 * width)
-    return float(behind @ (boundary.normals @ plane.normal)) / count if (count := np.count_nonzero(behind)) else 1.0
+    cosines = boundary.normals[behind] @ plane.normal
+    return float(cosines.mean()) if len(cosines := cosines[cosines > FAR_SIDE]) else 1.0
 
 
 @dataclass(frozen=True)
@@ -102,7 +123,14 @@ class Ended:
         voxel = subject.resolution if subject.labels else 0.0
         shape = subject.shape.bare()
         lidded = with_lids(shape) if isinstance(shape, Mesh) and subject.openings else shape
-        return cls(boundary_of(shape), flat_ends(lidded, voxel), has_size)
+        ends = flat_ends(lidded, voxel)
+        if signs := subject.cut_signs:
+            ends = [replace(end, is_shown_cut=signs.show_a_cut(end.plane, end.rim)) for end in ends]
+        return cls(boundary_of(shape), ends, has_size)
+
+    @property
+    def is_shown_cut(self) -> bool:
+        return any(end.is_shown_cut for end in self.ends)
 
     @property
     def planes(self) -> list[Plane]:

@@ -14,6 +14,7 @@ from morphfield.geometry.arrays import BoolArray, FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.plane import Plane
+from morphfield.geometry.shape import extent
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
@@ -90,7 +91,7 @@ def _groomed(subject: Groomed, shape: Mesh | Outline, is_open: bool) -> Groomed:
         raise InputError("nothing of it lies in the region; check that it is the same object")
     found = groom(shape, GroomingSettings(piece="largest", open=is_open))
     own = {name: getattr(found, name) for name in ("shape", "enclosed", "genus", "openings", "pieces")}
-    return replace(subject, **own)
+    return replace(subject, **own, region_share=min(extent(found.shape.bare()) / extent(subject.shape.bare()), 1.0))
 
 
 def _to_vtk(mesh: Mesh, values: FloatArray | None = None) -> Any:

@@ -8,6 +8,7 @@ from itertools import compress
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.similarity import Similarity
 
 # A pinned vertex is held this many times as firmly as the whole template is held to the surface.
 PIN_WEIGHT = 5.0
@@ -18,13 +19,16 @@ class Pins:
     """Vertices that must lie at a subject's landmarks."""
 
     vertices: tuple[int, ...]
-    places: FloatArray  # (pins, 3)
+    places: FloatArray  # (pins, dim)
 
     @classmethod
     def of(cls, anchors: tuple[int, ...], landmarks: FloatArray) -> Pins:
         """From the vertex of each landmark, and one subject's landmarks with NaN for those that it lacks."""
         placed = ~np.isnan(landmarks[:, 0])
         return cls(tuple(compress(anchors, placed)), landmarks[placed])
+
+    def transformed(self, transform: Similarity) -> Pins:
+        return Pins(self.vertices, transform(self.places)) if self.vertices else self
 
 
 NO_PINS = Pins((), np.zeros((0, 3)))

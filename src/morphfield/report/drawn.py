@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from morphfield.analysis.outliers import LARGE_GAP
+from morphfield.analysis.quality import LARGE_GAP
 from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline

@@ -54,7 +54,8 @@ def study_page(
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],
         "columns": [
-            _column(used[name]) for name in (*covariates, "size", enclosed_name(study.dim), "mirrored", "status")
+            _column(used[name])
+            for name in (*covariates, "size", enclosed_name(study.dim), "mirrored", "outlier", "status")
         ],
         "quality": summary["quality"]["curves"],
         "qualityOfEqual": summary.get("quality_of_equal", {}).get("curves"),
@@ -81,15 +82,11 @@ def study_page(
 
 def _why_ranked(study: Study, id_: str) -> str:
     number = study.ids.index(id_)
-    ratio, words, name = max(
-        (ratios[number], words, name)
-        for name, item in study.objects.items()
-        for ratios, words in (
-            (item.outliers.gap_ratio, "gap to the input"),
-            (item.outliers.shape_ratio, "distance from the mean"),
-        )
-    )
-    return f"{name}: " * (len(study.objects) > 1) + f"{ratio:.1f} times the usual {words}"
+    score = study.whole.records[number].outlier_score or 0
+    gap, name = max((item.gap_scores[number], name) for name, item in study.objects.items())
+    if score >= gap:
+        return f"outlier score {score:.2f} (the limit is 1)"
+    return (f"{name}: " if study.complex else "") + f"gap to the input {gap:.2f} (the limit is 1)"
 
 
 def _column(values: pd.Series) -> dict[str, Any]:

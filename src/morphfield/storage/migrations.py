@@ -32,7 +32,7 @@ def up_to_date(entries: Entries, version: int) -> Entries:
     ]
     summary.setdefault("y_down", summary["unit"] == "px")
     settings.setdefault("pair", False)
-    settings["person"] = person_column(covariates.loc[json.loads(entries["ids"])], None, "`person`", quiet=True)
+    settings["person"] = person_column(covariates.loc[json.loads(entries["ids"])], None, "`person`")
     for each in objects:
         matcher = matcher_for(
             Settings(**{name: settings[name] for name in ("method", "curvature", "invariants", "optimiser")}),

@@ -101,7 +101,7 @@ def read_study(study: PathName) -> Study:
             entries = read_group(file)
             if version >= 3 and file.attrs["checksum"] != checksum(entries).encode():
                 raise ValueError("the checksum differs")
-        return with_fields(_checked(_study(up_to_date(entries, version))))
+        return with_fields(_checked(_study(up_to_date(entries, version))).with_members())
     except InputError:
         raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -175,6 +175,7 @@ def _study(entries: Entries) -> Study:
         ),
         excluded={id_: Record(row["status"], row["note"], row["file"]) for id_, row in table.drop(ids).iterrows()},
         doubted=summary.get("kept_against_verdict", {}),
+        outside_modes=tuple(summary.get("outside_modes", ())),
         covariates=covariates,
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )

@@ -56,7 +56,7 @@ def records_in(table: pd.DataFrame, space: Coordinates, dim: int) -> tuple[Recor
     def record(row: dict[str, Any]) -> Record:
         scale = row.get("pixel_length", np.nan)
         own = replace(space, unit=row["unit"], scale=scale if scale > 0 else 1.0, scaled=scale > 0)
-        measures = {name: row[name] for name in MEASURES if pd.notna(row.get(name))}
+        measures = {name: row[name] for name in (*MEASURES, "outlier") if pd.notna(row.get(name))}
         return Record(
             row["status"],
             row["note"],

@@ -8,7 +8,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.outliers import LARGE_GAP, POOR_FIT
+from morphfield.analysis.quality import LARGE_GAP, POOR_FIT
+from morphfield.cohort.verdict import Verdict
 from morphfield.correspondence.atlas import Registered
 from morphfield.covariates.persons import NOBODY
 from morphfield.covariates.table import apart_from
@@ -18,6 +19,8 @@ from morphfield.grooming.subject import Excluded
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.cohort import MedialFit
 from morphfield.models.arrangement import Arrangement
+from morphfield.study.canvas import Canvas
+from morphfield.study.findings import departure_in_words
 from morphfield.study.parts import Modelled, Provenance, StudyObject
 from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
 from morphfield.study.study import Study
@@ -37,12 +40,13 @@ def assemble(
     excluded: Sequence[Excluded],
     covariates: pd.DataFrame,
     doubted: Mapping[str, str],
-    failed: Mapping[str, str] | None = None,
+    verdicts: Sequence[Verdict] | None,
 ) -> Study:
     """A study of these subjects, under those `models`.
 
     If the models have no subjects yet, these are the ones that they were made from, and are judged against each other.
-    `doubted` and `failed` have the verdicts on those that the user included, and on those that are only shown.
+    `doubted` has what was found of those that the user included. Fragments have no `verdicts`. A subject whose verdict
+    is an error is only shown, as `failed`.
     """
     ids, members = tuple(each.subject.id for each in registered), not models.ids
     objects = {name: _object(name, item, registered, figures, members) for name, item in models.objects.items()}
@@ -64,6 +68,9 @@ def assemble(
         },
         excluded={each.id: Record.of_excluded(each) for each in excluded},
         doubted={id_: spelled(cause) for id_, cause in doubted.items() if id_ in ids},
+        outside_modes=tuple(
+            id_ for id_, verdict in zip(ids, verdicts or (), strict=False) if members and not verdict.shapes_the_modes
+        ),
         missing_words={},
         measures={},
         maps={
@@ -79,17 +86,26 @@ def assemble(
         study = replace(
             study, complex=replace(_measured(models.complex, points, records, members), table=_object_table(study))
         )
-    records = [
-        replace(own, status="failed").noting(f"{failed[id_]}; if it is right, pass it with `include`")
-        if failed and id_ in failed
-        else own.noting(f"kept against the verdict that it {study.doubted[id_]}" if id_ in doubted else "")
-        for id_, own in zip(ids, study.whole.records, strict=True)
-    ]
+    records = list(study.whole.records)
+    if verdicts is not None:
+        records = [_judged(study, *row) for row in zip(ids, records, verdicts, strict=True)]
     if study.complex:
         study = replace(study, complex=replace(study.complex, records=tuple(records)))
     else:
         study = replace(study, objects={name: replace(own, records=tuple(records)) for name, own in objects.items()})
-    return with_covariates(study, covariates.loc[sorted([*ids, *study.excluded])])
+    return with_covariates(study, covariates.loc[sorted([*ids, *study.excluded])]).with_members()
+
+
+def _judged(study: Study, id_: str, record: Record, verdict: Verdict) -> Record:
+    departure = None if verdict.error else verdict.departure
+    record = replace(record, outlier=departure is not None, outlier_score=round(verdict.score, 3)).noting(
+        *verdict.notes
+    )
+    if verdict.error:
+        return replace(record, status="failed").noting(f"{verdict.error}; if it is right, pass it with `include`")
+    if departure:
+        return record.noting(departure_in_words(Canvas.of(study), departure, id_ in study.outside_modes))
+    return record.noting(f"kept against the verdict that it {study.doubted[id_]}" if id_ in study.doubted else "")
 
 
 def _rounded(probability: float | None) -> float | None:
@@ -149,9 +165,11 @@ def _object(
     partners = [each.objects[name].partners for each in registered]
     item = replace(item, points=points, partners=None if partners[0] is None else np.array(partners))
     item = _measured(item, item.modelled_points, records, members)
-    poor, outliers = item.column("mean_gap") > LARGE_GAP * item.column("size"), item.outliers if members else None
-    notes = [outliers.notes(k) if outliers else [POOR_FIT] * int(poor[k]) for k in range(len(points))]
-    item = replace(item, records=tuple(record.noting(*own) for record, own in zip(item.records, notes, strict=True)))
+    poor = item.gap_scores > 1 if members else item.column("mean_gap") > LARGE_GAP * item.column("size")
+    records = [
+        record.noting(POOR_FIT) if is_poor else record for record, is_poor in zip(item.records, poor, strict=True)
+    ]
+    item = replace(item, records=tuple(records))
     if item.medial is None:
         return item
     atoms, heights = (

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from morphfield.analysis.outliers import LARGE_GAP
+from morphfield.analysis.quality import LARGE_GAP
+from morphfield.cohort.verdict import Departure
 from morphfield.correspondence.poses.decision import SURE
 from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.contact import evened
@@ -177,6 +178,19 @@ def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
     return f"{id_} is not unusual ({typicality}), and no place on it stands out.{alone}"
 
 
+def departure_in_words(canvas: Canvas, departure: Departure, is_outside_modes: bool) -> str:
+    """Returns an outlier's note."""
+    if departure.swapped:
+        one, other = (canvas.place_in_words(canvas.mean, k).removeprefix("at landmark ") for k in departure.swapped)
+        names = f"points {departure.swapped[0] + 1} and {departure.swapped[1] + 1}"
+        how = f"its {names if len(canvas.mean.cells) else f'landmarks {one} and {other}'} seem to be swapped"
+    elif departure.size_ratio:
+        how = f"it is {departure.size_ratio:.3g} times the usual size"
+    else:
+        how = f"it departs most {canvas.place_in_words(canvas.mean, departure.point)}"
+    return f"is an outlier: {how}" + (", and it does not shape the modes" if is_outside_modes else "")
+
+
 def doubts_in_words(study: Study) -> list[str]:
     """Sentences that name any subjects whose pose or hand is in doubt, and any whose match is."""
     chances = dict(zip(study.ids, study.whole.column("pose_probability"), strict=True))
@@ -192,8 +206,9 @@ def doubts_in_words(study: Study) -> list[str]:
 
 
 def worst_first(study: Study) -> list[str]:
-    """Doubtful poses, and then by the gap to the input or the distance from the mean, whichever is more unusual."""
-    worst = np.max([item.outliers.worst for item in study.objects.values()], axis=0)
+    """Doubtful poses, and then by the gap to the input or the outlier score, whichever is nearer its limit."""
+    gaps = np.max([item.gap_scores for item in study.objects.values()], axis=0)
+    worst = np.fmax(gaps, study.whole.column("outlier_score"))
     return [study.ids[k] for k in np.lexsort((-worst, np.fmin(study.whole.column("pose_probability"), SURE)))]
 
 
@@ -240,14 +255,19 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
             f"The points {closely}: they lie {figure(gap, 2)} {canvas.unit} from them on average, or "
             f"{percent(share)} of the radius."
         )
-    scores = [item.outliers for item in study.objects.values()]
-    doubted = [id_ for k, id_ in enumerate(study.ids) if id_ in study.doubted or any(own.notes(k) for own in scores)]
+    poor = np.max([item.gap_scores for item in study.objects.values()], axis=0) > 1
+    doubted = [id_ for id_, is_poor in zip(study.ids, poor, strict=True) if id_ in study.doubted or is_poor]
+    if outliers := list(study.verdicts["outliers"]):
+        words.append(
+            f"{listed(outliers)} {'is an outlier' if len(outliers) == 1 else 'are outliers'}. Every test keeps an "
+            "outlier, and is also run without it."
+        )
     words += (doubts := doubts_in_words(study))
     if doubted:
         words.append(
             f"Look at {listed(doubted)} before you rely on the model: "
             f"{'it stands' if len(doubted) == 1 else 'they stand'} out from the rest, and the cards below say why."
         )
-    elif not doubts:
+    elif not (doubts or outliers):
         words.append("No subject stands out from the rest, by its pose, its fit or its shape.")
     return " ".join(words)

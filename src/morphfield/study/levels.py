@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.asymmetry import Sides
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius
-from morphfield.geometry.procrustes import mirrored_coordinates, tangent_coordinates
+from morphfield.geometry.arrays import FloatArray, IntArray, centred, dots, lengths, rms_radius
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.procrustes import mirrored_coordinates, similarity_directions, tangent_coordinates
 from morphfield.geometry.shape import edges_of, enclosed, side_by_side
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import ELONGATION
@@ -19,6 +20,8 @@ from morphfield.study.records import enclosed_name, move_columns
 from morphfield.study.study import Study
 
 DEGREES = 180 / np.pi
+# Passes of smoothing for each vertex, which blur over about a tenth of the root of the area.
+DETAIL = 1 / 64
 _FIGURE_MEASURES = (
     "slide_along",
     "slide_across",
@@ -82,6 +85,17 @@ def local_values(study: Study, with_size: bool = False) -> FloatArray:
     return (forms(study) if with_size else aligned_points(study)) - study.model.mean
 
 
+def local_moves(study: Study, with_size: bool) -> list[FloatArray]:
+    """Returns for each object what the small moves that aligned it do to its `local_values`: (moves, points, k)."""
+    found, means = [], study.by_object(study.model.mean)
+    for name, item in study.objects.items():
+        mean = item.shape(item.model.mean if len(study.model.cells) else means[name])
+        moves = similarity_directions(centred(mean.points)).reshape(-1, *mean.points.shape)
+        moves = moves[:-1] if with_size or (study.has_size and item.model.size is None) else moves
+        found.append(dots(moves, mean.vertex_normals)[..., None] if len(study.model.cells) else moves)
+    return found
+
+
 def log_sizes(study: Study) -> FloatArray:
     """(subjects, objects): the logarithm of each object's volume or area, or of its radius if it has a border."""
     columns = []
@@ -89,6 +103,21 @@ def log_sizes(study: Study) -> FloatArray:
         sizes = np.array([enclosed(item.shape(points)) for points in item.points])
         columns.append(np.log(sizes if np.isfinite(enclosed(item.shape(item.model.mean))) else rms_radius(item.points)))
     return np.reshape(columns, (-1, len(study.ids))).T
+
+
+def gross_shapes(study: Study) -> FloatArray:
+    """Returns (subjects, points · dim): the displacements from the mean, without the fine detail of a matched surface.
+
+    How much of that detail the points carry depends on the matcher, and a new subject may get a later one.
+    """
+    parts = study.by_object((aligned_points(study) - study.model.mean).swapaxes(0, 1))
+    for name, item in study.objects.items():
+        if isinstance(template := item.atlas.template, Mesh) and study.settings.method != "given":
+            columns = parts[name].reshape(len(template.points), -1)
+            for _ in range(round(len(columns) * DETAIL)):
+                columns = template.topology.neighbour_mean @ columns
+            parts[name] = columns.reshape(parts[name].shape)
+    return np.concatenate([*parts.values()]).swapaxes(0, 1).reshape(len(study.ids), -1)
 
 
 def level_rows(study: Study) -> dict[str, FloatArray]:
@@ -107,6 +136,7 @@ class Level:
     places: pd.DataFrame  # level, object, place, measure and unit
     values: FloatArray  # (subjects, places, k)
     edges: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=int))  # between places that adjoin
+    moves: tuple[FloatArray, ...] = ()  # if it rests on an alignment: `local_moves` of each object, in turn
 
     @classmethod
     def of(cls, values: FloatArray, edges: IntArray | None = None, **labels: object) -> Level:
@@ -117,7 +147,12 @@ class Level:
     @classmethod
     def joined(cls, parts: Sequence[Level]) -> Level:
         values, edges = side_by_side([part.values for part in parts], [part.edges for part in parts])
-        return cls(pd.concat([part.places for part in parts], ignore_index=True), values, edges)
+        return cls(
+            pd.concat([part.places for part in parts], ignore_index=True),
+            values,
+            edges,
+            sum((part.moves for part in parts), ()),
+        )
 
 
 def levels_of(study: Study) -> dict[str, Level]:
@@ -136,6 +171,7 @@ def _parts(study: Study) -> Iterator[Level]:
     shapes = shapes @ np.linalg.qr(shapes.T).Q
     yield Level.of(shapes[:, None], level="shape", object=whole, measure="rms_distance", unit=unit)
     for level in ("point", "displacement")[: 1 + study.has_size]:
+        moves = dict(zip(study.objects, local_moves(study, level == "displacement"), strict=True))
         for name, values in study.by_object(local_values(study, level == "displacement").swapaxes(0, 1)).items():
             shape = study.objects[name].atlas.template
             edges = edges_of(shape) if len(shape.cells) else None
@@ -144,7 +180,9 @@ def _parts(study: Study) -> Iterator[Level]:
                 "place": range(len(values)),
                 "measure": "distance" if edges is None else "outward",
             }
-            yield Level.of(values.swapaxes(0, 1), edges, level=level, unit=unit, **labels)
+            yield replace(
+                Level.of(values.swapaxes(0, 1), edges, level=level, unit=unit, **labels), moves=(moves[name],)
+            )
     for name, item in study.objects.items() if study.has_size else ():
         if np.isfinite(sizes := item.column("enclosed")).all():
             kind, power = enclosed_name(study.dim), "²" if study.dim == 2 else "³"

@@ -1,14 +1,13 @@
 """The parts of a study: each object, a complex of them, and how the build went."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.outliers import OutlierScores
-from morphfield.analysis.quality import Quality
+from morphfield.analysis.quality import Quality, gap_scores
 from morphfield.correspondence.atlas import ObjectAtlas
 from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.geometry.arrays import FloatArray
@@ -60,8 +59,13 @@ class Modelled:
         return np.array([getattr(record, name) for record in self.records], dtype=float)
 
     @cached_property
-    def outliers(self) -> OutlierScores:
-        return OutlierScores.of(*map(self.column, ("mean_gap", "size", "from_mean")))
+    def gap_scores(self) -> FloatArray:
+        """(subjects,): over one is a poor fit, beside the other subjects."""
+        return gap_scores(self.column("mean_gap"), self.column("size"))
+
+    def of_subjects(self, rows: list[int]) -> Self:
+        """Returns the same model with only some of its subjects."""
+        return replace(self, records=tuple(self.records[k] for k in rows), scores=self.scores[rows])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +84,16 @@ class StudyObject(Modelled):
     def modelled_points(self) -> FloatArray:
         """What the model is of: the points, or on a bilateral object their symmetric part."""
         return symmetric_part(self.points, self.partners)
+
+    def of_subjects(self, rows: list[int]) -> Self:
+        medial = self.medial
+        return replace(
+            super().of_subjects(rows),
+            points=self.points[rows],
+            partners=None if self.partners is None else self.partners[rows],
+            medial=medial
+            and replace(medial, atoms=medial.atoms[np.array(rows)], displacements=medial.displacements[rows]),
+        )
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
         return self.atlas.shape(points, mirrored).bare()

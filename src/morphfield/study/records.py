@@ -15,7 +15,17 @@ from morphfield.wording import spelled
 
 # In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.
 MOST_SCORES = 300
-MEASURES = ("pose_probability", "resolution", "mean_gap", "largest_gap", "from_mean", "moved_by_images", "medial_error")
+MEASURES = (
+    "pose_probability",
+    "resolution",
+    "mean_gap",
+    "largest_gap",
+    "from_mean",
+    "outlier_score",
+    "region_share",
+    "moved_by_images",
+    "medial_error",
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,9 @@ class Record:
     from_mean: float | None = None
     moved_by_images: float | None = None
     medial_error: float | None = None
+    outlier: bool | None = None
+    outlier_score: float | None = None
+    region_share: float | None = None
 
     @classmethod
     def of_excluded(cls, subject: Excluded) -> Record:
@@ -45,7 +58,14 @@ class Record:
     def of_object(cls, subject: Subject, name: str) -> Record:
         groomed = subject.objects[name]
         status = "repaired" if any(finding.repaired for finding in groomed.findings) else "ok"
-        found = cls(status, "", subject.files[name], coordinates=subject.coordinates, enclosed=groomed.enclosed)
+        found = cls(
+            status,
+            "",
+            subject.files[name],
+            coordinates=subject.coordinates,
+            enclosed=groomed.enclosed,
+            region_share=groomed.region_share,
+        )
         # Headers hold spacings in single precision, whose last digits would tell subjects apart.
         found = replace(found, resolution=groomed.spacing and float(f"{groomed.spacing:.5g}"))
         return found.noting(*(finding.text for finding in groomed.findings if not finding.is_error))
@@ -59,8 +79,10 @@ class Record:
         for name, join in together.items():
             values = [getattr(own, name) for own in each]
             together[name] = None if None in values else float(join(values))
+        shares = [own.region_share for own in each if own.region_share is not None]
         return replace(
             first,
+            region_share=min(shares, default=None),
             status="repaired" if any(own.status == "repaired" for own in each) else "ok",
             note="; ".join(f"{name}: " * bool(others) + own.note for name, own in objects.items() if own.note),
             file="; ".join(dict.fromkeys(own.file for own in each)),
@@ -77,6 +99,7 @@ def enclosed_name(dim: int) -> str:
 
 def record_table(records: Mapping[str, Record], dim: int) -> pd.DataFrame:
     """Sorted by id, with no column that applies to nobody."""
+    is_judged = any(record.outlier is not None for record in records.values())
 
     def row(own: Record) -> dict[str, Any]:
         units = own.coordinates
@@ -85,6 +108,7 @@ def record_table(records: Mapping[str, Record], dim: int) -> pd.DataFrame:
             | {"unit": units and units.unit, "pixel_length": units.scale if units and units.scaled else None}
             | {enclosed_name(dim): own.enclosed}
             | {name: getattr(own, name) for name in MEASURES}
+            | {"outlier": bool(own.outlier) if is_judged else None}
         )
 
     rows = {id_: row(records[id_]) for id_ in sorted(records)}

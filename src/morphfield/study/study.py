@@ -25,7 +25,7 @@ from morphfield.medial.tree import FigureTree
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.neighbours import Neighbours
-from morphfield.models.point_model import PointModel
+from morphfield.models.point_model import Members, PointModel
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
 from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
@@ -52,6 +52,7 @@ class Study(Displayed):
     runners_up: dict[str, RunnerUp] = field(default_factory=dict)  # with the rotations of such transforms
     excluded: dict[str, Record] = field(default_factory=dict)
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
+    outside_modes: tuple[str, ...] = ()  # the outliers that would each be a mode by itself
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's own columns, for those too
     missing_words: dict[str, dict[str, str]] = field(default_factory=dict)  # what their empty cells held, such as NA
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
@@ -127,12 +128,46 @@ class Study(Displayed):
 
     @property
     def verdicts(self) -> dict[str, dict[str, str]]:
-        """As every result's summary.json has them: who is not in the model, who is only on the user's word, and why."""
+        """As every summary.json has them: who is out, who is an outlier, and who is neither on the user's word."""
         failed = {id_: own for id_, own in zip(self.ids, self.whole.records, strict=True) if own.status == "failed"}
         return {
             "left_out": {id_: own.note for id_, own in (self.excluded | failed).items()},
+            "outliers": {id_: own.note for id_, own in zip(self.ids, self.whole.records, strict=True) if own.outlier},
             "kept_against_verdict": self.doubted,
         }
+
+    @property
+    def _rows_in_modes(self) -> list[int]:
+        return [k for k, id_ in enumerate(self.ids) if id_ not in self.outside_modes]
+
+    @property
+    def modelled_subjects(self) -> Study:
+        """The study of the subjects that shape the modes, who stand for the population wherever it is a prior."""
+        if not self.outside_modes:
+            return self
+        rows = self._rows_in_modes
+        ids = tuple(self.ids[k] for k in rows)
+        return replace(
+            self,
+            objects={name: item.of_subjects(rows) for name, item in self.objects.items()},
+            complex=self.complex and self.complex.of_subjects(rows),
+            ids=ids,
+            transforms={id_: self.transforms[id_] for id_ in ids},
+            outside_modes=(),
+        )
+
+    def with_members(self) -> Study:
+        """Returns the study with models that know its subjects, if they were made from those."""
+        rows, persons = self._rows_in_modes, self.persons
+
+        def knowing(part: Modelled) -> PointModel:
+            members = Members.among(part.scores[rows], part.column("size")[rows], persons[rows])
+            return replace(part.model, members=members if part.diagnostics else None)
+
+        objects = {name: replace(item, model=knowing(item)) for name, item in self.objects.items()}
+        return replace(
+            self, objects=objects, complex=self.complex and replace(self.complex, model=knowing(self.complex))
+        )
 
     @cached_property
     def subjects(self) -> pd.DataFrame:
@@ -183,9 +218,12 @@ class Study(Displayed):
         if self.complex is None:
             return self
         item = self.objects[name]
+        records = (
+            replace(own, outlier=whole.outlier) for own, whole in zip(item.records, self.whole.records, strict=True)
+        )
         return replace(
             self,
-            objects={name: item},
+            objects={name: replace(item, records=tuple(records))},
             complex=None,
             stored_multiscale=self.stored_multiscale and self.stored_multiscale.part(name),
             appearance=None,
@@ -292,7 +330,9 @@ class Study(Displayed):
             self.medial_models.items(), self.by_object(self.model.mean).values(), strict=True
         ):
             place = Similarity.between(self.objects[name].model.mean, mean)
-            parents[name] = Parent(medial.mean_tree.transformed(place), medial.displacements.mean(axis=0))
+            parents[name] = Parent(
+                medial.mean_tree.transformed(place), medial.displacements[self._rows_in_modes].mean(axis=0)
+            )
         return Hierarchy(parents)
 
     @cached_property

@@ -14,6 +14,7 @@ def study_summary(study: Any) -> dict[str, Any]:
         "cut": study.cut,
         "anchors": study.anchors or None,
         **study.verdicts,
+        "outside_modes": list(study.outside_modes) or None,
     }
     summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings")}
     objects = {name: _shared(study, item) | _of_object(study, name, item) for name, item in study.objects.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from morphfield.analysis.asymmetry import TERMS, Sides
 from morphfield.analysis.bootstrap import random_signs
 from morphfield.covariates.persons import NOBODY, person_column
-from morphfield.covariates.selection import as_text, column_of, selected
+from morphfield.covariates.selection import as_text, column_of
 from morphfield.covariates.terms import Factor, Term
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
@@ -23,8 +23,9 @@ from morphfield.io.notebook import Displayed
 from morphfield.io.tables import Table, table_of, write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import AsymmetryOptions
-from morphfield.pipeline.columns import Asked, columns_of
+from morphfield.pipeline.columns import Asked, check_person, columns_of, selected_rows
 from morphfield.pipeline.comparing import check_permutations, expected_shapes, tested_levels
+from morphfield.pipeline.decisions import WITHOUT, Decisions, WithoutOutliers, tests_disagree, tests_with_both
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.morphometrics import asymmetry_page
 from morphfield.storage.comparison import write_maps, write_means
@@ -67,7 +68,24 @@ def asymmetry(options: AsymmetryOptions) -> Asymmetry:
     """
     folder, study = checked_output(options.output, "asymmetry"), opened(options.study)
     check_permutations(options.permutations, len(study.ids))
-    asked, owners = _both_sides(study, options)
+    result, decisions = _asymmetry(study, options)
+    second = WithoutOutliers.of(study, result.subjects.index, options, lambda others: _asymmetry(study, others)[0])
+    other = ""
+    if second.outliers:
+        result = replace(result, tests=tests_with_both(result.tests, second.result.tests if second.result else None))
+    if second.result:
+        result = replace(result, anova=result.anova.join(second.result.anova[["f", "p"]].add_suffix(WITHOUT)))
+        found = result.anova[["p", "p" + WITHOUT]] < ALPHA
+        if tests_disagree(result.tests) or (found.nunique(axis=1) > 1).get("individual:side", False):
+            other = second.result.summary["finding"]
+    result.summary["finding"] = decisions.after(result.summary["finding"], second.in_words(other))
+    if folder is not None:
+        _write(folder, result)
+    return result
+
+
+def _asymmetry(study: Study, options: AsymmetryOptions) -> tuple[Asymmetry, Decisions]:
+    asked, owners, decisions = _both_sides(study, options)
     reference = None if options.reference is None else str(options.reference)
     reference = reference if asked.study is study else "mirror image"
     hypothesis, rng = asked.hypothesis(Term.of(Factor(SIDE)), [], reference)[0], np.random.default_rng(options.seed)
@@ -82,8 +100,8 @@ def asymmetry(options: AsymmetryOptions) -> Asymmetry:
     # A mirror image has its subject's size.
     levels = levels if asked.study is study else {name: levels[name] for name in ("shape", "point")}
     with Runner(1, options.progress) as runner:
-        tests, _ = tested_levels([hypothesis], asked, levels, signs, False, runner)
-    tests = tests[~tests.level.isin(["spread", "asymmetry"])].reset_index(drop=True)
+        tested = tested_levels([hypothesis], asked, levels, signs, False, runner)
+    tests = tested.tests[~tested.tests.level.isin(["spread", "asymmetry"])].reset_index(drop=True)
     freedom, squares, f = sides.anova()
     p = [
         sides.p_of_individuals(signs, _dimensions(study) if asked.study is not study else 1),
@@ -124,20 +142,20 @@ def asymmetry(options: AsymmetryOptions) -> Asymmetry:
     means = expected_shapes(asked.study, hypothesis, rows, None)
     subjects = individuals.loc[owners].set_axis(owners.index).rename_axis("id")
     regions = regions_of(canvas := Canvas.of(asked.study), tests)
-    summary["finding"] = comparison_in_words(canvas, tests, regions, hypothesis.contrasts) + _fluctuation(
-        anova, individuals, summary
-    )
-    result = Asymmetry(anova[anova.df > 0], individuals, subjects, tests, means, summary, regions, canvas)
-    if folder is not None:
-        _write(folder, result)
-    return result
+    words = [comparison_in_words(canvas, tests, regions, hypothesis.contrasts), tested.in_words(canvas, SIDE)]
+    summary["finding"] = " ".join(filter(None, words)) + _fluctuation(anova, individuals, summary)
+    return Asymmetry(anova[anova.df > 0], individuals, subjects, tests, means, summary, regions, canvas), decisions
 
 
-def _both_sides(study: Study, options: AsymmetryOptions) -> tuple[Asked, pd.Series]:
-    """Rows with a side, of the individuals that have both; and whose each is."""
-    columns = columns_of(study, table_of(options.table), options.id_column)
-    rows = columns.loc[selected(columns, options.where, options.exclude)]
+def _both_sides(study: Study, options: AsymmetryOptions) -> tuple[Asked, pd.Series, Decisions]:
+    """Rows with a side, of the individuals that have both; whose each is; and who is out."""
+    columns = columns_of(study, table_of(options.table), options.id_column, excluded=True)
+    rows, left_out = selected_rows(study, columns, options)
+    sides = [name] if (name := Table("", columns).column(options.side or SIDE)) else []
+    decisions = Decisions.of(study, columns.loc[[*rows.index, *left_out.index], sides])
     person = person_column(rows, options.within or study.settings.person, "`within`")
+    if not (options.within or study.settings.person):
+        check_person(study, rows, person)
     ids = rows.index.to_series()
     owners = ids if person in {None, NOBODY} else as_text(rows[person]).fillna(ids)
     if options.side is None and next(iter(study.objects.values())).partners is not None:
@@ -166,7 +184,7 @@ def _both_sides(study: Study, options: AsymmetryOptions) -> tuple[Asked, pd.Seri
             "needed; check `within`"
         )
     table = pd.DataFrame({SIDE: side, "individual": pd.factorize(owners)[0]})[whole]
-    return Asked(study, table, "individual", SIDE), owners[whole]
+    return Asked(study, table, "individual", SIDE), owners[whole], decisions
 
 
 def _dimensions(study: Study) -> float:

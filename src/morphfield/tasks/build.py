@@ -11,8 +11,9 @@ from morphfield.execution.runner import Runner
 from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import BuildOptions, Settings
-from morphfield.pipeline.building import NoCorrespondence, build_study, images_guide
-from morphfield.pipeline.settings import checked_settings, rules_for
+from morphfield.pipeline.building import build_study, images_guide
+from morphfield.pipeline.membership import NoCorrespondence
+from morphfield.pipeline.settings import as_landmarks, checked_settings, rules_for
 from morphfield.report.study import study_page
 from morphfield.report.verdicts import failure_page
 from morphfield.storage.model_file import MODEL_FILE, write_model_file
@@ -30,6 +31,8 @@ def build(options: BuildOptions) -> Study:
     """
     started, settings = time.perf_counter(), checked_settings(options)
     enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
+    if enrolment.holds_landmarks and not options.points_are_given:
+        settings = checked_settings(options := as_landmarks(options))
     rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings))
     folder = checked_output(options.output, "study", enrolment.files)
     settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))

@@ -24,6 +24,7 @@ from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import ClassifyOptions
 from morphfield.pipeline.columns import NO_SIZE, Asked
+from morphfield.pipeline.decisions import WITHOUT, WithoutOutliers
 from morphfield.pipeline.predicting import PredictionProblem
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.classification import classification_page
@@ -34,7 +35,7 @@ from morphfield.study.canvas import Canvas
 from morphfield.study.findings import ALPHA
 from morphfield.study.study import Study
 from morphfield.tasks.fit import fit
-from morphfield.wording import spelled
+from morphfield.wording import listed, spelled
 from morphfield.work import Map
 
 REPEATS, MEDIAL_REPEATS = 5, 2
@@ -61,6 +62,33 @@ class Classification(Displayed):
 def classify(options: ClassifyOptions) -> Classification:
     """Predicts a column from shape and size, with nested cross-validation. `new` and its `scale` are as in `fit`."""
     folder, study = checked_output(options.output, "classification"), opened(options.study)
+    asked, hypothesis, plain, caveat = _question(study, options)
+    new = _new_subjects(study, options)
+    with Runner(options.jobs, options.progress) as runner:
+        problem = PredictionProblem.of(asked, hypothesis, new, options.seed)
+        summary = summary_of({"target": options.target} | asked.settings(options), **verdicts_of(study))
+        result = _classified(study, problem, plain, summary, runner)
+        second = WithoutOutliers.of(study, hypothesis.design.table.index, options, partial(_scores, study, runner))
+        other = ""
+        if second.result:
+            summary |= {name + WITHOUT: value for name, value in second.result.items()}
+            if (second.result["p"] < ALPHA) != (summary["p"] < ALPHA):
+                other = _in_words(second.result, summary["target"])
+        words = [_in_words(summary, summary["target"]), second.in_words(other), _new_outliers(new)]
+        summary.update(headline=caveat, finding=asked.decisions([hypothesis.term]).after(*words))
+        result = result if new is None else _with_verdicts(result, new)
+        if folder is not None:
+            page = classification_page(
+                result.canvas, result.summary, result.predictions, result.directions, result.curves
+            )
+            with result_folder(folder, "classification", result.summary, page) as staging:
+                write_table(staging / "predictions.csv", result.predictions)
+                write_result_file(staging, result)
+    return result
+
+
+def _question(study: Study, options: ClassifyOptions) -> tuple[Asked, Hypothesis, Hypothesis | None, str]:
+    """Returns the subjects, and what `Asked.hypothesis` does."""
     asked = Asked.of(study, options, [options.target])
     term = Term.of(Factor(str(column_of(asked.rows, options.target, "`target`").name)))
     hypothesis, plain, caveat = asked.hypothesis(asked.terms(str(term))[0], asked.terms(options.adjust))
@@ -72,35 +100,32 @@ def classify(options: ClassifyOptions) -> Classification:
         raise InputError(f"'{term}' has {len(target.levels)} classes and the limit is {MOST_CLASSES}; merge some")
     if any(str(term) in each.columns for each in hypothesis.adjusted):
         raise InputError(f"'{term}' is the target, so it cannot be in `adjust` too; leave it out there")
-    new = _new_subjects(study, options)
-    with Runner(options.jobs, options.progress) as runner:
-        problem = PredictionProblem.of(asked, hypothesis, new, options.seed)
-        result = _classified(
-            study,
-            problem,
-            plain,
-            summary_of({"target": options.target} | asked.settings(options), **verdicts_of(study)),
-            runner,
-        )
-        result.summary.update(headline=caveat, finding=_in_words(result.summary))
-        result = result if new is None else _without_failed(result, new)
-        if folder is not None:
-            page = classification_page(
-                result.canvas, result.summary, result.predictions, result.directions, result.curves
-            )
-            with result_folder(folder, "classification", result.summary, page) as staging:
-                write_table(staging / "predictions.csv", result.predictions)
-                write_result_file(staging, result)
-    return result
+    return asked, hypothesis, plain, caveat
 
 
-def _in_words(summary: dict[str, Any]) -> str:
+def _scores(study: Study, map_: Map, options: ClassifyOptions) -> dict[str, Any]:
+    """Returns only the main score, its interval and its p."""
+    asked, hypothesis, _, _ = _question(study, options)
+    problem = PredictionProblem.of(asked, hypothesis, None, options.seed)
+    rule, name = problem.rule, "auc" if problem.rule.classes else "r_squared"
+    validation = problem.validated("Cross-validating again", partial(_each_rule, {name: rule}), REPEATS, map_)[name]
+    score, *interval = validation.auc() if rule.classes else validation.r_squared()
+    p = permutation_p(rule, problem.known, np.random.default_rng(rule.seed))
+    return {name: score, f"{name}_interval": interval, "p": p}
+
+
+def _new_outliers(new: Study | None) -> str:
+    ids = list(new.verdicts["outliers"]) if new else []
+    return f"Among the new subjects, a prediction is unsure for these outliers: {listed(ids)}." if ids else ""
+
+
+def _in_words(summary: dict[str, Any], target: str) -> str:
     name, words = ("auc", "AUC") if "auc" in summary else ("r_squared", "held-out R²")
-    (low, high), alone = summary[f"{name}_interval"], summary[f"{name}_size_only"]
+    (low, high), alone = summary[f"{name}_interval"], summary.get(f"{name}_size_only")
     verdict = "predicts" if summary["p"] < ALPHA else "was not found to predict"
     size = "" if alone is None else f" Size alone gives {alone:.3f}."
     return (
-        f"Shape {verdict} {summary['target']} in subjects that it was not trained on: the {words} is "
+        f"Shape {verdict} {target} in subjects that it was not trained on: the {words} is "
         f"{summary[name]:.3f} "
         f"({low:.2f} to {high:.2f}, p = {summary['p']:.2g}).{size}"
     )
@@ -124,12 +149,14 @@ def _new_subjects(study: Study, options: ClassifyOptions) -> Study | None:
     )
 
 
-def _without_failed(result: Classification, new: Study) -> Classification:
+def _with_verdicts(result: Classification, new: Study) -> Classification:
     """A new subject that seems an error in the data keeps its row, and has no prediction."""
     table = result.predictions.copy()
     failed = (table.role == "new") & table.index.isin(list(new.verdicts["left_out"]))
     table.loc[failed, table.columns.drop("role")] = np.nan
     table.loc[failed, "role"] = "failed"
+    if outliers := list(new.verdicts["outliers"]):
+        table["outlier"] = (table.role == "new") & table.index.isin(outliers)
     return replace(result, predictions=table)
 
 

@@ -1,10 +1,10 @@
 """Testing where shape differs between groups, or changes with a variable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,15 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import CompareOptions
 from morphfield.pipeline.change import Change
 from morphfield.pipeline.columns import NO_SIZE, Asked
-from morphfield.pipeline.comparing import anova_table, check_permutations, disparities, expected_shapes, tested_levels
+from morphfield.pipeline.comparing import (
+    TestedLevels,
+    anova_table,
+    check_permutations,
+    disparities,
+    expected_shapes,
+    tested_levels,
+)
+from morphfield.pipeline.decisions import WithoutOutliers, tests_disagree, tests_with_both
 from morphfield.pipeline.species import Species
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.comparison import change_data, comparison_page
@@ -38,6 +46,7 @@ from morphfield.study.findings import comparison_in_words, regions_of
 from morphfield.study.levels import Level, aligned_points, levels_of
 from morphfield.study.study import Study
 from morphfield.wording import listed, log, spelled
+from morphfield.work import Map
 
 # Under this many degrees of freedom, a test rests on so few people that it can show little.
 LEAST_FREEDOM = 3
@@ -75,32 +84,33 @@ def compare(options: CompareOptions) -> Comparison:
         options = replace(options, test="log(size)")
     if not several(options.test):
         raise InputError("there is nothing to test; name a column in `test`")
-    asked, reference = (
-        Asked.of(study, options, several(options.test)),
-        None if options.reference is None else str(options.reference),
-    )
-    adjusted = asked.terms(options.adjust)
-    hypotheses, plain, caveats = zip(
-        *(asked.hypothesis(term, adjusted, reference) for term in asked.terms(options.test)), strict=True
-    )
-    _say_references(hypotheses, reference)
-    signs = random_signs(np.random.default_rng(options.seed), options.permutations, asked.persons.max() + 1)
     with Runner(1, options.progress) as runner:
         levels = levels_of(study)
-        run = partial(
-            tested_levels, asked=asked, levels=levels, signs=signs, enhance=options.correction == "tfce", map_=runner
-        )
-        tests, pairs = run(hypotheses)
-        if any(plain):
-            beside = run([own or each for own, each in zip(plain, hypotheses, strict=True)])
+        answer = _Answer.of(study, levels, runner, options)
+        ids = {id_ for each in answer.hypotheses for id_ in each.design.table.index}
+        second = WithoutOutliers.of(study, ids, options, partial(_Answer.of, study, levels, runner))
+        asked, hypotheses, tested = answer.asked, answer.hypotheses, answer.tested
+        tests, pairs, canvas = tested.tests, tested.pairs, Canvas.of(study)
+        if any(answer.plain):
+            beside = answer.run([own or each for own, each in zip(answer.plain, hypotheses, strict=True)])
             plain_tests, plain_pairs = (
-                each.filter(["effect", "p", "p_corrected"]).add_suffix("_plain") for each in beside
+                each.filter(["effect", "p", "p_corrected"]).add_suffix("_plain")
+                for each in (beside.tests, beside.pairs)
             )
             tests, pairs = tests.join(plain_tests), pairs.join(plain_pairs)
+        if second.outliers:
+            tests = tests_with_both(tests, second.result.tested.tests if second.result else None)
 
         def shapes(level: str | None) -> dict[str, dict[str, FloatArray]]:
             return {
-                str(each.term): expected_shapes(study, each, asked.positions(each.design), level) for each in hypotheses
+                str(each.term): expected_shapes(
+                    study,
+                    each,
+                    asked.positions(each.design),
+                    level,
+                    tested.alignments.get((str(each.term), level or "")),
+                )
+                for each in hypotheses
             }
 
         means = {
@@ -112,22 +122,19 @@ def compare(options: CompareOptions) -> Comparison:
         change, coordinates = next(filter(None, changes), None), tangent_coordinates(aligned_points(study))
         settings: dict[str, Any] = {
             "test": options.test if isinstance(options.test, str) else several(options.test),
-            "reference": reference,
+            "reference": None if options.reference is None else str(options.reference),
         }
         settings |= {
             "tree": options.tree and str(options.tree),
             "correction": options.correction,
             "permutations": int(options.permutations),
         } | asked.settings(options)
-        summary = _summary(asked, hypotheses, caveats, settings)
+        summary = _summary(asked, hypotheses, answer.caveats, settings)
+        summary["aligned_on_unchanged"] = [{"test": test, "level": level} for test, level in tested.alignments]
         summary |= _signal(asked, asked.species, coordinates, levels, options) if asked.species else {}
         summary |= {"change": {"time": change.time, "groups": change.groups}} if change else {}
-        nothing, canvas = pd.DataFrame(), Canvas.of(study)
-        regions = regions_of(canvas, tests)
-        summary["finding"] = " ".join(
-            comparison_in_words(canvas, tests[tests.test == str(each.term)], regions, each.contrasts)
-            for each in hypotheses
-        )
+        nothing, regions = pd.DataFrame(), regions_of(canvas, tests)
+        summary["finding"] = _finding(canvas, tests, regions, answer, second)
         anova, disparity = (
             pd.concat(
                 [table(each, coordinates[asked.positions(each.design)]) for each in hypotheses], ignore_index=True
@@ -157,6 +164,48 @@ def compare(options: CompareOptions) -> Comparison:
                 change,
             )
     return result
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """The tests of the subjects that the options select."""
+
+    asked: Asked
+    hypotheses: Sequence[Hypothesis]
+    plain: Sequence[Hypothesis | None]  # where one was adjusted for the voxels' size
+    caveats: Sequence[str]
+    run: Callable[[Sequence[Hypothesis]], TestedLevels]
+    tested: TestedLevels
+
+    @classmethod
+    def of(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
+        asked = Asked.of(study, options, several(options.test))
+        reference, adjusted = None if options.reference is None else str(options.reference), asked.terms(options.adjust)
+        hypotheses, plain, caveats = zip(
+            *(asked.hypothesis(term, adjusted, reference) for term in asked.terms(options.test)), strict=True
+        )
+        _say_references(hypotheses, reference)
+        signs = random_signs(np.random.default_rng(options.seed), options.permutations, asked.persons.max() + 1)
+        enhance = options.correction == "tfce"
+        run = partial(tested_levels, asked=asked, levels=levels, signs=signs, enhance=enhance, map_=map_)
+        return cls(asked, hypotheses, plain, caveats, run, run(hypotheses))
+
+    def in_words(self, canvas: Canvas, regions: pd.DataFrame, number: int) -> str:
+        hypothesis, tests = self.hypotheses[number], self.tested.tests
+        words = comparison_in_words(canvas, tests[tests.test == str(hypothesis.term)], regions, hypothesis.contrasts)
+        return f"{words} {self.tested.in_words(canvas, str(hypothesis.term))}".strip()
+
+
+def _finding(
+    canvas: Canvas, tests: pd.DataFrame, regions: pd.DataFrame, answer: _Answer, second: WithoutOutliers[_Answer]
+) -> str:
+    terms, other = [each.term for each in answer.hypotheses], ""
+    if second.result:
+        differing = [k for k, term in enumerate(terms) if tests_disagree(tests[tests.test == str(term)])]
+        other_regions = regions_of(canvas, second.result.tested.tests)
+        other = " ".join(second.result.in_words(canvas, other_regions, k) for k in differing)
+    findings = [answer.in_words(canvas, regions, k) for k in range(len(terms))]
+    return answer.asked.decisions(terms).after(*findings, second.in_words(other))
 
 
 def _signal(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import CovaryOptions
 from morphfield.pipeline.columns import Asked
 from morphfield.pipeline.comparing import check_permutations
+from morphfield.pipeline.decisions import WITHOUT, Decisions, WithoutOutliers
 from morphfield.pipeline.telling import verdicts_of
 from morphfield.report.morphometrics import covariance_page
 from morphfield.storage.comparison import write_means
@@ -68,6 +69,28 @@ def covary(options: CovaryOptions) -> Covariance:
     """
     folder, study = checked_output(options.output, "covariance"), opened(options.study)
     check_permutations(options.permutations, len(study.ids))
+    result, decisions = _covariance(study, options)
+    second = WithoutOutliers.of(study, result.scores.index, options, lambda others: _covariance(study, others)[0])
+    other = ""
+    if second.result:
+        result.summary.update({name + WITHOUT: second.result.summary[name] for name in ("correlation", "p")})
+        result = replace(result, levels=result.levels.join(second.result.levels.add_suffix(WITHOUT)))
+        if (second.result.summary["p"] < ALPHA) != (result.summary["p"] < ALPHA):
+            other = _in_words(second.result)
+    result.summary["finding"] = decisions.after(_in_words(result), second.in_words(other))
+    if folder is not None:
+        page = covariance_page(
+            result.canvas, result.summary, result.axes, result.scores, result.loadings, result.levels, result.means
+        )
+        with result_folder(folder, "covariance", result.summary, page) as staging:
+            for name in ("axes", "scores", "levels", *(["loadings"] if len(result.loadings) else [])):
+                write_table(staging / f"{name}.csv", getattr(result, name))
+            write_means(staging, result.canvas, result.means)
+            write_result_file(staging, result)
+    return result
+
+
+def _covariance(study: Study, options: CovaryOptions) -> tuple[Covariance, Decisions]:
     against, objects = several(options.against), {id_key(name): name for name in study.objects}
     theirs = list(dict.fromkeys(objects[id_key(name)] for name in against if id_key(name) in objects))
     ours = [name for name in study.objects if name not in theirs]
@@ -149,17 +172,7 @@ def covary(options: CovaryOptions) -> Covariance:
         ),
         Canvas.of(study),
     )
-    result.summary["finding"] = _in_words(result)
-    if folder is not None:
-        page = covariance_page(
-            result.canvas, result.summary, axes, result.scores, result.loadings, result.levels, result.means
-        )
-        with result_folder(folder, "covariance", result.summary, page) as staging:
-            for name in ("axes", "scores", "levels", *["loadings"] * bool(columns)):
-                write_table(staging / f"{name}.csv", getattr(result, name))
-            write_means(staging, result.canvas, result.means)
-            write_result_file(staging, result)
-    return result
+    return result, asked.decisions(tested)
 
 
 def _in_words(result: Covariance) -> str:

@@ -27,11 +27,11 @@ from morphfield.io.tables import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import SegmentOptions
 from morphfield.pipeline.appearance import segmenter_of
-from morphfield.pipeline.judging import adjusting_design, judged, verdicts_on
+from morphfield.pipeline.judging import adjusting_design, built_study, judged, verdicts_on_new
 from morphfield.pipeline.registering import enrolled_like, mirror_rule
 from morphfield.pipeline.segmenting import Outcome, SegmentationJob
 from morphfield.report.segmentation import segmentation_page
-from morphfield.storage.model_file import MODEL_FILE, opened, write_model_file
+from morphfield.storage.model_file import MODEL_FILE, write_model_file
 from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.assembly import assemble
@@ -85,7 +85,8 @@ class Segmentation(Displayed):
 @task(SegmentOptions)
 def segment(options: SegmentOptions) -> Segmentation:
     """Finds the study's objects in each image. With `probabilities`, the study needs no appearance model."""
-    study, near = opened(options.study), None if options.near is None else np.ravel(options.near).astype(float)
+    whole, near = built_study(options.study), None if options.near is None else np.ravel(options.near).astype(float)
+    study = whole.modelled_subjects
     _check(study, options.probabilities, near)
     enrolment, rules = enrolled_like(study, _sources(options.images), options)
     folder, atlases = (
@@ -96,11 +97,14 @@ def segment(options: SegmentOptions) -> Segmentation:
         segmenter_of(study), None if options.probabilities else study.appearance, rules, near, atlases
     )
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
-        admission = Admission(fewest=1)
+        admission = Admission(fewest=1, include=included(enrolment.sources, options.include))
         outcomes = admission.kept(each_source("Segmenting", job, enrolment.sources, runner))
         found = [own for each in outcomes if not isinstance(own := each.registered(list(study.objects)), Excluded)]
-        include = included(enrolment.sources, options.include)
-        doubted, failed = verdicts_on(study, [each for each, _ in found], include) if found else ({}, {})
+        ids = [each.subject.id for each, _ in found]
+        verdicts = dict(
+            zip(ids, verdicts_on_new(study, [each for each, _ in found], admission) if found else (), strict=True)
+        )
+        failed = {id_: verdict.error for id_, verdict in verdicts.items() if verdict.error}
         outcomes = [replace(each, failure=failed.get(each.source.id, each.failure)) for each in outcomes]
         found = replace(admission, fewest=0).kept([each.registered(list(study.objects)) for each in outcomes])
         admission.say_who_is_out()
@@ -112,7 +116,15 @@ def segment(options: SegmentOptions) -> Segmentation:
             registered, figures = zip(*found, strict=True)
             fitted = judged(
                 study,
-                assemble(study, registered, figures, admission.excluded, enrolment.covariates, doubted),
+                assemble(
+                    study,
+                    registered,
+                    figures,
+                    admission.excluded,
+                    enrolment.covariates,
+                    admission.doubted,
+                    [verdicts[each.subject.id] for each in registered],
+                ),
                 adjusting_design(study),
             )
             table = fitted.subjects.drop(columns="medial_error", errors="ignore")
@@ -122,7 +134,7 @@ def segment(options: SegmentOptions) -> Segmentation:
         settings = {"probabilities": options.probabilities, "near": None if near is None else near.tolist()}
         counts = {status: int((table.status == status).sum()) for status in ("ok", "failed", "excluded")}
         summary = summary_of(
-            settings | {"mirror": mirror_rule(study, options.mirror)}, subjects=counts, **study.verdicts
+            settings | {"mirror": mirror_rule(study, options.mirror)}, subjects=counts, **whole.verdicts
         )
         result = Segmentation(table, fitted, summary, outcomes, [each.labels for each in rules.groomings.values()])
         if folder is not None:

@@ -37,6 +37,7 @@ from morphfield.grooming.groomed import Groomed
 from morphfield.imaging.features import ImageFeatures
 from morphfield.options.groups import Optimiser
 from morphfield.registration.elastic import Warps, centred_warps, mean_velocity, velocities, warp_at
+from morphfield.registration.pins import Pins
 from morphfield.work import Map
 
 # A subject is settled when a step with all its nodes moves its points by this share of the cut.
@@ -126,15 +127,23 @@ class OutlineMatcher:
         return found.warps[(found.costs / 2 + further).argmin()]
 
     @staticmethod
-    def refine(reference: Reference, nodes: int, track: Track, fractions: FloatArray) -> FloatArray:
+    def refine(
+        reference: Reference, nodes: int, track: Track, fractions: FloatArray, pinned: tuple[int, ...]
+    ) -> FloatArray:
         """The step that `Problem.descend` takes for a whole cohort, for one subject that is not in the reference."""
         own = Slide.of(reference, track, fractions, member=False)
-        cost, _, step = own.newton_step(fractions, nodes, ())
+        cost, _, step = own.newton_step(fractions, nodes, pinned)
         trials = (fractions + share * in_order(fractions, step, track.closed) for share in (1, 0.5, 0.2))
         return next((trial for trial in trials if own.cost(trial) < cost), fractions)
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
+        self,
+        template: Shape,
+        reference: Reference,
+        subject: Shape,
+        rotation: FloatArray,
+        sight: Sight | None,
+        pins: Pins,
     ) -> FloatArray:
         assert isinstance(template, Outline) and isinstance(subject, Outline)
         posed = subject.transformed(Similarity.turning(rotation))
@@ -143,8 +152,20 @@ class OutlineMatcher:
         for round_ in range(self.elastic_rounds):
             warp = self.initialise(mean, None, round_, outline, warp)
         places = np.append(0, template.segment_lengths.cumsum())[: self.points] / template.length
+        order = np.argsort(pins.vertices)
+        pinned = tuple(pins.vertices[k] for k in order)
+        anchors = (
+            Anchors(places[list(pinned)], outline.fractions_of(pins.places[order]), outline.closed) if pinned else None
+        )
+
+        def at_landmarks(fractions: FloatArray) -> FloatArray:
+            return anchors.pinning(fractions, fractions[list(pinned)]) if anchors else fractions
+
+        if anchors:
+            for round_ in range(self.elastic_rounds + 1):
+                warp = self.initialise(mean, None, round_, outline, anchors.pinned_warp(warp), anchors)
         if not self.rounds:
-            return outline.at(_equal_steps(warp, self.points, outline.closed))
+            return outline.at(at_landmarks(_equal_steps(warp, self.points, outline.closed)))
         track = Track.of(outline)
         if sight and (track := track.seeing(sight(outline.at(IMAGE_PLACES)))).sees:
             period = 1 if outline.closed else None
@@ -152,12 +173,12 @@ class OutlineMatcher:
                 [np.interp(KNOTS, places, each, period=period) for each in reference.feature_mean.T[1:]]
             )
             target = ImageTarget(usual, self.elastic_image_share * reference.objective.image_weights)
-            warp = turned_to_target(mean, target, warp, track) if outline.closed else warp
+            warp = turned_to_target(mean, target, warp, track) if outline.closed and not anchors else warp
             for round_ in range(self.image_rounds):
-                warp = self.initialise(mean, target, round_, outline, warp, None, track)
-        fractions = warp_at(warp, places)
+                warp = self.initialise(mean, target, round_, outline, warp, anchors, track)
+        fractions = at_landmarks(warp_at(warp, places))
         for nodes in self.rounds:
-            fractions, before = self.refine(reference, nodes, track, fractions), fractions
+            fractions, before = self.refine(reference, nodes, track, fractions, pinned), fractions
             moved = np.abs(fractions - before).mean() * outline.length
             if nodes == self.rounds[-1] and moved < SETTLED * reference.objective.cut:
                 break

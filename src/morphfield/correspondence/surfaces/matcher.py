@@ -155,11 +155,17 @@ class SurfaceMatcher:
         )
 
     def register(
-        self, template: Shape, reference: Reference, subject: Shape, rotation: FloatArray, sight: Sight | None
+        self,
+        template: Shape,
+        reference: Reference,
+        subject: Shape,
+        rotation: FloatArray,
+        sight: Sight | None,
+        pins: Pins,
     ) -> FloatArray:
         assert isinstance(template, Mesh)
         shared = Template.shared(template)
-        state = self.initialise(shared, self.sampled(len(template.points), subject).turned(rotation))
+        state = self.initialise(shared, self.sampled(len(template.points), subject).turned(rotation), pins)
         invariants = sight(state.now.points) if sight else np.zeros((len(template.points), 0))
         if sight:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))

@@ -1,0 +1,123 @@
+"""Telling a change of unit from a small species or a young animal.
+
+A change of unit predicts two things: an exact ratio of sizes, and an ordinary shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from morphfield.analysis.grouping import are_told_apart, association_p
+from morphfield.analysis.outliers import MOST_COMPARED, OutlierScores, Superimposed
+from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen
+from morphfield.grooming.subject import Subject
+
+# Centimetres, inches, metres and micrometres, against each other and millimetres.
+UNIT_RATIOS = np.array([2.54, 10, 25.4, 39.37, 100, 1000, 1e4, 25_400, 1e6])
+# Sizes fall into two groups where nobody bridges this ratio. They also do where the groups are twice as large as each
+# other and this many standard deviations apart; the halves of an even spread are 3.5 apart.
+SIZE_GAP, APART = 1.7, 5.0
+# The rate at which each of the two predictions is rejected for a group that is only in another unit.
+ALPHA = 0.01
+# No two kinds in one study differ by this much in size and by little in shape.
+NO_KIN = 20.0
+
+
+@dataclass(frozen=True)
+class OddSize:
+    """Subjects whose size is at a unit's ratio from the usual one."""
+
+    rows: IntArray
+    ratio: float
+    has_own_shape: bool
+
+    @property
+    def words(self) -> str:
+        if not self.has_own_shape:
+            return (
+                f"is {self.ratio:.3g} times the usual size and of an ordinary shape, so it seems to be in another unit"
+            )
+        shape = "has a shape of its own" if len(self.rows) == 1 else "is one of a group with a shape of its own"
+        return f"is {self.ratio:.3g} times the usual size, as if in another unit, but {shape}"
+
+
+def size_groups(log_sizes: FloatArray) -> list[IntArray]:
+    """Returns the rows of each group of like sizes, with the largest group first."""
+    order = np.argsort(log_sizes, kind="stable")
+    runs = np.split(order, np.flatnonzero(np.diff(log_sizes[order]) > np.log(SIZE_GAP)) + 1)
+    return sorted((part for run in runs for part in _parted(run, log_sizes)), key=len, reverse=True)
+
+
+def have_sizes_apart(subjects: Sequence[Subject]) -> bool:
+    """Returns whether some of the subjects may be in another unit, by their sizes alone."""
+    if any(subject.coordinates.unit == "px" for subject in subjects):
+        return False
+    for name in subjects[0].objects:
+        log_sizes = np.log([subject.objects[name].shape.bare().centre_and_radius()[1] for subject in subjects])
+        usual, *groups = (log_sizes[rows] for rows in size_groups(log_sizes))
+        if len(usual) > 1 and any(_is_at_a_unit(group.mean() - usual.mean(), usual) for group in groups):
+            return True
+    return False
+
+
+def _parted(rows: IntArray, log_sizes: FloatArray) -> list[IntArray]:
+    """The `rows` are in order of size."""
+    if (count := len(rows)) < 5:
+        return [rows]
+    values, below = log_sizes[rows] - log_sizes[rows].mean(), np.arange(1, count)
+    steps = -values.cumsum()[:-1] * count / (below * (count - below))
+    within = np.maximum(values @ values - steps**2 * below * (count - below) / count, 1e-12) / (count - 2)
+    separations = np.where(steps > np.log(2), steps / np.sqrt(within), 0)
+    if separations.max() < APART:
+        return [rows]
+    return [part for side in np.split(rows, [separations.argmax() + 1]) for part in _parted(side, log_sizes)]
+
+
+def _off_a_unit(step: float) -> float:
+    """How far the logarithm of a ratio is from that of the nearest unit."""
+    return float(np.abs(abs(step) - np.log(UNIT_RATIOS)).min())
+
+
+def _is_at_a_unit(step: float, usual: FloatArray) -> bool:
+    return abs(step) > APART * usual.std() and _off_a_unit(step) < 0.05 * abs(step) + 2.5 * usual.std()
+
+
+def odd_sizes(log_sizes: FloatArray, shapes: Superimposed, cohort_size: int) -> list[OddSize]:
+    """The first `cohort_size` rows are a cohort. If more follow they are new, and each of them is judged alone."""
+    usual, *groups = size_groups(log_sizes[:cohort_size])
+    if len(usual) < 2:
+        return []
+    if cohort_size < len(log_sizes):
+        known = [log_sizes[rows] for rows in (usual, *groups)]
+        groups = [
+            np.array([row])
+            for row in range(cohort_size, len(log_sizes))
+            if all(abs(log_sizes[row] - sizes.mean()) > max(np.log(2), np.ptp(sizes)) for sizes in known)
+        ]
+    steps = [float(log_sizes[rows].mean() - log_sizes[usual].mean()) for rows in groups]
+    odd = [(rows, step) for rows, step in zip(groups, steps, strict=True) if _is_at_a_unit(step, log_sizes[usual])]
+    if not odd:
+        return []
+    is_far = OutlierScores.of(shapes.offsets, shapes.members).is_far
+    return [
+        OddSize(rows, float(np.exp(step)), is_far[rows].mean() > 0.5 or _is_a_kind(rows, usual, log_sizes, shapes))
+        for rows, step in odd
+    ]
+
+
+def _is_a_kind(group: IntArray, usual: IntArray, log_sizes: FloatArray, shapes: Superimposed) -> bool:
+    """Subjects from another site may differ a little in shape, or in size, so a slight difference takes both."""
+    if len(group) < 2:
+        return False
+    group, usual = (rows[evenly_chosen(len(rows), MOST_COMPARED // 2)] for rows in (group, usual))
+    offsets, in_group = shapes.offsets[np.append(group, usual)], np.arange(len(group) + len(usual)) < len(group)
+    if association_p(offsets, 1.0 * in_group[:, None]) > ALPHA:
+        return False
+    one, other, freedom = log_sizes[group], log_sizes[usual], len(in_group) - 2
+    step, variance = one.mean() - other.mean(), (len(one) * one.var() + len(other) * other.var()) / freedom
+    margin = stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(variance * (1 / len(one) + 1 / len(other)))
+    return are_told_apart(offsets, in_group) or bool(_off_a_unit(step) > margin and abs(step) < np.log(NO_KIN))

@@ -1,0 +1,149 @@
+"""What every result repeats of the study's decisions: who is out, who is an outlier, and what part was modelled."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from morphfield.covariates.association import ALPHA, association_with
+from morphfield.covariates.selection import as_numbers, as_text, several
+from morphfield.errors import InputError
+from morphfield.options.groups import Selected
+from morphfield.study.study import Study
+from morphfield.wording import counted, listed, log
+
+Result = TypeVar("Result")
+Options = TypeVar("Options", bound=Selected)
+# A column of numbers with no more values than this is listed as groups.
+MOST_GROUPS = 5
+WITHOUT = "_without_outliers"
+
+
+@dataclass(frozen=True)
+class WithoutOutliers(Generic[Result]):
+    """A question's second answer."""
+
+    outliers: list[str]  # among the subjects that it was asked of
+    result: Result | None  # none if there are no outliers, or too few others
+
+    @classmethod
+    def of(
+        cls, study: Study, asked: Collection[str], options: Options, answer: Callable[[Options], Result]
+    ) -> WithoutOutliers[Result]:
+        """It is the answer that `exclude` would give."""
+        outliers = [id_ for id_ in study.verdicts["outliers"] if id_ in asked]
+        if not outliers:
+            return cls([], None)
+        try:
+            with _silence():
+                return cls(outliers, answer(replace(options, exclude=[*several(options.exclude), *outliers])))
+        except InputError:
+            return cls(outliers, None)
+
+    def in_words(self, other_finding: str) -> str:
+        """`other_finding` is empty if the second answer agrees with the first."""
+        if not self.outliers:
+            return ""
+        named = f"the {'outlier' if len(self.outliers) == 1 else 'outliers'} {listed(self.outliers, 10)}"
+        if self.result is None:
+            return f"Without {named}, too few subjects are left to answer."
+        if other_finding:
+            return f"That includes {named}, and the answer depends on it. Without: {other_finding}"
+        return f"The answer is the same without {named}."
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """The first answer has said it all."""
+
+    def nothing(_: logging.LogRecord) -> bool:
+        return False
+
+    log.addFilter(nothing)
+    try:
+        yield
+    finally:
+        log.removeFilter(nothing)
+
+
+def tests_with_both(tests: pd.DataFrame, others: pd.DataFrame | None) -> pd.DataFrame:
+    """Returns the rows of tests.csv, with the effect and the corrected p that `others` has for each."""
+    columns = ["effect", "p_corrected"]
+    if others is None:
+        return tests.assign(**{name + WITHOUT: np.nan for name in columns})
+
+    def keys(table: pd.DataFrame) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([table.test, table.level, table.groupby(["test", "level"]).cumcount()])
+
+    beside = others[columns].set_axis(keys(others)).reindex(keys(tests))
+    return tests.join(beside.set_axis(tests.index).add_suffix(WITHOUT))
+
+
+def tests_disagree(rows: pd.DataFrame) -> bool:
+    """Of one test's rows: whether some level finds anything only one way, or finds opposite effects."""
+    found, without = rows.p_corrected < ALPHA, rows["p_corrected" + WITHOUT] < ALPHA
+    told = rows.level.isin(["shape", "size", "area", "volume", "point", "displacement"])
+    is_reversed = found & without & (rows.effect * rows["effect" + WITHOUT] < 0)
+    differs = found.groupby(rows.level[told]).any() != without.groupby(rows.level[told]).any()
+    return bool(differs.any() or is_reversed[told].any())
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """In words, as they bear on the columns of a question."""
+
+    words: list[str]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, study: Study, columns: pd.DataFrame) -> Decisions:
+        """The tested `columns` have a row for each subject that was asked about, and for each that was left out."""
+        words, warnings, out = [], [], list(study.verdicts["left_out"])
+        if out:
+            by_group = "".join(_by_group(values, out) for _, values in columns.items())
+            words.append(f"{counted(len(out), 'subject was', 'subjects were')} left out ({listed(out)}){by_group}.")
+            for name, p in _going_with(pd.Series(columns.index.isin(out), columns.index), columns):
+                warnings.append(f"Being left out goes with {name} (p = {p:.2g}), so the result may be biased.")
+        else:
+            words.append("Nobody was left out.")
+        for name, item in study.objects.items():
+            if item.region:
+                of, (least, most) = f" of {name}" if study.complex else "", item.region.kept
+                words.append(f"Only a region{of} was modelled, which is {least:.0%} to {most:.0%} of each subject.")
+                shares = pd.Series(item.column("region_share"), study.ids).reindex(columns.index)
+                for column, p in _going_with(shares, columns):
+                    warnings.append(
+                        f"The share{of} that was modelled goes with {column} (p = {p:.2g}), so a difference may lie "
+                        "in the part that was cut away."
+                    )
+        for warning in warnings:
+            log.warning("%s", warning)
+        return cls(words, warnings)
+
+    def after(self, *findings: str) -> str:
+        """Returns the whole finding."""
+        return " ".join(filter(None, [*findings, *self.words, *self.warnings]))
+
+
+def _going_with(values: pd.Series, columns: pd.DataFrame) -> Sequence[tuple[str, float]]:
+    found = [(str(name), association_with(values, column)) for name, column in columns.items()]
+    return [(name, p) for name, p in found if p < ALPHA]
+
+
+def _by_group(values: pd.Series, out: Sequence[str]) -> str:
+    """Such as "; by group, 3 of 8 in patient, 0 of 20 in control"."""
+    if values[values.index.isin(out)].isna().all() or (
+        values.nunique() > MOST_GROUPS and as_numbers(values) is not None
+    ):
+        return ""
+    counts = pd.Series(values.index.isin(out), values.index).groupby(as_text(values)).agg(["sum", "size"])
+    counts = counts.sort_values("sum", ascending=False, kind="stable")
+    return f"; by {values.name}, " + listed(
+        [f"{lost} of {of} in {level}" for level, lost, of in counts.itertuples()], 8
+    )

@@ -1,0 +1,149 @@
+"""Who is in a cohort, and who shapes its template."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.outliers import a_few
+from morphfield.cohort.intake import Admission, crash_cause
+from morphfield.cohort.verdict import Verdict, verdicts_on
+from morphfield.correspondence.atlas import Atlas, NamedPlaces, Registered
+from morphfield.correspondence.learning import Learned
+from morphfield.correspondence.symmetry import register_both_ways
+from morphfield.covariates.association import columns_going_with
+from morphfield.errors import Crashed, InputError
+from morphfield.geometry.arrays import BoolArray, IntArray, rms_radius
+from morphfield.grooming.subject import Subject
+from morphfield.options.groups import PoseRule
+from morphfield.wording import listed
+from morphfield.work import Map, among
+
+MOST_CRASHES = 3
+FAILED_COHORT = 1 / 3
+
+
+class NoCorrespondence(InputError):
+    """The fit failed for too much of the cohort."""
+
+    def __init__(self, failed: Sequence[tuple[Registered, str]], count: int, cells: Mapping[str, IntArray]) -> None:
+        first, cause = failed[0]
+        super().__init__(
+            f"the correspondence failed for {len(failed)} of {count} subjects ({first.subject.name} {cause}), "
+            "so no model was stored. "
+            "If they have parts in different postures, model each rigid part with `label` or `region`, "
+            "or pin the parts with "
+            "`landmarks`; if they are different objects, build each kind apart"
+        )
+        self.failed, self.cells = failed, cells
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A cohort in correspondence."""
+
+    learned: Learned  # on its ordinary subjects
+    registered: list[Registered]  # those and the outliers, in order
+    verdicts: list[Verdict]
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Learns a correspondence again and again, until no error and no outlier has had a part in it."""
+
+    learn: Callable[[list[Subject], Map], Learned]
+    rule: PoseRule
+    landmarks: Mapping[str, NamedPlaces]  # by id
+    covariates: pd.DataFrame
+    admission: Admission
+
+    def settled(self, subjects: list[Subject], map_: Map) -> Matched:
+        """A subject that crashes a native library is left out too."""
+        crashes, count, set_aside = 0, len(subjects), set[str]()
+        failed: dict[str, tuple[Registered, str]] = {}
+        while True:
+            try:
+                found = self.matched(subjects, set_aside, map_)
+            except Crashed as crash:
+                subjects = self.without_culprit(subjects, crash, crashes := crashes + 1)
+                continue
+            rows = [row for row in zip(found.registered, found.verdicts, strict=True) if self._is_judged(row[0])]
+            for each, verdict in rows:
+                if verdict.failure or verdict.is_untrusted:
+                    failed[each.subject.id] = each, verdict.failure or verdict.notes[-1]
+            if len(failed) >= max(FAILED_COHORT * count, 2):
+                cells = {name: atlas.template.cells for name, atlas in found.learned.atlases.items()}
+                raise NoCorrespondence(list(failed.values()), count, cells)
+            kept = self.without_errors(found.registered, found.verdicts)
+            ids, outliers = {each.subject.id for each in kept}, {each.subject.id for each, v in rows if v.departure}
+            if ids >= {each.subject.id for each in found.learned.registered} and outliers & ids <= set_aside:
+                verdicts = compress(found.verdicts, (each.subject.id in ids for each in found.registered))
+                return Matched(found.learned, kept, list(verdicts))
+            subjects, set_aside = [subject for subject in subjects if subject.id in ids], set_aside | outliers
+
+    def without_culprit(self, subjects: list[Subject], crash: Crashed, crashes: int) -> list[Subject]:
+        if crash.subject is None or crashes > MOST_CRASHES:
+            raise crash
+        culprit = subjects[crash.subject]
+        return self.admission.kept([s.excluded(crash_cause(crash.stage)) if s is culprit else s for s in subjects])
+
+    def without_errors(self, registered: Sequence[Registered], verdicts: Sequence[Verdict]) -> list[Registered]:
+        """It stops if more than a few seem to be in another unit, since the rest may as well be."""
+        rows = zip(registered, verdicts, strict=True)
+        odd = np.array([bool(verdict.wrong_unit) and self._is_judged(each) for each, verdict in rows])
+        if odd.sum() > a_few(len(odd)):
+            raise InputError(self._two_units(registered, odd))
+        subjects = self.admission.judged([each.subject for each in registered], [each.error for each in verdicts])
+        ids = {subject.id for subject in subjects}
+        return [each for each in registered if each.subject.id in ids]
+
+    def _is_judged(self, registered: Registered) -> bool:
+        return registered.subject.id not in self.admission.include
+
+    def matched(self, subjects: list[Subject], set_aside: set[str], map_: Map) -> Matched:
+        ordinary = [k for k, subject in enumerate(subjects) if subject.id not in set_aside]
+        learned = self.learn([subjects[k] for k in ordinary], among(map_, ordinary))
+        by_number = dict(zip(ordinary, learned.registered, strict=True))
+        if others := [k for k, subject in enumerate(subjects) if subject.id in set_aside]:
+            work = partial(register_both_ways, atlas_of(learned), self.rule)
+            columns = [subjects[k] for k in others], [self.landmarks[subjects[k].id] for k in others]
+            by_number |= dict(zip(others, among(map_, others)("Fitting the outliers", work, *columns), strict=True))
+        registered = [by_number[k] for k in range(len(subjects))]
+        return Matched(learned, registered, verdicts_on(registered, learned.atlases))
+
+    def _two_units(self, registered: Sequence[Registered], odd: BoolArray) -> str:
+        ids = np.array([each.subject.id for each in registered])
+        sizes = rms_radius(np.array([np.vstack([own.points for own in each.objects.values()]) for each in registered]))
+        one, other = np.median(sizes[odd]), np.median(sizes[~odd])
+        columns = columns_going_with(pd.Series(odd, ids), self.covariates)
+        return (
+            f"the subjects seem to be in two units: {odd.sum()} of {len(odd)} ({listed(ids[odd].tolist())}) have a "
+            f"size of about {one:.3g}, and the rest ({listed(ids[~odd].tolist(), 2)}) of about {other:.3g}, with no "
+            "shape of their own"
+            + (f"; that goes with {listed([repr(name) for name in columns])} in the table" if columns else "")
+            + ". If the units differ, correct the files, or give each subject's unit in mm as a column with `scale`. "
+            "If the sizes are true, use `include='all'`"
+        )
+
+
+def atlas_of(learned: Learned) -> Atlas:
+    registered = learned.registered
+    points = {name: np.array([each.objects[name].points for each in registered]) for name in learned.objects}
+    return Atlas.of(learned.atlases, points, np.array([each.rotation for each in registered]), learned.shared_pose)
+
+
+def as_included(registered: Sequence[Registered], verdicts: Sequence[Verdict], admission: Admission) -> list[Verdict]:
+    """Those that the user includes are ordinary, and what was found of them is kept in `admission.doubted`."""
+    found = []
+    for each, verdict in zip(registered, verdicts, strict=True):
+        if each.subject.id in admission.include:
+            if cause := verdict.error or ("is an outlier" if verdict.departure else ""):
+                admission.doubted.setdefault(each.subject.id, cause)
+            verdict = Verdict(verdict.score, notes=verdict.notes)
+        found.append(verdict)
+    return found

@@ -1,0 +1,52 @@
+"""A study's own subjects, read again by the intake that built it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from morphfield.cohort.prepare import Rules, prepare
+from morphfield.cohort.source import SIDES, Source
+from morphfield.cohort.sources import Sources
+from morphfield.cohort.spaces import in_space
+from morphfield.errors import InputError
+from morphfield.grooming.subject import Excluded, Subject
+from morphfield.study.study import Study
+
+
+def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
+    """Returns the source of a subject: this `item`, or else its recorded files. None if those are gone."""
+    side = SIDES.index(id_.rpartition("_")[2]) if study.is_paired else None
+    if item is not None:
+        return Source(id_, Path(item) if isinstance(item, str) else item, side)
+    number = study.ids.index(id_)
+    files = {name: Path(own.records[number].file) for name, own in study.objects.items()}
+    if not all(path.name and path.exists() for path in files.values()):
+        return None
+    if len(set(files.values())) > 1:
+        return Source(id_, files, side)
+    path = next(iter(files.values()))
+    if path.is_file():
+        with suppress(InputError):
+            specimens = Sources.of(path).subjects
+            found = [each.item for each in specimens if each.id == id_ or len(specimens) == 1]
+            return Source(id_, found[0], side) if found else None
+    return Source(id_, path, side)
+
+
+def rules_of(study: Study) -> Rules:
+    """Returns the rules that give each subject whole, and in the study's space."""
+    is_completed = "uncertainty" in study.maps
+    groomings = {
+        name: replace(item.grooming, all_labels=True, fragment=is_completed) for name, item in study.objects.items()
+    }
+    return Rules(groomings, space=study.space.space)
+
+
+def read_again(source: Source, rules: Rules, scale: float) -> Subject | Excluded:
+    """Returns the subject with its file's own numbers times `scale`."""
+    subject = prepare(source, rules)
+    if isinstance(subject, Excluded):
+        return subject
+    factor = scale / subject.coordinates.scale
+    return in_space(rules.space, subject).changed(lambda _, groomed: groomed.scaled(factor))
