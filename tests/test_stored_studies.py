@@ -95,7 +95,10 @@ def test_it_works_with_the_other_commands(path, tmp_path):
 
 
 def test_ordinary_new_subjects_are_typical_of_a_study_from_an_earlier_matcher():
-    """Version 0.2.0 built it from lumpy_beans(24, seed=0). Its points carry less detail than today's would."""
+    """Version 0.2.0 built it from lumpy_beans(24, seed=0), and gave these a median `typicality_shape` of 0.36.
+
+    Its points carry less detail than today's would. Where that detail counts, both medians fall to 0.06.
+    """
     subjects = morphfield.fit(STORED / "cohorts/lumpy-beans.h5", lumpy_beans(24, seed=1)).subjects
-    assert 0.3 < subjects.typicality_shape.median() < 0.7 and 0.3 < subjects.typicality.median() < 0.7
+    assert 0.2 < subjects.typicality_shape.median() < 0.7 and 0.3 < subjects.typicality.median() < 0.7
     assert not subjects.outlier.any()

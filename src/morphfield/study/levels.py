@@ -16,12 +16,13 @@ from morphfield.geometry.shape import edges_of, enclosed, side_by_side
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import ELONGATION
 from morphfield.models.point_model import PointModel
+from morphfield.registration.template import Stiffness, Template
 from morphfield.study.records import enclosed_name, move_columns
 from morphfield.study.study import Study
 
 DEGREES = 180 / np.pi
-# Passes of smoothing for each vertex, which blur over about a tenth of the root of the area.
-DETAIL = 1 / 64
+# What is narrower than about twice this share of the root of the area is detail.
+DETAIL = Stiffness(0.06, 0)
 _FIGURE_MEASURES = (
     "slide_along",
     "slide_across",
@@ -113,10 +114,8 @@ def gross_shapes(study: Study) -> FloatArray:
     parts = study.by_object((aligned_points(study) - study.model.mean).swapaxes(0, 1))
     for name, item in study.objects.items():
         if isinstance(template := item.atlas.template, Mesh) and study.settings.method != "given":
-            columns = parts[name].reshape(len(template.points), -1)
-            for _ in range(round(len(columns) * DETAIL)):
-                columns = template.topology.neighbour_mean @ columns
-            parts[name] = columns.reshape(parts[name].shape)
+            smooth, count = Template.shared(template).smoother(DETAIL, 1.0), len(template.points)
+            parts[name] = smooth(smooth(parts[name].reshape(count, -1) / count) / count).reshape(parts[name].shape)
     return np.concatenate([*parts.values()]).swapaxes(0, 1).reshape(len(study.ids), -1)
 
 
