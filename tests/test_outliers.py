@@ -134,9 +134,9 @@ def test_many_in_another_unit_stop_the_build_and_the_column_is_named(rng, ratio)
     points = marks(rng, 20) * rng.lognormal(0, 0.12, (20, 1, 1))
     points[::2] *= ratio
     table = {"site": ["north", "south"] * 10, "age": rng.uniform(20, 60, 20), "unit": [1 / ratio, 1] * 10}
-    with pytest.raises(InputError, match=r"two units: 10 of 20.*'site'.*scale.*include"):
+    with pytest.raises(InputError, match=r"different units: 10 have.*'site'.*scale.*include"):
         of_landmarks(points, table)
-    with pytest.raises(InputError, match="two units"):
+    with pytest.raises(InputError, match="different units"):
         morphfield.check(by_id(points), kind="landmarks")
     assert (
         len(of_landmarks(points, table, include="all").ids) == len(of_landmarks(points, table, scale="unit").ids) == 20
@@ -150,6 +150,28 @@ def test_a_small_species_stays_even_at_a_units_ratio(rng, count):
     points[:count] /= 10
     study = of_landmarks(points)
     assert len(study.ids) == 30 and study.subjects.note[:count].str.contains("shape of its own").all()
+
+
+@pytest.mark.parametrize("ratio", [0.48, 7.2])
+def test_a_size_that_is_only_near_a_unit_stays(rng, ratio):
+    points = marks(rng, 30) * np.append(ratio, rng.lognormal(0, 0.1, 29))[:, None, None]
+    study = of_landmarks(points)
+    assert len(study.ids) == 30 and study.subjects.outlier["s00"]
+
+
+def test_no_shape_makes_a_kind_of_a_group_a_thousand_times_off(rng):
+    points = marks(rng, 30)
+    points[:12, 5] += 6
+    points[:12] *= 1000
+    with pytest.raises(InputError, match="different units"):
+        of_landmarks(points)
+
+
+def test_the_note_names_the_side_of_a_bump_and_not_where_points_slid():
+    shapes = fins(13)
+    lowest = int(shapes[12].points[:, 1].argmin())
+    study = morphfield.build([*shapes[:12], swollen(shapes[12], lowest, 0.9)])
+    assert "on the lower side" in study.subjects.note["12"]
 
 
 @given(st.integers(0, 2**32), st.floats(1.5, 30))
@@ -216,6 +238,23 @@ def test_the_finding_says_who_was_left_out_and_whether_that_goes_with_the_column
     by_group, by_sex = (morphfield.compare(study, test=name, table=table, permutations=19) for name in ("group", "sex"))
     assert "3 of 8 in patient, 0 of 20 in control" in by_group.summary["finding"]
     assert "left out goes with group" in by_group.summary["finding"] and "goes with" not in by_sex.summary["finding"]
+    among_men = morphfield.compare(study, test="group", table=table, where="sex=m", permutations=19)
+    assert "1 of 4 in patient, 0 of 10 in control" in among_men.summary["finding"]
+
+
+def test_a_term_with_no_second_answer_leaves_the_others_theirs(reversed_by_one):
+    points, table = reversed_by_one
+    study = of_landmarks(points, table | {"rare": ["y", "y"] + ["n"] * 22})
+    result = morphfield.compare(study, test=["group", "rare"], permutations=199)
+    lacking = result.tests.effect_without_outliers.isna().groupby(result.tests.test).mean()
+    assert lacking.to_dict() == {"group": 0, "rare": 1} and "left to test rare" in result.summary["finding"]
+
+
+def test_a_new_subject_that_failed_has_a_row_in_the_report_of_a_classification(reversed_by_one, tmp_path):
+    points, table = reversed_by_one
+    new = {"good": points[1], "bad": 1000 * points[2]}
+    result = morphfield.classify(of_landmarks(points, table), target="group", new=new, output=tmp_path)
+    assert result.predictions.role["bad"] == "failed" and "bad" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_fit_is_refused_as_a_study(fin_study, tmp_path):

@@ -13,8 +13,10 @@ from itertools import combinations
 
 import numpy as np
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, dots, evenly_chosen, lengths
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, evenly_chosen, lengths
 from morphfield.geometry.procrustes import preshapes, turned_onto
+from morphfield.geometry.shape import shape_from_cells
+from morphfield.geometry.similarity import Similarity
 
 FEWEST_TO_JUDGE = 5
 MOST_COMPARED = 300
@@ -26,6 +28,7 @@ LEAST_FREEDOM = 4.0
 # in a hundred if they have fewer than 15. It widens below `SMALL_COHORT`, where the quartile itself is unsure.
 LIMIT, SMALL_COHORT = 2.25, 8
 SWAP_CANDIDATES = 6
+SETTLING_STEPS = 15
 
 
 def a_few(count: int) -> int:
@@ -53,10 +56,24 @@ class Superimposed:
         """(subjects, points · dim): from the median shape."""
         return (self.points - self.median).reshape(len(self.points), -1)
 
-    def place_of_departure(self, subject: int) -> int:
-        """Returns the point at which a subject is farthest from the median, for how much the cohort varies there."""
-        usual = np.median(lengths(self.points[self.members] - self.median), axis=0)
-        return int((lengths(self.points[subject] - self.median) / (usual + usual.mean() + 1e-12)).argmax())
+    def place_of_departure(self, subject: int, cells: IntArray) -> int:
+        """Returns the point of the median shape near which a subject departs most from it.
+
+        On a boundary, that is by the gap between the two once the rest lies close, since points may only have slid.
+        """
+        points = self.points[subject]
+        if not len(cells):
+            usual = np.median(lengths(self.points[self.members] - self.median), axis=0)
+            return int((lengths(points - self.median) / (usual + usual.mean() + 1e-12)).argmax())
+        median = shape_from_cells(self.median, cells)
+        for _ in range(SETTLING_STEPS):
+            places = median.closest(points)[0]
+            close = lengths(places - points) <= np.quantile(lengths(places - points), 0.7)
+            points = Similarity.between(points[close], places[close])(points)
+        beyond, lacking = median.distances(points), shape_from_cells(points, cells).distances(self.median)
+        if lacking.max() > beyond.max():
+            return int(lacking.argmax())
+        return int(lengths(self.median - points[beyond.argmax()]).argmin())
 
     def swapped_pair(self, subject: int) -> tuple[int, int] | None:
         """Returns the two points, if any, whose exchange leaves the subject no farther out than the cohort goes."""

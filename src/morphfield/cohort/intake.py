@@ -113,13 +113,15 @@ def each_source(
 
 
 def included(sources: Sequence[Source], include: Names) -> set[str]:
+    """Returns the ids that are named. The name of a pair stands for both its sides."""
     ids, names = [source.id for source in sources], several(include)
-    named = dict(zip(names, subjects_named(names, ids), strict=True))
+    known = list(dict.fromkeys([*ids, *(source.owner for source in sources)]))
+    named = dict(zip(names, subjects_named(names, known), strict=True))
     if unknown := [name for name, id_ in named.items() if id_ is None and name.casefold() != "all"]:
         raise InputError(
             f"`include` names {listed(unknown)}, but the subjects are {listed(ids)}; use their ids, or all"
         )
-    return set(ids) if None in named.values() else {id_ for id_ in named.values() if id_}
+    return {source.id for source in sources if {None, source.id, source.owner} & set(named.values())}
 
 
 def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runner: Runner) -> list[Subject]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from morphfield.analysis.grouping import are_told_apart, association_p
-from morphfield.analysis.outliers import MOST_COMPARED, OutlierScores, Superimposed
+from morphfield.analysis.outliers import MOST_COMPARED, OutlierScores, Superimposed, a_few
 from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen
 from morphfield.grooming.subject import Subject
 
@@ -23,8 +23,11 @@ UNIT_RATIOS = np.array([2.54, 10, 25.4, 39.37, 100, 1000, 1e4, 25_400, 1e6])
 SIZE_GAP, APART = 1.7, 5.0
 # The rate at which each of the two predictions is rejected for a group that is only in another unit.
 ALPHA = 0.01
-# No two kinds in one study differ by this much in size and by little in shape.
-NO_KIN = 20.0
+# No two kinds in one study differ by the first ratio in size and by little in shape, nor by the second at all.
+NO_KIN, NO_KIND = 20.0, 60.0
+# A few are left out only this near a unit, as a share of the logarithm of the ratio: 2.3 to 2.9, or 7.8 to 13.7.
+EXACT = 0.12
+AS_IF_IN_ANOTHER_UNIT = "as if in another unit"
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,17 @@ class OddSize:
     rows: IntArray
     ratio: float
     has_own_shape: bool
+    is_error: bool
 
     @property
     def words(self) -> str:
+        size = f"is {self.ratio:.3g} times the usual size"
+        if self.is_error:
+            return f"{size} and of an ordinary shape, so it seems to be in another unit"
         if not self.has_own_shape:
-            return (
-                f"is {self.ratio:.3g} times the usual size and of an ordinary shape, so it seems to be in another unit"
-            )
+            return f"{size}, {AS_IF_IN_ANOTHER_UNIT}, though not exactly"
         shape = "has a shape of its own" if len(self.rows) == 1 else "is one of a group with a shape of its own"
-        return f"is {self.ratio:.3g} times the usual size, as if in another unit, but {shape}"
+        return f"{size}, {AS_IF_IN_ANOTHER_UNIT}, but {shape}"
 
 
 def size_groups(log_sizes: FloatArray) -> list[IntArray]:
@@ -102,16 +107,18 @@ def odd_sizes(log_sizes: FloatArray, shapes: Superimposed, cohort_size: int) -> 
     odd = [(rows, step) for rows, step in zip(groups, steps, strict=True) if _is_at_a_unit(step, log_sizes[usual])]
     if not odd:
         return []
-    is_far = OutlierScores.of(shapes.offsets, shapes.members).is_far
-    return [
-        OddSize(rows, float(np.exp(step)), is_far[rows].mean() > 0.5 or _is_a_kind(rows, usual, log_sizes, shapes))
-        for rows, step in odd
-    ]
+    is_far, found = OutlierScores.of(shapes.offsets, shapes.members).is_far, []
+    for rows, step in odd:
+        has_own_shape = bool(is_far[rows].mean() > 0.5) or _is_a_kind(rows, usual, log_sizes, shapes)
+        # Many are asked about, and never left out, so less evidence will do.
+        is_sure = _off_a_unit(step) < EXACT * abs(step) or len(rows) > a_few(cohort_size)
+        found.append(OddSize(rows, float(np.exp(step)), has_own_shape, is_sure and not has_own_shape))
+    return found
 
 
 def _is_a_kind(group: IntArray, usual: IntArray, log_sizes: FloatArray, shapes: Superimposed) -> bool:
     """Subjects from another site may differ a little in shape, or in size, so a slight difference takes both."""
-    if len(group) < 2:
+    if len(group) < 2 or abs(log_sizes[group].mean() - log_sizes[usual].mean()) > np.log(NO_KIND):
         return False
     group, usual = (rows[evenly_chosen(len(rows), MOST_COMPARED // 2)] for rows in (group, usual))
     offsets, in_group = shapes.offsets[np.append(group, usual)], np.arange(len(group) + len(usual)) < len(group)

@@ -18,7 +18,7 @@ from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.trust import UNTRUSTED, untrusted
-from morphfield.geometry.arrays import FloatArray, evenly_chosen, rms_radius
+from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, rms_radius
 
 # A fit has failed when it misses this share of the subject.
 MOST_MISSED = 0.2
@@ -69,19 +69,21 @@ def verdicts_on(
         points = np.array([each.objects[name].points for each in registered])
         if known is not None:
             points = np.concatenate([known[name][evenly_chosen(len(known[name]), MOST_COMPARED)], points])
-        view = _View.of(points, len(registered), has_size)
+        view = _View.of(points, atlas.template.cells, len(registered), has_size)
         verdicts = view.with_outliers(verdicts, start, isinstance(atlas.matcher, GivenMatcher))
         prefix = f"{name}: " if len(atlases) > 1 else ""
         verdicts = _with_matches_judged(view.with_units(verdicts, prefix), view, registered, name, atlas, prefix)
         for number, subject in enumerate(subjects):
             if any(finding.is_suspect for finding in subject.objects[name].findings):
                 suspects[number] = Departure(
-                    start + view.shapes.place_of_departure(view.first + number), None, None, True
+                    start + view.shapes.place_of_departure(view.first + number, view.cells), None, None, True
                 )
         parts.append(points)
         start += points.shape[1]
     if len(parts) > 1:
-        verdicts = _View.of(np.hstack(parts), len(registered), has_size).with_outliers(verdicts, 0, False)
+        verdicts = _View.of(np.hstack(parts), np.zeros((0, 2), dtype=int), len(registered), has_size).with_outliers(
+            verdicts, 0, False
+        )
     return [replace(verdict, departure=suspects.get(k, verdict.departure)) for k, verdict in enumerate(verdicts)]
 
 
@@ -90,15 +92,16 @@ class _View:
     """One object, or a whole complex. The subjects to be judged are the last rows."""
 
     shapes: Superimposed
+    cells: IntArray
     log_sizes: FloatArray | None
     first: int  # the row of the first of them
     cohort_size: int
 
     @classmethod
-    def of(cls, points: FloatArray, judged: int, has_size: bool) -> _View:
+    def of(cls, points: FloatArray, cells: IntArray, judged: int, has_size: bool) -> _View:
         first = len(points) - judged
         log_sizes = np.log(rms_radius(points)) if has_size else None
-        return cls(Superimposed.of(points, first or judged), log_sizes, first, first or judged)
+        return cls(Superimposed.of(points, first or judged), cells, log_sizes, first, first or judged)
 
     def with_outliers(self, verdicts: Sequence[Verdict], first_point: int, may_swap: bool) -> list[Verdict]:
         """Each keeps the highest score that any view gives it."""
@@ -112,7 +115,7 @@ class _View:
             if found.is_far[row]:
                 pair = self.shapes.swapped_pair(row) if may_swap and by_shape.is_far[row] else None
                 departure = Departure(
-                    first_point + self.shapes.place_of_departure(row),
+                    first_point + self.shapes.place_of_departure(row, self.cells),
                     self._size_ratio(row) if by_shape.scores[row] < min(1, score / 1.5) else None,
                     pair and (first_point + pair[0], first_point + pair[1]),
                     bool(found.with_company[row] > 1 or pair),
@@ -129,7 +132,7 @@ class _View:
         for odd in () if self.log_sizes is None else odd_sizes(self.log_sizes, self.shapes, self.cohort_size):
             for number in odd.rows - self.first:
                 verdict, words = verdicts[number], prefix + odd.words
-                if odd.has_own_shape:
+                if not odd.is_error:
                     verdicts[number] = replace(verdict, notes=(*verdict.notes, words))
                 else:
                     verdicts[number] = replace(verdict, wrong_unit=verdict.wrong_unit or words)

@@ -18,7 +18,7 @@ from morphfield.wording import listed
 SIZE_COLUMNS = ("size", "area", "volume")
 USUAL_REFERENCES = ("control", "healthy", "normal", "sham", "placebo", "baseline")
 # What statistics programs and their users put in place of a missing number.
-_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999)
+_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, *(10**digits - 1 for digits in range(5, 11)))
 _OTHER_CODES = (777, 888, 997, 998, 7777, 8888, 9997, 9998)
 MISSING_CODES = (-1, -9, -77, -88, *(sign * code for code in (*_NINES, *_OTHER_CODES) for sign in (1, -1)))
 # In multiples of the range of the column's other values.

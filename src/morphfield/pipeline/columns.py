@@ -62,9 +62,15 @@ def columns_of(
 
 def selected_rows(study: Study, columns: pd.DataFrame, options: Selected) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Returns the rows that a question is asked of, and those that the study left out."""
-    out = list(study.verdicts["left_out"])
-    rows = columns.loc[selected(columns.loc[list(study.ids)], options.where, options.exclude)]
-    return rows.drop(out, errors="ignore"), columns.loc[out]
+    rows = columns.loc[selected(columns, options.where, options.exclude)]
+    is_out = rows.index.isin(list(study.verdicts["left_out"]))
+    if len(rows) and is_out.all():
+        first = rows.index[0]
+        raise InputError(
+            f"all {len(rows)} subjects were left out or failed ({first}: {study.verdicts['left_out'][first]}); "
+            "see their notes in subjects.csv"
+        )
+    return rows[~is_out], rows[is_out]
 
 
 def check_person(study: Study, rows: pd.DataFrame, column: str | None) -> None:

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from morphfield.cohort.sizes import AS_IF_IN_ANOTHER_UNIT
 from morphfield.covariates.association import ALPHA, association_with
 from morphfield.covariates.selection import as_numbers, as_text, several
 from morphfield.errors import InputError
@@ -55,7 +56,7 @@ class WithoutOutliers(Generic[Result]):
             return f"Without {named}, too few subjects are left to answer."
         if other_finding:
             return f"That includes {named}, and the answer depends on it. Without: {other_finding}"
-        return f"The answer is the same without {named}."
+        return f"The conclusion is the same without {named}."
 
 
 @contextmanager
@@ -104,14 +105,19 @@ class Decisions:
     @classmethod
     def of(cls, study: Study, columns: pd.DataFrame) -> Decisions:
         """The tested `columns` have a row for each subject that was asked about, and for each that was left out."""
-        words, warnings, out = [], [], list(study.verdicts["left_out"])
+        words, warnings, out = [], [], [id_ for id_ in study.verdicts["left_out"] if id_ in columns.index]
         if out:
             by_group = "".join(_by_group(values, out) for _, values in columns.items())
             words.append(f"{counted(len(out), 'subject was', 'subjects were')} left out ({listed(out)}){by_group}.")
             for name, p in _going_with(pd.Series(columns.index.isin(out), columns.index), columns):
                 warnings.append(f"Being left out goes with {name} (p = {p:.2g}), so the result may be biased.")
         else:
-            words.append("Nobody was left out.")
+            words.append("Nobody was left out." if not study.verdicts["left_out"] else "None of these was left out.")
+        odd = [
+            id_ for id_, own in zip(study.ids, study.whole.records, strict=True) if AS_IF_IN_ANOTHER_UNIT in own.note
+        ]
+        if odd := [id_ for id_ in odd if id_ in columns.index]:
+            words.append(f"The size of {listed(odd)} was taken as true, though it is {AS_IF_IN_ANOTHER_UNIT}.")
         for name, item in study.objects.items():
             if item.region:
                 of, (least, most) = f" of {name}" if study.complex else "", item.region.kept

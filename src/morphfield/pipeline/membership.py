@@ -12,6 +12,7 @@ import pandas as pd
 
 from morphfield.analysis.outliers import a_few
 from morphfield.cohort.intake import Admission, crash_cause
+from morphfield.cohort.sizes import size_groups
 from morphfield.cohort.verdict import Verdict, verdicts_on
 from morphfield.correspondence.atlas import Atlas, NamedPlaces, Registered
 from morphfield.correspondence.learning import Learned
@@ -97,7 +98,7 @@ class Membership:
         rows = zip(registered, verdicts, strict=True)
         odd = np.array([bool(verdict.wrong_unit) and self._is_judged(each) for each, verdict in rows])
         if odd.sum() > a_few(len(odd)):
-            raise InputError(self._two_units(registered, odd))
+            raise InputError(self._of_units(registered, odd))
         subjects = self.admission.judged([each.subject for each in registered], [each.error for each in verdicts])
         ids = {subject.id for subject in subjects}
         return [each for each in registered if each.subject.id in ids]
@@ -116,15 +117,17 @@ class Membership:
         registered = [by_number[k] for k in range(len(subjects))]
         return Matched(learned, registered, verdicts_on(registered, learned.atlases))
 
-    def _two_units(self, registered: Sequence[Registered], odd: BoolArray) -> str:
+    def _of_units(self, registered: Sequence[Registered], odd: BoolArray) -> str:
         ids = np.array([each.subject.id for each in registered])
         sizes = rms_radius(np.array([np.vstack([own.points for own in each.objects.values()]) for each in registered]))
-        one, other = np.median(sizes[odd]), np.median(sizes[~odd])
+        groups = [np.flatnonzero(odd)[rows] for rows in size_groups(np.log(sizes[odd]))]
+        each = [
+            f"{len(rows)} ({listed(ids[rows].tolist(), 3)}) of about {np.median(sizes[rows]):.3g}" for rows in groups
+        ]
         columns = columns_going_with(pd.Series(odd, ids), self.covariates)
         return (
-            f"the subjects seem to be in two units: {odd.sum()} of {len(odd)} ({listed(ids[odd].tolist())}) have a "
-            f"size of about {one:.3g}, and the rest ({listed(ids[~odd].tolist(), 2)}) of about {other:.3g}, with no "
-            "shape of their own"
+            f"the subjects seem to be in different units: {(~odd).sum()} have a size of about "
+            f"{np.median(sizes[~odd]):.3g}, and {', and '.join(each)}"
             + (f"; that goes with {listed([repr(name) for name in columns])} in the table" if columns else "")
             + ". If the units differ, correct the files, or give each subject's unit in mm as a column with `scale`. "
             "If the sizes are true, use `include='all'`"

@@ -76,7 +76,11 @@ def asymmetry(options: AsymmetryOptions) -> Asymmetry:
     if second.result:
         result = replace(result, anova=result.anova.join(second.result.anova[["f", "p"]].add_suffix(WITHOUT)))
         found = result.anova[["p", "p" + WITHOUT]] < ALPHA
-        if tests_disagree(result.tests) or (found.nunique(axis=1) > 1).get("individual:side", False):
+        # One gross slip can swamp the error of measurement, and so the repeatability, without changing a p.
+        changes = (found.nunique(axis=1) > 1) | (
+            np.abs(np.log(result.anova.f / result.anova["f" + WITHOUT])) > np.log(2)
+        )
+        if tests_disagree(result.tests) or changes.get("individual:side", False):
             other = second.result.summary["finding"]
     result.summary["finding"] = decisions.after(result.summary["finding"], second.in_words(other))
     if folder is not None:

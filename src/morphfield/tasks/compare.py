@@ -1,6 +1,7 @@
 """Testing where shape differs between groups, or changes with a variable."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,7 @@ def compare(options: CompareOptions) -> Comparison:
         levels = levels_of(study)
         answer = _Answer.of(study, levels, runner, options)
         ids = {id_ for each in answer.hypotheses for id_ in each.design.table.index}
-        second = WithoutOutliers.of(study, ids, options, partial(_Answer.of, study, levels, runner))
+        second = WithoutOutliers.of(study, ids, options, partial(_Answer.of_possible, study, levels, runner))
         asked, hypotheses, tested = answer.asked, answer.hypotheses, answer.tested
         tests, pairs, canvas = tested.tests, tested.pairs, Canvas.of(study)
         if any(answer.plain):
@@ -190,6 +191,16 @@ class _Answer:
         run = partial(tested_levels, asked=asked, levels=levels, signs=signs, enhance=enhance, map_=map_)
         return cls(asked, hypotheses, plain, caveats, run, run(hypotheses))
 
+    @classmethod
+    def of_possible(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
+        """Of those of the tests for which there are enough subjects."""
+        asked, possible = Asked.of(study, options, several(options.test)), []
+        for term in asked.terms(options.test):
+            with suppress(InputError):
+                asked.hypothesis(term, asked.terms(options.adjust))
+                possible.append(str(term))
+        return cls.of(study, levels, map_, replace(options, test=possible or options.test))
+
     def in_words(self, canvas: Canvas, regions: pd.DataFrame, number: int) -> str:
         hypothesis, tests = self.hypotheses[number], self.tested.tests
         words = comparison_in_words(canvas, tests[tests.test == str(hypothesis.term)], regions, hypothesis.contrasts)
@@ -201,9 +212,12 @@ def _finding(
 ) -> str:
     terms, other = [each.term for each in answer.hypotheses], ""
     if second.result:
-        differing = [k for k, term in enumerate(terms) if tests_disagree(tests[tests.test == str(term)])]
+        answered = [str(each.term) for each in second.result.hypotheses]
+        differing = [k for k, term in enumerate(answered) if tests_disagree(tests[tests.test == term])]
         other_regions = regions_of(canvas, second.result.tested.tests)
         other = " ".join(second.result.in_words(canvas, other_regions, k) for k in differing)
+        if lost := [str(term) for term in terms if str(term) not in answered]:
+            other = f"{other} Too few subjects are left to test {listed(lost)}.".strip()
     findings = [answer.in_words(canvas, regions, k) for k in range(len(terms))]
     return answer.asked.decisions(terms).after(*findings, second.in_words(other))
 
