@@ -156,7 +156,7 @@ def test_a_small_species_stays_even_at_a_units_ratio(rng, count):
 def test_a_size_that_is_only_near_a_unit_stays(rng, ratio):
     points = marks(rng, 30) * np.append(ratio, rng.lognormal(0, 0.1, 29))[:, None, None]
     study = of_landmarks(points)
-    assert len(study.ids) == 30 and study.subjects.outlier["s00"]
+    assert len(study.ids) == 30 and "times the usual size" in study.subjects.note["s00"]
 
 
 def test_no_shape_makes_a_kind_of_a_group_a_thousand_times_off(rng):
