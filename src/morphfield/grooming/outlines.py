@@ -6,13 +6,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths, rms_radius
 from morphfield.geometry.outline import Outline
 from morphfield.grooming.groomed import Finding, Groomed
 from morphfield.wording import counted
 
 # A loop that is under this share of the length is a slip of the hand.
 SMALL_LOOP = 0.05
+# As a share of the length: of each side of the lens in which two lobes overlap.
+LONGEST_OVERLAP = 0.1
+# A loop is a slit if its area is under this share of its squared length, and it reaches that share of the radius.
+SLIT, SLIP = 0.03, 0.05
 MOST_POINTS = 1_000_000
 MOST_CROSSINGS = 1000
 
@@ -47,24 +51,82 @@ def _crossings(outline: Outline) -> tuple[IntArray, FloatArray]:
     return np.column_stack([one, other])[crossing], (starts[one] + s[:, None] * steps[one])[crossing]
 
 
+def _are_overlaps(pairs: IntArray, along: FloatArray, closed: bool) -> BoolArray:
+    """Returns which crossings come in twos, where one lobe enters another and leaves it again.
+
+    A slip of the hand crosses once. `along` is the share of the length at each point.
+    """
+    ends, paired = along[pairs], np.zeros(len(pairs), dtype=bool)
+    # The two stretches between a crossing and its partner, whichever way round they run.
+    gaps = np.abs(np.stack([ends[:, None] - ends, ends[:, None] - ends[:, ::-1]]))
+    lenses = (np.minimum(gaps, 1 - gaps) if closed else gaps).max(axis=3).min(axis=0) + np.eye(len(pairs))
+    loops = np.minimum(np.diff(ends), 1 - closed * np.diff(ends))[:, 0]
+    for one, other in zip(
+        *np.unravel_index(np.argsort(lenses, axis=None)[: 4 * len(pairs)], lenses.shape), strict=True
+    ):
+        # Two slips side by side are farther apart than either is long.
+        if lenses[one, other] < min(LONGEST_OVERLAP, max(loops[one], loops[other]) / 2) and not (
+            paired[one] or paired[other]
+        ):
+            paired[[one, other]] = True
+    return paired
+
+
 def without_loops(outline: Outline) -> tuple[Outline, int, int]:
-    """With its small loops cut off; their number; and that of the crossings that are left."""
+    """With its small loops cut off; their number; and that of the crossings that are left.
+
+    Lobes that overlap are anatomy, and count as neither. So is a long slit whose sides cross.
+    """
     pairs, places = _crossings(outline)
     along, points = np.append(0, outline.segment_lengths.cumsum()) / max(outline.length, 1e-300), outline.points.copy()
     kept, loops, large = np.ones(len(points), dtype=bool), 0, max(len(pairs) - MOST_CROSSINGS, 0)
-    for (one, other), place in zip(pairs[:MOST_CROSSINGS], places, strict=False):
-        share = along[other] - along[one + 1]
+    radius = float(rms_radius(points))
+    slips = ~_are_overlaps(pairs[:MOST_CROSSINGS], along, outline.closed)
+    for (one, other), place in zip(pairs[:MOST_CROSSINGS][slips], places[:MOST_CROSSINGS][slips], strict=True):
         if not (kept[one] and kept[other]):
             continue
-        if share < SMALL_LOOP:
-            kept[one + 2 : other + 1], points[one + 1] = False, place
-        elif outline.closed and along[one] + 1 - along[other + 1] < SMALL_LOOP:
-            kept[other + 1 :], kept[:one], points[one] = False, False, place
-        else:
+        is_inner = along[other] - along[one + 1] < SMALL_LOOP
+        if not (is_inner or (outline.closed and along[one] + 1 - along[other + 1] < SMALL_LOOP)):
             large += 1
             continue
+        loop = Outline(
+            np.vstack(
+                [
+                    place,
+                    points[one + 1 : other + 1]
+                    if is_inner
+                    else np.roll(points, -other - 1, axis=0)[: len(points) - other + one],
+                ]
+            )
+        )
+        if abs(loop.signed_area) < SLIT * loop.length**2 and lengths(loop.points - place).max() > SLIP * radius:
+            continue
+        if is_inner:
+            kept[one + 2 : other + 1], points[one + 1] = False, place
+        else:
+            kept[other + 1 :], kept[:one], points[one] = False, False, place
         loops += 1
     return outline.moved(points[kept]), loops, large
+
+
+def without_spurs(outline: Outline) -> tuple[Outline, int]:
+    """Returns it less the stretches that go out and straight back, as a tracing of pixels may, and their number.
+
+    They have no width, so points on them have no order.
+    """
+    points, count = outline.points, 0
+    for done in range(len(points)):
+        steps = (points - np.roll(points, 1, axis=0)) @ [1, 1j]
+        turns = np.roll(steps, -1) * steps.conj()
+        tips = (turns.real < 0) & (np.abs(turns.imag) < -1e-9 * turns.real)
+        tips[[0, -1]] &= outline.closed
+        if not tips.any() or len(points) - 2 * tips.sum() < 3:
+            break
+        points, count = points[~tips], count if done else int(tips.sum())
+        points = points[
+            np.append((points[1:] != points[:-1]).any(axis=1), not outline.closed or (points[0] != points[-1]).any())
+        ]
+    return outline.moved(points), count
 
 
 def has_gap(outline: Outline) -> bool:
@@ -75,10 +137,13 @@ def has_gap(outline: Outline) -> bool:
 
 def groom_outline(outline: Outline) -> Groomed:
     tracing, moves_on = outline, outline.segment_lengths > 1e-12 * outline.length
-    outline, loops, large = without_loops(
+    outline, spurs = without_spurs(
         outline.moved(outline.points[moves_on if outline.closed else np.append(moves_on, True)])
     )
+    outline, loops, large = without_loops(outline)
     findings = [Finding(f"cut off {counted(loops, 'small loop')}")] * bool(loops)
+    if spurs:
+        findings.append(Finding(f"cut off {counted(spurs, 'spur')} with no width"))
     findings += [Finding("crosses itself; check that its points are in order", repaired=False)] * bool(large)
     if not outline.closed:
         return Groomed.of(outline, findings)

@@ -6,9 +6,13 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from morphfield.correspondence.outlines.track import CURVATURE_KNEE, TRACK_STEPS, Track
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, even_subset
+from morphfield.geometry.outline import Outline
 from morphfield.registration.elastic import warp_at
 
+AUTO_POINTS = (128, 256, 512, 1024)
+# As a share of the radius.
+MEAN_GAP = 0.008
 # Points gather where a straight segment would cut a bend by more than this share of the radius.
 LARGEST_SAG = 0.007
 MOST_GATHERING = 3.0
@@ -16,6 +20,21 @@ MOST_GATHERING = 3.0
 CORNER = 3.0
 # The fewest gaps between two corners that each get a point.
 CORNER_GAPS = 4
+
+
+def needed_points(outlines: Sequence[Outline]) -> int:
+    """Returns the fewest of `AUTO_POINTS` that follow outlines of unit radius closely, at equal steps.
+
+    Sliding thins the points in places, so half as many have to do.
+    """
+    some = even_subset(outlines, 20)
+    for count in AUTO_POINTS[:-1]:
+        gaps = [outline.resampled(count // 2).distances(outline.resampled(1000).points).mean() for outline in some]
+        if np.quantile(gaps, 0.9) < MEAN_GAP:
+            break
+    else:
+        return AUTO_POINTS[-1]
+    return count
 
 
 def point_places(tracks: Sequence[Track], warps: FloatArray, length: float, count: int) -> FloatArray:
