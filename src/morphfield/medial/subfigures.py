@@ -20,7 +20,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface, one_solid
 from morphfield.medial.figure import Figure
-from morphfield.medial.first_figure import ROOMY_MARGIN, figure_for
+from morphfield.medial.first_figure import ROOMY_MARGIN, STIFF_RUN, figure_for
 from morphfield.medial.fitting import Stage
 from morphfield.medial.skin import solid_of
 from morphfield.medial.tree import FigureTree, Joint
@@ -161,4 +161,6 @@ def _attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bo
     }
     joint = Joint(*min(gaps, key=gaps.__getitem__), indentation)
     tree = FigureTree((*tree.figures, figure), (*tree.joints, joint))
-    return fitted_tree(tree, tree, target.samples, SETTLING)
+    grown = fitted_tree(tree, tree, target.samples, SETTLING)
+    # Seating the hinge may cross spokes that had little room.
+    return grown if grown.is_legal else fitted_tree(grown, grown, target.samples, STIFF_RUN)
