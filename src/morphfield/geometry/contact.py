@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.shape import Shape, enclosed
 
@@ -22,12 +23,14 @@ def overlap(one: Shape, other: Shape) -> float:
 
 
 def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
-    """How far inside a closed shape each point lies, by the tangent plane of the nearest vertex; zero outside."""
+    """How far inside a closed shape each point lies; zero outside."""
+    assert isinstance(shape, Mesh | Outline)
     near = ((points > shape.points.min(axis=0)) & (points < shape.points.max(axis=0))).all(axis=1)
     depths = np.zeros(len(points))
     if near.any():
-        nearest = KDTree(shape.points, balanced_tree=False).query(points[near], eps=0.2)[1]
-        depths[near] = np.maximum(dots(shape.points[nearest] - points[near], shape.vertex_normals[nearest]), 0)
+        places, cells = shape.closest(points[near])
+        gaps = places - points[near]
+        depths[near] = lengths(gaps) * (dots(gaps, shape.vertex_normals[shape.cells[cells]].sum(axis=1)) > 0)
     return depths
 
 
@@ -37,7 +40,7 @@ def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatAr
     moved = list(shapes)
     # Shapes only retreat, so a vertex that is once outside another is not asked about again.
     suspects = {(one, other): np.arange(len(shapes[one].points)) for one, other in [*pairs, *pairs[:, ::-1]]}
-    for _ in range(ROUNDS):
+    for round_ in range(ROUNDS):
         steps = [0 * move for move in moves]
         for (one, other), vertices in suspects.items():
             depths = depths_in(moved[other], moved[one].points[vertices])
@@ -45,7 +48,9 @@ def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatAr
             suspects[one, other] = vertices[depths > 0]
         for number, shape in enumerate(shapes):
             if steps[number].any():
-                moves[number] += evened(steps[number], shape.cells)
+                # The first steps are smooth, and the last take out what they have left.
+                is_late = 2 * round_ >= ROUNDS
+                moves[number] += np.maximum(evened(steps[number], shape.cells), 2 * is_late * steps[number])
                 moved[number] = shape.moved(shape.points - moves[number][:, None] * normals[number])
     return moves
 
