@@ -146,7 +146,7 @@ def test_an_outline_loses_repeated_points_and_runs_anticlockwise():
         (Outline(np.zeros((9, 2))), "3 distinct points"),
         (Outline(np.array([(0, 0), (1, 1), (2, 2.0)])), "no area"),
         (sphere().moved(sphere().points * [1, 1, np.nan]), "NaN"),
-        (Mesh.of(sphere().points, np.zeros((0, 3))), "no faces"),
+        (Mesh.of(sphere(1).points, np.zeros((0, 3))), "42 points and no faces"),
     ],
 )
 def test_an_unusable_subject_is_refused_with_its_cause(subject, cause):

@@ -17,6 +17,8 @@ from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.groomed import Groomed
+from morphfield.grooming.jumps import jump_limit
+from morphfield.grooming.masks import AT_THE_EDGE, COHORT_AT_THE_EDGE
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.grooming.tracings import with_even_curves
 from morphfield.io.ids import subjects_named
@@ -124,9 +126,14 @@ def included(sources: Sequence[Source], include: Names) -> set[str]:
     return {source.id for source in sources if {None, source.id, source.owner} & set(named.values())}
 
 
-def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runner: Runner) -> list[Subject]:
-    """Made like each other, and without those that are plainly errors."""
-    subjects = with_one_skin(admission.kept(each_source("Reading", partial(prepare, rules=rules), sources, runner)))
+def prepared(
+    sources: Sequence[Source], rules: Rules, admission: Admission, runner: Runner
+) -> tuple[list[Subject], Rules]:
+    """Returns the subjects, made like each other and without plain errors, and the rules that the cohort has set."""
+    found, rules = _with_jumps_undone(
+        each_source("Reading", partial(prepare, rules=rules), sources, runner), sources, rules, runner
+    )
+    subjects, rules = _with_one_note_of_the_edge(with_one_skin(admission.kept(found)), rules)
     flat, solid = ([subject.name for subject in subjects if subject.dim == dim] for dim in (2, 3))
     if flat and solid:
         raise InputError(
@@ -142,7 +149,7 @@ def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runn
         log.info(
             "labels %s were merged into one object; `label` chooses among them", listed(list(map(str, labels)), 20)
         )
-    rules = with_traced_curves(rules, subjects)
+    rules = _with_traced_curves(rules, subjects)
     subjects = admission.kept([_resampled(rules, subject) for subject in subjects])
     norms = {
         name: Norm.of_cohort([s.objects[name] for s in subjects], own.as_given) for name, own in rules.groomings.items()
@@ -151,7 +158,45 @@ def prepared(sources: Sequence[Source], rules: Rules, admission: Admission, runn
         log.info("the outlines have their ends far apart, so they are taken to be open curves")
     subjects = each_subject("Repairing", partial(conformed, replace(rules, norms=norms)), subjects, admission, runner)
     admission.check_images(subjects, min(2, admission.fewest))
-    return admission.judged(subjects, defects_of(subjects))
+    return admission.judged(subjects, defects_of(subjects)), rules
+
+
+def _with_jumps_undone(
+    found: list[Subject | Excluded], sources: Sequence[Source], rules: Rules, runner: Runner
+) -> tuple[list[Subject | Excluded], Rules]:
+    """Those whose slices jump more than the cohort's do are read again, and so are any that a jump may have broken."""
+    limit = (
+        None if rules.keep_slices else jump_limit([each.largest_jump for each in found if isinstance(each, Subject)])
+    )
+    if limit is None:
+        return found, rules
+    rules = replace(rules, groomings={name: replace(own, jump_limit=limit) for name, own in rules.groomings.items()})
+    again = [k for k, each in enumerate(found) if isinstance(each, Excluded) or (each.largest_jump or 0) > limit]
+    work = partial(prepare, rules=rules)
+    read = dict(
+        zip(
+            again,
+            each_source("Moving slices back", work, [sources[k] for k in again], runner) if again else (),
+            strict=True,
+        )
+    )
+    return [read.get(k, each) for k, each in enumerate(found)], rules
+
+
+def _with_one_note_of_the_edge(subjects: list[Subject], rules: Rules) -> tuple[list[Subject], Rules]:
+    """For each object that ends at the edge of most images."""
+    for name, settings in rules.groomings.items():
+        if 2 * sum(any(f.text == AT_THE_EDGE for f in s.objects[name].findings) for s in subjects) > max(
+            len(subjects), 2
+        ):
+            log.warning("%s%s", f"{name}: " if len(rules.groomings) > 1 else "", COHORT_AT_THE_EDGE)
+            rules = replace(rules, groomings=rules.groomings | {name: replace(settings, ends_at_edge=True)})
+
+    def unnoted(name: str, groomed: Groomed) -> Groomed:
+        kept = (f for f in groomed.findings if not (f.text == AT_THE_EDGE and rules.groomings[name].ends_at_edge))
+        return replace(groomed, findings=tuple(kept))
+
+    return [subject.changed(unnoted) for subject in subjects], rules
 
 
 def each_subject(
@@ -169,7 +214,7 @@ def crash_cause(stage: str) -> str:
     return f"it crashed the process that had it, in '{stage}'; check the file, or repair the shape"
 
 
-def with_traced_curves(rules: Rules, subjects: Sequence[Subject]) -> Rules:
+def _with_traced_curves(rules: Rules, subjects: Sequence[Subject]) -> Rules:
     """Landmarks with several curves are given points, once each curve has as many as is usual."""
     groomings = dict(rules.groomings)
     for name, own in rules.groomings.items():

@@ -20,6 +20,7 @@ from morphfield.grooming.hollows import fullness, with_fullness
 from morphfield.grooming.meshes import with_lids
 from morphfield.grooming.outlines import has_gap, with_ends
 from morphfield.grooming.pieces import with_pieces
+from morphfield.grooming.sheets import CLOSED, UsualSide
 from morphfield.grooming.subject import Subject
 from morphfield.grooming.tracings import (
     in_order_of,
@@ -37,6 +38,7 @@ from morphfield.wording import counted
 NEARLY_ALL = 0.9
 # As a share of the area.
 CUT_END = 0.01
+CLOSED_AMONG_OPEN = "the surface is closed, and the others have a border; cut it as they are"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Norm:
     configuration: FloatArray | None  # from which missing landmarks are estimated
     names: tuple[str, ...] = ()
     faces: IntArray | None = None
+    side: UsualSide | None = None  # for open surfaces
+    awaits_region: bool = False  # the cohort may yet be cut, which would open a closed subject
 
     @classmethod
     def of_template(cls, template: Shape) -> Norm:
@@ -80,6 +84,7 @@ class Norm:
             template.points,
             (),
             template.faces,
+            UsualSide.of([template]) if len(topology.border) else None,
         )
 
     @classmethod
@@ -97,7 +102,8 @@ class Norm:
         pieces = median_low(subject.pieces for subject in subjects)
         norm = cls(subjects[0].shape.points.shape[1], bordered, pieces, commonest_genus(subjects), full, 0, None, None)
         if not as_given:
-            return norm
+            opened = [each.shape for each in subjects if each.openings and isinstance(each.shape, Mesh)]
+            return replace(norm, side=UsualSide.of(even_subset(opened, 25)) if opened else None, awaits_region=True)
         labelled = Counter(frozenset(subject.names) for subject in subjects).most_common(1)[0][0]
         names = Counter(s.names for s in subjects if set(s.names) == labelled).most_common(1)[0][0]
         meshes = [s.shape for s in subjects if isinstance(s.shape, Mesh)]
@@ -147,16 +153,17 @@ class Norm:
             if isinstance(subject.shape, Outline):
                 return replace(with_ends(self.bordered, subject), mask=None)
             subject = subject if is_porous(self.genus) else with_pieces(self.pieces, subject)
+            subject = (self.side or CLOSED).applied(subject)
             if not self.bordered and _has_flat_openings(subject):
                 assert isinstance(subject.shape, Mesh)
                 capped = (*subject.findings, Finding("closed its flat end"))
                 subject = Groomed.of(with_lids(subject.shape), capped, subject.genus)
-            if (subject.openings > 0) != self.bordered:
+            if subject.openings and not self.bordered:
                 raise InputError(
-                    "the surface is closed, and the others have a border; cut it as they are"
-                    if self.bordered
-                    else "the surface is open, and the others are closed; check that the file is whole, or close it"
+                    "the surface is open, and the others are closed; check that the file is whole, or close it"
                 )
+            if self.bordered and not (subject.openings or self.awaits_region):
+                raise InputError(CLOSED_AMONG_OPEN)
             return with_genus(self.genus, subject)
         if count != self.points or self.joins not in (None, _joins(subject.shape)):
             what = (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from morphfield.cohort.units import ScaleRule
 from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.errors import Absent, InputError, NotASubject
 from morphfield.geometry.volume import Volume
-from morphfield.grooming.foreground import check_merged
+from morphfield.grooming.foreground import check_merged, foreground
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
+from morphfield.grooming.jumps import Jumps
+from morphfield.grooming.slices import thick_axis
 from morphfield.grooming.subject import Y_UP, Coordinates, Excluded, Subject
 from morphfield.grooming.tracings import Tracing
 from morphfield.grooming.tunnels import with_genus
@@ -43,37 +45,48 @@ class Rules:
     norms: dict[str, Norm] | None = None  # None until the cohort has been seen
     regions: Mapping[str, Region] = field(default_factory=dict)  # by object
     semilandmarks: Mapping[str, Semilandmarks] = field(default_factory=dict)  # likewise
+    keep_slices: bool = False
     resample: bool = False  # traced curves, even though the points are given
     space: str = ""  # into which subjects in the other of LPS and RAS are brought
 
 
 def prepare(source: Source, rules: Rules) -> Subject | Excluded:
     """A subject is of use only with all of its objects. An error in the options or the table is raised."""
-    read, files, part, other_side = {}, {}, "", False
+    files, part, other_side = dict[str, str](), "", False
+    items: dict[str, tuple[Data, GroomingSettings, Coordinates]] = {}
+    read: dict[str, tuple[Groomed, Coordinates]] = {}
+
+    def named(name: str, is_shared: bool) -> str:
+        return ", ".join(filter(None, [name if len(rules.groomings) > 1 else "", "" if is_shared else files[name]]))
+
     try:
         shared = None if isinstance(source.item, Mapping) else read_item(source.item)
         for name, settings in rules.groomings.items():
             item = source.item if shared else source.item.get(name)
             files[name] = replace(source, item=item).file
-            part = ", ".join(filter(None, [name * (len(rules.groomings) > 1), files[name] * (not shared)]))
+            part = named(name, bool(shared))
             try:
                 if item is None:
                     raise Absent("there is no file for it; complete the table")
                 data, own = shared or read_item(item)
-                read[name] = _groomed_item(data, settings, source.side), own
+                items[name] = *_object_in(data, settings, source.side), own
             except Absent as absent:
                 # What is missing is what `partial` is to find, from the other side or the other objects.
                 if settings.fragment and source.side is not None:
-                    read[name], other_side = (_groomed_item(data, settings, 1 - source.side), own), True
-                elif not settings.fragment or (name == list(rules.groomings)[-1] and not read):
+                    items[name], other_side = (*_object_in(data, settings, 1 - source.side), own), True
+                elif not settings.fragment or (name == list(rules.groomings)[-1] and not items):
                     raise absent
+        jumps = Jumps.of([_mask_of(data, settings) for data, settings, _ in items.values() if _is_stack(data)])
+        for name, (data, settings, own) in items.items():
+            part = named(name, bool(shared))
+            read[name] = _groomed(data, settings, jumps), own
     except InputError as error:
         excluded = source.excluded((part and f"{part}: ") + str(error))
         return replace(excluded, status="passed over") if isinstance(error, NotASubject) else excluded
     units = {name: _with_its_row(source, rules, own) for name, (_, own) in read.items()}
     objects = {name: own.scaled(units[name].scale) if units[name].scaled else own for name, (own, _) in read.items()}
     subject = Subject(source.id, source.name, files, objects, next(iter(units.values())), source.mirrored)
-    subject = replace(subject, is_other_side=other_side)
+    subject = replace(subject, is_other_side=other_side, largest_jump=jumps.largest if jumps else None)
     subject = _with_image(subject, source.image) if rules.images else subject
     return subject if rules.norms is None else conformed(rules, subject)
 
@@ -105,7 +118,8 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
                 # The template has been cut too, so it cannot say what the whole should be like.
                 groomed = region.cut_from(with_genus(norm.genus, groomed), subject.coordinates.unit != "px")
             repaired = norm.applied(groomed, rules.groomings[name])
-            groomed = replace(repaired, cut_signs=groomed.cut_signs, region_share=groomed.region_share)
+            kept = {key: getattr(groomed, key) for key in ("cut_signs", "neighbours", "region_share")}
+            groomed = replace(repaired, **kept)
             if name in rules.semilandmarks and not rules.groomings[name].fragment:
                 groomed = rules.semilandmarks[name].slid(groomed)
         except InputError as error:
@@ -114,16 +128,40 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
     return replace(subject, objects=objects)
 
 
-def _groomed_item(data: Data, settings: GroomingSettings, side: int | None) -> Groomed:
+def _object_in(data: Data, settings: GroomingSettings, side: int | None) -> tuple[Data, GroomingSettings]:
+    """Returns what holds the object, and the settings that find it there. Raises `Absent` if nothing does."""
     if side is not None:
         settings = replace(settings, labels=(settings.labels[side],))
     if isinstance(data, Segments):
         check_merged([name for name, _, _ in data.segments if not settings.labels], settings)
-        data, settings = data.mask(settings.labels), replace(settings, labels=())
+        return data.mask(settings.labels), replace(settings, labels=())
     if settings.labels and not isinstance(data, Volume | Tracing):
         raise InputError("it is not a label image, so `label` and `pair` do not apply; leave them out")
+    if settings.fragment and settings.labels and isinstance(data, Volume):
+        foreground(data.values, settings)
+    return data, settings
+
+
+def _is_stack(data: Data) -> TypeGuard[Volume]:
+    return isinstance(data, Volume) and thick_axis(data) is not None
+
+
+def _mask_of(image: Volume, settings: GroomingSettings) -> Volume:
+    labels = [label for label in settings.labels if isinstance(label, int)]
+    return replace(image, values=np.isin(image.values, labels) if labels else image.values > 0.5)
+
+
+def _groomed(data: Data, settings: GroomingSettings, jumps: Jumps | None) -> Groomed:
     if isinstance(data, FigureTree):
         return replace(groom(data.boundary.mesh, settings), figures=data)
+    assert not isinstance(data, Segments)
+    if (
+        jumps
+        and settings.jump_limit is not None
+        and _is_stack(data)
+        and (shifts := jumps.shifts(settings.jump_limit)).any()
+    ):
+        return groom(jumps.put_right(data, shifts), settings).noting(jumps.finding(shifts))
     return groom(data, settings)
 
 

@@ -6,15 +6,18 @@ from itertools import compress
 import numpy as np
 
 from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.volume import Volume
+from morphfield.grooming.clouds import cloud_surface
 from morphfield.grooming.groomed import Groomed, GroomingSettings
 from morphfield.grooming.masks import groom_mask
 from morphfield.grooming.meshes import check_mesh, groom_mesh
 from morphfield.grooming.outlines import check_points, groom_outline, has_gap
+from morphfield.grooming.steps import without_voxel_steps
 from morphfield.grooming.tracings import Tracing, own_names, without_missing_codes
 
 
@@ -28,6 +31,8 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
         return groom_mask(data, settings)
     if settings.fragment and (loose := _loose_points(data, settings)):
         return loose
+    if not settings.as_given and (cloud := _cloud_in(data)) is not None:
+        return groom_mesh(cloud_surface(cloud), settings)
     shape: Shape
     if isinstance(data, Tracing):
         found = groom(shape := data.shape(settings), settings)
@@ -47,7 +52,7 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
     shape = Points(without_missing_codes(data.points)) if settings.as_landmarks else data
     if isinstance(shape, Mesh):
         if not settings.as_given:
-            return groom_mesh(shape, settings)
+            return without_voxel_steps(groom_mesh(shape, settings))
         check_mesh(shape)
         return Groomed.of(shape)
     check_points(shape.points, may_be_missing=settings.as_given or isinstance(shape, Points))
@@ -56,6 +61,15 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
     is_arc = settings.fragment and has_gap(shape)
     outline = Outline(shape.points, closed=shape.closed and not settings.open and not is_arc)
     return Groomed.of(outline) if settings.as_given else groom_outline(outline)
+
+
+def _cloud_in(data: Shape | Tracing) -> FloatArray | None:
+    """Points in 3D with no faces and no names are a cloud, unless their file says that they are landmarks."""
+    if isinstance(data, Tracing):
+        is_cloud = data.points.shape[1] == 3 and not (data.curves or data.names or data.is_stated)
+        return data.points if is_cloud else None
+    has_no_faces = isinstance(data, Points) or (isinstance(data, Mesh) and not len(data.faces))
+    return data.points if has_no_faces and data.points.shape[1] == 3 else None
 
 
 def _loose_points(data: Shape | Tracing, settings: GroomingSettings) -> Groomed | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class GroomingSettings:
     names: tuple[str, ...] = ()  # of a study's given points, in its order
     curve_points: tuple[int, ...] = ()  # how many points each traced curve is resampled to
     fragment: bool = False  # only a part of the object, to be completed
+    ends_at_edge: bool = False  # the cohort's masks do, so that is not noted of each
+    jump_limit: float | None = None  # a thick slice that jumps farther from the last is put back
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Groomed:
     curve_points: tuple[int, ...] = ()  # how many lie on each
     resampled: bool = False  # whether those are at equal steps
     cut_signs: CutSigns | None = None
+    neighbours: Mapping[int, FloatArray] = field(default_factory=dict)  # points in the labels that touch it
     region_share: float | None = None  # of its boundary, if it has been cut down to a region
 
     @classmethod
@@ -112,6 +115,7 @@ class Groomed:
             mask=mask and Volume(mask.values, scale * move.rotation @ mask.axes, move(mask.origin)),
             figures=self.figures and self.figures.transformed(move),
             cut_signs=self.cut_signs and self.cut_signs.transformed(move),
+            neighbours={label: move(points) for label, points in self.neighbours.items()},
             curves=tuple(map(move, self.curves)),
             landmarks=None if self.landmarks is None else move(self.landmarks),
         )

@@ -7,13 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import BoolArray, lengths
+from morphfield.geometry.arrays import BoolArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.cut_signs import CutSigns
 from morphfield.grooming.foreground import foreground
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, choose_piece
+from morphfield.grooming.neighbours import neighbours_in
+from morphfield.grooming.slices import between_slices, filled_sections, thick_axis
 from morphfield.options.groups import Piece
 from morphfield.wording import counted
 
@@ -21,17 +23,28 @@ from morphfield.wording import counted
 _LEVEL = 0.499
 SMOOTHING_PASSES = 8
 FEWEST_VOXELS = 8
-# Into which one thick slice is cut.
-MOST_PARTS = 6
+# The share of a stack's volume that its slices have to make once they are joined.
+JOINED = 0.7
+UNJOINED = "its slices cannot be joined into one wall; check for a missing or misplaced slice, or choose with `piece`"
+AT_THE_EDGE = "touches the edge of the image, so it may be cut off"
+COHORT_AT_THE_EDGE = "most of the subjects reach the edge of their images, so the model may end where the scans do"
 
 
 def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
     inside, findings, labels = foreground(image.values, settings)
-    if any(np.moveaxis(inside, axis, 0)[end].any() for axis in range(inside.ndim) for end in (0, -1)):
-        findings.append(Finding("touches the edge of the image, so it may be cut off", repaired=False))
+    at_edge = any(np.moveaxis(inside, axis, 0)[end].any() for axis in range(inside.ndim) for end in (0, -1))
+    if at_edge and not settings.ends_at_edge:
+        findings.append(Finding(AT_THE_EDGE, repaired=False))
     # Upright, so that the order in which a file stores its voxels changes nothing.
-    hollow, more = _one_piece(replace(image, values=inside).cropped(margin=1).upright(), settings.piece)
-    return replace(of_piece(hollow, [*findings, *more]), labels=labels, cut_signs=CutSigns.of_mask(image, inside))
+    mask = replace(image, values=inside).cropped(margin=1).upright()
+    hollow, more = (
+        _one_piece(mask, settings.piece)
+        if (axis := thick_axis(mask)) is None
+        else _one_stack(mask, axis, settings.piece)
+    )
+    found = of_piece(hollow, [*findings, *more])
+    neighbours = neighbours_in(image, settings.labels, found.shape) if settings.labels else {}
+    return replace(found, labels=labels, cut_signs=CutSigns.of_mask(image, inside), neighbours=neighbours)
 
 
 def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:
@@ -44,7 +57,11 @@ def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:
     resolution, enclosed = cell ** (1 / dim), cell * int(mask.values.sum())
     if dim == 2:
         return Groomed(_outline(mask), resolution, enclosed, findings, mask=hollow if filled else None)
-    mask = _between_slices(given := mask)
+    given = mask
+    if (axis := thick_axis(given)) is not None:
+        mask = one_solid(between_slices(given, axis), "largest")[0]
+        if abs(np.linalg.det(mask.axes)) * mask.values.sum() < JOINED * enclosed:
+            raise InputError(UNJOINED)
     surface = mask_surface(mask)
     if mask is not given:
         # Each step of a pixel is drawn out over the thickness of a slice.
@@ -52,28 +69,16 @@ def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:
     return Groomed(surface.bare(), resolution, enclosed, findings, surface.topology.genus, mask, spacing=resolution)
 
 
-def _between_slices(mask: Volume) -> Volume:
-    """Thick slices would leave terraces, so the distance to the edge within each is interpolated."""
-    spacing = lengths(mask.axes.T)
-    axis = int(spacing.argmax())
-    if (parts := min(round(spacing[axis] / np.median(spacing)), MOST_PARTS)) < 2:
-        return mask
-    from scipy.interpolate import PchipInterpolator
-
-    slices, within = np.moveaxis(np.pad(mask.values, 1), axis, 0), np.delete(spacing, axis)
-    depths, filled = np.zeros(slices.shape, np.float32), np.flatnonzero(slices.any(axis=(1, 2)))
-    for k in filled:
-        inner, outer = (ndimage.distance_transform_edt(side, within) for side in (slices[k], ~slices[k]))
-        # The edge lies half a pixel before the nearest centre on its other side.
-        depths[k] = inner - outer - np.where(slices[k], 0.5, -0.5) * within.mean()
-    for k in np.setdiff1d(np.arange(len(slices)), filled):
-        # Beyond an end the object closes as a dome, which reaches not quite to the next slice.
-        end = filled[np.abs(filled - k).argmin()]
-        depths[k] = depths[end] - (1.3 * depths[end].max() + within.mean()) * abs(k - end)
-    places = (np.arange(len(slices) * parts) + 0.5) / parts - 0.5
-    finer = np.moveaxis(PchipInterpolator(np.arange(len(slices)), depths)(places.clip(0, len(slices) - 1)) > 0, 0, axis)
-    step = np.where(np.arange(3) == axis, 1 / parts, 1)
-    return one_solid(Volume(finer, mask.axes * step, mask.to_world((step - 1) / 2 - 1)).cropped(1), "largest")[0]
+def _one_stack(mask: Volume, axis: int, piece: Piece | None) -> tuple[Volume, list[Finding]]:
+    """Slices are of one piece if interpolation will join them, as it does rings of which one lies within the other."""
+    sections = replace(mask, values=filled_sections(mask.values, axis))
+    try:
+        chosen, findings = _one_piece(sections, piece)
+    except InputError as error:
+        raise InputError(UNJOINED if sections.values.sum() > 1.25 * mask.values.sum() else str(error)) from None
+    corner = np.rint(mask.to_indices(chosen.origin)).astype(int)
+    box = tuple(slice(start, start + size) for start, size in zip(corner, chosen.values.shape, strict=True))
+    return replace(chosen, values=chosen.values & mask.values[box]), findings
 
 
 def _neighbours(dim: int) -> BoolArray:

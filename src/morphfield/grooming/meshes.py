@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray, lengths, sum_by
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, lengths, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.grooming.cut_signs import CutSigns
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
@@ -16,11 +16,13 @@ from morphfield.wording import counted, percent
 LARGEST_HOLES = 0.05
 # Beside a border, a hole whose rim is under this share of the longest is damage still.
 SMALL_HOLE = 0.15
+# An open piece shows its outside if the volume under its lids is this share of its area to the power 1.5.
+PLAINLY_HOLLOW = 0.03
 
 
 def check_mesh(mesh: Mesh) -> None:
     if not len(mesh.faces):
-        raise InputError("the mesh has no faces; it is a point cloud or was cut short, so export it as a surface")
+        raise InputError("the mesh has no faces; export it as a surface")
     if not np.isfinite(mesh.points).all():
         raise InputError("the mesh has NaN or infinite coordinates; export it again")
     if mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.points):
@@ -63,10 +65,19 @@ def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
     if np.abs(pieces.volumes).max() < 1e-6 * mesh.area**1.5 and not len(mesh.topology.border):
         raise InputError("the mesh encloses no volume; give a closed surface")
     # The wall of a cavity faces into it.
-    reversed_ = ((pieces.volumes > 0) == pieces.inner)[pieces.of_vertex[mesh.faces[:, 0]]]
-    if reversed_.any():
-        mesh = Mesh.of(mesh.points, np.where(reversed_[:, None], mesh.faces[:, ::-1], mesh.faces))
+    is_wrong = (pieces.volumes > 0) == pieces.inner
+    is_open = np.isin(np.arange(len(is_wrong)), pieces.of_vertex[mesh.topology.border[:, 0]])
+    if not settings.fragment:
+        # Only its cohort can tell the outside of a sheet.
+        is_wrong &= ~is_open | (np.abs(pieces.volumes) >= PLAINLY_HOLLOW * pieces.areas**1.5)
+    mesh = turned_over(mesh, is_wrong)
     return replace(Groomed.of(mesh, findings, closed.topology.genus), cut_signs=signs)
+
+
+def turned_over(mesh: Mesh, pieces: BoolArray) -> Mesh:
+    """Returns the mesh with these of its pieces facing the other way."""
+    faces = pieces[mesh.topology.vertex_pieces[mesh.faces[:, 0]]]
+    return Mesh.of(mesh.points, np.where(faces[:, None], mesh.faces[:, ::-1], mesh.faces)) if faces.any() else mesh
 
 
 def _manifold(mesh: Mesh) -> Mesh:

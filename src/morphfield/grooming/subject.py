@@ -54,6 +54,7 @@ class Subject:
     mirrored: bool | None = None  # if the user has said
     image: SubjectImage | None = None
     image_fault: str = ""  # why it has none, where it should
+    largest_jump: float | None = None  # between its slices, if they are thick
     is_other_side: bool = False  # the shapes are of its pair, from which it is to be completed
 
     @property

@@ -57,7 +57,7 @@ class Tracing:
                 "several objects, "
                 "or take them as semilandmarks with `slide='bending'`"
             )
-        if self.is_stated:
+        if self.is_stated and self.names:
             raise InputError(
                 "its table has a column 'landmark', and the study is not of landmarks; to complete it from them, add "
                 "`partial=True`, or if the points run along an outline, rename that column to 'point'"

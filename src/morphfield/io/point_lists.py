@@ -73,7 +73,7 @@ def read_particles(path: Path) -> list[Specimen]:
     if {len(row) for row in rows} != {3}:
         raise InputError(f"each of its lines must hold x, y and z; {_CUT_SHORT}")
     points = numbers_in([word for row in rows for word in row], "among its particles").reshape(-1, 3)
-    return [Specimen(Tracing(points if points[:, 2].any() else points[:, :2]))]
+    return [Specimen(Tracing(points, is_stated=True) if points[:, 2].any() else Tracing(points[:, :2]))]
 
 
 def read_morphologika(path: Path) -> list[Specimen]:

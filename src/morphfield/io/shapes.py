@@ -11,6 +11,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import PIXELS, SCANNER, UNKNOWN_UNIT, Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io import m3d, markups, meshes, pictures, point_lists, rois, srep, tps, volumes
+from morphfield.io.clouds import read_cloud
 from morphfield.io.dicom_segments import read_dicom_segments
 from morphfield.io.elliptical_srep import SREP_JSON, read_srep_json
 from morphfield.io.names import file_name
@@ -26,6 +27,7 @@ Data: TypeAlias = Shape | Tracing | Volume | Segments | FigureTree
 TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".csv": read_text_points,
     ".txt": read_text_points,
+    ".xyz": read_cloud,
     ".tps": tps.read_tps,
     ".nts": point_lists.read_nts,
     ".dta": point_lists.read_nts,

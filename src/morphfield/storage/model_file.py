@@ -73,7 +73,17 @@ def write_model_file(path: Path, study: Study) -> None:
 def _object_entries(name: str, item: StudyObject) -> Entries:
     grooming = {
         key: getattr(item.grooming, key)
-        for key in ("labels", "piece", "open", "as_given", "as_landmarks", "names", "curve_points")
+        for key in (
+            "labels",
+            "piece",
+            "open",
+            "as_given",
+            "as_landmarks",
+            "names",
+            "curve_points",
+            "ends_at_edge",
+            "jump_limit",
+        )
     }
     return {
         "name": json.dumps(name),

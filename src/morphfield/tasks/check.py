@@ -38,9 +38,8 @@ def check(options: CheckOptions) -> pd.DataFrame:
     rules = rules_for(options, enrolment.objects, enrolment.images is not None)
     enrolment = (enrolment.with_images() if rules.images else enrolment).with_scales(options.scale)
     with Runner(options.jobs, options.progress) as runner:
-        subjects, regions = restricted(
-            prepared(enrolment.sources, rules, admission, runner), options, admission, runner
-        )
+        subjects, _ = prepared(enrolment.sources, rules, admission, runner)
+        subjects, regions = restricted(subjects, options, admission, runner)
         subjects = with_duplicates_noted(_in_one_unit(subjects, options, enrolment.covariates, admission, runner))
     subjects = _with_proportions_noted(subjects)
     if regions:
