@@ -9,6 +9,7 @@ import numpy as np
 
 from morphfield.cohort.defects import cut_off, defects_of
 from morphfield.cohort.intake import Admission, each_subject
+from morphfield.cohort.norms import CLOSED_AMONG_OPEN
 from morphfield.cohort.sizes import have_sizes_apart
 from morphfield.cohort.spaces import marks_in
 from morphfield.errors import InputError
@@ -27,6 +28,7 @@ from morphfield.io.shapes import extension_of
 from morphfield.options.groups import Enrolled
 from morphfield.pipeline.carrying import painted
 from morphfield.pipeline.placing import Host
+from morphfield.regions.borders import part_within_borders
 from morphfield.regions.cuts import most_left_out, shared_part
 from morphfield.regions.ends import Ended, boundary_of
 from morphfield.regions.region import Region
@@ -40,9 +42,29 @@ CUT_OR_BASE = (
     "were cut there. If they were, as a bone is by a scan, use `region='shared'` to model the part that all have. If "
     "that end is their own, as the base of a bottle is, use `region='whole'`"
 )
+CUT_OR_BORDER = (
+    "the subjects are open, and some go on where others have stopped. If their borders are only where the scans "
+    "ended, use `region='shared'` to model the part that nearly all have. If the borders are their own, use "
+    "`region='whole'`"
+)
 
 
 def restricted(
+    subjects: list[Subject], options: Enrolled, admission: Admission, runner: Runner
+) -> tuple[list[Subject], dict[str, Region]]:
+    """Returns the subjects, cut down to any regions, and those regions by object."""
+    subjects, regions = _cut_to_regions(subjects, options, admission, runner)
+    for name in subjects[0].objects:
+        is_open = [subject.objects[name].openings > 0 for subject in subjects]
+        if 2 * sum(is_open) > len(subjects) and not options.points_are_given:
+            cause = (f"{name}: " if len(subjects[0].objects) > 1 else "") + CLOSED_AMONG_OPEN
+            subjects = admission.kept(
+                [s if own else s.excluded(cause) for s, own in zip(subjects, is_open, strict=True)]
+            )
+    return subjects, regions
+
+
+def _cut_to_regions(
     subjects: list[Subject], options: Enrolled, admission: Admission, runner: Runner
 ) -> tuple[list[Subject], dict[str, Region]]:
     rule, regions = str(options.region).strip().lower(), {}
@@ -63,6 +85,10 @@ def restricted(
         found, prefix = shared_part(ended, may_leave_out, runner), f"{name}: " if len(subjects[0].objects) > 1 else ""
         if found.may_be_a_base and rule == "auto":
             raise InputError(prefix + CUT_OR_BASE)
+        if not (found.region or found.short):
+            found = part_within_borders([s.objects[name] for s in subjects], rule == "shared", runner)
+        if found.may_be_own_border and rule == "auto":
+            raise InputError(prefix + CUT_OR_BORDER)
         for k, share in found.short.items():
             short = subjects[k].objects[name].noting(cut_off(share, ended[k].is_shown_cut or found.region is not None))
             subjects[k] = replace(subjects[k], objects=subjects[k].objects | {name: short})

@@ -70,6 +70,7 @@ class SharedPart:
     region: Region | None = None  # if the subjects are cut unlike
     short: dict[int, float] = field(default_factory=dict)  # those that are too short, and the share that each lacks
     may_be_a_base: bool = False  # all have the flat end, and their files show no cut there
+    may_be_own_border: bool = False  # they are open, and their borders differ but are smooth
 
 
 def most_left_out(count: int) -> int:

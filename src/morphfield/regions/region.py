@@ -21,6 +21,7 @@ from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.meshes import with_lids
 from morphfield.regions.ends import Ended
 from morphfield.regions.overlap import best_overlap, overlap_on, starts_as_wholes
+from morphfield.regions.scans import Scan, laid_on
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS
@@ -29,6 +30,8 @@ from morphfield.registration.warp import WarpLevel
 
 # A subject may end this far inside the region, as a share of the region's radius.
 SLIGHTLY_SHORT = 0.1
+# A scan may lack this share of it.
+MOST_LACKING = 0.2
 # For painted regions, which follow the anatomy and not a plane.
 WARP = (WarpLevel(0, 500, 3, 0.02), WarpLevel(30, 500, 4, 0.1), WarpLevel(150, 1200, 3, 0.1))
 
@@ -42,10 +45,13 @@ class Region:
     surface: Mesh | None = None  # the host, if it is a painted surface
     painted: FloatArray | None = None  # from 0 to 1, at the vertices of that, or else at the host's points
     kept: tuple[float, float] = (1.0, 1.0)  # the least and the most of a study's subjects that lay in it
+    at_border: BoolArray | None = None  # of the host's points, if it is one of several scans with ragged borders
 
     def cut_from(self, subject: Groomed, has_size: bool) -> Groomed:
         shape, own = subject.shape.bare(), Ended.of(subject, has_size)
         assert isinstance(shape, Mesh | Outline)
+        if self.at_border is not None and isinstance(shape, Mesh):
+            return self._within_borders(subject, shape, Scan(self.host, self.at_border))
         wholes = starts_as_wholes(self.host, own.boundary)
         if self.painted is not None:
             return _groomed(
@@ -65,6 +71,16 @@ class Region:
             )
         return found
 
+    def _within_borders(self, subject: Groomed, shape: Mesh, host: Scan) -> Groomed:
+        assert self.painted is not None
+        laid = laid_on(host, Scan.of(shape))
+        values = self.painted[laid.points.neighbours(shape.points, shape.vertex_normals, None, 4)].mean(axis=1)
+        found = _groomed(subject, _where_painted(shape, values), True)
+        if (lacking := 1 - laid.covered[self.painted > 0.5].mean()) > MOST_LACKING:
+            text = f"lacks {lacking:.0%} of the part that is modelled"
+            return found.noting(Finding(text, repaired=False, is_error=True))
+        return found
+
     def _under_paint(self, shape: Mesh | Outline, move: Similarity) -> Mesh | Outline:
         assert self.painted is not None
         if isinstance(shape, Outline):
@@ -80,9 +96,11 @@ class Region:
         for warp in template.warps(WARP):
             mesh = warp.applied(mesh, target, NO_PINS)
         mesh = nonrigid_icp_step(template, mesh, target, SUPPLE, NO_PINS)
-        return _from_vtk(
-            _to_vtk(shape, mesh.interpolation(laid.points) @ self.painted).clip_scalar(value=0.5, invert=False)
-        )
+        return _where_painted(shape, mesh.interpolation(laid.points) @ self.painted)
+
+
+def _where_painted(mesh: Mesh, paint: FloatArray) -> Mesh:
+    return _from_vtk(_to_vtk(mesh, paint).clip_scalar(value=0.5, invert=False))
 
 
 def _groomed(subject: Groomed, shape: Mesh | Outline, is_open: bool) -> Groomed:

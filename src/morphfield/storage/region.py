@@ -14,7 +14,13 @@ def region_entries(region: Region) -> Entries:
     planes = np.reshape([(each.point, each.normal) for each in region.planes], (-1, 2, region.host.points.shape[1]))
     surface = region.surface and {"points": region.surface.points, "faces": region.surface.faces}
     host = {"points": region.host.points, "normals": region.host.normals}
-    return host | {"planes": planes, "surface": surface, "painted": region.painted, "kept": region.kept}
+    return host | {
+        "planes": planes,
+        "surface": surface,
+        "painted": region.painted,
+        "kept": region.kept,
+        "at_border": region.at_border,
+    }
 
 
 def stored_region(entries: Entries) -> Region:
@@ -24,4 +30,5 @@ def stored_region(entries: Entries) -> Region:
         Mesh.of(**entries["surface"]) if "surface" in entries else None,
         entries.get("painted"),
         tuple(entries["kept"].tolist()),
+        entries.get("at_border"),
     )

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.geometry.arrays import FloatArray, lengths, unit
+from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.volume import Volume
 
 SPACING = 0.7
@@ -62,3 +63,14 @@ def three_objects(
     third = oval(2, [29, shift, 0], [16, 10, 6], -3) < 1 + bulge * patch / 6
     labels = np.select([slab, oval(1, [-15, 1, -11.5], [19, 12, 6], 3) < 1, third], [1, 2, 3]).astype(np.uint8)
     return Volume(labels, SPACING * np.eye(3), origin)
+
+
+def raggedly_cut(mesh: Mesh, rng: np.random.Generator, direction: FloatArray, share: float) -> Mesh:
+    """Returns the mesh less about this share of its faces, from the side that lies in about that direction."""
+    centre, radius = mesh.centre_and_radius()
+    places = (mesh.face_centres - centre) / radius
+    waves = np.sin(places @ rng.normal(0, 4, (3, 6)) + rng.uniform(0, 2 * np.pi, 6)).sum(axis=1)
+    heights = places @ unit(direction + rng.normal(0, 0.2, 3)) + 0.06 * waves
+    left = mesh.with_faces(mesh.faces[heights < np.quantile(heights, 1 - share)])
+    pieces = left.topology.face_pieces()
+    return left.with_faces(left.faces[pieces == np.bincount(pieces).argmax()])
