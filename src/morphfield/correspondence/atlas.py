@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.matcher import Matcher
+from morphfield.correspondence.nearness import NeighbourPoints, nearness
 from morphfield.correspondence.objective import Reference
 from morphfield.correspondence.poses.decision import PoseDecision
+from morphfield.correspondence.poses.neighbourhood import Contacts, Neighbourhood, samples_of
 from morphfield.correspondence.poses.reference import PoseReference
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, centred, evenly_chosen
 from morphfield.geometry.mesh import Mesh
-from morphfield.geometry.procrustes import generalised_procrustes
+from morphfield.geometry.procrustes import generalised_procrustes, preshapes, turned_onto
 from morphfield.geometry.shape import Gap, Shape, gap_between, moved_together
 from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.grooming.subject import Subject
@@ -59,9 +61,16 @@ class Registered:
 
     @classmethod
     def posed(
-        cls, subject: Subject, rotation: FloatArray, objects: dict[str, RegisteredObject], decision: PoseDecision[Any]
+        cls,
+        subject: Subject,
+        rotation: FloatArray,
+        objects: dict[str, RegisteredObject],
+        decision: PoseDecision[Any],
+        atlases: Mapping[str, ObjectAtlas],
     ) -> Registered:
         """By the `decision` on its only object, or on its whole complex."""
+        if len(objects) > 1 and all(atlas.neighbourhood for atlas in atlases.values()):
+            decision = decision.with_turn_settled(min(each.pose_probability or 1.0 for each in objects.values()))
         other = decision.runner_up
         runner_up = other and RunnerUp(decision.pose.attitude.T @ other.attitude, decision.runner_up_probability)
         notes = decision.notes if len(objects) > 1 else ()
@@ -95,6 +104,7 @@ class ObjectAtlas:
     anchors: dict[str, int]  # the point that each landmark pins
     shared_pose: bool
     pairing: IntArray | None = None  # for a bilateral object: each given point's partner, or empty if points are found
+    neighbourhood: Neighbourhood | None = None
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
         """Faces point outward, even on a mirrored subject."""
@@ -108,15 +118,23 @@ class ObjectAtlas:
         to_unit: Similarity,
         image: SubjectImage | None,
         pins: Pins = NO_PINS,
+        neighbours: NeighbourPoints | None = None,
     ) -> FloatArray:
-        """In the subject's own space, which `to_unit` took it from. The `pins` are in that space too."""
+        """In the subject's own space, which `to_unit` took it from. So are the `pins` and `neighbours`."""
         to_own, features = to_unit.then(Similarity.turning(rotation)).inverse(), self.features
 
-        def sight(points: FloatArray) -> FloatArray:
-            assert features
-            return features(boundary_invariants(features.scales, image, to_own, points), len(points))
+        # Without the description length's rounds, neighbours only gave the poses.
+        follows = self.neighbourhood and len(self.reference.objective.image_weights)
+        labels = self.neighbourhood.labels if self.neighbourhood and follows else ()
 
-        seen, posed = sight if features else None, pins.transformed(to_own.inverse())
+        def sight(points: FloatArray) -> FloatArray:
+            seen = (
+                [features(boundary_invariants(features.scales, image, to_own, points), len(points))] if features else []
+            )
+            near = [nearness(neighbours or {}, labels, to_own(points), to_own.scale)] if labels else []
+            return np.hstack(seen + near)
+
+        seen, posed = sight if features or labels else None, pins.transformed(to_own.inverse())
         return to_own(self.matcher.register(self.template, self.reference, subject, rotation, seen, posed))
 
     def pins_at(self, landmarks: Mapping[str, FloatArray]) -> Pins:
@@ -126,14 +144,35 @@ class ObjectAtlas:
             return NO_PINS
         return Pins.of(tuple(self.anchors[name] for name in names), np.array([landmarks[name] for name in names]))
 
-    def points_near(self, surface: Shape, guess: FloatArray, mirrored: bool) -> FloatArray:
+    def points_near(
+        self,
+        surface: Shape,
+        guess: FloatArray,
+        mirrored: bool,
+        image: SubjectImage | None = None,
+        pins: Pins = NO_PINS,
+        neighbours: NeighbourPoints | None = None,
+    ) -> FloatArray:
         """Those of a surface whose pose is known from a guess at them."""
         if isinstance(self.matcher, GivenMatcher):
             return guess
         subject, to_unit = at_unit_size(surface.forwards(), np.eye(guess.shape[1]))
         return self.points_on(
-            subject, Similarity.between(guess, self.template.points, mirrored).rotation, to_unit, None
+            subject,
+            Similarity.between(guess, self.template.points, mirrored).rotation,
+            to_unit,
+            image,
+            pins,
+            neighbours,
         )
+
+    def about(self, mean: FloatArray, mirrored: bool) -> ObjectAtlas:
+        """Returns the atlas whose template, and whose model's mean, are these points of one individual."""
+        template, shapes = self.template.points, self.reference.shapes
+        on_template = turned_onto(preshapes(mean), centred(template), mirrored) * np.linalg.norm(centred(template))
+        own = turned_onto(preshapes(mean), self.reference.mean, mirrored).ravel()
+        reference = replace(self.reference, shapes=replace(shapes, mean=own))
+        return replace(self, template=self.template.moved(on_template + template.mean(axis=0)), reference=reference)
 
 
 @dataclass(frozen=True)
@@ -193,7 +232,11 @@ class Atlas:
             pins = atlas.pins_at(landmarks[name] if landmarks else {})
             marks = (to_unit(pins.places), atlas.template.points[list(pins.vertices)]) if pins.vertices else None
             decision = self.poses[name].decision([shape], rule, mirrored, marks)
-            points = atlas.points_on(shape, decision.pose.rotation, to_unit, subject.image, pins)
+            neighbours = subject.objects[name].neighbours
+            if atlas.neighbourhood and rule != "keep" and not marks:
+                contacts = Contacts.of(shape, {label: to_unit(points) for label, points in neighbours.items()})
+                decision = atlas.neighbourhood.decided(decision, contacts, samples_of(atlas.template))
+            points = atlas.points_on(shape, decision.pose.rotation, to_unit, subject.image, pins, neighbours)
             gap = gap_between(shapes[name], atlas.shape(points))
             objects[name] = RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)
-        return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision)
+        return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision, self.objects)

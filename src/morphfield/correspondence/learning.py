@@ -10,6 +10,7 @@ from morphfield.correspondence.atlas import ObjectAtlas, Registered, RegisteredO
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.matcher import Correspondence, Matcher
 from morphfield.correspondence.poses.decision import PoseChoice
+from morphfield.correspondence.poses.neighbourhood import Contacts, oriented_by_neighbours
 from morphfield.correspondence.poses.prior import upright
 from morphfield.correspondence.poses.search import find_poses
 from morphfield.geometry.arrays import FloatArray, lengths
@@ -24,7 +25,7 @@ from morphfield.work import Map, among, labelled
 
 # The cut is this many pixels, voxels or vertex spacings: about what is left of their rounding after smoothing.
 CUT_IN_PIXELS = 0.13
-# As a share of the radius. The lower limit for outlines is the paper's cut.
+# As a share of the radius. The lower limit is the paper's cut. Matched surfaces set their own.
 CUT_LIMITS = {2: (0.003, 0.01), 3: (0.001, 0.015)}
 # How near its landmark an anchored point must be, as a share of the radius.
 PINNED = 0.01
@@ -38,6 +39,7 @@ class Evidence:
     rule: PoseRule = "auto"
     images: bool = False  # whether they guide the points
     scales: tuple[float, ...] = ()  # in the images' units; none for the default
+    follows_neighbours: bool = False  # whether they guide the points, and not only the pose
 
 
 @dataclass(frozen=True)
@@ -83,14 +85,27 @@ def learn(subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, map
     for name in names:
         own_map = among(labelled(map_, name) if whole else map_, everyone)
         groomed, (landmarks, places) = [subject.objects[name] for subject in subjects], evidence.landmarks[name]
-        units, own, cut = normalised(groomed, replace(guides, landmarks=places), laid, evidence.scales)
+        beside = [each.neighbours for each in groomed]
+        units, own, cut = normalised(
+            groomed, replace(guides, landmarks=places, neighbours=beside), laid, evidence.scales
+        )
         choice = find_poses(matcher.pose_search([units[0].shape]), [[each.shape] for each in units], own, own_map)
+        neighbourhood = None
+        if any(beside):
+            contacts = own_map("Looking at the neighbours", Contacts.of, [each.shape for each in units], own.neighbours)
+            may_turn = own.rule != "keep" and not len(landmarks)
+            neighbourhood, decisions = oriented_by_neighbours(contacts, choice.decisions, may_turn)
+            choice = replace(choice, decisions=decisions)
+        if neighbourhood and evidence.follows_neighbours:
+            own = replace(own, neighbour_labels=neighbourhood.labels)
         found = matcher.learn(units, choice.rotations, own, cut, own_map)
         learned[name], registered[name] = _in_own_spaces(matcher, found, choice, groomed, own, landmarks, own_map)
+        learned[name] = replace(learned[name], atlas=replace(learned[name].atlas, neighbourhood=neighbourhood))
     if whole is None:
         rotations = choice.rotations
+    atlases = {name: found.atlas for name, found in learned.items()}
     each = [
-        Registered.posed(subject, rotations[k], {name: registered[name][k] for name in names}, decision)
+        Registered.posed(subject, rotations[k], {name: registered[name][k] for name in names}, decision, atlases)
         for k, (subject, decision) in enumerate(zip(subjects, (whole or choice).decisions, strict=True))
     ]
     return Learned(learned, each, (whole or choice).shared)

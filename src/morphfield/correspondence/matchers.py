@@ -13,9 +13,9 @@ from morphfield.options.groups import Settings
 def matcher_for(settings: Settings, points: int | None, dim: int) -> Matcher:
     if settings.method == "given":
         return GivenMatcher()
-    usual: Any = (
-        OutlineMatcher(points or OutlineMatcher.points, settings.optimiser) if dim == 2 else SurfaceMatcher(points)
-    )
+    usual: Any = SurfaceMatcher(points).more_compact(settings.compactness)
+    if dim == 2:
+        usual = OutlineMatcher(points, settings.optimiser).more_compact(settings.compactness)
     return replace(
         usual,
         rounds=usual.rounds * (settings.method == "mdl"),

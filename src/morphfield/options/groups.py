@@ -149,6 +149,7 @@ class Groomings(Scaled):
 
     piece: Piece | None = option(None, "Which one, of several large pieces.", choices=Piece)
     open: bool = option(False, "Outlines are open curves, and surfaces keep even small openings.")
+    keep_slices: bool = option(False, "Never move a thick slice that has jumped from the rest.")
     kind: Kind = option("auto", "landmarks: the points correspond, and are not joined into an outline.", choices=Kind)
     method: Method = option(
         "mdl",
@@ -196,13 +197,12 @@ class Settings(Strict, Seeded, Groomings):
 
     person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN|none")
     appearance: bool = option(False, "Also learn from the images what segment needs.")
-    points: int | str | None = option(
-        None, "Points on each subject. Default: 128 in 2D; in 3D, as many as the anatomy needs.", "N|auto"
-    )
+    points: int | str | None = option(None, "Points on each subject. Default: as many as the anatomy needs.", "N|auto")
     pose: PoseRule = option("auto", "keep: they lie alike. free: they do not.", choices=PoseRule)
     mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
     keep_size: bool = option(False, "Model size and shape together.")
     curvature: float = option(1.0, "Weight of the curvature cost.", "W")
+    compactness: float = option(1.0, "Weight of the description length. More gives a tighter, less true model.", "W")
     invariants: float | None = option(None, "Weight of the images' cost. Default: 1.", "W", reads=float)
     image_scales: Sequence[float] | None = option(
         None, "In the images' units. Default: from the radius.", "4,5,6", reads="numbers"

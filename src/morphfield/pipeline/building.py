@@ -11,7 +11,7 @@ import pandas as pd
 from morphfield.analysis.outliers import Superimposed
 from morphfield.cohort.defects import with_duplicates_noted
 from morphfield.cohort.enrolment import Enrolment
-from morphfield.cohort.intake import Admission, included, prepared, with_traced_curves
+from morphfield.cohort.intake import Admission, included, prepared
 from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.source import Source
@@ -29,6 +29,7 @@ from morphfield.geometry.arrays import FloatArray, even_subset, rms_radius
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
 from morphfield.options.groups import Enrolled, ModelOptions, Settings, TableLike
+from morphfield.pipeline import finishing
 from morphfield.pipeline.appearance import with_appearance
 from morphfield.pipeline.medial import (
     LearnedFigure,
@@ -39,7 +40,7 @@ from morphfield.pipeline.medial import (
     parted,
 )
 from morphfield.pipeline.membership import Matched, Membership, as_included, atlas_of
-from morphfield.pipeline.modelling import modelled, point_model_of
+from morphfield.pipeline.modelling import modelled, neighbours_among, point_model_of
 from morphfield.pipeline.morphometrics import pairing_for, slid
 from morphfield.pipeline.multiscale import with_multiscale
 from morphfield.pipeline.registering import Inputs, Registrar, held_inputs
@@ -72,8 +73,7 @@ def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options:
     # Landmarks are placed with the whole cohort in view, and given points cost nothing to learn.
     is_large = len(sources) > MOST_LEARNED and landmarks is None and settings.method != "given"
     first = Admission(settings.strict, include=admission.include) if is_large else admission
-    subjects = prepared(_sample(sources, options.subject) if is_large else sources, rules, first, runner)
-    rules = with_traced_curves(rules, subjects)
+    subjects, rules = prepared(_sample(sources, options.subject) if is_large else sources, rules, first, runner)
     if any(own.curve_points for own in rules.groomings.values()):
         if not all(own.as_given for own in rules.groomings.values()) or settings.points or landmarks is not None:
             raise InputError(
@@ -114,10 +114,15 @@ def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options:
         )
     verdicts = as_included(registered, verdicts, admission)
     in_modes = [verdict.shapes_the_modes for verdict in verdicts]
-    members, their_figures = [*compress(registered, in_modes)], [*compress(figures, in_modes)]
     if options.person is None:
-        _check_person(settings.person, enrolment, members)
-    models = modelled(settings, rules, learned, medial, members, their_figures, is_large, runner)
+        _check_person(settings.person, enrolment, [*compress(registered, in_modes)])
+    ordinary = [each for each, verdict in zip(registered, verdicts, strict=True) if not verdict.departure]
+    means = finishing.own_means(ordinary, enrolment.covariates, settings.person)
+    registered = finishing.from_own_means(registered, means, learned.atlases, membership.landmarks, inputs, runner)
+    neighbours = neighbours_among(learned, ordinary)
+    registered = finishing.parted(registered, learned.atlases, neighbours, runner)
+    members, their_figures = [*compress(registered, in_modes)], [*compress(figures, in_modes)]
+    models = modelled(settings, rules, learned, medial, members, their_figures, neighbours, is_large, runner)
     if medial and len(models.neighbours.exclusive):
         figures = runner("Parting neighbours", partial(parted, models.neighbours), figures)
     models = replace(models, is_paired=sources[0].side is not None)
@@ -176,7 +181,9 @@ def _learned(
             np.reshape([[row[mark] for mark in names] for row in rows], (len(rows), len(names), dim)),
         )
     matcher = matcher_for(settings, checked_points(settings, dim, max(len(own) for own, _ in landmarks.values())), dim)
-    evidence = Evidence(landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()))
+    evidence = Evidence(
+        landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()), settings.method == "mdl"
+    )
     if symmetry is None:
         return learn(subjects, matcher, evidence, map_)
     pairing = pairing_for(symmetry, subjects, settings.method == "given", next(iter(landmarks.values())))

@@ -54,6 +54,15 @@ def _advice(model: PointModel) -> str:
     return "check the inputs" + (", or to model size use `keep_size=True`" if model.size else "")
 
 
+def neighbours_among(learned: Learned, registered: Sequence[Registered]) -> Neighbours:
+    atlases, some = learned.atlases.items(), even_subset(registered, NEIGHBOUR_SUBJECTS)
+    if len(atlases) == 1:
+        return Neighbours.none()
+    return Neighbours.among(
+        [[own.shape(each.objects[name].points, each.mirrored) for name, own in atlases] for each in some]
+    )
+
+
 def modelled(
     settings: Settings,
     rules: Rules,
@@ -61,6 +70,7 @@ def modelled(
     medial: dict[str, LearnedFigure],
     registered: Sequence[Registered],
     figures: Sequence[Figures],
+    neighbours: Neighbours,
     is_sampled: bool,
     map_: Map,
 ) -> Study:
@@ -100,18 +110,15 @@ def modelled(
     versions = {"morphfield": __version__, "python": python_version(), **versions}
     provenance = Provenance(versions, len(learned.registered) if is_sampled else None)
     study = Study(shared_coordinates(subjects), settings, objects, provenance=provenance)
-    return replace(study, complex=_complex(study, learned, registered)) if len(objects) > 1 else study
+    return replace(study, complex=_complex(study, learned, registered, neighbours)) if len(objects) > 1 else study
 
 
-def _complex(study: Study, learned: Learned, registered: Sequence[Registered]) -> Complex:
+def _complex(study: Study, learned: Learned, registered: Sequence[Registered], neighbours: Neighbours) -> Complex:
     objects = study.objects.items()
     points, cells = side_by_side(
         [_upright_points(registered, name) for name, _ in objects], [o.model.cells for _, o in objects]
     )
-    model, some = PointModel.fit(points, cells, study.settings.keep_size), even_subset(registered, NEIGHBOUR_SUBJECTS)
-    neighbours = Neighbours.among(
-        [[o.shape(each.objects[name].points, each.mirrored) for name, o in objects] for each in some]
-    )
+    model = PointModel.fit(points, cells, study.settings.keep_size)
     costs = pd.DataFrame([each.costs for each in learned.objects.values()]).sum().to_dict()
     diagnostics = Diagnostics(costs, Quality.of(model.superimpose(points), study.cut, study.settings.seed))
     return Complex(model=model, neighbours=neighbours, shared_pose=learned.shared_pose, diagnostics=diagnostics)

@@ -11,7 +11,7 @@ import numpy as np
 
 from morphfield.cohort.objects import is_all, parse_objects
 from morphfield.cohort.prepare import Rules
-from morphfield.correspondence.outlines.matcher import OutlineMatcher
+from morphfield.correspondence.outlines import places
 from morphfield.correspondence.surfaces.start import AUTO_POINTS
 from morphfield.errors import InputError
 from morphfield.grooming.groomed import GroomingSettings
@@ -22,6 +22,7 @@ from morphfield.options.groups import Enrolled, ModelOptions, Settings
 
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
 LARGEST_WEIGHT = 10_000
+LEAST_COMPACTNESS, MOST_COMPACTNESS = 0.01, 100
 MOST_SCALES = 6
 E = TypeVar("E", bound=Enrolled)
 
@@ -37,6 +38,8 @@ def checked_settings(options: ModelOptions) -> Settings:
     for name, weight in (("curvature", given.curvature), ("invariants", given.invariants or 0)):
         if not 0 <= weight <= LARGEST_WEIGHT:
             raise InputError(f"`{name}` must be from 0 to {LARGEST_WEIGHT}; 1 is the default weight")
+    if not LEAST_COMPACTNESS <= given.compactness <= MOST_COMPACTNESS:
+        raise InputError(f"`compactness` must be from {LEAST_COMPACTNESS} to {MOST_COMPACTNESS}; 1 is the default")
     if len(scales) > MOST_SCALES or not all(0 < scale < math.inf for scale in scales):
         raise InputError(f"`image_scales` takes up to {MOST_SCALES} lengths above 0, such as 4,5,6")
     points = str(given.points).strip().lower()
@@ -82,7 +85,7 @@ def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
     """None leaves it to the matcher."""
     if settings.optimiser == "nodes" and dim == 3:
         raise InputError("`optimiser='nodes'` is for outlines; leave it out for surfaces")
-    (fewest, most), usual = POINT_LIMITS[dim], OutlineMatcher.points if dim == 2 else AUTO_POINTS[0]
+    (fewest, most), usual = POINT_LIMITS[dim], places.AUTO_POINTS[0] if dim == 2 else AUTO_POINTS[0]
     points = usual if settings.points is None else settings.points
     if not (isinstance(points, Integral) and fewest <= points <= most):
         raise InputError(f"`points` is {points}; in {dim}D use auto, or a whole number from {fewest} to {most}")
@@ -103,7 +106,12 @@ def rules_for(options: Enrolled, objects: Sequence[str], images: bool) -> Rules:
         name: replace(shared, all_labels=True) if is_all(labels) else replace(shared, labels=labels)
         for name, labels in parse_objects(options.label, options.pair, objects).items()
     }
-    return Rules(groomings, images=images, resample=options.slide not in {None, "none"} and options.sliders is None)
+    return Rules(
+        groomings,
+        images=images,
+        keep_slices=options.keep_slices,
+        resample=options.slide not in {None, "none"} and options.sliders is None,
+    )
 
 
 def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:

@@ -8,6 +8,7 @@ from morphfield.correspondence.atlas import ObjectAtlas
 from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.objective import Objective, Reference
 from morphfield.correspondence.outlines.matcher import OutlineMatcher
+from morphfield.correspondence.poses.neighbourhood import Neighbourhood
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import IntArray
@@ -52,6 +53,7 @@ def atlas_entries(atlas: ObjectAtlas) -> Entries:
         "feature_mean": reference.feature_mean,
         "feature_counts": reference.feature_counts,
         "pairing": atlas.pairing,
+        "neighbourhood": atlas.neighbourhood and asdict(atlas.neighbourhood),
         "anchors": json.dumps(atlas.anchors),
         "images": images
         and {"scales": images.scales.sigmas, "relative": images.scales.relative, "knees": images.knees},
@@ -62,6 +64,7 @@ def object_atlas(entries: Entries, cells: IntArray, shared_pose: bool) -> Object
     weights = (entries[name] for name in ("node_target", "curvature_weights", "image_weights"))
     objective = Objective(float(entries["cut"]), float(entries["node_weight"]), *weights)
     means = (entries[name] for name in ("node_mean", "feature_mean", "feature_counts"))
+    beside = entries.get("neighbourhood")
     images, (kind, schedule) = entries.get("images"), json.loads(entries["matcher"])
     return ObjectAtlas(
         _from_json({each.kind: each for each in (GivenMatcher, OutlineMatcher, SurfaceMatcher)}[kind], schedule),
@@ -72,6 +75,7 @@ def object_atlas(entries: Entries, cells: IntArray, shared_pose: bool) -> Object
         json.loads(entries["anchors"]),
         shared_pose,
         entries.get("pairing"),
+        beside and Neighbourhood(tuple(beside["labels"].tolist()), beside["centres"], bool(beside["is_round"])),
     )
 
 

@@ -13,15 +13,34 @@ from morphfield.covariates.persons import person_column
 from morphfield.io.hdf5 import Entries, numbered
 from morphfield.models.multiscale import learn_multiscale
 from morphfield.options.groups import Settings
+from morphfield.registration.template import USUAL_VERTICES
 from morphfield.storage.tables import table_from, types_text
 from morphfield.study.records import score_columns
 from morphfield.study.study import Study
 from morphfield.work import serial_map
 
+BY_THE_CUT = {"cuts": [0.002, 0.006, 0.01], "says": [0.03, 0.03, 8.0], "smoothness": [2.0, 1.0, 1.0]}
+
 
 def up_to_date(entries: Entries, version: int) -> Entries:
-    if version >= 3:
-        return entries
+    entries = entries if version >= 3 else _as_format_3(entries)
+    for each in numbered(entries["objects"]):
+        each["reference"]["matcher"] = _with_one_weight(each["reference"])
+    return entries
+
+
+def _with_one_weight(reference: Entries) -> str:
+    """A surface matcher used to look up its weight and its steps by the cut."""
+    kind, schedule = json.loads(reference["matcher"])
+    if "cuts" in schedule:
+        weight, scale = (np.interp(reference["cut"], schedule["cuts"], schedule[key]) for key in ("says", "smoothness"))
+        schedule = {key: value for key, value in schedule.items() if key not in BY_THE_CUT}
+        schedule["description_weight"] = float(weight * min(USUAL_VERTICES / len(reference["template"]), 1) ** 2)
+        schedule["rounds"] = [{key: float(scale * value) for key, value in each.items()} for each in schedule["rounds"]]
+    return json.dumps([kind, schedule])
+
+
+def _as_format_3(entries: Entries) -> Entries:
     summary, table = json.loads(entries["summary"]), table_from(entries["subjects"], ["id"])
     settings, objects = summary["settings"], numbered(entries["objects"])
     # The user's columns were those after the scores.
@@ -38,7 +57,10 @@ def up_to_date(entries: Entries, version: int) -> Entries:
             Settings(**{name: settings[name] for name in ("method", "curvature", "invariants", "optimiser")}),
             *each["points"].shape[1:],
         )
-        each["reference"]["matcher"] = json.dumps([matcher.kind, asdict(cast(Any, matcher))])
+        schedule = asdict(cast(Any, matcher))
+        if matcher.kind == "surfaces":
+            schedule |= BY_THE_CUT | {"rounds": [{"membrane": 0.005, "bending": 0.02}] * len(schedule["rounds"])}
+        each["reference"]["matcher"] = json.dumps([matcher.kind, schedule])
     return entries | {"summary": json.dumps(summary), "covariates": types_text(covariates)}
 
 

@@ -68,6 +68,10 @@ def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
         "cut": atlas.reference.objective.cut,
         "anchors": atlas.anchors or None,
     }
+    if atlas.neighbourhood:
+        summary["guiding_labels"] = list(atlas.neighbourhood.labels)
+    if item.grooming.ends_at_edge:
+        summary["ends_at_image_edge"] = True
     if item.semilandmarks:
         summary["semilandmarks"] = {
             "on_curves": len(item.semilandmarks.curves),

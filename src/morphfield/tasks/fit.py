@@ -19,6 +19,7 @@ from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions, PoseRule
+from morphfield.pipeline import finishing
 from morphfield.pipeline.building import MOST_LEARNED
 from morphfield.pipeline.completion import Completer, NamedPoints
 from morphfield.pipeline.judging import adjusting_design, built_study, judged, verdicts_on_new
@@ -73,6 +74,11 @@ def fit(options: FitOptions) -> Study:
             witnesses,
         )
         registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
+        inputs = held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner)
+        if not options.partial:
+            means = finishing.earlier_means(study, registered, enrolment.covariates)
+            registered = finishing.from_own_means(registered, means, atlases, {}, inputs, runner)
+            registered = finishing.parted(registered, atlases, study.neighbours, runner)
         if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
         settings = replace(study.settings, pose=rule, mirror=mirror_rule(study, options.mirror))
@@ -97,7 +103,7 @@ def fit(options: FitOptions) -> Study:
             page = fit_page(
                 new,
                 several(options.adjust),
-                held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner),
+                inputs,
             )
             summary = summary_of(
                 new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},

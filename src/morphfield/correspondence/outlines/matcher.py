@@ -3,6 +3,8 @@
 The start is an elastic match to the cohort's mean. From equal spacing, the description length stops in a wrong minimum.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +26,7 @@ from morphfield.correspondence.outlines.image_start import (
     turned_to_agree,
     turned_to_target,
 )
-from morphfield.correspondence.outlines.places import point_places
+from morphfield.correspondence.outlines.places import needed_points, point_places
 from morphfield.correspondence.outlines.problem import Fractions, Problem
 from morphfield.correspondence.outlines.sliding import Slide, in_order
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
@@ -89,7 +91,7 @@ def _mean_template(outlines: list[Outline], warps: FloatArray) -> ComplexArray:
 class OutlineMatcher:
     kind: ClassVar[str] = "outlines"
 
-    points: int = 128
+    points: int | None = None  # by default, as many as the outlines need
     optimiser: Optimiser = "gradient"
     elastic_rounds: int = 2
     image_rounds: int = 4
@@ -98,6 +100,16 @@ class OutlineMatcher:
     curvature_weight: float = 43.0
     image_weight: float = 120.0
     elastic_image_share: float = 2.5e-4  # of that weight, in elastic matching
+
+    def more_compact(self, compactness: float) -> OutlineMatcher:
+        """Returns the matcher in which the description length weighs this many times as much beside the other costs."""
+        return replace(
+            self,
+            node_weight=self.node_weight / compactness,
+            curvature_weight=self.curvature_weight / compactness,
+            image_weight=self.image_weight / compactness,
+            elastic_image_share=self.elastic_image_share * compactness,
+        )
 
     def pose_search(self, shapes: Sequence[Shape]) -> BoundaryPoseSearch:
         return BoundaryPoseSearch(2)
@@ -151,7 +163,7 @@ class OutlineMatcher:
         mean, warp = velocities(template, KNOTS), warp_at(warp, KNOTS)
         for round_ in range(self.elastic_rounds):
             warp = self.initialise(mean, None, round_, outline, warp)
-        places = np.append(0, template.segment_lengths.cumsum())[: self.points] / template.length
+        places = np.append(0, template.segment_lengths.cumsum())[: len(template.points)] / template.length
         order = np.argsort(pins.vertices)
         pinned = tuple(pins.vertices[k] for k in order)
         anchors = (
@@ -165,7 +177,7 @@ class OutlineMatcher:
             for round_ in range(self.elastic_rounds + 1):
                 warp = self.initialise(mean, None, round_, outline, anchors.pinned_warp(warp), anchors)
         if not self.rounds:
-            return outline.at(at_landmarks(_equal_steps(warp, self.points, outline.closed)))
+            return outline.at(at_landmarks(_equal_steps(warp, len(places), outline.closed)))
         track = Track.of(outline)
         if sight and (track := track.seeing(sight(outline.at(IMAGE_PLACES)))).sees:
             period = 1 if outline.closed else None
@@ -196,13 +208,14 @@ class OutlineMatcher:
             effect = ImageEffect(
                 features, np.array([t.sees for t in guided.problem.tracks]), start.points_at(fractions)
             )
+        if guided is not start:
             fractions = self._solved(guided, map_)
         problem = guided.problem
         reference = problem.objective.freeze(problem.parameterisations(fractions))
         return Correspondence(
             start.points_at(fractions),
             start.points_at(start.equal),
-            Outline(reference.mean * np.sqrt(self.points), problem.closed),
+            Outline(reference.mean * np.sqrt(len(start.places)), problem.closed),
             reference,
             problem.costs(fractions),
             start.anchor_points,
@@ -229,7 +242,8 @@ class OutlineMatcher:
                 round_, np.array([own.pinned_warp(warp) for own, warp in zip(each, warps, strict=True)]), each
             )
         tracks = [Track.of(outline) for outline in outlines]
-        places = point_places(tracks, warps, float(np.mean([outline.length for outline in outlines])), self.points)
+        length, count = float(np.mean([outline.length for outline in outlines])), self.points or needed_points(outlines)
+        places = point_places(tracks, warps, length, count)
         anchor_points, pinned = anchors.points_among(places)
         weights = curvature_weights([track.curvature for track in tracks], self.curvature_weight)
         problem = Problem(tracks, pinned, Objective(cut, self.node_weight, tracks[0].nodes(places), weights))
@@ -238,8 +252,8 @@ class OutlineMatcher:
     def with_images(self, start: Start, guides: Guides, map_: Map) -> tuple[ImageFeatures | None, Start]:
         """The start, matched again on the images, with their cost in its problem."""
         outlines, warps = start.outlines, start.warps
-        features, invariants = guides.invariants(start.rotations, [each.at(IMAGE_PLACES) for each in outlines], map_)
-        if features is None:
+        features, invariants = guides.surroundings(start.rotations, [each.at(IMAGE_PLACES) for each in outlines], map_)
+        if not invariants:
             return None, start
         problem = start.problem.seeing(invariants)
         if problem.closed and not start.anchor_points:

@@ -57,6 +57,12 @@ class PoseDecision(Generic[P]):
 
         return replace(self, pose=turned(self.pose), runner_up=self.runner_up and turned(self.runner_up))
 
+    def with_turn_settled(self, probability: float) -> PoseDecision[P]:
+        """Returns the decision once other evidence has fixed the turn, this surely. Any doubt about the hand stays."""
+        other = self.runner_up
+        doubt = self.runner_up_probability if other and other.mirrored != self.pose.mirrored else 0.0
+        return PoseDecision(self.pose, probability * (1 - doubt), other if doubt else None, doubt, self.turned)
+
     def with_turn_noted(self, usual: FloatArray) -> PoseDecision[P]:
         """For a cohort that shares the `usual` pose."""
         left_alone = self.pose.as_it_lies and lie_as(usual, self.pose.rotation[None])[0]

@@ -19,6 +19,7 @@ from morphfield.correspondence.surfaces.sliding import (
     SurfaceTrack,
     curvatures,
     objective_pull,
+    play_of,
     settled,
     steadied,
 )
@@ -47,6 +48,8 @@ SAMPLES_PER_POINT = 8
 TEMPLATE_SUBJECTS = 16
 # A stage on the images goes on while each round makes them agree this much better.
 STILL_IMPROVING = 1.08
+# From this compactness on, only the weight grows. Up to it, each unit also smooths the fit by this share.
+FINEST_FROM, STIFFENING = 25.0, 0.007
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class SurfaceMatcher:
         WarpLevel(control_points=2500, samples=16000, iterations=2, stiffness=0.1),
     )
     # Smooth steps move whole regions, and keep the small features that registration has matched.
-    rounds: tuple[Stiffness, ...] = (Stiffness(0.005, 0.02),) * 4
+    rounds: tuple[Stiffness, ...] = (Stiffness(0.01, 0.04),) * 4
     image_stages: tuple[ImageStage, ...] = (
         ImageStage(0.1, Stiffness(0.05, 0.07)),
         ImageStage(0.04, Stiffness(0.01, 0.03)),
@@ -97,11 +100,11 @@ class SurfaceMatcher:
     )
     # What the objective costs, beside the distance from the surface, for a subject within the cut.
     model_weight: float = 0.19
-    # How many times over the description length counts, at each of these cuts and in proportion between them. A fine
-    # scan fixes its own match, which the model would only blur; a coarse one leaves the model more to decide.
-    cuts: tuple[float, ...] = (0.002, 0.006, 0.01)
-    says: tuple[float, ...] = (0.03, 0.03, 8.0)
-    smoothness: tuple[float, ...] = (2.0, 1.0, 1.0)  # factors for the `rounds`, at those cuts
+    # How many times over the description length counts in that.
+    description_weight: float = 0.7
+    # The cut, as a share of the play that the anatomy leaves a point.
+    cut_share: float = 0.07
+    last_stiffness: Stiffness = SUPPLE  # with which the points settle on the surface
     # These are divided by λcut, as the description length is.
     node_weight: float = 0.1
     curvature_weight: float = 6e-4
@@ -119,11 +122,22 @@ class SurfaceMatcher:
         track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
         return SurfaceState(subject, track, track.parameterisation(template, mesh.points))
 
-    def rounds_on(self, template: Template, cut: float) -> tuple[Stiffness, ...]:
+    def rounds_on(self, template: Template) -> tuple[Stiffness, ...]:
         """Among knife edges the anatomy itself fixes every point, and sliding them only blurs the match."""
-        scale = float(np.interp(cut, self.cuts, self.smoothness))
-        rounds = tuple(Stiffness(scale * each.membrane, scale * each.bending) for each in self.rounds)
-        return () if has_knife_edges(template.mesh) else rounds
+        return () if has_knife_edges(template.mesh) else self.rounds
+
+    def more_compact(self, compactness: float) -> SurfaceMatcher:
+        """Returns the matcher with this many times the weight, and with the finer and further steps that it can use."""
+        beyond = float(np.clip(compactness, 1, FINEST_FROM))
+        step, stiffer = self.rounds[0], 1 + STIFFENING * (beyond - 1)
+        return replace(
+            self,
+            description_weight=compactness * self.description_weight,
+            cut_share=self.cut_share * beyond**-0.1,
+            rounds=(Stiffness(step.membrane * beyond**-0.5, step.bending * beyond**-0.5),)
+            * round(len(self.rounds) * beyond**0.6),
+            last_stiffness=Stiffness(stiffer * SUPPLE.membrane, stiffer * SUPPLE.bending),
+        )
 
     def refine(
         self, template: Template, reference: Reference, member: bool, stiffness: Stiffness, state: SurfaceState
@@ -132,8 +146,7 @@ class SurfaceMatcher:
         now, track = state.now, state.track
         objective = reference.for_member(now) if member else reference.for_outsider(now)
         cut = reference.objective.cut
-        # It also falls as vertices are added, as the bending energy that holds it back does.
-        say = float(np.interp(cut, self.cuts, self.says)) * template.fineness**8
+        say = self.description_weight
         pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, say)
         pull = replace(steadied(pull, track, now.points, max(say, 1)), step_stiffness=stiffness, is_firm=say > 1)
         mesh = nonrigid_icp_step(
@@ -151,7 +164,7 @@ class SurfaceMatcher:
         if np.array_equal(state.now.points, state.track.mesh.points):
             return state.now
         return state.track.parameterisation(
-            template, settled(template, state.subject, state.track.pins, state.now.points)
+            template, settled(template, state.subject, state.track.pins, state.now.points, self.last_stiffness)
         )
 
     def register(
@@ -169,7 +182,7 @@ class SurfaceMatcher:
         invariants = sight(state.now.points) if sight else np.zeros((len(template.points), 0))
         if sight:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))
-        for stiffness in self.rounds_on(shared, reference.objective.cut):
+        for stiffness in self.rounds_on(shared):
             state = replace(state, now=self.refine(shared, reference, False, stiffness, state))
         curved, usual = np.split(reference.feature_mean, [CURVATURES], axis=1)
         for stage in self.image_stages if np.isfinite(invariants).any() else ():
@@ -201,17 +214,20 @@ class SurfaceMatcher:
             "Registering", partial(self.initialise, template), sampled, [Pins.of(anchors, own) for own in landmarks]
         )
         baseline, effect = _points(states), None
+        # The cohort sets the cut, so that masks and meshes of the same objects get the same one.
+        cut = self.cut_share * play_of(template, np.array([state.track.features for state in states]))
         objective = Objective(
             cut,
             self.node_weight / cut**2,
             np.mean([state.now.nodes for state in states], axis=0),
             curvature_weights([state.track.features for state in states], self.curvature_weight / cut**2),
         )
-        for stiffness in self.rounds_on(template, cut):
+        for stiffness in self.rounds_on(template):
             states = self._round("Shortening the description", template, objective, stiffness, states, map_)
-        features, invariants = guides.invariants(rotations, list(baseline), map_)
+        features, invariants = guides.surroundings(rotations, list(baseline), map_)
         if features is not None:
-            effect = ImageEffect(features, np.array([not np.isnan(own).any() for own in invariants]), _points(states))
+            effect = ImageEffect(features, np.array([not np.isnan(own[0, 0]) for own in invariants]), _points(states))
+        if invariants:
             states, objective = self._following_images(template, objective, states, invariants, map_)
         now = map_("Settling the points", partial(self.finished, template), states)
         return Correspondence(
@@ -250,7 +266,7 @@ class SurfaceMatcher:
             states = [state.seeing(template, stage.blur, own) for state, own in zip(states, invariants, strict=True)]
             objective = objective.trusting_images([state.now for state in states], weight)
             for done in range(1, stage.most_rounds + 1):
-                states = self._round("Following the images", template, objective, stage.stiffness, states, map_)
+                states = self._round("Following the surroundings", template, objective, stage.stiffness, states, map_)
                 before, objective = objective, objective.trusting_images([state.now for state in states], weight)
                 if (
                     done >= stage.fewest_rounds

@@ -11,7 +11,7 @@ from morphfield.geometry.procrustes import Superimposition
 from morphfield.registration.nonrigid_icp import Pull, nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
-from morphfield.registration.template import SUPPLE, Stiffness, Template
+from morphfield.registration.template import Stiffness, Template
 
 CURVATURES = 2
 # The reach of the smoothing, as a share of the square root of the area.
@@ -20,6 +20,8 @@ CURVATURE_SCALE = 0.01
 CURVATURE_KNEE = 10.0
 # As a share of the square root of the area.
 PIN_REACH = 0.05
+# As shares of the radius.
+LEAST_PLAY, MOST_PLAY = 0.004, 0.3
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,16 @@ def curvatures(template: Template, mesh: Mesh) -> FloatArray:
     mean = np.trace(operator, axis1=1, axis2=2) / 2
     difference = np.sqrt(np.maximum((operator**2).sum(axis=(1, 2)) / 2 - mean**2, 0))
     return np.arcsinh(np.column_stack([mean, difference]) * np.sqrt(mesh.area) / CURVATURE_KNEE)
+
+
+def play_of(template: Template, features: FloatArray) -> float:
+    """Returns how far a point can slide before its curvature (subjects, vertices, 2) is unusual, at the median vertex.
+
+    It is a share of the radius. Marked anatomy that every subject has leaves little play, and a smooth one much.
+    """
+    slopes = template.mesh.values_near(features.mean(axis=0), template.mesh.points)[1]
+    noise = features.var(axis=0, ddof=min(len(features) - 1, 1)).mean(axis=0) + 1e-12
+    return float(np.median((slopes**2).sum(axis=2) @ (1 / noise)) + MOST_PLAY**-2) ** -0.5 + LEAST_PLAY
 
 
 def objective_pull(
@@ -84,9 +96,11 @@ def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray, firmness: floa
     )
 
 
-def settled(template: Template, subject: OrientedPoints, pins: Pins, points: FloatArray) -> FloatArray:
+def settled(
+    template: Template, subject: OrientedPoints, pins: Pins, points: FloatArray, stiffness: Stiffness
+) -> FloatArray:
     """Points that slid along tangent planes, back on the curved surface without sliding any further."""
     hold = Pull(0.0, np.zeros_like(points), lambda move: move / len(points), is_firm=True)
     return nonrigid_icp_step(
-        template, template.mesh.moved(points), subject, template.at_own_spacing(SUPPLE), pins, hold
+        template, template.mesh.moved(points), subject, template.at_own_spacing(stiffness), pins, hold
     ).points

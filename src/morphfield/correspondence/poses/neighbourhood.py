@@ -1,0 +1,182 @@
+"""Guiding a match by the labels that lie against the object.
+
+A heart's wall is nearly round, so its own shape cannot say which way it faces. The right ventricle can.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from morphfield.correspondence.nearness import NeighbourPoints, nearness
+from morphfield.correspondence.poses.decision import PoseDecision
+from morphfield.geometry.arrays import FloatArray, dots, lengths
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import rotations_by
+from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.registration.pose import are_alike
+from morphfield.registration.rigid import Placements, matched
+
+NEARLY_ALL, MOST_LABELS, SAMPLES = 0.9, 4, 400
+# A label's contact is expected within this share of the radius of its usual place, and lies alike within that.
+SPREAD, ALIKE = 0.15, 0.35
+# A contact covers at least this share of the boundary, and between these many times as much as is usual.
+LEAST_CONTACT, CONTACT_RATIO = 0.03, 3.0
+# A rigid match counts as this many independent numbers, as it does in the search for poses.
+SHAPE_WEIGHT = 8.0
+# A label is not followed if laying the subjects by it makes their own match this much worse.
+WORSE_MATCH = 1.3
+# In nats: the most that a label can say against a pose, and what a turn has to gain where shape has fixed the poses.
+MOST_SAID, CLEAR_GAIN = 15.0, 6.0
+
+
+def samples_of(shape: Shape) -> OrientedPoints:
+    assert isinstance(shape, Mesh | Outline)
+    return replace(OrientedPoints.of(shape.bare(), SAMPLES * (2 if isinstance(shape, Outline) else 1)), rim=None)
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """One subject, centred and of unit radius, and where its neighbours touch it."""
+
+    boundary: OrientedPoints
+    centres: dict[int, FloatArray]
+    shares: dict[int, float]  # of the boundary
+
+    @classmethod
+    def of(cls, shape: Shape, neighbours: NeighbourPoints) -> Contacts:
+        boundary = samples_of(shape)
+        weights = {label: nearness(neighbours, [label], boundary.points)[:, 0] for label in neighbours}
+        centres = {label: own @ boundary.points / (own.sum() + 1e-12) for label, own in weights.items()}
+        return cls(boundary, centres, {label: float(own.mean()) for label, own in weights.items()})
+
+    def turns_towards(self, ours: FloatArray, targets: FloatArray) -> FloatArray:
+        """Returns rotations of the subject, the first being none, that bring its contacts `ours` near the `targets`.
+
+        They are about the axes that its shape resists least and most, and after a half turn about each.
+        """
+        points, normals, dim = self.boundary.points, self.boundary.normals, self.boundary.dim
+        if dim == 2:
+            angle = np.angle(np.vdot(ours @ [1, 1j], targets @ [1, 1j]))
+            return rotations_by(np.array([[0.0], [angle], [angle / 2], [np.pi]]))
+        levers = np.cross(points, normals)
+        axes = np.linalg.eigh(levers.T @ levers)[1].T
+
+        def spin(axis: FloatArray, places: FloatArray) -> FloatArray:
+            along = (places @ axis) @ (targets @ axis)
+            return axis * np.arctan2(np.cross(places, targets).sum(axis=0) @ axis, np.vdot(places, targets) - along)
+
+        spins = np.array([np.zeros(3), *(spin(axis, ours) for axis in axes), spin(axes[0], ours) / 2])
+        halves = rotations_by(np.pi * axes)
+        after_halves = [rotations_by(spin(axes[0], ours @ half.T)) @ half for half in halves[1:]]
+        return np.concatenate([rotations_by(spins), halves, after_halves])
+
+
+@dataclass(frozen=True)
+class Turn:
+    rotation: FloatArray  # that poses the subject
+    probability: float
+    misfit: float  # of its rigid match, over that of the pose that it had
+    misses: FloatArray  # (labels,): how far each contact then is from its usual place
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The labels that lie alike in nearly all of a cohort."""
+
+    labels: tuple[int, ...]
+    centres: FloatArray  # (labels, dim): of their contacts, on the template
+    is_round: bool  # whether the object's own shape leaves its pose open
+
+    @classmethod
+    def learn(cls, subjects: Sequence[Contacts], rotations: FloatArray, may_turn: bool) -> Neighbourhood | None:
+        """The `rotations` are the poses that shape alone gave."""
+        counts, template, found = (
+            Counter(k for each in subjects for k in each.centres),
+            _typical(subjects, rotations),
+            {},
+        )
+        for label in sorted(k for k, count in counts.items() if count >= NEARLY_ALL * len(subjects)):
+            shares = np.array([each.shares.get(label, 1e-9) for each in subjects])
+            is_usual = np.abs(np.log((shares + 1e-9) / (np.median(shares) + 1e-9))) < np.log(CONTACT_RATIO)
+            touches_alike = np.median(shares) > LEAST_CONTACT and is_usual.mean() >= NEARLY_ALL
+            if touches_alike and cls._of_labels((label,), subjects, rotations, template, may_turn):
+                found[label] = float(np.median(shares))
+        labels = tuple(sorted(sorted(found, key=found.__getitem__, reverse=True)[:MOST_LABELS]))
+        return cls._of_labels(labels, subjects, rotations, template, may_turn) if labels else None
+
+    @classmethod
+    def _of_labels(
+        cls,
+        labels: tuple[int, ...],
+        subjects: Sequence[Contacts],
+        rotations: FloatArray,
+        template: OrientedPoints,
+        may_turn: bool,
+    ) -> Neighbourhood | None:
+        having = [k for k, each in enumerate(subjects) if set(labels) <= set(each.centres)]
+        if not having:
+            return None
+        own = np.array([[subjects[k].centres[label] for label in labels] for k in having])
+        posed = own @ rotations[having].mT
+        commonest = posed[np.median(lengths(posed[:100, None] - posed).sum(axis=2), axis=1).argmin()]
+        found, as_posed = cls(labels, commonest, True), lengths(posed - np.median(posed, axis=0))
+        for _ in range(2 if may_turn else 0):
+            turns = [found.turn_of(subjects[k], rotations[k], template) for k in having]
+            found = replace(found, centres=np.median(own @ np.array([each.rotation for each in turns]).mT, axis=0))
+        if may_turn and np.quantile([each.misfit for each in turns], 0.75) < WORSE_MATCH:
+            misses = np.array([each.misses for each in turns])
+            if (misses < ALIKE).mean(axis=0).min() >= NEARLY_ALL and np.mean(misses**2) < np.mean(as_posed**2) / 2:
+                return found
+        is_alike = (as_posed < ALIKE).mean(axis=0).min() >= NEARLY_ALL
+        return cls(labels, np.median(posed, axis=0), False) if is_alike else None
+
+    def turn_of(self, subject: Contacts, rotation: FloatArray, template: OrientedPoints) -> Turn:
+        """Returns the pose that best suits both the subject's shape and its contacts, from the one that it has."""
+        ours = np.array([subject.centres[label] for label in self.labels])
+        poses = rotation @ subject.turns_towards(ours, self.centres @ rotation)
+        misfits = matched(subject.boundary, template, Placements.turning(poses), 0).costs + 1e-4
+        gaps = ours @ poses.mT - self.centres
+        costs = SHAPE_WEIGHT / 2 * np.log(misfits) + np.minimum(dots(gaps, gaps) / (2 * SPREAD**2), MOST_SAID).sum(
+            axis=1
+        )
+        costs[0] -= 0 if self.is_round else CLEAR_GAIN
+        best = int(costs.argmin())
+        probability = float(softmax(-costs)[are_alike(poses, poses[best])].sum())
+        return Turn(poses[best], probability, float(misfits[best] / misfits[0]), lengths(gaps[best]))
+
+    def decided(self, decision: PoseDecision[Any], subject: Contacts, template: OrientedPoints) -> PoseDecision[Any]:
+        """Returns the decision on a subject's pose, once its neighbours have had their say."""
+        if not set(self.labels) <= set(subject.centres):
+            return decision
+        pose = decision.pose
+        turn = self.turn_of(subject, pose.rotation, template)
+        if not self.is_round and are_alike(turn.rotation, pose.rotation):
+            return replace(decision, pose=replace(pose, rotation=turn.rotation))
+        turned = replace(pose, rotation=turn.rotation, attitude=turn.rotation @ pose.rotation.T @ pose.attitude)
+        return replace(decision, pose=turned).with_turn_settled(turn.probability)
+
+
+def _typical(subjects: Sequence[Contacts], rotations: FloatArray) -> OrientedPoints:
+    traits = np.array([each.boundary.pose_free_traits() for each in subjects])
+    number = int(lengths(traits - np.median(traits, axis=0)).argmin())
+    return subjects[number].boundary.turned(rotations[number])
+
+
+def oriented_by_neighbours(
+    subjects: Sequence[Contacts], decisions: Sequence[PoseDecision[Any]], may_turn: bool
+) -> tuple[Neighbourhood | None, list[PoseDecision[Any]]]:
+    """Returns what a cohort's neighbours have in common, and the decisions on its poses in the light of that."""
+    rotations = np.array([each.pose.rotation for each in decisions])
+    found = Neighbourhood.learn(subjects, rotations, may_turn)
+    if found is None or not may_turn:
+        return found, list(decisions)
+    template = _typical(subjects, rotations)
+    return found, [found.decided(*pair, template) for pair in zip(decisions, subjects, strict=True)]
