@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 from harness import against, print_row, run_cases, run_morphfield
 from scipy.spatial.transform import Rotation
+from skimage.measure import marching_cubes
 
 import morphfield
-from morphfield import Volume
+from morphfield import Mesh, Volume
 from morphfield.geometry.arrays import lengths
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
@@ -52,7 +53,7 @@ def reordered(volume: Volume, rng: np.random.Generator) -> Volume:
 def storage(data: Path, work: Path) -> None:
     """Thirty hippocampi, with voxels of 1 mm."""
     rng, turn = np.random.default_rng(0), Rotation.from_rotvec([0.3, -0.2, 0.4]).as_matrix()
-    folders = {kind: work / f"saved-{kind}" for kind in ("plain", "reordered", "oblique", "meshes")}
+    folders = {kind: work / f"saved-{kind}" for kind in ("plain", "reordered", "oblique", "meshes", "steps")}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     for file in sorted((data / "hippocampus/labels").iterdir())[:30]:
@@ -61,18 +62,24 @@ def storage(data: Path, work: Path) -> None:
         write_volume(folders["reordered"] / file.name, reordered(volume, rng))
         write_volume(folders["oblique"] / file.name, Volume(volume.values, turn @ volume.axes, turn @ volume.origin))
         write_shape(folders["meshes"], without_extension(file.name), groom(volume, GroomingSettings()).shape)
-    plain, other, oblique, meshes = (morphfield.build(folder) for folder in folders.values())
+        corners, faces, _, _ = marching_cubes(np.pad(volume.values > 0, 1), 0.5)
+        write_shape(folders["steps"], without_extension(file.name), Mesh.of(volume.to_world(corners - 1.0), faces))
+    plain, other, oblique, meshes, steps = (morphfield.build(folder) for folder in folders.values())
     points = np.array(list(plain.points.values()))
     moved = lengths(np.array(list(other.points.values())) - points).mean()
     print_row("other axis orders and flips", f"the points move {against(moved, '≤ 0.2')} voxels")
-    for name, study, rotation in (("an oblique direction", oblique, turn), ("as meshes", meshes, np.eye(3))):
+    for name, study, rotation in (
+        ("an oblique direction", oblique, turn),
+        ("as smooth meshes", meshes, np.eye(3)),
+        ("as meshes with their voxels' steps", steps, np.eye(3)),
+    ):
         theirs = np.array(list(study.points.values())) @ rotation
         carried = [
             np.delete([weights @ each for each in theirs] - points, k, axis=0)
             for k, id_ in enumerate(study.ids)
             for weights in [study.shape(id_).interpolation(points[k] @ rotation.T)]
         ]
-        print_row(name, f"a carried place moves {against(lengths(np.array(carried)).mean(), '≤ 0.5')} voxels")
+        print_row(name, f"a carried place moves {against(lengths(np.array(carried)).mean(), '≤ 0.25')} voxels")
 
 
 def claims(data: Path, work: Path) -> None:

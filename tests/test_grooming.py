@@ -160,3 +160,29 @@ def test_labels_choose_the_object_and_a_missing_one_lists_those_present():
     assert groom(volume(values), GroomingSettings(labels=(1, 7))).enclosed == ball().sum()
     with pytest.raises(InputError, match=r"no label 3 \(it has 1, 7\)"):
         groom(volume(values), GroomingSettings(labels=(3,)))
+
+
+def test_lobes_that_overlap_keep_the_sinus_between_them():
+    # The two sides of a narrow bay cross at its mouth, twice.
+    bay = [(0.05, 1), (-0.03, 0.9), (0.08, 0.8), (0, 0.7), (-0.08, 0.8), (0.03, 0.9), (-0.05, 1)]
+    corners = np.array([(-3, -3), (3, -3), (3, 1), *bay, (-3, 1)], dtype=float)
+    found = groom(Outline(corners).resampled(3001), GroomingSettings())
+    assert not found.findings
+    assert found.shape.distances(corners).max() < 0.02
+
+
+def test_a_spur_with_no_width_is_cut_off():
+    square = [(0, 0), (5, 0), (10, 0), (10, 5), (12, 5), (14, 5), (12, 5), (10, 5), (10, 10), (5, 10), (0, 10), (0, 5)]
+    found = groom(Outline(np.array(square, dtype=float)), GroomingSettings())
+    assert [finding.text for finding in found.findings] == ["cut off 1 spur with no width"]
+    assert found.shape.length == pytest.approx(40)
+
+
+def test_a_mesh_with_the_steps_of_its_voxels_is_smoothed_as_its_mask_is():
+    from skimage.measure import marching_cubes
+
+    ball = np.linalg.norm(np.indices((25, 25, 25)) - 12.2, axis=0) < 10
+    stepped = groom(Mesh.of(*marching_cubes(ball, 0.5)[:2]), GroomingSettings())
+    of_mask = groom(Volume(ball, np.eye(3), np.zeros(3)), GroomingSettings())
+    assert of_mask.shape.distances(stepped.shape.points).max() < 0.05
+    assert not groom(of_mask.shape, GroomingSettings()).findings

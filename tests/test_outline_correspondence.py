@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support import fins, mirror, transfer_error
+from support import by_id, fins, mirror, transfer_error
 
 import morphfield
 from morphfield import Outline
@@ -145,3 +145,14 @@ def test_given_points_are_kept_and_a_mirrored_subject_is_recognised(rng):
     np.testing.assert_allclose(list(study.points.values()), [outline.points for outline in outlines], atol=1e-9)
     assert study.subjects.mirrored.tolist() == [True] + [False] * 6
     assert "50 points where the others have 240" in study.subjects.note["6"]
+
+
+def test_spiky_outlines_get_more_points_which_stay_in_order(rng):
+    turns = np.linspace(0, 2 * np.pi, 2000, endpoint=False)
+    radii = [1 + 0.2 * np.cos(turns) + rng.normal(0.6, 0.05) * np.cos(7 * turns + rng.normal(0, 0.1)) ** 8 for _ in range(5)]
+    cells = by_id(Outline(own[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])) for own in radii)
+    study = morphfield.build(cells)
+    assert len(morphfield.build(by_id(fins(4))).points["s00"]) == 128 < len(study.points["s00"])
+    for id_, cell in cells.items():
+        assert study.shape(id_).distances(cell.points).max() < 0.05
+        assert len(set(np.sign(np.diff(np.unwrap(np.angle(study.points[id_] @ [1, 1j])))))) == 1

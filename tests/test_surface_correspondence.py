@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import pyvista as pv
-from support import beans, mirror, sharpest_crease, transfer_error
+from support import beans, by_id, lumpy_beans, mirror, sharpest_crease, transfer_error
 
 import morphfield
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.masks import mask_surface
 from morphfield.io.meshes import mesh_from_pyvista
-from morphfield.synthetic.cohorts import random_pose, sphere, torus
+from morphfield.synthetic.cohorts import bean, random_pose, sphere, torus
 
 
 def assert_sound(study, genus, gap):
@@ -131,3 +131,18 @@ def test_the_demo_finds_what_was_put_into_it(demo_study):
     mesh = mesh_from_pyvista(pv.read(written))
     assert mesh.signed_volume == pytest.approx(subjects.volume["bean_03"], rel=0.03)
     np.testing.assert_allclose(study.model.project(pv.read(written)), study.scores.loc["bean_03"], atol=1e-6)
+
+
+def test_compactness_gives_a_tighter_model_of_the_same_surfaces():
+    cohort = by_id(lumpy_beans(8, 0))
+    equal = morphfield.build(cohort, points=400, method="equal")
+    light, heavy = (morphfield.build(cohort, points=400, compactness=weight) for weight in (1, 10))
+    assert heavy.model.variances[2:].sum() < 0.9 * light.model.variances[2:].sum()
+    assert light.model.variances[2:].sum() < equal.model.variances[2:].sum()
+    assert heavy.subjects.mean_gap.mean() < 1.5 * equal.subjects.mean_gap.mean()
+
+
+def test_the_cut_does_not_go_by_how_finely_a_surface_is_meshed():
+    traits = np.random.default_rng(0).normal(size=(5, 3))
+    coarse, fine = (morphfield.build(by_id(bean(*own, level) for own in traits), points=400) for level in (3, 5))
+    assert coarse.cut == pytest.approx(fine.cut, rel=0.15)

@@ -74,3 +74,27 @@ def raggedly_cut(mesh: Mesh, rng: np.random.Generator, direction: FloatArray, sh
     left = mesh.with_faces(mesh.faces[heights < np.quantile(heights, 1 - share)])
     pieces = left.topology.face_pieces()
     return left.with_faces(left.faces[pieces == np.bincount(pieces).argmax()])
+
+
+def noisy_cloud(mesh: Mesh, rng: np.random.Generator, count: int, noise: float) -> FloatArray:
+    """Returns points at random places on the mesh. The noise in each coordinate is that share of its radius."""
+    faces = mesh.faces[rng.choice(len(mesh.faces), count, p=mesh.face_areas / mesh.area)]
+    places = np.einsum("pc,pcd->pd", rng.dirichlet(np.ones(3), count), mesh.points[faces])
+    return places + rng.normal(0, noise * mesh.centre_and_radius()[1], places.shape)
+
+
+def heart_wall(rng: np.random.Generator, facing: float = 0.0, thickness: float = 6.0) -> tuple[Volume, FloatArray]:
+    """Returns a round cup in 8 mm slices (2), its cavity (3) and a crescent beside it (1), and the crescent's two ends.
+
+    Only the crescent shows the angle that the cup is `facing`.
+    """
+    axes, origin = np.diag([1.5, 1.5, 8.0]), np.array([-60.0, -60.0, -8.0])
+    x, y, z = np.moveaxis(np.moveaxis(np.indices((81, 81, 12)), 0, -1) @ axes + origin, -1, 0)
+    radius, depth = rng.normal(28, 1.5), rng.normal(68, 2)
+    across, angle = np.hypot(x, y), np.angle((x + 1j * y) * np.exp(-1j * facing))
+    outer = (across / radius) ** 2 + (z / depth) ** 2
+    cavity = (across / (radius - thickness)) ** 2 + (z / (depth - 10)) ** 2 < 1
+    crescent = (np.sqrt(outer) < 1 + 0.6 * np.cos(np.clip(1.5 * angle, -np.pi / 2, np.pi / 2))) & (z < 0.7 * depth)
+    labels = np.select([z < 0, cavity, outer < 1, crescent], [0, 3, 2, 1]).astype(np.uint8)
+    ends = radius * np.sqrt(1 - 0.3**2) * np.exp(1j * (facing + np.array([-1, 1]) * np.pi / 3))
+    return Volume(labels, axes, origin), np.column_stack([ends.real, ends.imag, np.full(2, 0.3 * depth)])

@@ -1,0 +1,156 @@
+"""Walls in thick slices, the labels beside them, and the visits of one individual."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import by_id, lumpy_beans, transfer_error
+
+import morphfield
+from morphfield import Volume
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import lengths
+from morphfield.geometry.contact import depths_in
+from morphfield.grooming.groom import groom
+from morphfield.grooming.groomed import GroomingSettings
+from morphfield.synthetic.cohorts import random_pose
+from morphfield.synthetic.parts import heart_wall
+
+WALL = GroomingSettings(labels=(2,))
+
+
+def hearts(count, seed=0):
+    rng = np.random.default_rng(seed)
+    return tuple(zip(*(heart_wall(rng, rng.uniform(-np.pi, np.pi)) for _ in range(count)), strict=True))
+
+
+def with_slices_moved(stack, first, pixels):
+    values = stack.values.copy()
+    values[..., first:] = np.roll(values[..., first:], pixels, axis=0)
+    return replace(stack, values=values)
+
+
+@pytest.mark.parametrize("thickness", [3.5, 6])
+def test_a_thin_cup_in_thick_slices_is_one_piece_with_no_tunnel(rng, thickness):
+    stack = heart_wall(rng, thickness=thickness)[0]
+    wall = groom(stack, WALL)
+    assert (wall.pieces, wall.genus, wall.findings) == (1, 0, ())
+    assert wall.shape.signed_volume == pytest.approx((stack.values == 2).sum() * 18, rel=0.15)
+
+
+def test_a_wall_that_lacks_a_slice_is_refused_with_that_cause(rng):
+    stack = heart_wall(rng)[0]
+    stack.values[..., 4] = 0
+    with pytest.raises(InputError, match="slices cannot be joined"):
+        groom(stack, WALL)
+
+
+def test_a_jump_between_slices_is_put_right_unless_the_slices_are_kept():
+    stacks = by_id(hearts(5)[0])
+    jumped = stacks | {"s02": with_slices_moved(stacks["s02"], 5, 7)}
+    true, mended, kept = (
+        morphfield.build(cohort, label=2, points=400, method="equal", keep_slices=keep)
+        for cohort, keep in ((stacks, False), (jumped, False), (jumped, True))
+    )
+    assert mended.subjects.note.str.contains("had jumped").tolist() == [False, False, True, False, False]
+    assert not kept.subjects.note.str.contains("had jumped").any()
+    assert true.shape("s02").distances(mended.points["s02"]).max() < 2
+    assert true.shape("s02").distances(kept.points["s02"]).max() > 5
+
+
+def test_a_step_that_the_whole_cohort_has_is_anatomy():
+    stepped = by_id(with_slices_moved(stack, 5, 5) for stack in hearts(5)[0])
+    assert not morphfield.check(stepped, label=2).note.str.contains("jumped").any()
+
+
+def test_a_cohort_that_ends_at_the_edge_of_its_images_gets_one_note(caplog):
+    table = morphfield.check(by_id(replace(stack, values=stack.values[..., 1:]) for stack in hearts(4)[0]), label=2)
+    assert not table.note.str.contains("edge").any()
+    assert sum("edge" in message for message in caplog.messages) == 1
+
+
+@pytest.fixture(scope="module")
+def turned_hearts(tmp_path_factory):
+    stacks, ends = hearts(8)
+    folder = tmp_path_factory.mktemp("hearts")
+    morphfield.build(by_id(stacks), label=2, points=500, output=folder)
+    return morphfield.load(folder), stacks, ends
+
+
+def test_a_round_wall_faces_as_its_neighbour_does(turned_hearts):
+    study, stacks, ends = turned_hearts
+    alone = by_id(replace(stack, values=2 * (stack.values == 2)) for stack in stacks)
+    assert 1 in study.summary["guiding_labels"]
+    assert transfer_error(study, ends).max() < 0.15
+    assert transfer_error(morphfield.build(alone, label=2, points=500), ends).mean() > 0.5
+
+
+def test_a_new_wall_follows_its_neighbour_and_is_fitted_without_one(turned_hearts, rng):
+    study, _, ends = turned_hearts
+    stack, true = heart_wall(rng, 2.5)
+    new = morphfield.fit(study, {"whole": stack, "alone": replace(stack, values=2 * (stack.values == 2))})
+    assert lengths(study.shape("s00").interpolation(ends[0]) @ new.points["whole"] - true).max() < 6
+    assert new.shape("alone").distances(new.points["whole"]).mean() < 0.5
+
+
+def test_a_label_that_lies_anywhere_guides_nothing(rng):
+    places, stacks = np.moveaxis(np.indices((44, 34, 30)), 0, -1) - [22, 17, 15], []
+    for _ in range(8):
+        radii, towards = rng.normal([15, 9, 6], 0.4), rng.normal(size=3)
+        organ = lengths(places / radii) < 1 + 0.015 * places[..., 0]
+        tumour = lengths(places - radii * towards / lengths(towards)) < 4
+        stacks.append(Volume(np.select([organ, tumour], [1, 2]).astype(np.uint8), np.eye(3), np.zeros(3)))
+    study = morphfield.build(by_id(stacks), label=1, points=300)
+    alone = morphfield.build(by_id(replace(each, values=each.values % 2) for each in stacks), label=1, points=300)
+    assert "guiding_labels" not in study.summary
+    assert np.allclose(study.points["s03"], alone.points["s03"])
+
+
+def test_objects_that_touch_stay_in_contact_and_do_not_enter_each_other():
+    study = morphfield.build(by_id(hearts(4)[0]), label=["wall=2", "cavity=3"], points=800)
+    for id_ in study.ids:
+        wall, cavity = (study.part(name).shape(id_) for name in ("wall", "cavity"))
+        assert max(depths_in(wall, cavity.points).max(), depths_in(cavity, wall.points).max()) < 0.5
+        assert np.median(wall.distances(cavity.points)) < 0.5
+
+
+def rescans(count, visits):
+    """Each individual's one surface, with a little noise and in another pose at each visit."""
+    rng, scans, poses = np.random.default_rng(1), {}, {}
+    for person, mesh in enumerate(lumpy_beans(count, 3)):
+        for visit in range(visits):
+            id_, noise = f"p{person}v{visit}", rng.normal(0, 0.05, (len(mesh.points), 1)) * mesh.vertex_normals
+            poses[id_] = replace(random_pose(rng, 3), scale=1.0)
+            scans[id_] = mesh.moved(mesh.points + noise).transformed(poses[id_])
+    return scans, poses, pd.DataFrame({"id": list(scans), "patient": [id_[:2] for id_ in scans]})
+
+
+def false_change(points, poses, count, one, other):
+    unposed = {id_: poses[id_].inverse()(own) for id_, own in points.items()}
+    return np.mean([lengths(unposed[f"p{k}v{one}"] - unposed[f"p{k}v{other}"]).mean() for k in range(count)])
+
+
+def test_rescans_of_one_individual_differ_less_than_fresh_matches():
+    scans, poses, table = rescans(5, 2)
+    together, apart = (morphfield.build(scans, table=table, points=400, person=each) for each in ("patient", "none"))
+    assert false_change(together.points, poses, 5, 0, 1) < 0.8 * false_change(apart.points, poses, 5, 0, 1)
+
+
+def test_the_order_of_the_visits_changes_nothing():
+    scans, poses, table = rescans(5, 2)
+    other = {id_: id_[:3] + "10"[int(id_[3])] for id_ in scans}
+    first, second = (
+        morphfield.build(cohort, table=table, points=400, person="patient")
+        for cohort in (scans, {id_: scans[other[id_]] for id_ in scans})
+    )
+    swapped = {other[id_]: points for id_, points in second.points.items()}
+    assert false_change(swapped, poses, 5, 0, 1) == pytest.approx(false_change(first.points, poses, 5, 0, 1), rel=0.1)
+
+
+def test_a_later_visit_differs_from_the_earlier_ones_no_more_than_they_do():
+    scans, poses, table = rescans(5, 3)
+    later = {id_: scans.pop(id_) for id_ in list(scans) if id_.endswith("2")}
+    study = morphfield.build(scans, table=table[table.id.isin(scans)], points=400, person="patient")
+    points = dict(study.points) | dict(morphfield.fit(study, later, table=table[table.id.isin(later)]).points)
+    assert false_change(points, poses, 5, 0, 2) < 1.3 * false_change(points, poses, 5, 0, 1)
