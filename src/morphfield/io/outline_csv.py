@@ -123,10 +123,17 @@ def _coordinate_columns(rows: list[Row]) -> tuple[list[int], list[Row]]:
             above = [cell.lower() for cell in rows[number - 1].cells] if number else []
             if len(row.cells) == 2 and "id" not in above:
                 return [0, 1], rows[number:]
+            if len(row.cells) == 3 and not number and not _counts_its_rows(rows):
+                return [0, 1, 2], rows
             break
     if any(cell.lower() == "id" for row in rows[:10] for cell in row.cells):
         raise NotASubject("it is a table with an id column; to use it as covariates, give it with `table`")
     raise NotASubject("it has no columns named x and y; add a header row that names them")
+
+
+def _counts_its_rows(rows: list[Row]) -> bool:
+    first = [row.cells[0] for row in rows]
+    return all(map(str.isdecimal, first)) and all(int(one) < int(other) for one, other in pairwise(first))
 
 
 def write_outline(path: Path, points: FloatArray) -> None:

@@ -20,7 +20,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface, one_solid
 from morphfield.medial.figure import Figure
-from morphfield.medial.first_figure import ROOMY_MARGIN, STIFF_RUN, figure_for
+from morphfield.medial.first_figure import ROOMY_MARGIN, figure_for
 from morphfield.medial.fitting import Stage
 from morphfield.medial.skin import solid_of
 from morphfield.medial.tree import FigureTree, Joint
@@ -30,7 +30,7 @@ from morphfield.registration.oriented_points import OrientedPoints
 GRID = (3, 4)
 # Voxels along the square root of the area.
 FINENESS = 70
-MISSES, TIPS = 3, 4
+MISSES, TIPS, HINGES_TRIED = 3, 4, 3
 FEWEST_VOXELS = 20
 # The least and the most of the volume that an end may have.
 END_SHARES = 0.03, 0.25
@@ -159,8 +159,9 @@ def _attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bo
         for parent, host in enumerate(tree.figures)
         for edge in (grid[:, 0], grid[:, -1], grid[0], grid[-1])
     }
-    joint = Joint(*min(gaps, key=gaps.__getitem__), indentation)
-    tree = FigureTree((*tree.figures, figure), (*tree.joints, joint))
-    grown = fitted_tree(tree, tree, target.samples, SETTLING)
-    # Seating the hinge may cross spokes that had little room.
-    return grown if grown.is_legal else fitted_tree(grown, grown, target.samples, STIFF_RUN)
+    # In a round part the sheet may lie askew, and seating the nearest edge would fold it.
+    for parent, hinge in sorted(gaps, key=gaps.__getitem__)[:HINGES_TRIED]:
+        first = FigureTree((*tree.figures, figure), (*tree.joints, Joint(parent, hinge, indentation)))
+        if (grown := fitted_tree(first, first, target.samples, SETTLING)).is_legal:
+            break
+    return grown

@@ -98,19 +98,16 @@ class Neighbourhood:
     @classmethod
     def learn(cls, subjects: Sequence[Contacts], rotations: FloatArray, may_turn: bool) -> Neighbourhood | None:
         """The `rotations` are the poses that shape alone gave."""
-        counts, template, found = (
-            Counter(k for each in subjects for k in each.centres),
-            _typical(subjects, rotations),
-            {},
-        )
+        counts, templates = Counter(k for each in subjects for k in each.centres), _templates(subjects, rotations)
+        found = {}
         for label in sorted(k for k, count in counts.items() if count >= NEARLY_ALL * len(subjects)):
             shares = np.array([each.shares.get(label, 1e-9) for each in subjects])
             is_usual = np.abs(np.log((shares + 1e-9) / (np.median(shares) + 1e-9))) < np.log(CONTACT_RATIO)
             touches_alike = np.median(shares) > LEAST_CONTACT and is_usual.mean() >= NEARLY_ALL
-            if touches_alike and cls._of_labels((label,), subjects, rotations, template, may_turn):
+            if touches_alike and cls._of_labels((label,), subjects, rotations, templates, may_turn):
                 found[label] = float(np.median(shares))
         labels = tuple(sorted(sorted(found, key=found.__getitem__, reverse=True)[:MOST_LABELS]))
-        return cls._of_labels(labels, subjects, rotations, template, may_turn) if labels else None
+        return cls._of_labels(labels, subjects, rotations, templates, may_turn) if labels else None
 
     @classmethod
     def _of_labels(
@@ -118,7 +115,7 @@ class Neighbourhood:
         labels: tuple[int, ...],
         subjects: Sequence[Contacts],
         rotations: FloatArray,
-        template: OrientedPoints,
+        templates: Sequence[OrientedPoints],
         may_turn: bool,
     ) -> Neighbourhood | None:
         having = [k for k, each in enumerate(subjects) if set(labels) <= set(each.centres)]
@@ -129,7 +126,7 @@ class Neighbourhood:
         commonest = posed[np.median(lengths(posed[:100, None] - posed).sum(axis=2), axis=1).argmin()]
         found, as_posed = cls(labels, commonest, True), lengths(posed - np.median(posed, axis=0))
         for _ in range(2 if may_turn else 0):
-            turns = [found.turn_of(subjects[k], rotations[k], template) for k in having]
+            turns = [found.turn_of(subjects[k], rotations[k], templates[k]) for k in having]
             found = replace(found, centres=np.median(own @ np.array([each.rotation for each in turns]).mT, axis=0))
         if may_turn and np.quantile([each.misfit for each in turns], 0.75) < WORSE_MATCH:
             misses = np.array([each.misses for each in turns])
@@ -164,10 +161,12 @@ class Neighbourhood:
         return replace(decision, pose=turned).with_turn_settled(turn.probability)
 
 
-def _typical(subjects: Sequence[Contacts], rotations: FloatArray) -> OrientedPoints:
+def _templates(subjects: Sequence[Contacts], rotations: FloatArray) -> list[OrientedPoints]:
+    """Returns for each subject the most typical of the others. Against itself, it would never seem worth turning."""
     traits = np.array([each.boundary.pose_free_traits() for each in subjects])
-    number = int(lengths(traits - np.median(traits, axis=0)).argmin())
-    return subjects[number].boundary.turned(rotations[number])
+    typical = np.resize(lengths(traits - np.median(traits, axis=0)).argsort(), 2)
+    first, second = (subjects[k].boundary.turned(rotations[k]) for k in typical)
+    return [second if k == typical[0] else first for k in range(len(subjects))]
 
 
 def oriented_by_neighbours(
@@ -178,5 +177,4 @@ def oriented_by_neighbours(
     found = Neighbourhood.learn(subjects, rotations, may_turn)
     if found is None or not may_turn:
         return found, list(decisions)
-    template = _typical(subjects, rotations)
-    return found, [found.decided(*pair, template) for pair in zip(decisions, subjects, strict=True)]
+    return found, list(map(found.decided, decisions, subjects, _templates(subjects, rotations)))

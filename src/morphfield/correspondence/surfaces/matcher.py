@@ -50,6 +50,9 @@ TEMPLATE_SUBJECTS = 16
 STILL_IMPROVING = 1.08
 # From this compactness on, only the weight grows. Up to it, each unit also smooths the fit by this share.
 FINEST_FROM, STIFFENING = 25.0, 0.007
+# A subject's own detail is a weaker mode in a larger cohort, and so is pulled harder. On generated cohorts the truest
+# cut falls as the fourth root of their size.
+USUAL_COHORT, SMALL_COHORT = 20, 10
 
 
 @dataclass(frozen=True)
@@ -216,6 +219,7 @@ class SurfaceMatcher:
         baseline, effect = _points(states), None
         # The cohort sets the cut, so that masks and meshes of the same objects get the same one.
         cut = self.cut_share * play_of(template, np.array([state.track.features for state in states]))
+        cut *= (USUAL_COHORT / max(len(states), SMALL_COHORT)) ** 0.25
         objective = Objective(
             cut,
             self.node_weight / cut**2,
