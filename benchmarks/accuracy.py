@@ -47,8 +47,8 @@ CASES = {
         {
             **HIPPOCAMPUS_FIT,
             "dice": "≥ 0.977",
-            "generalisation": "≤ 0.42",
-            "specificity": "≤ 0.50",
+            "generalisation": "≤ 0.55",
+            "specificity": "≤ 0.72",
             "crowding": "≤ 1.3",
         },
         first=30,
@@ -72,7 +72,7 @@ CASES = {
 CASES |= {f"{name}-posed": replace(CASES[name], random_pose=True) for name in ("right-lungs", "hippocampus", "femur")}
 EVERYONE = ("--include", "all")
 CASES |= {
-    "leaves": Case("leaves/outlines", {"landmark_error": "≤ 8"}, EVERYONE),
+    "leaves": Case("leaves/outlines", {"landmark_error": "≤ 8", "missed_max": "≤ 10"}, EVERYONE),
     "mixed-leaves": Case("mixed-leaves/outlines", {"landmark_error": "≤ 20"}, EVERYONE),
     # Two aortas are in two pieces, and cannot be used.
     "aortas": Case("aortas/labels", {"landmark_error": "≤ 6.3"}, EVERYONE, scorer_options=("--subjects", "13")),

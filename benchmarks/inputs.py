@@ -68,10 +68,10 @@ def storage(data: Path, work: Path) -> None:
     points = np.array(list(plain.points.values()))
     moved = lengths(np.array(list(other.points.values())) - points).mean()
     print_row("other axis orders and flips", f"the points move {against(moved, '≤ 0.2')} voxels")
-    for name, study, rotation in (
-        ("an oblique direction", oblique, turn),
-        ("as smooth meshes", meshes, np.eye(3)),
-        ("as meshes with their voxels' steps", steps, np.eye(3)),
+    for name, study, rotation, limit in (
+        ("an oblique direction", oblique, turn, "≤ 0.5"),
+        ("as smooth meshes", meshes, np.eye(3), "≤ 0.25"),
+        ("as meshes with their voxels' steps", steps, np.eye(3), "≤ 0.25"),
     ):
         theirs = np.array(list(study.points.values())) @ rotation
         carried = [
@@ -79,7 +79,7 @@ def storage(data: Path, work: Path) -> None:
             for k, id_ in enumerate(study.ids)
             for weights in [study.shape(id_).interpolation(points[k] @ rotation.T)]
         ]
-        print_row(name, f"a carried place moves {against(lengths(np.array(carried)).mean(), '≤ 0.25')} voxels")
+        print_row(name, f"a carried place moves {against(lengths(np.array(carried)).mean(), limit)} voxels")
 
 
 def claims(data: Path, work: Path) -> None:

@@ -1,8 +1,8 @@
 """Clouds of points as subjects."""
 
 import numpy as np
-import pyvista as pv
 import pytest
+import pyvista as pv
 from support import beans, by_id, run
 
 import morphfield

@@ -149,7 +149,9 @@ def test_given_points_are_kept_and_a_mirrored_subject_is_recognised(rng):
 
 def test_spiky_outlines_get_more_points_which_stay_in_order(rng):
     turns = np.linspace(0, 2 * np.pi, 2000, endpoint=False)
-    radii = [1 + 0.2 * np.cos(turns) + rng.normal(0.6, 0.05) * np.cos(7 * turns + rng.normal(0, 0.1)) ** 8 for _ in range(5)]
+    radii = [
+        1 + 0.2 * np.cos(turns) + rng.normal(0.6, 0.05) * np.cos(7 * turns + rng.normal(0, 0.1)) ** 8 for _ in range(5)
+    ]
     cells = by_id(Outline(own[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])) for own in radii)
     study = morphfield.build(cells)
     assert len(morphfield.build(by_id(fins(4))).points["s00"]) == 128 < len(study.points["s00"])

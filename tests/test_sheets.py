@@ -52,11 +52,14 @@ def test_the_area_that_was_scanned_is_no_mode(tmp_path):
     scans, shares = faces(14, 0)
     morphfield.build(by_id(scans), points=400, output=tmp_path)
     study, whole = morphfield.load(tmp_path), morphfield.build(by_id(scans), points=400, region="whole", include="all")
-    assert explained(study, shares) < 0.15 < 0.25 < explained(whole, shares)
+    # Any values would explain a thirteenth.
+    assert explained(study, shares) < 1.5 / 13 < 2 / 13 < explained(whole, shares)
     assert np.corrcoef(study.subjects.region_share, shares)[0, 1] < -0.7
 
     closed = bean(subdivisions=4)
-    cuts = {f"less {share}": raggedly_cut(closed, np.random.default_rng(1), -np.eye(3)[2], share) for share in (0.1, 0.3)}
+    cuts = {
+        f"less {share}": raggedly_cut(closed, np.random.default_rng(1), -np.eye(3)[2], share) for share in (0.1, 0.3)
+    }
     new = morphfield.fit(study, cuts | {"closed": closed})
     assert new.subjects.status.isin(["ok", "repaired"]).all()
     assert new.subjects["size"].to_numpy() == pytest.approx(new.subjects["size"].mean(), rel=0.05)

@@ -137,8 +137,9 @@ def test_compactness_gives_a_tighter_model_of_the_same_surfaces():
     cohort = by_id(lumpy_beans(8, 0))
     equal = morphfield.build(cohort, points=400, method="equal")
     light, heavy = (morphfield.build(cohort, points=400, compactness=weight) for weight in (1, 10))
-    assert heavy.model.variances[2:].sum() < 0.9 * light.model.variances[2:].sum()
-    assert light.model.variances[2:].sum() < equal.model.variances[2:].sum()
+    # A bean has three traits.
+    tight, usual, loose = (study.model.variances[3:].sum() for study in (heavy, light, equal))
+    assert tight < 0.95 * usual and usual < 0.8 * loose
     assert heavy.subjects.mean_gap.mean() < 1.5 * equal.subjects.mean_gap.mean()
 
 

@@ -12,9 +12,10 @@ from morphfield import Volume
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths
 from morphfield.geometry.contact import depths_in
+from morphfield.geometry.raster import voxelised
+from morphfield.geometry.similarity import Similarity, rotations_by
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.synthetic.cohorts import random_pose
 from morphfield.synthetic.parts import heart_wall
 
 WALL = GroomingSettings(labels=(2,))
@@ -116,41 +117,45 @@ def test_objects_that_touch_stay_in_contact_and_do_not_enter_each_other():
 
 
 def rescans(count, visits):
-    """Each individual's one surface, with a little noise and in another pose at each visit."""
+    """Each individual's one shape, in the voxels of a scanner in which it lay a little otherwise at each visit."""
     rng, scans, poses = np.random.default_rng(1), {}, {}
     for person, mesh in enumerate(lumpy_beans(count, 3)):
-        for visit in range(visits):
-            id_, noise = f"p{person}v{visit}", rng.normal(0, 0.05, (len(mesh.points), 1)) * mesh.vertex_normals
-            poses[id_] = replace(random_pose(rng, 3), scale=1.0)
-            scans[id_] = mesh.moved(mesh.points + noise).transformed(poses[id_])
+        for id_ in (f"p{person}v{visit}" for visit in range(visits)):
+            poses[id_] = Similarity(rotations_by(rng.normal(0, 0.1, 3)), 1.0, rng.normal(0, 2, 3))
+            scans[id_] = voxelised(mesh.transformed(poses[id_]), 1.2)
     return scans, poses, pd.DataFrame({"id": list(scans), "patient": [id_[:2] for id_ in scans]})
 
 
-def false_change(points, poses, count, one, other):
+def false_change(points, poses, one, other):
     unposed = {id_: poses[id_].inverse()(own) for id_, own in points.items()}
-    return np.mean([lengths(unposed[f"p{k}v{one}"] - unposed[f"p{k}v{other}"]).mean() for k in range(count)])
+    return np.mean([lengths(unposed[f"p{k}v{one}"] - unposed[f"p{k}v{other}"]).mean() for k in range(5)])
 
 
-def test_rescans_of_one_individual_differ_less_than_fresh_matches():
-    scans, poses, table = rescans(5, 2)
-    together, apart = (morphfield.build(scans, table=table, points=400, person=each) for each in ("patient", "none"))
-    assert false_change(together.points, poses, 5, 0, 1) < 0.8 * false_change(apart.points, poses, 5, 0, 1)
-
-
-def test_the_order_of_the_visits_changes_nothing():
-    scans, poses, table = rescans(5, 2)
-    other = {id_: id_[:3] + "10"[int(id_[3])] for id_ in scans}
-    first, second = (
-        morphfield.build(cohort, table=table, points=400, person="patient")
-        for cohort in (scans, {id_: scans[other[id_]] for id_ in scans})
-    )
-    swapped = {other[id_]: points for id_, points in second.points.items()}
-    assert false_change(swapped, poses, 5, 0, 1) == pytest.approx(false_change(first.points, poses, 5, 0, 1), rel=0.1)
-
-
-def test_a_later_visit_differs_from_the_earlier_ones_no_more_than_they_do():
-    scans, poses, table = rescans(5, 3)
+@pytest.fixture(scope="module")
+def visits():
+    """Two visits in a study and a third given to `fit`, with the individuals known and unknown."""
+    (scans, poses, table), points = rescans(5, 3), {}
     later = {id_: scans.pop(id_) for id_ in list(scans) if id_.endswith("2")}
-    study = morphfield.build(scans, table=table[table.id.isin(scans)], points=400, person="patient")
-    points = dict(study.points) | dict(morphfield.fit(study, later, table=table[table.id.isin(later)]).points)
-    assert false_change(points, poses, 5, 0, 2) < 1.3 * false_change(points, poses, 5, 0, 1)
+    for person in ("patient", "none"):
+        study = morphfield.build(scans, table=table[table.id.isin(scans)], points=400, person=person)
+        new = morphfield.fit(study, later, table=table[table.id.isin(later)])
+        points[person] = dict(study.points) | dict(new.points)
+    return scans, poses, table[table.id.isin(scans)], points
+
+
+def test_rescans_of_one_individual_differ_less_than_fresh_matches(visits):
+    _, poses, _, points = visits
+    assert false_change(points["patient"], poses, 0, 1) < 0.95 * false_change(points["none"], poses, 0, 1)
+    assert false_change(points["patient"], poses, 0, 2) < 0.7 * false_change(points["none"], poses, 0, 2)
+
+
+def test_the_order_of_the_visits_changes_nothing(visits):
+    scans, _, table, points = visits
+    other = {id_: id_[:3] + "10"[int(id_[3])] for id_ in scans}
+    swapped = morphfield.build({id_: scans[other[id_]] for id_ in scans}, table=table, points=400, person="patient")
+    assert max(lengths(swapped.points[other[id_]] - points["patient"][id_]).mean() for id_ in scans) < 0.01
+
+
+def test_a_later_visit_differs_from_the_earlier_ones_no_more_than_they_do(visits):
+    _, poses, _, points = visits
+    assert false_change(points["patient"], poses, 0, 2) < 1.15 * false_change(points["patient"], poses, 0, 1)

@@ -51,8 +51,8 @@ STILL_IMPROVING = 1.08
 # From this compactness on, only the weight grows. Up to it, each unit also smooths the fit by this share.
 FINEST_FROM, STIFFENING = 25.0, 0.007
 # A subject's own detail is a weaker mode in a larger cohort, and so is pulled harder. On generated cohorts the truest
-# cut falls as the fourth root of their size.
-USUAL_COHORT, SMALL_COHORT = 20, 10
+# cut falls as the fourth root of their size, from about this size on.
+SMALL_COHORT = 20
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,6 @@ class SurfaceMatcher:
         return replace(
             self,
             description_weight=compactness * self.description_weight,
-            cut_share=self.cut_share * beyond**-0.1,
             rounds=(Stiffness(step.membrane * beyond**-0.5, step.bending * beyond**-0.5),)
             * round(len(self.rounds) * beyond**0.6),
             last_stiffness=Stiffness(stiffer * SUPPLE.membrane, stiffer * SUPPLE.bending),
@@ -219,7 +218,7 @@ class SurfaceMatcher:
         baseline, effect = _points(states), None
         # The cohort sets the cut, so that masks and meshes of the same objects get the same one.
         cut = self.cut_share * play_of(template, np.array([state.track.features for state in states]))
-        cut *= (USUAL_COHORT / max(len(states), SMALL_COHORT)) ** 0.25
+        cut *= min(SMALL_COHORT / len(states), 1) ** 0.25
         objective = Objective(
             cut,
             self.node_weight / cut**2,

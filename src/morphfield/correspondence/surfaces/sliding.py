@@ -21,7 +21,7 @@ CURVATURE_KNEE = 10.0
 # As a share of the square root of the area.
 PIN_REACH = 0.05
 # As shares of the radius.
-LEAST_PLAY, MOST_PLAY = 0.004, 0.3
+LEAST_PLAY, MOST_PLAY = 0.004, 0.15
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ POINTS_PER_TUNNEL = 100
 # A template is fine enough once it lies this near its subject: as a share of the radius, or of a voxel.
 SLIGHT_GAP = 0.001
 GAP_IN_VOXELS = 0.05
+# On generated masks, a tenth of the faces are under this share of a voxel's side, and nine tenths under 2.3 times that.
+SMALL_FACE, EVEN_FACES = 0.2, 2.5
 # As a share of the edges.
 THIN_RIMS = 0.003
 # The fit goes on while this share of the subject is farther than that share of the radius.
@@ -64,7 +66,7 @@ def first_template(subject: Groomed) -> Template:
     assert isinstance(surface, Mesh)
     fewest = _usual_count(POINTS_PER_TUNNEL * (subject.genus or 0))
     template = simplified(surface, fewest)
-    tolerance = max(SLIGHT_GAP, GAP_IN_VOXELS * subject.resolution * (subject.spacing is not None))
+    tolerance = max(SLIGHT_GAP, GAP_IN_VOXELS * _voxel_of(subject, surface))
     # The gap falls as one over the number of vertices.
     needed = min(fewest * gap_between(surface, template).mean / tolerance, len(surface.points))
     if sharp_share(template) > THIN_RIMS:
@@ -72,6 +74,14 @@ def first_template(subject: Groomed) -> Template:
         needed = max(needed, 4 * fewest)
     needed = _usual_count(needed)
     return Template.at_unit_size(simplified(surface, needed) if needed > fewest else template)
+
+
+def _voxel_of(subject: Groomed, surface: Mesh) -> float:
+    """A mesh with faces as even as a mask's surface has counts as one, so that both get as many points."""
+    if subject.spacing is not None:
+        return subject.resolution
+    small, large = np.quantile(surface.face_areas, [0.1, 0.9])
+    return float(np.sqrt(small / SMALL_FACE)) if large < EVEN_FACES * small else 0.0
 
 
 def _usual_count(points: float) -> int:
