@@ -165,7 +165,7 @@ def _templates(subjects: Sequence[Contacts], rotations: FloatArray) -> list[Orie
     """Returns for each subject the most typical of the others. Against itself, it would never seem worth turning."""
     traits = np.array([each.boundary.pose_free_traits() for each in subjects])
     typical = np.resize(lengths(traits - np.median(traits, axis=0)).argsort(), 2)
-    first, second = (subjects[k].boundary.turned(rotations[k]) for k in typical)
+    first, second = (subjects[k].boundary.turned(rotations[k]) for k in typical.tolist())
     return [second if k == typical[0] else first for k in range(len(subjects))]
 
 
