@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import grid_around, inside
@@ -28,10 +28,20 @@ def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
     near = ((points > shape.points.min(axis=0)) & (points < shape.points.max(axis=0))).all(axis=1)
     depths = np.zeros(len(points))
     if near.any():
-        places, cells = shape.closest(points[near])
-        gaps = places - points[near]
-        depths[near] = lengths(gaps) * (dots(gaps, shape.vertex_normals[shape.cells[cells]].sum(axis=1)) > 0)
+        near[near] = _are_inside(shape, points[near])
+    if near.any():
+        depths[near] = shape.distances(points[near])
     return depths
+
+
+def _are_inside(shape: Mesh | Outline, points: FloatArray) -> BoolArray:
+    """By winding numbers. Near a thin rim, the normal at the nearest place may face either way."""
+    if isinstance(shape, Outline):
+        arms = (shape.points @ [1, 1j]) - (points @ [1, 1j])[:, None]
+        return np.abs(np.angle(np.roll(arms, -1, axis=1) * arms.conj()).sum(axis=1)) > np.pi
+    import igl
+
+    return np.abs(igl.fast_winding_number(shape.points, shape.faces, points)) > 0.5
 
 
 def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatArray]) -> list[FloatArray]:
