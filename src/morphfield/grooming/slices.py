@@ -64,14 +64,19 @@ def _holes(slices: BoolArray) -> BoolArray:
     return holes
 
 
+def depths_within(section: BoolArray, spacing: FloatArray) -> FloatArray:
+    """Returns each pixel's distance to the section's edge, which is negative outside."""
+    inner, outer = (ndimage.distance_transform_edt(side, spacing) for side in (section, ~section))
+    # The edge lies half a pixel before the nearest centre on its other side.
+    return inner - outer - np.where(section, 0.5, -0.5) * spacing.mean()
+
+
 def _interpolated(slices: BoolArray, within: FloatArray, places: FloatArray) -> BoolArray:
     from scipy.interpolate import PchipInterpolator
 
     depths, filled = np.zeros(slices.shape, np.float32), np.flatnonzero(slices.any(axis=(1, 2)))
     for k in filled:
-        inner, outer = (ndimage.distance_transform_edt(side, within) for side in (slices[k], ~slices[k]))
-        # The edge lies half a pixel before the nearest centre on its other side.
-        depths[k] = inner - outer - np.where(slices[k], 0.5, -0.5) * within.mean()
+        depths[k] = depths_within(slices[k], within)
     for k in np.setdiff1d(np.arange(len(slices)), filled):
         # Beyond an end the object closes as a dome, which reaches not quite to the next slice.
         end = filled[np.abs(filled - k).argmin()]

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
+from typing import TypeAlias
 
 import numpy as np
 
 from morphfield.errors import Absent, InputError
-from morphfield.geometry.arrays import FloatArray
-from morphfield.geometry.outline import Outline
-from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.volume import Volume
-from morphfield.io.limits import check_size
 
-# Contours are filled at this many pixels across the widest.
-PIXELS_ACROSS = 160
+Segment: TypeAlias = tuple[str, int, int]
+"""Its name, layer and value."""
 
 
 @dataclass(frozen=True)
 class Segments:
     layers: Sequence[Volume]
-    segments: Sequence[tuple[str, int, int]]  # each one's name, layer and value
+    segments: Sequence[Segment]
 
     @classmethod
     def of(cls, layers: Sequence[Volume], header: Callable[[str], str | None]) -> Segments:
@@ -45,6 +42,13 @@ class Segments:
 
     def mask(self, labels: Sequence[int | str]) -> Volume:
         """Of the segments with these names or values, or of them all."""
+        return self._filled(self.chosen(labels))
+
+    def doubt(self, labels: Sequence[int | str]) -> str:
+        """Returns what had to be guessed to make their mask, if anything."""
+        return self._doubt(self.chosen(labels))
+
+    def chosen(self, labels: Sequence[int | str]) -> list[Segment]:
         chosen = list(self.segments) * (not labels)
         # A name may hold commas, at which it was cut up.
         whole = [
@@ -63,41 +67,13 @@ class Segments:
                 problem = f"'{label}' is {'more than one' if own else 'none'} of its segments ({names})"
                 raise (InputError if own else Absent)(f"{problem}; give one name with `label`")
             chosen += own
-        return self._filled(chosen + whole)
+        return chosen + whole
 
-    def _filled(self, chosen: Sequence[tuple[str, int, int]]) -> Volume:
+    def _doubt(self, chosen: Sequence[Segment]) -> str:
+        return ""
+
+    def _filled(self, chosen: Sequence[Segment]) -> Volume:
         found = np.zeros(self.layers[0].values.shape, dtype=bool)
         for _, layer, value in chosen:
             found |= self.layers[layer].values == value
         return replace(self.layers[0], values=found.view(np.uint8))
-
-
-@dataclass(frozen=True)
-class Contours(Segments):
-    """Segments that are drawn as polygons on slices. They have no grid until some are chosen."""
-
-    rings: Mapping[int, Sequence[FloatArray]]  # by the segment's value
-
-    def _filled(self, chosen: Sequence[tuple[str, int, int]]) -> Volume:
-        rings = [ring for _, _, value in chosen for ring in self.rings[value]]
-        if not rings or not np.isfinite(np.vstack(rings)).all():
-            raise InputError("it has no closed contours; export the structure set again")
-        longest = max(rings, key=len)
-        frame = np.linalg.eigh(np.cov(longest.T))[1][:, ::-1]
-        points = np.vstack(rings) @ frame
-        gaps = np.diff(np.unique(points[:, 2].round(2)))
-        if not (gaps > 0.05).any():
-            raise InputError("its contours lie on one slice; a solid needs several")
-        pixel = np.ptp(points[:, :2], axis=0).max() / PIXELS_ACROSS
-        thickness = float(np.median(gaps[gaps > 0.05]))
-        steps = np.array([pixel, pixel, thickness])
-        check_size((np.ptp(points, axis=0) / steps + 7).astype(int).tolist())
-        grid = grid_around(points, steps)
-        plane = Volume(grid.values[..., 0], grid.axes[:2, :2], grid.origin[:2])
-        for _, _, value in chosen:
-            own = np.zeros_like(grid.values)
-            # A contour inside another is a hole.
-            for ring in (each @ frame for each in self.rings[value]):
-                own[..., round(grid.to_indices(ring)[:, 2].mean())] ^= inside(Outline(ring[:, :2]).forwards(), plane)
-            grid.values[own > 0] = 1
-        return Volume(grid.values, frame @ grid.axes, frame @ grid.origin)
