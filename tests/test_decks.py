@@ -6,6 +6,7 @@ import subprocess
 import meshio
 import numpy as np
 import pytest
+import pyvista as pv
 from scipy.spatial.transform import Rotation
 from support import beans, by_id, mirror
 
@@ -13,6 +14,7 @@ import morphfield
 from morphfield.errors import InputError
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.decks import Deck
+from morphfield.io.solver_meshes import SolverMesh
 
 STEP = """*NSET, NSET=FIX
 101,102,103,104
@@ -92,6 +94,39 @@ def test_another_format_becomes_a_deck_that_solves(solid, tmp_path):
     written = own_sample(study, tmp_path / "a.vtu", tmp_path / "out", format="inp")
     written.write_text(written.read_text() + STEP.format(name="EALL"))
     assert solved(written)[0] > 0
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3, 4, 5], [0, 2, 1, 3, 5, 4]], ids=["since VTK 9.7", "before"])
+def test_wedges_in_either_order_become_a_deck_that_solves(solid, tmp_path, order):
+    study, points, cells = solid
+    count, inner = len(points) - 1, 0.7 * points[:-1] + 0.3 * points[-1]
+    wedges = np.hstack([cells[:, 1:] + count, cells[:, 1:]])[:, order]
+    pv.UnstructuredGrid({pv.CellType.WEDGE: wedges}, np.vstack([points[:-1], inner])).save(tmp_path / "a.vtu")
+    again = pv.read(own_sample(study, tmp_path / "a.vtu", tmp_path / "vtu"))
+    assert again.cells_dict[pv.CellType.WEDGE].tolist() == wedges.tolist()
+    written = own_sample(study, tmp_path / "a.vtu", tmp_path / "out", format="inp")
+    written.write_text(written.read_text() + STEP.format(name="EALL"))
+    assert solved(written)[0] > 0
+
+
+@pytest.mark.parametrize("kind", ["tetra", "tetra10", "pyramid", "wedge", "wedge15", "hexahedron", "hexahedron20"])
+def test_an_element_that_is_inside_out_is_written_as_its_mirror_image_was(tmp_path, kind):
+    from vtkmodules import vtkCommonDataModel
+
+    name = ("Quadratic" if kind[-1].isdigit() else "") + kind.rstrip("0123456789").title()
+    cell = getattr(vtkCommonDataModel, f"vtk{name}")()
+    nodes = np.reshape(cell.GetParametricCoords(), (-1, 3))
+    if kind == "pyramid":
+        nodes[4] = 0.5, 0.5, 1
+    mirrored = nodes[:, [1, 0, 2]]
+    rows = [f"{k}, {x}, {y}, {z}" for k, (x, y, z) in enumerate(mirrored, start=1)]
+    element = ", ".join(map(str, [1, *range(1, len(nodes) + 1)]))
+    (tmp_path / "b.inp").write_text("\n".join(["*NODE", *rows, f"*ELEMENT, TYPE=C3D{len(nodes)}", element]))
+    read = SolverMesh.read(tmp_path / "b.inp")
+    assert read.boundary(3).area > 1
+    SolverMesh(read.mesh).write(tmp_path / "a.inp", mirrored)
+    deck = Deck.read(tmp_path / "a.inp")
+    np.testing.assert_allclose(deck.points[deck.cells[0][1][0]], nodes)
 
 
 def test_parts_keep_their_own_nodes_and_their_places_in_the_assembly(solid, tmp_path):

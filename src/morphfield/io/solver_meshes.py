@@ -27,7 +27,7 @@ SURFACE_FORMATS = ("stl", "ply", "obj")
 # meshio's names, where an extension could mean several formats.
 FORMATS = {"msh": "gmsh22", "vtk": "vtk42"} | dict.fromkeys(("inp", "bdf", "nas", "mesh", "vtu", *SURFACE_FORMATS))
 # At each corner of an element: that corner, and those that span it.
-_CORNERS = {
+_CORNERS: dict[str, list[tuple[int, ...]]] = {
     "triangle": [(0, 1, 2)],
     "quad": [(0, 1, 3), (1, 2, 0), (2, 3, 1), (3, 0, 2)],
     "tetra": [(0, 1, 2, 3)],
@@ -35,6 +35,37 @@ _CORNERS = {
     "wedge": [(k, k // 3 * 3 + (k + 1) % 3, k // 3 * 3 + (k + 2) % 3, (k + 3) % 6) for k in range(6)],
     "hexahedron": [(k, k // 4 * 4 + (k + 1) % 4, k // 4 * 4 + (k + 3) % 4, (k + 4) % 8) for k in range(8)],
 }
+
+# The order of the nodes that turns an element inside out.
+_MIRRORED = {
+    "tetra": [0, 2, 1, 3],
+    "tetra10": [0, 2, 1, 3, 6, 5, 4, 7, 9, 8],
+    "pyramid": [0, 3, 2, 1, 4],
+    "wedge": [0, 2, 1, 3, 5, 4],
+    "wedge15": [0, 2, 1, 3, 5, 4, 8, 7, 6, 11, 10, 9, 12, 14, 13],
+    "hexahedron": [0, 3, 2, 1, 4, 7, 6, 5],
+    "hexahedron20": [0, 3, 2, 1, 4, 7, 6, 5, 11, 10, 9, 8, 15, 14, 13, 12, 16, 19, 18, 17],
+}
+
+
+def _made_positive(mesh: Any) -> set[str]:
+    """Turns every solid element whose volume is negative, as a solver counts it. Returns the kinds that had any."""
+    turned = set()
+    for block in (each for each in mesh.cells if each.type in _MIRRORED and mesh.points.shape[1] == 3):
+        corners = _CORNERS[block.type.rstrip("0123456789")]
+        spans = mesh.points[block.data[:, [own for own in corners if own[3] > own[0]]]]
+        if (is_negative := np.linalg.det(spans[:, :, 1:] - spans[:, :, :1]).sum(axis=1) < 0).any():
+            block.data = np.where(is_negative[:, None], block.data[:, _MIRRORED[block.type]], block.data)
+            turned.add(block.type)
+    return turned
+
+
+def _meshio() -> Any:
+    """Returns the library, which reads and writes quadratic wedges but cannot hold them unless it is told so."""
+    import meshio
+
+    meshio._mesh.topological_dimension.setdefault("wedge15", 3)
+    return meshio
 
 
 @contextmanager
@@ -53,6 +84,7 @@ def _meshio_errors(problem: str) -> Iterator[None]:
 class SolverMesh:
     mesh: Any  # meshio's
     deck: Deck | None = None
+    has_early_wedges: bool = False  # it came from a VTK file with the order of their nodes before VTK 9.7
 
     @classmethod
     def of(cls, surface: Shape) -> SolverMesh:
@@ -62,8 +94,7 @@ class SolverMesh:
 
     @classmethod
     def read(cls, path: Path) -> SolverMesh:
-        import meshio
-
+        meshio = _meshio()
         check_file(path, MOST_MESH_BYTES)
         if (extension := path.suffix.lower()) == ".vtp" or (extension == ".vtk" and _is_polydata(path)):
             return cls.of(read_mesh(path, extension))
@@ -83,7 +114,7 @@ class SolverMesh:
         cells = [block.data for block in mesh.cells if len(block.data)]
         if not cells or not np.isfinite(mesh.points).all() or max(each.max() for each in cells) >= len(mesh.points):
             raise InputError("it has no elements, or they refer to nodes that it lacks; export it again")
-        return cls(mesh, deck)
+        return cls(mesh, deck, "wedge" not in _made_positive(mesh) and extension in {".vtk", ".vtu"})
 
     def points(self, dim: int) -> FloatArray:
         return np.pad(np.asarray(self.mesh.points, dtype=float), [(0, 0), (0, 1)])[:, :dim]
@@ -121,6 +152,11 @@ class SolverMesh:
         mesh.points = np.char.mod("%.9e", points).astype(float) if extension in {"bdf", "nas"} else points
         # Gmsh keeps notes of its own among the sets, which are not sets of elements.
         mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
+        _made_positive(mesh)
+        if extension in {"vtk", "vtu"} and not self.has_early_wedges:
+            # meshio turns a wedge into that earlier order.
+            for block in (each for each in mesh.cells if each.type == "wedge"):
+                block.data = block.data[:, _MIRRORED["wedge"]]
         if extension == "inp":
             path.write_text(deck_text(mesh), encoding="ascii")
             return
