@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from support import beans, by_id, fins, mirror, run, write_outlines
 
 import morphfield
@@ -216,6 +217,17 @@ def test_the_transformer_keeps_the_modes_that_hold_a_share_of_the_variance(rng):
     for wrong in (0, 1.0, 2.5, "all"):
         with pytest.raises(InputError, match="n_modes"):
             ShapeModel(wrong).fit(shapes)
+
+
+def test_the_transformer_takes_a_generator_and_a_dictionary():
+    shapes = [fin.points for fin in fins(5)]
+    rows = ShapeModel(2, points=40).fit_transform(shapes)
+    np.testing.assert_array_equal(ShapeModel(2, points=40).fit_transform(iter(shapes)), rows)
+    model = ShapeModel(2, points=40).fit(by_id(shapes))
+    assert model.study_.ids[0] == "s00"
+    np.testing.assert_array_equal(model.transform({"b": shapes[3], "a": shapes[1]}), rows[[3, 1]])
+    tags = get_tags(model).input_tags
+    assert tags.string and tags.dict and not tags.two_d_array
 
 
 def test_the_transformer_runs_in_a_grid_search(rng):

@@ -1,5 +1,6 @@
 """Shape scores as a scikit-learn transformer, so that cross-validation learns the correspondence inside each fold."""
 
+from collections.abc import Mapping
 from dataclasses import field, fields
 from numbers import Integral, Real
 from os import PathLike
@@ -8,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import InputTags
 from sklearn.utils.validation import check_is_fitted
 
 from morphfield.errors import InputError
 from morphfield.execution.digest import digest
 from morphfield.geometry.arrays import FloatArray
+from morphfield.io.discovery import with_unique_ids
 from morphfield.io.ids import id_key
 from morphfield.io.meshes import mesh_from_pyvista
 from morphfield.io.shapes import without_extension
@@ -26,7 +29,8 @@ from morphfield.tasks.fit import fit
 
 @options
 class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Each input is one subject: a path, an array or a mesh. Nothing is written, and every input gets a row.
+    """Each input is one subject: a path, an array or a mesh, in a list, a generator or a dictionary by id.
+    Nothing is written, and every input gets a row.
     One that seems an error in the data is not learned from, and is transformed with a warning.
 
     The features are the scores, in standard deviations. Every option of `build` but `output` is a parameter too.
@@ -64,8 +68,18 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
         self._sized = self.size and self.study_.has_size
         # A training subject keeps the points that it was given, however it comes back.
         self._known = {digest(subjects[id_]): row for id_, row in self._features(self.study_).items()}
-        self.transform(X)
+        self._first_rows = self.transform(subjects)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> FloatArray:
+        """The inputs are gone through only once, so they may be a generator."""
+        return self.fit(X, y)._first_rows.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = InputTags(two_d_array=False, one_d_array=True, three_d_array=True, string=True, dict=True)
+        tags.no_validation, tags.transformer_tags.preserves_dtype = True, []
+        return tags
 
     def _features(self, study: Study) -> dict[str, FloatArray]:
         sizes = np.log(study.whole.column("size"))[:, None][:, : self._sized]
@@ -100,15 +114,17 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
 
 
 def _subjects(given: Any) -> dict[str, Any]:
-    """By the names of their files where those differ, so that tables and images join; or else by their position."""
+    """By their keys, or by the names of their files where those differ, so that tables join; or else by position."""
     if isinstance(given, str | PathLike):
         raise InputError("give a list with one subject for each row, such as sorted(Path(folder).iterdir())")
-    rows = given.to_numpy() if hasattr(given, "to_numpy") else given
+    rows = given.values() if isinstance(given, Mapping) else given.to_numpy() if hasattr(given, "to_numpy") else given
     items = list(rows[:, 0] if isinstance(rows, np.ndarray) and rows.shape[1:] == (1,) else rows)
     items = [
         Path(i) if isinstance(i, str | PathLike) else mesh_from_pyvista(i) if hasattr(i, "n_cells") else i
         for i in items
     ]
+    if isinstance(given, Mapping):
+        return with_unique_ids(zip(map(str, given), items, strict=True))
     ids = [without_extension(item.name) for item in items if isinstance(item, Path)]
     if len(set(map(id_key, ids))) < len(items):
         ids = [f"{number:0{len(str(len(items)))}}" for number in range(len(items))]
