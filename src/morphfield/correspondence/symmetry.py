@@ -40,6 +40,8 @@ MOVE_SHARE = 0.02
 AS_IT_LIES = 1.5
 # Landmarks are, if each one's reflection lies this near its partner, as a share of the radius and of their spacing.
 NEAR_PARTNER = (0.15, 0.35)
+# A given partner is wrong if it is this many times as far from the reflection as another, and that share of the radius.
+CROSSED, SLIGHT_MISS = 4.0, 0.05
 MOST_ASSIGNED = 500
 MOST_COMPARED = 12
 NO_SYMMETRY = (
@@ -74,6 +76,19 @@ def mirror_pairing(mean: FloatArray) -> IntArray:
         )
         raise InputError(NO_SYMMETRY.format(cause))
     return best
+
+
+def crossed_landmarks(mean: FloatArray, partners: IntArray) -> dict[int, int]:
+    """Returns the landmarks whose mirror image lies on another than their partner, each with that other one."""
+    points, found = centred(mean) / rms_radius(mean), partners
+    tree = KDTree(points)
+    for _ in range(4):
+        reflected = turned_onto(points, points[found], True)
+        misses, nearest = tree.query(reflected)
+        found = np.where(nearest[nearest] == np.arange(len(points)), nearest, partners)
+    given = lengths(reflected - points[partners])
+    is_crossed = given > np.maximum(CROSSED * np.maximum(misses, np.median(misses)), SLIGHT_MISS)
+    return {k: int(found[k]) for k in np.flatnonzero(is_crossed & (found != partners)).tolist()}
 
 
 def _candidates(one: Shape, other: Shape) -> list[BoundaryPose]:

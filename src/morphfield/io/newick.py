@@ -12,7 +12,7 @@ from morphfield.errors import InputError
 from morphfield.io.text import text_of
 from morphfield.wording import counted, listed
 
-MOST_TIPS = 5000
+MOST_TIPS, MOST_LEVELS = 40_000, 5000
 
 
 def read_tree(path: Path) -> Phylogeny:
@@ -28,11 +28,11 @@ def _tree(text: str) -> Phylogeny:
     import dendropy
     from dendropy.utility.error import DataParseError
 
-    if text.count(",") > 20 * MOST_TIPS:
+    if text.count(",") > 5 * MOST_TIPS:
         raise InputError(f"it is too large: the limit is one tree of {MOST_TIPS:,} tips; prune it")
     schema, limit = "nexus" if text.lstrip().upper().startswith("#NEXUS") else "newick", sys.getrecursionlimit()
     # The parser calls itself at each level, and a ladder has as many levels as tips.
-    sys.setrecursionlimit(limit + 2 * MOST_TIPS)
+    sys.setrecursionlimit(limit + 2 * MOST_LEVELS)
     try:
         trees = dendropy.TreeList.get(
             data=text, schema=schema, preserve_underscores=True, terminating_semicolon_required=False

@@ -11,7 +11,7 @@ import numpy as np
 from morphfield.cohort.intake import Admission, each_subject
 from morphfield.cohort.prepare import Rules
 from morphfield.correspondence.semilandmarks import Semilandmarks
-from morphfield.correspondence.symmetry import mirror_pairing
+from morphfield.correspondence.symmetry import crossed_landmarks, mirror_pairing
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, IntArray
@@ -22,6 +22,7 @@ from morphfield.grooming.subject import Subject
 from morphfield.grooming.tracings import usual_configuration
 from morphfield.io.point_sets import read_pairing, read_sliders
 from morphfield.options.groups import Enrolled, TableLike
+from morphfield.wording import listed
 
 # The bending energy ties every point to every other, so each pass costs the cube of their number.
 MOST_BENT_POINTS = 2000
@@ -89,4 +90,13 @@ def pairing_for(
         raise InputError(
             "a table in `symmetry` pairs landmarks, and there are none; use `symmetry='auto'`, or give `landmarks`"
         )
-    return read_pairing(symmetry, names, places.shape[1])
+    partners, labels = read_pairing(symmetry, names, places.shape[1]), names or range(1, places.shape[1] + 1)
+    whole = [own for own in places if np.isfinite(own).all()]
+    if crossed := crossed_landmarks(usual_configuration(whole), partners) if whole else {}:
+        slips = [
+            f"{labels[k]} {'is in no pair' if partners[k] == k else f'is paired with {labels[partners[k]]}'} but lies "
+            + ("on the midline" if other == k else f"opposite {labels[other]}")
+            for k, other in crossed.items()
+        ]
+        raise InputError(f"the pairs in `symmetry` do not fit the landmarks: {listed(slips, 8)}; correct the table")
+    return partners

@@ -13,7 +13,9 @@ from morphfield.errors import InputError
 from morphfield.io.ids import id_key
 from morphfield.io.newick import read_tree
 from morphfield.options.groups import PathName
-from morphfield.wording import listed
+from morphfield.wording import counted, listed, log
+
+MOST_SPECIES = 5000
 
 
 @dataclass(frozen=True)
@@ -31,20 +33,26 @@ class Species:
         keys = {name: own.map(_key, na_action="ignore") for name, own in columns.items()}
         column = max(keys, key=lambda name: len(set(keys[name]) & set(nodes)))
         known, what = set(keys[column]), f"'{column}'" if column else "the ids"
-        if strangers := [name or "a tip with no name" for name in tree.tips.values() if _key(name) not in known]:
-            raise InputError(
-                f"{path}: no subject matches {listed(strangers, 20)}, and {what} are like "
-                f"{listed(list(columns[column].dropna().unique()), 2)}; rename those tips, or prune them"
-            )
+        strangers = [name or "a tip with no name" for name in tree.tips.values() if _key(name) not in known]
         tips = keys[column][asked].map(nodes)
         if lacking := list(tips.index[tips.isna()]):
-            raise InputError(f"{path} has no tip for {listed(lacking, 20)}; add them, or leave them out with `exclude`")
+            spare = f", and no subject matches {listed(strangers, 20)} by {what}" if strangers else ""
+            raise InputError(
+                f"{path} has no tip for {listed(lacking, 20)}{spare}; rename or add tips, or leave those subjects out "
+                "with `exclude`"
+            )
+        if strangers:
+            log.warning(
+                "%s: pruned %s that no subject has: %s", path, counted(len(strangers), "tip"), listed(strangers)
+            )
         return cls(tree, tips.astype(int), column)
 
     def brownian(self, ids: pd.Index) -> Brownian:
         """With the species in the order in which these subjects bring them up."""
         if len(tips := self.tips[ids].unique().tolist()) < 3:
             raise InputError(f"{len(tips)} species are too few for a tree; select more")
+        if len(tips) > MOST_SPECIES:
+            raise InputError(f"there are {len(tips):,} species and the limit is {MOST_SPECIES:,}; select fewer")
         return self.tree.among(tips)
 
 
