@@ -341,7 +341,7 @@ def test_a_statismo_model_spans_the_subjects_at_their_own_size(exported):
 
 def test_tps_and_csv_exports_give_the_same_shapes(exported):
     study, folder = exported
-    for block, id_ in re.findall(r"LM3=100\n([^I]*)ID=(.*)\n", (folder / "tps/points.tps").read_text(encoding="utf-8")):
+    for block, id_ in re.findall(r"LM3=100\n([^S]*)SCALE=1\nID=(.*)\n", (folder / "tps/points.tps").read_text("utf-8")):
         np.testing.assert_array_equal(
             np.array(block.split(), dtype=float).reshape(-1, 3), study.points[id_] * [-1 if id_ == "CON" else 1, 1, 1]
         )

@@ -153,7 +153,7 @@ def test_outlines_as_people_save_them_give_the_same_points(tmp_path, text):
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
         ("x\ty\n1,200\t2\n3\t4\n", "decimal comma or a thousands separator"),
         ("x;y\n1,5;2.5\n3;4\n", "mixed"),
-        ("1,2,3\n4,5,6\n", "no columns named x and y"),
+        ("1,2,3,4,5\n4,5,6,7,8\n", "no columns named x and y"),
         ("x1,y1,x,y,x_2\n1,2,3,4,5\n", "several x or y"),
     ],
 )

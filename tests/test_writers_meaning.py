@@ -103,7 +103,7 @@ def test_one_mesh_lies_in_one_place_in_every_mesh_format(tmp_path):
         tmp_path / "lh.pial",
         points - centre,
         faces,
-        volume_info=scan | dict(zip(("xras", "yras", "zras"), np.eye(3), strict=True)),
+        volume_info=scan | dict(zip(("xras", "yras", "zras"), [(-1, 0, 0), (0, 0, -1), (0, 1, 0)], strict=True)),
     )
     arrays = [nib.gifti.GiftiDataArray(points, "pointset"), nib.gifti.GiftiDataArray(faces, "triangle")]
     nib.save(nib.GiftiImage(darrays=arrays), tmp_path / "a.surf.gii")

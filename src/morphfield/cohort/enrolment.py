@@ -45,7 +45,7 @@ class Enrolment:
             if isinstance(options, Located) and isinstance(options.label, str | list | tuple)
             else []
         )
-        names = [text for text in label if "=" not in text]
+        names = [text.rpartition("=")[2] if len(label) == 1 else text for text in label]
         found = (inputs if isinstance(inputs, Sources) else Sources.of(inputs, match, cells, names)).without(tables)
         if found.passed_over:
             log.warning("passed over files of other kinds: %s", listed([path.name for path in found.passed_over]))

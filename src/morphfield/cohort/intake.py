@@ -10,6 +10,7 @@ from typing import TypeVar
 from morphfield.cohort.defects import defects_of
 from morphfield.cohort.norms import Norm, with_one_skin
 from morphfield.cohort.prepare import DAMAGED, Rules, conformed, prepare
+from morphfield.cohort.segment_names import usual_name
 from morphfield.cohort.source import Source
 from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import shared_coordinates, with_one_scale
@@ -149,7 +150,11 @@ def prepared(
         log.info(
             "labels %s were merged into one object; `label` chooses among them", listed(list(map(str, labels)), 20)
         )
-    rules = _with_traced_curves(rules, subjects)
+    named = {
+        name: replace(own, segment_name=usual_name(subjects, name, admission.include))
+        for name, own in rules.groomings.items()
+    }
+    rules = _with_traced_curves(replace(rules, groomings=named), subjects)
     subjects = admission.kept([_resampled(rules, subject) for subject in subjects])
     norms = {
         name: Norm.of_cohort([s.objects[name] for s in subjects], own.as_given) for name, own in rules.groomings.items()

@@ -104,14 +104,17 @@ class Norm:
         if not as_given:
             opened = [each.shape for each in subjects if each.openings and isinstance(each.shape, Mesh)]
             return replace(norm, side=UsualSide.of(even_subset(opened, 25)) if opened else None, awaits_region=True)
-        labelled = Counter(frozenset(subject.names) for subject in subjects).most_common(1)[0][0]
-        names = Counter(s.names for s in subjects if set(s.names) == labelled).most_common(1)[0][0]
+        labelled = Counter(map(_labels_of, subjects)).most_common(1)[0][0]
+        names = Counter(s.names for s in subjects if _labels_of(s) == labelled).most_common(1)[0][0]
         meshes = [s.shape for s in subjects if isinstance(s.shape, Mesh)]
-        usual_joins = Counter(map(_joins, meshes)).most_common(1)
-        faces = next((mesh.faces for mesh in meshes if _joins(mesh) == usual_joins[0][0]), None)
+        joinings = list(map(_joins, meshes))
+        counts = Counter(joinings)
+        # Vertices that coincide are one in an STL file, so of equally common meshes the fullest is taken.
+        ranks = [(counts[own], len(mesh.points)) for own, mesh in zip(joinings, meshes, strict=True)]
+        faces = meshes[ranks.index(max(ranks))].faces if meshes else None
         norm = replace(norm, names=names, faces=faces)
         subjects = [
-            norm._in_order(s, ()) for s in subjects if not (set(s.names) & labelled and set(s.names) - labelled)
+            norm._in_order(s, ()) for s in subjects if not (_labels_of(s) & labelled and _labels_of(s) - labelled)
         ]
         (points, joins), count = Counter((len(s.shape.points), _joins(s.shape)) for s in subjects).most_common(1)[0]
         if count <= len(subjects) / 2 and len(subjects) > 2:
@@ -129,7 +132,7 @@ class Norm:
         if isinstance(mesh, Mesh) and self.faces is not None and mesh.faces.shape == self.faces.shape:
             points = np.zeros((self.faces.max() + 1, 3))
             points[self.faces] = mesh.points[mesh.faces]
-            if len(points) == len(mesh.points) and np.array_equal(points[self.faces], mesh.points[mesh.faces]):
+            if len(points) >= len(mesh.points) and np.array_equal(points[self.faces], mesh.points[mesh.faces]):
                 return replace(subject, shape=Mesh.of(points, self.faces))
         return in_order_of(self.names or names, subject)
 
@@ -179,6 +182,10 @@ class Norm:
             return subject
         subject = with_estimates(self.configuration, subject)
         return with_curves_forward(self.configuration, subject) if subject.resampled else subject
+
+
+def _labels_of(subject: Groomed) -> frozenset[str]:
+    return frozenset(map(str.casefold, subject.names))
 
 
 def _has_flat_openings(subject: Groomed) -> bool:

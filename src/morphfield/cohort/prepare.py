@@ -10,6 +10,7 @@ import numpy as np
 
 from morphfield.cohort.norms import Norm
 from morphfield.cohort.reading import checked_image, grey_image, grid_coordinates, read_item
+from morphfield.cohort.segment_names import with_name_checked
 from morphfield.cohort.source import Source
 from morphfield.cohort.spaces import in_space
 from morphfield.cohort.units import ScaleRule
@@ -21,7 +22,7 @@ from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.jumps import Jumps
 from morphfield.grooming.slices import thick_axis
-from morphfield.grooming.subject import Y_UP, Coordinates, Excluded, Subject
+from morphfield.grooming.subject import FSL, Y_UP, Coordinates, Excluded, Subject
 from morphfield.grooming.tracings import Tracing
 from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
@@ -53,7 +54,7 @@ class Rules:
 def prepare(source: Source, rules: Rules) -> Subject | Excluded:
     """A subject is of use only with all of its objects. An error in the options or the table is raised."""
     files, part, other_side = dict[str, str](), "", False
-    items: dict[str, tuple[Data, GroomingSettings, Coordinates]] = {}
+    items: dict[str, _Item] = {}
     read: dict[str, tuple[Groomed, Coordinates]] = {}
 
     def named(name: str, is_shared: bool) -> str:
@@ -69,17 +70,20 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
                 if item is None:
                     raise Absent("there is no file for it; complete the table")
                 data, own = shared or read_item(item)
-                items[name] = *_object_in(data, settings, source.side), own
+                items[name] = _Item.of(data, own, settings, source.side)
             except Absent as absent:
                 # What is missing is what `partial` is to find, from the other side or the other objects.
                 if settings.fragment and source.side is not None:
-                    items[name], other_side = (*_object_in(data, settings, 1 - source.side), own), True
+                    items[name], other_side = _Item.of(data, own, settings, 1 - source.side), True
                 elif not settings.fragment or (name == list(rules.groomings)[-1] and not items):
                     raise absent
-        jumps = Jumps.of([_mask_of(data, settings) for data, settings, _ in items.values() if _is_stack(data)])
-        for name, (data, settings, own) in items.items():
+        jumps = Jumps.of([_mask_of(each.data, each.settings) for each in items.values() if _is_stack(each.data)])
+        for name, each in items.items():
             part = named(name, bool(shared))
-            read[name] = _groomed(data, settings, jumps), own
+            groomed = replace(_groomed(each.data, each.settings, jumps), segment_name=each.segment_name)
+            for note in each.coordinates.notes:
+                groomed = groomed.noting(Finding(note, repaired=False))
+            read[name] = groomed, replace(each.coordinates, notes=())
     except InputError as error:
         excluded = source.excluded((part and f"{part}: ") + str(error))
         return replace(excluded, status="passed over") if isinstance(error, NotASubject) else excluded
@@ -94,7 +98,9 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
 def prepare_image(source: Source, rules: Rules, dim: int) -> tuple[Volume, Coordinates] | Excluded:
     """For a source that is an image to segment. It comes in the study's unit and space, as a shape would."""
     coordinates = _with_its_row(source, rules, grid_coordinates(source.item))
-    coordinates = replace(coordinates, space=rules.space) if rules.space in {"RAS", Y_UP} else coordinates
+    # FSL's space has the directions of RAS.
+    space = {"RAS": "RAS", FSL: "RAS", Y_UP: Y_UP}.get(rules.space, coordinates.space)
+    coordinates = replace(coordinates, space=space, notes=())
     try:
         return checked_image(source.item, coordinates, dim), coordinates
     except InputError as error:
@@ -118,8 +124,8 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
                 # The template has been cut too, so it cannot say what the whole should be like.
                 groomed = region.cut_from(with_genus(norm.genus, groomed), subject.coordinates.unit != "px")
             repaired = norm.applied(groomed, rules.groomings[name])
-            kept = {key: getattr(groomed, key) for key in ("cut_signs", "neighbours", "region_share")}
-            groomed = replace(repaired, **kept)
+            kept = {key: getattr(groomed, key) for key in ("cut_signs", "neighbours", "region_share", "segment_name")}
+            groomed = with_name_checked(rules.groomings[name].segment_name, replace(repaired, **kept))
             if name in rules.semilandmarks and not rules.groomings[name].fragment:
                 groomed = rules.semilandmarks[name].slid(groomed)
         except InputError as error:
@@ -128,18 +134,31 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
     return replace(subject, objects=objects)
 
 
-def _object_in(data: Data, settings: GroomingSettings, side: int | None) -> tuple[Data, GroomingSettings]:
-    """Returns what holds the object, and the settings that find it there. Raises `Absent` if nothing does."""
-    if side is not None:
-        settings = replace(settings, labels=(settings.labels[side],))
-    if isinstance(data, Segments):
-        check_merged([name for name, _, _ in data.segments if not settings.labels], settings)
-        return data.mask(settings.labels), replace(settings, labels=())
-    if settings.labels and not isinstance(data, Volume | Tracing):
-        raise InputError("it is not a label image, so `label` and `pair` do not apply; leave them out")
-    if settings.fragment and settings.labels and isinstance(data, Volume):
-        foreground(data.values, settings)
-    return data, settings
+@dataclass(frozen=True)
+class _Item:
+    """What holds one object, and the settings that find it there."""
+
+    data: Data
+    coordinates: Coordinates
+    settings: GroomingSettings
+    segment_name: str = ""  # what the file calls the values that chose it
+
+    @classmethod
+    def of(cls, data: Data, coordinates: Coordinates, settings: GroomingSettings, side: int | None) -> "_Item":
+        """Raises `Absent` if the data does not hold the object."""
+        if side is not None:
+            settings = replace(settings, labels=(settings.labels[side],))
+        labels = settings.labels
+        if isinstance(data, Segments):
+            check_merged([name for name, _, _ in data.segments if not labels], settings)
+            is_by_value = bool(labels) and all(isinstance(label, int) for label in labels)
+            name = " + ".join(name for name, _, _ in data.chosen(labels)) if is_by_value else ""
+            return cls(data.mask(labels), coordinates.noting(data.doubt(labels)), replace(settings, labels=()), name)
+        if labels and not isinstance(data, Volume | Tracing):
+            raise InputError("it is not a label image, so `label` and `pair` do not apply; leave them out")
+        if settings.fragment and labels and isinstance(data, Volume):
+            foreground(data.values, settings)
+        return cls(data, coordinates, settings)
 
 
 def _is_stack(data: Data) -> TypeGuard[Volume]:
@@ -183,7 +202,7 @@ def _with_image(subject: Subject, item: Any) -> Subject:
             return replace(
                 subject,
                 image=SubjectImage(
-                    partial(grey_image, item, subject.coordinates.scale, subject.coordinates.space), pixel
+                    partial(grey_image, item, subject.dim, subject.coordinates.scale, subject.coordinates.space), pixel
                 ),
             )
     except InputError as error:

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from morphfield.geometry.arrays import lengths
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Finding
-from morphfield.grooming.subject import Y_UP, Coordinates, Subject
+from morphfield.grooming.subject import FSL, Y_UP, Coordinates, Subject
 
 HALF_TURN = Similarity.turning(np.diag([-1.0, -1, 1]))
 
@@ -17,6 +18,11 @@ HALF_TURN = Similarity.turning(np.diag([-1.0, -1, 1]))
 def image_in(space: str, image: Volume) -> Volume:
     if space == "RAS" and image.values.ndim == 3:
         return Volume(image.values, HALF_TURN.rotation @ image.axes, HALF_TURN(image.origin))
+    if space == FSL and image.values.ndim == 3:
+        # FSL counts x from the far end of an image whose axes are right-handed.
+        steps, is_reversed = lengths(image.axes.T), np.linalg.det(image.axes) > 0
+        origin = np.array([(1 - image.values.shape[0]) * steps[0] if is_reversed else 0, 0, 0])
+        return Volume(image.values, np.diag(steps * [1 if is_reversed else -1, 1, 1]), origin)
     if space == Y_UP and image.values.ndim == 2:
         return Volume(image.values, image.axes * [[1], [-1]], image.to_world(np.array([0, image.values.shape[1] - 1])))
     return image

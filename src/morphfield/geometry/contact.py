@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths, rms_radius, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import grid_around, inside
@@ -13,6 +13,8 @@ from morphfield.geometry.shape import Shape, enclosed
 # The smaller object is measured in about this many voxels.
 VOXELS = 30_000
 ROUNDS = 6
+# A normal is believed for a point within this share of the radius, and this cosine of it.
+DEEP, SQUARELY = 0.05, 0.7
 
 
 def overlap(one: Shape, other: Shape) -> float:
@@ -28,14 +30,20 @@ def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
     near = ((points > shape.points.min(axis=0)) & (points < shape.points.max(axis=0))).all(axis=1)
     depths = np.zeros(len(points))
     if near.any():
-        near[near] = _are_inside(shape, points[near])
-    if near.any():
-        depths[near] = shape.distances(points[near])
+        places, cells = shape.closest(points[near])
+        gaps = places - points[near]
+        facing = dots(unit(gaps), shape.vertex_normals[shape.cells[cells]].mean(axis=1))
+        is_inside = facing > 0
+        # Near a thin rim, the normal at the nearest place may face either way.
+        is_deep = lengths(gaps) > DEEP * rms_radius(shape.points)
+        if (is_doubtful := is_inside & (is_deep | (facing < SQUARELY))).any():
+            is_inside[is_doubtful] = _are_inside(shape, points[near][is_doubtful])
+        depths[near] = lengths(gaps) * is_inside
     return depths
 
 
 def _are_inside(shape: Mesh | Outline, points: FloatArray) -> BoolArray:
-    """By winding numbers. Near a thin rim, the normal at the nearest place may face either way."""
+    """By winding numbers."""
     if isinstance(shape, Outline):
         arms = (shape.points @ [1, 1j]) - (points @ [1, 1j])[:, None]
         return np.abs(np.angle(np.roll(arms, -1, axis=1) * arms.conj()).sum(axis=1)) > np.pi

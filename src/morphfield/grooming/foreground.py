@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from morphfield.errors import Absent, InputError, NotASubject
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import Finding, GroomingSettings
+from morphfield.grooming.maps import object_in_map
 from morphfield.wording import listed
 
 # A frame drawn around a picture is at most this wide.
@@ -20,12 +21,11 @@ MOST_LABELS = {2: 100, 3: 2000}
 
 def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolArray, list[Finding], tuple[int, ...]]:
     """The object, what was found, and the labels that were merged without the user's word, or else just one."""
-    if values.dtype.kind == "f":
-        if not np.isfinite(values).all():
-            raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
-        if not settings.labels and (found := _from_map(values)):
-            return found[0], [Finding(found[1], repaired=False)], (1,)
-        values = np.rint(values)
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
+    if not settings.labels and values.dtype != bool and (found := object_in_map(values, _corners(values))):
+        return found[0], [Finding(found[1], repaired=False)], (1,)
+    values = np.rint(values) if values.dtype.kind == "f" else values
     if settings.labels:
         return _labelled(values, settings.labels), [], (1,)
     values = values.astype(np.uint8) if values.dtype == bool else values
@@ -61,22 +61,6 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
         if not inside.any():
             raise InputError("the picture is empty inside its frame; check the segmentation")
     return inside, findings, labels[:1] if settings.all_labels else labels
-
-
-def _from_map(values: NDArray[Any]) -> tuple[BoolArray, str] | None:
-    """The object in a signed distance map or a probability map, and the words for that."""
-    low, high, some = values.min(), values.max(), values.ravel(order="K")[:: values.size // 200_000 + 1]
-    if len(np.unique(some)) <= 8 or np.abs(some - np.rint(some)).max() < 0.01:
-        return None
-    if -0.1 < low < 0.5 < high < 1.1:
-        outside_is_high = np.median(_corners(values)) > 0.5
-        return (values < 0.5) if outside_is_high else (values > 0.5), "read as a probability map, and cut at a half"
-    sides = np.sign(_corners(values))
-    # A distance changes little from one voxel to the next, as a scan's noise does not.
-    is_smooth = np.abs(np.diff(values[:: len(values) // 20 + 1], axis=-1)).mean() < 0.1 * (high - low)
-    if low < 0 < high and abs(sides.mean()) >= 0.5 and is_smooth:
-        return values * np.sign(sides.mean()) <= 0, "read as a signed distance map, and cut at zero"
-    return None
 
 
 def check_merged(labels: Sequence[str], settings: GroomingSettings) -> None:

@@ -35,9 +35,10 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
         return groom_mesh(cloud_surface(cloud), settings)
     shape: Shape
     if isinstance(data, Tracing):
-        found = groom(shape := data.shape(settings), settings)
+        chosen, findings = data.chosen(settings.labels).in_one_piece(settings.piece)
+        found = groom(shape := chosen.shape(settings), settings)
+        found, curves = replace(found, findings=(*findings, *found.findings)), chosen.curves
         if isinstance(shape, Points):
-            curves = data.chosen(settings.labels).curves
             return replace(
                 found,
                 names=own_names(data.names, len(shape.points)),

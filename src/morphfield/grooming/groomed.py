@@ -43,6 +43,7 @@ class GroomingSettings:
     fragment: bool = False  # only a part of the object, to be completed
     ends_at_edge: bool = False  # the cohort's masks do, so that is not noted of each
     jump_limit: float | None = None  # a thick slice that jumps farther from the last is put back
+    segment_name: str = ""  # what the cohort's files call the labels' values
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Groomed:
     resampled: bool = False  # whether those are at equal steps
     cut_signs: CutSigns | None = None
     neighbours: Mapping[int, FloatArray] = field(default_factory=dict)  # points in the labels that touch it
+    segment_name: str = ""  # what its file calls the values that chose it
     region_share: float | None = None  # of its boundary, if it has been cut down to a region
 
     @classmethod

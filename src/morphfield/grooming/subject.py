@@ -13,6 +13,10 @@ from morphfield.imaging.features import SubjectImage
 UNKNOWN_UNIT = "unknown"
 Y_UP = "y-up"
 """The space of TPS files: the pixels of a picture, counted from its bottom."""
+AS_STORED = "as-stored"
+"""The space of ImageJ's files: the pixels of a picture that has not been turned as its EXIF says."""
+FSL = "FSL"
+"""The space of FSL's meshes, with x negated to make it right-handed: an image's indices times its voxel's size."""
 
 
 @dataclass(frozen=True)
@@ -20,14 +24,18 @@ class Coordinates:
     """What a subject's numbers mean."""
 
     unit: str = UNKNOWN_UNIT  # or mm, or px
-    space: str = ""  # LPS or RAS, where it is known; or Y_UP
+    space: str = ""  # LPS or RAS, where it is known; or one of those above
     scale: float = 1.0  # what the file's own numbers are multiplied by
     y_down: bool = False
     scaled: bool = False  # whether they are pixels of a known length
+    notes: tuple[str, ...] = ()  # what its reader had to doubt or pass over
 
     @property
     def has_length(self) -> bool:
         return self.scaled or self.unit == "mm"
+
+    def noting(self, *notes: str) -> Coordinates:
+        return replace(self, notes=(*self.notes, *filter(None, notes)))
 
 
 PIXELS = Coordinates("px", y_down=True)

@@ -14,9 +14,10 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
 from morphfield.geometry.procrustes import preshapes, turned_onto
-from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
-from morphfield.grooming.outlines import has_gap, without_loops
-from morphfield.wording import counted
+from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings, choose_piece
+from morphfield.grooming.outlines import check_points, has_gap, without_loops
+from morphfield.options.groups import Piece
+from morphfield.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,39 @@ class Tracing:
 
     def chosen(self, labels: Sequence[int | str]) -> Tracing:
         """Labels choose curves, by name or counting from one."""
-        named = {name.casefold(): k for k, name in enumerate(self.curve_names, start=1)}
-        numbers = [named.get(str(label).casefold(), label) for label in labels]
-        if not set(numbers) <= set(range(1, len(self.curves) + 1)):
-            raise InputError(f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it")
-        return Tracing(self.landmarks[:0], [self.curves[int(k) - 1] for k in numbers]) if labels else self
+        numbers, names = list[int](), [name.casefold() for name in self.curve_names]
+        for label in labels:
+            if str(label).casefold() in names:
+                numbers += [k for k, name in enumerate(names) if name == str(label).casefold()]
+            elif isinstance(label, int) and 1 <= label <= len(self.curves):
+                numbers.append(label - 1)
+            elif isinstance(label, int) or not names:
+                raise InputError(
+                    f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it"
+                )
+        if labels and not numbers:
+            have = listed(list(dict.fromkeys(self.curve_names)), 20)
+            raise InputError(f"it has no curve named '{labels[0]}', only {have}; check `label`")
+        if not labels:
+            return self
+        own_names = [self.curve_names[k] for k in numbers] if names else []
+        return Tracing(self.landmarks[:0], [self.curves[k] for k in numbers], curve_names=own_names)
+
+    def in_one_piece(self, piece: Piece | None) -> tuple[Tracing, list[Finding]]:
+        """Polygons that all have one name are pieces of one object."""
+        if len(self.curves) < 2 or len({name.casefold() for name in self.curve_names}) != 1:
+            return self, []
+        several = f"has {len(self.curves)} polygons named '{self.curve_names[0]}'"
+        for curve in self.curves:
+            check_points(curve, may_be_missing=False)
+        areas = np.array([abs(Outline(curve).signed_area) + 1e-300 for curve in self.curves])
+        try:
+            chosen, findings = choose_piece(areas, -np.array([curve[:, 0].mean() for curve in self.curves]), piece)
+        except InputError as error:
+            raise InputError(f"it {several}: {error}") from None
+        return replace(self, curves=[self.curves[chosen]], curve_names=()), [Finding(several, False), *findings]
 
     def shape(self, settings: GroomingSettings) -> Outline | Points:
-        if settings.labels:
-            return self.chosen(settings.labels).shape(replace(settings, labels=()))
         flat = self.points.shape[1] == 2
         if (
             len(self.curves) == 1
@@ -62,6 +87,8 @@ class Tracing:
                 "its table has a column 'landmark', and the study is not of landmarks; to complete it from them, add "
                 "`partial=True`, or if the points run along an outline, rename that column to 'point'"
             )
+        if np.nanmax(np.abs(self.points), initial=0) > 1e100:
+            check_points(self.points, may_be_missing=True)
         closed = not (settings.open or settings.fragment or (flat and has_gap(Outline(self.points))))
         if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
             raise InputError(
@@ -80,24 +107,25 @@ def without_missing_codes(points: FloatArray) -> FloatArray:
 
 def own_names(names: Sequence[str], count: int) -> tuple[str, ...]:
     """None unless each point has one. Slicer's running numbers, such as F-1, say no more than the order does."""
-    own = tuple(name.strip().casefold() for name in names)
+    own = tuple(name.strip() for name in names)
     is_running = (
         all(re.fullmatch(r".*-\d+", name) for name in own) and len({name.rpartition("-")[0] for name in own}) == 1
     )
     is_running = is_running and sorted(own, key=lambda name: int(name.rpartition("-")[2])) == list(own)
-    return own if len(set(own) - {""}) == count and not is_running else ()
+    return own if len(set(map(str.casefold, own)) - {""}) == count and not is_running else ()
 
 
 def in_order_of(names: tuple[str, ...], subject: Groomed) -> Groomed:
     """Labelled landmarks are matched by label. One that a subject lacks is missing."""
-    if not names or not subject.names or subject.names == names or not set(names) & set(subject.names):
+    numbers = {name.casefold(): k for k, name in enumerate(names)}
+    if subject.names == names or not any(name.casefold() in numbers for name in subject.names):
         return subject
-    if strangers := [name for name in subject.names if name not in names]:
+    if strangers := [name for name in subject.names if name.casefold() not in numbers]:
         raise InputError(
             f"it has the landmark '{strangers[0]}', which the others lack; label it as they are, or remove it"
         )
     points = np.full((len(names), subject.shape.points.shape[1]), np.nan)
-    points[[names.index(name) for name in subject.names]] = subject.shape.points
+    points[[numbers[name.casefold()] for name in subject.names]] = subject.shape.points
     return replace(subject, shape=Points(points), names=names)
 
 

@@ -6,30 +6,31 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.grooming.tracings import Tracing
 from morphfield.io import pictures, polygons
 from morphfield.io.folder import SUMMARY, read_summary
+from morphfield.io.foreign import foreign_kind
 from morphfield.io.ids import bids_entities, id_key, subjects_named
-from morphfield.io.landmarks import landmarks_for
 from morphfield.io.limits import check_subjects
-from morphfield.io.outline_csv import may_hold_many
+from morphfield.io.point_tables import may_hold_many
 from morphfield.io.shapes import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
-from morphfield.io.specimens import Specimen
+from morphfield.io.specimens import CLASS, Specimen
 from morphfield.io.srep import SREP_HEADER
 from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
 from morphfield.wording import listed, log
 
 T = TypeVar("T")
+Held: TypeAlias = list[tuple[str, Path | Specimen]]
+"""Subjects by their ids."""
 
 # These hold the voxels of a header file beside them, or what it leaves out.
 _COMPANIONS = (".raw", ".zraw", ".raw.gz", ".img", ".img.gz", ".mat", ".json")
 # Pictures beside these were traced, and are not masks.
-_TRACINGS = (".tps", ".asf", ".pts", ".roi")
+_TRACINGS = (".tps", ".asf", ".pts", ".roi", ".svg")
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,12 @@ def find_subjects(
 ) -> Found:
     """`table` only helps to tell which field of a many-specimen file holds the ids.
 
-    `names` choose among the structures, if each subject has a folder of them.
+    `names` choose among the structures, if each subject has a folder of them, or among the classes of annotations.
     """
     if len(inputs) == 1 and inputs[0].is_dir() and not match and (found := _from_folders(inputs[0], names)):
         return found
     if len(inputs) == 1 and inputs[0].is_file() and inputs[0].suffix.lower() in TABLE_EXTENSIONS:
-        given = read_table(inputs[0])
-        if columns := _path_columns(given):
-            return _from_manifest(given, columns, inputs[0].parent)
-        if given.column("landmark"):
-            return _from_landmarks(given, inputs[0])
+        return _from_table(inputs[0], table)
     files, passed_over = [], []
     for path in inputs:
         if path.is_dir():
@@ -74,11 +71,66 @@ def find_subjects(
             raise InputError(f"{path} does not exist; check the path")
     files = list({os.path.abspath(file): file for file in files}.values())  # noqa: PTH100 - a link keeps its own name
     check_subjects(len(files))
-    subjects = [
-        each for id_, file in zip(ids_of(files, match), files, strict=True) for each in _in_file(id_, file, table)
-    ]
+    held = {file: _in_file(id_, file, table) for id_, file in zip(ids_of(files, match), files, strict=True)}
+    # Among shapes, a table of several subjects' landmarks is for `landmarks`.
+    tables = [file for file, own in held.items() if file.suffix.lower() == ".csv" and _are_landmarks(own)]
+    for file in tables if len(files) - len(tables) >= 3 else ():
+        log.warning("passed over %s: it is a table of landmarks; it is not an outline", file)
+        del held[file]
+    subjects = _of_classes([each for own in held.values() for each in own], names)
+    return _found(subjects, passed_over, _sessions(inputs, [id_ for id_, _ in subjects]))
+
+
+def _found(subjects: Held, passed_over: list[Path], sessions: Table | None = None) -> Found:
+    """Any columns that the specimens came with become covariates."""
     check_subjects(len(subjects))
-    return Found(with_unique_ids(subjects), passed_over, _sessions(inputs, [id_ for id_, _ in subjects]))
+    files = with_unique_ids(subjects)
+    rows = pd.DataFrame([item.columns if isinstance(item, Specimen) else {} for item in files.values()], dtype=object)
+    rows = rows.fillna("").loc[:, lambda cells: (cells != "").any()]
+    own = Table("the specimens' file", rows.assign(id=list(files))) if rows.size else None
+    return Found(files, passed_over, sessions or own)
+
+
+def _are_landmarks(subjects: Held) -> bool:
+    return len(subjects) > 1 and any(isinstance(item, Specimen) and item.tracing.is_stated for _, item in subjects)
+
+
+def _of_classes(subjects: Held, labels: Sequence[str]) -> Held:
+    """Returns those of the classes that the labels name, and says who is not among them."""
+    classes = [
+        item.columns.get(CLASS) if isinstance(item, Specimen) and item.is_annotation else None for _, item in subjects
+    ]
+    counts = Counter(name for name in classes if name is not None)
+    wanted = {id_key(part) for text in labels for part in (text, *text.split(","))}
+    others = {name: count for name, count in counts.items() if id_key(name) not in wanted}
+    told = listed([f"{count} of '{name}'" if name else f"{count} with no class" for name, count in others.items()], 20)
+    if len(others) == len(counts):
+        if any(not part.isdigit() and part != "all" for part in wanted) and any(counts):
+            raise InputError(f"`label` names no class of these annotations, which are {told}; use one of those")
+        if len(set(counts) - {""}) > 1 and not wanted:
+            log.warning("the annotations are %s; all are subjects, and `label` chooses a class", told)
+        return subjects
+    if others:
+        log.info("`label` passes over %s", told)
+    return [each for each, name in zip(subjects, classes, strict=True) if name not in others]
+
+
+def _from_table(path: Path, covariates: Table | None) -> Found:
+    """A list of files, or else points."""
+    fault = None
+    try:
+        table = read_table(path)
+    except InputError as error:
+        # Bare numbers have no header, and a table needs one.
+        fault = error
+    if not fault and (columns := _path_columns(table)):
+        return _from_manifest(table, columns, path.parent)
+    try:
+        specimens = read_specimens(path)
+    except InputError as error:
+        raise fault or InputError(f"{path}: {error}") from None
+    only = specimens[0].names.get("id") if specimens[0].tracing.is_stated else ""
+    return _found(_named(only or path.stem, path, specimens, covariates), [])
 
 
 def _from_folders(folder: Path, names: Sequence[str]) -> Found | None:
@@ -198,6 +250,8 @@ def _nothing_in(folder: Path, entries: list[Path], match: str | None) -> str:
             f"{folder} has no shapes directly inside it; name one of its folders ({listed(inner)}), "
             "or say which files with `match`, such as '*/mri/aseg.mgz'"
         )
+    if foreign := next((entry for entry in entries if foreign_kind(entry.name)), None):
+        return f"{foreign}: {foreign_kind(foreign.name)}"
     return f"{folder} has no files that can be read; the kinds are {', '.join(EXTENSIONS)}"
 
 
@@ -220,7 +274,7 @@ def ids_of(files: Sequence[Path], match: str | None = None) -> list[str]:
     return ["_".join(parts) for parts in paths]
 
 
-def _in_file(id_: str, path: Path, table: Table | None) -> Iterable[tuple[str, Path | Specimen]]:
+def _in_file(id_: str, path: Path, table: Table | None) -> Held:
     """A file that cannot be read stays one subject, which is then left out with the cause."""
     try:
         extension = extension_of(path.name)
@@ -229,8 +283,15 @@ def _in_file(id_: str, path: Path, table: Table | None) -> Iterable[tuple[str, P
         )
     except (InputError, OSError):
         specimens = []
-    if len(specimens) < 2:
-        return [(id_, path)]
+    if len(specimens) > 1 or any(each.tracing.is_stated or any(each.columns.values()) for each in specimens):
+        return _named(id_, path, specimens, table)
+    return [(id_, path)]
+
+
+def _named(id_: str, path: Path, specimens: Sequence[Specimen], table: Table | None) -> Held:
+    """Returns the specimens of a file with their ids. A lone one has the file's."""
+    if len(specimens) == 1:
+        return [(id_, replace(specimens[0], path=path))]
     fields = {key: [specimen.names[key].strip() for specimen in specimens] for key in specimens[0].names}
     fields = {key: names for key, names in fields.items() if all(names) and len(set(map(id_key, names))) == len(names)}
 
@@ -258,17 +319,6 @@ def with_unique_ids(subjects: Iterable[tuple[str, T]]) -> dict[str, T]:
             one, other = (item.path if isinstance(item, Specimen) else item for _, item in group[:2])
             raise InputError(f"{one} and {other} both have the id '{group[0][0]}'; rename or remove one")
     return dict(group[0] for group in groups.values())
-
-
-def _from_landmarks(table: Table, path: Path) -> Found:
-    ids = list({id_key(id_): id_ for id_ in table.cells[table.required_column("id")] if id_}.values())
-    marks = landmarks_for(table, ids, 3 if table.column("z") else 2)
-    return Found(
-        {
-            id_: Specimen(Tracing(own, names=marks.names, is_stated=True), path=path)
-            for id_, own in zip(ids, marks.places, strict=True)
-        }
-    )
 
 
 def _path_columns(table: Table) -> list[str]:

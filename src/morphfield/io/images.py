@@ -6,7 +6,7 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.volume import Volume
-from morphfield.io import pictures, volumes
+from morphfield.io import pictures, tiffs, volumes
 from morphfield.io.names import file_name
 from morphfield.io.pictures import read_grey_picture
 from morphfield.io.shapes import extension_of, opening
@@ -27,7 +27,7 @@ def write_mask(folder: Path, id_: str, mask: Volume, as_picture: bool) -> None:
         volumes.write_volume(folder / file_name(id_, ".nii.gz"), mask)
 
 
-def read_image(path: Path) -> Volume:
+def read_image(path: Path, as_stored: bool = False) -> Volume:
     if path.is_dir():
         return volumes.read_series(path)
     extension = extension_of(path.name, EXTENSIONS)
@@ -36,4 +36,6 @@ def read_image(path: Path) -> Volume:
     with opening():
         if extension not in pictures.EXTENSIONS:
             return volumes.read_volume(path, extension)
-        return stack[0] if (stack := pictures.read_stack(path)) else read_grey_picture(path)
+        if extension in tiffs.EXTENSIONS:
+            return tiffs.read_tiff(path, read_grey_picture)[0]
+        return read_grey_picture(path, as_stored)

@@ -10,6 +10,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.tracings import without_missing_codes
 from morphfield.io.ids import subjects_named
+from morphfield.io.long_tables import in_users_order
 from morphfield.io.tables import Table
 from morphfield.wording import listed
 
@@ -38,6 +39,7 @@ def landmarks_for(table: Table, ids: Sequence[str], dim: int) -> Landmarks:
     subjects, number = subjects_named(list(typed_ids), ids), {id_: k for k, id_ in enumerate(ids)}
     found: dict[str, dict[int, FloatArray]] = {}
     spellings: dict[str, str] = {}
+    listed_on: dict[str, list[str]] = {}
     for subject, label, place in zip(subjects, labels, without_missing_codes(np.transpose(coordinates)), strict=True):
         if subject is None or np.isnan(place).all():
             continue
@@ -49,10 +51,11 @@ def landmarks_for(table: Table, ids: Sequence[str], dim: int) -> Landmarks:
         if number[subject] in placed:
             raise InputError(f"{table.name} places landmark {label} on {subject} twice; keep one")
         placed[number[subject]] = place
+        listed_on.setdefault(subject, []).append(spellings[label.casefold()])
     if not found:
         raise InputError(f"{table.name} has no landmark on any subject; its ids must be like {listed(ids, 2)}")
 
-    names = sorted(found, key=str.casefold)
+    names = in_users_order(list(listed_on.values()))
     places = np.full((len(ids), len(names), dim), np.nan)
     for column, name in enumerate(names):
         places[list(found[name]), column] = list(found[name].values())

@@ -101,8 +101,8 @@ def _holds_landmarks(path: Path) -> bool:
 
 
 def read_markings(path: Path, subject: str, dim: int) -> Markings:
-    if path.suffix.lower() in TABLE_EXTENSIONS:
-        return landmarks_in(read_table(path), subject, dim)
+    if path.suffix.lower() in TABLE_EXTENSIONS and (table := read_table(path)).column("x"):
+        return landmarks_in(table, subject, dim)
     try:
         with opening():
             found = _markings(path, subject)
@@ -121,7 +121,7 @@ def _markings(path: Path, subject: str) -> Markings:
             paintings=meshes.read_dataset(path, extension, _paintings),
             coordinates=Coordinates(space=meshes.stated_space(path)),
         )
-    data, own = _specimen_of(path, subject) if extension in MANY_SPECIMENS else read_subject(path)
+    data, own = _specimen_of(path, subject) if extension in {*MANY_SPECIMENS, ".csv"} else read_subject(path)
     if isinstance(data, Tracing):
         places = data.landmarks if len(data.landmarks) else data.points
         names = pd.Series([*data.names, *[""] * (len(places) - len(data.names))], dtype=object)

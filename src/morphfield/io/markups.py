@@ -11,9 +11,9 @@ import numpy as np
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, unit
 from morphfield.geometry.plane import Plane
-from morphfield.grooming.subject import Coordinates
+from morphfield.grooming.subject import SCANNER
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.length_units import millimetres_in
+from morphfield.io.length_units import with_unit
 from morphfield.io.specimens import Specimen, numbers_in
 from morphfield.io.text import text_of
 
@@ -29,8 +29,7 @@ _TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1
 def _specimen(points: FloatArray, system: str, names: list[str], unit: str = "mm") -> list[Specimen]:
     if system.upper() not in _TO_LPS or not len(points):
         raise InputError("it holds no points in LPS or RAS; save the markups from 3D Slicer again")
-    scale = millimetres_in(unit)
-    own = Coordinates("mm", "LPS", scale, scaled=scale != 1)
+    own = with_unit(SCANNER, unit)
     return [Specimen(Tracing(points * _TO_LPS[system.upper()], names=names), own)]
 
 

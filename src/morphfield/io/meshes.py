@@ -1,9 +1,9 @@
-"""Mesh files, through VTK, nibabel and meshio."""
+"""Mesh files, through VTK, nibabel and trimesh."""
 
 import io
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,20 @@ from typing import Any
 import numpy as np
 
 from morphfield.errors import InputError, NotASubject
-from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
+from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.subject import FSL
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.limits import MOST_FACES, MOST_MESH_BYTES, check_file
 
 VTK_EXTENSIONS = (".ply", ".stl", ".obj", ".vtk", ".vtp", ".vtu", ".byu", ".glb")
 _FREESURFER = (".pial", ".white", ".smoothwm", ".surf")
 EXTENSIONS = (*VTK_EXTENSIONS, ".off", ".surf.gii", ".gii", *_FREESURFER)
+# The directions in RAS of a conformed volume's three axes.
+_CONFORMED = np.array([[-1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
+_FROM_FSL = Similarity.turning(np.diag([-1.0, 1, 1]))
 # Where the formats' headers announce their numbers of vertices and faces.
 _COUNTS = re.compile(
     rb'(?:element (?:vertex|face)|POINTS|NumberOf(?:Points|Polys)=")\s*(\d+)|\A\s*\d+\s+(\d+)\s+(\d+)\s+\d+\s'
@@ -62,19 +67,39 @@ def read_shape(path: Path, extension: str) -> tuple[Mesh | Tracing, str]:
     if extension not in VTK_EXTENSIONS:
         return _through_another_library(path, extension)
     with path.open("rb") as file:
-        if extension == ".obj" and re.match(rb"\s*[Pp][\s\0]", file.read(16)):
-            return _read_mni(path), ""
+        start = file.read(256)
+    if extension == ".obj" and re.match(rb"\s*[Pp][\s\0]", start):
+        return _read_mni(path), ""
+    if extension == ".vtk" and b"fslvtkio" in start:
+        return read_dataset(path, extension, mesh_from_pyvista).transformed(_FROM_FSL), FSL
 
     def convert(data: Any) -> tuple[Mesh | Tracing, str]:
         # Slicer marks a .vtp in a field array.
         marked = str(next(iter(data.field_data.get("SPACE", ())), ""))
-        is_lines = getattr(data, "n_lines", 0) and not (data.GetNumberOfPolys() or data.n_strips)
-        return _polylines(data) if is_lines else mesh_from_pyvista(data), marked if marked in {
-            "LPS",
-            "RAS",
-        } else stated_space(path)
+        space = marked if marked in {"LPS", "RAS"} else stated_space(path)
+        if getattr(data, "n_lines", 0) and not (data.GetNumberOfPolys() or data.n_strips):
+            return _polylines(data), space
+        if extension == ".stl" and data.n_cells < _triangles_in_stl(path):
+            return _with_flat_triangles(path), space
+        return mesh_from_pyvista(data), space
 
     return read_dataset(path, extension, convert)
+
+
+def _triangles_in_stl(path: Path) -> int:
+    with path.open("rb") as file:
+        count = int.from_bytes(file.read(84)[80:], "little")
+    return count if path.stat().st_size == 84 + 50 * count else path.read_bytes().count(b"endfacet")
+
+
+def _with_flat_triangles(path: Path) -> Mesh:
+    """VTK drops a triangle of which two corners coincide, and the rest would then not be numbered like a cohort's."""
+    import pyvista as pv
+
+    reader = pv.STLReader(path)
+    reader.reader.MergingOff()
+    points, corners = np.unique(np.array(reader.read().points) + 0.0, axis=0, return_inverse=True)
+    return Mesh.of(points, corners.reshape(-1, 3))
 
 
 def _polylines(data: Any) -> Tracing:
@@ -95,33 +120,48 @@ def _through_another_library(path: Path, extension: str) -> tuple[Mesh, str]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:  # These libraries let through whatever a damaged file causes.
-        raise InputError(f"the file is damaged or is not a {extension} mesh of triangles; export it again") from error
+        raise InputError(f"the file is damaged or is not a {extension} mesh; export it again") from error
 
 
 def _off(path: Path) -> tuple[Any, Any, str]:
-    import meshio
+    from trimesh.exchange.off import load_off
 
     with path.open("rb") as file:
-        counts = re.search(rb"(?m)^\s*(\d{1,30})\s+(\d{1,30})", file.read(4096))
+        counts = re.search(rb"(?m)^(?:\w*OFF)?\s*(\d{1,30})\s+(\d{1,30})", file.read(4096))
     _check_announced(max(map(int, counts.groups())) if counts else 0)
-    found = meshio.off.read(str(path))
-    return found.points, found.cells[0].data, ""
+    with path.open("rb") as file:
+        found = load_off(file)
+    if counts and len(found["faces"]) < int(counts[2]):
+        raise InputError("it has fewer faces than it announces; it may be cut short, so export it again")
+    return found["vertices"], found["faces"], ""
 
 
 def _brain_surface(path: Path, extension: str) -> tuple[Any, Any, str]:
-    """FreeSurfer's coordinates are about the centre of its scan, which the file states."""
     import nibabel
 
     if extension in _FREESURFER:
         points, faces, scan = nibabel.freesurfer.read_geometry(path, read_metadata=True)
-        return points + scan.get("cras", 0), faces, "RAS"
+        if not str(scan.get("valid", "0")).startswith("1"):
+            return points, faces, "RAS"
+        return *_in_its_scan(points, faces, np.array([scan[f"{each}ras"] for each in "xyzc"])), "RAS"
     found = nibabel.load(path)
-    if not (points := found.get_arrays_from_intent("pointset")):
+    if not (arrays := found.get_arrays_from_intent("pointset")):
         raise NotASubject("it holds values or labels, and no surface; give the .surf.gii")
-    stated = points[0].meta
-    is_scanner = points[0].coordsys is not None and points[0].coordsys.dataspace == 1
-    centre = [0.0 if is_scanner else float(stated.get(f"VolGeomC_{axis}", 0)) for axis in "RAS"]
-    return points[0].data + np.array(centre), found.agg_data("triangle"), "RAS"
+    points, faces, stated, system = arrays[0].data, found.agg_data("triangle"), arrays[0].meta, arrays[0].coordsys
+    # The HCP's files still describe the scan, after their points have been moved into it.
+    if system is not None and (system.dataspace == 1 or 0 != system.dataspace == system.xformspace):
+        return points, faces, "RAS"
+    scan = [
+        [float(stated.get(f"VolGeom{row}_{axis}", usual)) for axis, usual in zip("RAS", own, strict=True)]
+        for row, own in zip("XYZC", [*_CONFORMED, [0, 0, 0]], strict=True)
+    ]
+    return *_in_its_scan(points, faces, np.array(scan)), "RAS"
+
+
+def _in_its_scan(points: FloatArray, faces: IntArray, scan: FloatArray) -> tuple[FloatArray, IntArray]:
+    """FreeSurfer's points lie as if their scan were conformed and centred. `scan` has its axes and centre in rows."""
+    turn = _CONFORMED.T @ scan[:3]
+    return points @ turn + scan[3], faces[:, ::-1] if np.linalg.det(turn) < 0 else faces
 
 
 def check_counts(path: Path, extension: str) -> None:
@@ -172,16 +212,22 @@ def mesh_from_pyvista(data: Any) -> Mesh:
 
 
 def stated_space(path: Path) -> str:
-    """LPS or RAS, if the file's header says so as 3D Slicer's do."""
+    """The space that the file's header names, as 3D Slicer's do."""
     with path.open("rb") as file:
-        match = re.search(rb"SPACE=(LPS|RAS)", file.read(1024))
+        match = re.search(rb"SPACE=(LPS|RAS|FSL)", file.read(1024))
     return match[1].decode() if match else ""
 
 
-def write_mesh(path: Path, mesh: Shape, space: str = "", point_arrays: Mapping[str, FloatArray] | None = None) -> None:
+def write_mesh(
+    path: Path,
+    mesh: Shape,
+    space: str = "",
+    point_arrays: Mapping[str, FloatArray] | None = None,
+    names: Sequence[str] = (),
+) -> None:
     """A legacy VTK file in version 4.2, which old and new readers both take. 3D Slicer reads `space` from its title."""
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
-    from vtkmodules.vtkCommonCore import vtkPoints
+    from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
     from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
@@ -199,9 +245,15 @@ def write_mesh(path: Path, mesh: Shape, space: str = "", point_arrays: Mapping[s
         array = numpy_to_vtk(values, deep=True)
         array.SetName(name)
         data.GetPointData().AddArray(array)
+    if names:
+        labels = vtkStringArray()
+        labels.SetName("landmark")
+        for name in names:
+            labels.InsertNextValue(name.encode(errors="backslashreplace").decode())
+        data.GetPointData().AddArray(labels)
     path.parent.mkdir(parents=True, exist_ok=True)
     writer.SetInputData(data)
-    writer.SetHeader(f"morphfield output. SPACE={space}" if space in {"LPS", "RAS"} else "morphfield output.")
+    writer.SetHeader(f"morphfield output. SPACE={space}" if space in {"LPS", "RAS", FSL} else "morphfield output.")
     writer.SetFileVersion(42)
     writer.SetFileTypeToBinary()
     writer.SetFileName(str(path))

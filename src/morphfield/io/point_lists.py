@@ -9,6 +9,8 @@ import numpy as np
 from morphfield.errors import InputError
 from morphfield.grooming.subject import PIXELS
 from morphfield.grooming.tracings import Tracing
+from morphfield.io.clouds import read_cloud
+from morphfield.io.landmark_files import landmark_editor_points
 from morphfield.io.pictures import picture_size
 from morphfield.io.specimens import Specimen, numbers_in
 from morphfield.io.text import text_of
@@ -60,7 +62,13 @@ def read_asf(path: Path) -> list[Specimen]:
 
 
 def read_pts(path: Path) -> list[Specimen]:
-    match = re.search(r"n_points:\s*(\d{1,9})\s*\{([^{}]*)\}", text_of(path), re.I)
+    """Menpo's pixels, Landmark Editor's named points and a scanner's cloud all have this extension."""
+    text = text_of(path)
+    if re.match(r"\s*Version\s+\d", text):
+        return landmark_editor_points(text)
+    if re.match(r"\s*[-\d]", text):
+        return read_cloud(path)
+    match = re.search(r"n_points:\s*(\d{1,9})\s*\{([^{}]*)\}", text, re.I)
     if not match or len(words := match[2].split()) != 2 * int(match[1]):
         raise InputError(f"it does not hold n_points pairs of numbers between braces; {_CUT_SHORT}")
     # The format counts pixels from one.

@@ -4,16 +4,19 @@ import logging
 import struct
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from morphfield.errors import InputError, NotASubject
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.grooming.subject import PIXELS
+from morphfield.grooming.subject import AS_STORED, PIXELS
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.limits import MOST_TEXT_BYTES, MOST_UNPACKED_BYTES, check_file, check_subjects
 from morphfield.io.specimens import Specimen, checked_archive
+
+_IN_IMAGEJ = replace(PIXELS, space=AS_STORED)
 
 
 def read_roi(path: Path) -> list[Specimen]:
@@ -44,7 +47,7 @@ def _specimen(data: bytes, name: str) -> Specimen:
     except (ValueError, TypeError, RuntimeError, IndexError, struct.error):
         raise InputError(f"the region '{name}' is damaged or of a kind that has no points; save it again") from None
     if roi.roitype == ROI_TYPE.POINT:
-        return Specimen(Tracing(np.concatenate(parts)), PIXELS, {"name": name})
+        return Specimen(Tracing(np.concatenate(parts)), _IN_IMAGEJ, {"name": name})
     # An area's coordinates count from the corner of the first pixel, and a line's from its centre.
     shift = 0.0 if roi.roitype in {ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE, ROI_TYPE.LINE} else 0.5
     if roi.roitype == ROI_TYPE.OVAL or (
@@ -60,7 +63,7 @@ def _specimen(data: bytes, name: str) -> Specimen:
         ]
     elif roi.options & ROI_OPTIONS.SPLINE_FIT and len(parts[0]) > 2 and np.isfinite(parts[0]).all():
         parts = [_spline(parts[0], closed=bool(shift))]
-    return Specimen(Tracing(np.zeros((0, 2)), [part - shift for part in parts]), PIXELS, {"name": name})
+    return Specimen(Tracing(np.zeros((0, 2)), [part - shift for part in parts]), _IN_IMAGEJ, {"name": name})
 
 
 def _rounded(box: FloatArray, diameter: float) -> FloatArray:

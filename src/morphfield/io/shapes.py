@@ -1,5 +1,6 @@
 """Choosing a reader by a file's extension, and writing corresponded points."""
 
+import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +11,19 @@ from morphfield.geometry.shape import Shape
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import PIXELS, SCANNER, UNKNOWN_UNIT, Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io import m3d, markups, meshes, pictures, point_lists, rois, srep, tps, volumes
+from morphfield.io import landmark_files, m3d, markups, meshes, pictures, point_lists, rois, srep, tiffs, tps, volumes
 from morphfield.io.clouds import read_cloud
+from morphfield.io.delimited import spreadsheet_text
 from morphfield.io.dicom_segments import read_dicom_segments
 from morphfield.io.elliptical_srep import SREP_JSON, read_srep_json
+from morphfield.io.foreign import check_kind, foreign_kind
 from morphfield.io.names import file_name
-from morphfield.io.outline_csv import read_text_points, write_outline
+from morphfield.io.point_tables import read_text_points
 from morphfield.io.polygons import read_json
 from morphfield.io.segments import Segments
 from morphfield.io.specimens import Specimen
 from morphfield.io.srep import SREP_HEADER
+from morphfield.io.svg import read_svg
 from morphfield.medial.tree import FigureTree
 
 Data: TypeAlias = Shape | Tracing | Volume | Segments | FigureTree
@@ -34,6 +38,10 @@ TRACINGS: dict[str, Callable[[Path], list[Specimen]]] = {
     ".asf": point_lists.read_asf,
     ".pts": point_lists.read_pts,
     ".particles": point_lists.read_particles,
+    ".ckpt": landmark_files.read_checkpoint,
+    ".pp": landmark_files.read_picked_points,
+    ".landmarkascii": landmark_files.read_amira,
+    ".svg": read_svg,
     ".roi": rois.read_roi,
     ".zip": rois.read_roi_set,
     ".fcsv": markups.read_fcsv,
@@ -78,7 +86,9 @@ def opening() -> Iterator[None]:
 
 def read_specimens(path: Path) -> list[Specimen]:
     with opening():
-        return TRACINGS[extension_of(path.name)](path)
+        check_kind(path)
+        # A workbook holds points only if it is given by itself.
+        return TRACINGS.get(extension_of(path.name), read_text_points)(path)
 
 
 def read_subject(path: Path) -> tuple[Data, Coordinates]:
@@ -89,14 +99,17 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
             raise InputError(
                 f"it holds {len(more) + 1} specimens, and one is needed here; give it as an INPUT of its own"
             )
-        return specimen.tracing, specimen.coordinates
+        return specimen.data, specimen.coordinates
     with opening():
+        check_kind(path)
+        if extension in tiffs.EXTENSIONS:
+            return tiffs.read_tiff(path, pictures.read_picture)
         if extension in pictures.EXTENSIONS:
-            return pictures.read_stack(path) or (pictures.read_picture(path), PIXELS)
+            return pictures.read_picture(path), PIXELS
         if extension == ".dcm":
             return read_dicom_segments(path), SCANNER
         if extension in volumes.EXTENSIONS:
-            return volumes.read_labels(path, extension), SCANNER
+            return volumes.read_labels(path, extension)
         if extension == SREP_JSON:
             return FigureTree((read_srep_json(path),)), SCANNER
         if extension in {".m3d", SREP_HEADER}:
@@ -104,12 +117,19 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
         if extension in meshes.EXTENSIONS:
             shape, space = meshes.read_shape(path, extension)
             return shape, Coordinates("mm" if space else UNKNOWN_UNIT, space)
-    raise InputError(f"this kind of file is not read; convert it to one of {', '.join(EXTENSIONS)}")
+    raise InputError(
+        foreign_kind(path.name) or f"this kind of file is not read; convert it to one of {', '.join(EXTENSIONS)}"
+    )
 
 
-def write_shape(folder: Path, id_: str, shape: Shape, space: str = "") -> None:
+def write_shape(folder: Path, id_: str, shape: Shape, space: str = "", names: Sequence[str] = ()) -> None:
+    """The `names` are those of its points, if they are landmarks."""
     folder.mkdir(parents=True, exist_ok=True)
-    if shape.points.shape[1] == 2:
-        write_outline(folder / file_name(id_, ".csv"), shape.points)
-    else:
-        meshes.write_mesh(folder / file_name(id_, ".vtk"), shape, space)
+    if shape.points.shape[1] == 3:
+        meshes.write_mesh(folder / file_name(id_, ".vtk"), shape, space, names=names)
+        return
+    rows = [["x", "y"], *shape.points.tolist()]
+    for row, name in zip(rows, ["landmark", *names] if names else (), strict=False):
+        row.append(spreadsheet_text(name))
+    with (folder / file_name(id_, ".csv")).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)

@@ -13,6 +13,9 @@ from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.delimited import is_number, parse_numbers
 from morphfield.io.limits import check_file
+from morphfield.io.segments import Segments
+
+CLASS = "class"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,20 @@ class Specimen:
     coordinates: Coordinates = field(default_factory=Coordinates)
     names: dict[str, str] = field(default_factory=dict)  # what each of its file's fields calls it
     path: Path | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # its covariates, such as its class
+    mask: Segments | None = None  # if it was painted and not traced
+    fault: InputError | None = None  # why it cannot be used, where the rest of its file can
+
+    @property
+    def is_annotation(self) -> bool:
+        """Whether `label` chooses by its class. A column of a table of landmarks may have that name too."""
+        return CLASS in self.columns and not self.tracing.is_stated
+
+    @property
+    def data(self) -> Tracing | Segments:
+        if self.fault:
+            raise self.fault
+        return self.mask or self.tracing
 
 
 def numbers_in(words: Sequence[str], where: str) -> FloatArray:

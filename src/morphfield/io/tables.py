@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -24,11 +26,19 @@ from morphfield.io.delimited import (
     spreadsheet_text,
 )
 from morphfield.io.ids import subjects_named
+from morphfield.io.limits import MOST_TEXT_BYTES, check_file
 from morphfield.io.workbooks import read_sheet
 from morphfield.options.groups import TableLike
 from morphfield.wording import listed
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+_UNREAD = {".xls": ".xls workbooks", ".ods": ".ods workbooks", ".sav": "SPSS tables", ".zsav": "SPSS tables"}
+_UNREAD |= {
+    ".rds": "R's data files",
+    ".rda": "R's data files",
+    ".rdata": "R's data files",
+    ".parquet": "Parquet tables",
+}
 # Leading zeros, or more digits than a float holds.
 _CODE = re.compile(r"0\d+$|\d{16,}$")
 
@@ -88,15 +98,41 @@ def typed(cells: pd.Series, kind: Any) -> pd.Series:
     return cells.map(levels).astype(pd.CategoricalDtype(list(levels.values()), kind.ordered))
 
 
-def read_table(path: Path) -> Table:
+def table_rows(path: Path) -> tuple[list[Row], str]:
+    """Returns the rows of a text file or a workbook, any header among them, and their separator."""
+    with _reading(path):
+        if kind := _UNREAD.get(path.suffix.lower()):
+            raise InputError(f"{kind} are not read; save it as .xlsx or as CSV")
+        return (read_sheet(path), ",") if path.suffix.lower() in {".xlsx", ".xlsm"} else read_rows(path)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        if path.suffix.lower() in {".xls", ".ods"}:
-            raise InputError(f"{path.suffix} workbooks are not read; save it as .xlsx or as CSV")
-        rows, separator = (read_sheet(path), ",") if path.suffix.lower() in {".xlsx", ".xlsm"} else read_rows(path)
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be opened ({error.strerror}); check the path") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _from_stata_or_sas(path: Path) -> Table:
+    check_file(path, MOST_TEXT_BYTES)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            frame = pd.read_stata(path) if path.suffix.lower() == ".dta" else pd.read_sas(path, encoding="cp1252")
+    except Exception as error:  # pandas lets through whatever a damaged file causes.
+        raise InputError(f"it cannot be read as a {path.suffix} table of Stata or SAS; save it as CSV") from error
+    # These programs keep whole numbers as reals, and often in single precision.
+    singles = {name: own.astype(str).astype(float) for name, own in frame.select_dtypes("float32").items()}
+    return replace(Table.of_frame(frame.assign(**singles).convert_dtypes()), name=str(path))
+
+
+def read_table(path: Path) -> Table:
+    if path.suffix.lower() in {".dta", ".sas7bdat", ".xpt"}:
+        with _reading(path):
+            return _from_stata_or_sas(path)
+    rows, separator = table_rows(path)
     # Titles and notes above the header fill fewer cells than the rows do.
     filled = [sum(map(bool, row.cells)) for row in rows]
     usual = Counter(filled[-200:]).most_common(1)[0][0]

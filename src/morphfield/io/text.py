@@ -18,4 +18,6 @@ def text_of(path: Path) -> str:
     if not (readings := from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100)):
         raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252; save it as 'CSV UTF-8'")
     text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
+    if "\0" in text.rstrip("\0"):
+        raise InputError("the file is binary, and text is needed here; save it as 'CSV UTF-8'")
     return text.replace("\r\n", "\n").replace("\r", "\n")

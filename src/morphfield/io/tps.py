@@ -15,6 +15,7 @@ from morphfield.io.specimens import Specimen, numbers_in
 from morphfield.io.text import text_of
 
 _FIELD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
+_KEYWORD = re.compile(r"(LM3?|SCALE|ID|IMAGE|COMMENT|CURVES|POINTS)=", re.I)
 
 
 def read_tps(path: Path) -> list[Specimen]:
@@ -79,9 +80,10 @@ def _specimen(parts: list[FloatArray], fields: dict[str, str], line: int) -> Spe
 
 
 def write_tps(path: Path, specimens: Mapping[str, FloatArray], has_size: bool) -> None:
-    """geomorph reads ID= up to the end of its line."""
+    """geomorph takes the first line that holds SCALE for the scale, and any that holds LM= for a record's start."""
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for id_, points in specimens.items():
             file.write(f"{'LM3' if points.shape[1] == 3 else 'LM'}={len(points)}\n")
             file.writelines(" ".join(map(repr, row)) + "\n" for row in points.tolist())
-            file.write(f"ID={' '.join(id_.split())}\n" + "SCALE=1\n" * has_size)
+            file.writelines(["SCALE=1\n"] if has_size else [])
+            file.write("ID=" + _KEYWORD.sub(r"\1_", " ".join(id_.split())) + "\n")

@@ -17,10 +17,13 @@ from numpy.typing import NDArray
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.volume import Volume
-from morphfield.io.length_units import millimetres_in
+from morphfield.grooming.subject import SCANNER, Coordinates
+from morphfield.io.length_units import in_unknown_unit, millimetres_in
 from morphfield.io.limits import check_file, check_size
 from morphfield.io.segments import Segments
 
+# How closely two statements of a header have to agree.
+AGREEMENT = 0.01
 _FRAMES = "the image has several frames or channels; export one as a label map"
 # As Connectome Workbench and TotalSegmentator write them, in an extension of a NIfTI header.
 _LABEL_NAME = re.compile(r'<Label\s[^<>]*?Key="(\d{1,9})"[^<>]*>\s*(?:<!\[CDATA\[)?([^<>\]]+)')
@@ -32,13 +35,13 @@ EXTENSIONS = (*(extension for extension in ITK if extension != ".dcm"), *_NIBABE
 
 
 def read_volume(path: Path, extension: str) -> Volume:
-    found = read_labels(path, extension)
+    found = read_labels(path, extension)[0]
     if isinstance(found, Volume):
         return found
     return found.mask(()) if len(found.layers) > 1 else found.layers[0]
 
 
-def read_labels(path: Path, extension: str) -> Volume | Segments:
+def read_labels(path: Path, extension: str) -> tuple[Volume | Segments, Coordinates]:
     check_file(path)
     if extension in _NIBABEL:
         return _through_nibabel(path, extension)
@@ -57,21 +60,24 @@ def read_labels(path: Path, extension: str) -> Volume | Segments:
         image = reader.Execute()
     if ITK[extension] == "Gipl":
         _check_is_whole(path, 256 + sitk.GetArrayViewFromImage(image).nbytes)
-    scale = _nrrd_unit(path) if ITK[extension] == "Nrrd" else 1.0
+    unit = _nrrd_unit(path) if ITK[extension] == "Nrrd" else "mm"
+    scale, coordinates = (
+        (length, SCANNER) if (length := millimetres_in(unit)) else (1.0, in_unknown_unit(SCANNER, unit))
+    )
     if not named:
-        return _volume(image).scaled(scale)
+        return _volume(image).scaled(scale), coordinates
     count = image.GetNumberOfComponentsPerPixel()
     layers = [
         _volume(sitk.VectorIndexSelectionCast(image, k) if count > 1 else image).scaled(scale) for k in range(count)
     ]
-    return Segments.of(layers, lambda key: reader.GetMetaData(key) if reader.HasMetaDataKey(key) else None)
+    return Segments.of(layers, lambda key: reader.GetMetaData(key) if reader.HasMetaDataKey(key) else None), coordinates
 
 
-def _nrrd_unit(path: Path) -> float:
+def _nrrd_unit(path: Path) -> str:
     with path.open("rb") as file:
         header = re.split(rb"\n\r?\n", file.read(2**20), maxsplit=1)[0].decode(errors="replace")
     stated = re.search(r'(?m)^(?:space )?units:\s*"([^"]*)"', header)
-    return millimetres_in(stated[1]) if stated else 1.0
+    return stated[1] if stated and stated[1] else "mm"
 
 
 def read_series(folder: Path) -> Volume:
@@ -138,7 +144,30 @@ def _flat_if_one_slice(values: NDArray[Any], axes: FloatArray, origin: FloatArra
     return Volume(values, axes, origin)
 
 
-def _through_nibabel(path: Path, extension: str) -> Volume | Segments:
+def _nifti_affine(header: Any) -> tuple[FloatArray, str]:
+    """Returns the (3, 4) map to RAS, in the file's unit, and a note if its header has several that disagree."""
+    spacing, qform = np.abs(header["pixdim"][1:4]).astype(float), header.get_qform(coded=True)[0]
+    if not header["sform_code"]:
+        # With neither, it is the standard's oldest method. nibabel would centre the image, and mirror it.
+        return np.diag([-1, -1, 1]) @ np.eye(3, 4) * np.append(spacing, 0) if qform is None else qform[:3], ""
+    sform, used = header.get_sform()[:3], np.array((*header.get_data_shape(), 1, 1)[:3]) > 1
+    steps = lengths(sform[:, :3].T)
+    if np.allclose(steps[used], spacing[used], rtol=AGREEMENT):
+        is_sheared = not np.isclose(abs(np.linalg.det(sform[:, :3])), steps.prod(), rtol=1e-5)
+        agree = qform is None or is_sheared or np.allclose(qform[:3], sform, AGREEMENT, AGREEMENT * steps.min())
+        return sform, "" if agree else "its header's sform and qform place it differently; the sform was used"
+    if np.allclose(steps, 1, rtol=1e-4):
+        note = "its header's sform has unit steps, which is a placeholder; pixdim gave the spacing"
+        return sform * np.append(spacing, 1) if qform is None else qform[:3], note
+    # Under a shear, pixdim is the distance between the slices.
+    agree = (
+        np.isclose(abs(np.linalg.det(sform[:, :3])), spacing.prod(), rtol=1e-4) and np.sum(steps > 1.01 * spacing) == 1
+    )
+    agree = agree and (steps > 0.99 * spacing).all()
+    return sform, "" if agree else "its header's sform and pixdim give different spacings; the sform was used"
+
+
+def _through_nibabel(path: Path, extension: str) -> tuple[Volume | Segments, Coordinates]:
     import nibabel
 
     logging.getLogger("nibabel.global").disabled = True
@@ -148,11 +177,9 @@ def _through_nibabel(path: Path, extension: str) -> Volume | Segments:
             check_size(shape := tuple(map(int, image.shape)))
             if math.prod(shape[3:]) > 1 or image.get_data_dtype().kind == "V":
                 raise InputError(_FRAMES)
-            header, affine, names = image.header, image.affine[:3], {}
+            header, affine, names, note = image.header, image.affine[:3], {}, ""
             if isinstance(header, nibabel.Nifti1Header):
-                if not (header["sform_code"] or header["qform_code"]):
-                    # The standard's oldest method. nibabel would centre the image, and mirror it.
-                    affine = np.diag([-1, -1, 1]) @ np.eye(3, 4) * np.append(header["pixdim"][1:4], 0)
+                affine, note = _nifti_affine(header)
                 affine = affine * {1: 1000, 3: 1e-3}.get(int(header["xyzt_units"]) % 8, 1)
                 text = b"".join(each.content for each in header.extensions).decode(errors="replace")
                 names = {int(key): name for key, name in _LABEL_NAME.findall(text)}
@@ -166,8 +193,9 @@ def _through_nibabel(path: Path, extension: str) -> Volume | Segments:
         ) from error
     volume = _flat_if_one_slice(values.astype(values.dtype.newbyteorder("="), copy=False), to_lps[:, :3], to_lps[:, 3])
     if not names or len(present := np.unique(values[values > 0])) > len(names) + 100:
-        return volume
-    return Segments([volume], [(names.get(int(value), str(value)), 0, int(value)) for value in present])
+        return volume, SCANNER.noting(note)
+    segments = [(names.get(int(value), str(value)), 0, int(value)) for value in present]
+    return Segments([volume], segments), SCANNER.noting(note)
 
 
 def _check_is_whole(path: Path, size: int) -> None:

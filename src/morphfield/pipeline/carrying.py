@@ -72,7 +72,7 @@ def intensities_at(space: str, task: tuple[Any, FloatArray]) -> FloatArray | str
     """NaN beyond the image; or why it cannot be used."""
     item, points = task
     try:
-        image = grey_image(item, space=space)
+        image = grey_image(item, points.shape[1], space=space)
     except InputError as error:
         return str(error)
     if image.values.ndim != points.shape[1]:

@@ -75,7 +75,9 @@ def _written(folder: Path, study: Study, meshes: Meshes, id_: str, sample: Sampl
             (object_folder(Path("meshes"), name, shapes), SolverMesh.of(s), s.points) for name, s in shapes.items()
         ]
     folder = folder / "invalid" if sample.status == "invalid" else folder
-    write_subject(folder, id_, shapes, {name: shape.bare() for name, shape in sample.medial.items()}, study.space.space)
+    write_subject(
+        folder, study, id_, shapes, {name: shape.bare() for name, shape in sample.medial.items()}, study.space.space
+    )
     for place, mesh, nodes in files:
         mesh.write(
             folder / place / file_name(id_, f".{meshes.extension}"), nodes, "" if meshes.template else study.space.space

@@ -31,10 +31,12 @@ def write_maps(folder: Path, canvas: Canvas, tables: Mapping[str, pd.DataFrame])
                     shape,
                     canvas.space,
                     {key: own.to_numpy() for key, own in values[surface.objects == number].items()},
+                    canvas.landmarks_of(number) if level in {"point", "displacement"} else (),
                 )
 
 
 def write_means(folder: Path, canvas: Canvas, means: Mapping[str, FloatArray]) -> None:
     for label, points in means.items():
-        for name, shape in zip(canvas.names, canvas.mean.parts(points), strict=True):
-            write_shape(object_folder(folder / "means", name, canvas.names), label, shape, canvas.space)
+        for number, (name, shape) in enumerate(zip(canvas.names, canvas.mean.parts(points), strict=True)):
+            own = object_folder(folder / "means", name, canvas.names)
+            write_shape(own, label, shape, canvas.space, canvas.landmarks_of(number))

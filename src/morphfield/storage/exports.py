@@ -68,11 +68,20 @@ def _tps(folder: Path, study: Study) -> None:
         specimens[id_] = points * signs
     write_tps(folder / "points.tps", specimens, study.has_size)
     write_table(folder / "subjects.csv", study.subjects.loc[list(study.ids)])
+    if any(names := _landmark_names(study)):
+        write_table(
+            folder / "landmark_names.csv",
+            pd.DataFrame({"landmark": names}, pd.RangeIndex(1, len(names) + 1, name="number")),
+        )
+
+
+def _landmark_names(study: Study) -> list[str]:
+    return [name for item in study.objects.values() for name in item.grooming.names or [""] * len(item.model.mean)]
 
 
 def _markups(folder: Path, study: Study) -> None:
     for name, item in study.objects.items():
-        labels = [str(number + 1) for number in range(len(item.model.mean))]
+        labels = item.grooming.names or [str(number + 1) for number in range(len(item.model.mean))]
         for id_, points in zip(study.ids, item.points, strict=True):
             path = object_folder(folder, name, study.objects) / file_name(id_, ".mrk.json")
             write_markups(path, points / study.scales[id_], labels, study.space.space)
@@ -99,7 +108,9 @@ def _shapeworks(folder: Path, study: Study) -> None:
         row: dict[str, object] = {"name": id_}
         for number, (name, shape) in enumerate(study.shapes_of(points, transform.mirrored).items(), start=1):
             stem = file_name(id_, f"_{number}" * (len(study.objects) > 1))
-            write_mesh(folder / "meshes" / f"{stem}.vtk", shape, study.space.space)
+            write_mesh(
+                folder / "meshes" / f"{stem}.vtk", shape, study.space.space, names=study.objects[name].grooming.names
+            )
             row |= dict.fromkeys([f"shape_{name}", f"groomed_{name}"], f"meshes/{stem}.vtk")
             row[f"alignment_{name}"] = " ".join(map(repr, matrix.ravel().tolist()))
             for kind, own in (("local", shape.points), ("world", to_world(shape.points))):
@@ -117,7 +128,8 @@ def _csv(folder: Path, study: Study) -> None:
 
     def tidy(values: FloatArray, keys: pd.Index) -> pd.DataFrame:
         index = pd.MultiIndex.from_tuples(places, names=["object", "point"])
-        return pd.concat([pd.DataFrame(each, index, axes) for each in values], keys=keys)
+        named = {"landmark": names} if any(names := _landmark_names(study)) else {}
+        return pd.concat([pd.DataFrame(each, index, axes).assign(**named) for each in values], keys=keys)
 
     scores = {"score": study.scores, "score_unscaled": study.scores_unscaled}
     tables = {

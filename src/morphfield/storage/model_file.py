@@ -83,6 +83,7 @@ def _object_entries(name: str, item: StudyObject) -> Entries:
             "curve_points",
             "ends_at_edge",
             "jump_limit",
+            "segment_name",
         )
     }
     return {

@@ -41,10 +41,12 @@ def write_report(folder: Path, page: str) -> None:
 
 
 def write_subject(
-    folder: Path, id_: str, shapes: Mapping[str, Shape], medial: Mapping[str, MedialShape], space: str
+    folder: Path, study: Study, id_: str, shapes: Mapping[str, Shape], medial: Mapping[str, MedialShape], space: str
 ) -> None:
     for name, shape in shapes.items():
-        write_shape(object_folder(folder / "points", name, shapes), id_, shape, space)
+        write_shape(
+            object_folder(folder / "points", name, shapes), id_, shape, space, study.objects[name].grooming.names
+        )
     for name, own in medial.items():
         atoms, implied, detailed = (
             object_folder(folder / kind, name, shapes) for kind in ("atoms", "implied", "detailed")
@@ -71,10 +73,11 @@ def write_subjects(folder: Path, study: Study) -> None:
         medial = {
             name: shape.transformed(Similarity.scaling(study.dim, 1 / own.scale)) for name, shape in medial.items()
         }
-        write_subject(folder, id_, shapes, medial, own.space)
+        write_subject(folder, study, id_, shapes, medial, own.space)
         for name, shape in shapes.items() if study.maps else ():
             arrays = {key: study.by_object(values[number])[name] for key, values in study.maps.items()}
-            write_mesh(object_folder(folder / "maps", name, shapes) / file_name(id_, ".vtk"), shape, own.space, arrays)
+            path = object_folder(folder / "maps", name, shapes) / file_name(id_, ".vtk")
+            write_mesh(path, shape, own.space, arrays, study.objects[name].grooming.names)
     write_table(folder / "subjects.csv", study.subjects)
     if study.is_medial:
         write_table(folder / "radii.csv", study.radii)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,11 @@ class Canvas:
     @property
     def mean(self) -> Surface:
         return self.surfaces["point"]
+
+    def landmarks_of(self, number: int) -> list[str]:
+        """Returns the names of the points of the object with this number, if they all have one."""
+        is_named = len(self.landmarks) == len(self.mean.points)
+        return list(compress(self.landmarks, self.mean.objects == number)) if is_named else []
 
     @property
     def dim(self) -> int:

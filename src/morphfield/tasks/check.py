@@ -17,6 +17,7 @@ from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 from morphfield.geometry.shape import Shape, spread_over
 from morphfield.grooming.groomed import Finding
 from morphfield.grooming.subject import Subject
+from morphfield.io.specimens import CLASS
 from morphfield.options.declaration import task
 from morphfield.options.groups import CheckOptions, Settings
 from morphfield.pipeline.building import membership_for
@@ -49,7 +50,8 @@ def check(options: CheckOptions) -> pd.DataFrame:
     records |= {id_: records[id_].noting(cause) for id_, cause in admission.doubted.items() if id_ in records}
     table = record_table(records | {each.id: Record.of_excluded(each) for each in admission.excluded}, subjects[0].dim)
     table.insert(3, "points", pd.Series({each.id: len(next(iter(each.shapes.values())).points) for each in subjects}))
-    return table.drop(columns="mirrored")
+    table = table.drop(columns="mirrored")
+    return table.join(enrolment.covariates[CLASS]) if CLASS in enrolment.covariates else table
 
 
 def _with_proportions_noted(subjects: list[Subject]) -> list[Subject]:

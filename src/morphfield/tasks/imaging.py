@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from morphfield.cohort.reading import grey_image
@@ -26,7 +27,8 @@ def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
         The Gaussian's standard deviation, in the image's units.
     """
     try:
-        volume = grey_image(Path(image) if isinstance(image, str | PathLike) else image)
+        dim = 3 if np.shape(points)[-1:] == (3,) else 2
+        volume = grey_image(Path(image) if isinstance(image, str | PathLike) else image, dim)
     except InputError as error:
         raise InputError(f"{image}: {error}") from None
     return gaussian_jet(volume, points, sigma)
