@@ -56,7 +56,7 @@ def _slopes_evenly(values: NDArray[Any]) -> bool:
     if (is_on_one_side := (np.sign(after) == np.sign(before)).all(axis=1)).sum() < 20:
         return False
     # Around an object it slopes both ways, as a ramp of grey does not.
-    if not ((after > before).any(axis=0) & (after < before).any(axis=0)).all():
+    if np.minimum((after > before).mean(axis=0), (after < before).mean(axis=0)).min() < 0.03:
         return False
     slopes = np.abs(after - before)[is_on_one_side]
     # The steepest slope along an axis is its spacing.
