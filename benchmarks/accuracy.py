@@ -18,8 +18,8 @@ from harness import against, parser_with_data, print_header, print_row, run_morp
 import morphfield
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.volume import Volume
-from morphfield.io.shapes import read_subject, without_extension, write_shape
-from morphfield.io.volumes import write_volume
+from morphfield.io.formats import read_subject, without_extension, write_shape
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.synthetic.cohorts import random_pose
 
 

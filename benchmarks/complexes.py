@@ -25,8 +25,8 @@ from harness import (
 import morphfield
 from morphfield.geometry.arrays import dots
 from morphfield.geometry.contact import overlap
-from morphfield.io.meshes import read_mesh
-from morphfield.io.volumes import write_volume
+from morphfield.io.shapes.meshes import read_mesh
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.synthetic.parts import lobed_slab, three_objects
 
 LEFT = {"caudate": 9, "putamen": 11, "pallidus": 13, "thalamus": 16, "hippocampus": 20, "amygdala": 22}

@@ -23,7 +23,7 @@ from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.persons import persons_in
 from morphfield.covariates.terms import Term
 from morphfield.geometry.arrays import lengths
-from morphfield.pipeline.comparing import levels_for
+from morphfield.questions.level_tests import levels_for
 from morphfield.study.levels import Level, levels_of
 
 RUNS = int(os.environ.get("RUNS", 1000))

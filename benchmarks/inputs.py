@@ -18,8 +18,8 @@ from morphfield import Mesh, Volume
 from morphfield.geometry.arrays import lengths
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.shapes import read_subject, without_extension, write_shape
-from morphfield.io.volumes import write_volume
+from morphfield.io.formats import read_subject, without_extension, write_shape
+from morphfield.io.shapes.volumes import write_volume
 
 COHORTS = {
     "flakes": ("2D-Upper-view.TPS", "Attributes data.csv"),

@@ -18,7 +18,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.grooming.tunnels import with_genus
-from morphfield.io.shapes import read_subject, without_extension
+from morphfield.io.formats import read_subject, without_extension
 
 HEIGHT, WIDTH = 3.0, 2.0
 

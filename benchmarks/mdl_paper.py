@@ -28,8 +28,8 @@ from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Groomed, GroomingSettings
 from morphfield.imaging.features import SubjectImage
+from morphfield.io.formats import read_subject
 from morphfield.io.images import read_image
-from morphfield.io.shapes import read_subject
 from morphfield.synthetic.images import grey_box_bumps
 from morphfield.work import serial_map
 

@@ -16,8 +16,8 @@ from morphfield.geometry.raster import inside
 from morphfield.geometry.shape import enclosed
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.shapes import read_subject
-from morphfield.pipeline.sampling import drawn_samples
+from morphfield.io.formats import read_subject
+from morphfield.samples.draws import drawn_samples
 from morphfield.work import serial_map
 
 STRUCTURES = {"caudate": 9, "putamen": 11, "pallidus": 13, "thalamus": 16, "hippocampus": 20, "amygdala": 22}

@@ -18,7 +18,7 @@ from morphfield.geometry.arrays import lengths, rms_radius, sum_by, unit
 from morphfield.geometry.procrustes import preshapes, turned_onto
 from morphfield.geometry.shape import weights_at
 from morphfield.grooming.tracings import usual_configuration
-from morphfield.io.point_sets import read_sliders
+from morphfield.io.landmarks.point_sets import read_sliders
 
 RUNS = 300
 

@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import morphfield
 from morphfield.gaussian.likelihood import Family
-from morphfield.io.meshes import read_mesh
+from morphfield.io.shapes.meshes import read_mesh
 from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import ExactField, PaperFields
 from morphfield.models.boundary_field import BoundaryField, Sections, term_weights

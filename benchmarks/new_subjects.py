@@ -19,8 +19,8 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.shapes import read_subject, without_extension
-from morphfield.pipeline.completion import fragment_model
+from morphfield.io.formats import read_subject, without_extension
+from morphfield.new_subjects.completion import fragment_model
 from morphfield.reconstruction.fragments import TRYING, Fit, fragment_of
 from morphfield.synthetic.cohorts import random_pose
 

@@ -38,8 +38,8 @@ from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.shapes import read_subject, without_extension, write_shape
-from morphfield.io.volumes import write_volume
+from morphfield.io.formats import read_subject, without_extension, write_shape
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.registration.warp import farthest_first
 
 VERTICES, POINTS = 1024, 128

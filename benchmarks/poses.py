@@ -13,7 +13,7 @@ from harness import against, print_row, run_cases
 
 import morphfield
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
 from morphfield.synthetic.awkward import figure_with_limbs, random_cohort, rightly_posed
 from morphfield.synthetic.cohorts import random_pose
 from morphfield.synthetic.truth import transfer_errors

@@ -23,13 +23,13 @@ from sklearn.metrics import roc_auc_score
 
 import morphfield
 from morphfield.analysis.classification import RidgeRule, features_of, folds
-from morphfield.analysis.validation import Validation, permutation_p, random_shakes
+from morphfield.analysis.validation import Validation, permutation_p, random_perturbations
 from morphfield.geometry.arrays import lengths
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
+from morphfield.questions.classify import REPEATS
 from morphfield.study.levels import aligned_points
-from morphfield.tasks.classify import REPEATS
 
 
 def bulge(data: Path, work: Path) -> None:
@@ -112,7 +112,7 @@ def intervals(data: Path, work: Path) -> None:
         runs = []
         for _ in range(300):
             labels = 1 * (strength * scores.sum(axis=1) / np.sqrt(6) + rng.logistic(size=len(shapes)) > 0)
-            rule = RidgeRule(features, shapes[:, :0], labels, everyone, 2, random_shakes(rng, len(shapes)), 0)
+            rule = RidgeRule(features, shapes[:, :0], labels, everyone, 2, random_perturbations(rng, len(shapes)), 0)
             order = rng.permutation(everyone)
             own, rest = order[:60], order[60:]
             splits = [each for _ in range(REPEATS) for each in folds(labels[own], everyone[:60], rng)]

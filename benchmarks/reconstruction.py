@@ -16,7 +16,7 @@ import morphfield
 from morphfield.geometry.arrays import centred, lengths, unit
 from morphfield.geometry.procrustes import turned_onto
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
 from morphfield.models.known_points import RADIUS_OF_95
 
 FOLDS = 4

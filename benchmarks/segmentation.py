@@ -22,9 +22,9 @@ from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
 from morphfield.io.image_search import find_images
 from morphfield.io.images import read_image
-from morphfield.io.volumes import write_volume
-from morphfield.pipeline.appearance import segmenter_of
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.reconstruction.appearance import Frame
+from morphfield.study.priors import segmenter_of
 
 # The folder of masks, how many to train on, where the test subjects start, and the limit.
 CASES = {

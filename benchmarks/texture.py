@@ -9,7 +9,7 @@ import numpy as np
 from harness import against, print_header, print_row
 
 import morphfield
-from morphfield.pipeline import building
+from morphfield.building import stages as building
 from morphfield.synthetic.images import textured_ovals
 from morphfield.synthetic.truth import transfer_errors
 

@@ -33,8 +33,8 @@ from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.shape import spread_over
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.meshes import read_mesh
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
+from morphfield.io.shapes.meshes import read_mesh
 from morphfield.synthetic.cohorts import bean
 
 

@@ -19,7 +19,7 @@ from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
 from morphfield.regions.ends import boundary_of
 from morphfield.regions.region import clipped
 

@@ -14,7 +14,7 @@ from harness import against, built, print_row, run_cases, run_scorer
 import morphfield
 from morphfield.geometry.contact import depths_in
 from morphfield.geometry.similarity import Similarity, rotation_vectors
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
 from morphfield.synthetic.parts import noisy_cloud, raggedly_cut
 
 CLOUD_POINTS, CLOUD_NOISE = 4000, 0.005

@@ -12,8 +12,8 @@ from support import beans, by_id, fins
 
 import morphfield
 from morphfield import InputError
-from morphfield.io.run_lengths import run_length_mask
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
+from morphfield.io.shapes.run_lengths import run_length_mask
 
 
 def runs_of(mask):

@@ -12,14 +12,14 @@ from scipy.spatial.transform import Rotation
 from support import beans, by_id, landmark_table, mirror, run, sharpest_crease, slope, together
 
 import morphfield
+from morphfield.annotations.landmarks import consensus
 from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.surfaces.start import warped_template
 from morphfield.geometry.arrays import lengths, unit
 from morphfield.geometry.folds import hinge_angles
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.shapes import write_shape
-from morphfield.pipeline.landmarking import consensus
+from morphfield.io.formats import write_shape
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.template import Template
 from morphfield.synthetic.cohorts import sphere

@@ -9,7 +9,7 @@ import morphfield
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths
 from morphfield.grooming.clouds import cloud_surface
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
 from morphfield.synthetic.cohorts import bean, sphere, torus
 from morphfield.synthetic.parts import noisy_cloud
 

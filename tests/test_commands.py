@@ -9,8 +9,8 @@ from support import beans, run, snapshot
 
 import morphfield
 from morphfield.geometry.raster import voxelised
-from morphfield.io.meshes import write_mesh
-from morphfield.io.volumes import write_volume
+from morphfield.io.shapes.meshes import write_mesh
+from morphfield.io.shapes.volumes import write_volume
 
 
 def test_help_imports_nothing_heavy():

@@ -9,8 +9,8 @@ from morphfield.geometry.arrays import lengths
 from morphfield.geometry.contact import overlap
 from morphfield.geometry.raster import inside, voxelised
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.m3d import read_m3d
-from morphfield.io.meshes import read_mesh
+from morphfield.io.medial.m3d import read_m3d
+from morphfield.io.shapes.meshes import read_mesh
 from morphfield.medial.moves import SWING
 from morphfield.models.arrangement import Arrangement
 from morphfield.models.neighbours import Neighbours

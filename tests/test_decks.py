@@ -13,8 +13,8 @@ from support import beans, by_id, mirror
 import morphfield
 from morphfield.errors import InputError
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.decks import Deck
-from morphfield.io.solver_meshes import SolverMesh
+from morphfield.io.shapes.decks import Deck
+from morphfield.io.shapes.solver_meshes import SolverMesh
 
 STEP = """*NSET, NSET=FIX
 101,102,103,104

@@ -26,11 +26,11 @@ from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
+from morphfield.io.formats import read_specimens, read_subject
 from morphfield.io.ids import subjects_named
 from morphfield.io.images import read_image
-from morphfield.io.shapes import read_specimens, read_subject
-from morphfield.io.tables import join, read_table
-from morphfield.io.volumes import write_volume
+from morphfield.io.shapes.volumes import write_volume
+from morphfield.io.tables.table import join, read_table
 from morphfield.synthetic.cohorts import sphere
 
 KITE = np.array([[1.5, 2], [9, 1], [12, 6], [4, 8]])

@@ -13,7 +13,7 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import Superimposition, generalised_procrustes, preshapes
 from morphfield.geometry.remesh import remeshed
 from morphfield.geometry.similarity import Similarity, axis_mirrors, best_rotation
-from morphfield.io.meshes import mesh_from_pyvista
+from morphfield.io.shapes.meshes import mesh_from_pyvista
 from morphfield.synthetic.cohorts import bean, random_pose, sphere, torus
 
 SEEDS, DIMS = st.integers(0, 2**32), st.sampled_from([2, 3])

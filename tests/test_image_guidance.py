@@ -8,7 +8,7 @@ from support import by_id, mirror, run, sharpest_crease, transfer_error, write_o
 
 import morphfield
 from morphfield import Volume
-from morphfield.io.volumes import write_volume
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.synthetic.cohorts import random_pose
 from morphfield.synthetic.images import Imaged, textured_ovals
 

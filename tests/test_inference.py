@@ -16,7 +16,7 @@ from morphfield.analysis.classification import Answers, RidgeRule, folds
 from morphfield.analysis.linear_model import LinearModel
 from morphfield.analysis.tfce import THRESHOLDS, tfce
 from morphfield.analysis.typicality import Population
-from morphfield.analysis.validation import Validation, permutation_p, random_shakes
+from morphfield.analysis.validation import Validation, permutation_p, random_perturbations
 
 ONE = np.ones((1, 1))
 
@@ -88,7 +88,9 @@ def test_tfce_is_the_sum_over_thresholds_of_each_clusters_extent(rng):
 
 def rule_for(features, target, rng, persons=None, classes=2):
     persons = np.arange(len(target)) if persons is None else persons
-    return RidgeRule(features, features[:, :0], target, persons, classes, random_shakes(rng, persons.max() + 1), 0)
+    return RidgeRule(
+        features, features[:, :0], target, persons, classes, random_perturbations(rng, persons.max() + 1), 0
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 0])

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 import morphfield
 from morphfield import InputError
-from morphfield.io.point_sets import read_pairing, read_sliders
-from morphfield.io.shapes import read_specimens
+from morphfield.io.formats import read_specimens
+from morphfield.io.landmarks.point_sets import read_pairing, read_sliders
 
 NAMES = ["nasion", "Bregma", "lambda", "left ear", "basion", "inion"]
 _rng = np.random.default_rng(0)

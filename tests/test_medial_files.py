@@ -10,8 +10,8 @@ from support import by_id, run, slab
 
 import morphfield
 from morphfield import FigureTree, InputError
-from morphfield.io.m3d import read_m3d, write_m3d
-from morphfield.io.srep import read_srep
+from morphfield.io.medial.m3d import read_m3d, write_m3d
+from morphfield.io.medial.srep import read_srep
 from morphfield.synthetic.cohorts import random_pose
 
 # Turned a quarter about z, so that b is +y and n is −x.

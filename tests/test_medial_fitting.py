@@ -11,8 +11,8 @@ from morphfield import InputError
 from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.shape import gap_between
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.m3d import read_m3d
-from morphfield.io.meshes import mesh_from_pyvista
+from morphfield.io.medial.m3d import read_m3d
+from morphfield.io.shapes.meshes import mesh_from_pyvista
 from morphfield.medial.cohort import STAGES, TREE_STAGES
 from morphfield.medial.displacement import without_folds
 from morphfield.medial.fitting import fitted

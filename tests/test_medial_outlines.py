@@ -12,7 +12,7 @@ from morphfield.gaussian.graph import Graph
 from morphfield.gaussian.markov import MarkovField, ModalField
 from morphfield.geometry.raster import inside, voxelised
 from morphfield.medial.chains import chain_through
-from morphfield.medial.room import Room
+from morphfield.medial.clearance import Clearance
 from morphfield.medial.slopes import Slopes
 from morphfield.medial.tree import FigureTree
 from morphfield.models.atom_fields import atom_level
@@ -109,13 +109,13 @@ def test_nearly_round_outlines_get_legal_chains(rng, stretch):
 @pytest.mark.parametrize("dim", [2, 3])
 def test_the_slopes_of_the_room_match_finite_differences(rng, dim):
     figure = slab(rng) if dim == 3 else chain_through(*(each[::40] for each in worm(0.9, 2, 2)[1:]))
-    room, step = Room(figure, figure), rng.normal(size=(len(figure.atoms.radii), 3 * dim))
+    room, step = Clearance(figure, figure), rng.normal(size=(len(figure.atoms.radii), 3 * dim))
     count = len(figure.corners.margins)
     which = (np.arange(len(room.values)) < count) | (room.values < 0.95)
 
     def values(move):
         moved = Figure(figure.rows, figure.columns, figure.atoms.moved_by(Atoms.exp(move)))
-        return np.append(moved.corners.volumes * figure.corners.scales, Room(moved, figure).values[count:])[which]
+        return np.append(moved.corners.volumes * figure.corners.scales, Clearance(moved, figure).values[count:])[which]
 
     assert np.allclose(
         room.slopes(Slopes.of(figure), which) @ step.ravel(), slope(values, 0 * step, step), atol=0.01, rtol=0.01

@@ -7,8 +7,8 @@ import pytest
 from support import beans, run, sharpest_crease, slab
 
 import morphfield
-from morphfield.io.m3d import read_m3d
-from morphfield.io.meshes import read_mesh
+from morphfield.io.medial.m3d import read_m3d
+from morphfield.io.shapes.meshes import read_mesh
 from morphfield.models import atom_fields
 from morphfield.models.atom_fields import ExactField
 from morphfield.models.multiscale import learn_multiscale

@@ -19,7 +19,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.subject import SCANNER
-from morphfield.io.shapes import write_shape
+from morphfield.io.formats import write_shape
 from morphfield.plot.subjects import _input_of
 from morphfield.synthetic.images import textured_ovals
 

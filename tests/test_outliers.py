@@ -10,8 +10,8 @@ from support import beans, by_id, fins, landmark_table, run
 import morphfield
 from morphfield import InputError, Outline
 from morphfield.analysis.outliers import OutlierScores, Superimposed, held_out_variances
+from morphfield.building import stages as building
 from morphfield.geometry.arrays import lengths
-from morphfield.pipeline import building
 from morphfield.synthetic.awkward import FAMILIES
 
 BASE = 10 * np.column_stack([2 * np.cos(TURNS := np.arange(10) * 0.6), np.sin(TURNS) + 0.3 * np.cos(2 * TURNS)])

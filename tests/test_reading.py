@@ -16,10 +16,10 @@ from morphfield import InputError
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.discovery import find_subjects
-from morphfield.io.meshes import write_mesh
+from morphfield.io.formats import read_subject
 from morphfield.io.names import file_name
-from morphfield.io.shapes import read_subject
-from morphfield.io.tables import Table, join, read_table, write_table
+from morphfield.io.shapes.meshes import write_mesh
+from morphfield.io.tables.table import Table, join, read_table, write_table
 from morphfield.synthetic.cohorts import bean
 
 VOLUMES, MESHES = [".nii", ".nii.gz", ".nrrd", ".mha"], [".ply", ".stl", ".obj", ".vtk", ".vtp"]

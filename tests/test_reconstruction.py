@@ -11,7 +11,7 @@ from morphfield.geometry.raster import inside
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.models.form_prior import FormPrior
-from morphfield.pipeline.completion import adjusted_to
+from morphfield.new_subjects.completion import adjusted_to
 
 MARKS = [5, 40, 200, 333, 470, 600]
 

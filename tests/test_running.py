@@ -15,6 +15,7 @@ from support import beans, by_id, fins, mirror, run, transfer_error
 
 import morphfield
 from morphfield.analysis.quality import Quality
+from morphfield.building import stages as building
 from morphfield.correspondence import learning
 from morphfield.execution import cache
 from morphfield.execution.digest import digest
@@ -22,8 +23,7 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import lengths
 from morphfield.geometry.shape import gap_between
 from morphfield.io.folder import claimed
-from morphfield.io.meshes import write_mesh
-from morphfield.pipeline import building
+from morphfield.io.shapes.meshes import write_mesh
 
 OPTIONS = {"points": 150}
 

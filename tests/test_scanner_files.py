@@ -14,7 +14,7 @@ from morphfield import InputError, Volume
 from morphfield.cohort.reading import grey_image
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.subject import AS_STORED
-from morphfield.io.shapes import read_subject
+from morphfield.io.formats import read_subject
 
 BALL = (np.linalg.norm(np.indices((20, 24, 28)).T - [9.5, 11.5, 13.5], axis=-1).T < 8).astype(np.uint8)
 ELLIPSOID = 4 / 3 * np.pi * 20 * 14 * 12

@@ -12,7 +12,7 @@ import morphfield
 from morphfield import InputError, Volume
 from morphfield.geometry.raster import inside, voxelised
 from morphfield.imaging.network import Trainer
-from morphfield.io.volumes import write_volume
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.reconstruction import training
 
 

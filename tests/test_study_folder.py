@@ -60,7 +60,7 @@ def test_a_run_that_fails_while_writing_leaves_the_earlier_study_whole(earlier, 
         raise failure
 
     before = snapshot(earlier)
-    monkeypatch.setattr("morphfield.tasks.build.write_model_file", fail)
+    monkeypatch.setattr("morphfield.building.build.write_model_file", fail)
     assert run("build", outlines, "-o", earlier).exit_code == status
     assert snapshot(earlier) == before
 

@@ -9,7 +9,7 @@ import morphfield
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.raster import voxelised
 from morphfield.grooming.masks import mask_surface
-from morphfield.io.meshes import mesh_from_pyvista
+from morphfield.io.shapes.meshes import mesh_from_pyvista
 from morphfield.synthetic.cohorts import bean, random_pose, sphere, torus
 
 

@@ -10,9 +10,9 @@ import SimpleITK as sitk
 from support import beans, by_id, run
 
 from morphfield.geometry.raster import voxelised
-from morphfield.io.markups import write_markups
-from morphfield.io.shapes import write_shape
-from morphfield.io.volumes import write_volume
+from morphfield.io.formats import write_shape
+from morphfield.io.landmarks.markups import write_markups
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.reconstruction import training
 from morphfield.synthetic.cohorts import bean
 

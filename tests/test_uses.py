@@ -22,8 +22,8 @@ from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.meshes import write_mesh
-from morphfield.io.volumes import write_volume
+from morphfield.io.shapes.meshes import write_mesh
+from morphfield.io.shapes.volumes import write_volume
 from morphfield.synthetic.cohorts import random_pose, sphere
 
 MARKS = [5, 100, 400]

@@ -21,7 +21,7 @@ from morphfield.geometry.shape import enclosed
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface
-from morphfield.io.shapes import write_shape
+from morphfield.io.formats import write_shape
 from morphfield.models.point_model import PointModel
 from morphfield.regions.ends import boundary_of
 from morphfield.regions.region import clipped

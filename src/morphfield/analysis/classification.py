@@ -50,7 +50,7 @@ class Answers:
     """For the rows that were judged."""
 
     predictions: FloatArray  # (rows, classes) of log probabilities; or (rows, 1) of numbers, less the `baseline`
-    shaken: FloatArray  # (shakes, rows, k): the same, had the training people counted a little more or less
+    shaken: FloatArray  # (perturbations, rows, k): the same, had the training people counted a little more or less
     baseline: FloatArray  # (rows, 1): for a number, what the covariates alone predict
 
 
@@ -66,7 +66,7 @@ class RidgeRule:
     target: FloatArray | IntArray  # (rows,); never read for a row that is judged
     persons: IntArray
     classes: int  # 0 for a number
-    shakes: FloatArray  # (shakes, people): small changes in their weights
+    perturbations: FloatArray  # (perturbations, people): small changes in their weights
     seed: int
 
     def strata(self, rows: IntArray) -> IntArray:
@@ -100,7 +100,7 @@ class RidgeRule:
             return others @ slopes
         # A row's influence on the slopes is its residual when it is left out.
         left_out = (targets - rows @ slopes[0]) / np.maximum(1 - weights * (rows**2 @ gains[0] + 1), 0.05)[:, None]
-        pulls = self.shakes[:, self.persons[training], None] * (weights[:, None] * left_out)
+        pulls = self.perturbations[:, self.persons[training], None] * (weights[:, None] * left_out)
         return others @ np.concatenate([slopes, slopes + gains[0][:, None] * (rows.T @ pulls)])
 
     def __call__(self, training: IntArray, judged: IntArray) -> Answers:

@@ -20,7 +20,7 @@ STRATA = 8
 Z = 1.96
 
 
-def random_shakes(rng: np.random.Generator, people: int) -> FloatArray:
+def random_perturbations(rng: np.random.Generator, people: int) -> FloatArray:
     return SHAKE_SIZE * rng.choice([-1.0, 1.0], (SHAKES, people))
 
 

@@ -16,9 +16,9 @@ from morphfield.cohort.sources import Sources
 from morphfield.covariates.selection import column_of, equal_to, selected, several
 from morphfield.covariates.table import apart_from, covariates_for
 from morphfield.errors import InputError
-from morphfield.io.delimited import is_number
 from morphfield.io.specimens import Specimen
-from morphfield.io.tables import Table, table_files, table_of
+from morphfield.io.tables.delimited import is_number
+from morphfield.io.tables.table import Table, table_files, table_of
 from morphfield.options.groups import Located, Selected, Tabled
 from morphfield.wording import listed, log
 

@@ -22,8 +22,8 @@ from morphfield.grooming.jumps import jump_limit
 from morphfield.grooming.masks import AT_THE_EDGE, COHORT_AT_THE_EDGE
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.grooming.tracings import with_even_curves
+from morphfield.io.formats import needs_native_reader
 from morphfield.io.ids import subjects_named
-from morphfield.io.shapes import needs_native_reader
 from morphfield.options.groups import Names
 from morphfield.wording import listed, log
 

@@ -32,7 +32,7 @@ from morphfield.grooming.tracings import (
 from morphfield.grooming.tunnels import commonest_genus, with_genus
 from morphfield.medial.skin import Skin
 from morphfield.medial.tree import FigureTree
-from morphfield.regions.ends import Ended
+from morphfield.regions.ends import BoundaryWithEnds
 from morphfield.wording import counted
 
 NEARLY_ALL = 0.9
@@ -189,7 +189,7 @@ def _labels_of(subject: Groomed) -> frozenset[str]:
 
 
 def _has_flat_openings(subject: Groomed) -> bool:
-    return subject.openings > 0 and subject.openings <= len(Ended.of(subject, True).ends)
+    return subject.openings > 0 and subject.openings <= len(BoundaryWithEnds.of(subject, True).ends)
 
 
 def _joins(shape: Shape) -> Hashable:

@@ -27,8 +27,8 @@ from morphfield.grooming.tracings import Tracing
 from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
-from morphfield.io.segments import Segments
-from morphfield.io.shapes import Data
+from morphfield.io.formats import Data
+from morphfield.io.shapes.segments import Segments
 from morphfield.medial.tree import FigureTree
 from morphfield.regions.region import Region
 

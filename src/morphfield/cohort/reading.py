@@ -15,10 +15,10 @@ from morphfield.geometry.points import Points
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import AS_STORED, PIXELS, SCANNER, Y_UP, Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io import pictures, tiffs
+from morphfield.io.formats import Data, extension_of, read_subject
 from morphfield.io.images import read_image
-from morphfield.io.meshes import mesh_from_pyvista
-from morphfield.io.shapes import Data, extension_of, read_subject
+from morphfield.io.shapes import pictures, tiffs
+from morphfield.io.shapes.meshes import mesh_from_pyvista
 from morphfield.io.specimens import Specimen
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree

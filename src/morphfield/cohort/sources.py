@@ -11,7 +11,7 @@ from typing import Any
 from morphfield.cohort.source import SIDES, Source
 from morphfield.errors import InputError
 from morphfield.io.discovery import find_subjects, with_unique_ids
-from morphfield.io.tables import Table
+from morphfield.io.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,6 @@ from morphfield.analysis.outliers import MOST_COMPARED, OutlierScores, Superimpo
 from morphfield.cohort.defects import defects_of
 from morphfield.cohort.sizes import odd_sizes
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
-from morphfield.correspondence.given import GivenMatcher
-from morphfield.correspondence.surfaces.matcher import SurfaceMatcher
 from morphfield.correspondence.trust import UNTRUSTED, untrusted
 from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, rms_radius
 
@@ -70,7 +68,7 @@ def verdicts_on(
         if known is not None:
             points = np.concatenate([known[name][evenly_chosen(len(known[name]), MOST_COMPARED)], points])
         view = _View.of(points, atlas.template.cells, len(registered), has_size)
-        verdicts = view.with_outliers(verdicts, start, isinstance(atlas.matcher, GivenMatcher))
+        verdicts = view.with_outliers(verdicts, start, atlas.matcher.takes_points_as_given)
         prefix = f"{name}: " if len(atlases) > 1 else ""
         verdicts = _with_matches_judged(view.with_units(verdicts, prefix), view, registered, name, atlas, prefix)
         for number, subject in enumerate(subjects):
@@ -150,10 +148,10 @@ def _with_matches_judged(
     """The points of an outline keep their order, so only on a surface can one part be taken for another."""
     verdicts, matches = list(verdicts), [each.objects[name] for each in registered]
     for number, match in enumerate(matches):
-        if match.gap and match.gap.missed > MOST_MISSED and not isinstance(atlas.matcher, GivenMatcher):
+        if match.gap and match.gap.missed > MOST_MISSED and not atlas.matcher.takes_points_as_given:
             failure = f"{prefix}could not be fitted: its points miss {match.gap.missed:.0%} of it"
             verdicts[number] = replace(verdicts[number], failure=failure)
-    if isinstance(atlas.matcher, SurfaceMatcher):
+    if atlas.matcher.may_confuse_parts:
         slid = [0.0] * view.first + [(match.moved_by_images or 0) / rms_radius(match.points) for match in matches]
         at_unit_radius = view.shapes.points * np.sqrt(len(atlas.template.points))
         doubts = untrusted(at_unit_radius, atlas.template.cells, view.shapes.members, np.array(slid))

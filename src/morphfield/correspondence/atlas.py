@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.nearness import NeighbourPoints, nearness
 from morphfield.correspondence.objective import Reference
@@ -89,7 +88,7 @@ def at_unit_size(shape: Shape, laid: FloatArray) -> tuple[Shape, Similarity]:
 
 def within_complex(matcher: Matcher, rotations: FloatArray, rule: PoseRule) -> tuple[FloatArray, BoolArray, PoseRule]:
     """From the poses of whole complexes: how their objects are laid before matching, and the hands and rule left."""
-    if isinstance(matcher, GivenMatcher):
+    if matcher.takes_points_as_given:
         # A mirror would reverse the order of an outline's points.
         return np.broadcast_to(np.eye(rotations.shape[1]), rotations.shape), np.linalg.det(rotations) < 0, rule
     return rotations, np.zeros(len(rotations), dtype=bool), "keep" if rule == "keep" else "auto"
@@ -154,7 +153,7 @@ class ObjectAtlas:
         neighbours: NeighbourPoints | None = None,
     ) -> FloatArray:
         """Those of a surface whose pose is known from a guess at them."""
-        if isinstance(self.matcher, GivenMatcher):
+        if self.matcher.takes_points_as_given:
             return guess
         subject, to_unit = at_unit_size(surface.forwards(), np.eye(guess.shape[1]))
         return self.points_on(

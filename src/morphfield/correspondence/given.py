@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from morphfield.correspondence.guides import Guides
-from morphfield.correspondence.matcher import Correspondence, Sight
+from morphfield.correspondence.matcher import Correspondence, FeatureSampler
 from morphfield.correspondence.objective import Objective, Parameterisation, Reference
 from morphfield.correspondence.poses.given import GivenPoseSearch
 from morphfield.geometry.arrays import FloatArray
@@ -22,6 +22,8 @@ from morphfield.work import Map
 @dataclass(frozen=True)
 class GivenMatcher:
     kind: ClassVar[str] = "given"
+    takes_points_as_given: ClassVar[bool] = True
+    may_confuse_parts: ClassVar[bool] = False
 
     def pose_search(self, shapes: Sequence[Shape]) -> GivenPoseSearch:
         return GivenPoseSearch(sum(len(shape.points) for shape in shapes), shapes[0].points.shape[1])
@@ -32,7 +34,7 @@ class GivenMatcher:
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: Sight | None,
+        sight: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         return subject.points @ rotation.T

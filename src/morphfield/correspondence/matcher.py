@@ -14,7 +14,7 @@ from morphfield.imaging.features import ImageFeatures
 from morphfield.registration.pins import Pins
 from morphfield.work import Map
 
-Sight: TypeAlias = Callable[[FloatArray], FloatArray]
+FeatureSampler: TypeAlias = Callable[[FloatArray], FloatArray]
 """A posed subject's image features (points, features) at these points."""
 
 
@@ -44,7 +44,9 @@ class Matcher(Protocol):
     `learn` and `register` take the same steps: the matcher's own `initialise` and `refine`.
     """
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # the name under which it is stored
+    takes_points_as_given: ClassVar[bool]  # so that no subject is posed first, and no point is moved
+    may_confuse_parts: ClassVar[bool]  # so that each match has to be checked against the cohort's
 
     def pose_search(self, shapes: Sequence[Shape]) -> PoseSearch[Any, Any, Any]:
         """For subjects whose objects are like these."""
@@ -60,7 +62,7 @@ class Matcher(Protocol):
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: Sight | None,
+        sight: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         """The corresponding points of a subject that is not in the reference, once the `rotation` has posed it.

@@ -15,7 +15,6 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from morphfield.correspondence.atlas import Atlas, NamedPlaces, Registered
-from morphfield.correspondence.given import GivenMatcher
 from morphfield.correspondence.learning import Evidence, Learned, LearnedObject, learn
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.poses.boundaries import BoundaryPose, BoundaryPoseSearch
@@ -169,7 +168,7 @@ def learn_both_ways(
     subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, pairing: IntArray | None, map_: Map
 ) -> Learned:
     """`pairing` is that of the given points, or else of the landmarks that pin the correspondence."""
-    if isinstance(matcher, GivenMatcher):
+    if matcher.takes_points_as_given:
         learned = learn(subjects, matcher, evidence, map_)
         return replace(
             learned,

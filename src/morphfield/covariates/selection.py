@@ -8,9 +8,9 @@ import pandas as pd
 
 from morphfield.covariates.dates import as_years
 from morphfield.errors import InputError
-from morphfield.io.delimited import is_number
 from morphfield.io.ids import id_key, subjects_named
-from morphfield.io.tables import Table
+from morphfield.io.tables.delimited import is_number
+from morphfield.io.tables.table import Table
 from morphfield.options.groups import Conditions, Names
 from morphfield.wording import counted, listed, log
 

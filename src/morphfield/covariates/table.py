@@ -9,7 +9,7 @@ import pandas as pd
 from morphfield.covariates.selection import as_text, several
 from morphfield.errors import InputError
 from morphfield.io.ids import bids_entities
-from morphfield.io.tables import Joined, Table, join
+from morphfield.io.tables.table import Joined, Table, join
 from morphfield.options.groups import Names
 from morphfield.wording import counted, listed, log
 

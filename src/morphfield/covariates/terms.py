@@ -9,7 +9,7 @@ from itertools import product
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.io.tables import Table
+from morphfield.io.tables.table import Table
 from morphfield.wording import listed
 
 FORMS = "a term is a column, a:b, age^2, log(dose) or spline(age)"

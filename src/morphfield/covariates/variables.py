@@ -11,8 +11,8 @@ import pandas as pd
 from morphfield.covariates.selection import as_numbers, as_text
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import IntArray
-from morphfield.io.delimited import is_number
 from morphfield.io.ids import id_key
+from morphfield.io.tables.delimited import is_number
 from morphfield.wording import listed
 
 SIZE_COLUMNS = ("size", "area", "volume")

@@ -16,7 +16,7 @@ from morphfield.execution.cache import Cache
 from morphfield.execution.digest import Undigestible, digest
 from morphfield.execution.workers import Cluster, Lost, Processes, Workers, process_count
 from morphfield.io.folder import CACHE, claimed
-from morphfield.io.shapes import needs_native_reader
+from morphfield.io.formats import needs_native_reader
 from morphfield.options.groups import Progress
 
 S = TypeVar("S")

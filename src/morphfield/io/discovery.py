@@ -11,16 +11,16 @@ from typing import Any, TypeAlias, TypeVar
 import pandas as pd
 
 from morphfield.errors import InputError
-from morphfield.io import pictures, polygons
 from morphfield.io.folder import SUMMARY, read_summary
 from morphfield.io.foreign import foreign_kind
+from morphfield.io.formats import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
 from morphfield.io.ids import bids_entities, id_key, subjects_named
+from morphfield.io.landmarks.point_tables import may_hold_many
 from morphfield.io.limits import check_subjects
-from morphfield.io.point_tables import may_hold_many
-from morphfield.io.shapes import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
+from morphfield.io.medial.srep import SREP_HEADER
+from morphfield.io.shapes import pictures, polygons
 from morphfield.io.specimens import CLASS, Specimen
-from morphfield.io.srep import SREP_HEADER
-from morphfield.io.tables import TABLE_EXTENSIONS, Table, read_table
+from morphfield.io.tables.table import TABLE_EXTENSIONS, Table, read_table
 from morphfield.wording import listed, log
 
 T = TypeVar("T")

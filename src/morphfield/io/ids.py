@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from morphfield.errors import InputError
-from morphfield.io.shapes import without_extension
+from morphfield.io.formats import without_extension
 from morphfield.wording import listed
 
 _SEPARATOR = re.compile(r"[_\-. ]")

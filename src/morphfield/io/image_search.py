@@ -6,8 +6,8 @@ from pathlib import Path
 
 from morphfield.errors import InputError
 from morphfield.io.discovery import ids_of, matching, with_unique_ids
+from morphfield.io.formats import extension_of
 from morphfield.io.images import EXTENSIONS
-from morphfield.io.shapes import extension_of
 
 
 def find_images(place: Path, inputs: Sequence[Path] = (), match: str | None = None) -> dict[str, Path]:

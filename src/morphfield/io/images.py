@@ -6,10 +6,10 @@ import numpy as np
 
 from morphfield.errors import InputError
 from morphfield.geometry.volume import Volume
-from morphfield.io import pictures, tiffs, volumes
+from morphfield.io.formats import extension_of, opening
 from morphfield.io.names import file_name
-from morphfield.io.pictures import read_grey_picture
-from morphfield.io.shapes import extension_of, opening
+from morphfield.io.shapes import pictures, tiffs, volumes
+from morphfield.io.shapes.pictures import read_grey_picture
 
 EXTENSIONS = (*pictures.EXTENSIONS, *volumes.EXTENSIONS, ".dcm")
 

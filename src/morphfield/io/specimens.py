@@ -11,9 +11,9 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.delimited import is_number, parse_numbers
 from morphfield.io.limits import check_file
-from morphfield.io.segments import Segments
+from morphfield.io.shapes.segments import Segments
+from morphfield.io.tables.delimited import is_number, parse_numbers
 
 CLASS = "class"
 

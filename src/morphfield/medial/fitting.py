@@ -23,8 +23,8 @@ from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, su
 from morphfield.geometry.shape import Solid, thickness_of
 from morphfield.medial.atoms import ANGLE, ELONGATION, RADIUS, Atoms
 from morphfield.medial.cage import neighbour_mean
+from morphfield.medial.clearance import Clearance
 from morphfield.medial.figure import Figure
-from morphfield.medial.room import Room
 from morphfield.medial.slopes import Slopes
 from morphfield.registration.oriented_points import OrientedPoints
 
@@ -62,7 +62,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Duty:
+class ExposedPart:
     """What one of several figures answers for."""
 
     exposed: BoolArray  # for each vertex of its coarse boundary: whether it is on that of the whole
@@ -77,10 +77,10 @@ def fitted(
     surface: OrientedPoints,
     stages: Sequence[Stage],
     places: FloatArray | None = None,
-    duty: Duty | None = None,
+    duty: ExposedPart | None = None,
 ) -> Figure:
     """`places` (probes, dim) are where the probes belong. A legal figure stays legal."""
-    now, firmness = Room(figure, parent), np.ones(len(figure.atoms.radii))
+    now, firmness = Clearance(figure, parent), np.ones(len(figure.atoms.radii))
     trust: FloatArray = np.ones(len(figure.cage.fitted.weights))
     kept: dict[tuple[bool, float], FloatArray] = {}
     for stage in stages:
@@ -91,7 +91,7 @@ def fitted(
         firmness = np.maximum(firmness / FIRMER, 1)
         for attempt in range(ATTEMPTS):
             atoms = now.figure.atoms.moved_by(Atoms.exp(step.solved(watched, firmness)))
-            if (trial := Room(mended(replace(figure, atoms=atoms)), parent)).faults.sum() <= now.faults.sum():
+            if (trial := Clearance(mended(replace(figure, atoms=atoms)), parent)).faults.sum() <= now.faults.sum():
                 now = trial
                 break
             watched |= trial.values < stage.margin / 2
@@ -114,7 +114,7 @@ class _Step:
     """The cost near one figure, as a quadratic in its atoms' moves; less the barrier and the damping."""
 
     slopes: Slopes
-    room: Room
+    room: Clearance
     margin: float
     unit: float  # terms without a length of their own are measured against the figure's thickness
     of_data: FloatArray  # the second derivative of the distances and the roughness
@@ -125,11 +125,11 @@ class _Step:
     @classmethod
     def of(
         cls,
-        room: Room,
+        room: Clearance,
         surface: OrientedPoints,
         stage: Stage,
         places: FloatArray | None,
-        duty: Duty | None,
+        duty: ExposedPart | None,
         trust: FloatArray,
         of_data: FloatArray | None,
     ) -> _Step:

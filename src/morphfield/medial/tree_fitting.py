@@ -7,7 +7,7 @@ import numpy as np
 
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
-from morphfield.medial.fitting import Duty, Stage, fitted
+from morphfield.medial.fitting import ExposedPart, Stage, fitted
 from morphfield.medial.skin import exposed
 from morphfield.medial.tree import FigureTree
 from morphfield.registration.oriented_points import OrientedPoints
@@ -40,7 +40,7 @@ def fitted_tree(
     return tree.seated()
 
 
-def _duties(tree: FigureTree, surface: OrientedPoints) -> list[Duty]:
+def _duties(tree: FigureTree, surface: OrientedPoints) -> list[ExposedPart]:
     meshes = [figure.coarse_boundary for figure in tree.figures]
     seen, points, normals = [], [], []
     for number, mesh in enumerate(meshes):
@@ -51,6 +51,6 @@ def _duties(tree: FigureTree, surface: OrientedPoints) -> list[Duty]:
     some = surface.thinned(4000)
     owner = owners[OrientedPoints(np.vstack(points), np.vstack(normals), some.reach).nearest(some.points, some.normals)]
     return [
-        Duty(seen[number], (some.inside_out() if hollow else some)[owner == number])
+        ExposedPart(seen[number], (some.inside_out() if hollow else some)[owner == number])
         for number, hollow in enumerate(tree.hollow)
     ]

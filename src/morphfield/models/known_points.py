@@ -85,7 +85,7 @@ class KnownPoints:
         kept = np.union1d(np.intersect1d(shown, np.arange(len(prior.mean))[judged]), few.points)
         small, scored = np.searchsorted(kept, few.points), ~np.isin(kept, few.points) | (len(kept) == len(few.points))
         members = [k for k in evenly_chosen(len(forms), REHEARSALS) if (persons != persons[k]).sum() > 1]
-        shakes, trials = rng.normal(size=(len(members), *few.places.shape)) * few.noise[:, None], []
+        perturbations, trials = rng.normal(size=(len(members), *few.places.shape)) * few.noise[:, None], []
 
         def variant(forms: FloatArray, free_size: bool, fading: float, motion: float) -> FormPrior:
             if free_size := prior.free_size or (free_size and prior.free_pose):
@@ -94,7 +94,7 @@ class KnownPoints:
 
         for slack in SLACKS if members else ():
             errors, ratios = [], []
-            for member, shake in zip(members, shakes, strict=True):
+            for member, shake in zip(members, perturbations, strict=True):
                 others = variant(forms[persons != persons[member]][:, kept], *slack)
                 posterior, to_model = KnownPoints(small, forms[member, few.points] + shake, few.noise).fitted(
                     others, False, 2

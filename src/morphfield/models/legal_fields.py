@@ -14,7 +14,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from morphfield.geometry.arrays import lengths
 from morphfield.medial.atoms import Atoms
-from morphfield.medial.room import Room
+from morphfield.medial.clearance import Clearance
 from morphfield.medial.slopes import Slopes
 from morphfield.medial.tree import FigureTree
 from morphfield.models.node_fields import NodeField
@@ -34,9 +34,10 @@ def held_legal(field: NodeField, parent: FigureTree, rng: np.random.Generator) -
     mean, rows, rooms = parent.with_atoms(parent.atoms.moved_by(Atoms.exp(field.mean))), [], []
     draws = field.sample(rng, DRAWS)
     for figure, span in zip(mean.figures, mean.spans, strict=True):
-        room, start = Room(figure, figure), parent.atoms[span]
+        room, start = Clearance(figure, figure), parent.atoms[span]
         least = np.min(
-            [Room(replace(figure, atoms=start.moved_by(Atoms.exp(own[span]))), figure).values for own in draws], axis=0
+            [Clearance(replace(figure, atoms=start.moved_by(Atoms.exp(own[span]))), figure).values for own in draws],
+            axis=0,
         )
         slopes = np.zeros((int((least < TIGHT).sum()), *field.mean.shape))
         slopes[:, span] = room.slopes(Slopes.of(figure), least < TIGHT).reshape(slopes[:, span].shape)

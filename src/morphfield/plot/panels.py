@@ -21,11 +21,11 @@ from numpy.typing import ArrayLike
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, unit
 from morphfield.geometry.mesh import Mesh
+from morphfield.library.load import load
 from morphfield.options.declaration import check_choice
 from morphfield.plot.shading import Raster
 from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
-from morphfield.tasks.load import load
 from morphfield.wording import counted
 
 DPI = 300

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from morphfield.errors import InputError
 from morphfield.io.folder import replacing
 from morphfield.io.names import file_name
+from morphfield.library.load import load
 from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
 from morphfield.plot import charts, differences, shapes, subjects
@@ -21,7 +22,6 @@ from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.storage.results import summary_of
 from morphfield.study.findings import least_usual_first, worst_first
 from morphfield.study.study import Study
-from morphfield.tasks.load import load
 
 MOST_SUBJECTS = 3
 

@@ -13,7 +13,6 @@ from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.options.declaration import check_choice
-from morphfield.pipeline.rereading import read_again, rules_of, stored_source
 from morphfield.plot.layouts import panels_from, sides_of
 from morphfield.plot.panels import (
     FAULTS,
@@ -26,6 +25,7 @@ from morphfield.plot.panels import (
 )
 from morphfield.study.canvas import Canvas, Surface
 from morphfield.study.findings import departure_of
+from morphfield.study.stored_inputs import read_again, rules_of, stored_source
 from morphfield.study.study import Study
 from morphfield.wording import log
 

@@ -11,7 +11,7 @@ import numpy as np
 from morphfield.geometry.arrays import even_subset, unit
 from morphfield.geometry.plane import Plane
 from morphfield.geometry.similarity import Similarity
-from morphfield.regions.ends import Ended, FlatEnd
+from morphfield.regions.ends import BoundaryWithEnds, FlatEnd
 from morphfield.regions.overlap import mutual_cost, overlap_on
 from morphfield.regions.region import Region
 from morphfield.work import Map, among, map_some
@@ -27,7 +27,7 @@ WORTH_LEAVING_OUT, MOST_LEFT_OUT = 1.3, 2
 SAME_DIRECTION = 0.7
 
 
-def share_cut_off(short: Ended, other: Ended) -> float:
+def share_cut_off(short: BoundaryWithEnds, other: BoundaryWithEnds) -> float:
     """How much of the other's boundary lies past the ends of the first, if those are cuts; or else zero."""
     part = short.inside(short.planes)
     move = overlap_on(other, part, short.planes).transform
@@ -51,7 +51,7 @@ def share_cut_off(short: Ended, other: Ended) -> float:
     )
 
 
-def lost_beside(short: Ended, others: Sequence[Ended]) -> float:
+def lost_beside(short: BoundaryWithEnds, others: Sequence[BoundaryWithEnds]) -> float:
     """The share that a subject with flat ends lacks, as most of these others have it."""
     witnesses, shares = even_subset(others, WITNESSES), []
     if not (short.ends and others):
@@ -78,7 +78,7 @@ def most_left_out(count: int) -> int:
     return min(max(MOST_LEFT_OUT, count // 10), (count - 1) // 3)
 
 
-def shared_part(subjects: Sequence[Ended], may_leave_out: int, map_: Map) -> SharedPart:
+def shared_part(subjects: Sequence[BoundaryWithEnds], may_leave_out: int, map_: Map) -> SharedPart:
     """Returns the part that the subjects share, once up to `may_leave_out` short ones have gone."""
     everyone = range(len(subjects))
     ended = [k for k in everyone if subjects[k].ends]
@@ -116,7 +116,7 @@ def shared_part(subjects: Sequence[Ended], may_leave_out: int, map_: Map) -> Sha
 
 
 def _largest_shared(
-    subjects: Sequence[Ended], to_common: Sequence[Similarity], numbers: Sequence[int], may_leave_out: int
+    subjects: Sequence[BoundaryWithEnds], to_common: Sequence[Similarity], numbers: Sequence[int], may_leave_out: int
 ) -> SharedPart:
     laid = [subject.boundary.transformed(move) for subject, move in zip(subjects, to_common, strict=True)]
     longest = max(laid, key=lambda boundary: boundary.radius)

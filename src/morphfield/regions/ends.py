@@ -110,7 +110,7 @@ def _facing_behind(boundary: OrientedPoints, plane: Plane, tolerance: float, are
 
 
 @dataclass(frozen=True)
-class Ended:
+class BoundaryWithEnds:
     """One subject's boundary, with its flat ends."""
 
     boundary: OrientedPoints
@@ -118,7 +118,7 @@ class Ended:
     has_size: bool
 
     @classmethod
-    def of(cls, subject: Groomed, has_size: bool) -> Ended:
+    def of(cls, subject: Groomed, has_size: bool) -> BoundaryWithEnds:
         assert isinstance(subject.shape, Mesh | Outline)
         voxel = subject.resolution if subject.labels else 0.0
         shape = subject.shape.bare()

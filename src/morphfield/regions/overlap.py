@@ -11,7 +11,7 @@ import numpy as np
 from morphfield.geometry.arrays import FloatArray, unit
 from morphfield.geometry.plane import Plane
 from morphfield.geometry.similarity import Similarity, axis_mirrors
-from morphfield.regions.ends import Ended
+from morphfield.regions.ends import BoundaryWithEnds
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.rigid import Placements, along_principal_axes, matched
 
@@ -90,7 +90,7 @@ def mutual_cost(one: OrientedPoints, other: OrientedPoints, stretch: FloatArray 
 
 
 def overlap_on(
-    subject: Ended, part: OrientedPoints, planes: Sequence[Plane], more: Sequence[Similarity] = ()
+    subject: BoundaryWithEnds, part: OrientedPoints, planes: Sequence[Plane], more: Sequence[Similarity] = ()
 ) -> Overlap:
     """Where the part, which stops at these planes, lies on the subject."""
     axes = subject.boundary.principal_axes

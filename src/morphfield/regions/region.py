@@ -19,7 +19,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.meshes import with_lids
-from morphfield.regions.ends import Ended
+from morphfield.regions.ends import BoundaryWithEnds
 from morphfield.regions.overlap import best_overlap, overlap_on, starts_as_wholes
 from morphfield.regions.scans import Scan, laid_on
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
@@ -48,7 +48,7 @@ class Region:
     at_border: BoolArray | None = None  # of the host's points, if it is one of several scans with ragged borders
 
     def cut_from(self, subject: Groomed, has_size: bool) -> Groomed:
-        shape, own = subject.shape.bare(), Ended.of(subject, has_size)
+        shape, own = subject.shape.bare(), BoundaryWithEnds.of(subject, has_size)
         assert isinstance(shape, Mesh | Outline)
         if self.at_border is not None and isinstance(shape, Mesh):
             return self._within_borders(subject, shape, Scan(self.host, self.at_border))

@@ -95,7 +95,7 @@ def _matches(
     )
 
 
-def descent(
+def conjugate_gradients(
     curvature_times: Callable[[FloatArray], FloatArray],
     gradient: FloatArray,
     precondition: Callable[[FloatArray], FloatArray],

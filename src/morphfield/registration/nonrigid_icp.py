@@ -13,7 +13,7 @@ import numpy as np
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
-from morphfield.registration.contact import BACKWARD_SHARE, Contact, Probes, descent
+from morphfield.registration.contact import BACKWARD_SHARE, Contact, Probes, conjugate_gradients
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import PIN_WEIGHT, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
@@ -89,5 +89,5 @@ def nonrigid_icp_step(
     smooth = template.smoother(step_stiffness, HOLD, pins.vertices)
     return moved_without_folding(
         mesh,
-        descent(curvature_times, gradient, smooth, PULLED_STEPS if pull and pull.is_firm else SOLVER_STEPS),
+        conjugate_gradients(curvature_times, gradient, smooth, PULLED_STEPS if pull and pull.is_firm else SOLVER_STEPS),
     )

@@ -18,7 +18,7 @@ from scipy.spatial import KDTree
 from morphfield.geometry.arrays import FloatArray, IntArray, crosses, unit
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
-from morphfield.registration.contact import Contact, Probes, descent
+from morphfield.registration.contact import Contact, Probes, conjugate_gradients
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import PIN_WEIGHT, Pins
 
@@ -136,7 +136,7 @@ class Warp:
             gradient = back @ contact.gradient + strain @ moves
             if pins.vertices:
                 gradient += PIN_WEIGHT * (pinned.T @ (moved.points[list(pins.vertices)] - pins.places))
-            moves = moves + descent(
+            moves = moves + conjugate_gradients(
                 lambda move, contact=contact: back @ contact.resistance(basis @ move) + held @ move,  # type: ignore[misc]
                 gradient,
                 inverse.__mul__,

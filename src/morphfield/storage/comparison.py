@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray
-from morphfield.io.meshes import write_mesh
+from morphfield.io.formats import write_shape
 from morphfield.io.names import file_name
-from morphfield.io.shapes import write_shape
+from morphfield.io.shapes.meshes import write_mesh
 from morphfield.storage.results import object_folder
 from morphfield.study.canvas import Canvas
 

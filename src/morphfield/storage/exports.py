@@ -10,16 +10,16 @@ from morphfield.errors import InputError
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.elliptical_srep import SREP_JSON, write_srep_json
-from morphfield.io.m3d import write_m3d
-from morphfield.io.markups import write_markups
-from morphfield.io.meshes import write_mesh
+from morphfield.io.landmarks.markups import write_markups
+from morphfield.io.landmarks.tps import write_tps
+from morphfield.io.medial.elliptical_srep import SREP_JSON, write_srep_json
+from morphfield.io.medial.m3d import write_m3d
+from morphfield.io.medial.srep import write_srep
 from morphfield.io.names import file_name
-from morphfield.io.srep import write_srep
-from morphfield.io.statismo import write_statismo
-from morphfield.io.tables import write_table
-from morphfield.io.tps import write_tps
-from morphfield.io.workbooks import write_sheet
+from morphfield.io.shapes.meshes import write_mesh
+from morphfield.io.shapes.statismo import write_statismo
+from morphfield.io.tables.table import write_table
+from morphfield.io.tables.workbooks import write_sheet
 from morphfield.models.medial_model import MedialModel
 from morphfield.storage.results import object_folder
 from morphfield.study.levels import aligned_points, forms

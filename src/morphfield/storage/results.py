@@ -7,13 +7,13 @@ from typing import Any
 
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
-from morphfield.io.chains import write_chain
 from morphfield.io.folder import replacing
-from morphfield.io.m3d import write_m3d
-from morphfield.io.meshes import write_mesh
+from morphfield.io.formats import write_shape
+from morphfield.io.medial.chains import write_chain
+from morphfield.io.medial.m3d import write_m3d
 from morphfield.io.names import file_name
-from morphfield.io.shapes import write_shape
-from morphfield.io.tables import write_table
+from morphfield.io.shapes.meshes import write_mesh
+from morphfield.io.tables.table import write_table
 from morphfield.models.residues import MedialShape
 from morphfield.study.study import Study
 from morphfield.version import __version__

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.grooming.subject import Coordinates
-from morphfield.io.tables import typed
+from morphfield.io.tables.table import typed
 from morphfield.study.records import MEASURES, Record, enclosed_name
 
 

@@ -13,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from morphfield.correspondence.guides import Guides
-from morphfield.correspondence.matcher import Correspondence, ImageEffect, Sight
+from morphfield.correspondence.matcher import Correspondence, FeatureSampler, ImageEffect
 from morphfield.correspondence.objective import Objective, Reference, curvature_weights, reliabilities
 from morphfield.correspondence.outlines import first_match
 from morphfield.correspondence.outlines.anchors import Anchors, CohortAnchors
@@ -90,6 +90,8 @@ def _mean_template(outlines: list[Outline], warps: FloatArray) -> ComplexArray:
 @dataclass(frozen=True)
 class OutlineMatcher:
     kind: ClassVar[str] = "outlines"
+    takes_points_as_given: ClassVar[bool] = False
+    may_confuse_parts: ClassVar[bool] = False
 
     points: int | None = None  # by default, as many as the outlines need
     optimiser: Optimiser = "gradient"
@@ -154,7 +156,7 @@ class OutlineMatcher:
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: Sight | None,
+        sight: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         assert isinstance(template, Outline) and isinstance(subject, Outline)

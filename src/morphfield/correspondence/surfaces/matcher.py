@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from morphfield.correspondence.guides import Guides
-from morphfield.correspondence.matcher import Correspondence, ImageEffect, Sight
+from morphfield.correspondence.matcher import Correspondence, FeatureSampler, ImageEffect
 from morphfield.correspondence.objective import Objective, Parameterisation, Reference, curvature_weights
 from morphfield.correspondence.poses.boundaries import BoundaryPoseSearch
 from morphfield.correspondence.poses.landmarks import check_agreement
@@ -85,6 +85,8 @@ def _blurred(template: Template, blur: float, values: FloatArray) -> FloatArray:
 @dataclass(frozen=True)
 class SurfaceMatcher:
     kind: ClassVar[str] = "surfaces"
+    takes_points_as_given: ClassVar[bool] = False
+    may_confuse_parts: ClassVar[bool] = True
 
     points: int | None = None  # by default, as many as the anatomy needs
     levels: tuple[WarpLevel, ...] = (
@@ -175,7 +177,7 @@ class SurfaceMatcher:
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: Sight | None,
+        sight: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         assert isinstance(template, Mesh)

@@ -1,0 +1,1 @@
+"""Carrying landmarks, painted regions and values from marked subjects to all: `transfer`."""

@@ -1,0 +1,153 @@
+"""Placing landmarks on every subject, from those on a few."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from morphfield.annotations.hosts import Host
+from morphfield.annotations.painted_regions import FARTHEST_LANDMARK, carrier_to
+from morphfield.cohort.prepare import Rules
+from morphfield.cohort.source import Source
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths, rms_radius
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.subject import Subject
+from morphfield.io.formats import needs_native_reader
+from morphfield.study.stored_inputs import read_again, rules_of, stored_source
+from morphfield.study.study import Study
+from morphfield.wording import listed, log
+
+# A proposal counts half when it is this many times as far from the consensus as the typical one.
+OUTLYING = 2.5
+CONSENSUS_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Placed:
+    """In each file's own coordinates."""
+
+    names: list[str]
+    places: FloatArray  # (subjects, landmarks, dim)
+    errors: pd.Series  # by id and landmark: from where it was given to where the other subjects put it
+
+
+def consensus(proposals: FloatArray) -> FloatArray:
+    """Of places (proposers, landmarks, dim), with NaN for those not proposed.
+
+    It is near their mean where they agree, and takes no notice of a few that are far off. No axis is favoured.
+    """
+    proposed, places = ~np.isnan(proposals[..., :1]), np.nan_to_num(proposals)
+    weights = proposed.astype(float)
+    for step in range(2 * CONSENSUS_STEPS):
+        centre = (weights * places).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+        distances = lengths(places - centre)[..., None] + 1e-12 * (1 + np.abs(centre).max())
+        if step < CONSENSUS_STEPS:
+            # Weiszfeld's steps towards the geometric median give a start that no outlier has moved.
+            weights = proposed / distances
+        else:
+            ranked = np.sort(np.where(proposed, distances, np.inf), axis=0)
+            typical = np.take_along_axis(ranked, proposed.sum(axis=0, keepdims=True) // 2, axis=0)
+            weights = proposed / (1 + (distances / (OUTLYING * typical)) ** 4)
+    return np.where(proposed.any(axis=0), centre, np.nan)
+
+
+def carried_from(
+    marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], dim: int
+) -> tuple[list[str], FloatArray, sparse.csr_array]:
+    """The names, their places (marked, landmarks, dim) or NaN, and the matrix that carries all those from the
+    points.
+    """
+    spellings = {name.casefold(): name for _, _, own in reversed(marked) for name in own}
+    names = list(dict.fromkeys(spellings[name.casefold()] for _, _, own in marked for name in own))
+    given, carriers = np.full((len(marked), len(names), dim), np.nan), []
+    for places, (host, file, own) in zip(given, marked, strict=True):
+        found = np.array(list(own.values()))
+        worst = f"{file}: landmark {list(own)[host.distances(found).argmax()]}"
+        host.check(worst, found, FARTHEST_LANDMARK, lambda places, host=host: float(host.distances(places).max()))  # type: ignore[misc]
+        places[[names.index(spellings[name.casefold()]) for name in own]] = found
+        carriers.append(carrier_to(host, np.where(np.isnan(places), found[0], places)))
+    return names, given, sparse.vstack(carriers, "csr")
+
+
+def placed_everywhere(
+    study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], runner: Runner
+) -> Placed:
+    """`marked` has each subject with landmarks, the name of its file, and its landmarks.
+    Those stay as they were given.
+    """
+    names, given, carrier = carried_from(marked, study.dim)
+    hosts = {host.name: k for k, (host, _, _) in enumerate(marked)}
+    carried = []
+    for id_, points in study.points.items():
+        proposals = np.where(np.isnan(given), np.nan, (carrier @ points).reshape(given.shape) / study.scales[id_])
+        proposals[[hosts[id_]] if id_ in hosts else []] = np.nan
+        carried.append(consensus(proposals))
+    everywhere = _on_own_surfaces(study, np.array(carried), runner)
+    errors: dict[tuple[str, str], float] = {}
+    for id_, places in zip(study.ids, everywhere, strict=True):
+        if id_ in hosts:
+            errors |= {
+                (id_, name): error for name, error in zip(names, lengths(places - given[hosts[id_]]), strict=True)
+            }
+            places[:] = np.where(np.isnan(given[hosts[id_]]), places, given[hosts[id_]])
+    index = pd.MultiIndex.from_tuples(list(errors), names=["id", "landmark"])
+    return Placed(names, everywhere, pd.Series(list(errors.values()), index, float, name="error").dropna())
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One subject's places, and what shows that its files are still the same."""
+
+    source: Source | None
+    places: FloatArray
+    points: list[FloatArray]  # some of the corresponding points of each object
+    tolerances: list[float]
+
+
+def _on_own_surfaces(study: Study, places: FloatArray, runner: Runner) -> FloatArray:
+    """The model's triangles cut corners, so each place moves to the input's surface, or failing that to the model's."""
+    if study.dim == 2 or study.settings.method == "given":
+        return places
+    tasks = []
+    for k, id_ in enumerate(study.ids):
+        points = [shape.points[evenly_chosen(len(shape.points), 200)] for shape in Host.of(study, id_).shapes]
+        gaps = [3 * (item.records[k].mean_gap or 0) / study.scales[id_] for item in study.objects.values()]
+        tolerances = [gap + 1e-3 * float(rms_radius(own)) for gap, own in zip(gaps, points, strict=True)]
+        tasks.append(_Task(stored_source(study, id_), places[k], points, tolerances))
+    risky = any(needs_native_reader(path) for task in tasks if task.source for path in task.source.paths)
+    found = runner.guarded("Placing the landmarks", partial(_nearest_on_input, rules_of(study)), tasks, risky)
+    if lost := [
+        id_
+        for id_, own, record in zip(study.ids, found, study.whole.records, strict=True)
+        if own is None and record.file
+    ]:
+        log.warning("the files of %s have moved or changed, so the landmarks are on the model's surface", listed(lost))
+    return np.array(
+        [
+            _nearest_on(Host.of(study, id_).shapes, own) if on is None else on
+            for id_, own, on in zip(study.ids, places, found, strict=True)
+        ]
+    )
+
+
+def _nearest_on_input(rules: Rules, task: _Task) -> FloatArray | None:
+    subject = task.source and read_again(task.source, rules, 1.0)
+    if not isinstance(subject, Subject) or subject.dim != 3:
+        return None
+    shapes = list(subject.shapes.values())
+    for shape, points, tolerance in zip(shapes, task.points, task.tolerances, strict=True):
+        if np.median(shape.distances(points)) > tolerance:
+            return None
+    return _nearest_on(shapes, task.places)
+
+
+def _nearest_on(shapes: Sequence[Shape], places: FloatArray) -> FloatArray:
+    known = np.nan_to_num(places)
+    nearest = np.array([shape.closest(known)[0] for shape in shapes])
+    return np.where(np.isnan(places), np.nan, nearest[lengths(nearest - known).argmin(axis=0), np.arange(len(known))])

@@ -1,0 +1,187 @@
+"""Carrying what was marked on some subjects to every subject."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from morphfield.annotations.hosts import Host, marked_subjects
+from morphfield.annotations.landmarks import Placed, placed_everywhere
+from morphfield.annotations.painted_regions import MOST_MEASURED, intensities_at, painted
+from morphfield.cohort.images import images_by_id, paired_images
+from morphfield.covariates.selection import several
+from morphfield.covariates.table import apart_from
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
+from morphfield.geometry.shape import Shape
+from morphfield.grooming.subject import Y_UP
+from morphfield.io.folder import checked_output
+from morphfield.io.formats import needs_native_reader
+from morphfield.io.landmarks.markings import Markings
+from morphfield.io.landmarks.markups import write_markups
+from morphfield.io.names import file_name
+from morphfield.io.notebook import Displayed
+from morphfield.io.shapes.meshes import write_mesh
+from morphfield.io.tables.table import table_files, write_table
+from morphfield.options.declaration import task
+from morphfield.options.groups import TransferOptions
+from morphfield.report.transfer import transfer_page
+from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
+from morphfield.storage.results import object_folder, result_folder, summary_of
+from morphfield.study.canvas import Canvas
+from morphfield.study.study import Study
+from morphfield.wording import listed, log
+
+
+@dataclass(frozen=True, repr=False)
+class Transfer(Displayed):
+    landmarks: pd.DataFrame  # as landmarks.csv, indexed by id and landmark, in each file's own coordinates
+    measurements: pd.DataFrame  # as measurements.csv, indexed by id
+    arrays: dict[str, FloatArray]  # regions and values at the corresponding points; NaN where nothing was painted
+    intensities: pd.DataFrame  # as intensities.csv: a row for each id, and a column for each point
+    summary: dict[str, Any]
+    errors: pd.Series  # as errors.csv, by id and landmark: each marked subject's, when the others place it
+    on_mean: FloatArray  # (landmarks, dim): where they lie on the mean shape
+    canvas: Canvas
+
+    def __repr__(self) -> str:
+        return f"<Transfer of {len(self.summary['landmarks'])} landmarks and {len(self.arrays)} arrays>"
+
+    def _shown(self) -> pd.DataFrame:
+        return self.measurements
+
+    def angle(self, one: str, apex: str, other: str) -> pd.Series:
+        """In degrees, at the landmark `apex`, for each subject."""
+        if unknown := {one, apex, other} - set(self.summary["landmarks"]):
+            raise InputError(f"there is no landmark '{min(unknown)}'; they are {listed(self.summary['landmarks'], 30)}")
+        centre = self.landmarks.xs(apex, level="landmark")
+        arms = [unit((self.landmarks.xs(end, level="landmark") - centre).to_numpy()) for end in (one, other)]
+        return pd.Series(np.degrees(np.arccos(np.clip(dots(*arms), -1, 1))), centre.index, name=f"{one}-{apex}-{other}")
+
+
+@task(TransferOptions)
+def transfer(options: TransferOptions) -> Transfer:
+    """Carries landmarks, regions or values from a `subject`, or from "mean", to every subject.
+
+    The landmarks of several subjects are combined. With `images`, each subject's own image is sampled at its points.
+    """
+    markings, images = options.markings, options.images
+    if markings is None and images is None:
+        raise InputError("there is nothing to transfer; give a file of landmarks, regions or values, or `images`")
+    folder, study = checked_output(options.output, "transfer", table_files(markings)), opened(options.study)
+    with Runner(progress=options.progress) as runner:
+        marked = [] if markings is None else marked_subjects(study, markings, several(options.subject), runner)
+        intensities = pd.DataFrame() if images is None else _intensities(study, images, runner)
+        result = _transferred(study, marked, intensities, runner)
+        if folder is not None:
+            _write(folder, study, result)
+    return result
+
+
+def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
+    owners = list(study.covariates.subject[list(study.ids)] if study.is_paired else study.ids)
+    items = paired_images(images_by_id(images), owners)
+    ids = [id_ for id_, owner in zip(study.ids, owners, strict=True) if owner in items]
+    tasks = [
+        (items[o], points / study.scales[id_])
+        for (id_, points), o in zip(study.points.items(), owners, strict=True)
+        if o in items
+    ]
+    native = any(isinstance(item, Path) and needs_native_reader(item) for item in items.values())
+    found = runner.guarded("Sampling the images", partial(intensities_at, study.space.space), tasks, native)
+    results = dict.fromkeys(study.ids, "there is none") | {
+        id_: "the file is damaged" if own is None else own for id_, own in zip(ids, found, strict=True)
+    }
+    for id_, cause in results.items():
+        if isinstance(cause, str):
+            log.warning("the image of %s was not sampled: %s", id_, cause)
+    rows = {id_: values for id_, values in results.items() if isinstance(values, np.ndarray)}
+    if not rows:
+        raise InputError(f"no image could be sampled ({ids[0]}: {results[ids[0]]})")
+    return pd.DataFrame.from_dict(rows, orient="index").add_prefix("point_").rename_axis("id")
+
+
+def _transferred(
+    study: Study, marked: list[tuple[Host, str, Markings]], intensities: pd.DataFrame, runner: Runner
+) -> Transfer:
+    points, index = np.array(list(study.points.values())), pd.Index(study.ids, name="id")
+    placed, measures = Placed([], points[:, :0], pd.Series(name="error", dtype=float)), {}
+    if landmarked := [(host, file, own.landmarks) for host, file, own in marked if own.landmarks]:
+        placed = placed_everywhere(study, landmarked, runner)
+    names, places = placed.names, placed.places * np.array(list(study.scales.values()))[:, None, None]
+    for one, other in combinations(range(len(names) * (len(names) <= MOST_MEASURED)), 2):
+        measures[f"distance {names[one]} to {names[other]}"] = lengths(places[:, one] - places[:, other])
+    arrays: dict[str, FloatArray] = {}
+    for host, file, own in marked:
+        for painting in own.paintings:
+            if painting.arrays and len(painting.points):
+                arrays |= painted(host, painting, file, points, measures)
+
+    rows = pd.MultiIndex.from_product([index, names], names=["id", "landmark"])
+    landmarks = pd.DataFrame(placed.places.reshape(-1, study.dim), rows, list("xyz"[: study.dim]))
+    errors = {
+        f"error_by_{key}": placed.errors.groupby(level=level, sort=False).mean().to_dict()
+        for key, level in {"subject": "id", "landmark": "landmark"}.items()
+        if len(placed.errors)
+    }
+    hosts = [host.name for host, _, _ in marked]
+    settings = {"from": hosts if len(hosts) > 1 else next(iter(hosts), None)}
+    summary = summary_of(
+        settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors, **study.verdicts
+    )
+    on_mean = np.mean(
+        [to_own.inverse()(own) for to_own, own in zip(study.transforms.values(), places, strict=True)], axis=0
+    )
+    canvas = Canvas.of(study)
+    if study.dim == 2 and len(intensities) and study.space.space != Y_UP:
+        canvas = replace(canvas, y_down=True)
+    return Transfer(
+        landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors, on_mean, canvas
+    )
+
+
+def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatArray]) -> None:
+    if shape.points.shape[1] == 3:
+        write_mesh(path.with_name(f"{path.name}.vtk"), shape, space, arrays)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {name: values for name, values in arrays.items() if values.ndim == 1}
+    write_table(
+        path.with_name(f"{path.name}.csv"),
+        pd.DataFrame(shape.points, columns=["x", "y"])
+        .join(apart_from(pd.DataFrame(columns, range(len(shape.points))), {"x", "y"}))
+        .set_index("x"),
+    )
+
+
+def _write(folder: Path, study: Study, result: Transfer) -> None:
+    drawn = result.arrays | (
+        {"mean intensity": result.intensities.mean().to_numpy()} if len(result.intensities) else {}
+    )
+    page = transfer_page(result.canvas, result.summary, result.on_mean, drawn, result.measurements)
+    with result_folder(folder, "transfer", result.summary, page) as staging:
+        write_result_file(staging, result)
+        for name, table in {
+            "landmarks": result.landmarks,
+            "measurements": result.measurements,
+            "intensities": result.intensities,
+            "errors": result.errors.to_frame(),
+        }.items():
+            if table.size:
+                write_table(staging / f"{name}.csv", table)
+        for id_ in study.ids if result.on_mean.size and study.dim == 3 else ():
+            path, places = staging / "markups" / file_name(id_, ".mrk.json"), result.landmarks.loc[[id_]].to_numpy()
+            write_markups(path, places, result.summary["landmarks"], study.space.space)
+        for id_, points in study.points.items() if drawn else ():
+            arrays = result.arrays | (
+                {"intensity": result.intensities.loc[id_].to_numpy()} if id_ in result.intensities.index else {}
+            )
+            for name, shape in study.shapes_of(points / study.scales[id_], study.transforms[id_].mirrored).items():
+                path = object_folder(staging / "points", name, study.objects) / file_name(id_, "")
+                _write_points(path, shape, study.space.space, {k: study.by_object(v)[name] for k, v in arrays.items()})

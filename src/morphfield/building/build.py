@@ -1,0 +1,85 @@
+"""Building a study."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from morphfield.building.membership import NoCorrespondence
+from morphfield.building.settings import as_landmarks, checked_settings, rules_for
+from morphfield.building.stages import build_study, images_guide
+from morphfield.cohort.enrolment import Enrolment
+from morphfield.covariates.persons import person_column
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.io.folder import checked_output
+from morphfield.options.declaration import task
+from morphfield.options.groups import BuildOptions, Settings
+from morphfield.report.study import study_page
+from morphfield.report.verdicts import failure_page
+from morphfield.storage.model_file import MODEL_FILE, write_model_file
+from morphfield.storage.results import result_folder, summary_of, write_subjects
+from morphfield.study.study import Study
+from morphfield.wording import log, spelled
+
+
+@task(BuildOptions)
+def build(options: BuildOptions) -> Study:
+    """Finds dense correspondence across a cohort and fits a point model to it.
+
+    Shapes in memory are a list or a dictionary of outlines (n, 2), masks, (points, faces) pairs or PyVista meshes.
+    With no `output`, nothing is written. Warnings go to the "morphfield" logger, and bad input raises `InputError`.
+    """
+    started, settings = time.perf_counter(), checked_settings(options)
+    enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
+    if enrolment.holds_landmarks and not options.points_are_given:
+        settings = checked_settings(options := as_landmarks(options))
+    rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings))
+    folder = checked_output(options.output, "study", enrolment.files)
+    settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))
+    enrolment = (
+        (enrolment.with_images() if rules.images else enrolment).with_scales(settings.scale).with_sides(settings.mirror)
+    )
+    with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
+        try:
+            built = build_study(enrolment, rules, settings, options, runner)
+        except NoCorrespondence as failure:
+            if folder is None:
+                raise
+            raise InputError(f"{failure}. They are drawn in {_report_of(failure, folder)}") from None
+        timings = {
+            stage: round(s, 3) for stage, s in {**runner.timings, "total": time.perf_counter() - started}.items()
+        }
+        study = replace(
+            built.study,
+            missing_words=enrolment.missing_words,
+            provenance=replace(built.study.provenance, timings=timings),
+        )
+        if folder is not None:
+            with result_folder(
+                folder, "study", study.summary, study_page(study, built.inputs, built.moved_by_images, built.excluded)
+            ) as staging:
+                write_subjects(staging, study)
+                write_model_file(staging / MODEL_FILE, study)
+    return study
+
+
+def _report_of(failure: NoCorrespondence, folder: Path) -> Path:
+    """An earlier study in the folder stays whole, and the report then goes in a folder inside it."""
+    folder = folder / "failed" if (folder / MODEL_FILE).exists() else folder
+    page = failure_page(spelled(str(failure)), failure.failed, failure.cells)
+    with result_folder(
+        folder, "study", summary_of({}, failed={each.subject.id: cause for each, cause in failure.failed}), page
+    ):
+        return folder / "report.html"
+
+
+def _uses_images(enrolment: Enrolment, settings: Settings) -> bool:
+    if enrolment.images is None:
+        if settings.invariants or settings.image_scales or settings.appearance:
+            raise InputError(
+                "`invariants`, `image_scales` and `appearance` need grey-level images; give those with `images`"
+            )
+        return False
+    if settings.method != "mdl" and not settings.appearance:
+        log.warning("`method=%r` does not use the images", settings.method)
+    return images_guide(settings) or settings.appearance

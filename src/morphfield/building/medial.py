@@ -1,0 +1,172 @@
+"""Medial models of registered subjects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from morphfield.building.settings import parse_grid
+from morphfield.correspondence.atlas import Registered
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, rms_radius
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
+from morphfield.geometry.shape import Shape, Solid, shape_from_cells
+from morphfield.geometry.similarity import Similarity
+from morphfield.medial.cage import check_grid
+from morphfield.medial.cohort import CorrespondedSurface, MedialCohort, MedialFit, fit_cohort, fit_subject
+from morphfield.medial.reference import MedialReference
+from morphfield.medial.tree import FigureTree
+from morphfield.models.medial_model import MedialModel
+from morphfield.models.neighbours import Neighbours
+from morphfield.models.point_model import PointModel
+from morphfield.models.residues import MedialShape
+from morphfield.options.groups import Settings
+from morphfield.study.assembly import Figures
+from morphfield.study.study import Study
+from morphfield.wording import counted, listed, log
+from morphfield.work import Map
+
+
+def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
+    """Before the long work, refuses what no figure could describe."""
+    if grid := parse_grid(settings.grid):
+        check_grid(*grid, shapes[0].points.shape[1])
+    if isinstance(shapes[0], Outline):
+        if not shapes[0].closed:
+            raise InputError("`medial` needs closed outlines, and these are open curves; build them without it")
+        if settings.figures != 1:
+            raise InputError("an outline gets one chain of atoms; leave out `figures`")
+        return
+    meshes = [shape.bare() for shape in shapes if isinstance(shape, Mesh)]
+    if not meshes or len(meshes[0].topology.border):
+        raise InputError(
+            "`medial` needs closed surfaces, and these are landmarks or have a border; build them without it"
+        )
+    if np.median([mesh.topology.genus for mesh in meshes[:: len(meshes) // 20 + 1]]) >= 1:
+        raise InputError("these shapes have a tunnel, which no medial slab can describe; build them without `medial`")
+
+
+def _in_own_space(fit: MedialFit, to_unit: Similarity) -> MedialFit:
+    return replace(fit, tree=fit.tree.transformed(to_unit.inverse()))
+
+
+def _at_unit_radius(
+    surface: Shape, points: FloatArray, mirrored: bool, mean: FloatArray
+) -> tuple[CorrespondedSurface, Similarity]:
+    assert isinstance(surface, Mesh | Outline)
+    to_unit = Similarity.between(points, mean / rms_radius(mean), mirrored)
+    return CorrespondedSurface(surface.transformed(to_unit), to_unit(points)), to_unit
+
+
+@dataclass(frozen=True)
+class LearnedFigure:
+    """Of one object."""
+
+    reference: MedialReference
+    mean: FloatArray  # the corresponding points in its frame
+    grid_errors: dict[tuple[int, int], float]
+    note: str
+
+    def model(
+        self, name: str, points: PointModel, registered: Sequence[Registered], figures: Sequence[Figures]
+    ) -> MedialModel:
+        """With no subjects yet, and in the frame of that point model."""
+        trees = [
+            fits[name].tree.transformed(Similarity.between(each.objects[name].points, points.mean, each.mirrored))
+            for each, fits in zip(registered, figures, strict=True)
+        ]
+        reference = self.reference.transformed(Similarity.turning(Similarity.between(self.mean, points.mean).rotation))
+        # The mean of legal figures need not be legal, and the reference is.
+        mean, legal = (
+            FigureTree.mean_of(trees),
+            reference.mean.transformed(Similarity.scaling(points.mean.shape[1], float(rms_radius(points.mean)))),
+        )
+        nearer = (mean.towards(legal, share) if share else mean for share in (0, 0.1, 0.25, 0.5, 0.75, 1))
+        return MedialModel(
+            next((each for each in nearer if each.is_sound), mean), trees[0].atoms[:0], np.zeros((0, 0)), reference
+        )
+
+
+def learn_figure(
+    name: str, model: PointModel, registered: Sequence[Registered], settings: Settings, map_: Map
+) -> tuple[LearnedFigure, list[MedialFit]]:
+    """And each subject's fit, in its own space."""
+    mean_shape = shape_from_cells(model.mean / rms_radius(model.mean), model.cells)
+    assert isinstance(mean_shape, Mesh | Outline)
+    grid, count = parse_grid(settings.grid), None if settings.figures == "auto" else int(settings.figures)
+    surfaces, to_unit = zip(
+        *(_at_unit_radius(r.subject.shapes[name], r.objects[name].points, r.mirrored, model.mean) for r in registered),
+        strict=True,
+    )
+    trees = [each.subject.objects[name].figures for each in registered]
+    given = [tree.transformed(t) for tree, t in zip(trees, to_unit, strict=True) if isinstance(tree, FigureTree)]
+    if len(given) < len(trees) or settings.method != "given":
+        found = fit_cohort(mean_shape, surfaces, grid, count, map_)
+    elif grid or count != 1:
+        raise InputError("`method='given'` keeps the models' own grid and figures; leave out `grid` and `figures`")
+    else:
+        found = _as_given(given, [each.subject.id for each in registered], mean_shape)
+    note, supported = found.note, len(found.reference.mean.figures)
+    if supported < (count or 0):
+        note = f"the data supports {counted(supported, 'figure')}, not {count}: another brought the fit hardly closer"
+        log.warning("%s: %s", name, note)
+    return LearnedFigure(found.reference, model.mean, found.grid_errors, note), list(
+        map(_in_own_space, found.fits, to_unit)
+    )
+
+
+def _as_given(trees: list[FigureTree], ids: list[str], mean_shape: Solid) -> MedialCohort:
+    hands = np.array([tree.main.hand for tree in trees])
+    if (odd := hands != (1 if hands.sum() >= 0 else -1)).any():
+        raise InputError(
+            f"the top and bottom spokes of {listed([*compress(ids, odd)])} are the other way round "
+            "than the rest's; swap them, or if those subjects are of the other hand, say so with `mirror`"
+        )
+    fits = [MedialFit(tree, 0.0, np.zeros(len(mean_shape.points))) for tree in trees]
+    return MedialCohort(MedialReference.of(FigureTree.mean_of(trees), mean_shape), fits, {})
+
+
+@dataclass(frozen=True)
+class MedialFitter:
+    """Gives any subject its figures. It has no objects unless the study is medial."""
+
+    objects: dict[str, tuple[MedialReference, FloatArray]]  # each one's reference, and the mean points in its frame
+    neighbours: Neighbours
+
+    @classmethod
+    def of(cls, study: Study) -> MedialFitter:
+        return cls(
+            {name: (o.medial.reference, o.model.mean) for name, o in study.objects.items() if o.medial},
+            study.neighbours,
+        )
+
+    @classmethod
+    def of_learned(cls, figures: Mapping[str, LearnedFigure]) -> MedialFitter:
+        return cls({name: (each.reference, each.mean) for name, each in figures.items()}, Neighbours.none())
+
+    def __call__(self, surfaces: Mapping[str, Shape], points: Mapping[str, FloatArray], mirrored: bool) -> Figures:
+        fits = {}
+        for name, (reference, mean) in self.objects.items():
+            surface, to_unit = _at_unit_radius(surfaces[name], points[name], mirrored, mean)
+            fits[name] = _in_own_space(fit_subject(reference, True, surface), to_unit)
+        return parted(self.neighbours, fits)
+
+
+def figures_of_outlier(fitter: MedialFitter, are_given: bool, registered: Registered) -> Figures:
+    """If the points `are_given`, figures that came in its files stay as they are."""
+    subject, points = registered.subject, {name: own.points for name, own in registered.objects.items()}
+    trees = {name: own.figures for name, own in subject.objects.items() if isinstance(own.figures, FigureTree)}
+    if are_given and len(trees) == len(points):
+        return {name: MedialFit(tree, 0.0, np.zeros(len(points[name]))) for name, tree in trees.items()}
+    return fitter(subject.shapes, points, registered.mirrored)
+
+
+def parted(neighbours: Neighbours, fits: Figures) -> Figures:
+    if not fits:
+        return fits
+    apart = neighbours.parted_medial({name: MedialShape(fit.tree, fit.displacements) for name, fit in fits.items()})
+    return {name: replace(fit, displacements=apart[name].displacements) for name, fit in fits.items()}

@@ -1,0 +1,124 @@
+"""Fitting the models to a registered cohort, and judging them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from platform import python_version
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.quality import Quality
+from morphfield.building.medial import LearnedFigure
+from morphfield.cohort.prepare import Rules
+from morphfield.cohort.units import shared_coordinates
+from morphfield.correspondence.atlas import Registered
+from morphfield.correspondence.learning import Learned
+from morphfield.correspondence.poses.prior import upright
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, IntArray, even_subset
+from morphfield.geometry.procrustes import symmetric_part
+from morphfield.geometry.shape import side_by_side
+from morphfield.models.neighbours import Neighbours
+from morphfield.models.point_model import PointModel, superimposed
+from morphfield.options.groups import Settings
+from morphfield.study.assembly import Figures
+from morphfield.study.parts import Complex, Diagnostics, Provenance, StudyObject
+from morphfield.study.study import Study
+from morphfield.version import __version__
+from morphfield.wording import log
+from morphfield.work import Map
+
+NEIGHBOUR_SUBJECTS = 20
+# As a share of the radius: about what matching copies of one shape leaves.
+SLIGHTEST_VARIATION = 0.003
+
+
+def _upright_points(registered: Sequence[Registered], name: str) -> FloatArray:
+    rotations = upright(np.array([each.rotation for each in registered]))
+    return (
+        np.array([symmetric_part(each.objects[name].points, each.objects[name].partners) for each in registered])
+        @ rotations.mT
+    )
+
+
+def point_model_of(registered: Sequence[Registered], name: str, cells: IntArray, keep_size: bool) -> PointModel:
+    model = PointModel.fit(_upright_points(registered, name), cells, keep_size)
+    if not len(model.variances):
+        raise InputError(f"all the subjects have the same shape, so there is no variation to model; {_advice(model)}")
+    return model
+
+
+def _advice(model: PointModel) -> str:
+    return "check the inputs" + (", or to model size use `keep_size=True`" if model.size else "")
+
+
+def neighbours_among(learned: Learned, registered: Sequence[Registered]) -> Neighbours:
+    atlases, some = learned.atlases.items(), even_subset(registered, NEIGHBOUR_SUBJECTS)
+    if len(atlases) == 1:
+        return Neighbours.none()
+    return Neighbours.among(
+        [[own.shape(each.objects[name].points, each.mirrored) for name, own in atlases] for each in some]
+    )
+
+
+def modelled(
+    settings: Settings,
+    rules: Rules,
+    learned: Learned,
+    medial: dict[str, LearnedFigure],
+    registered: Sequence[Registered],
+    figures: Sequence[Figures],
+    neighbours: Neighbours,
+    is_sampled: bool,
+    map_: Map,
+) -> Study:
+    """The models, with no subjects yet. `registered` are those that shape the modes.
+
+    If the cohort `is_sampled`, the correspondence was `learned` on only some of them.
+    """
+    subjects, objects = [each.subject for each in registered], {}
+    if len(units := {subject.coordinates.unit for subject in subjects}) > 1:
+        log.warning("the subjects' units differ (%s), so their sizes may not be comparable", ", ".join(sorted(units)))
+    for name, found in learned.objects.items():
+        model = point_model_of(registered, name, found.atlas.template.cells, settings.keep_size)
+        if model.variances.sum() < SLIGHTEST_VARIATION**2 * (model.mean**2).sum():
+            log.warning("the subjects hardly differ in shape, so the modes may be noise; %s", _advice(model))
+        judged = [model.superimpose(_upright_points(registered, name))]
+        if not is_sampled and settings.method == "mdl":
+            judged.append(superimposed(found.baseline, settings.keep_size))
+        judge = partial(Quality.of, cut=found.atlas.reference.objective.cut, seed=settings.seed)
+        quality, *equal = map_("Judging the model", judge, judged)
+        diagnostics, figure = (
+            Diagnostics(found.costs, quality, equal[0] if equal else None, found.images_used),
+            medial.get(name),
+        )
+        objects[name] = StudyObject(
+            model=model,
+            points=np.zeros((0, *model.mean.shape)),
+            atlas=found.atlas,
+            grooming=rules.groomings[name],
+            region=rules.regions.get(name),
+            semilandmarks=rules.semilandmarks.get(name),
+            medial=figure.model(name, model, registered, figures) if figure else None,
+            diagnostics=replace(diagnostics, grid_errors=figure.grid_errors, medial_note=figure.note)
+            if figure
+            else diagnostics,
+        )
+    versions = {name: metadata.version(name) for name in ("numpy", "scipy", "libigl", "scikit-image")}
+    versions = {"morphfield": __version__, "python": python_version(), **versions}
+    provenance = Provenance(versions, len(learned.registered) if is_sampled else None)
+    study = Study(shared_coordinates(subjects), settings, objects, provenance=provenance)
+    return replace(study, complex=_complex(study, learned, registered, neighbours)) if len(objects) > 1 else study
+
+
+def _complex(study: Study, learned: Learned, registered: Sequence[Registered], neighbours: Neighbours) -> Complex:
+    objects = study.objects.items()
+    points, cells = side_by_side(
+        [_upright_points(registered, name) for name, _ in objects], [o.model.cells for _, o in objects]
+    )
+    model = PointModel.fit(points, cells, study.settings.keep_size)
+    costs = pd.DataFrame([each.costs for each in learned.objects.values()]).sum().to_dict()
+    diagnostics = Diagnostics(costs, Quality.of(model.superimpose(points), study.cut, study.settings.seed))
+    return Complex(model=model, neighbours=neighbours, shared_pose=learned.shared_pose, diagnostics=diagnostics)

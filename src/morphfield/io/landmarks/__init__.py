@@ -1,0 +1,1 @@
+"""Files of landmarks and traced points."""

@@ -1,0 +1,1 @@
+"""Files of meshes, volumes, pictures and polygons."""

@@ -1,0 +1,1 @@
+"""The public pieces that are no command: single shapes and pairs, image jets, `load` and `ShapeModel`."""

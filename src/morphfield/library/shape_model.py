@@ -1,0 +1,131 @@
+"""Shape scores as a scikit-learn transformer, so that cross-validation learns the correspondence inside each fold."""
+
+from collections.abc import Mapping
+from dataclasses import field, fields
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import InputTags
+from sklearn.utils.validation import check_is_fitted
+
+from morphfield.building.build import build
+from morphfield.errors import InputError
+from morphfield.execution.digest import digest
+from morphfield.geometry.arrays import FloatArray
+from morphfield.io.discovery import with_unique_ids
+from morphfield.io.formats import without_extension
+from morphfield.io.ids import id_key
+from morphfield.io.shapes.meshes import mesh_from_pyvista
+from morphfield.new_subjects.fit import fit
+from morphfield.options.declaration import options
+from morphfield.options.groups import ModelOptions
+from morphfield.study.records import score_columns
+from morphfield.study.study import Study
+
+
+@options
+class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Each input is one subject: a path, an array or a mesh, in a list, a generator or a dictionary by id.
+    Nothing is written, and every input gets a row.
+    One that seems an error in the data is not learned from, and is transformed with a warning.
+
+    The features are the scores, in standard deviations. Every option of `build` but `output` is a parameter too.
+    `fit` sets `study_`.
+
+    Parameters
+    ----------
+    n_modes
+        How many scores. A fraction takes the modes that hold that share of the variance, and None takes all.
+    size
+        Whether the logarithm of the size follows the scores, if the study has one.
+    """
+
+    n_modes: float | None = field(default=0.95, kw_only=False)
+    size: bool = True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        wanted = self.n_modes
+        if not (
+            wanted is None or (isinstance(wanted, Real) and wanted > 0 and (wanted < 1 or isinstance(wanted, Integral)))
+        ):
+            raise InputError(
+                f"n_modes is {wanted!r}; use a whole number, a share of the variance below 1, or None for all"
+            )
+        if self.pair:
+            raise InputError(
+                "`pair` makes two subjects of each input, and a transformer has one row for it; use `label`"
+            )
+        subjects = _subjects(X)
+        self.study_ = build(subjects, **{each.name: getattr(self, each.name) for each in fields(ModelOptions)})
+        shares = self.study_.model.variance_shares
+        if wanted is not None and wanted < 1:
+            wanted = int(np.searchsorted(shares.cumsum(), wanted)) + 1
+        self._modes = min(int(wanted or len(shares)), len(shares))
+        self._sized = self.size and self.study_.has_size
+        # A training subject keeps the points that it was given, however it comes back.
+        self._known = {digest(subjects[id_]): row for id_, row in self._features(self.study_).items()}
+        self._first_rows = self.transform(subjects)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> FloatArray:
+        """The inputs are gone through only once, so they may be a generator."""
+        return self.fit(X, y)._first_rows.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = InputTags(two_d_array=False, one_d_array=True, three_d_array=True, string=True, dict=True)
+        tags.no_validation, tags.transformer_tags.preserves_dtype = True, []
+        return tags
+
+    def _features(self, study: Study) -> dict[str, FloatArray]:
+        sizes = np.log(study.whole.column("size"))[:, None][:, : self._sized]
+        return dict(zip(study.ids, np.hstack([study.scores.to_numpy()[:, : self._modes], sizes]), strict=True))
+
+    def transform(self, X: Any) -> FloatArray:
+        """One row for each input, in their order."""
+        check_is_fitted(self)
+        subjects = _subjects(X)
+        rows = {id_: self._known.get(digest(item)) for id_, item in subjects.items()}
+        if new := {id_: subjects[id_] for id_, row in rows.items() if row is None}:
+            shared = {
+                name: getattr(self, name)
+                for name in ("table", "id_column", "images", "pose", "mirror", "jobs", "scheduler")
+            }
+            rows |= self._features(fit(self.study_, new, strict=True, include="all", **shared))
+        if lost := [id_ for id_, row in rows.items() if row is None]:
+            raise InputError(f"input {lost[0]} is not a shape; give one subject for each row")
+        return np.array(list(rows.values())).reshape(len(rows), self._modes + self._sized)
+
+    def inverse_transform(self, X: Any) -> FloatArray:
+        """Corresponding points (rows, points, dim), in the mean pose."""
+        check_is_fitted(self)
+        rows, model = np.atleast_2d(np.asarray(X, dtype=float)), self.study_.model
+        if rows.shape[1] != self._modes + self._sized:
+            raise InputError(f"a row has {rows.shape[1]} features, and this model gives {self._modes + self._sized}")
+        return np.array([model.instance(row[: self._modes], np.exp(row[-1]) if self._sized else None) for row in rows])
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self)
+        return np.array(score_columns(self._modes) + ["log_size"] * self._sized, dtype=object)
+
+
+def _subjects(given: Any) -> dict[str, Any]:
+    """By their keys, or by the names of their files where those differ, so that tables join; or else by position."""
+    if isinstance(given, str | PathLike):
+        raise InputError("give a list with one subject for each row, such as sorted(Path(folder).iterdir())")
+    rows = given.values() if isinstance(given, Mapping) else given.to_numpy() if hasattr(given, "to_numpy") else given
+    items = list(rows[:, 0] if isinstance(rows, np.ndarray) and rows.shape[1:] == (1,) else rows)
+    items = [
+        Path(i) if isinstance(i, str | PathLike) else mesh_from_pyvista(i) if hasattr(i, "n_cells") else i
+        for i in items
+    ]
+    if isinstance(given, Mapping):
+        return with_unique_ids(zip(map(str, given), items, strict=True))
+    ids = [without_extension(item.name) for item in items if isinstance(item, Path)]
+    if len(set(map(id_key, ids))) < len(items):
+        ids = [f"{number:0{len(str(len(items)))}}" for number in range(len(items))]
+    return dict(zip(ids, items, strict=True))

@@ -1,0 +1,132 @@
+"""Fitting new subjects, whole or in part, to a study."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from morphfield.annotations.hosts import marked_subjects
+from morphfield.building import visits
+from morphfield.building.medial import MedialFitter
+from morphfield.building.registrar import Registrar, enrolled_like, held_inputs, mirror_rule
+from morphfield.building.stages import MOST_LEARNED
+from morphfield.cohort.intake import Admission, included
+from morphfield.correspondence.atlas import Registered
+from morphfield.correspondence.symmetry import register_both_ways
+from morphfield.covariates.acquisition import RESOLUTION
+from morphfield.covariates.selection import column_of, several
+from morphfield.covariates.variables import SIZE_COLUMNS
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import even_subset
+from morphfield.grooming.subject import Excluded, Subject
+from morphfield.io.folder import checked_output
+from morphfield.new_subjects.completion import Completer, NamedPoints
+from morphfield.new_subjects.typicality import adjusting_design, built_study, judged, verdicts_on_new
+from morphfield.options.declaration import task
+from morphfield.options.groups import FitOptions, PoseRule
+from morphfield.regions.cuts import WITNESSES
+from morphfield.report.fit import fit_page
+from morphfield.storage.model_file import MODEL_FILE, write_model_file
+from morphfield.storage.results import result_folder, summary_of, write_subjects
+from morphfield.study.assembly import assemble
+from morphfield.study.messages import say_what_was_found
+from morphfield.study.study import Study
+from morphfield.wording import listed, log
+
+
+@task(FitOptions)
+def fit(options: FitOptions) -> Study:
+    """Brings new subjects into a study's correspondence, and says how typical each is. The study is not changed.
+
+    `inputs` is as in `build`. The result is a `Study` of the new subjects under the same model, with values at their
+    points in `maps`.
+    """
+    whole = built_study(options.study)
+    study = whole.modelled_subjects
+    enrolment, rules = enrolled_like(study, options.inputs, options)
+    admission = Admission(options.strict, fewest=1, include=included(enrolment.sources, options.include))
+    design = adjusting_design(study, options.adjust, options.categorical)
+    for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION}:
+        column_of(enrolment.covariates, name, "`adjust`")
+    folder, atlases = (
+        checked_output(options.output, "fit", enrolment.files),
+        {k: o.atlas for k, o in study.objects.items()},
+    )
+    if options.partial:
+        rules = replace(
+            rules, groomings={k: replace(each, as_given=False, fragment=True) for k, each in rules.groomings.items()}
+        )
+    elif enrolment.images is not None and any(atlas.features for atlas in atlases.values()):
+        enrolment, rules = enrolment.with_images(), replace(rules, images=True)
+    rule = options.pose or study.settings.pose
+    sources, holds_inputs = enrolment.sources, len(enrolment.sources) <= MOST_LEARNED
+    witnesses = [
+        study.shapes_of(study.points[k], study.transforms[k].mirrored) for k in even_subset(study.ids, WITNESSES)
+    ]
+    with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
+        registrar = Registrar.of(
+            rules,
+            atlases,
+            _registering(whole, rule, options, enrolment.covariates, runner),
+            MedialFitter.of(study),
+            witnesses,
+        )
+        registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
+        inputs = held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner)
+        if not options.partial:
+            means = visits.earlier_means(study, registered, enrolment.covariates)
+            registered = visits.from_own_means(registered, means, atlases, {}, inputs, runner)
+            registered = visits.parted(registered, atlases, study.neighbours, runner)
+        if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
+            log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
+        settings = replace(study.settings, pose=rule, mirror=mirror_rule(study, options.mirror))
+        verdicts = None if options.partial else verdicts_on_new(study, registered, admission)
+        failed = {each.subject.id: v.error for each, v in zip(registered, verdicts or (), strict=False) if v.error}
+        if failed and options.strict:
+            raise InputError(
+                f"with `strict=True` every subject must be usable, and {min(failed)} {failed[min(failed)]}"
+            )
+        new = assemble(
+            replace(study, settings=settings),
+            registered,
+            figures,
+            admission.excluded,
+            enrolment.covariates,
+            admission.doubted,
+            verdicts,
+        )
+        say_what_was_found(new, registered, admission)
+        new = judged(study, new, design, is_whole=not options.partial)
+        if folder is not None:
+            page = fit_page(
+                new,
+                several(options.adjust),
+                inputs,
+            )
+            summary = summary_of(
+                new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},
+                subjects=new.counts,
+                **whole.verdicts,
+            )
+            with result_folder(folder, "fit", summary, page) as staging:
+                write_subjects(staging, new)
+                write_model_file(staging / MODEL_FILE, new)
+    return new
+
+
+def _registering(
+    study: Study, rule: PoseRule, options: FitOptions, new: pd.DataFrame, runner: Runner
+) -> Callable[[Subject], Registered | Excluded]:
+    members = study.modelled_subjects
+    if not options.partial:
+        if options.landmarks is not None:
+            raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
+        return partial(register_both_ways, members.atlas, rule)
+    marked = [] if options.landmarks is None else marked_subjects(study, options.landmarks, [], runner)
+    named = NamedPoints.of(study, [(host, file, own.landmarks) for host, file, own in marked]) if marked else None
+    if terms := several(options.adjust):
+        log.info("completing with the help of %s", listed(terms))
+    design = adjusting_design(members, terms, options.categorical)
+    return Completer.of(members, rule, named, design, new, options.categorical)

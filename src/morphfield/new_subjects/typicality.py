@@ -1,0 +1,91 @@
+"""How typical new subjects are of a study's people, and where they depart from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.typicality import Population
+from morphfield.building.membership import as_included
+from morphfield.cohort.intake import Admission
+from morphfield.cohort.verdict import Verdict, verdicts_on
+from morphfield.correspondence.atlas import Registered
+from morphfield.covariates.design import Design
+from morphfield.covariates.selection import several
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, evenly_chosen
+from morphfield.options.groups import Names, PathName
+from morphfield.storage.model_file import opened
+from morphfield.study.assembly import with_covariates
+from morphfield.study.levels import gross_shapes, level_rows, local_values, outward
+from morphfield.study.selection import Selection, columns_of
+from morphfield.study.study import Study
+from morphfield.wording import listed
+
+MOST_PEOPLE = 1500
+
+
+def adjusting_design(study: Study, adjust: Names = (), categorical: Names = ()) -> Design:
+    asked = Selection.of_study(study, categorical)
+    design = asked.design(asked.terms(adjust))
+    design.say_who_is_missing()
+    if adjust and design.people < design.columns(design.terms).shape[1] + 4:
+        raise InputError(f"{design.people} people are too few to adjust for {listed(several(adjust))}; adjust for less")
+    return design
+
+
+def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> Study:
+    """With its maps, and with its typicality if its subjects were seen whole. Each is judged by its own covariates."""
+    some = np.isin(design.persons, evenly_chosen(design.people, MOST_PEOPLE))
+    rows, count = pd.Index(study.ids).get_indexer(design.table.index[some]), int(some.sum())
+    table = pd.concat([design.table[some], design.read(columns_of(new), "`adjust`")])
+    population = Population(pd.factorize(design.persons[some])[0], design.columns(design.terms, table))
+
+    def both(measure: Callable[[Study], FloatArray]) -> FloatArray:
+        return np.concatenate([measure(study)[rows], measure(new)])
+
+    heights, z = population.adjusted(both(outward)), population.local_z(both(local_values))
+    spread = np.sqrt((heights[:count] ** 2).mean(axis=0))
+    # Where the cohort hardly varies, a shift of pose would otherwise outshine a real bulge.
+    maps = {
+        "outward": heights[count:],
+        "z": z[count:],
+        "z_from_mean": heights[count:] / np.maximum(spread, np.median(spread) / 3),
+    }
+    new = replace(new, maps=maps | new.maps)
+    if not is_whole:
+        return with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
+    ours, theirs = (level_rows(each) | {"shape": gross_shapes(each)} for each in (study, new))
+    scores = {level: population.distances(np.vstack([own[rows], theirs[level]])) for level, own in ours.items()}
+    # Each of the user's own points means something alone.
+    cells = study.model.cells[: 0 if study.settings.method == "given" else None]
+    scores["local"] = population.largest_lesion(both(local_values), cells)
+    joint = population.jointly([scores[level] for level in ("size", "shape", "local") if level in scores])
+    measures = {"typicality": population.typicality(joint)} | {
+        f"typicality_{k}": population.typicality(v) for k, v in scores.items()
+    }
+    return with_measures(new, measures | {"peak_z": np.abs(z[count:]).max(axis=1)})
+
+
+def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
+    return with_covariates(replace(study, measures=study.measures | measures), study.covariates)
+
+
+def built_study(study: Study | PathName) -> Study:
+    """Opens the study that new subjects are to be judged against."""
+    found = opened(study)
+    if found.maps:
+        name = "the study" if isinstance(study, Study) else study
+        raise InputError(
+            f"{name} holds subjects that were fitted to another study, and they cannot stand for its cohort; "
+            "give the study that they were fitted to"
+        )
+    return found
+
+
+def verdicts_on_new(study: Study, registered: Sequence[Registered], admission: Admission) -> list[Verdict]:
+    atlases, points = (
+        {name: getattr(item, key) for name, item in study.objects.items()} for key in ("atlas", "points")
+    )
+    return as_included(registered, verdicts_on(registered, atlases, points), admission)

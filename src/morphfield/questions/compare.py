@@ -1,0 +1,339 @@
+"""Testing where shape differs between groups, or changes with a variable."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.bootstrap import random_signs
+from morphfield.analysis.linear_model import person_means
+from morphfield.covariates.hypothesis import Hypothesis
+from morphfield.covariates.selection import several
+from morphfield.covariates.variables import SIZE_COLUMNS
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray
+from morphfield.geometry.procrustes import tangent_coordinates
+from morphfield.io.folder import checked_output
+from morphfield.io.notebook import Displayed
+from morphfield.io.tables.table import write_table
+from morphfield.options.declaration import task
+from morphfield.options.groups import CompareOptions
+from morphfield.questions.change import Change
+from morphfield.questions.level_tests import (
+    TestedLevels,
+    anova_table,
+    check_permutations,
+    disparities,
+    expected_shapes,
+    tested_levels,
+)
+from morphfield.report.comparison import change_data, comparison_page
+from morphfield.storage.comparison import write_maps, write_means
+from morphfield.storage.model_file import opened
+from morphfield.storage.result_file import write_result_file
+from morphfield.storage.results import result_folder, summary_of
+from morphfield.study.canvas import Canvas
+from morphfield.study.decisions import WithoutOutliers, tests_disagree, tests_with_both
+from morphfield.study.findings import comparison_in_words, regions_of
+from morphfield.study.levels import Level, aligned_points, levels_of
+from morphfield.study.messages import verdicts_of
+from morphfield.study.selection import NO_SIZE, Selection
+from morphfield.study.species import Species
+from morphfield.study.study import Study
+from morphfield.wording import listed, log, spelled
+from morphfield.work import Map
+
+# Under this many degrees of freedom, a test rests on so few people that it can show little.
+LEAST_FREEDOM = 3
+SIGNAL_PERMUTATIONS = 999
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
+    tests: pd.DataFrame  # as tests.csv
+    pairwise: pd.DataFrame  # as pairwise.csv; empty unless there are several contrasts
+    means: dict[str, FloatArray]  # adjusted shapes at their own sizes, in the model's frame
+    trajectories: pd.DataFrame  # as trajectories.csv; empty unless a tested column changes within people
+    rates: pd.DataFrame  # as rates.csv; likewise
+    summary: dict[str, Any]
+    anova: pd.DataFrame  # as anova.csv
+    disparity: pd.DataFrame  # as disparity.csv; empty unless groups are tested
+    regions: pd.DataFrame  # as regions.csv
+    canvas: Canvas
+
+    def __repr__(self) -> str:
+        return (
+            f"<Comparison of {self.summary['tested']}: {len(self.tests)} tests on {self.summary['subjects']} subjects>"
+        )
+
+    def _shown(self) -> pd.DataFrame:
+        return self.tests.loc[self.tests.groupby(["test", "level"], sort=False).p_corrected.idxmin()].set_index("level")
+
+
+@task(CompareOptions)
+def compare(options: CompareOptions) -> Comparison:
+    """Tests each term, such as "group" or "group:time", on size, shape, every point and every medial level."""
+    folder, study = checked_output(options.output, "comparison"), opened(options.study)
+    check_permutations(options.permutations, len(study.ids))
+    if options.tree and study.has_size and not several(options.test):
+        options = replace(options, test="log(size)")
+    if not several(options.test):
+        raise InputError("there is nothing to test; name a column in `test`")
+    with Runner(1, options.progress) as runner:
+        levels = levels_of(study)
+        answer = _Answer.of(study, levels, runner, options)
+        ids = {id_ for each in answer.hypotheses for id_ in each.design.table.index}
+        second = WithoutOutliers.of(study, ids, options, partial(_Answer.of_possible, study, levels, runner))
+        asked, hypotheses, tested = answer.asked, answer.hypotheses, answer.tested
+        tests, pairs, canvas = tested.tests, tested.pairs, Canvas.of(study)
+        if any(answer.plain):
+            beside = answer.run([own or each for own, each in zip(answer.plain, hypotheses, strict=True)])
+            plain_tests, plain_pairs = (
+                each.filter(["effect", "p", "p_corrected"]).add_suffix("_plain")
+                for each in (beside.tests, beside.pairs)
+            )
+            tests, pairs = tests.join(plain_tests), pairs.join(plain_pairs)
+        if second.outliers:
+            tests = tests_with_both(tests, second.result.tested.tests if second.result else None)
+
+        def shapes(level: str | None) -> dict[str, dict[str, FloatArray]]:
+            return {
+                str(each.term): expected_shapes(
+                    study,
+                    each,
+                    asked.positions(each.design),
+                    level,
+                    tested.alignments.get((str(each.term), level or "")),
+                )
+                for each in hypotheses
+            }
+
+        means = {
+            f"{test}: " * (len(hypotheses) > 1) + label: own
+            for test, each in shapes(None).items()
+            for label, own in each.items()
+        }
+        changes = (Change.of(asked, each, levels["shape"].values[:, 0]) for each in hypotheses if not each.brownian)
+        change, coordinates = next(filter(None, changes), None), tangent_coordinates(aligned_points(study))
+        settings: dict[str, Any] = {
+            "test": options.test if isinstance(options.test, str) else several(options.test),
+            "reference": None if options.reference is None else str(options.reference),
+        }
+        settings |= {
+            "tree": options.tree and str(options.tree),
+            "correction": options.correction,
+            "permutations": int(options.permutations),
+        } | asked.settings(options)
+        summary = _summary(asked, hypotheses, answer.caveats, settings)
+        summary["aligned_on_unchanged"] = [{"test": test, "level": level} for test, level in tested.alignments]
+        summary |= _signal(asked, asked.species, coordinates, levels, options) if asked.species else {}
+        summary |= {"change": {"time": change.time, "groups": change.groups}} if change else {}
+        nothing, regions = pd.DataFrame(), regions_of(canvas, tests)
+        summary["finding"] = _finding(canvas, tests, regions, answer, second)
+        anova, disparity = (
+            pd.concat(
+                [table(each, coordinates[asked.positions(each.design)]) for each in hypotheses], ignore_index=True
+            )
+            for table in (anova_table, disparities)
+        )
+        p = tests[tests.level == "shape"].set_index("test").p
+        anova.insert(5, "p", anova.test.map(p).where(anova.term == anova.test))
+        result = Comparison(
+            tests,
+            pairs,
+            means,
+            change.trajectories if change else nothing,
+            change.rates if change else nothing,
+            summary,
+            anova,
+            disparity,
+            regions,
+            canvas,
+        )
+        if folder is not None:
+            _write(
+                folder,
+                study,
+                result,
+                {level: shapes(level) for level in ("point", "displacement") if level in levels},
+                change,
+            )
+    return result
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """The tests of the subjects that the options select."""
+
+    asked: Selection
+    hypotheses: Sequence[Hypothesis]
+    plain: Sequence[Hypothesis | None]  # where one was adjusted for the voxels' size
+    caveats: Sequence[str]
+    run: Callable[[Sequence[Hypothesis]], TestedLevels]
+    tested: TestedLevels
+
+    @classmethod
+    def of(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
+        asked = Selection.of(study, options, several(options.test))
+        reference, adjusted = None if options.reference is None else str(options.reference), asked.terms(options.adjust)
+        hypotheses, plain, caveats = zip(
+            *(asked.hypothesis(term, adjusted, reference) for term in asked.terms(options.test)), strict=True
+        )
+        _say_references(hypotheses, reference)
+        signs = random_signs(np.random.default_rng(options.seed), options.permutations, asked.persons.max() + 1)
+        enhance = options.correction == "tfce"
+        run = partial(tested_levels, asked=asked, levels=levels, signs=signs, enhance=enhance, map_=map_)
+        return cls(asked, hypotheses, plain, caveats, run, run(hypotheses))
+
+    @classmethod
+    def of_possible(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
+        """Of those of the tests for which there are enough subjects."""
+        asked, possible = Selection.of(study, options, several(options.test)), []
+        for term in asked.terms(options.test):
+            with suppress(InputError):
+                asked.hypothesis(term, asked.terms(options.adjust))
+                possible.append(str(term))
+        return cls.of(study, levels, map_, replace(options, test=possible or options.test))
+
+    def in_words(self, canvas: Canvas, regions: pd.DataFrame, number: int) -> str:
+        hypothesis, tests = self.hypotheses[number], self.tested.tests
+        words = comparison_in_words(canvas, tests[tests.test == str(hypothesis.term)], regions, hypothesis.contrasts)
+        return f"{words} {self.tested.in_words(canvas, str(hypothesis.term))}".strip()
+
+
+def _finding(
+    canvas: Canvas, tests: pd.DataFrame, regions: pd.DataFrame, answer: _Answer, second: WithoutOutliers[_Answer]
+) -> str:
+    terms, other = [each.term for each in answer.hypotheses], ""
+    if second.result:
+        answered = [str(each.term) for each in second.result.hypotheses]
+        differing = [k for k, term in enumerate(answered) if tests_disagree(tests[tests.test == term])]
+        other_regions = regions_of(canvas, second.result.tested.tests)
+        other = " ".join(second.result.in_words(canvas, other_regions, k) for k in differing)
+        if lost := [str(term) for term in terms if str(term) not in answered]:
+            other = f"{other} Too few subjects are left to test {listed(lost)}.".strip()
+    findings = [answer.in_words(canvas, regions, k) for k in range(len(terms))]
+    return answer.asked.decisions(terms).after(*findings, second.in_words(other))
+
+
+def _signal(
+    asked: Selection, species: Species, coordinates: FloatArray, levels: dict[str, Level], options: CompareOptions
+) -> dict[str, Any]:
+    rows, brownian = pd.Index(asked.study.ids).get_indexer(asked.rows.index), species.brownian(asked.rows.index)
+
+    def signal(values: FloatArray, permutations: int) -> tuple[float, float]:
+        means = person_means(values[rows].reshape(len(rows), -1), asked.persons.to_numpy())
+        return brownian.signal(means, np.random.default_rng(options.seed), permutations)
+
+    k, p = signal(coordinates, min(options.permutations, SIGNAL_PERMUTATIONS))
+    # A level whose measures have different units has no distances.
+    each = {
+        name: signal(own.values, 0)[0]
+        for name, own in levels.items()
+        if own.places.unit.nunique() == 1 and np.isfinite(own.values).all()
+    }
+    return {
+        "phylogenetic_signal": k,
+        "phylogenetic_signal_p": p,
+        "phylogenetic_signal_by_level": each,
+        "species": len(brownian.root),
+    }
+
+
+def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> None:
+    groupings = {name: each.design.variables[name] for each in hypotheses for name in each.references}
+    if wanted is not None and not any(variable.level_named(wanted) for variable in groupings.values()):
+        if not groupings:
+            raise InputError(
+                f"`reference` names a group, and '{hypotheses[0].term}' is continuous; for codes, add `categorical`"
+            )
+        have = "; ".join(f"'{name}' has {listed(sorted(variable.levels), 20)}" for name, variable in groupings.items())
+        raise InputError(f"`reference='{wanted}'` matches no subject; {have}")
+    for name, variable in groupings.items():
+        log.info("the reference in '%s' is %s", name, variable.levels[0])
+
+
+def _too_few(hypothesis: Hypothesis) -> str:
+    people, name = hypothesis.model.people, hypothesis.name
+    if 2.0 ** (1 - people) > 0.05:
+        return f"{people} people are too few for a test of {name}: no p can be under 0.05, whatever the effect."
+    if hypothesis.model.freedom.min() < LEAST_FREEDOM:
+        return f"The test of {name} rests on very few subjects, so even a large effect may not be found."
+    return ""
+
+
+def _summary(
+    asked: Selection, hypotheses: Sequence[Hypothesis], caveats: Sequence[str], settings: dict[str, Any]
+) -> dict[str, Any]:
+    variables = {name: variable for each in hypotheses for name, variable in each.design.variables.items()}
+    ids = list({id_ for each in hypotheses for id_ in each.design.table.index})
+    few, people = list(filter(None, map(_too_few, hypotheses))), int(asked.persons[ids].nunique())
+    for note in few:
+        log.warning("%s", note)
+    notes = (
+        [] if asked.study.has_size else [f"Size was not tested: {NO_SIZE}. Build the study with `scale` to test it."]
+    )
+    notes += ["Size is in the design, so it was not tested as an outcome."] * bool(set(variables) & set(SIZE_COLUMNS))
+    each = [
+        {
+            "test": str(own.term),
+            "contrasts": own.contrasts,
+            "references": own.references,
+            "adjusted": list(map(str, own.adjusted)),
+            "brought": list(map(str, own.term.lower())),
+            "scans": len(own.design.table),
+            "people": own.design.people,
+            "within_people": own.model.within,
+        }
+        for own in hypotheses
+    ]
+    return summary_of(
+        settings,
+        **verdicts_of(asked.study),
+        tested=", ".join(own.name for own in hypotheses),
+        headline=" ".join(filter(None, [*caveats, *few])),
+        contrasts=[label for own in hypotheses for label in own.contrasts],
+        adjusted=list(dict.fromkeys(str(term) for own in hypotheses for term in own.adjusted)),
+        columns={name: variable.reading for name, variable in variables.items()},
+        subjects=len(ids),
+        people=people,
+        independent_units=people,
+        tests=each,
+        without_value={name: lacking for own in hypotheses for name, lacking in own.design.missing.items()},
+        notes=list(map(spelled, notes)),
+    )
+
+
+def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any], change: Change | None) -> None:
+    tests, pairs, many = result.tests, result.pairwise, len(result.summary["tests"]) > 1
+    tables = {(str(test), ""): rows for test, rows in tests.groupby("test", sort=False)}
+    tables |= dict(iter(pairs.groupby(["test", "contrast"], sort=False))) if len(pairs) else {}
+    curves = (
+        None
+        if change is None
+        else change_data(change.time, change.groups, change.scans, change.trajectories, change.rates)
+    )
+    page = comparison_page(study, result.canvas, result.summary, tests, pairs, result.regions, tables, means, curves)
+    with result_folder(folder, "comparison", result.summary, page) as staging:
+        write_table(staging / "tests.csv", tests.set_index("level"))
+        write_table(staging / "anova.csv", result.anova.set_index("term"))
+        if len(result.disparity):
+            write_table(staging / "disparity.csv", result.disparity.set_index("group"))
+        if len(pairs):
+            write_table(staging / "pairwise.csv", pairs.set_index("contrast"))
+        if change:
+            write_table(staging / "trajectories.csv", change.trajectories.set_index([*change.groups, change.time]))
+        if len(result.rates):
+            write_table(staging / "rates.csv", result.rates)
+        write_table(staging / "regions.csv", result.regions.drop(columns="vertex").set_index("test"))
+        write_maps(
+            staging, result.canvas, {" ".join(filter(None, key[not many :])): rows for key, rows in tables.items()}
+        )
+        write_means(staging, result.canvas, result.means)
+        write_result_file(staging, result)

@@ -1,0 +1,93 @@
+"""The rows, features and rule with which a column is predicted from shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from morphfield.analysis.classification import Answers, RidgeRule, features_of, folds
+from morphfield.analysis.validation import Validation, random_perturbations
+from morphfield.covariates.hypothesis import Hypothesis
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.study.levels import aligned_points, log_sizes
+from morphfield.study.selection import Selection, columns_of
+from morphfield.study.study import Study
+from morphfield.work import Map
+
+
+@dataclass(frozen=True)
+class PredictionProblem:
+    """Rows are the subjects that have a target, and then those to predict."""
+
+    hypothesis: Hypothesis
+    studies: list[Study]
+    positions: IntArray  # of the rows, among all the subjects of those
+    roles: pd.Series  # by id
+    shapes: FloatArray
+    rule: RidgeRule
+
+    @classmethod
+    def of(cls, asked: Selection, hypothesis: Hypothesis, new: Study | None, seed: int) -> PredictionProblem:
+        design, study, name = hypothesis.design, asked.study, str(hypothesis.term)
+        target, others = design.variables[name], {k: v for k, v in design.variables.items() if k != name}
+        adjusting, unknown = (
+            replace(design, variables=others),
+            asked.rows.drop(design.table.index).dropna(subset=list(others)),
+        )
+        tables = [
+            design.table,
+            adjusting.read(unknown, "`adjust`"),
+            *([adjusting.read(columns_of(new), "`adjust`")] if new else []),
+        ]
+        roles = pd.concat(
+            [pd.Series(role, each.index) for role, each in zip(("held out", "no target", "new"), tables, strict=False)]
+        )
+        own = pd.Index(study.ids).get_indexer([*design.table.index, *unknown.index])
+        studies, positions = (
+            [study, *filter(None, [new])],
+            np.append(own, len(study.ids) + np.arange(len(roles) - len(own))),
+        )
+        shapes = np.concatenate([aligned_points(each) for each in studies]).reshape(-1, study.model.mean.size)
+        features = features_of(shapes, np.concatenate([log_sizes(each) for each in studies]), len(study.ids))[positions]
+        covariates = design.columns([term for term in design.terms if term != hypothesis.term], pd.concat(tables))
+        values, spare = (
+            target.codes(target.values) if target.levels else target.values.to_numpy(),
+            (0, len(roles) - len(design.table)),
+        )
+        perturbations = random_perturbations(np.random.default_rng(seed), design.people)
+        rule = RidgeRule(
+            features,
+            covariates,
+            np.pad(values, spare),
+            np.pad(design.persons, spare),
+            len(target.levels),
+            perturbations,
+            seed,
+        )
+        return cls(hypothesis, studies, positions, roles, shapes[positions], rule)
+
+    @property
+    def known(self) -> IntArray:
+        return np.flatnonzero(self.roles == "held out")
+
+    @property
+    def unknown(self) -> IntArray:
+        return np.flatnonzero(self.roles != "held out")
+
+    def validated(
+        self, stage: str, rule: Callable[..., dict[str, Answers]], repeats: int, map_: Map
+    ) -> dict[str, Validation]:
+        """`rule` takes the rows to learn from and those to judge, and gives answers under several names."""
+        rng, known = np.random.default_rng(self.rule.seed), self.known
+        persons = self.rule.persons[known]
+        training, held_out = zip(
+            *(each for _ in range(repeats) for each in folds(self.rule.strata(known), persons, rng)), strict=True
+        )
+        answers = map_(stage, rule, training, held_out)
+        return {
+            name: Validation(self.rule.target[known], persons, held_out, [each[name] for each in answers])
+            for name in answers[0]
+        }

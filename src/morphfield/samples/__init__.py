@@ -1,0 +1,1 @@
+"""Shapes and files that are made from a model: `sample`, `predict` and `export`."""

@@ -1,0 +1,136 @@
+"""Drawing shapes from a study's model."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from morphfield.covariates.selection import conditions, several
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import FloatArray
+from morphfield.io.folder import checked_output
+from morphfield.io.shapes.solver_meshes import FORMATS, SURFACE_FORMATS
+from morphfield.io.tables.scores import scores_in
+from morphfield.io.tables.table import table_files, table_of
+from morphfield.models.point_model import PointModel
+from morphfield.options.declaration import check_choice, task
+from morphfield.options.groups import Conditions, PathName, SampleOptions
+from morphfield.samples.draws import drawn_samples, given_samples
+from morphfield.samples.files import Meshes, sample_ids, write_samples
+from morphfield.samples.mesh_templates import MeshTemplate
+from morphfield.samples.regression import model_at
+from morphfield.storage.model_file import opened
+from morphfield.storage.results import summary_of
+from morphfield.study.study import Study
+from morphfield.wording import log
+
+DEFAULT_COUNT = 10
+MOST_COORDINATES = 200_000_000
+
+
+def predict(study: Study | PathName, at: Conditions, *, categorical: str | Sequence[str] = ()) -> PointModel:
+    """The model of a new subject with these covariates, such as {"age": 70, "sex": "F"}.
+
+    Parameters
+    ----------
+    study
+        A study, or its folder.
+    at
+        The value of each covariate.
+    categorical
+        Columns of numbers that are codes for groups.
+    """
+    return model_at(opened(study), conditions(at, "`at`"), several(categorical))[0]
+
+
+@task(SampleOptions)
+def sample(options: SampleOptions) -> FloatArray:
+    """Shapes (count, points, dim) in the mean pose and the input's units.
+
+    They are `count` random ones, those with these `scores`, or what is expected `at` some covariates; with a `count`,
+    random ones around that. A medial study's random shapes are from its multi-scale model.
+    """
+    count, scores, values = options.count, options.scores, conditions(options.at, "`at`")
+    if scores is not None and (count is not None or values):
+        raise InputError("`scores` gives particular shapes; leave out `count` and `at`, or leave it out")
+    folder, study = (
+        checked_output(options.output, "set of samples", table_files(scores, options.template)),
+        opened(options.study),
+    )
+    if count is not None and count > (most := MOST_COORDINATES // study.model.mean.size // (1 + 9 * study.is_medial)):
+        raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")
+    meshes, model, ids = _meshes(study, options, folder), study.model, None
+    summary: dict[str, Any] = {}
+    if values:
+        model, summary["prediction"] = model_at(study, values, several(options.categorical))
+
+    with Runner(progress=options.progress) as runner:
+        if scores is not None:
+            shapes, ids = _instances(model, scores, meshes.template.size if meshes.template and model.size else None)
+            samples = given_samples(study, shapes, runner)
+        elif values and count is None:
+            samples = given_samples(
+                study, model.instance(size=np.exp(model.size.log_mean) if model.size else None)[None], runner
+            )
+        elif study.is_medial and not values:
+            samples = drawn_samples(study, count or DEFAULT_COUNT, options.seed, runner)
+            summary["redrawn"] = float(np.mean([each.redrawn or 0 for each in samples]))
+            log.info("%.0f%% of the figures had to be redrawn", 100 * summary["redrawn"])
+        else:
+            samples = given_samples(
+                study, model.sample(np.random.default_rng(options.seed), count or DEFAULT_COUNT), runner
+            )
+        named = dict(zip(ids or sample_ids(len(samples)), samples, strict=True))
+        if folder is not None:
+            given = (
+                None
+                if scores is None or isinstance(scores, str | PathLike | pd.DataFrame)
+                else np.asarray(scores, float).tolist()
+            )
+            settings = {
+                "count": len(samples),
+                "scores": given,
+                "at": list(map("=".join, values)),
+                "seed": int(options.seed),
+            }
+            named = write_samples(folder, study, named, meshes, summary_of(settings, **summary, **study.verdicts))
+    for id_, each in named.items():
+        if each.note:
+            log.warning("%s is %s: %s", id_, each.status, each.note)
+    return np.array([each.points for each in samples])
+
+
+def _instances(model: PointModel, scores: Any, size: float | None) -> tuple[FloatArray, list[str] | None]:
+    if not isinstance(scores, str | PathLike | pd.DataFrame):
+        return model.instance(np.atleast_2d(scores), size), None
+    table = table_of(scores)
+    assert table is not None
+    rows = scores_in(table)
+    sizes = rows.pop("size") if "size" in rows else [size] * len(rows)
+    shapes = np.array([model.instance(row, size) for row, size in zip(rows.to_numpy(), sizes, strict=True)])
+    return shapes, None if isinstance(rows.index, pd.RangeIndex) else list(rows.index)
+
+
+def _meshes(study: Study, options: SampleOptions, folder: Path | None) -> Meshes:
+    template, subject = options.template, options.subject
+    extension = options.format and options.format.lower().lstrip(".")
+    if folder is None and (template or extension):
+        raise InputError("a template and a format are for files; give an output folder")
+    if template is None:
+        if subject is not None:
+            raise InputError("`subject` says whose mesh the template is; give that with `template`")
+        if extension and (study.dim == 2 or not len(study.model.cells)):
+            raise InputError("`format` is for surfaces, and these shapes have none; leave it out")
+        check_choice("format", extension or "stl", list(FORMATS))
+        return Meshes(None, extension)
+    own = Path(template).suffix.lower()[1:]
+    if extension:
+        check_choice("format", extension, list(FORMATS))
+    found = MeshTemplate.of(study, Path(template).expanduser(), subject, options.frame)
+    if extension in SURFACE_FORMATS and found.mesh.corners(3):
+        raise InputError(f"a .{extension} file cannot hold the template's solid elements; choose another `format`")
+    return Meshes(found, extension or ("vtk" if own == "vtp" else own))

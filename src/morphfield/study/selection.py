@@ -1,0 +1,190 @@
+"""The subjects and columns that a question about a study is asked of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from morphfield.covariates.acquisition import RESOLUTION, Acquisition
+from morphfield.covariates.design import Design
+from morphfield.covariates.hypothesis import Hypothesis
+from morphfield.covariates.persons import NOBODY, check_person_column, person_column, persons_in
+from morphfield.covariates.selection import comparisons, selected, several
+from morphfield.covariates.table import covariates_for, with_missing_words
+from morphfield.covariates.terms import Factor, Term
+from morphfield.covariates.variables import SIZE_COLUMNS
+from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.io.tables.table import Table, table_of
+from morphfield.options.groups import Names, QuestionOptions, Selected
+from morphfield.study.decisions import Decisions
+from morphfield.study.levels import aligned_points
+from morphfield.study.species import Species
+from morphfield.study.study import Study
+from morphfield.wording import log
+
+NO_SIZE = "the subjects are in pixels of unknown length, so their sizes may only show how each was photographed"
+
+
+def columns_of(
+    study: Study,
+    table: Table | None = None,
+    id_column: str | None = None,
+    categorical: Names = (),
+    excluded: bool = False,
+) -> pd.DataFrame:
+    """What is known of the subjects in the model, and then perhaps of the `excluded`.
+
+    A further table's columns overrule those of the same name.
+    """
+    measured = [
+        name
+        for name in (*SIZE_COLUMNS, "mirrored", RESOLUTION)
+        if name in study.subjects and name not in study.covariates
+    ]
+    own = study.covariates.join(study.subjects[measured]).loc[[*study.ids, *(study.excluded if excluded else ())]]
+    owners = list(own.subject if study.is_paired else own.index)
+    own, more = (
+        with_missing_words(own, study.missing_words, categorical, owners),
+        covariates_for(list(dict.fromkeys(owners)), None, table, id_column),
+    )
+    words = more.attrs.pop("missing_words", {})
+    more = with_missing_words(more.loc[owners].set_axis(own.index), words, categorical, owners)
+    more = more.drop(columns=[name for name in ("sub", "ses") if name in own], errors="ignore")
+    fixed = {*measured, *(("subject", "side") if study.is_paired else ())}
+    more = more.rename(columns={name: f"{name} (table)" for name in fixed})
+    return own.drop(columns=more.columns, errors="ignore").join(more)
+
+
+def selected_rows(study: Study, columns: pd.DataFrame, options: Selected) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Returns the rows that a question is asked of, and those that the study left out."""
+    rows = columns.loc[selected(columns, options.where, options.exclude)]
+    is_out = rows.index.isin(list(study.verdicts["left_out"]))
+    if len(rows) and is_out.all():
+        first = rows.index[0]
+        raise InputError(
+            f"all {len(rows)} subjects were left out or failed ({first}: {study.verdicts['left_out'][first]}); "
+            "see their notes in subjects.csv"
+        )
+    return rows[~is_out], rows[is_out]
+
+
+def check_person(study: Study, rows: pd.DataFrame, column: str | None) -> None:
+    """For a column of the `rows` that only its name speaks for."""
+    rows = rows.drop(list(study.outside_modes), errors="ignore").drop(
+        columns=[*SIZE_COLUMNS, "mirrored", RESOLUTION], errors="ignore"
+    )
+
+    def shapes() -> FloatArray:
+        return aligned_points(study)[pd.Index(study.ids).get_indexer(rows.index)].reshape(len(rows), -1)
+
+    check_person_column(rows, column, shapes, "`within`", study.is_paired)
+
+
+@dataclass(frozen=True)
+class Selection:
+    study: Study
+    rows: pd.DataFrame  # of the subjects that are selected
+    person: str | None
+    categorical: Names = ()
+    spacings: pd.Series | None = None  # of their voxels, if that is to be looked into
+    species: Species | None = None
+    left_out: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows of those that the study could not use
+
+    @classmethod
+    def of_study(cls, study: Study, categorical: Names) -> Selection:
+        return cls(study, columns_of(study), study.settings.person, categorical)
+
+    @classmethod
+    def of(cls, study: Study, options: QuestionOptions, tested: Sequence[str]) -> Selection:
+        """A column that is `tested` is not taken for the person unless the user says so."""
+        columns = columns_of(study, table_of(options.table), options.id_column, options.categorical, excluded=True)
+        rows, left_out = selected_rows(study, columns, options)
+        names, own = {name for text in tested for name in Term.parse(text, rows).columns}, study.settings.person
+        named = options.within or (None if own in names else own)
+        person = person_column(rows if named else rows.drop(columns=list(names)), named, "`within`")
+        if not named:
+            check_person(study, rows, person)
+        if person and person != NOBODY and person == own and not options.within:
+            log.info(
+                "rows with one value of '%s' are of one person, as in the study; `within='none'` overrules that", person
+            )
+        spacings = pd.Series(study.whole.column(RESOLUTION), study.ids)
+        known = not options.ignore_resolution and bool(spacings[rows.index].notna().all())
+        tree = getattr(options, "tree", None)
+        species = Species.of(tree, columns, rows.index) if tree else None
+        return cls(
+            study,
+            rows,
+            None if person == NOBODY else person,
+            options.categorical,
+            spacings if known else None,
+            species,
+            left_out,
+        )
+
+    @cached_property
+    def persons(self) -> pd.Series:
+        numbers = pd.factorize(self.species.tips)[0] if self.species else persons_in(self.rows, self.person)
+        return pd.Series(numbers, self.rows.index)
+
+    def terms(self, texts: Names) -> list[Term]:
+        terms = list(dict.fromkeys(Term.parse(text, self.rows) for text in several(texts)))
+        if not self.study.has_size and (sizes := {name for term in terms for name in term.columns} & set(SIZE_COLUMNS)):
+            raise InputError(f"'{min(sizes)}' cannot be used: {NO_SIZE}; build the study with `scale`")
+        return terms
+
+    def design(self, terms: Sequence[Term], continuous: bool = False) -> Design:
+        return Design.of(terms, self.rows, self.persons, self.categorical, continuous)
+
+    def hypothesis(
+        self, term: Term, adjusted: Sequence[Term], reference: str | None = None
+    ) -> tuple[Hypothesis, Hypothesis | None, str]:
+        """The one to test; the plain one, if that was adjusted for the voxels' size as well; and what to say of it."""
+        plain = Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)
+        plain.design.say_who_is_missing()
+        found = (
+            Acquisition.of(plain, self.spacings)
+            if plain.model.is_estimable and plain.model.residual_freedom > 0
+            else Acquisition()
+        )
+        (plain := self._on_any_tree(plain)).check()
+        if found.caveat:
+            log.warning("%s", found.caveat)
+        if not found.adjusted:
+            return plain, None, found.caveat
+        adjusted = [*adjusted, Term.of(Factor(RESOLUTION))]
+        return (
+            self._on_any_tree(Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)),
+            plain,
+            found.caveat,
+        )
+
+    def _on_any_tree(self, hypothesis: Hypothesis) -> Hypothesis:
+        return hypothesis.on_tree(self.species.brownian(hypothesis.design.table.index)) if self.species else hypothesis
+
+    def decisions(self, terms: Sequence[Term]) -> Decisions:
+        """Returns what the study decided, as it bears on these tested terms."""
+        names = list(dict.fromkeys(name for term in terms for name in term.columns))
+        return Decisions.of(
+            self.study, pd.concat([self.rows[names], self.left_out[names]]) if len(self.left_out) else self.rows[names]
+        )
+
+    def positions(self, design: Design) -> IntArray:
+        """Of a design's subjects among the study's."""
+        return pd.Index(self.study.ids).get_indexer(design.table.index)
+
+    def settings(self, options: QuestionOptions) -> dict[str, Any]:
+        """As summary.json has them."""
+        return {
+            "adjust": several(options.adjust),
+            "within": self.person,
+            "where": ["".join(each) for each in comparisons(options.where, list(self.rows))],
+            "exclude": several(options.exclude),
+            "ignore_resolution": options.ignore_resolution,
+            "seed": int(options.seed),
+        }
