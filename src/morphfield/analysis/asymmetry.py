@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from morphfield.analysis.linear_model import person_means
+from morphfield.analysis.permutations import permutation_p_value
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths, unit
 
 TERMS = ("individual", "side", "individual:side", "error")
@@ -64,7 +65,7 @@ class Sides:
         """
         means = self.means - self.means.mean(axis=0)
         excess = lengths(means.sum(axis=1)) ** 2 - dimensions * lengths(means[:, 1] - means[:, 0]) ** 2
-        return float(((signs @ excess >= excess.sum() - 1e-12 * np.abs(excess).sum()).sum() + 1) / (len(signs) + 1))
+        return permutation_p_value(excess.sum(), signs @ excess, scale=np.abs(excess).sum())
 
     def p_of_fluctuation(self, rng: np.random.Generator, permutations: int) -> float:
         """Whether individuals' asymmetries differ by more than error: their replicates are shuffled among them."""
@@ -77,6 +78,6 @@ class Sides:
         differences, owners = self.values[pairs[:, 1]] - self.values[pairs[:, 0]], self.individuals[pairs[:, 0]]
         gram, (one, other) = differences @ differences.T, np.nonzero(owners[:, None] == owners)
         shares = 1 / np.bincount(owners)[owners[one]]
-        found = gram[one, other] @ shares * (1 - 1e-12)
+        observed = gram[one, other] @ shares
         orders = (rng.permutation(len(pairs)) for _ in range(permutations))
-        return float((sum(gram[own[one], own[other]] @ shares >= found for own in orders) + 1) / (permutations + 1))
+        return permutation_p_value(observed, [gram[order[one], order[other]] @ shares for order in orders])

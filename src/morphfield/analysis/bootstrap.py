@@ -16,6 +16,7 @@ from scipy import sparse
 from scipy.special import stdtrit
 
 from morphfield.analysis.linear_model import LinearModel, leverage_corrected, summing
+from morphfield.analysis.permutations import p_value_from_count, tie_threshold
 from morphfield.geometry.arrays import FloatArray, IntArray, lengths
 
 NUMBERS_AT_ONCE = 300_000
@@ -106,12 +107,14 @@ def bootstrap_test(
         each[:, 0] for each in _Studentiser.of(model, width, float)(residuals * scales, np.ones((1, len(residuals))))
     )
     scaled = leverage_corrected(residuals * scales, model.null_basis, model.clusters).astype(np.float32)
-    beaten, peaks = np.ones(roots.shape), np.zeros((2, len(signs)))
+    thresholds = tie_threshold(np.abs(roots))
+    as_large = np.zeros(roots.shape, dtype=int)
+    peaks = np.zeros((2, len(signs)))
     # A draw that flips everyone or nobody is the data themselves. Counting it keeps p honest for very few people.
     involved = summing(model.clusters) @ lengths(model.tested_basis) > 1e-9
     repeats = np.abs(signs[:, involved].sum(axis=1)) == involved.sum()
     for draws, drawn in _drawn(model, scaled, width, signs):
-        beaten += ((np.abs(drawn) >= np.abs(roots)[:, None]) | repeats[draws, None]).sum(axis=1)
+        as_large += ((np.abs(drawn) >= thresholds[:, None]) | repeats[draws, None]).sum(axis=1)
         highest = enhanced(drawn.reshape(-1, places)).max(axis=1).reshape(drawn.shape[:2])
         peaks[:, draws] = highest[0], highest[1:].max(axis=0, initial=0)
     peaks[:, repeats] = np.inf
@@ -122,7 +125,7 @@ def bootstrap_test(
         errors,
         stdtrit(model.freedom, 0.975)[:, None] * errors,
         roots**2,
-        beaten / (len(signs) + 1),
+        p_value_from_count(as_large, len(signs)),
         enhanced(roots),
         peaks,
         squares(along)
@@ -159,7 +162,7 @@ def corrected_p(tests: Sequence[Tested]) -> list[FloatArray]:
     """
 
     def reaching(peaks: FloatArray, heights: FloatArray) -> IntArray:
-        return len(peaks) - np.searchsorted(np.sort(peaks), heights)
+        return len(peaks) - np.searchsorted(np.sort(peaks), tie_threshold(heights))
 
     found: list[FloatArray] = []
     for test in tests:
@@ -170,6 +173,6 @@ def corrected_p(tests: Sequence[Tested]) -> list[FloatArray]:
                 [reaching(own, own) - (each is not test) for own, each in zip(peaks, tests, strict=True)], axis=0
             )
             as_good = np.searchsorted(np.sort(best), reaching(test.peaks[int(row > 0)], heights), side="right")
-            rows.append((1 + as_good) / (len(best) + 1))
+            rows.append(p_value_from_count(as_good, len(best)))
         found.append(np.array(rows))
     return found

@@ -3,6 +3,7 @@
 import numpy as np
 
 from morphfield.analysis.linear_model import basis_of
+from morphfield.analysis.permutations import permutation_p_value
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
 
 PERMUTATIONS = 999
@@ -46,9 +47,9 @@ def association_p(values: FloatArray, tested: FloatArray, nuisance: FloatArray |
     def share_left(rows: FloatArray) -> float:
         return float((total - ((full.T @ rows) ** 2).sum()) / max(total - ((reduced.T @ rows) ** 2).sum(), 1e-300))
 
-    observed = share_left(residuals)
-    as_good = sum(share_left(rng.permutation(residuals)) <= observed + 1e-12 for _ in range(PERMUTATIONS))
-    return (1 + as_good) / (1 + PERMUTATIONS)
+    # The less is left, the larger is F.
+    null_statistics = [-share_left(rng.permutation(residuals)) for _ in range(PERMUTATIONS)]
+    return permutation_p_value(-share_left(residuals), null_statistics, scale=1.0)
 
 
 def are_told_apart(values: FloatArray, in_group: BoolArray) -> bool:

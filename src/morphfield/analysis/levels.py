@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from morphfield.analysis.permutations import permutation_p_value
 from morphfield.geometry.arrays import FloatArray, even_subset, lengths
 from morphfield.geometry.shape import Solid
 from morphfield.models.residues import Hierarchy, Residues
@@ -53,8 +54,8 @@ def dependences(cohort: Sequence[Residues], rng: np.random.Generator) -> list[di
     found = []
     for (one, ours), (other, theirs) in combinations(grams.items(), 2):
         rv = float(np.vdot(ours, theirs))
-        beaten = sum(np.vdot(ours[order][:, order], theirs) >= rv for order in orders)
-        found.append({"levels": [one, other], "rv": rv, "p": float(beaten + 1) / (PERMUTATIONS + 1)})
+        null_rvs = [float(np.vdot(ours[order][:, order], theirs)) for order in orders]
+        found.append({"levels": [one, other], "rv": rv, "p": permutation_p_value(rv, null_rvs, scale=1.0)})
     return found
 
 

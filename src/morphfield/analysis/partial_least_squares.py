@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphfield.analysis.linear_model import basis_of
+from morphfield.analysis.permutations import permutation_p_value
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots, unit
 
@@ -56,15 +57,15 @@ def _p(ours: FloatArray, theirs: FloatArray, basis: FloatArray, rng: np.random.G
 
     The singular value is studentised, or a covariance would be found wherever one block's spread grows with the other.
     """
-    count, squares, beaten = len(ours), dots(ours, ours), 1
+    count, squares = len(ours), dots(ours, ours)
 
     def strength(rows: FloatArray) -> FloatArray:
         rows = rows - basis @ (basis.T @ rows)
         products = ours.T @ rows
         return np.linalg.eigvalsh(products.mT @ products)[..., -1] / (dots(rows, rows) @ squares + 1e-300)
 
-    found = strength(theirs) * (1 - 1e-9)
+    null_strengths = np.empty(permutations)
     for start in range(0, permutations, DRAWS_AT_ONCE):
         orders = rng.permuted(np.tile(np.arange(count), (min(DRAWS_AT_ONCE, permutations - start), 1)), axis=1)
-        beaten += int((strength(theirs[orders]) >= found).sum())
-    return beaten / (permutations + 1)
+        null_strengths[start : start + len(orders)] = strength(theirs[orders])
+    return permutation_p_value(float(strength(theirs)), null_strengths)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from morphfield.analysis.permutations import permutation_p_value
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, unit
 from morphfield.wording import listed
@@ -76,6 +77,6 @@ class Brownian:
             return float((np.trace(own) + count * self.root @ own @ self.root) / (np.vdot(own, precision) + 1e-300))
 
         orders = (rng.permutation(count) for _ in range(permutations))
-        found = ratio(gram)
-        beaten = sum(ratio(gram[order][:, order]) >= found * (1 - 1e-9) for order in orders)
-        return found / self.expected_ratio, (beaten + 1) / (permutations + 1)
+        observed = ratio(gram)
+        p = permutation_p_value(observed, [ratio(gram[order][:, order]) for order in orders])
+        return observed / self.expected_ratio, p

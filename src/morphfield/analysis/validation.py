@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 
 from morphfield.analysis.classification import PENALTIES, Answers, RidgeRule, folds
 from morphfield.analysis.linear_model import basis_of, person_means, rows_by_person
+from morphfield.analysis.permutations import permutation_p_value
 from morphfield.geometry.arrays import FloatArray, IntArray
 
 SHAKES = 100
@@ -144,7 +145,7 @@ def permutation_p(rule: RidgeRule, known: IntArray, rng: np.random.Generator) ->
         a.reshape(*a.shape[:-1], -1, targets.shape[1]).sum(axis=-1) for a in (products, squares, (each**2).sum(axis=0))
     )
     correlations = (products / np.sqrt(squares * totals + 1e-300)).max(axis=0)
-    return float((correlations >= correlations[0] - 1e-12).mean())
+    return permutation_p_value(correlations[0], correlations[1:], scale=1.0)
 
 
 def _shuffled(targets: FloatArray, expected: FloatArray, persons: IntArray, rng: np.random.Generator) -> FloatArray:
