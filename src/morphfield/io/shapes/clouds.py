@@ -12,13 +12,19 @@ from morphfield.io.tables.delimited import is_number
 
 
 def read_cloud(path: Path) -> list[Specimen]:
-    """The first three columns are x, y and z. Lines above them and further columns are passed over."""
+    """Returns the cloud whose x, y and z are the first three columns. Lines above and further columns are ignored."""
     check_file(path, MOST_MESH_BYTES)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(8192).split("\n")[:20]
     for number, line in enumerate(start):
-        separator = ";" if ";" in line else "," if len(line.split()) < 3 or ", " in line else None
-        if len(cells := line.split(separator)) >= 3 and all(is_number(cell.strip()) for cell in cells[:3]):
+        if ";" in line:
+            separator = ";"
+        elif len(line.split()) < 3 or ", " in line:
+            separator = ","
+        else:
+            separator = None
+        cells = line.split(separator)
+        if len(cells) >= 3 and all(is_number(cell.strip()) for cell in cells[:3]):
             decimal = "," if separator != "," and "," in "".join(start[number:]) else "."
             break
     else:

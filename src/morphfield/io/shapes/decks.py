@@ -31,6 +31,8 @@ _TYPES = {name: f"C3D{count}" for count, name in _SOLIDS.items()} | {
 
 @dataclass(frozen=True)
 class _Card:
+    """A keyword line and the rows of data under it."""
+
     keyword: str
     settings: dict[str, str]
     rows: list[tuple[int, list[str]]] = field(default_factory=list)  # each line's number and its cells
@@ -38,34 +40,42 @@ class _Card:
     @classmethod
     def of(cls, line: str) -> _Card:
         keyword, *settings = line.strip()[1:].split(",")
-        pairs = (each.partition("=") for each in settings)
-        return cls(keyword.replace(" ", "").upper(), {k.strip().upper(): v.strip().strip('"') for k, _, v in pairs})
+        pairs = (setting.partition("=") for setting in settings)
+        return cls(
+            keyword.replace(" ", "").upper(), {key.strip().upper(): value.strip().strip('"') for key, _, value in pairs}
+        )
 
 
 def _is_keyword(line: str) -> bool:
     return line.lstrip().startswith("*") and not line.lstrip().startswith("**")
 
 
-def _lines(path: Path, folder: Path, sizes: list[int], depth: int = 0) -> Iterator[str]:
-    """With every included file in its place, so that each sample is one file."""
+def _expanded_lines(path: Path, folder: Path, sizes: list[int], depth: int = 0) -> Iterator[str]:
+    """Yields a deck's lines with every included file in its place, so that each sample is one file.
+
+    `sizes` collects the size of every file that is read, to limit their sum.
+    """
     if depth > MOST_INCLUDED or not path.is_file():
-        raise InputError(
-            f"it includes {path.name}, which "
-            + ("includes itself" if path.is_file() else "is not beside it")
-            + "; correct that"
-        )
+        problem = "includes itself" if path.is_file() else "is not beside it"
+        raise InputError(f"it includes {path.name}, which {problem}; correct that")
     sizes.append(path.stat().st_size + 4096)
     if sum(sizes) > MOST_MESH_BYTES:
         raise InputError(f"with what it includes it has over {MOST_MESH_BYTES // 2**20:,} MB; reduce it")
     for line in map(partial(bytes.decode, encoding="latin-1"), path.read_bytes().splitlines(keepends=True)):
-        line += "" if line.endswith(("\n", "\r")) else "\n"
-        if not (_is_keyword(line) and (name := (card := _Card.of(line)).settings.get("INPUT"))):
+        if not line.endswith(("\n", "\r")):
+            line += "\n"
+        if not _is_keyword(line):
+            yield line
+            continue
+        card = _Card.of(line)
+        name = card.settings.get("INPUT")
+        if not name:
             yield line
             continue
         if card.keyword != "INCLUDE":
             yield re.sub(r"(?i),\s*input\s*=[^,\r\n]*", "", line)
-        near = [each / name.replace("\\", "/") for each in (folder, path.parent)]
-        yield from _lines(next(filter(Path.is_file, near), near[0]), folder, sizes, depth + 1)
+        candidates = [parent / name.replace("\\", "/") for parent in (folder, path.parent)]
+        yield from _expanded_lines(next(filter(Path.is_file, candidates), candidates[0]), folder, sizes, depth + 1)
 
 
 def _cards(lines: Sequence[str]) -> list[_Card]:
@@ -79,11 +89,12 @@ def _cards(lines: Sequence[str]) -> list[_Card]:
 
 
 def _number(cell: str) -> float:
+    """Returns the number in a cell, which may have Fortran's exponent d. An empty cell is zero."""
     return float(cell.lower().replace("d", "e") or 0)
 
 
-def _placing(card: _Card) -> Similarity:
-    """An instance is shifted, and then turned about the line through two points."""
+def _instance_move(card: _Card) -> Similarity:
+    """Returns the move that places an instance: a shift, and then a turn about the line through two points."""
     from scipy.spatial.transform import Rotation
 
     move = Similarity.identity(3)
@@ -98,6 +109,8 @@ def _placing(card: _Card) -> Similarity:
 
 @dataclass
 class Deck:
+    """The lines of a deck, and the nodes, elements and sets that they define."""
+
     lines: list[str]
     node_lines: list[int] = field(default_factory=list)
     places: list[list[float]] = field(default_factory=list)  # in each one's own part
@@ -109,7 +122,7 @@ class Deck:
 
     @classmethod
     def read(cls, path: Path) -> Deck:
-        deck = cls(list(_lines(path, path.parent, [])))
+        deck = cls(list(_expanded_lines(path, path.parent, [])))
         owned, owner = [], ""
         for card in _cards(deck.lines):
             if card.keyword in _UNFOLLOWED or (
@@ -122,7 +135,7 @@ class Deck:
                 owner = card.settings.get("PART" if card.keyword == "INSTANCE" else "NAME", "").upper()
             owned.append((owner, card))
         try:
-            deck._take(owned)
+            deck._add_cards(owned)
         except InputError:
             raise
         except (ValueError, LookupError) as error:
@@ -131,7 +144,8 @@ class Deck:
             ) from None
         return deck
 
-    def _take(self, cards: Sequence[tuple[str, _Card]]) -> None:
+    def _add_cards(self, cards: Sequence[tuple[str, _Card]]) -> None:
+        """Adds the nodes, elements and sets of these cards, each of which comes with the name of its part."""
         rows: dict[tuple[str, int], int] = {}
         for owner, card in cards:
             if card.keyword == "INSTANCE":
@@ -139,18 +153,22 @@ class Deck:
                     raise InputError(
                         f"the part {owner} has several instances, which cannot each be deformed; flatten the deck"
                     )
-                self.placings[owner] = _placing(card)
-            for number, cells in card.rows if card.keyword == "NODE" else ():
-                rows[owner, int(cells[0])] = len(self.places)
-                self.node_lines.append(number)
-                self.places.append([*map(_number, cells[1:4]), 0.0, 0.0, 0.0][:3])
-                self.owners.append(owner)
+                self.placings[owner] = _instance_move(card)
+            if card.keyword == "NODE":
+                for number, cells in card.rows:
+                    rows[owner, int(cells[0])] = len(self.places)
+                    self.node_lines.append(number)
+                    self.places.append([*map(_number, cells[1:4]), 0.0, 0.0, 0.0][:3])
+                    self.owners.append(owner)
         for owner, card in cards:
             if card.keyword == "NSET" and "GENERATE" not in card.settings:
                 named = (rows.get((owner, int(cell))) for _, cells in card.rows for cell in cells if cell.isdecimal())
                 self.node_sets.setdefault(card.settings["NSET"], []).extend(k for k in named if k is not None)
-            kind = card.settings.get("TYPE", "").upper() * (card.keyword == "ELEMENT")
-            match, names = (sheet, _SHEETS) if (sheet := _SHEET.match(kind)) else (_SOLID.match(kind), _SOLIDS)
+            kind = card.settings.get("TYPE", "").upper() if card.keyword == "ELEMENT" else ""
+            if match := _SHEET.match(kind):
+                names = _SHEETS
+            else:
+                match, names = _SOLID.match(kind), _SOLIDS
             # Beams, springs and connectors have no inside, and simply follow their nodes.
             if match and int(match[1]) in names and card.rows:
                 numbers = np.array([cell for _, cells in card.rows for cell in cells], dtype=np.int64)
@@ -161,6 +179,7 @@ class Deck:
                 )
 
     def _moved(self, points: FloatArray, back: bool) -> FloatArray:
+        """Returns the nodes moved from their parts into the assembly, or `back`."""
         points, owners = np.array(points, dtype=float).reshape(-1, 3), np.array(self.owners)
         for owner, move in self.placings.items():
             points[owners == owner] = (move.inverse() if back else move)(points[owners == owner])
@@ -168,10 +187,11 @@ class Deck:
 
     @property
     def points(self) -> FloatArray:
-        """Where the nodes lie in the assembly."""
+        """Returns where the nodes lie in the assembly, (nodes, 3)."""
         return self._moved(np.array(self.places), back=False)
 
     def with_points(self, points: FloatArray) -> bytes:
+        """Returns the deck's text with its nodes at these places in the assembly."""
         lines = list(self.lines)
         for number, place in zip(self.node_lines, self._moved(points, back=True).tolist(), strict=True):
             text = lines[number].rstrip("\r\n")
@@ -185,15 +205,16 @@ class Deck:
 
 
 def deck_text(mesh: Any) -> str:
-    """The nodes, elements and sets of a meshio mesh. Beside solid elements, those that only mark their faces are
-    left out.
+    """Returns a deck of the nodes, elements and sets of a meshio mesh.
+
+    Beside solid elements, those that only mark their faces are left out.
     """
 
     def listing(rows: Iterable[Any]) -> list[str]:
         # No line may hold more than 16 numbers.
         return [",\n".join(", ".join(map(str, row[k : k + 16])) for k in range(0, len(row), 16)) for row in rows]
 
-    def named(kind: str, name: str, numbers: IntArray) -> list[str]:
+    def set_lines(kind: str, name: str, numbers: IntArray) -> list[str]:
         rows = np.split(numbers, range(16, len(numbers), 16))
         return [f"*{kind}, {kind}={re.sub(r'[^A-Za-z0-9_-]', '_', name)}", *listing(rows)] if len(numbers) else []
 
@@ -201,7 +222,9 @@ def deck_text(mesh: Any) -> str:
         "*NODE, NSET=NALL",
         *(f"{k}, " + ", ".join(f"{x:.12g}" for x in row) for k, row in enumerate(mesh.points.tolist(), 1)),
     ]
-    dim, starts, count = max(block.dim for block in mesh.cells), {}, 1
+    dim = max(block.dim for block in mesh.cells)
+    starts = {}
+    count = 1
     for k, block in enumerate(mesh.cells):
         if block.dim == dim:
             if block.type not in _TYPES:
@@ -210,9 +233,9 @@ def deck_text(mesh: Any) -> str:
             rows = np.column_stack([np.arange(starts[k], count), block.data + 1]).tolist()
             lines += [f"*ELEMENT, TYPE={_TYPES[block.type]}, ELSET=EALL", *listing(rows)]
     for name, nodes in mesh.point_sets.items():
-        lines += named("NSET", name, np.asarray(nodes) + 1)
+        lines += set_lines("NSET", name, np.asarray(nodes) + 1)
     for name, blocks in mesh.cell_sets.items():
-        lines += named(
+        lines += set_lines(
             "ELSET", name, np.concatenate([np.asarray(blocks[k], dtype=int) + start for k, start in starts.items()])
         )
     return "\n".join(lines) + "\n"

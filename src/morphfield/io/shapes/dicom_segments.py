@@ -32,12 +32,12 @@ def read_dicom_segments(path: Path) -> Segments:
     try:
         with warnings.catch_warnings(action="ignore"):
             # Some planning systems write no preamble.
-            found = pydicom.dcmread(path, force=True)
-            if found.Modality == "RTSTRUCT":
-                return _Contours.read(found)
-            if found.Modality != "SEG":
+            dataset = pydicom.dcmread(path, force=True)
+            if dataset.Modality == "RTSTRUCT":
+                return _Contours.read(dataset)
+            if dataset.Modality != "SEG":
                 raise NotASubject("it is a DICOM image, and not a segmentation; give scans with `images`")
-            return _Frames.read(found)
+            return _Frames.read(dataset)
     except InputError:
         raise
     except Exception as error:  # pydicom lets through whatever a damaged file causes.
@@ -55,17 +55,18 @@ class _Frames(Segments):
     planes: Planes
 
     @classmethod
-    def read(cls, found: Any) -> Segments:
-        frames, shared = (
-            found.PerFrameFunctionalGroupsSequence,
-            (found.get("SharedFunctionalGroupsSequence") or [{}])[0],
-        )
-        check_size((found.Rows, found.Columns, max(len(frames), int(found.get("NumberOfFrames", 1)))))
+    def read(cls, dataset: Any) -> Segments:
+        frames = dataset.PerFrameFunctionalGroupsSequence
+        shared = (dataset.get("SharedFunctionalGroupsSequence") or [{}])[0]
+        check_size((dataset.Rows, dataset.Columns, max(len(frames), int(dataset.get("NumberOfFrames", 1)))))
 
         def stated(group: str, name: str) -> FloatArray:
+            """Returns an attribute's value for each frame, from the frame's group or else from the shared one."""
             if not all(group in frame or group in shared for frame in frames):
                 raise InputError("its frames have no places in a patient, as on a slide; export them as pictures")
-            return np.array([(own if group in own else shared)[group][0][name].value for own in frames], dtype=float)
+            return np.array(
+                [(frame if group in frame else shared)[group][0][name].value for frame in frames], dtype=float
+            )
 
         positions = stated("PlanePositionSequence", "ImagePositionPatient")
         directions = stated("PlaneOrientationSequence", "ImageOrientationPatient").reshape(-1, 2, 3)[:, ::-1]
@@ -78,24 +79,33 @@ class _Frames(Segments):
         corners = np.rint((positions - origin - np.outer(heights, rise)) @ np.linalg.pinv(steps[0])).astype(int)
         planes = Planes(distinct, steps[0].T, origin + corners.min(axis=0) @ steps[0], rise)
 
-        pixels, owners = found.pixel_array.reshape(len(frames), found.Rows, found.Columns), None
-        if found.SegmentationType != "LABELMAP":
+        pixels = dataset.pixel_array.reshape(len(frames), dataset.Rows, dataset.Columns)
+        owners = None
+        if dataset.SegmentationType != "LABELMAP":
             owners = stated("SegmentIdentificationSequence", "ReferencedSegmentNumber").astype(int)
-            pixels = pixels > int(found.get("MaximumFractionalValue", 1)) // 2
-        names = [(str(each.SegmentLabel), 0, int(each.SegmentNumber)) for each in found.SegmentSequence]
-        return cls([], [each for each in names if each[2]], pixels, owners, numbers, corners - corners.min(0), planes)
+            pixels = pixels > int(dataset.get("MaximumFractionalValue", 1)) // 2
+        segments = [(str(segment.SegmentLabel), 0, int(segment.SegmentNumber)) for segment in dataset.SegmentSequence]
+        return cls(
+            [],
+            [segment for segment in segments if segment[2]],
+            pixels,
+            owners,
+            numbers,
+            corners - corners.min(0),
+            planes,
+        )
 
-    def _filled(self, chosen: Sequence[Segment]) -> Volume:
+    def _mask_of(self, chosen: Sequence[Segment]) -> Volume:
         values, size = [value for _, _, value in chosen], np.array(self.pixels.shape[1:])
         check_size(shape := (len(self.planes.heights), *(self.corners.max(axis=0) + size).tolist()))
         sections = np.zeros(shape, dtype=bool)
         for k, (frame, number, corner) in enumerate(zip(self.pixels, self.numbers, self.corners, strict=True)):
             if self.owners is None or self.owners[k] in values:
-                own = np.isin(frame, values) if self.owners is None else frame
-                sections[(number, *map(slice, corner, corner + size))] |= own
+                mask = np.isin(frame, values) if self.owners is None else frame
+                sections[(number, *map(slice, corner, corner + size))] |= mask
         return self.planes.volume(sections)
 
-    def _doubt(self, chosen: Sequence[Segment]) -> str:
+    def _doubt_about(self, chosen: Sequence[Segment]) -> str:
         return "" if self.planes.is_even else UNEVEN
 
 
@@ -106,17 +116,17 @@ class _Contours(Segments):
     rings: Mapping[int, Sequence[FloatArray]]  # by the segment's value
 
     @classmethod
-    def read(cls, found: Any) -> Segments:
-        names = {int(each.ROINumber): str(each.ROIName) for each in found.StructureSetROISequence}
+    def read(cls, dataset: Any) -> Segments:
+        names = {int(roi.ROINumber): str(roi.ROIName) for roi in dataset.StructureSetROISequence}
         rings = {
-            int(each.ReferencedROINumber): [
-                np.array(own.ContourData, dtype=float).reshape(-1, 3)
-                for own in each.get("ContourSequence", ())
-                if own.ContourGeometricType.startswith("CLOSED") and len(own.ContourData) >= 9
+            int(roi.ReferencedROINumber): [
+                np.array(contour.ContourData, dtype=float).reshape(-1, 3)
+                for contour in roi.get("ContourSequence", ())
+                if contour.ContourGeometricType.startswith("CLOSED") and len(contour.ContourData) >= 9
             ]
-            for each in found.ROIContourSequence
+            for roi in dataset.ROIContourSequence
         }
-        rings = {number: own for number, own in rings.items() if own}
+        rings = {number: contours for number, contours in rings.items() if contours}
         return cls([], [(names[number], 0, number) for number in rings], rings)
 
     def _laid_out(self, chosen: Sequence[Segment]) -> tuple[Planes, Volume, IntArray]:
@@ -136,17 +146,19 @@ class _Contours(Segments):
         section = grid_around(points, np.ptp(points, axis=0).max() / PIXELS_ACROSS)
         return Planes(heights, frame @ section.axes, frame @ section.origin, normal), section, numbers
 
-    def _filled(self, chosen: Sequence[Segment]) -> Volume:
+    def _mask_of(self, chosen: Sequence[Segment]) -> Volume:
         planes, section, numbers = self._laid_out(chosen)
         check_size(shape := (len(planes.heights), *section.values.shape))
-        sections, frame, remaining = np.zeros(shape, dtype=bool), unit(planes.within.T).T, iter(numbers)
+        sections = np.zeros(shape, dtype=bool)
+        frame = unit(planes.within.T).T
+        remaining = iter(numbers)
         for _, _, value in chosen:
-            own = np.zeros_like(sections)
+            mask = np.zeros_like(sections)
             # A contour inside another is a hole.
             for ring in self.rings[value]:
-                own[next(remaining)] ^= inside(Outline(ring @ frame).forwards(), section)
-            sections |= own
+                mask[next(remaining)] ^= inside(Outline(ring @ frame).forwards(), section)
+            sections |= mask
         return planes.volume(sections)
 
-    def _doubt(self, chosen: Sequence[Segment]) -> str:
+    def _doubt_about(self, chosen: Sequence[Segment]) -> str:
         return "" if self._laid_out(chosen)[0].is_even else UNEVEN

@@ -32,7 +32,7 @@ _COUNTS = re.compile(
 
 
 def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lambda data: data) -> Any:
-    """`convert` runs while VTK's complaints are caught too."""
+    """Returns what `convert` makes of the file's VTK dataset. VTK's complaints are caught while it runs too."""
     import pyvista as pv
 
     check_file(path, MOST_MESH_BYTES)
@@ -57,13 +57,14 @@ def read_dataset(path: Path, extension: str, convert: Callable[[Any], Any] = lam
 
 
 def read_mesh(path: Path, extension: str) -> Mesh:
-    if not isinstance(found := read_shape(path, extension)[0], Mesh):
+    """Returns the surface in a file. A file that holds only lines is refused."""
+    if not isinstance(shape := read_shape(path, extension)[0], Mesh):
         raise InputError("it holds lines, and a surface is needed here; export it with its faces")
-    return found
+    return shape
 
 
 def read_shape(path: Path, extension: str) -> tuple[Mesh | Tracing, str]:
-    """With the space that it is in, if that is known."""
+    """Returns the surface or the lines in a file, and the space that they are in, or "" if that is not known."""
     if extension not in VTK_EXTENSIONS:
         return _through_another_library(path, extension)
     with path.open("rb") as file:
@@ -93,7 +94,10 @@ def _triangles_in_stl(path: Path) -> int:
 
 
 def _with_flat_triangles(path: Path) -> Mesh:
-    """VTK drops a triangle of which two corners coincide, and the rest would then not be numbered like a cohort's."""
+    """Returns an STL's mesh with its degenerate triangles kept.
+
+    VTK drops a triangle of which two corners coincide, and the rest would then not be numbered like a cohort's.
+    """
     import pyvista as pv
 
     reader = pv.STLReader(path)
@@ -103,7 +107,7 @@ def _with_flat_triangles(path: Path) -> Mesh:
 
 
 def _polylines(data: Any) -> Tracing:
-    """Segments are joined into curves. Those that lie in a plane of constant z are outlines."""
+    """Returns the line segments joined into curves. Those that lie in a plane of constant z are outlines."""
     joined = data.clean().strip(join=True, max_length=100_000)
     cells, points = joined.GetLines(), np.array(joined.points, dtype=float)
     runs = np.split(np.asarray(cells.GetConnectivityArray()), np.asarray(cells.GetOffsetsArray())[1:-1])
@@ -112,10 +116,11 @@ def _polylines(data: Any) -> Tracing:
 
 
 def _through_another_library(path: Path, extension: str) -> tuple[Mesh, str]:
+    """Returns the mesh in a format that VTK does not read, and its space."""
     check_file(path, MOST_MESH_BYTES)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-            points, faces, space = _off(path) if extension == ".off" else _brain_surface(path, extension)
+            points, faces, space = _read_off(path) if extension == ".off" else _read_brain_surface(path, extension)
             return Mesh.of(points.reshape(-1, 3), faces.reshape(-1, 3)), space
     except InputError:
         raise
@@ -123,51 +128,58 @@ def _through_another_library(path: Path, extension: str) -> tuple[Mesh, str]:
         raise InputError(f"the file is damaged or is not a {extension} mesh; export it again") from error
 
 
-def _off(path: Path) -> tuple[Any, Any, str]:
+def _read_off(path: Path) -> tuple[Any, Any, str]:
+    """Returns the points and faces of an OFF file, and an empty name for its space."""
     from trimesh.exchange.off import load_off
 
     with path.open("rb") as file:
         counts = re.search(rb"(?m)^(?:\w*OFF)?\s*(\d{1,30})\s+(\d{1,30})", file.read(4096))
     _check_announced(max(map(int, counts.groups())) if counts else 0)
     with path.open("rb") as file:
-        found = load_off(file)
-    if counts and len(found["faces"]) < int(counts[2]):
+        contents = load_off(file)
+    if counts and len(contents["faces"]) < int(counts[2]):
         raise InputError("it has fewer faces than it announces; it may be cut short, so export it again")
-    return found["vertices"], found["faces"], ""
+    return contents["vertices"], contents["faces"], ""
 
 
-def _brain_surface(path: Path, extension: str) -> tuple[Any, Any, str]:
+def _read_brain_surface(path: Path, extension: str) -> tuple[Any, Any, str]:
+    """Returns the points, faces and space of a FreeSurfer or GIFTI surface, placed in its scan."""
     import nibabel
 
     if extension in _FREESURFER:
         points, faces, scan = nibabel.freesurfer.read_geometry(path, read_metadata=True)
         if not str(scan.get("valid", "0")).startswith("1"):
             return points, faces, "RAS"
-        return *_in_its_scan(points, faces, np.array([scan[f"{each}ras"] for each in "xyzc"])), "RAS"
-    found = nibabel.load(path)
-    if not (arrays := found.get_arrays_from_intent("pointset")):
+        return *_in_its_scan(points, faces, np.array([scan[f"{row}ras"] for row in "xyzc"])), "RAS"
+    gifti = nibabel.load(path)
+    if not (arrays := gifti.get_arrays_from_intent("pointset")):
         raise NotASubject("it holds values or labels, and no surface; give the .surf.gii")
-    points, faces, stated, system = arrays[0].data, found.agg_data("triangle"), arrays[0].meta, arrays[0].coordsys
+    points, faces = arrays[0].data, gifti.agg_data("triangle")
+    metadata, system = arrays[0].meta, arrays[0].coordsys
     # The HCP's files still describe the scan, after their points have been moved into it.
     if system is not None and (system.dataspace == 1 or 0 != system.dataspace == system.xformspace):
         return points, faces, "RAS"
     scan = [
-        [float(stated.get(f"VolGeom{row}_{axis}", usual)) for axis, usual in zip("RAS", own, strict=True)]
-        for row, own in zip("XYZC", [*_CONFORMED, [0, 0, 0]], strict=True)
+        [float(metadata.get(f"VolGeom{row}_{axis}", default)) for axis, default in zip("RAS", defaults, strict=True)]
+        for row, defaults in zip("XYZC", [*_CONFORMED, [0, 0, 0]], strict=True)
     ]
     return *_in_its_scan(points, faces, np.array(scan)), "RAS"
 
 
 def _in_its_scan(points: FloatArray, faces: IntArray, scan: FloatArray) -> tuple[FloatArray, IntArray]:
-    """FreeSurfer's points lie as if their scan were conformed and centred. `scan` has its axes and centre in rows."""
+    """Returns a FreeSurfer surface's points and faces in the coordinates of its scan.
+
+    FreeSurfer's points lie as if their scan were conformed and centred. `scan` has its axes and centre in rows.
+    """
     turn = _CONFORMED.T @ scan[:3]
     return points @ turn + scan[3], faces[:, ::-1] if np.linalg.det(turn) < 0 else faces
 
 
 def check_counts(path: Path, extension: str) -> None:
+    """Refuses a file whose header announces too many vertices or faces, or a binary STL that is cut short."""
     with path.open("rb") as file:
         start = file.read(4096)
-    counts = [int(count[:30]) for found in _COUNTS.findall(start) for count in found if count]
+    counts = [int(count[:30]) for groups in _COUNTS.findall(start) for count in groups if count]
     if extension == ".stl" and not start.lstrip().lower().startswith(b"solid"):
         counts = [int.from_bytes(start[80:84], "little")]
         if path.stat().st_size < 84 + 50 * counts[0]:
@@ -181,21 +193,25 @@ def _check_announced(count: int) -> None:
 
 
 def _read_mni(path: Path) -> Mesh:
-    """The Montreal Neurological Institute's .obj: points, normals, colours, where each face ends, and the corners."""
+    """Returns the mesh in the Montreal Neurological Institute's .obj.
+
+    The file lists points, normals, colours, where each face ends, and the corners.
+    """
     check_file(path, MOST_MESH_BYTES)
     try:
         numbers = np.array(path.read_bytes().split()[6:], dtype=float)
         count = int(numbers[0])
-        points, faces = numbers[1 : 1 + 3 * count].reshape(count, 3), int(numbers[1 + 6 * count])
-        ends, corners = np.split(numbers[-4 * faces :].astype(int), [faces])
-        if np.array_equal(ends, 3 * np.arange(1, len(ends) + 1)) and len(ends) == faces:
-            return Mesh.of(points, corners.reshape(faces, 3))
+        points, face_count = numbers[1 : 1 + 3 * count].reshape(count, 3), int(numbers[1 + 6 * count])
+        ends, corners = np.split(numbers[-4 * face_count :].astype(int), [face_count])
+        if np.array_equal(ends, 3 * np.arange(1, len(ends) + 1)) and len(ends) == face_count:
+            return Mesh.of(points, corners.reshape(face_count, 3))
     except (ValueError, IndexError, OverflowError):
         pass
     raise InputError("it is an MNI .obj that is binary, damaged or not of triangles; convert it to PLY")
 
 
 def mesh_from_pyvista(data: Any) -> Mesh:
+    """Returns the triangulated surface of a PyVista dataset."""
     import pyvista as pv
 
     if isinstance(data, pv.ImageData | pv.RectilinearGrid):
@@ -212,7 +228,7 @@ def mesh_from_pyvista(data: Any) -> Mesh:
 
 
 def stated_space(path: Path) -> str:
-    """The space that the file's header names, as 3D Slicer's do."""
+    """Returns the space that the file's header names, as 3D Slicer's do, or "" if it names none."""
     with path.open("rb") as file:
         match = re.search(rb"SPACE=(LPS|RAS|FSL)", file.read(1024))
     return match[1].decode() if match else ""
@@ -225,19 +241,28 @@ def write_mesh(
     point_arrays: Mapping[str, FloatArray] | None = None,
     names: Sequence[str] = (),
 ) -> None:
-    """A legacy VTK file in version 4.2, which old and new readers both take. 3D Slicer reads `space` from its title."""
+    """Writes a legacy VTK file in version 4.2, which old and new readers both take.
+
+    3D Slicer reads `space` from its title.
+    """
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
     from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
     from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
-    points, faces, data, writer = vtkPoints(), vtkCellArray(), vtkPolyData(), vtkPolyDataWriter()
+    points = vtkPoints()
+    faces = vtkCellArray()
+    data = vtkPolyData()
+    writer = vtkPolyDataWriter()
     dim = mesh.points.shape[1]
     points.SetData(numpy_to_vtk(np.pad(mesh.points, [(0, 0), (0, 3 - dim)]), deep=True))
     faces.SetData(dim, numpy_to_vtkIdTypeArray(mesh.cells.ravel(), deep=True))
     data.SetPoints(points)
     if len(mesh.cells):
-        (data.SetPolys if dim == 3 else data.SetLines)(faces)
+        if dim == 3:
+            data.SetPolys(faces)
+        else:
+            data.SetLines(faces)
     else:
         faces.SetData(1, numpy_to_vtkIdTypeArray(np.arange(len(mesh.points)), deep=True))
         data.SetVerts(faces)

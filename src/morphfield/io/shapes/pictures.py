@@ -23,7 +23,7 @@ EXTENSIONS = (".png", ".gif", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 @contextmanager
 def _opened(path: Path, as_stored: bool = False) -> Iterator[Picture]:
-    """A photograph is turned as its EXIF says, unless it is wanted `as_stored`."""
+    """Yields the open picture. A photograph is turned as its EXIF says, unless it is wanted `as_stored`."""
     from PIL import Image, ImageOps
 
     check_file(path)
@@ -44,19 +44,20 @@ def _opened(path: Path, as_stored: bool = False) -> Iterator[Picture]:
 
 
 def picture_size(path: Path) -> tuple[int, int]:
+    """Returns the width and height in pixels, as stored."""
     with _opened(path, as_stored=True) as picture:
         return picture.size
 
 
 def read_picture(path: Path) -> Volume:
-    """A mask: grey levels or palette indices. Colours count by how far they are from the background's."""
+    """Returns a mask of grey levels or palette indices. Colours count by how far they are from the background's."""
     with _opened(path) as picture:
         # JPEG's ringing differs between the channels, so only its brightness counts.
         values = np.array(picture.convert("L") if picture.format == "JPEG" else picture)
         has_alpha = picture.mode in {"LA", "RGBA"}
     if values.ndim == 2:
         return Volume.of_picture(values)
-    colours = values[..., : values.shape[2] - has_alpha].astype(np.int16)
+    colours = (values[..., :-1] if has_alpha else values).astype(np.int16)
     if (colours != colours[..., :1]).any():
         colours = np.abs(colours - np.median(colours[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0).astype(np.int16))
     levels = colours.max(axis=2)
@@ -66,7 +67,7 @@ def read_picture(path: Path) -> Volume:
 
 
 def read_grey_picture(path: Path, as_stored: bool = False) -> Volume:
-    """Colours become their luma. Sixteen-bit and real grey levels are kept as they are."""
+    """Returns a picture's grey levels. Colours become their luma; sixteen-bit and real levels are kept as they are."""
     with _opened(path, as_stored) as picture:
         is_grey = len(picture.getbands()) == 1 and picture.mode != "P"
         return Volume.of_picture(np.array(picture if is_grey else picture.convert("RGB").convert("F")))

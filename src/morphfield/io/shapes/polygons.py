@@ -24,16 +24,24 @@ _UNNAMED = "polygon"
 
 
 def read_json(path: Path) -> list[Specimen]:
-    """Each annotation is a specimen, except that LabelMe's file is one, with its polygons as curves."""
+    """Returns a specimen for each annotation, except that LabelMe's file is one, with its polygons as curves."""
     try:
-        found = json.loads(text_of(path))
-        if isinstance(found, list) and found and {"id", "coordinates"} <= set(found[0]) and "type" not in found[0]:
-            return scalismo_landmarks(found)
-        if "markups" in found:
+        document = json.loads(text_of(path))
+        if (
+            isinstance(document, list)
+            and document
+            and {"id", "coordinates"} <= set(document[0])
+            and "type" not in document[0]
+        ):
+            return scalismo_landmarks(document)
+        if "markups" in document:
             return read_markups_json(path)
-        specimens = (
-            _labelme(found) if "shapes" in found else _coco(found) if "annotations" in found else _geojson(found)
-        )
+        if "shapes" in document:
+            specimens = _labelme_specimens(document)
+        elif "annotations" in document:
+            specimens = _coco_specimens(document)
+        else:
+            specimens = _geojson_specimens(document)
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
@@ -46,77 +54,81 @@ def read_json(path: Path) -> list[Specimen]:
 
 
 def _specimen(curves: Sequence[Any], labels: Sequence[str]) -> Specimen:
-    """These programs count from the corner of the first pixel."""
-    own = [np.array(curve, dtype=float)[:, :2] - 0.5 for curve in curves]
-    if any(curve.shape[1] != 2 for curve in own):
+    """Returns a specimen of named curves, which these programs count from the corner of the first pixel."""
+    shifted = [np.array(curve, dtype=float)[:, :2] - 0.5 for curve in curves]
+    if any(curve.shape[1] != 2 for curve in shifted):
         raise ValueError("a point lacks a coordinate")
-    return Specimen(Tracing(np.zeros((0, 2)), own, curve_names=labels), PIXELS)
+    return Specimen(Tracing(np.zeros((0, 2)), shifted, curve_names=labels), PIXELS)
 
 
-def _labelme(found: Any) -> list[Specimen]:
-    is_curve = [each.get("shape_type") in {None, "polygon", "linestrip"} for each in found["shapes"]]
-    curves = [each for each, wanted in zip(found["shapes"], is_curve, strict=True) if wanted]
-    specimen = _specimen([each["points"] for each in curves], [str(each.get("label")) for each in curves])
-    if others := [
-        str(each["shape_type"]) for each, wanted in zip(found["shapes"], is_curve, strict=True) if not wanted
-    ]:
+def _labelme_specimens(document: Any) -> list[Specimen]:
+    """Returns the one specimen of a LabelMe file, or none if it has no polygons."""
+    is_curve = [shape.get("shape_type") in {None, "polygon", "linestrip"} for shape in document["shapes"]]
+    curves = [shape for shape, wanted in zip(document["shapes"], is_curve, strict=True) if wanted]
+    specimen = _specimen([shape["points"] for shape in curves], [str(shape.get("label")) for shape in curves])
+    others = [
+        str(shape["shape_type"]) for shape, wanted in zip(document["shapes"], is_curve, strict=True) if not wanted
+    ]
+    if others:
         note = f"has {counted(len(others), 'further shape')} ({listed(sorted(set(others)))}); only polygons are read"
         specimen = replace(specimen, coordinates=PIXELS.noting(note))
     return [specimen] if curves else []
 
 
-def _coco(found: Any) -> list[Specimen]:
-    pictures = {each["id"]: PureWindowsPath(each["file_name"]).stem for each in found["images"]}
-    classes = {each["id"]: str(each["name"]) for each in found.get("categories", ())}
+def _coco_specimens(document: Any) -> list[Specimen]:
+    """Returns a specimen for each annotation of a COCO file."""
+    pictures = {image["id"]: PureWindowsPath(image["file_name"]).stem for image in document["images"]}
+    classes = {category["id"]: str(category["name"]) for category in document.get("categories", ())}
     specimens = []
-    for number, each in enumerate(found["annotations"]):
-        picture, name = (
-            pictures[each["image_id"]],
-            classes.get(each.get("category_id"), str(each.get("category_id", ""))),
-        )
-        names = {"file_name": picture, "id": f"{picture}_{each.get('id', number)}"}
-        specimens.append(replace(_annotation(each, name or _UNNAMED), names=names, columns={CLASS: name}))
+    for number, annotation in enumerate(document["annotations"]):
+        picture = pictures[annotation["image_id"]]
+        name = classes.get(annotation.get("category_id"), str(annotation.get("category_id", "")))
+        names = {"file_name": picture, "id": f"{picture}_{annotation.get('id', number)}"}
+        specimens.append(replace(_coco_specimen(annotation, name or _UNNAMED), names=names, columns={CLASS: name}))
     return specimens
 
 
-def _annotation(stated: Any, name: str) -> Specimen:
-    shape, nothing = stated.get("segmentation"), _specimen([], [])
-    if stated.get("iscrowd"):
-        return replace(nothing, fault=NotASubject("it marks a crowd, and not one object"))
+def _coco_specimen(annotation: Any, name: str) -> Specimen:
+    """Returns the specimen of one COCO annotation: its polygons, its mask, or the reason that it has neither."""
+    shape, empty = annotation.get("segmentation"), _specimen([], [])
+    if annotation.get("iscrowd"):
+        return replace(empty, fault=NotASubject("it marks a crowd, and not one object"))
     if not shape:
-        return replace(nothing, fault=InputError("it has a box and no outline; trace it"))
+        return replace(empty, fault=InputError("it has a box and no outline; trace it"))
     if isinstance(shape, list):
         return _specimen([np.reshape(flat, (-1, 2)) for flat in shape], [name] * len(shape))
     try:
-        return replace(nothing, mask=Segments([run_length_mask(shape["size"], shape["counts"])], [(name, 0, 1)]))
+        return replace(empty, mask=Segments([run_length_mask(shape["size"], shape["counts"])], [(name, 0, 1)]))
     except InputError as error:
-        return replace(nothing, fault=error)
+        return replace(empty, fault=error)
 
 
-def _geojson(found: Any) -> list[Specimen]:
-    features = found if isinstance(found, list) else found.get("features", [found])
-    kinds = [(each.get("properties") or {}).get("objectType") for each in features]
-    has_cells, specimens = any(kind in ("cell", "detection") for kind in kinds), []
-    for each, object_type in zip(features, kinds, strict=True):
-        geometry, properties = each.get("geometry", each) or {}, each.get("properties") or {}
+def _geojson_specimens(document: Any) -> list[Specimen]:
+    """Returns a specimen for each GeoJSON feature that has a geometry."""
+    features = document if isinstance(document, list) else document.get("features", [document])
+    object_types = [(feature.get("properties") or {}).get("objectType") for feature in features]
+    has_cells = any(object_type in ("cell", "detection") for object_type in object_types)
+    specimens = []
+    for feature, object_type in zip(features, object_types, strict=True):
+        geometry, properties = feature.get("geometry", feature) or {}, feature.get("properties") or {}
         if not (kind := geometry.get("type")):
             continue
         # A polygon's further rings are holes.
         places, name = geometry.get("coordinates"), _class_in(properties)
-        rings: Any = {"Polygon": [places], "MultiPolygon": places, "LineString": [[places]]}.get(kind) or []
-        specimen = _specimen([own[0] for own in rings], [name or _UNNAMED] * len(rings))
-        if not rings:
+        polygons: Any = {"Polygon": [places], "MultiPolygon": places, "LineString": [[places]]}.get(kind) or []
+        specimen = _specimen([polygon[0] for polygon in polygons], [name or _UNNAMED] * len(polygons))
+        if not polygons:
             specimen = replace(specimen, fault=NotASubject(f"it is a {str(kind)[:40]}, and not a polygon"))
         elif has_cells and object_type == "annotation":
             specimen = replace(specimen, fault=NotASubject("it is an annotation among detected cells"))
-        elif holes := sum(len(own) - 1 for own in rings):
+        elif holes := sum(len(polygon) - 1 for polygon in polygons):
             specimen = replace(specimen, coordinates=PIXELS.noting(f"has {counted(holes, 'hole')}, taken as filled"))
-        names = {"name": str(properties.get("name", "")), "id": str(properties.get("id", each.get("id", "")))}
+        names = {"name": str(properties.get("name", "")), "id": str(properties.get("id", feature.get("id", "")))}
         specimens.append(replace(specimen, names=names, columns={CLASS: name}))
     return specimens
 
 
 def _class_in(properties: Any) -> str:
-    """QuPath lists the parts of a derived class, and shows them joined by colons."""
+    """Returns a feature's class. QuPath lists the parts of a derived class, and shows them joined by colons."""
     stated = properties.get("classification") or ""
     return str(stated.get("name") or ": ".join(stated.get("names", ()))) if isinstance(stated, dict) else str(stated)

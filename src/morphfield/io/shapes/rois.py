@@ -25,9 +25,14 @@ def read_roi(path: Path) -> list[Specimen]:
 
 
 def read_roi_set(path: Path) -> list[Specimen]:
+    """Returns a specimen for each region in a RoiSet.zip."""
     with checked_archive(path, MOST_UNPACKED_BYTES) as archive:
         members = {name: PurePosixPath(name) for name in archive.namelist()}
-        names = {name: own.stem for name, own in members.items() if own.suffix.lower() == ".roi" and own.name[0] != "."}
+        names = {
+            name: member_path.stem
+            for name, member_path in members.items()
+            if member_path.suffix.lower() == ".roi" and member_path.name[0] != "."
+        }
         if not names:
             raise NotASubject("it holds no ImageJ regions; unpack other archives, and give the folder")
         check_subjects(len(names))
@@ -38,6 +43,7 @@ def read_roi_set(path: Path) -> list[Specimen]:
 
 
 def _specimen(data: bytes, name: str) -> Specimen:
+    """Returns the points or the curves of the region that these bytes hold."""
     from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
     logging.getLogger("roifile").disabled = True
@@ -53,28 +59,29 @@ def _specimen(data: bytes, name: str) -> Specimen:
     if roi.roitype == ROI_TYPE.OVAL or (
         roi.roitype == ROI_TYPE.RECT and roi.rounded_rect_arc_size and not roi.composite
     ):
-        box = (
-            [roi.xd, roi.yd, roi.widthd, roi.heightd]
-            if roi.widthd
-            else [roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top]
-        )
-        parts = [
-            _rounded(np.array(box, dtype=float), np.inf if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size)
-        ]
+        if roi.widthd:
+            box = [roi.xd, roi.yd, roi.widthd, roi.heightd]
+        else:
+            box = [roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top]
+        diameter = np.inf if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size
+        parts = [_rounded_rectangle(np.array(box, dtype=float), diameter)]
     elif roi.options & ROI_OPTIONS.SPLINE_FIT and len(parts[0]) > 2 and np.isfinite(parts[0]).all():
         parts = [_spline(parts[0], closed=bool(shift))]
     return Specimen(Tracing(np.zeros((0, 2)), [part - shift for part in parts]), _IN_IMAGEJ, {"name": name})
 
 
-def _rounded(box: FloatArray, diameter: float) -> FloatArray:
-    """A rectangle (left, top, width, height) whose corners are quarters of an ellipse."""
+def _rounded_rectangle(box: FloatArray, diameter: float) -> FloatArray:
+    """Returns the outline of a rectangle (left, top, width, height) whose corners are quarters of an ellipse."""
     angles, half = (np.arange(256) + 0.5) * np.pi / 128, box[2:] / 2
     around, radii = np.column_stack([np.cos(angles), np.sin(angles)]), np.minimum(half, diameter / 2)
     return box[:2] + half + np.sign(around) * (half - radii) + around * radii
 
 
 def _spline(knots: FloatArray, closed: bool) -> FloatArray:
-    """ImageJ stores the knots, and runs a cubic spline through them at steps of the root of their distance."""
+    """Returns points along a cubic spline through the knots, which are all that ImageJ stores.
+
+    As in ImageJ, the step between two knots is the root of their distance.
+    """
     from scipy.interpolate import CubicSpline
 
     if closed and (knots[0] != knots[-1]).any():

@@ -32,16 +32,18 @@ def run_length_mask(size: Sequence[int], counts: str | Sequence[int]) -> Volume:
 
 
 def _unpacked(text: str) -> list[int]:
-    """Each character holds five bits of a signed number, lowest first, and a sixth if more follow.
+    """Returns the lengths of the runs that a compressed string holds.
 
-    From the fourth on, a number is the difference from the run before the last.
+    Each character holds five bits of a signed number, lowest first, and a sixth if more follow. From the fourth on, a
+    number is the difference from the run before the last.
     """
     runs: list[int] = []
     value = shift = 0
     for code in (ord(character) - 48 for character in text):
         if not 0 <= code < 64 or shift > 40:
             raise InputError(_DAMAGED)
-        value, shift = value | (code & 31) << shift, shift + 5
+        value |= (code & 31) << shift
+        shift += 5
         if not code & 32:
             runs.append(value - ((code >> 4) << shift) + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0

@@ -48,12 +48,14 @@ _MIRRORED = {
 }
 
 
-def _made_positive(mesh: Any) -> set[str]:
+def _make_volumes_positive(mesh: Any) -> set[str]:
     """Turns every solid element whose volume is negative, as a solver counts it. Returns the kinds that had any."""
     turned = set()
-    for block in (each for each in mesh.cells if each.type in _MIRRORED and mesh.points.shape[1] == 3):
+    for block in mesh.cells:
+        if block.type not in _MIRRORED or mesh.points.shape[1] != 3:
+            continue
         corners = _CORNERS[block.type.rstrip("0123456789")]
-        spans = mesh.points[block.data[:, [own for own in corners if own[3] > own[0]]]]
+        spans = mesh.points[block.data[:, [corner for corner in corners if corner[3] > corner[0]]]]
         if (is_negative := np.linalg.det(spans[:, :, 1:] - spans[:, :, :1]).sum(axis=1) < 0).any():
             block.data = np.where(is_negative[:, None], block.data[:, _MIRRORED[block.type]], block.data)
             turned.add(block.type)
@@ -70,7 +72,7 @@ def _meshio() -> Any:
 
 @contextmanager
 def _meshio_errors(problem: str) -> Iterator[None]:
-    """meshio prints its complaints, and may then exit."""
+    """Silences meshio, which prints its complaints and may then exit, and raises `problem` if it fails."""
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
             yield
@@ -82,6 +84,8 @@ def _meshio_errors(problem: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class SolverMesh:
+    """A mesh of nodes and elements, with what is needed to write it again with its nodes moved."""
+
     mesh: Any  # meshio's
     deck: Deck | None = None
     has_early_wedges: bool = False  # it came from a VTK file with the order of their nodes before VTK 9.7
@@ -94,17 +98,19 @@ class SolverMesh:
 
     @classmethod
     def read(cls, path: Path) -> SolverMesh:
+        """Returns the mesh in a file, with every solid element turned to have a positive volume."""
         meshio = _meshio()
         check_file(path, MOST_MESH_BYTES)
         if (extension := path.suffix.lower()) == ".vtp" or (extension == ".vtk" and _is_polydata(path)):
             return cls.of(read_mesh(path, extension))
         check_counts(path, extension)
-        if deck := Deck.read(path) if extension == ".inp" else None:
+        deck = Deck.read(path) if extension == ".inp" else None
+        if deck:
             sets = {
-                name: [np.arange(len(cells) * (k in own)) for k, (_, cells) in enumerate(deck.cells)]
-                for name, own in deck.element_sets.items()
+                name: [np.arange(len(cells) if k in blocks else 0) for k, (_, cells) in enumerate(deck.cells)]
+                for name, blocks in deck.element_sets.items()
             }
-            nodes = {name: np.array(own, dtype=int) for name, own in deck.node_sets.items()}
+            nodes = {name: np.array(numbers, dtype=int) for name, numbers in deck.node_sets.items()}
             mesh = meshio.Mesh(deck.points, deck.cells, point_sets=nodes, cell_sets=sets)
         else:
             with _meshio_errors(
@@ -112,33 +118,40 @@ class SolverMesh:
             ):
                 mesh = meshio.read(path)
         cells = [block.data for block in mesh.cells if len(block.data)]
-        if not cells or not np.isfinite(mesh.points).all() or max(each.max() for each in cells) >= len(mesh.points):
+        if (
+            not cells
+            or not np.isfinite(mesh.points).all()
+            or max(elements.max() for elements in cells) >= len(mesh.points)
+        ):
             raise InputError("it has no elements, or they refer to nodes that it lacks; export it again")
-        return cls(mesh, deck, "wedge" not in _made_positive(mesh) and extension in {".vtk", ".vtu"})
+        turned = _make_volumes_positive(mesh)
+        return cls(mesh, deck, has_early_wedges="wedge" not in turned and extension in {".vtk", ".vtu"})
 
     def points(self, dim: int) -> FloatArray:
+        """Returns the nodes (nodes, dim), with a third coordinate added or dropped as needed."""
         return np.pad(np.asarray(self.mesh.points, dtype=float), [(0, 0), (0, 1)])[:, :dim]
 
     def corners(self, dim: int) -> list[IntArray]:
-        """For each kind of element that fills space, (elements, corners, dim + 1)."""
+        """Returns the nodes that span each corner (elements, corners, dim + 1), for each kind that fills space."""
         tables = [(block, np.array(_CORNERS.get(block.type.rstrip("0123456789"), [()]))) for block in self.mesh.cells]
         return [block.data[:, table] for block, table in tables if table.shape[1] == dim + 1]
 
     def boundary(self, dim: int) -> Shape:
-        """With all the mesh's nodes as its points. In 2D, they are in no order."""
+        """Returns the boundary, with all the mesh's nodes as its points. In 2D, they are in no order."""
         import pyvista as pv
 
         if dim == 2:
             return Outline(self.points(2))
-        solid = [b for b in self.mesh.cells if b.dim == 3] or [b for b in self.mesh.cells if b.dim == 2]
+        solids = [block for block in self.mesh.cells if block.dim == 3]
+        blocks = solids or [block for block in self.mesh.cells if block.dim == 2]
         with _meshio_errors("its elements are of a kind that is not known; use triangles, quads or solid elements"):
-            grid = pv.from_meshio(type(self.mesh)(self.points(3), solid))
+            grid = pv.from_meshio(type(self.mesh)(self.points(3), blocks))
             grid.point_data["node"] = np.arange(grid.n_points)
             surface = grid.linear_copy().extract_surface().triangulate()
             return Mesh.of(self.points(3), np.asarray(surface.point_data["node"])[surface.regular_faces])
 
     def write(self, path: Path, points: FloatArray, space: str = "") -> None:
-        """An Abaqus file keeps all of its text but the nodes' coordinates."""
+        """Writes the mesh with its nodes at `points`. An Abaqus file keeps all of its text but their coordinates."""
         import meshio
 
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -152,11 +165,12 @@ class SolverMesh:
         mesh.points = np.char.mod("%.9e", points).astype(float) if extension in {"bdf", "nas"} else points
         # Gmsh keeps notes of its own among the sets, which are not sets of elements.
         mesh.cell_sets = {name: cells for name, cells in mesh.cell_sets.items() if not name.startswith("gmsh:")}
-        _made_positive(mesh)
+        _make_volumes_positive(mesh)
         if extension in {"vtk", "vtu"} and not self.has_early_wedges:
             # meshio turns a wedge into that earlier order.
-            for block in (each for each in mesh.cells if each.type == "wedge"):
-                block.data = block.data[:, _MIRRORED["wedge"]]
+            for block in mesh.cells:
+                if block.type == "wedge":
+                    block.data = block.data[:, _MIRRORED["wedge"]]
         if extension == "inp":
             path.write_text(deck_text(mesh), encoding="ascii")
             return
@@ -167,7 +181,7 @@ class SolverMesh:
 
 
 def _with_space(data: bytes, extension: str, mark: bytes) -> bytes:
-    """Where 3D Slicer looks for it. meshio writes STL as text."""
+    """Returns a file's bytes with the mark of its space where 3D Slicer looks for it. meshio writes STL as text."""
     if extension == "ply":
         return re.sub(rb"(format [^\n]*\n)", rb"\1comment " + mark + b"\n", data, count=1)
     return b"# " + mark + b"\n" + data if extension == "obj" else data.replace(b"solid", b"solid " + mark, 1)

@@ -11,7 +11,7 @@ from morphfield.io.hdf5 import new_hdf5
 
 
 def write_statismo(path: Path, gaussian: LowRankGaussian, cells: IntArray) -> None:
-    """A shape is mean + basis · (√variance ⊙ scores), with its coordinates interleaved."""
+    """Writes a model in which a shape is mean + basis · (√variance ⊙ scores), with its coordinates interleaved."""
     dim = cells.shape[1]
     path.parent.mkdir(parents=True, exist_ok=True)
     with new_hdf5(path) as file:

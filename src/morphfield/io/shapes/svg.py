@@ -22,17 +22,20 @@ _INKSCAPE_LABEL = "{http://www.inkscape.org/namespaces/inkscape}label"
 
 
 def read_svg(path: Path) -> list[Specimen]:
-    """Each stroke is a curve, which is named by its label or its id."""
+    """Returns one specimen, in which each stroke is a curve that is named by its label or its id."""
     import svgelements
 
     check_file(path, MOST_BYTES)
-    if (text := text_of(path).strip()).count("<use") + text.count(":use") > MOST_CLONES:
+    text = text_of(path).strip()
+    if text.count("<use") + text.count(":use") > MOST_CLONES:
         raise InputError(f"it has more than {MOST_CLONES} clones, which is the limit; unlink or remove them")
     try:
-        drawing, curves, names = svgelements.SVG.parse(io.StringIO(text), on_error="raise"), [], []
+        drawing = svgelements.SVG.parse(io.StringIO(text), on_error="raise")
+        curves, names = [], []
         for shape in drawing.elements():
             if isinstance(shape, svgelements.Shape) and not _is_background(shape, drawing):
-                strokes = [own for part in abs(svgelements.Path(shape)).as_subpaths() if len(own := _along(part)) > 2]
+                subpaths = abs(svgelements.Path(shape)).as_subpaths()
+                strokes = [points for points in map(_points_along, subpaths) if len(points) > 2]
                 curves += strokes
                 names += [str(shape.values["attributes"].get(_INKSCAPE_LABEL) or shape.id or "path")] * len(strokes)
     except Exception as error:  # svgelements lets through whatever a damaged file causes.
@@ -50,13 +53,14 @@ def _is_background(shape: Any, drawing: Any) -> bool:
     return bool(box[2] - box[0] > 0.99 * drawing.width and box[3] - box[1] > 0.99 * drawing.height)
 
 
-def _along(stroke: Any) -> FloatArray:
-    """A closed stroke ends where it began. SVG counts from the corner of the first pixel."""
+def _points_along(stroke: Any) -> FloatArray:
+    """Returns the points (n, 2) along a stroke. A closed stroke ends where it began."""
     import svgelements
 
     steps = np.linspace(0, 1, STEPS_IN_A_CURVE + 1)[1:]
     parts = [
-        np.array(each.npoint(steps) if isinstance(each, svgelements.Curve) else [tuple(each.end)], dtype=float)
-        for each in stroke
+        np.array(segment.npoint(steps) if isinstance(segment, svgelements.Curve) else [tuple(segment.end)], dtype=float)
+        for segment in stroke
     ]
+    # SVG counts from the corner of the first pixel.
     return np.vstack(parts) - 0.5

@@ -40,7 +40,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _page_count(file: Any) -> int:
-    """A thumbnail is no page."""
+    """Returns the number of pages, without thumbnails."""
     first = file.pages.first
     if (in_series := file.series[0].size // first.size) > 1 or file.is_imagej or file.is_ome:
         return int(in_series)
@@ -49,11 +49,12 @@ def _page_count(file: Any) -> int:
 
 def read_tiff(path: Path, read_picture: Callable[[Path], Volume]) -> tuple[Volume, Coordinates]:
     """Returns a stack, or else what `read_picture` makes of the one page, with any stated spacing."""
-    image, (steps, coordinates) = _stack(path) or read_picture(path), read_spacing(path)
+    image = _read_stack(path) or read_picture(path)
+    steps, coordinates = read_spacing(path)
     return replace(image, axes=np.diag(steps)), coordinates
 
 
-def _stack(path: Path) -> Volume | None:
+def _read_stack(path: Path) -> Volume | None:
     """Returns the slices of a TIFF of several pages, at unit steps; None for one of a single page."""
     with _opened(path) as file:
         series, page, pages = file.series[0], file.pages.first, _page_count(file)
@@ -74,7 +75,7 @@ def read_spacing(path: Path) -> tuple[FloatArray, Coordinates]:
     """Returns the steps along x, y and any z, and what they mean. A single picture stays in pixels, with a scale."""
     with _opened(path) as file:
         dim = 2 if _page_count(file) < 2 else 3
-        stated = (_of_ome(file) if file.is_ome else _of_imagej(file))[:dim]
+        stated = (_ome_spacing(file) if file.is_ome else _imagej_spacing(file))[:dim]
     plain = PIXELS if dim == 2 else Coordinates("px")
     steps, units = np.array([step for step, _ in stated]), [unit for _, unit in stated]
     if not (is_usable := np.isfinite(steps) & (steps > 0)).all():
@@ -92,24 +93,32 @@ def read_spacing(path: Path) -> tuple[FloatArray, Coordinates]:
 
 
 def _of_unknown_length(pixels: Coordinates, unit: str) -> Coordinates:
+    """Returns pixel coordinates for a file that states its spacing in a unit that is not known."""
     return replace(in_unknown_unit(pixels, unit), unit=pixels.unit)
 
 
-def _of_ome(file: Any) -> list[tuple[float, str]]:
+def _ome_spacing(file: Any) -> list[tuple[float, str]]:
+    """Returns the step and the unit along x, y and z that OME's metadata states."""
     import tifffile
 
     images = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
     pixels = (images[0] if isinstance(images, list) else images)["Pixels"]
-    return [(float(pixels.get(f"PhysicalSize{a}", 0)), str(pixels.get(f"PhysicalSize{a}Unit", "µm"))) for a in "XYZ"]
+    return [
+        (float(pixels.get(f"PhysicalSize{axis}", 0)), str(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
+        for axis in "XYZ"
+    ]
 
 
-def _of_imagej(file: Any) -> list[tuple[float, str]]:
-    """The resolution of any other TIFF is that of a screen or a printer, and says nothing of the object."""
-    if not (stated := file.imagej_metadata):
+def _imagej_spacing(file: Any) -> list[tuple[float, str]]:
+    """Returns the step and the unit along x, y and z that ImageJ's metadata states.
+
+    The resolution of any other TIFF is that of a screen or a printer, and says nothing of the object.
+    """
+    if not (metadata := file.imagej_metadata):
         return [(1.0, "")] * 3
-    steps = [1 / each if each else 0.0 for each in file.pages.first.resolution]
-    steps.append(abs(float(stated.get("spacing", 1.0 if "unit" in stated else steps[0]))))
-    units = [str(stated.get(key, stated.get("unit", ""))).strip() for key in ("unit", "yunit", "zunit")]
+    steps = [1 / resolution if resolution else 0.0 for resolution in file.pages.first.resolution]
+    steps.append(abs(float(metadata.get("spacing", 1.0 if "unit" in metadata else steps[0]))))
+    units = [str(metadata.get(key, metadata.get("unit", ""))).strip() for key in ("unit", "yunit", "zunit")]
     # ImageJ writes what is not ASCII as Java does.
     units = [re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), unit) for unit in units]
     return list(zip(steps, units, strict=True))

@@ -35,13 +35,15 @@ EXTENSIONS = (*(extension for extension in ITK if extension != ".dcm"), *_NIBABE
 
 
 def read_volume(path: Path, extension: str) -> Volume:
-    found = read_labels(path, extension)[0]
-    if isinstance(found, Volume):
-        return found
-    return found.mask(()) if len(found.layers) > 1 else found.layers[0]
+    """Returns the image in a file. Segments in several layers are merged into one mask."""
+    image = read_labels(path, extension)[0]
+    if isinstance(image, Volume):
+        return image
+    return image.mask(()) if len(image.layers) > 1 else image.layers[0]
 
 
 def read_labels(path: Path, extension: str) -> tuple[Volume | Segments, Coordinates]:
+    """Returns the image in a file, as segments if its header names any, and what its coordinates mean."""
     check_file(path)
     if extension in _NIBABEL:
         return _through_nibabel(path, extension)
@@ -53,22 +55,24 @@ def read_labels(path: Path, extension: str) -> tuple[Volume | Segments, Coordina
     reader.SetFileName(str(path))
     with _itk_errors(path, f"a {extension} image"):
         reader.ReadImageInformation()
-        named = reader.HasMetaDataKey("Segment0_Name")
-        check_size((*reader.GetSize(), reader.GetNumberOfComponents()) if named else reader.GetSize())
-        if reader.GetDimension() > 3 or (reader.GetNumberOfComponents() > 1 and not named):
+        has_segments = reader.HasMetaDataKey("Segment0_Name")
+        check_size((*reader.GetSize(), reader.GetNumberOfComponents()) if has_segments else reader.GetSize())
+        if reader.GetDimension() > 3 or (reader.GetNumberOfComponents() > 1 and not has_segments):
             raise InputError(_FRAMES)
         image = reader.Execute()
     if ITK[extension] == "Gipl":
         _check_is_whole(path, 256 + sitk.GetArrayViewFromImage(image).nbytes)
     unit = _nrrd_unit(path) if ITK[extension] == "Nrrd" else "mm"
-    scale, coordinates = (
-        (length, SCANNER) if (length := millimetres_in(unit)) else (1.0, in_unknown_unit(SCANNER, unit))
-    )
-    if not named:
-        return _volume(image).scaled(scale), coordinates
+    if length := millimetres_in(unit):
+        scale, coordinates = length, SCANNER
+    else:
+        scale, coordinates = 1.0, in_unknown_unit(SCANNER, unit)
+    if not has_segments:
+        return _volume_from_itk(image).scaled(scale), coordinates
     count = image.GetNumberOfComponentsPerPixel()
     layers = [
-        _volume(sitk.VectorIndexSelectionCast(image, k) if count > 1 else image).scaled(scale) for k in range(count)
+        _volume_from_itk(sitk.VectorIndexSelectionCast(image, k) if count > 1 else image).scaled(scale)
+        for k in range(count)
     ]
     return Segments.of(layers, lambda key: reader.GetMetaData(key) if reader.HasMetaDataKey(key) else None), coordinates
 
@@ -81,7 +85,10 @@ def _nrrd_unit(path: Path) -> str:
 
 
 def read_series(folder: Path) -> Volume:
-    """A folder of DICOM slices. Each lies where it says, so the grid is sheared if the gantry was tilted."""
+    """Returns the volume in a folder of DICOM slices.
+
+    Each slice lies where it says, so the grid is sheared if the gantry was tilted.
+    """
     import SimpleITK as sitk
 
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
@@ -89,17 +96,15 @@ def read_series(folder: Path) -> Volume:
         series = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
         if len(series) != 1:
             raise InputError(f"the folder holds {len(series)} DICOM series; give each subject a folder with one")
-        files, reader, places = (
-            sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0]),
-            sitk.ImageFileReader(),
-            [],
-        )
+        files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series[0])
+        reader = sitk.ImageFileReader()
+        origins = []
         for file in files:
             reader.SetFileName(file)
             reader.ReadImageInformation()
-            places.append(reader.GetOrigin())
+            origins.append(reader.GetOrigin())
         check_size((*reader.GetSize(), len(files)))
-        steps = np.diff(places, axis=0)
+        steps = np.diff(origins, axis=0)
         step = steps.mean(axis=0) if len(steps) else None
         if step is not None and not lengths(steps - step).max() < 0.1 * lengths(step):
             cause = (
@@ -111,16 +116,15 @@ def read_series(folder: Path) -> Volume:
         image = sitk.ReadImage(files if len(files) > 1 else files[0])
     if image.GetDimension() > 3 or image.GetNumberOfComponentsPerPixel() > 1:
         raise InputError(_FRAMES)
-    volume = _volume(image)
-    return (
-        volume
-        if step is None
-        else Volume(volume.values, np.column_stack([volume.axes[:, :2], step]), np.array(places[0]))
-    )
+    volume = _volume_from_itk(image)
+    if step is None:
+        return volume
+    return Volume(volume.values, np.column_stack([volume.axes[:, :2], step]), np.array(origins[0]))
 
 
 @contextmanager
 def _itk_errors(path: Path, kind: str) -> Iterator[None]:
+    """Turns ITK's errors into an InputError that says that the file is damaged or is not `kind`."""
     try:
         yield
     except RuntimeError as error:
@@ -129,7 +133,7 @@ def _itk_errors(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"the file is damaged or is not {kind}{detail}; export it again") from None
 
 
-def _volume(image: Any) -> Volume:
+def _volume_from_itk(image: Any) -> Volume:
     import SimpleITK as sitk
 
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
@@ -137,6 +141,7 @@ def _volume(image: Any) -> Volume:
 
 
 def _flat_if_one_slice(values: NDArray[Any], axes: FloatArray, origin: FloatArray) -> Volume:
+    """Returns the volume, in 2D if it is a single slice at constant z."""
     if values.ndim < 2 or not np.isfinite([*axes.ravel(), *origin]).all() or not np.linalg.det(axes):
         raise InputError("its header gives no usable spacing or direction; export it again")
     if values.ndim == 3 and values.shape[2] == 1 and np.allclose(axes[2, :2], 0):
@@ -168,6 +173,7 @@ def _nifti_affine(header: Any) -> tuple[FloatArray, str]:
 
 
 def _through_nibabel(path: Path, extension: str) -> tuple[Volume | Segments, Coordinates]:
+    """Returns the image in a NIfTI, Analyze or FreeSurfer file, and what its coordinates mean."""
     import nibabel
 
     logging.getLogger("nibabel.global").disabled = True
@@ -177,17 +183,22 @@ def _through_nibabel(path: Path, extension: str) -> tuple[Volume | Segments, Coo
             check_size(shape := tuple(map(int, image.shape)))
             if math.prod(shape[3:]) > 1 or image.get_data_dtype().kind == "V":
                 raise InputError(_FRAMES)
-            header, affine, names, note = image.header, image.affine[:3], {}, ""
+            header, affine = image.header, image.affine[:3]
+            names = {}
+            note = ""
             if isinstance(header, nibabel.Nifti1Header):
                 affine, note = _nifti_affine(header)
                 affine = affine * {1: 1000, 3: 1e-3}.get(int(header["xyzt_units"]) % 8, 1)
-                text = b"".join(each.content for each in header.extensions).decode(errors="replace")
+                text = b"".join(header_extension.content for header_extension in header.extensions).decode(
+                    errors="replace"
+                )
                 names = {int(key): name for key, name in _LABEL_NAME.findall(text)}
-            values, to_lps = np.asarray(image.dataobj).reshape((*shape, 1)[:3]), np.diag([-1, -1, 1]) @ affine
+            values = np.asarray(image.dataobj).reshape((*shape, 1)[:3])
+            to_lps = np.diag([-1, -1, 1]) @ affine
     except InputError:
         raise
     except Exception as error:  # nibabel lets through whatever its readers raise.
-        partner = ", or its .img is missing" * extension.startswith(".hdr")
+        partner = ", or its .img is missing" if extension.startswith(".hdr") else ""
         raise InputError(
             f"the file is cut short, damaged or not a {extension} image{partner}; export it again"
         ) from error
@@ -199,7 +210,10 @@ def _through_nibabel(path: Path, extension: str) -> tuple[Volume | Segments, Coo
 
 
 def _check_is_whole(path: Path, size: int) -> None:
-    """ITK reads a GIPL file that was cut short without complaint, and makes up the voxels that are missing."""
+    """Refuses a file of fewer than `size` bytes, unpacked.
+
+    ITK reads a GIPL file that was cut short without complaint, and makes up the voxels that are missing.
+    """
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             file.seek(size - 1)
