@@ -23,13 +23,15 @@ FEWEST_POINTS = 3
 
 @dataclass(frozen=True)
 class Roles:
+    """The subject and the point that each row of a table belongs to."""
+
     subjects: list[str]  # for each row; all empty if the table is of one subject
     points: list[str] | None  # the name of each row's point, if a column has them
     are_landmarks: bool  # as that column's header says
 
     @classmethod
     def of(cls, columns: Mapping[str, Sequence[str]], count: int) -> Roles:
-        """From the `count` cells of each column that is not a coordinate."""
+        """Returns the roles that are inferred from the `count` cells of each column that is not a coordinate."""
         varying = {name: list(cells) for name, cells in columns.items() if len(set(cells)) > 1}
         points = sorted(filter(_names_points, varying), key=lambda name: not _OF_A_LANDMARK.fullmatch(name))
         groups = [name for name, cells in varying.items() if name not in points and _makes_groups(name, cells)]
@@ -50,50 +52,59 @@ def _names_points(name: str) -> bool:
 
 
 def _makes_groups(name: str, cells: Sequence[str]) -> bool:
+    """Returns whether a column could name subjects: its values recur enough, and its header names no part of one."""
     sizes = sorted(Counter(cells).values())
     return sizes[len(sizes) // 2] >= FEWEST_POINTS and not _OF_A_PART.search(name)
 
 
-def _are_crossed(one: Sequence[str], other: Sequence[str]) -> bool:
-    """Whether the two cells of a row tell it from every other row."""
-    return len(set(zip(one, other, strict=True))) == len(one)
+def _are_crossed(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Returns whether a row's cells in these two columns tell it from every other row."""
+    return len(set(zip(first, second, strict=True))) == len(first)
 
 
-def _is_a_grid(one: Sequence[str], other: Sequence[str]) -> bool:
-    return _are_crossed(one, other) and len(one) > 0.9 * len(set(one)) * len(set(other))
+def _is_a_grid(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Returns whether nearly every pair of the two columns' values occurs, and none twice."""
+    return _are_crossed(first, second) and len(first) > 0.9 * len(set(first)) * len(set(second))
 
 
 def _subjects(groups: Mapping[str, list[str]], points: Mapping[str, list[str]]) -> list[str] | None:
+    """Returns each row's subject, from the columns that make groups and those that name points, or else None."""
     named = [name for name in groups if _OF_A_SUBJECT.search(name)]
-    for one, other in combinations(named or ([] if points else groups), 2):
-        if _is_a_grid(groups[one], groups[other]):
+    for first, second in combinations(named or ([] if points else groups), 2):
+        if _is_a_grid(groups[first], groups[second]):
             # Beside a word such as specimen, a bare id is that of the point.
-            if len(rest := [name for name in (one, other) if name.casefold() != "id"]) == 1:
+            if len(rest := [name for name in (first, second) if name.casefold() != "id"]) == 1:
                 return groups[rest[0]]
             raise InputError(
-                f"either '{one}' or '{other}' could name the subjects; call that column 'id', and the other "
+                f"either '{first}' or '{second}' could name the subjects; call that column 'id', and the other "
                 "'landmark', or 'point' for outlines"
             )
     if named:
         # Objects may be numbered within each image.
-        cells, *others = sorted((groups[name] for name in named), key=lambda own: -len(set(own)))
+        cells, *others = sorted((groups[name] for name in named), key=lambda column: -len(set(column)))
         for outer in others:
             if len(set(zip(outer, cells, strict=True))) > len(set(cells)):
                 cells = list(map("{}_{}".format, outer, cells))
         return cells
-    if crossed := [cells for cells in groups.values() if any(_is_repeated(cells, own) for own in points.values())]:
+    if crossed := [
+        cells for cells in groups.values() if any(_is_repeated(cells, point_names) for point_names in points.values())
+    ]:
         return min(crossed, key=lambda cells: len(set(cells)))
-    in_runs = [own for own in groups.values() if len(list(groupby(own))) == len(set(own)) > 2 and not own[0].isdigit()]
+    in_runs = [
+        cells
+        for cells in groups.values()
+        if len(list(groupby(cells))) == len(set(cells)) > 2 and not cells[0].isdigit()
+    ]
     return max(in_runs, key=lambda cells: len(set(cells)), default=None)
 
 
 def _is_repeated(subjects: Sequence[str], points: Sequence[str]) -> bool:
-    """Whether the points' names start again with each of these subjects."""
+    """Returns whether the points' names start again with each of these subjects."""
     return len(set(points)) < len(points) and _are_crossed(subjects, points)
 
 
 def are_numbered(names: Sequence[str]) -> bool:
-    """Whether they differ only by a number at their end."""
+    """Returns whether the names differ only by a number at their end."""
     matches = [_NUMBERED.fullmatch(name) for name in names]
     return all(matches) and len({match[1].casefold() for match in matches if match}) == 1
 
@@ -101,6 +112,8 @@ def are_numbered(names: Sequence[str]) -> bool:
 def in_users_order(lists: Sequence[Sequence[str]]) -> list[str]:
     """Returns all names: by their numbers, or else as most of the fullest subjects list them."""
     fullest = max(map(len, lists))
-    usual = Counter(tuple(own) for own in lists if len(own) == fullest).most_common(1)[0][0]
-    names = list(dict.fromkeys([*usual, *(name for own in lists for name in own)]))
+    usual = Counter(tuple(subject_names) for subject_names in lists if len(subject_names) == fullest).most_common(1)[0][
+        0
+    ]
+    names = list(dict.fromkeys([*usual, *(name for subject_names in lists for name in subject_names)]))
     return sorted(names, key=lambda name: int(re.sub(r"\D", "", name))) if are_numbered(names) else names

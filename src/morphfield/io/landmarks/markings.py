@@ -47,12 +47,12 @@ class Markings:
     coordinates: Coordinates = field(default_factory=Coordinates)
 
     def transformed(self, move: Similarity) -> "Markings":
-        paintings = [replace(each, points=move(each.points)) for each in self.paintings]
+        paintings = [replace(painting, points=move(painting.points)) for painting in self.paintings]
         return Markings({name: move(place) for name, place in self.landmarks.items()}, paintings)
 
 
 def landmarks_in(table: Table, subject: str, dim: int) -> Markings:
-    """A table of several subjects' landmarks gives those of this one."""
+    """Returns this subject's landmarks, from a table that may hold those of several subjects."""
     if not table.column("landmark"):
         name = next(filter(None, map(table.column, ("label", "name"))), None)
         table = table.having(
@@ -63,12 +63,12 @@ def landmarks_in(table: Table, subject: str, dim: int) -> Markings:
         if column and table.cells[table.required_column("landmark")].duplicated().any():
             raise InputError(f"{table.name} has landmarks of several subjects, and none of {subject}; check `subject`")
         table = table.having(column or "id", [subject] * len(table.cells))
-    found = landmarks_for(table, [subject], dim)
-    return Markings(dict(zip(found.names, found.places[0], strict=True)))
+    landmarks = landmarks_for(table, [subject], dim)
+    return Markings(dict(zip(landmarks.names, landmarks.places[0], strict=True)))
 
 
 def subjects_in(source: Table | Path, ids: Sequence[str]) -> list[str]:
-    """Those of `ids` that a table or a file of several specimens has landmarks of."""
+    """Returns those of `ids` that a table or a file of several specimens has landmarks of."""
     if isinstance(source, Table):
         cells = list(source.cells[column].unique()) if (column := source.column("id")) else []
     elif extension_of(source.name) in MANY_SPECIMENS:
@@ -83,17 +83,18 @@ def subjects_in(source: Table | Path, ids: Sequence[str]) -> list[str]:
 
 
 def files_by_subject(folder: Path, ids: Sequence[str]) -> dict[str, Path]:
+    """Returns the file of landmarks in a folder that is named after each subject, by id."""
     files = [path for path in sorted(folder.iterdir()) if _holds_landmarks(path)]
-    found: dict[str, Path] = {}
+    paths_by_id: dict[str, Path] = {}
     named = subjects_named([path.name for path in files], ids, own_endings=True)
     for path, id_ in zip(files, named, strict=True):
-        if id_ is not None and found.setdefault(id_, path) != path:
-            raise InputError(f"{folder} has both {found[id_].name} and {path.name} for {id_}; keep one")
-    if not found:
+        if id_ is not None and paths_by_id.setdefault(id_, path) != path:
+            raise InputError(f"{folder} has both {paths_by_id[id_].name} and {path.name} for {id_}; keep one")
+    if not paths_by_id:
         raise InputError(f"{folder} has no file of landmarks that is named after a subject, such as {ids[0]}.mrk.json")
     if spare := [path.name for path, id_ in zip(files, named, strict=True) if id_ is None]:
         log.warning("%s: no subject is named as %s", folder, listed(spare))
-    return found
+    return paths_by_id
 
 
 def _holds_landmarks(path: Path) -> bool:
@@ -101,64 +102,82 @@ def _holds_landmarks(path: Path) -> bool:
 
 
 def read_markings(path: Path, subject: str, dim: int) -> Markings:
+    """Returns what a file marks on this subject. One that marks nothing, or is not in `dim` dimensions, is refused."""
     if path.suffix.lower() in TABLE_EXTENSIONS and (table := read_table(path)).column("x"):
         return landmarks_in(table, subject, dim)
     try:
         with opening():
-            found = _markings(path, subject)
-        if any(each.shape[-1] != dim for each in (*found.landmarks.values(), *(p.points for p in found.paintings))):
+            markings = _markings(path, subject)
+        if any(
+            points.shape[-1] != dim
+            for points in (*markings.landmarks.values(), *(painting.points for painting in markings.paintings))
+        ):
             raise InputError(f"it is not {dim}D, as the study is; mark the subject in its own file")
-        if not found.landmarks and not any(painting.arrays and len(painting.points) for painting in found.paintings):
+        if not markings.landmarks and not any(
+            painting.arrays and len(painting.points) for painting in markings.paintings
+        ):
             raise InputError("it holds no landmarks, regions or values; save them with it")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return found
+    return markings
 
 
 def _markings(path: Path, subject: str) -> Markings:
+    """Returns the markings in a mesh, an image or a file of points, unchecked."""
     if (extension := extension_of(path.name)) in meshes.VTK_EXTENSIONS:
         return Markings(
-            paintings=meshes.read_dataset(path, extension, _paintings),
+            paintings=meshes.read_dataset(path, extension, _paintings_of_mesh),
             coordinates=Coordinates(space=meshes.stated_space(path)),
         )
-    data, own = _specimen_of(path, subject) if extension in {*MANY_SPECIMENS, ".csv"} else read_subject(path)
+    data, coordinates = _specimen_of(path, subject) if extension in {*MANY_SPECIMENS, ".csv"} else read_subject(path)
     if isinstance(data, Tracing):
         places = data.landmarks if len(data.landmarks) else data.points
         names = pd.Series([*data.names, *[""] * (len(places) - len(data.names))], dtype=object)
         names = names.where((names != "") & ~names.duplicated(keep=False), names + (names.index + 1).astype(str))
         places = without_missing_codes(places)
         return Markings(
-            {name: place for name, place in zip(names, places, strict=True) if np.isfinite(place).all()}, [], own
+            {name: place for name, place in zip(names, places, strict=True) if np.isfinite(place).all()},
+            [],
+            coordinates,
         )
     if isinstance(data, Segments):
-        return Markings({}, [_painted(name, data.mask([name])) for name, _, _ in data.segments], own)
-    return Markings({}, [_painted("region", data)] if isinstance(data, Volume) else [], own)
+        return Markings({}, [_painting_of_image(name, data.mask([name])) for name, _, _ in data.segments], coordinates)
+    return Markings({}, [_painting_of_image("region", data)] if isinstance(data, Volume) else [], coordinates)
 
 
 def _specimen_of(path: Path, subject: str) -> tuple[Tracing, Coordinates]:
+    """Returns the tracing and coordinates of the file's only specimen, or of the one that is named as the subject."""
     specimens = read_specimens(path)
-    own = [s for s in specimens if len(specimens) == 1 or any(subjects_named(list(s.names.values()), [subject]))]
-    if len(own) != 1:
-        raise InputError(f"it holds {len(specimens)} specimens, and {len(own)} are named {subject}; check `subject`")
-    return own[0].tracing, own[0].coordinates
+    matches = [
+        specimen
+        for specimen in specimens
+        if len(specimens) == 1 or any(subjects_named(list(specimen.names.values()), [subject]))
+    ]
+    if len(matches) != 1:
+        raise InputError(
+            f"it holds {len(specimens)} specimens, and {len(matches)} are named {subject}; check `subject`"
+        )
+    return matches[0].tracing, matches[0].coordinates
 
 
-def _painted(name: str, image: Volume) -> Painting:
-    """With the unpainted voxels around, so that a region ends where its paint does."""
+def _painting_of_image(name: str, image: Volume) -> Painting:
+    """Returns an image's painted voxels with the unpainted ones around, so that a region ends where its paint does."""
     from scipy import ndimage
 
     near = ndimage.maximum_filter(image.values != 0, 5)
     return Painting(image.to_world(np.argwhere(near)), {name: image.values[near].astype(float)}, is_solid=True)
 
 
-def _paintings(mesh: Any) -> list[Painting]:
+def _paintings_of_mesh(mesh: Any) -> list[Painting]:
+    """Returns the numeric arrays of a PyVista mesh: those at its points, and those at its cells' centres."""
+
     def arrays(data: Any) -> dict[str, NDArray[Any]]:
-        found = {name: np.array(values, dtype=float) for name, values in data.items() if values.dtype.kind in "biuf"}
-        if "RGB" in found or "RGBA" in found:
+        numeric = {name: np.array(values, dtype=float) for name, values in data.items() if values.dtype.kind in "biuf"}
+        if "RGB" in numeric or "RGBA" in numeric:
             # Each colour but the commonest is a region, numbered by its hexadecimal value.
-            colours = found.pop("RGB" if "RGB" in found else "RGBA")[:, :3] @ [65536, 256, 1] + 1
-            found["colour"] = np.where(colours == pd.Series(colours).mode()[0], 0, colours)
-        return {name: values for name, values in found.items() if name not in {"Normals", "TCoords"}}
+            colours = numeric.pop("RGB" if "RGB" in numeric else "RGBA")[:, :3] @ [65536, 256, 1] + 1
+            numeric["colour"] = np.where(colours == pd.Series(colours).mode()[0], 0, colours)
+        return {name: values for name, values in numeric.items() if name not in {"Normals", "TCoords"}}
 
     return [
         Painting(np.array(mesh.points, dtype=float), arrays(mesh.point_data)),

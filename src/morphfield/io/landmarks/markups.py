@@ -27,10 +27,11 @@ _TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1
 
 
 def _specimen(points: FloatArray, system: str, names: list[str], unit: str = "mm") -> list[Specimen]:
+    """Returns a list of one specimen, with its points taken from `system` to LPS."""
     if system.upper() not in _TO_LPS or not len(points):
         raise InputError("it holds no points in LPS or RAS; save the markups from 3D Slicer again")
-    own = with_unit(SCANNER, unit)
-    return [Specimen(Tracing(points * _TO_LPS[system.upper()], names=names), own)]
+    coordinates = with_unit(SCANNER, unit)
+    return [Specimen(Tracing(points * _TO_LPS[system.upper()], names=names), coordinates)]
 
 
 def read_fcsv(path: Path) -> list[Specimen]:
@@ -50,16 +51,20 @@ def read_fcsv(path: Path) -> list[Specimen]:
 
 
 def read_markups_json(path: Path) -> list[Specimen]:
+    """Returns one specimen with the control points of all the file's markups. One that was not placed is NaN."""
     try:
         markups = json.loads(text_of(path))["markups"]
-        systems = {str(each.get("coordinateSystem", "LPS")) for each in markups}
+        systems = {str(markup.get("coordinateSystem", "LPS")) for markup in markups}
         # A unit may be a code, with its scheme and its meaning after it.
         unit = next(
-            (str(np.ravel(each["coordinateUnits"])[0]) for each in markups if each.get("coordinateUnits")), "mm"
+            (str(np.ravel(markup["coordinateUnits"])[0]) for markup in markups if markup.get("coordinateUnits")), "mm"
         )
-        marks = [mark for each in markups for mark in each.get("controlPoints", [])]
-        places = [m["position"] if m.get("positionStatus", "defined") == "defined" else [np.nan] * 3 for m in marks]
-        points, names = np.array(places, dtype=float).reshape(len(marks), 3), [str(m.get("label", "")) for m in marks]
+        marks = [mark for markup in markups for mark in markup.get("controlPoints", [])]
+        places = [
+            mark["position"] if mark.get("positionStatus", "defined") == "defined" else [np.nan] * 3 for mark in marks
+        ]
+        points = np.array(places, dtype=float).reshape(len(marks), 3)
+        names = [str(mark.get("label", "")) for mark in marks]
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
@@ -68,7 +73,10 @@ def read_markups_json(path: Path) -> list[Specimen]:
 
 
 def write_markups(path: Path, points: FloatArray, names: Sequence[str], space: str) -> None:
-    """Slicer takes a model that states no space to be in LPS, so its points are said to be as well."""
+    """Writes named points as a .mrk.json file.
+
+    Slicer takes a model that states no space to be in LPS, so its points are said to be as well.
+    """
     marks = [
         {"label": name, "position": [*place, 0.0][:3], "positionStatus": "defined"}
         for name, place in zip(names, points.tolist(), strict=True)
@@ -79,19 +87,20 @@ def write_markups(path: Path, points: FloatArray, names: Sequence[str], space: s
 
 
 def read_planes(path: Path, dim: int, space: str) -> list[Plane]:
-    """Slicer's planes, which keep the side that their normal points to, as its Dynamic Modeler's positive output
-    does.
+    """Returns the planes in Slicer's markups.
+
+    They keep the side that Slicer's normal points to, as its Dynamic Modeler's positive output does.
     """
     try:
         planes = []
-        for each in json.loads(text_of(path))["markups"]:
-            if each["type"] != "Plane":
+        for markup in json.loads(text_of(path))["markups"]:
+            if markup["type"] != "Plane":
                 continue
-            signs = np.multiply(_TO_LPS[str(each.get("coordinateSystem", "LPS")).upper()], _TO_LPS.get(space, 1))
-            marks = np.array([mark["position"] for mark in each.get("controlPoints", [])], dtype=float)
-            centre = each["center"] if "center" in each else marks[0]
-            normal = each["normal"] if "normal" in each else np.cross(marks[1] - marks[0], marks[2] - marks[0])
-            centre, normal = ((signs * np.array(own, dtype=float))[:dim] for own in (centre, normal))
+            signs = np.multiply(_TO_LPS[str(markup.get("coordinateSystem", "LPS")).upper()], _TO_LPS.get(space, 1))
+            marks = np.array([mark["position"] for mark in markup.get("controlPoints", [])], dtype=float)
+            centre = markup["center"] if "center" in markup else marks[0]
+            normal = markup["normal"] if "normal" in markup else np.cross(marks[1] - marks[0], marks[2] - marks[0])
+            centre, normal = ((signs * np.array(vector, dtype=float))[:dim] for vector in (centre, normal))
             if not (np.isfinite([centre, normal]).all() and normal.any()):
                 raise ValueError("a plane has no place")
             planes.append(Plane(centre, -unit(normal)))

@@ -23,7 +23,7 @@ class Landmarks:
 
 
 def landmarks_for(table: Table, ids: Sequence[str], dim: int) -> Landmarks:
-    """A row with no coordinates is a landmark that was not placed."""
+    """Returns the table's landmarks on these subjects. A row with no coordinates is a landmark that was not placed."""
     typed_ids, labels = (table.cells[table.required_column(name)] for name in ("id", "landmark"))
     coordinates = []
     for axis in "xyz"[:dim]:
@@ -36,8 +36,9 @@ def landmarks_for(table: Table, ids: Sequence[str], dim: int) -> Landmarks:
             )
         coordinates.append(values.to_numpy(dtype=float, na_value=np.nan))
 
-    subjects, number = subjects_named(list(typed_ids), ids), {id_: k for k, id_ in enumerate(ids)}
-    found: dict[str, dict[int, FloatArray]] = {}
+    subjects = subjects_named(list(typed_ids), ids)
+    number = {id_: k for k, id_ in enumerate(ids)}
+    places_by_name: dict[str, dict[int, FloatArray]] = {}
     spellings: dict[str, str] = {}
     listed_on: dict[str, list[str]] = {}
     for subject, label, place in zip(subjects, labels, without_missing_codes(np.transpose(coordinates)), strict=True):
@@ -47,18 +48,18 @@ def landmarks_for(table: Table, ids: Sequence[str], dim: int) -> Landmarks:
             raise InputError(
                 f"{table.name}: a landmark of {subject} lacks its name or a coordinate; complete or remove it"
             )
-        placed = found.setdefault(spellings.setdefault(label.casefold(), label), {})
+        placed = places_by_name.setdefault(spellings.setdefault(label.casefold(), label), {})
         if number[subject] in placed:
             raise InputError(f"{table.name} places landmark {label} on {subject} twice; keep one")
         placed[number[subject]] = place
         listed_on.setdefault(subject, []).append(spellings[label.casefold()])
-    if not found:
+    if not places_by_name:
         raise InputError(f"{table.name} has no landmark on any subject; its ids must be like {listed(ids, 2)}")
 
     names = in_users_order(list(listed_on.values()))
     places = np.full((len(ids), len(names), dim), np.nan)
     for column, name in enumerate(names):
-        places[list(found[name]), column] = list(found[name].values())
+        places[list(places_by_name[name]), column] = list(places_by_name[name].values())
     return Landmarks(
         names, places, sorted({cell for cell, subject in zip(typed_ids, subjects, strict=True) if subject is None})
     )

@@ -20,22 +20,30 @@ _CUT_SHORT = "it may be cut short, so export it again"
 
 
 def read_nts(path: Path) -> list[Specimen]:
-    """A row is a specimen, unless there are only as many columns as dimensions."""
+    """Returns the specimens of an NTS matrix: one for each row, unless it has only as many columns as dimensions."""
     lines = [line.strip() for line in text_of(path).split("\n") if line.strip() and line.strip()[0] not in "\"'"]
     if not lines or not (header := _NTS_HEADER.fullmatch(lines[0])):
         raise InputError("its first line is not that of an NTS matrix, such as '1 20L 60 0 dim=2'; export it again")
-    rows, columns, style, words = int(header[1]), int(header[3]), header[2].upper(), " ".join(lines[1:]).split()
-    dim, above = int(header[6] or (columns if columns <= 3 else 0)), rows * (style == "L") + columns * bool(header[4])
+    rows, columns = int(header[1]), int(header[3])
+    # Row labels are listed above the numbers (L), or begin (B) or end (E) each row.
+    style = header[2].upper()
+    words = " ".join(lines[1:]).split()
+    dim = int(header[6] or (columns if columns <= 3 else 0))
+    labels_above = (rows if style == "L" else 0) + (columns if header[4] else 0)
+    row_width = columns + 1 if style in {"B", "E"} else columns
     if dim < 2 or not columns or columns % dim:
         raise InputError(f"its header does not say whether {columns} columns are in 2D or 3D; add dim=2 or dim=3 to it")
-    if not rows or len(words) != above + rows * (columns + (style in {"B", "E"})):
+    if not rows or len(words) != labels_above + rows * row_width:
         raise InputError(f"it does not hold the {rows} rows of {columns} numbers that it announces; {_CUT_SHORT}")
-    table, names = (
-        np.array(words[above:], dtype=object).reshape(rows, -1),
-        words[:rows] if style == "L" else [""] * rows,
-    )
-    if style in {"B", "E"}:
-        names, table = (list(table[:, 0]), table[:, 1:]) if style == "B" else (list(table[:, -1]), table[:, :-1])
+    table = np.array(words[labels_above:], dtype=object).reshape(rows, -1)
+    if style == "L":
+        names = words[:rows]
+    elif style == "B":
+        names, table = list(table[:, 0]), table[:, 1:]
+    elif style == "E":
+        names, table = list(table[:, -1]), table[:, :-1]
+    else:
+        names = [""] * rows
     values = numbers_in(list(table.ravel()), "below the header").reshape(rows, -1, dim)
     if header[5]:
         values[(values == numbers_in([header[5]], "the header")).any(axis=2)] = np.nan
@@ -45,7 +53,7 @@ def read_nts(path: Path) -> list[Specimen]:
 
 
 def read_asf(path: Path) -> list[Specimen]:
-    """Its coordinates are shares of the size of the picture that it names."""
+    """Returns the curves of an ASF file in pixels. It stores them as shares of the size of the picture it names."""
     lines = [line.strip() for line in text_of(path).split("\n") if line.strip() and not line.strip().startswith("#")]
     if not lines or not re.fullmatch("[0-9]{1,9}", lines[0]):
         raise InputError("it does not begin with a number of points, so it is not an ASF file; export it again")
@@ -62,7 +70,7 @@ def read_asf(path: Path) -> list[Specimen]:
 
 
 def read_pts(path: Path) -> list[Specimen]:
-    """Menpo's pixels, Landmark Editor's named points and a scanner's cloud all have this extension."""
+    """Returns the specimen in a .pts file: Menpo's pixels, Landmark Editor's named points or a scanner's cloud."""
     text = text_of(path)
     if re.match(r"\s*Version\s+\d", text):
         return landmark_editor_points(text)

@@ -31,6 +31,7 @@ _SLICER_AXES = {"ras": (-1, -1, 1), "lps": (1, 1, 1)}
 
 
 def read_text_points(path: Path) -> list[Specimen]:
+    """Returns the specimens in a text file or a workbook, in whichever layout it has."""
     is_text = path.suffix.lower() == ".txt"
     try:
         rows, separator = (read_sheet(path), ",") if path.suffix.lower() in {".xlsx", ".xlsm"} else read_rows(path)
@@ -58,14 +59,16 @@ def read_text_points(path: Path) -> list[Specimen]:
 
 
 def _points_in(rows: list[Row], columns: list[int], separator: str) -> FloatArray:
-    width, cells = max(len(rows[0].cells), max(columns) + 1) if rows else 0, []
+    """Returns the coordinates (rows, columns) in these columns, with NaN for a point that is absent."""
+    width = max(len(rows[0].cells), max(columns) + 1) if rows else 0
+    cells = []
     for row in rows:
-        own = [row.cell(column) for column in columns]
-        absent = all(map(is_missing, own)) and not any(cell.startswith("#") for cell in own)
-        for axis, cell in zip("xyz", own, strict=False):
+        coordinates = [row.cell(column) for column in columns]
+        absent = all(map(is_missing, coordinates)) and not any(cell.startswith("#") for cell in coordinates)
+        for axis, cell in zip("xyz", coordinates, strict=False):
             if not absent and not is_number(cell):
-                found = f"is '{cell[:40]}', not a number" if cell else "is missing"
-                raise InputError(f"line {row.line}: {axis} {found}; correct or remove that line")
+                problem = f"is '{cell[:40]}', not a number" if cell else "is missing"
+                raise InputError(f"line {row.line}: {axis} {problem}; correct or remove that line")
             cells.append("nan" if absent else cell)
         if len(row.cells) > width and all(map(is_number, row.cells)):
             raise InputError(f"line {row.line} has more numbers than the lines above; check its separators")
@@ -73,26 +76,31 @@ def _points_in(rows: list[Row], columns: list[int], separator: str) -> FloatArra
 
 
 def _specimens(points: FloatArray, roles: Roles, coordinates: Coordinates) -> list[Specimen]:
+    """Returns a specimen for each subject that the rows name."""
     groups: dict[str, list[int]] = {} if len(points) else {"": []}
     for number, subject in enumerate(_in_one_spelling(roles.subjects)):
         groups.setdefault(subject, []).append(number)
     if "" in groups and len(groups) > 1:
         raise InputError("some rows do not name their subject; fill in every row")
-    tracings = _by_name(points, groups, roles) or {id_: _unnamed(points[rows]) for id_, rows in groups.items()}
+    tracings = _named_tracings(points, groups, roles) or {
+        id_: _unnamed_tracing(points[rows]) for id_, rows in groups.items()
+    }
     return [Specimen(tracing, coordinates, {"id": id_}) for id_, tracing in tracings.items()]
 
 
 def _in_one_spelling(cells: list[str]) -> list[str]:
+    """Returns the cells, with those that differ only in case or Unicode form spelled as the first of them is."""
     keys = {cell: unicodedata.normalize("NFKC", cell).casefold() for cell in dict.fromkeys(cells)}
     firsts = {key: cell for cell, key in reversed(keys.items())}
     return [firsts[keys[cell]] for cell in cells]
 
 
-def _unnamed(points: FloatArray) -> Tracing:
+def _unnamed_tracing(points: FloatArray) -> Tracing:
+    """Returns the tracing of points that have no names: a cloud in 3D, and a curve in 2D."""
     return Tracing(points) if points.shape[1] == 3 else Tracing(points[:0], [points])
 
 
-def _by_name(points: FloatArray, groups: dict[str, list[int]], roles: Roles) -> dict[str, Tracing] | None:
+def _named_tracings(points: FloatArray, groups: dict[str, list[int]], roles: Roles) -> dict[str, Tracing] | None:
     """Returns each subject's points in one order; or None if their names say no more than their order does."""
     if not roles.points:
         return None
@@ -103,18 +111,21 @@ def _by_name(points: FloatArray, groups: dict[str, list[int]], roles: Roles) -> 
         return None
     # Points that are only numbered may be those of an outline or a cloud.
     is_sequence = not roles.are_landmarks and are_numbered(names) and (points.shape[1] == 2 or most >= FEWEST_POINTS)
-    numbers, found = {name: k for k, name in enumerate(names)}, {}
-    for id_, own in labels.items():
-        _check_names(id_, own)
-        rows = dict(zip(own, points[groups[id_]], strict=True))
+    numbers = {name: k for k, name in enumerate(names)}
+    tracings = {}
+    for id_, subject_labels in labels.items():
+        _check_names(id_, subject_labels)
+        rows = dict(zip(subject_labels, points[groups[id_]], strict=True))
         if is_sequence:
-            found[id_] = _unnamed(np.array([rows[name] for name in sorted(own, key=numbers.__getitem__)]))
+            tracings[id_] = _unnamed_tracing(
+                np.array([rows[name] for name in sorted(subject_labels, key=numbers.__getitem__)])
+            )
             continue
         # A name that only one subject has may be a slip, so the others do not lack it.
         wanted = [name for name in names if counts[name] > 1 or name in rows]
         places = np.array([rows.get(name, np.full(points.shape[1], np.nan)) for name in wanted])
-        found[id_] = Tracing(places, names=wanted, is_stated=roles.are_landmarks)
-    return found
+        tracings[id_] = Tracing(places, names=wanted, is_stated=roles.are_landmarks)
+    return tracings
 
 
 def _check_names(id_: str, names: list[str]) -> None:
@@ -127,7 +138,7 @@ def _check_names(id_: str, names: list[str]) -> None:
 
 
 def may_hold_many(path: Path) -> bool:
-    """From its start alone: whether a CSV file has a column beyond x, y and z."""
+    """Returns whether a CSV file has a column beyond x, y and z, judging from its start alone."""
     with path.open("rb") as file:
         lines = file.read(2048).replace(b"\0", b"").splitlines()
     rows = [re.split(rb"[;\t|]" if re.search(rb"[;\t|]", line) else rb",", line) for line in lines]
@@ -136,7 +147,7 @@ def may_hold_many(path: Path) -> bool:
 
 
 def _from_matrix(matrix: FloatArray) -> list[Specimen]:
-    """Bare numbers: a specimen in each row or column, with x and y in turn or in two halves.
+    """Returns the specimens in bare numbers: one in each row or column, with x and y in turn or in two halves.
 
     Only the right reading makes smooth curves that are alike.
     """
@@ -145,7 +156,8 @@ def _from_matrix(matrix: FloatArray) -> list[Specimen]:
         if rows.shape[1] >= 8 and not rows.shape[1] % 2 and np.isfinite(rows).all():
             readings += [rows.reshape(len(rows), -1, 2), rows.reshape(len(rows), 2, -1).mT]
     roughness = [
-        np.mean(np.abs(np.diff(each, axis=1)).mean(axis=1) / np.maximum(each.std(axis=1), 1e-300)) for each in readings
+        np.mean(np.abs(np.diff(reading, axis=1)).mean(axis=1) / np.maximum(reading.std(axis=1), 1e-300))
+        for reading in readings
     ]
     if not readings or np.sort(roughness)[1] < CLEARLY_SMOOTHER * min(roughness):
         raise InputError(
@@ -158,7 +170,7 @@ def _under_the_header(rows: list[Row]) -> tuple[list[str], list[int], list[Row]]
     """Returns the header, the columns of x, y and perhaps z, and the rows below it."""
     for number, row in enumerate(rows):
         axes = [match[1].lower() if (match := _AXIS.fullmatch(cell)) else cell.lower() for cell in row.cells]
-        if wanted := next((own for own in ("xyz", "xy", *_SLICER_AXES) if set(own) <= set(axes)), None):
+        if wanted := next((letters for letters in ("xyz", "xy", *_SLICER_AXES) if set(letters) <= set(axes)), None):
             if axes.count("x") > 1 or axes.count("y") > 1:
                 raise InputError("it has several x or y columns; keep one outline in each file")
             below = rows[number + 1 :]
@@ -179,14 +191,21 @@ def _under_the_header(rows: list[Row]) -> tuple[list[str], list[int], list[Row]]
 
 
 def _unwritten_header(above: list[str], rows: list[Row]) -> list[str] | None:
-    """Bare rows hold two or three coordinates, perhaps after a name or a running number."""
+    """Returns the header that bare rows would have, or None if they are not points.
+
+    Bare rows hold two or three coordinates, perhaps after a name or a running number.
+    """
     width, firsts = len(rows[0].cells), [row.cells[0] for row in rows]
     if width == 2 and is_number(firsts[0]):
         return None if "id" in map(str.lower, above) else ["x", "y"]
     if len(above) >= width and not _COMMENT.match(above[0]):
         return None
-    counts = all(map(str.isdecimal, firsts)) and firsts == [str(int(firsts[0][:9]) + k) for k in range(len(rows))]
-    is_named = counts or not is_number(firsts[0])
-    if width - is_named not in {2, 3} or (is_named and len(set(firsts)) < max(len(firsts), 3)):
+    is_running_number = all(map(str.isdecimal, firsts)) and firsts == [
+        str(int(firsts[0][:9]) + k) for k in range(len(rows))
+    ]
+    is_named = is_running_number or not is_number(firsts[0])
+    dim = width - 1 if is_named else width
+    if dim not in {2, 3} or (is_named and len(set(firsts)) < max(len(firsts), 3)):
         return None
-    return [*(["label"] if is_named else []), *"xyz"[: width - is_named]]
+    axes = list("xyz"[:dim])
+    return ["label", *axes] if is_named else axes

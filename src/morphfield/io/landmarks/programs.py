@@ -21,46 +21,56 @@ _CUT_SHORT = "it may be cut short, so export it again"
 _MISSING = ["nan"] * 3
 
 
-def _places(rows: Sequence[Sequence[str]], dim: int) -> FloatArray:
+def _parse_points(rows: Sequence[Sequence[str]], dim: int) -> FloatArray:
+    """Returns rows of words as points (rows, dim), with NaN for NA."""
     if not rows or any(len(row) != dim for row in rows):
         raise InputError(f"it has no landmarks, or one lacks its {dim} coordinates; {_CUT_SHORT}")
     words = ["nan" if word == "NA" else word for row in rows for word in row]
     return numbers_in(words, "among its landmarks").reshape(-1, dim)
 
 
-def _announced(rows: Sequence[Any], count: re.Match[str] | None) -> None:
+def _check_count(rows: Sequence[Any], count: re.Match[str] | None) -> None:
+    """Refuses the rows unless they are as many as the number that `count` matched in the header."""
     if not count or int(count[1]) != len(rows):
         raise InputError(f"it has {len(rows)} landmarks, and its header announces another number or none; {_CUT_SHORT}")
 
 
 def landmark_editor_points(text: str) -> list[Specimen]:
-    """A .pts file of Landmark Editor or Checkpoint: a version, a count, and then a name and a place on each line."""
+    """Returns the specimen in a .pts file of Landmark Editor or Checkpoint.
+
+    It holds a version, a count, and then a name and a place on each line.
+    """
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     rows = [line.rsplit(maxsplit=3) for line in lines[2:]]
-    _announced(rows, re.fullmatch("([0-9]{1,9})", "".join(lines[1:2])))
-    return [Specimen(Tracing(_places([row[1:] for row in rows], 3), names=[row[0] for row in rows]))]
+    _check_count(rows, re.fullmatch("([0-9]{1,9})", "".join(lines[1:2])))
+    return [Specimen(Tracing(_parse_points([row[1:] for row in rows], 3), names=[row[0] for row in rows]))]
 
 
 def read_checkpoint(path: Path) -> list[Specimen]:
-    """A row has a number, a status that is M for missing, a place, a normal and a name."""
+    """Returns the specimen in a Checkpoint file.
+
+    A row has a number, a status that is M for missing, a place, a normal and a name.
+    """
     section = text_of(path).partition("[Landmarks]")[2].partition("\n[")[0]
     lines = [line for line in section.split("\n") if re.match(r"\s*\d+:", line)]
-    _announced(lines, re.search(r"NumberOfPoints:\s*([0-9]{1,9})", section))
-    places = _places([_MISSING if row[2:3] == ["M"] else row[4:7] for row in map(str.split, lines)], 3)
+    _check_count(lines, re.search(r"NumberOfPoints:\s*([0-9]{1,9})", section))
+    places = _parse_points([_MISSING if row[2:3] == ["M"] else row[4:7] for row in map(str.split, lines)], 3)
     tracing = Tracing(places, names=[line.partition('"')[2].partition('"')[0] for line in lines])
     unit = re.search(r"Units:[ \t]*(\S+)", section)
     return [Specimen(tracing, with_unit(Coordinates(), unit[1]) if unit else Coordinates())]
 
 
 def read_picked_points(path: Path) -> list[Specimen]:
-    """MeshLab's .pp file, in which a point that was not placed is inactive."""
+    """Returns the specimen in MeshLab's .pp file, in which a point that was not placed is inactive."""
     text = text_of(path).strip()
     try:
-        points = [each.attrib for each in ElementTree.fromstring(text).iter("point")]
+        points = [element.attrib for element in ElementTree.fromstring(text).iter("point")]
     except (ElementTree.ParseError, ValueError) as error:
         raise InputError(f"it is not MeshLab's picked points ({error}); save it again") from None
-    rows = [_MISSING if own.get("active") == "0" else [own[axis] for axis in "xyz" if axis in own] for own in points]
-    return [Specimen(Tracing(_places(rows, 3), names=[own.get("name", "") for own in points]))]
+    rows = [
+        _MISSING if point.get("active") == "0" else [point[axis] for axis in "xyz" if axis in point] for point in points
+    ]
+    return [Specimen(Tracing(_parse_points(rows, 3), names=[point.get("name", "") for point in points]))]
 
 
 def read_amira(path: Path) -> list[Specimen]:
@@ -71,23 +81,29 @@ def read_amira(path: Path) -> list[Specimen]:
     blocks = re.split(r"(?m)^@(\d+)[ \t]*$", text)
     lines = dict(zip(blocks[1::2], blocks[2::2], strict=True)).get(sets[0], "").split("\n")
     rows = [row for line in lines if (row := line.partition("#")[0].split())]
-    _announced(rows, re.search(r"(?:define\s+|n)Markers\s+([0-9]{1,9})", text))
-    return [Specimen(Tracing(_places(rows, 3), is_stated=True))]
+    _check_count(rows, re.search(r"(?:define\s+|n)Markers\s+([0-9]{1,9})", text))
+    return [Specimen(Tracing(_parse_points(rows, 3), is_stated=True))]
 
 
-def scalismo_landmarks(found: Sequence[Any]) -> list[Specimen]:
-    places = np.array([each["coordinates"] for each in found], dtype=float)
+def scalismo_landmarks(landmarks: Sequence[Any]) -> list[Specimen]:
+    """Returns the specimen in Scalismo's parsed JSON, which lists each landmark's id and coordinates."""
+    places = np.array([landmark["coordinates"] for landmark in landmarks], dtype=float)
     if places.shape[1:] not in {(2,), (3,)}:
         raise InputError("its landmarks do not have two or three coordinates each; save it again")
-    return [Specimen(Tracing(places, names=[str(each["id"]) for each in found]))]
+    return [Specimen(Tracing(places, names=[str(landmark["id"]) for landmark in landmarks]))]
 
 
 def stereomorph_shapes(text: str) -> list[Specimen]:
-    """Its tags look like XML and are not. Those of a photograph are in pixels, and a reconstruction's in 3D."""
+    """Returns the specimen in a StereoMorph file, whose tags look like XML and are not.
+
+    The shapes of a photograph are in pixels, and those of a reconstruction in 3D.
+    """
 
     def within(tag: str) -> str:
         opened = re.search(rf"<{re.escape(tag)}(\s[^<>]{{0,300}})?>", text)
-        body, closed, _ = text[opened.end() :].partition(f"</{tag}>") if opened else ("", "none", "")
+        if not opened:
+            return ""
+        body, closed, _ = text[opened.end() :].partition(f"</{tag}>")
         if not closed:
             raise InputError(f"its <{tag}> is never closed; {_CUT_SHORT}")
         return body.strip()
@@ -100,15 +116,18 @@ def stereomorph_shapes(text: str) -> list[Specimen]:
     rows = rows[1:] if rows and len(rows[0]) == dim < len(rows[-1]) else rows
     parts = re.split(r"<([^<>\s]+)[^<>]{0,300}>", within(f"curves{suffix}"))
     curves = {
-        tag: _places(rows_in(body), dim) for tag, body in zip(parts[1::2], parts[2::2], strict=True) if tag[0] != "/"
+        tag: _parse_points(rows_in(body), dim)
+        for tag, body in zip(parts[1::2], parts[2::2], strict=True)
+        if tag[0] != "/"
     }
-    landmarks = _places([row[1:] for row in rows], dim) if rows or not curves else np.zeros((0, dim))
+    landmarks = _parse_points([row[1:] for row in rows], dim) if rows or not curves else np.zeros((0, dim))
     # The curves are in the order in which they were drawn, which may differ between specimens.
     names = sorted(curves)
     tracing = Tracing(landmarks, [curves[name] for name in names], [row[0] for row in rows], names)
     if dim == 3 or within("scaling") in {"", "NA"}:
         return [Specimen(tracing, Coordinates() if dim == 3 else PIXELS)]
-    (scale,), length = numbers_in([within("scaling")], "its scaling"), millimetres_in(within("scaling.units"))
+    (scale,) = numbers_in([within("scaling")], "its scaling")
+    length = millimetres_in(within("scaling.units"))
     if not 0 < scale < 1e100:
         raise InputError("its scaling is not above zero; correct or remove it")
     scaled = replace(PIXELS, unit="mm" if length else Coordinates().unit, scale=scale * (length or 1), scaled=True)

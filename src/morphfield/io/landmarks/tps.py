@@ -27,17 +27,17 @@ def read_tps(path: Path) -> list[Specimen]:
                 continue
             # Some files give the points of their curves with no CURVES= and POINTS= above them.
             curves = records[-1][0]
-            row = _rows(iter([(number, line)]), "1", curves[0].shape[1], number)
+            row = _read_points(iter([(number, line)]), "1", curves[0].shape[1], number)
             records[-1][1]["unannounced"] = str(int(records[-1][1].get("unannounced", 0)) + 1)
             curves.append(row)
         elif (key := match[1].upper()) in {"LM", "LM3"}:
-            landmarks = _rows(lines, match[2], 3 if key == "LM3" else 2, number)
+            landmarks = _read_points(lines, match[2], 3 if key == "LM3" else 2, number)
             landmarks[(landmarks == -1).all(axis=1)] = np.nan
             records.append(([landmarks], {}, number))
         elif not records:
             raise InputError(f"line {number}: {key}= comes before any LM=; start each record with LM=")
         elif key == "POINTS":
-            records[-1][0].append(_rows(lines, match[2], records[-1][0][0].shape[1], number))
+            records[-1][0].append(_read_points(lines, match[2], records[-1][0][0].shape[1], number))
         else:
             records[-1][1][key] = match[2]
     if not records:
@@ -45,7 +45,8 @@ def read_tps(path: Path) -> list[Specimen]:
     return [_specimen(*record) for record in records]
 
 
-def _rows(lines: Iterator[tuple[int, str]], count: str, dim: int, start: int) -> FloatArray:
+def _read_points(lines: Iterator[tuple[int, str]], count: str, dim: int, start: int) -> FloatArray:
+    """Returns the next `count` lines as points (count, dim). `start` is the line that announces them."""
     if not re.fullmatch(r"[0-9]{1,9}", count):
         raise InputError(f"line {start}: '{count[:40]}' is not a number of points; correct it")
     words = []
@@ -59,6 +60,7 @@ def _rows(lines: Iterator[tuple[int, str]], count: str, dim: int, start: int) ->
 
 
 def _specimen(parts: list[FloatArray], fields: dict[str, str], line: int) -> Specimen:
+    """Returns the specimen of the record that starts on `line`. `parts` holds its landmarks and then its curves."""
     landmarks, *curves = parts
     if loose := int(fields.get("unannounced", 0)):
         if loose != len(curves):
@@ -80,10 +82,14 @@ def _specimen(parts: list[FloatArray], fields: dict[str, str], line: int) -> Spe
 
 
 def write_tps(path: Path, specimens: Mapping[str, FloatArray], has_size: bool) -> None:
-    """geomorph takes the first line that holds SCALE for the scale, and any that holds LM= for a record's start."""
+    """Writes a record for each specimen, with a scale of one if the points have their size.
+
+    geomorph takes the first line that holds SCALE for the scale, and any that holds LM= for a record's start.
+    """
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for id_, points in specimens.items():
             file.write(f"{'LM3' if points.shape[1] == 3 else 'LM'}={len(points)}\n")
             file.writelines(" ".join(map(repr, row)) + "\n" for row in points.tolist())
-            file.writelines(["SCALE=1\n"] if has_size else [])
+            if has_size:
+                file.write("SCALE=1\n")
             file.write("ID=" + _KEYWORD.sub(r"\1_", " ".join(id_.split())) + "\n")

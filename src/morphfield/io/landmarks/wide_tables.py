@@ -24,44 +24,51 @@ TITLE_LINES = 10
 
 
 def wide_specimens(rows: Sequence[Row], separator: str) -> list[Specimen] | None:
-    """Returns None if the table is not of this kind. Its further columns are the specimens' covariates."""
+    """Returns a specimen for each row, or None if the table is not of this kind.
+
+    Its further columns are the specimens' covariates.
+    """
     for number, row in enumerate(rows[:TITLE_LINES]):
         header, body = row.cells, rows[number + 1 :]
         if body and len(body[0].cells) == len(header) + 1:
             # R leaves out the header of its row names.
             header = ["", *header]
-        if body and (landmarks := _by_axis(header)):
+        if body and (landmarks := _columns_by_landmark(header)):
             columns = [column for axes in landmarks.values() for column in axes]
             places = _numbers(body, columns, separator).reshape(len(body), len(landmarks), -1)
             return _specimens(header, body, columns, places, list(landmarks))
         kinds = [match[1].casefold() if (match := _COORDINATE.fullmatch(cell)) else "" for cell in header]
         if body and (kind := next(filter(kinds.__contains__, ("raw", "proc", "sym")), None)):
-            own = {header[column]: column for column in range(len(header)) if kinds[column] == kind}
-            columns = [own[name] for name in in_users_order([list(own)])]
-            return _specimens(header, body, columns, _in_points(_numbers(body, columns, separator)), [])
+            column_by_name = {header[column]: column for column in range(len(header)) if kinds[column] == kind}
+            columns = [column_by_name[name] for name in in_users_order([list(column_by_name)])]
+            return _specimens(header, body, columns, _as_points(_numbers(body, columns, separator)), [])
     first, *numbers = rows[0].cells
     if len(rows) > 2 and len(numbers) >= 4 * 2 and not is_number(first) and all(map(is_number, numbers)):
         columns = list(range(1, len(numbers) + 1))
-        return _specimens(["id"], rows, columns, _in_points(_numbers(rows, columns, separator)), [])
+        return _specimens(["id"], rows, columns, _as_points(_numbers(rows, columns, separator)), [])
     return None
 
 
-def _by_axis(header: Sequence[str]) -> dict[str, list[int]] | None:
-    """Each landmark's columns, if the header names them by their axes."""
+def _columns_by_landmark(header: Sequence[str]) -> dict[str, list[int]] | None:
+    """Returns each landmark's columns if the header names them by their axes, and otherwise None."""
     for pattern in (_AXIS_FIRST, _AXIS_LAST):
-        found: dict[str, dict[str, int]] = {}
+        landmarks: dict[str, dict[str, int]] = {}
         for column, cell in enumerate(header):
             if match := pattern.fullmatch(cell):
-                found.setdefault(match["name"], {})[match["axis"].lower()] = column
-        found = {name: own for name, own in found.items() if {"x", "y"} <= set(own)}
-        if len(found) >= FEWEST_LANDMARKS and not {"x", "y"} <= {cell.lower() for cell in header}:
-            if len(set(map(len, found.values()))) > 1:
+                landmarks.setdefault(match["name"], {})[match["axis"].lower()] = column
+        landmarks = {name: axes for name, axes in landmarks.items() if {"x", "y"} <= set(axes)}
+        if len(landmarks) >= FEWEST_LANDMARKS and not {"x", "y"} <= {cell.lower() for cell in header}:
+            if len(set(map(len, landmarks.values()))) > 1:
                 raise InputError("only some of its landmarks have a column for z; complete its header")
-            return {name: [found[name][axis] for axis in sorted(found[name])] for name in in_users_order([list(found)])}
+            return {
+                name: [landmarks[name][axis] for axis in sorted(landmarks[name])]
+                for name in in_users_order([list(landmarks)])
+            }
     return None
 
 
 def _numbers(rows: Sequence[Row], columns: Sequence[int], separator: str) -> FloatArray:
+    """Returns the numbers (rows, columns) in these columns, with NaN for a missing one."""
     for row in rows:
         if odd := [cell for cell in map(row.cell, columns) if not (is_number(cell) or is_missing(cell))]:
             raise InputError(f"line {row.line}: '{odd[0][:40]}' is not a coordinate; correct it")
@@ -69,16 +76,19 @@ def _numbers(rows: Sequence[Row], columns: Sequence[int], separator: str) -> Flo
     return np.reshape(parse_numbers(cells, separator), (len(rows), -1))
 
 
-def _in_points(rows: FloatArray) -> FloatArray:
-    """MorphoJ does not say whether they are in 2D or 3D. Only the right reading gives centred or like shapes."""
+def _as_points(rows: FloatArray) -> FloatArray:
+    """Returns rows of coordinates as points (rows, landmarks, dim).
+
+    MorphoJ does not say whether they are in 2D or 3D. Only the right reading gives centred or like shapes.
+    """
     readings = [rows.reshape(len(rows), -1, dim) for dim in (2, 3) if not rows.shape[1] % dim]
     is_whole = (np.abs(rows) < 1e100).all(axis=1) & (rows != rows[:, :1]).any(axis=1)
     if len(readings) == 2 and is_whole.sum() > 1:
-        shapes = [each[is_whole] for each in readings]
-        is_centred = [np.abs(own.mean(axis=1)).max() < 1e-4 * own.std() for own in shapes]
+        shapes = [reading[is_whole] for reading in readings]
+        is_centred = [np.abs(reading.mean(axis=1)).max() < 1e-4 * reading.std() for reading in shapes]
         spreads = np.array(list(map(_spread, shapes)))
         is_best = is_centred if any(is_centred) else spreads < CLEARLY_BETTER * spreads.min() + 1e-12
-        readings = [each for each, best in zip(readings, is_best, strict=True) if best]
+        readings = [reading for reading, best in zip(readings, is_best, strict=True) if best]
     if len(readings) != 1:
         raise InputError(
             f"its {rows.shape[1]} coordinates a row are not clearly in 2D or in 3D; head their columns x1, y1, x2, y2 "
@@ -88,6 +98,7 @@ def _in_points(rows: FloatArray) -> FloatArray:
 
 
 def _spread(shapes: FloatArray) -> float:
+    """Returns the median squared Procrustes distance of the other shapes from the first."""
     with np.errstate(all="ignore"):
         units = np.nan_to_num(preshapes(shapes), posinf=0, neginf=0)
     return float(np.median(((turned_onto(units, units[0], None) - units[0])[1:] ** 2).sum(axis=(1, 2))))
@@ -96,9 +107,12 @@ def _spread(shapes: FloatArray) -> float:
 def _specimens(
     header: Sequence[str], rows: Sequence[Row], coordinates: Sequence[int], places: FloatArray, names: Sequence[str]
 ) -> list[Specimen]:
+    """Returns a specimen for each row, with an id and covariates from the columns that are not coordinates."""
     others = [k for k, cell in enumerate(header) if k not in coordinates and not _COORDINATE.fullmatch(cell)]
     cells = {header[k]: [plain_text(row.cell(k)) for row in rows] for k in others}
-    distinct = [name for name, own in cells.items() if len(set(own)) == len(own) and not all(map(_is_measure, own))]
+    distinct = [
+        name for name, values in cells.items() if len(set(values)) == len(values) and not all(map(_is_measure, values))
+    ]
     id_column = min(distinct, key=lambda name: (not _OF_IDS.fullmatch(name), not name), default=None)
     if id_column is None and (repeated := next((name for name in cells if name.casefold() == "id"), None)):
         raise InputError(f"its column '{repeated}' has an id twice; give each row its own")
@@ -107,7 +121,7 @@ def _specimens(
         Specimen(
             Tracing(points, names=names, is_stated=True),
             names={} if id_column is None else {"id": cells[id_column][k]},
-            columns={name: own[k] for name, own in cells.items() if name and name != id_column},
+            columns={name: values[k] for name, values in cells.items() if name and name != id_column},
         )
         for k, points in enumerate(places)
     ]
