@@ -1,4 +1,4 @@
-"""Rows of text as spreadsheets save them and people type them."""
+"""Rows of text as spreadsheets save them and users type them."""
 
 from __future__ import annotations
 
@@ -40,11 +40,11 @@ class Row:
 
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
-    """The rows that are not empty, and the separator."""
+    """Returns the rows that are not empty, and the separator."""
     text = text_of(path)
     try:
         start = "\n".join(islice(filter(str.strip, text[:100_000].split("\n")), 40))
-        separator = "," if _has_comma_header(start) else max(_SEPARATORS, key=partial(_agreement, start))
+        separator = "," if _has_comma_header(start) else max(_SEPARATORS, key=partial(_separator_score, start))
         *rows, end = _split(f"{text}\nend", separator)
     except csv.Error as error:
         raise InputError(f"the file is not CSV ({error}); look for a quote that is never closed") from None
@@ -63,17 +63,19 @@ def _split(text: str, separator: str) -> list[Row]:
 
 
 def _has_comma_header(text: str) -> bool:
-    """Whether the last rows have as many commas as a row above them with no other separator, whatever is in theirs."""
+    """Returns whether the last rows have as many commas as a row above them that has no other separator.
+
+    Other separators in the last rows themselves do not count.
+    """
     rows = [cells for cells in csv.reader(io.StringIO(text), skipinitialspace=True) if any(cells)]
     alike = list(takewhile(lambda cells: len(cells) == len(rows[-1]), reversed(rows)))
     return len(alike) > 1 and len(rows[-1]) > 1 and not re.search("[\t;|]", "".join(alike[-1]))
 
 
-def _agreement(text: str, separator: str) -> float:
-    """How many rows this separator splits into cells. Spaces count only where nothing else does."""
-    return sum(len(row.cells) > 1 for row in _split(text, separator)) / (
-        3 if separator == " " else 1.5 if separator == "," else 1
-    )
+def _separator_score(text: str, separator: str) -> float:
+    """Returns how many rows this separator splits into cells, weighted: spaces count only where nothing else does."""
+    handicap = {" ": 3, ",": 1.5}.get(separator, 1)
+    return sum(len(row.cells) > 1 for row in _split(text, separator)) / handicap
 
 
 def is_missing(cell: str) -> bool:
@@ -81,24 +83,31 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    cell = _plain(cell)
+    cell = _plain_number(cell)
     return bool(_POINT.fullmatch(cell) or _COMMA.fullmatch(cell))
 
 
-def _plain(cell: str) -> str:
+def _plain_number(cell: str) -> str:
+    """Returns a cell without spaces or apostrophes between its digit groups, and with an ASCII minus sign."""
     return _DIGIT_GROUPS.sub("", cell).replace("\u2212", "-")
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
-    """That of a whole file, from the numbers that can be read in only one way; or nothing if they do not agree."""
-    marked = {cell for cell in map(_plain, cells) if "," in cell or "." in cell}
+    """Returns a file's decimal mark, from the numbers that can be read in only one way, or "" if they disagree."""
+    marked = {cell for cell in map(_plain_number, cells) if "," in cell or "." in cell}
     readings = {(bool(_POINT.fullmatch(cell)), bool(_COMMA.fullmatch(cell))) for cell in marked}
-    return {(True, False): ".", (False, True): ","}.get(((True, False) in readings, (False, True) in readings), "")
+    needs_point, needs_comma = (True, False) in readings, (False, True) in readings
+    if needs_point == needs_comma:
+        return ""
+    return "." if needs_point else ","
 
 
 def parse_numbers(cells: Sequence[str], separator: str, mark: str = "") -> list[float]:
-    """Numbers that share one decimal mark, which the rest of their file may show. Every cell must pass `is_number`."""
-    cells = [_plain(cell) for cell in cells]
+    """Returns the numbers in cells that share one decimal mark, which the rest of their file may show as `mark`.
+
+    Every cell must pass `is_number`.
+    """
+    cells = [_plain_number(cell) for cell in cells]
     with_comma = next((cell for cell in cells if "," in cell), None)
     if with_comma is None and mark != "," and all(cell.count(".") < 2 for cell in cells):
         return [float(cell) for cell in cells]
@@ -117,5 +126,5 @@ def plain_text(cell: str) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+    """Returns the text in a form that a spreadsheet will not run as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -14,26 +14,28 @@ _MODE = re.compile(r"(?:mode|pc|score)[ _]?([1-9]\d{0,4})", re.I)
 
 
 def scores_in(table: Table) -> pd.DataFrame:
-    """The columns 1, 2 and so on, and `size` if it is given. The index is the ids, if there are any.
+    """Returns the scores in the columns 1, 2 and so on, and `size` if it is given.
 
-    A mode that has no column is at zero, and a row with no scores is passed over.
+    The index is the ids, if there are any. A mode that has no column is at zero, and a row with no scores is passed
+    over.
     """
     cells = table.cells
     if all(map(is_number, cells.columns)):
         raise InputError(f"{table.name} has no header; name its columns mode_1, mode_2 and so on")
-    named = {int(match[1]): name for name in cells if (match := _MODE.fullmatch(name))}
-    if not named:
+    mode_columns = {int(match[1]): name for name in cells if (match := _MODE.fullmatch(name))}
+    if not mode_columns:
         raise InputError(f"{table.name} has no columns of scores; name them mode_1, mode_2 and so on")
-    columns: dict[object, str] = dict(named.items())
+    columns: dict[object, str] = dict(mode_columns.items())
     if size := table.column("size"):
         columns["size"] = size
     values = pd.DataFrame({key: table.values(name) for key, name in columns.items()}).dropna(
-        how="all", subset=list(named)
+        how="all", subset=list(mode_columns)
     )
     for key, name in columns.items():
         if not len(values) or values[key].dtype != float or not np.isfinite(values[key]).all():
             raise InputError(f"{table.name}: '{name}' needs a number in every row; correct it")
-    values = values.reindex(columns=[*range(1, max(named) + 1), *["size"] * ("size" in columns)], fill_value=0.0)
+    size_column = ["size"] if "size" in columns else []
+    values = values.reindex(columns=[*range(1, max(mode_columns) + 1), *size_column], fill_value=0.0)
     if not (id_column := table.column("id")):
         return values.reset_index(drop=True)
     if not (ids := cells[id_column][values.index]).all():

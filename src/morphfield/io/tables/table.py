@@ -45,7 +45,7 @@ _CODE = re.compile(r"0\d+$|\d{16,}$")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text, so that an id keeps its leading zeros."""
+    """A table whose cells are kept as text, so that an id keeps its leading zeros."""
 
     name: str
     cells: pd.DataFrame
@@ -62,13 +62,13 @@ class Table:
         return cls("the table", cells.rename(columns=str), types=types)
 
     def having(self, name: str, values: Sequence[str]) -> Table:
+        """Returns the table with this column added or replaced."""
         return replace(self, cells=self.cells.assign(**{name: values}))
 
     def column(self, name: str) -> str | None:
-        """The column of this name, in any letter case."""
-        return next((c for c in self.cells if c == name), None) or next(
-            (c for c in self.cells if c.casefold() == name.casefold()), None
-        )
+        """Returns the column of this name, in any letter case, or None if there is none."""
+        exact = next((column for column in self.cells if column == name), None)
+        return exact or next((column for column in self.cells if column.casefold() == name.casefold()), None)
 
     def required_column(self, name: str) -> str:
         if (column := self.column(name)) is None:
@@ -76,7 +76,10 @@ class Table:
         return column
 
     def values(self, column: str) -> pd.Series:
-        """Numbers if every cell is one or is missing, and otherwise text. Codes such as 007 stay text."""
+        """Returns a column as numbers if every cell is one or is missing, and otherwise as text.
+
+        Codes such as 007 stay text.
+        """
         cells = self.cells[column]
         if column in self.types:
             return typed(cells, self.types[column])
@@ -91,7 +94,10 @@ class Table:
 
 
 def typed(cells: pd.Series, kind: Any) -> pd.Series:
-    """Text as dates or as categories. Categories that are neither numbers nor text, such as intervals, become text."""
+    """Returns text as dates or as categories.
+
+    Categories that are neither numbers nor text, such as intervals, become text.
+    """
     if kind.kind == "M":
         return pd.to_datetime(cells, format="ISO8601", utc=hasattr(kind, "tz")).astype(kind)
     levels = {str(level).strip(): level if isinstance(level, int | float) else str(level) for level in kind.categories}
@@ -108,6 +114,7 @@ def table_rows(path: Path) -> tuple[list[Row], str]:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Puts the path into the message of any error that reading the file raises."""
     try:
         yield
     except OSError as error:
@@ -124,11 +131,12 @@ def _from_stata_or_sas(path: Path) -> Table:
     except Exception as error:  # pandas lets through whatever a damaged file causes.
         raise InputError(f"it cannot be read as a {path.suffix} table of Stata or SAS; save it as CSV") from error
     # These programs keep whole numbers as reals, and often in single precision.
-    singles = {name: own.astype(str).astype(float) for name, own in frame.select_dtypes("float32").items()}
+    singles = {name: column.astype(str).astype(float) for name, column in frame.select_dtypes("float32").items()}
     return replace(Table.of_frame(frame.assign(**singles).convert_dtypes()), name=str(path))
 
 
 def read_table(path: Path) -> Table:
+    """Returns the table in a file of text, Excel, Stata or SAS. Titles and notes above its header are passed over."""
     if path.suffix.lower() in {".dta", ".sas7bdat", ".xpt"}:
         with _reading(path):
             return _from_stata_or_sas(path)
@@ -137,7 +145,8 @@ def read_table(path: Path) -> Table:
     filled = [sum(map(bool, row.cells)) for row in rows]
     usual = Counter(filled[-200:]).most_common(1)[0][0]
     start = next(number for number, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
-    start += _is_under_a_title(rows[start : start + 12])
+    if _is_under_a_title(rows[start : start + 12]):
+        start += 1
     header, rows = rows[start], [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
     for row in rows:
         if len(row.cells) > len(header.cells):
@@ -151,16 +160,21 @@ def read_table(path: Path) -> Table:
     cells = pd.DataFrame(
         [[plain_text(row.cell(column)) for column in range(len(names))] for row in rows], columns=names, dtype=object
     )
-    numeric = [own for _, own in cells.head(5000).items() if all(is_missing(c) or is_number(c) for c in own)]
-    return Table(str(path), cells, separator, mark=decimal_mark(cell for own in numeric for cell in own))
+    numeric = [
+        column_cells
+        for _, column_cells in cells.head(5000).items()
+        if all(is_missing(cell) or is_number(cell) for cell in column_cells)
+    ]
+    mark = decimal_mark(cell for column_cells in numeric for cell in column_cells)
+    return Table(str(path), cells, separator, mark=mark)
 
 
 def _is_under_a_title(rows: Sequence[Row]) -> bool:
-    """Whether the second of these rows is the header. A title with commas in it fills cells as a header does."""
+    """Returns whether the second of these rows is the header. A title with commas fills cells as a header does."""
     if len(rows) < 4:
         return False
     title, header, *body = rows
-    if len(header.cells) < len(title.cells) - 2 or any(is_missing(c) or is_number(c) for c in header.cells):
+    if len(header.cells) < len(title.cells) - 2 or any(is_missing(cell) or is_number(cell) for cell in header.cells):
         return False
     names = {"id", "subject", "participant_id", "x"}
     if names & {cell.lower() for cell in title.cells}:
@@ -171,6 +185,8 @@ def _is_under_a_title(rows: Sequence[Row]) -> bool:
 
 @dataclass(frozen=True)
 class Joined:
+    """A table's covariates in the order of the subjects, and what could not be matched."""
+
     covariates: pd.DataFrame  # one row for each id, in their order
     id_column: str
     without_row: list[str]
@@ -179,6 +195,11 @@ class Joined:
 
 
 def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Joined:
+    """Returns the table's rows matched to these ids.
+
+    With no `id_column`, it is the column `id` if that names any subject, and else the one that names the most.
+    """
+
     def subjects_in(column: str) -> list[str | None]:
         try:
             return subjects_named(list(table.cells[column]), ids)
@@ -186,11 +207,12 @@ def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Join
             raise InputError(f"{table.name}, column '{column}': {error}") from None
 
     if id_column is None:
-        found = {column: subjects_in(column) for column in table.cells}
-        counts = {column: len(set(subjects) - {None}) for column, subjects in found.items()}
+        subjects_by_column = {column: subjects_in(column) for column in table.cells}
+        counts = {column: len(set(subjects) - {None}) for column, subjects in subjects_by_column.items()}
         best = [column for column, count in counts.items() if count == max(counts.values())]
-        id_column = named if (named := table.column("id")) and counts[named] else best[0]
-        if id_column != named and any(found[column] != found[id_column] for column in best):
+        named = table.column("id")
+        id_column = named if named and counts[named] else best[0]
+        if id_column != named and any(subjects_by_column[column] != subjects_by_column[id_column] for column in best):
             raise InputError(f"in {table.name}, the ids could be in {listed(best)}; choose with `id_column`")
     id_column = table.required_column(id_column)
     subjects = pd.Series(subjects_in(id_column), table.cells.index, dtype=object)
@@ -206,18 +228,19 @@ def join(table: Table, ids: Sequence[str], id_column: str | None = None) -> Join
         )
 
     used = replace(table, cells=table.cells.loc[matched.index].set_axis(list(matched)))
-    covariates = pd.DataFrame({c: used.values(c) for c in table.cells if c != id_column}, used.cells.index).reindex(ids)
+    covariates = pd.DataFrame(
+        {column: used.values(column) for column in table.cells if column != id_column}, used.cells.index
+    ).reindex(ids)
     strangers = [cell for cell in table.cells[id_column][subjects.isna()] if cell]
-    words = {
-        column: own
-        for column in covariates
-        if (own := {id_: cell for id_, cell in used.cells[column].items() if cell and is_missing(cell)})
-    }
+    words = {}
+    for column in covariates:
+        if missing := {id_: cell for id_, cell in used.cells[column].items() if cell and is_missing(cell)}:
+            words[column] = missing
     return Joined(covariates, id_column, sorted(set(ids) - set(matched)), strangers, words)
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
-    """With the index as the first column, and no cell that a spreadsheet would run."""
+    """Writes a CSV file with the index as its first column, and with no cell that a spreadsheet would run."""
     flat = frame.reset_index()
     for column in flat.columns[[not pd.api.types.is_numeric_dtype(kind) for kind in flat.dtypes]]:
         flat[column] = flat[column].map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
@@ -225,12 +248,14 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
 
 
 def table_files(*tables: Any) -> list[Path]:
-    return [Path(given).expanduser() for given in tables if isinstance(given, str | PathLike)]
+    """Returns the paths of those tables that are given as files."""
+    return [Path(table).expanduser() for table in tables if isinstance(table, str | PathLike)]
 
 
-def table_of(given: TableLike) -> Table | None:
-    if given is None:
+def table_of(source: TableLike) -> Table | None:
+    """Returns the table in a file, or of anything that makes a DataFrame. None stays None."""
+    if source is None:
         return None
-    if isinstance(given, str | PathLike):
-        return read_table(Path(given).expanduser())
-    return Table.of_frame(pd.DataFrame(given))
+    if isinstance(source, str | PathLike):
+        return read_table(Path(source).expanduser())
+    return Table.of_frame(pd.DataFrame(source))

@@ -14,7 +14,7 @@ from morphfield.io.tables.delimited import Row
 
 
 def read_sheet(path: Path) -> list[Row]:
-    """The first visible sheet that is not empty. A formula counts by its saved value."""
+    """Returns the rows of the first visible sheet that is not empty. A formula counts by its saved value."""
     from openpyxl import load_workbook
 
     checked_archive(path, MOST_UNPACKED_BYTES).close()
@@ -23,7 +23,7 @@ def read_sheet(path: Path) -> list[Row]:
             for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
                 # Some programs state the wrong extent.
                 sheet.reset_dimensions()
-                rows = [Row.of(line, map(_text, cells)) for line, cells in enumerate(sheet.iter_rows(), start=1)]
+                rows = [Row.of(line, map(_cell_text, cells)) for line, cells in enumerate(sheet.iter_rows(), start=1)]
                 if sheet.sheet_state == "visible" and (filled := [row for row in rows if row.cells]):
                     return filled
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
@@ -31,18 +31,19 @@ def read_sheet(path: Path) -> list[Row]:
     raise InputError("the workbook has no rows; save it again")
 
 
-def _text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, int | float) and not isinstance(value, bool) and value == round(value):
         # An id that only its format gives leading zeros is taken as it is shown.
-        return str(round(value)).zfill(len(cell.number_format) * bool(re.fullmatch("0+", cell.number_format)))
+        width = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
+        return str(round(value)).zfill(width)
     return "" if value is None else str(value)
 
 
 def write_sheet(path: Path, title: str, rows: Sequence[Sequence[object]]) -> None:
-    """Every cell is text, so that none is run as a formula."""
+    """Writes a workbook of one sheet. Every cell is text, so that none is run as a formula."""
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
