@@ -10,6 +10,7 @@ from morphfield.medial.figure import Figure
 
 
 def write_chain(path: Path, figure: Figure) -> None:
+    """Writes a CSV file with a row for each atom: its hub, radius, frame, angle in degrees and elongation."""
     atoms = figure.atoms
     rows = np.column_stack(
         [atoms.hubs, atoms.radii, atoms.frames.mT.reshape(-1, 4), np.degrees(atoms.angles), atoms.elongations]

@@ -25,13 +25,13 @@ _SPOKES = ("UpSpoke", "DownSpoke", "CrestSpoke")
 
 
 def _crest(rows: int, columns: int) -> IntArray:
-    """(lines, 2): the row and column at which each line ends."""
+    """Returns the row and column at which each line ends, (lines, 2)."""
     return np.column_stack(np.divmod(np.roll(cage_of(rows, columns).border, rows // 2), columns))
 
 
 def write_srep_json(path: Path, figure: Figure, space: str) -> None:
     rows, columns = 2 * STEPS + 1, max(min(figure.columns, MOST_ATOMS // (2 * STEPS + 1)), FEWEST_COLUMNS)
-    crest, lines = _crest(rows, columns), []
+    crest = _crest(rows, columns)
     # The lines of each end fan out from the last half of a cell of the spine.
     inset = np.where(crest[:, 1] % (columns - 1), 0, 0.5 + 0.15 * np.abs(crest[:, 0] - STEPS))
     spine = np.column_stack([np.full(len(crest), STEPS), crest[:, 1] + np.where(crest[:, 1], -inset, inset)])
@@ -40,21 +40,24 @@ def write_srep_json(path: Path, figure: Figure, space: str) -> None:
         (figure.columns - 1) / (columns - 1),
     ]
     to_lps = np.array([-1, -1, 1] if space == "RAS" else [1, 1, 1], dtype=float)
-    hubs, spokes = (to_lps * each for each in spokes_at(figure, places.reshape(-1, 2)))
+    hubs, spokes = (to_lps * vectors for vectors in spokes_at(figure, places.reshape(-1, 2)))
 
     def vector(values: FloatArray) -> dict[str, object]:
         return {"CoordinateSystem": "LPS", "Value": values.tolist()}
 
-    for own in np.arange(len(hubs)).reshape(len(crest), -1):
-        lines.append(
-            [
+    lines = []
+    for numbers in np.arange(len(hubs)).reshape(len(crest), -1).tolist():
+        line = []
+        for k in numbers:
+            # Only the last place of a line has a crest spoke.
+            names = _SPOKES if k == numbers[-1] else _SPOKES[:2]
+            line.append(
                 {
                     name: {"SkeletalPoint": vector(hubs[k]), "Direction": vector(spoke)}
-                    for name, spoke in zip(_SPOKES[: 2 + (k == own[-1])], spokes[k], strict=False)
+                    for name, spoke in zip(names, spokes[k], strict=False)
                 }
-                for k in own.tolist()
-            ]
-        )
+            )
+        lines.append(line)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(
         json.dumps({"EllipticalSRep": {"CrestPoints": len(crest), "Steps": STEPS, "Skeleton": lines}}, indent=1),
@@ -63,7 +66,7 @@ def write_srep_json(path: Path, figure: Figure, space: str) -> None:
 
 
 def read_srep_json(path: Path) -> Figure:
-    """The nearest m-rep on a rectangular grid, in LPS."""
+    """Returns the nearest m-rep on a rectangular grid, in LPS."""
     check_file(path, MOST_MODEL_BYTES)
 
     def vector(entry: Any) -> FloatArray:
@@ -71,25 +74,16 @@ def read_srep_json(path: Path) -> Figure:
             [-1, -1, 1] if entry.get("CoordinateSystem") == "RAS" else 1
         )
 
+    def spoke_end(place: Any, name: str, is_on_crest: bool) -> FloatArray:
+        """Returns the tip of a spoke. Inside the crest, the up spoke stands in for one that is absent."""
+        spoke = place[name] if is_on_crest else place.get(name, place["UpSpoke"])
+        return vector(spoke["SkeletalPoint"]) + vector(spoke["Direction"])
+
     try:
         skeleton = json.loads(text_of(path))["EllipticalSRep"]["Skeleton"]
         hubs = np.array([[vector(place["UpSpoke"]["SkeletalPoint"]) for place in line] for line in skeleton])
         ends = np.array(
-            [
-                [
-                    [
-                        vector(
-                            (own := place.get(name, place["UpSpoke"]) if place is not line[-1] else place[name])[
-                                "SkeletalPoint"
-                            ]
-                        )
-                        + vector(own["Direction"])
-                        for name in _SPOKES
-                    ]
-                    for place in line
-                ]
-                for line in skeleton
-            ]
+            [[[spoke_end(place, name, place is line[-1]) for name in _SPOKES] for place in line] for line in skeleton]
         )
         (lines, places, _) = hubs.shape
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

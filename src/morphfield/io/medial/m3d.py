@@ -57,7 +57,8 @@ class _Block:
         except ValueError:
             value = math.nan
         if not abs(value) < _LARGEST or (positive and value <= 0):
-            raise InputError(f"line {line}: {key} is '{text[:40]}', not a {'positive ' * positive}number; correct it")
+            expected = "positive number" if positive else "number"
+            raise InputError(f"line {line}: {key} is '{text[:40]}', not a {expected}; correct it")
         return value
 
     def vector(self, *keys: str) -> FloatArray:
@@ -65,9 +66,13 @@ class _Block:
 
 
 def _parse(text: str) -> _Block:
-    stack, line, counted = [_Block("the file", 1)], 1, 0
+    """Returns the whole file as a block, with the line of every value and inner block."""
+    stack = [_Block("the file", 1)]
+    line = 1
+    counted = 0  # the position up to which lines have been counted
     for statement in _STATEMENT.finditer(text):
-        line, counted = line + text.count("\n", counted, statement.start("start")), statement.start("start")
+        line += text.count("\n", counted, statement.start("start"))
+        counted = statement.start("start")
         name, block = "".join((statement["name"] or "").split()), stack[-1]
         if statement["other"] or (statement["close"] and len(stack) == 1):
             raise InputError(f"line {line}: expected 'key = value;', 'name {{' or a matching '}}'; correct it")
@@ -88,7 +93,7 @@ def _parse(text: str) -> _Block:
 
 
 def read_m3d(path: Path) -> FigureTree:
-    """One object. An s-rep's atoms become the nearest m-rep atoms."""
+    """Returns the one object that the file holds. An s-rep's atoms become the nearest m-rep atoms."""
     check_file(path, MOST_MODEL_BYTES)
     model = _parse(path.read_text(encoding="utf-8-sig", errors="replace")).block("model")
     count = model.number("figureCount", 1)
@@ -105,12 +110,16 @@ def read_m3d(path: Path) -> FigureTree:
             "save each object apart"
         )
     # Figures keep their numbers if every parent comes before its children.
-    parents = [None if above is None else int(above.number("figureId")) for _, above in nodes]
-    order = sorted(ids) if all(above is None or above < own for above, own in zip(parents, ids, strict=True)) else ids
+    parents = [None if parent is None else int(parent.number("figureId")) for _, parent in nodes]
+    order = (
+        sorted(ids)
+        if all(parent is None or parent < figure_id for parent, figure_id in zip(parents, ids, strict=True))
+        else ids
+    )
     figures = [_figure(model.block(f"figure[{number}]")) for number in order]
     joints = [
-        _joint(nodes[ids.index(own)][0], order.index(parents[ids.index(own)] or 0), figure)
-        for own, figure in zip(order[1:], figures[1:], strict=True)
+        _joint(nodes[ids.index(figure_id)][0], order.index(parents[ids.index(figure_id)] or 0), figure)
+        for figure_id, figure in zip(order[1:], figures[1:], strict=True)
     ]
     return FigureTree(tuple(figures), tuple(joints)).with_own_skin()
 
@@ -147,6 +156,7 @@ def _figure(figure: _Block) -> Figure:
 
 
 def _atom(block: _Block, on_border: bool) -> Atoms:
+    """Returns the m-rep atom of a primitive's block, or the nearest one if the block lists an s-rep's spokes."""
     hub = block.vector("x", "y", "z")
     if "r[0]" in block.values:
         sides = range(3 if on_border else 2)
@@ -175,7 +185,7 @@ def _block_text(name: str, entries: dict[str, object], *inner: str) -> str:
 
 
 def write_m3d(path: Path, tree: FigureTree) -> None:
-    """M-rep atoms, in the tree's own coordinates."""
+    """Writes the tree as m-rep atoms, in its own coordinates."""
     text = _block_text(
         "model",
         {"figureCount": len(tree.figures), "name": "morphfield"},
@@ -187,6 +197,7 @@ def write_m3d(path: Path, tree: FigureTree) -> None:
 
 
 def _node_text(name: str, tree: FigureTree, number: int) -> str:
+    """Returns the block that says how figure `number` is attached, with its children's blocks inside."""
     children = [child for child, joint in enumerate(tree.joints, start=1) if joint.parent == number]
     mode, links = 0, []
     if number:
@@ -208,7 +219,8 @@ def _figure_text(name: str, figure: Figure) -> str:
         numbers = [*atoms.hubs[number], atoms.radii[number], *quaternion, np.degrees(atoms.angles[number])]
         entries: dict[str, object] = {"selected": 1, "type": "EndPrimitive" if on_border else "StandardPrimitive"}
         entries |= zip(("x", "y", "z", "r", "qx", "qy", "qz", "qw", "theta"), map(float, numbers), strict=True)
-        entries |= {"elongation": float(atoms.elongations[number])} if on_border else {}
+        if on_border:
+            entries["elongation"] = float(atoms.elongations[number])
         primitives.append(_block_text("primitive[{}][{}]".format(*divmod(number, figure.columns)), entries))
     grid = {"numRows": figure.rows, "numColumns": figure.columns, "numLandmarks": 0, "type": "QuadFigure"}
     return _block_text(name, {**grid, "positivePolarity": 1, "positiveSpace": 1, "smoothness": 50}, *primitives)

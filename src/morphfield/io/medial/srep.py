@@ -20,6 +20,7 @@ SREP_HEADER = "header.xml"
 
 
 def read_srep(path: Path) -> Figure:
+    """Returns the m-rep that is nearest to the s-rep whose header is at `path`."""
     check_file(path, MOST_MODEL_BYTES)
     try:
         header = ElementTree.parse(path).getroot()
@@ -31,26 +32,28 @@ def read_srep(path: Path) -> Figure:
     # Headers often keep the paths of the computer that wrote them.
     names = [PureWindowsPath(header.findtext(f"{side}Spoke", "").strip()).name or f"{side}.vtp" for side in _SIDES]
     counts = [int((cage.spoke_sides == side).sum()) for side in _SIDES.values()]
-    hubs, directions, spans = map(
-        np.concatenate, zip(*map(_spokes, [path.parent / n for n in names], counts), strict=True)
-    )
+    sides = [_read_spokes(path.parent / name, count) for name, count in zip(names, counts, strict=True)]
+    hubs, directions, spans = map(np.concatenate, zip(*sides, strict=True))
     up, down, crest = (cage.spoke_sides == side for side in _SIDES.values())
     if not np.allclose(hubs[up], hubs[down], rtol=0, atol=0.25 * np.abs(spans).mean()):
         raise InputError(f"{names[0]} and {names[1]} lie on different sheets; check that both are this subject's")
     # Crest spokes may start outside the sheet's border. Their ends are kept.
     reaches = hubs[crest] + spans[crest, None] * directions[crest] - hubs[up][cage.border]
     directions[crest], spans[crest] = reaches, lengths(reaches)
-    owned = [cage.spoke_atoms == atom for atom in range(rows * columns)]
+    spokes_of_atoms = [cage.spoke_atoms == atom for atom in range(rows * columns)]
     return Figure(
-        rows, columns, Atoms.stack([nearest_atom(hubs[own][0], directions[own], spans[own]) for own in owned])
+        rows,
+        columns,
+        Atoms.stack([nearest_atom(hubs[spokes][0], directions[spokes], spans[spokes]) for spokes in spokes_of_atoms]),
     )
 
 
-def _spokes(path: Path, count: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _read_spokes(path: Path, count: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Returns the hubs, directions and lengths of the `count` spokes in a .vtp file."""
     try:
         data = read_dataset(path, ".vtp")
         hubs, directions, spans = (
-            np.array(a, float) for a in (data.points, data["spokeDirection"], data["spokeLength"])
+            np.array(values, float) for values in (data.points, data["spokeDirection"], data["spokeLength"])
         )
     except (OSError, KeyError, InputError):
         raise InputError(f"{path.name} is missing or damaged, or holds no spokes; export the s-rep again") from None
@@ -74,14 +77,15 @@ def write_srep(folder: Path, figure: Figure) -> None:
     ElementTree.ElementTree(header).write(folder / SREP_HEADER, encoding="utf-8", xml_declaration=True)
 
     for name, side in _SIDES.items():
-        own = cage.spoke_sides == side
-        ring = np.arange(own.sum() + 1)[None] % own.sum()
-        cells = {"lines": _sized(ring)} if side == CREST else {"faces": _sized(cage.sheet)}
-        data = pv.PolyData(figure.spoke_hubs[own], **cells)
-        data["spokeLength"], data["spokeDirection"] = lengths(figure.spokes[own]), figure.directions[own]
+        on_side = cage.spoke_sides == side
+        ring = np.arange(on_side.sum() + 1)[None] % on_side.sum()
+        cells = {"lines": _vtk_cells(ring)} if side == CREST else {"faces": _vtk_cells(cage.sheet)}
+        data = pv.PolyData(figure.spoke_hubs[on_side], **cells)
+        data["spokeLength"], data["spokeDirection"] = lengths(figure.spokes[on_side]), figure.directions[on_side]
         data.set_active_vectors("spokeDirection")
         data.save(folder / f"{name}.vtp")
 
 
-def _sized(cells: IntArray) -> IntArray:
+def _vtk_cells(cells: IntArray) -> IntArray:
+    """Returns cells as VTK lists them: flat, with its number of points before each."""
     return np.insert(cells, 0, cells.shape[1], axis=1).ravel()
