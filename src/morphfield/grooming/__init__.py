@@ -1,1 +1,1 @@
-"""From what was read to one clean outline or closed surface a subject, with a record of every repair."""
+"""Turns what was read into one clean outline or closed surface a subject, with a record of every repair."""

@@ -52,11 +52,12 @@ def cloud_surface(points: FloatArray) -> Mesh:
     areas = np.pi * distances[:, -1] ** 2 / NEAREST
     around = points[nearest] - points[nearest].mean(axis=1, keepdims=True)
     variances, axes = np.linalg.eigh(around.mT @ around)
-    shares, spacing = variances / variances.sum(axis=1, keepdims=True), float(np.sqrt(np.median(areas)))
+    shares = variances / variances.sum(axis=1, keepdims=True)
+    spacing = float(np.sqrt(np.median(areas)))
     if np.median(shares[:, 0]) > LEAST_FLAT or np.median(shares[:, 1]) < 0.05 or spacing > rms_radius(points) / 3:
         raise InputError(NO_SURFACE)
     grid = _grid_for(points, spacing)
-    normals = _outward(axes[..., 0], points, nearest, grid, spacing)
+    normals = _outward_normals(axes[..., 0], points, nearest, grid, spacing)
     for _ in range(ROUNDS):
         inside = _indicator(points, normals * areas[:, None], grid, spacing)
         slopes = -_gradients(inside, points)
@@ -67,58 +68,71 @@ def cloud_surface(points: FloatArray) -> Mesh:
 
 
 def _without_strays(points: FloatArray) -> FloatArray:
+    """Returns the points, less those whose fourth neighbour is five or more times as far away as is usual."""
     reaches = KDTree(points).query(points, 5)[0][:, -1]
     return points[reaches < 5 * np.median(reaches)]
 
 
 def _grid_for(points: FloatArray, spacing: float) -> Volume:
-    """Along the cloud's own axes, so that the way that it lies changes nothing."""
+    """Returns an empty grid around the cloud. It runs along the cloud's own axes, so its pose changes nothing."""
     axes = np.linalg.eigh(np.cov(points.T))[1]
     axes *= np.sign(np.linalg.det(axes))
-    along = points @ axes
-    extents = np.ptp(along, axis=0)
+    projected = points @ axes
+    extents = np.ptp(projected, axis=0)
     margin = max(BALLS) * spacing + 0.03 * extents.max()
     sides = extents + 2 * margin
     step = max(spacing / 2, sides.max() / LONGEST_SIDE, (sides.prod() / MOST_CELLS) ** (1 / 3))
     shape = [fft.next_fast_len(int(side / step) + 2, real=True) for side in sides]
-    return Volume(np.zeros(shape, np.float32), axes * step, axes @ (along.min(axis=0) - margin))
+    return Volume(np.zeros(shape, np.float32), axes * step, axes @ (projected.min(axis=0) - margin))
 
 
-def _step_of(grid: Volume) -> float:
+def _cell_size(grid: Volume) -> float:
     return float(np.linalg.norm(grid.axes[:, 0]))
 
 
-def _at(field: Volume, points: FloatArray) -> FloatArray:
+def _values_at(field: Volume, points: FloatArray) -> FloatArray:
+    """Returns the field's values at points (n, 3), by linear interpolation."""
     return ndimage.map_coordinates(field.values, field.to_indices(points).T, order=1, mode="nearest")
 
 
 def _gradients(field: Volume, points: FloatArray) -> FloatArray:
-    along = [_at(field, points + step / 2) - _at(field, points - step / 2) for step in field.axes.T]
-    return np.transpose(along) @ field.axes.T
+    """Returns vectors (n, 3) along the field's gradient at the points, from central differences."""
+    differences = [_values_at(field, points + step / 2) - _values_at(field, points - step / 2) for step in field.axes.T]
+    return np.transpose(differences) @ field.axes.T
 
 
-def _outward(normals: FloatArray, points: FloatArray, nearest: IntArray, grid: Volume, spacing: float) -> FloatArray:
-    """By the side from which a ball can reach each point, if the cloud has an inside; or else alike along a tree."""
+def _outward_normals(
+    normals: FloatArray, points: FloatArray, nearest: IntArray, grid: Volume, spacing: float
+) -> FloatArray:
+    """Returns the normals (n, 3), turned outward.
+
+    If the cloud has an inside, outward is the side from which a ball can reach each point. Otherwise the normals are
+    only made to agree, along a spanning tree.
+    """
     empty = np.ones(grid.values.shape, dtype=bool)
     empty[tuple(np.rint(grid.to_indices(points)).astype(int).T)] = False
-    clearances, reach = ndimage.distance_transform_edt(empty), 1.5 * spacing * normals
+    clearances = ndimage.distance_transform_edt(empty)
+    reach = 1.5 * spacing * normals
     for ball in BALLS:
-        spaces = ndimage.label(np.pad(clearances > max(ball * spacing / _step_of(grid), 1.5), 1, constant_values=True))[
-            0
-        ]
+        fits_ball = clearances > max(ball * spacing / _cell_size(grid), 1.5)
+        spaces = ndimage.label(np.pad(fits_ball, 1, constant_values=True))[0]
         depths = Volume(ndimage.distance_transform_edt(spaces != spaces.flat[0]), grid.axes, grid.to_world(-np.ones(3)))
-        sides = _at(depths, points - reach) - _at(depths, points + reach)
-        if np.median(np.abs(sides)) * _step_of(grid) > spacing:
+        sides = _values_at(depths, points - reach) - _values_at(depths, points + reach)
+        if np.median(np.abs(sides)) * _cell_size(grid) > spacing:
             return normals * np.sign(sides)[:, None]
     return normals * _signs_along_a_tree(normals, nearest)[:, None]
 
 
 def _signs_along_a_tree(normals: FloatArray, nearest: IntArray) -> FloatArray:
-    """Each normal follows its parent in the tree that joins the most nearly parallel ones (Hoppe 1992)."""
+    """Returns a sign for each normal, so that it agrees with its parent in a spanning tree.
+
+    The tree joins the most nearly parallel normals (Hoppe 1992).
+    """
     count = len(normals)
     costs = 1.001 - np.abs(dots(normals[:, None], normals[nearest[:, 1:]]))
     graph = sparse.csr_matrix((costs.ravel(), (np.arange(count).repeat(NEAREST), nearest[:, 1:].ravel())), (count,) * 2)
-    tree, signs = minimum_spanning_tree(graph), np.ones(count)
+    tree = minimum_spanning_tree(graph)
+    signs = np.ones(count)
     pieces = connected_components(tree, directed=False)[1]
     for root in np.unique(pieces, return_index=True)[1]:
         order, parents = breadth_first_order(tree, root, directed=False)
@@ -130,46 +144,52 @@ def _signs_along_a_tree(normals: FloatArray, nearest: IntArray) -> FloatArray:
 
 def _indicator(points: FloatArray, vectors: FloatArray, grid: Volume, spacing: float) -> Volume:
     """Returns the function that falls by one across the surface, from its outward area `vectors` at the points."""
-    shape, step = grid.values.shape, _step_of(grid)
-    indices, along = grid.to_indices(points), vectors @ grid.axes / step**3
+    shape = grid.values.shape
+    step = _cell_size(grid)
+    indices = grid.to_indices(points)
+    components = vectors @ grid.axes / step**3
     corners = np.indices((2, 2, 2)).reshape(3, -1).T + np.floor(indices).astype(int)[:, None]
-    weights, cells = (
-        np.prod(1 - np.abs(corners - indices[:, None]), axis=2),
-        np.ravel_multi_index(tuple(corners.T), shape).T,
-    )
+    weights = np.prod(1 - np.abs(corners - indices[:, None]), axis=2)
+    cells = np.ravel_multi_index(tuple(corners.T), shape).T
     cycles = np.meshgrid(*map(fft.fftfreq, shape[:2]), fft.rfftfreq(shape[2]), indexing="ij", sparse=True)
-    waves = [(2 * np.pi * each).astype(np.float32) for each in cycles]
-    squares, divergence = sum(each**2 for each in waves), np.zeros(1, np.complex64)
-    for wave, part in zip(waves, along.T, strict=True):
-        spread = np.bincount(cells.ravel(), (weights * part[:, None]).ravel(), grid.values.size).astype(np.float32)
+    waves = [(2 * np.pi * frequency).astype(np.float32) for frequency in cycles]
+    squares = sum(wave**2 for wave in waves)
+    divergence = np.zeros(1, np.complex64)
+    for wave, component in zip(waves, components.T, strict=True):
+        spread = np.bincount(cells.ravel(), (weights * component[:, None]).ravel(), grid.values.size).astype(np.float32)
         divergence = divergence + 1j * wave * fft.rfftn(spread.reshape(shape))
     blur = np.exp(-0.5 * squares * np.float32(SMOOTHING * spacing / step) ** 2)
     return Volume(fft.irfftn(divergence * blur / np.maximum(squares, 1e-12), shape), grid.axes, grid.origin)
 
 
 def _level_through(inside: Volume, points: FloatArray, spacing: float) -> Mesh:
-    """The level is that at the nearer points, since a thin part never rises as high as a thick one."""
+    """Returns the level surface of `inside` that passes through the points.
+
+    The level is that at the nearer points, since a thin part never rises as high as a thick one.
+    """
     from skimage.measure import marching_cubes
 
-    levels, shape = _at(inside, points), inside.values.shape
-    cells, usual = (
-        np.ravel_multi_index(tuple(np.rint(inside.to_indices(points)).astype(int).T), shape),
-        np.median(levels),
-    )
+    levels = _values_at(inside, points)
+    shape = inside.values.shape
+    cells = np.ravel_multi_index(tuple(np.rint(inside.to_indices(points)).astype(int).T), shape)
+    median_level = np.median(levels)
     sums, counts = (
         ndimage.gaussian_filter(
-            np.bincount(cells, each, inside.values.size).reshape(shape).astype(np.float32),
-            1.5 * spacing / _step_of(inside),
+            np.bincount(cells, weights, inside.values.size).reshape(shape).astype(np.float32),
+            1.5 * spacing / _cell_size(inside),
         )
-        for each in (levels - usual, None)
+        for weights in (levels - median_level, None)
     )
-    heights = inside.values - usual - sums / (counts + 0.05 * np.median(counts.ravel()[cells]))
+    heights = inside.values - median_level - sums / (counts + 0.05 * np.median(counts.ravel()[cells]))
     places, faces, _, _ = marching_cubes(heights, 0.0, allow_degenerate=False)
     return Mesh.of(inside.to_world(places.astype(float)), faces)
 
 
 def _trimmed(surface: Mesh, tree: KDTree, spacings: FloatArray) -> Mesh:
-    """A border lies where the points stop, and a gap between them is no hole."""
+    """Returns the surface less its parts that are far from the points in `tree`.
+
+    A border lies where the points stop, and a gap between them is no hole.
+    """
     distances, nearest = tree.query(surface.points)
     is_far = distances > BORDER * np.maximum(spacings[nearest], np.median(spacings))
     if is_far.mean() > 0.02:

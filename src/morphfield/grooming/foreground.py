@@ -20,14 +20,18 @@ MOST_LABELS = {2: 100, 3: 2000}
 
 
 def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolArray, list[Finding], tuple[int, ...]]:
-    """The object, what was found, and the labels that were merged without the user's word, or else just one."""
+    """Returns the object's mask, the findings, and the labels that were merged without the user's word.
+
+    If none were merged in that way, there is just one label.
+    """
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise InputError("the image holds NaN or infinite values; set them to 0 and save it again")
-    if not settings.labels and values.dtype != bool and (found := object_in_map(values, _corners(values))):
-        return found[0], [Finding(found[1], repaired=False)], (1,)
+    if not settings.labels and values.dtype != bool and (from_map := object_in_map(values, _corners(values))):
+        inside, note = from_map
+        return inside, [Finding(note, repaired=False)], (1,)
     values = np.rint(values) if values.dtype.kind == "f" else values
     if settings.labels:
-        return _labelled(values, settings.labels), [], (1,)
+        return _mask_of_labels(values, settings.labels), [], (1,)
     values = values.astype(np.uint8) if values.dtype == bool else values
     low, high = values.min().item(), values.max().item()
     if low == high:
@@ -44,9 +48,11 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
     # In the order of memory, which for a NIfTI file is ten times as quick.
     levels = values.ravel(order="K")[inside.ravel(order="K")]
     present = np.unique(levels[:: len(levels) // 200_000 + 1])
-    count, labels = len(present), tuple(int(level) + max(int(low), 0) for level in present)
+    count = len(present)
+    labels = tuple(int(level) + max(int(low), 0) for level in present)
     if count > MOST_MERGED and _is_soft(levels):
-        inside, labels = values > levels.max() / 2, (1,)
+        inside = values > levels.max() / 2
+        labels = (1,)
         findings.append(Finding("has soft edges, and was cut at half its brightest value", repaired=False))
     elif count > MOST_LABELS[values.ndim]:
         raise (NotASubject if values.ndim == 2 else InputError)(
@@ -64,13 +70,15 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
 
 
 def check_merged(labels: Sequence[str], settings: GroomingSettings) -> None:
+    """Raises InputError if there are too many labels to merge without being asked to."""
     if len(labels) > MOST_MERGED and not settings.all_labels:
         raise InputError(
             f"it has {len(labels)} labels ({listed(labels, 40)}); choose with `label`, or merge them with `label='all'`"
         )
 
 
-def _labelled(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:
+def _mask_of_labels(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:
+    """Returns the mask of these labels, or raises `Absent` if the image has none of them."""
     if names := [label for label in labels if isinstance(label, str)]:
         raise InputError(
             f"it has no segment '{names[0]}', since only a .seg.nrrd names them; give `label` whole numbers"
@@ -78,19 +86,23 @@ def _labelled(values: NDArray[Any], labels: tuple[int | str, ...]) -> BoolArray:
     inside = np.isin(values, labels)
     if not inside.any():
         present = [str(int(value)) for value in np.unique(values) if value]
-        has = f"it has {', '.join(present[:40])}{', …' * (len(present) > 40)}" if present else "it is empty"
-        raise Absent(f"the image has no label {', '.join(map(str, labels))} ({has}); check `label`")
+        ellipsis = ", …" if len(present) > 40 else ""
+        contents = f"it has {', '.join(present[:40])}{ellipsis}" if present else "it is empty"
+        raise Absent(f"the image has no label {', '.join(map(str, labels))} ({contents}); check `label`")
     return inside
 
 
 def _corners(values: NDArray[Any]) -> NDArray[Any]:
-    """Even an object that is cut off or tightly cropped leaves most corners to the background."""
+    """Returns the values at the image's corners, inside any frame.
+
+    Even an object that is cut off or tightly cropped leaves most corners to the background.
+    """
     inset = FRAME if values.ndim == 2 and min(values.shape) > 10 * FRAME else 0
     return values[np.ix_(*[[inset, -1 - inset]] * values.ndim)]
 
 
 def _is_soft(levels: NDArray[Any]) -> bool:
-    """Whether the non-zero values are one bright object with anti-aliasing, blur or ringing around it."""
+    """Returns whether the non-zero values are one bright object with anti-aliasing, blur or ringing around it."""
     top = float(levels.max())
     bright = levels[levels > top / 2]
     full_scale = 100 <= top <= 255 or top > 30_000

@@ -22,7 +22,7 @@ from morphfield.grooming.tracings import Tracing, own_names, without_missing_cod
 
 
 def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed:
-    """Raises InputError, with the cause, for a subject that cannot be used."""
+    """Returns the subject as a clean shape. Raises InputError, with the cause, if it cannot be used."""
     if isinstance(data, Volume):
         if settings.open:
             raise InputError("`open` is for outlines given as points and for meshes, and this is a mask; leave it out")
@@ -36,20 +36,20 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
     shape: Shape
     if isinstance(data, Tracing):
         chosen, findings = data.chosen(settings.labels).in_one_piece(settings.piece)
-        found = groom(shape := chosen.shape(settings), settings)
-        found, curves = replace(found, findings=(*findings, *found.findings)), chosen.curves
+        shape = chosen.shape(settings)
+        groomed = groom(shape, settings)
+        groomed = replace(groomed, findings=(*findings, *groomed.findings))
+        curves = chosen.curves
         if isinstance(shape, Points):
             return replace(
-                found,
+                groomed,
                 names=own_names(data.names, len(shape.points)),
                 curves=tuple(curves),
                 curve_points=tuple(map(len, curves)),
             )
-        return (
-            replace(found, landmarks=without_missing_codes(data.landmarks))
-            if data.curves and len(data.landmarks)
-            else found
-        )
+        if data.curves and len(data.landmarks):
+            return replace(groomed, landmarks=without_missing_codes(data.landmarks))
+        return groomed
     shape = Points(without_missing_codes(data.points)) if settings.as_landmarks else data
     if isinstance(shape, Mesh):
         if not settings.as_given:
@@ -65,7 +65,10 @@ def groom(data: Shape | Tracing | Volume, settings: GroomingSettings) -> Groomed
 
 
 def _cloud_in(data: Shape | Tracing) -> FloatArray | None:
-    """Points in 3D with no faces and no names are a cloud, unless their file says that they are landmarks."""
+    """Returns the points (n, 3) if the data is a cloud, or else None.
+
+    Points in 3D with no faces and no names are a cloud, unless their file says that they are landmarks.
+    """
     if isinstance(data, Tracing):
         is_cloud = data.points.shape[1] == 3 and not (data.curves or data.names or data.is_stated)
         return data.points if is_cloud else None
@@ -74,7 +77,7 @@ def _cloud_in(data: Shape | Tracing) -> FloatArray | None:
 
 
 def _loose_points(data: Shape | Tracing, settings: GroomingSettings) -> Groomed | None:
-    """Named landmarks or a cloud, where a fragment is not a piece of boundary."""
+    """Returns a fragment that is named landmarks or a cloud, or None if it is a piece of boundary."""
     if isinstance(data, Tracing):
         if data.points.shape[1] == 2 and (data.curves or not (data.names or settings.as_landmarks)):
             return None

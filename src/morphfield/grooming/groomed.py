@@ -26,7 +26,7 @@ MOST_SHARED_TUNNELS = 12
 
 
 def is_porous(genus: int) -> bool:
-    """With so many tunnels, no two subjects have the same ones, and none is an error."""
+    """Returns whether there are so many tunnels that no two subjects have the same ones, and none is an error."""
     return genus > MOST_SHARED_TUNNELS
 
 
@@ -87,10 +87,11 @@ class Groomed:
 
     @classmethod
     def of(cls, shape: Shape, findings: Sequence[Finding] = (), genus: int | None = None) -> Groomed:
-        """For a shape that was not on a grid. A polygon is taken to be exact, however far apart its corners."""
+        """Wraps a shape that was not on a grid. A polygon is taken to be exact, however far apart its corners."""
         if not isinstance(shape, Mesh):
             return cls(shape, 0.0, enclosed(shape), tuple(findings))
-        resolution, openings = float(np.sqrt(shape.area / len(shape.points))), len(set(shape.topology.border_loops))
+        resolution = float(np.sqrt(shape.area / len(shape.points)))
+        openings = len(set(shape.topology.border_loops))
         return cls(
             shape.bare(),
             resolution,
@@ -106,28 +107,33 @@ class Groomed:
         return self.transformed(Similarity.scaling(self.shape.points.shape[1], scale))
 
     def transformed(self, move: Similarity) -> Groomed:
-        mask, scale = self.mask, move.scale
+        mask = self.mask
+        scale = move.scale
         return replace(
             self,
             shape=self.shape.transformed(move),
             resolution=self.resolution * scale,
-            spacing=self.spacing and self.spacing * scale,
+            spacing=None if self.spacing is None else self.spacing * scale,
             enclosed=self.enclosed * scale ** len(move.rotation),
-            tracing=self.tracing and self.tracing.transformed(move),
-            mask=mask and Volume(mask.values, scale * move.rotation @ mask.axes, move(mask.origin)),
-            figures=self.figures and self.figures.transformed(move),
-            cut_signs=self.cut_signs and self.cut_signs.transformed(move),
+            tracing=None if self.tracing is None else self.tracing.transformed(move),
+            mask=None if mask is None else Volume(mask.values, scale * move.rotation @ mask.axes, move(mask.origin)),
+            figures=None if self.figures is None else self.figures.transformed(move),
+            cut_signs=None if self.cut_signs is None else self.cut_signs.transformed(move),
             neighbours={label: move(points) for label, points in self.neighbours.items()},
             curves=tuple(map(move, self.curves)),
             landmarks=None if self.landmarks is None else move(self.landmarks),
         )
 
     def noting(self, finding: Finding) -> Groomed:
+        """Returns the subject with one more finding."""
         return replace(self, findings=(*self.findings, finding))
 
 
 def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -> tuple[int, list[Finding]]:
-    """Which of an object's pieces is the subject. An object in several large pieces needs the user's word."""
+    """Returns the index of the piece that is the subject, and the findings.
+
+    An object in several large pieces needs the user's word.
+    """
     large = np.flatnonzero(sizes >= ISLAND_SHARE * sizes.max())
     findings = []
     if len(large) > MOST_PIECES:
@@ -147,8 +153,7 @@ def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -
 
 
 def islands_removed(count: int, share: float) -> list[Finding]:
-    return (
-        [Finding(f"removed {counted(count, 'stray island')} ({percent(share)} of the object)", share=share)]
-        if count
-        else []
-    )
+    """Returns the finding that `count` stray islands were removed, or no finding if there were none."""
+    if not count:
+        return []
+    return [Finding(f"removed {counted(count, 'stray island')} ({percent(share)} of the object)", share=share)]

@@ -22,23 +22,33 @@ LARGE_HOLE = 0.1
 
 
 def fullness(subject: Groomed) -> float:
-    """The logarithm of what it encloses, over what its boundary could."""
+    """Returns the logarithm of what the subject encloses, over what its boundary could."""
     shape, dim = subject.shape.bare(), subject.shape.points.shape[1]
     return float(np.log(subject.enclosed / extent(shape) ** (dim / (dim - 1)) + 1e-300))
 
 
 def with_fullness(usual: float, subject: Groomed) -> Groomed:
     """Parts tips that touch, or fills a cavity that has a small mouth, if that makes a mask far more like the rest."""
-    if subject.mask is None or not abs(apart := fullness(subject) - usual) > np.log(UNUSUAL):
+    if subject.mask is None:
         return subject
-    for other in _parted(subject) if subject.mask.values.ndim == 2 else _stoppered(subject) if apart < 0 else ():
-        if abs(fullness(other) - usual) < abs(apart) / 2:
-            return replace(other, labels=subject.labels, resolution=subject.resolution, spacing=subject.spacing)
+    excess = fullness(subject) - usual
+    is_unusual = abs(excess) > np.log(UNUSUAL)
+    if not is_unusual:
+        return subject
+    if subject.mask.values.ndim == 2:
+        candidates = _with_tips_parted(subject)
+    elif excess < 0:
+        candidates = _with_cavity_filled(subject)
+    else:
+        return subject
+    for candidate in candidates:
+        if abs(fullness(candidate) - usual) < abs(excess) / 2:
+            return replace(candidate, labels=subject.labels, resolution=subject.resolution, spacing=subject.spacing)
     return subject
 
 
-def _parted(subject: Groomed) -> Iterator[Groomed]:
-    """By the shortest cut from its largest hole to the outside."""
+def _with_tips_parted(subject: Groomed) -> Iterator[Groomed]:
+    """Yields the 2D subject with the shortest cut from its largest hole to the outside, if that hole is large."""
     from skimage.draw import line
 
     assert subject.mask is not None
@@ -51,20 +61,21 @@ def _parted(subject: Groomed) -> Iterator[Groomed]:
     start = np.unravel_index(np.where(spaces == sizes.argmax(), distances, np.inf).argmin(), inside.shape)
     cut = np.zeros_like(inside)
     cut[line(*start, *nearest[(slice(None), *start)])] = True
-    kept = [finding for finding in subject.findings if not finding.text.startswith("filled")]
+    findings = [finding for finding in subject.findings if not finding.text.startswith("filled")]
     mask = replace(subject.mask, values=inside & ~ndimage.binary_dilation(cut))
-    yield of_piece(mask, [*kept, Finding("parted two tips that touched")])
+    yield of_piece(mask, [*findings, Finding("parted two tips that touched")])
 
 
-def _stoppered(subject: Groomed) -> Iterator[Groomed]:
+def _with_cavity_filled(subject: Groomed) -> Iterator[Groomed]:
+    """Yields the 3D subject with its cavity filled, once for each size of ball that seals a large one."""
     assert subject.mask is not None
     mask = subject.mask.cropped(margin=int(MOUTHS[-1]) + 2)
     for radius in MOUTHS:
         sealed = closed(mask.values, radius)
-        within = ndimage.binary_fill_holes(sealed) & ~sealed
-        if within.sum() > LARGE_HOLE * mask.values.sum():
+        cavity = ndimage.binary_fill_holes(sealed) & ~sealed
+        if cavity.sum() > LARGE_HOLE * mask.values.sum():
             # Only what the closing added around the cavity is kept, and not its rounding of the outside.
-            added = ndimage.label((sealed | within) & ~mask.values)[0]
-            solid = mask.values | np.isin(added, np.unique(added[within]))
+            added = ndimage.label((sealed | cavity) & ~mask.values)[0]
+            solid = mask.values | np.isin(added, np.unique(added[cavity]))
             note = Finding("filled a cavity that had a small opening, as the others' are filled")
             yield of_piece(replace(mask, values=solid), [*subject.findings, note])

@@ -19,7 +19,7 @@ from morphfield.grooming.slices import between_slices, filled_sections, thick_ax
 from morphfield.options.groups import Piece
 from morphfield.wording import counted
 
-# Just under a half, so that voxels that meet along an edge are joined, as `_neighbours` has it.
+# Just under a half, so that voxels that meet along an edge are joined, as `_connectivity` has it.
 _LEVEL = 0.499
 SMOOTHING_PASSES = 8
 FEWEST_VOXELS = 8
@@ -31,46 +31,53 @@ COHORT_AT_THE_EDGE = "most of the subjects reach the edge of their images, so th
 
 
 def groom_mask(image: Volume, settings: GroomingSettings) -> Groomed:
+    """Returns the outline or surface of the object in a label image."""
     inside, findings, labels = foreground(image.values, settings)
     at_edge = any(np.moveaxis(inside, axis, 0)[end].any() for axis in range(inside.ndim) for end in (0, -1))
     if at_edge and not settings.ends_at_edge:
         findings.append(Finding(AT_THE_EDGE, repaired=False))
     # Upright, so that the order in which a file stores its voxels changes nothing.
     mask = replace(image, values=inside).cropped(margin=1).upright()
-    hollow, more = (
-        _one_piece(mask, settings.piece)
-        if (axis := thick_axis(mask)) is None
-        else _one_stack(mask, axis, settings.piece)
-    )
-    found = of_piece(hollow, [*findings, *more])
-    neighbours = neighbours_in(image, settings.labels, found.shape) if settings.labels else {}
-    return replace(found, labels=labels, cut_signs=CutSigns.of_mask(image, inside), neighbours=neighbours)
+    axis = thick_axis(mask)
+    if axis is None:
+        hollow, piece_findings = _one_piece(mask, settings.piece)
+    else:
+        hollow, piece_findings = _one_stack(mask, axis, settings.piece)
+    groomed = of_piece(hollow, [*findings, *piece_findings])
+    neighbours = neighbours_in(image, settings.labels, groomed.shape) if settings.labels else {}
+    return replace(groomed, labels=labels, cut_signs=CutSigns.of_mask(image, inside), neighbours=neighbours)
 
 
 def of_piece(hollow: Volume, findings: Sequence[Finding]) -> Groomed:
-    mask, filled = _without_cavities(hollow)
-    dim, findings = mask.values.ndim, (*findings, *filled)
+    """Returns the subject for a mask of one piece, with its cavities filled and thick slices interpolated."""
+    mask, cavity_findings = _without_cavities(hollow)
+    dim = mask.values.ndim
+    findings = (*findings, *cavity_findings)
     if mask.values.sum() < FEWEST_VOXELS:
         size = counted(int(mask.values.sum()), "pixel" if dim == 2 else "voxel")
         raise InputError(f"the object is only {size}, too small to have a shape; check the segmentation")
-    cell = abs(float(np.linalg.det(mask.axes)))
-    resolution, enclosed = cell ** (1 / dim), cell * int(mask.values.sum())
+    cell_size = abs(float(np.linalg.det(mask.axes)))
+    resolution = cell_size ** (1 / dim)
+    enclosed = cell_size * int(mask.values.sum())
     if dim == 2:
-        return Groomed(_outline(mask), resolution, enclosed, findings, mask=hollow if filled else None)
-    given = mask
-    if (axis := thick_axis(given)) is not None:
-        mask = one_solid(between_slices(given, axis), "largest")[0]
+        return Groomed(_outline(mask), resolution, enclosed, findings, mask=hollow if cavity_findings else None)
+    original = mask
+    if (axis := thick_axis(original)) is not None:
+        mask = one_solid(between_slices(original, axis), "largest")[0]
         if abs(np.linalg.det(mask.axes)) * mask.values.sum() < JOINED * enclosed:
             raise InputError(UNJOINED)
     surface = mask_surface(mask)
-    if mask is not given:
+    if mask is not original:
         # Each step of a pixel is drawn out over the thickness of a slice.
-        surface = surface.smoothed(SMOOTHING_PASSES * round(cell / abs(np.linalg.det(mask.axes))))
+        surface = surface.smoothed(SMOOTHING_PASSES * round(cell_size / abs(np.linalg.det(mask.axes))))
     return Groomed(surface.bare(), resolution, enclosed, findings, surface.topology.genus, mask, spacing=resolution)
 
 
 def _one_stack(mask: Volume, axis: int, piece: Piece | None) -> tuple[Volume, list[Finding]]:
-    """Slices are of one piece if interpolation will join them, as it does rings of which one lies within the other."""
+    """Returns one piece of a stack of thick slices, and the findings.
+
+    Slices are of one piece if interpolation will join them, as it does rings of which one lies within the other.
+    """
     sections = replace(mask, values=filled_sections(mask.values, axis))
     try:
         chosen, findings = _one_piece(sections, piece)
@@ -81,39 +88,42 @@ def _one_stack(mask: Volume, axis: int, piece: Piece | None) -> tuple[Volume, li
     return replace(chosen, values=chosen.values & mask.values[box]), findings
 
 
-def _neighbours(dim: int) -> BoolArray:
+def _connectivity(dim: int) -> BoolArray:
     return ndimage.generate_binary_structure(dim, 2)
 
 
 def one_solid(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]:
-    """One piece of a mask that has a margin, with its cavities filled."""
+    """Returns one piece of a mask that has a margin, with its cavities filled, and the findings."""
     hollow, findings = _one_piece(mask, piece)
-    solid, filled = _without_cavities(hollow)
-    return solid, findings + filled
+    solid, cavity_findings = _without_cavities(hollow)
+    return solid, findings + cavity_findings
 
 
 def _one_piece(mask: Volume, piece: Piece | None) -> tuple[Volume, list[Finding]]:
+    """Returns the chosen connected piece, cropped with a margin, and the findings."""
     dim = mask.values.ndim
     mask = replace(mask, values=np.ascontiguousarray(mask.values))
-    pieces, count = ndimage.label(mask.values, _neighbours(dim))
+    pieces, count = ndimage.label(mask.values, _connectivity(dim))
     if count == 1 and piece in {None, "largest"}:
         return mask.cropped(margin=1), []
     sizes = np.bincount(pieces[mask.values > 0])[1:].astype(float)
-    corners = np.array([[(side.start + side.stop) / 2 for side in box] for box in ndimage.find_objects(pieces)])
+    centres = np.array([[(side.start + side.stop) / 2 for side in box] for box in ndimage.find_objects(pieces)])
     # The patient's left is +x in LPS; a picture's left is −x.
-    leftness = mask.to_world(corners)[:, 0] * (1 if dim == 3 else -1)
+    leftness = mask.to_world(centres)[:, 0] * (1 if dim == 3 else -1)
     chosen, findings = choose_piece(sizes, leftness, piece)
     return replace(mask, values=pieces == chosen + 1).cropped(margin=1), findings
 
 
 def _without_cavities(mask: Volume) -> tuple[Volume, list[Finding]]:
     spaces, count = ndimage.label(~mask.values)
-    solid, words = spaces != spaces.flat[0], ("cavity", "cavities") if spaces.ndim == 3 else ("hole",)
+    solid = spaces != spaces.flat[0]
+    words = ("cavity", "cavities") if spaces.ndim == 3 else ("hole",)
     filled = Finding(f"filled {counted(count - 1, *words)}", share=float(1 - mask.values.sum() / solid.sum()))
-    return replace(mask, values=solid), [filled] * (count > 1)
+    return replace(mask, values=solid), [filled] if count > 1 else []
 
 
 def _outline(mask: Volume) -> Outline:
+    """Returns the smoothed outer contour of a 2D mask, in the world, running anticlockwise."""
     from skimage.measure import find_contours
 
     contour = max(find_contours(mask.values, 0.5, fully_connected="high"), key=len)[:-1]
@@ -123,7 +133,7 @@ def _outline(mask: Volume) -> Outline:
 
 
 def voxel_surface(inside: BoolArray) -> Mesh:
-    """The marching-cubes surface of a mask that has a margin, in voxel indices."""
+    """Returns the marching-cubes surface of a mask that has a margin, in voxel indices."""
     from skimage.measure import marching_cubes
 
     points, faces, _, _ = marching_cubes(inside.astype(np.float32), _LEVEL)
@@ -131,7 +141,7 @@ def voxel_surface(inside: BoolArray) -> Mesh:
 
 
 def mask_surface(mask: Volume) -> Mesh:
-    """The smoothed outer surface of a solid mask, in the world, with its faces pointing outward."""
+    """Returns the smoothed outer surface of a solid mask, in the world, with its faces pointing outward."""
     surface = voxel_surface(mask.values)
     if surface.topology.piece_count > 1:
         pieces = surface.topology.face_pieces()

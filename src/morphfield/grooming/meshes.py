@@ -21,6 +21,7 @@ PLAINLY_HOLLOW = 0.03
 
 
 def check_mesh(mesh: Mesh) -> None:
+    """Raises InputError unless the mesh has faces, finite coordinates, valid indices and some area."""
     if not len(mesh.faces):
         raise InputError("the mesh has no faces; export it as a surface")
     if not np.isfinite(mesh.points).all():
@@ -32,7 +33,10 @@ def check_mesh(mesh: Mesh) -> None:
 
 
 def without_lost_vertices(mesh: Mesh) -> tuple[Mesh, list[Finding]]:
-    """A few vertices with no place leave holes, which are filled like any other. Many make the file suspect."""
+    """Returns the mesh without the faces at NaN or infinite vertices, and the findings.
+
+    A few such vertices leave holes, which are filled like any other. Many make the file suspect, so they stay.
+    """
     lost = ~np.isfinite(mesh.points.sum(axis=1))
     if not lost.any() or lost.mean() > LARGEST_HOLES:
         return mesh, []
@@ -42,22 +46,31 @@ def without_lost_vertices(mesh: Mesh) -> tuple[Mesh, list[Finding]]:
 
 
 def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
-    """Large openings and pieces stay, for the cohort to judge. Faces point as they would if it were closed."""
+    """Returns the mesh as a manifold, with its specks removed and its small holes filled.
+
+    Large openings and pieces stay, for the cohort to judge. Faces point as they would if it were closed.
+    """
     mesh, findings = without_lost_vertices(mesh)
     check_mesh(mesh)
     mesh = mesh.with_faces(mesh.faces)
     if not mesh.topology.is_closed_manifold:
         mesh = _welded(mesh)
-    mesh, more = without_specks(_manifold(_consistently_wound(mesh)), settings.piece)
-    closed, findings, signs = mesh, findings + more, None
+    mesh, piece_findings = without_specks(_manifold(_consistently_wound(mesh)), settings.piece)
+    closed = mesh
+    findings = findings + piece_findings
+    signs = None
     if len(mesh.topology.border):
-        loops, signs = mesh.topology.border_loops, CutSigns.of_mesh(mesh)
+        loops = mesh.topology.border_loops
+        signs = CutSigns.of_mesh(mesh)
         rims = np.bincount(loops, lengths(np.subtract(*mesh.points[mesh.topology.border.T])))
         closed = with_lids(mesh)
         stays_open = settings.open or settings.fragment or 1 - mesh.area / closed.area > LARGEST_HOLES
-        if len(holes := np.flatnonzero(rims < (SMALL_HOLE * rims.max() if stays_open else np.inf))):
-            mesh, before = _filled(mesh, holes), mesh.area
-            share = 1 - before / mesh.area
+        longest_filled = SMALL_HOLE * rims.max() if stays_open else np.inf
+        holes = np.flatnonzero(rims < longest_filled)
+        if len(holes):
+            area_before = mesh.area
+            mesh = _with_holes_filled(mesh, holes)
+            share = 1 - area_before / mesh.area
             findings.append(
                 Finding(f"filled {counted(len(holes), 'hole')} ({percent(share)} of the area)", share=share)
             )
@@ -76,12 +89,14 @@ def groom_mesh(mesh: Mesh, settings: GroomingSettings) -> Groomed:
 
 def turned_over(mesh: Mesh, pieces: BoolArray) -> Mesh:
     """Returns the mesh with these of its pieces facing the other way."""
-    faces = pieces[mesh.topology.vertex_pieces[mesh.faces[:, 0]]]
-    return Mesh.of(mesh.points, np.where(faces[:, None], mesh.faces[:, ::-1], mesh.faces)) if faces.any() else mesh
+    is_turned = pieces[mesh.topology.vertex_pieces[mesh.faces[:, 0]]]
+    return (
+        Mesh.of(mesh.points, np.where(is_turned[:, None], mesh.faces[:, ::-1], mesh.faces)) if is_turned.any() else mesh
+    )
 
 
 def _manifold(mesh: Mesh) -> Mesh:
-    """Cut apart wherever more than two faces meet at an edge, or two sheets at a vertex."""
+    """Returns the mesh cut apart wherever more than two faces meet at an edge, or two sheets at a vertex."""
     import igl
 
     if mesh.topology.is_closed_manifold and igl.is_vertex_manifold(mesh.faces).all():
@@ -92,8 +107,9 @@ def _manifold(mesh: Mesh) -> Mesh:
 
 def _welded(mesh: Mesh) -> Mesh:
     """Joins vertices at the same place, and drops the faces that collapse or repeat."""
-    first, number = _distinct_rows(mesh.points)
-    points, faces = mesh.points[first], number[mesh.faces]
+    first, new_indices = _distinct_rows(mesh.points)
+    points = mesh.points[first]
+    faces = new_indices[mesh.faces]
     corners = np.sort(faces, axis=1)
     first = _distinct_rows(corners)[0]
     kept = np.sort(first[(np.diff(corners[first], axis=1) > 0).all(axis=1)])
@@ -103,19 +119,20 @@ def _welded(mesh: Mesh) -> Mesh:
 
 
 def _distinct_rows(rows: FloatArray | IntArray) -> tuple[IntArray, IntArray]:
-    """The first row of each kind in sorted order, and each row's kind. `np.unique` takes five times as long."""
+    """Returns the first row of each kind in sorted order, and each row's kind. `np.unique` takes five times as long."""
     order = np.lexsort(rows.T[::-1])
-    fresh, kinds = np.append(True, np.diff(rows.take(order, axis=0), axis=0).any(axis=1)), np.empty_like(order)
-    kinds[order] = fresh.cumsum() - 1
-    return order[fresh], kinds
+    is_first = np.append(True, np.diff(rows.take(order, axis=0), axis=0).any(axis=1))
+    kinds = np.empty_like(order)
+    kinds[order] = is_first.cumsum() - 1
+    return order[is_first], kinds
 
 
 def _consistently_wound(mesh: Mesh) -> Mesh:
-    """Each patch is wound as most of its faces were, so that patches that agreed still do."""
+    """Returns the mesh with each patch wound as most of its faces were, so that patches that agreed still do."""
     import igl
 
-    one, other = mesh.topology.half_edges.take(mesh.topology.twins.T, axis=0)
-    if (one[:, 0] == other[:, 1]).all():
+    half_edges, twins = mesh.topology.half_edges.take(mesh.topology.twins.T, axis=0)
+    if (half_edges[:, 0] == twins[:, 1]).all():
         return mesh
     faces, patches = igl.bfs_orient(mesh.faces)
     patches = patches.ravel()
@@ -124,15 +141,16 @@ def _consistently_wound(mesh: Mesh) -> Mesh:
 
 
 def with_lids(mesh: Mesh) -> Mesh:
-    """With every opening closed."""
-    return _filled(mesh, np.unique(mesh.topology.border_loops)) if len(mesh.topology.border) else mesh
+    """Returns the mesh with every opening closed."""
+    return _with_holes_filled(mesh, np.unique(mesh.topology.border_loops)) if len(mesh.topology.border) else mesh
 
 
-def _filled(mesh: Mesh, holes: IntArray) -> Mesh:
+def _with_holes_filled(mesh: Mesh, holes: IntArray) -> Mesh:
     """Closes these openings, each with a fan of triangles about its centre."""
     loops = mesh.topology.border_loops
     chosen = np.isin(loops, holes)
-    (start, end), hole = mesh.topology.border[chosen].T, np.searchsorted(holes, loops[chosen])
+    start, end = mesh.topology.border[chosen].T
+    hole = np.searchsorted(holes, loops[chosen])
     centres = sum_by(hole, mesh.points[start], len(holes)) / np.bincount(hole)[:, None]
     fans = np.stack([end, start, len(mesh.points) + hole], axis=1)
     return Mesh.of(np.concatenate([mesh.points, centres]), np.concatenate([mesh.faces, fans]))

@@ -22,10 +22,12 @@ MOST_CROSSINGS = 1000
 
 
 def check_points(points: FloatArray, may_be_missing: bool = False) -> None:
+    """Raises InputError if the points are too many, too few or not finite. NaN passes if they `may_be_missing`."""
     if len(points) > MOST_POINTS:
         raise InputError(f"it has {len(points):,} points and the limit is {MOST_POINTS:,}; thin them")
     missing = np.isnan(points).any(axis=1) & may_be_missing
-    if not (usable := (np.abs(points) < 1e30).all(axis=1) | missing).all():
+    usable = (np.abs(points) < 1e30).all(axis=1) | missing
+    if not usable.all():
         raise InputError(f"point {usable.argmin() + 1} is NaN or infinite; correct or remove it")
     if missing.sum() > len(points) / 2:
         raise InputError(f"{missing.sum()} of its {len(points)} landmarks are missing; place at least half of them")
@@ -34,21 +36,25 @@ def check_points(points: FloatArray, may_be_missing: bool = False) -> None:
 
 
 def _crossings(outline: Outline) -> tuple[IntArray, FloatArray]:
-    """Pairs of segments that cross, and where."""
-    starts, steps = outline.path[:-1], np.diff(outline.path, axis=0)
+    """Returns the pairs of segments that cross (crossings, 2), and the places where they do (crossings, 2)."""
+    starts = outline.path[:-1]
+    steps = np.diff(outline.path, axis=0)
     # Long segments are cut up, so that near pieces can be found by their middles.
-    pieces = np.ceil(outline.segment_lengths / (size := 2 * outline.length / len(steps) + 1e-300)).astype(int)
+    size = 2 * outline.length / len(steps) + 1e-300
+    pieces = np.ceil(outline.segment_lengths / size).astype(int)
     segment = np.repeat(np.arange(len(steps)), pieces)
     shares = (np.arange(len(segment)) - np.repeat(pieces.cumsum() - pieces, pieces) + 0.5) / pieces[segment]
     middles = starts[segment] + shares[:, None] * steps[segment]
     near = KDTree(middles).query(middles, 16, distance_upper_bound=size)[1] if len(middles) else np.zeros((0, 1), int)
     rows, columns = np.nonzero(near < len(middles))
-    one, other = np.unique(np.sort([segment[rows], segment[near[rows, columns]]], axis=0), axis=1)
-    a, b, gap = (each @ np.array([1, 1j]) for each in (steps[one], steps[other], starts[other] - starts[one]))
+    first, second = np.unique(np.sort([segment[rows], segment[near[rows, columns]]], axis=0), axis=1)
+    a, b, gap = (
+        vectors @ np.array([1, 1j]) for vectors in (steps[first], steps[second], starts[second] - starts[first])
+    )
     turn = (a.conj() * b).imag
-    s, t = ((gap.conj() * each).imag / np.where(turn == 0, np.inf, turn) for each in (b, a))
+    s, t = ((gap.conj() * direction).imag / np.where(turn == 0, np.inf, turn) for direction in (b, a))
     crossing = (np.minimum(s, t) > 1e-9) & (np.maximum(s, t) < 1 - 1e-9)
-    return np.column_stack([one, other])[crossing], (starts[one] + s[:, None] * steps[one])[crossing]
+    return np.column_stack([first, second])[crossing], (starts[first] + s[:, None] * steps[first])[crossing]
 
 
 def _are_overlaps(pairs: IntArray, along: FloatArray, closed: bool) -> BoolArray:
@@ -56,95 +62,105 @@ def _are_overlaps(pairs: IntArray, along: FloatArray, closed: bool) -> BoolArray
 
     A slip of the hand crosses once. `along` is the share of the length at each point.
     """
-    ends, paired = along[pairs], np.zeros(len(pairs), dtype=bool)
+    ends = along[pairs]
+    paired = np.zeros(len(pairs), dtype=bool)
     # The two stretches between a crossing and its partner, whichever way round they run.
     gaps = np.abs(np.stack([ends[:, None] - ends, ends[:, None] - ends[:, ::-1]]))
     lenses = (np.minimum(gaps, 1 - gaps) if closed else gaps).max(axis=3).min(axis=0) + np.eye(len(pairs))
-    loops = np.minimum(np.diff(ends), 1 - closed * np.diff(ends))[:, 0]
-    for one, other in zip(
-        *np.unravel_index(np.argsort(lenses, axis=None)[: 4 * len(pairs)], lenses.shape), strict=True
-    ):
+    spans = np.diff(ends)[:, 0]
+    loops = np.minimum(spans, 1 - spans if closed else 1)
+    shortest = np.argsort(lenses, axis=None)[: 4 * len(pairs)]
+    for first, second in zip(*np.unravel_index(shortest, lenses.shape), strict=True):
         # Two slips side by side are farther apart than either is long.
-        if lenses[one, other] < min(LONGEST_OVERLAP, max(loops[one], loops[other]) / 2) and not (
-            paired[one] or paired[other]
-        ):
-            paired[[one, other]] = True
+        is_lens = lenses[first, second] < min(LONGEST_OVERLAP, max(loops[first], loops[second]) / 2)
+        if is_lens and not (paired[first] or paired[second]):
+            paired[[first, second]] = True
     return paired
 
 
 def without_loops(outline: Outline) -> tuple[Outline, int, int]:
-    """With its small loops cut off; their number; and that of the crossings that are left.
+    """Returns the outline with its small loops cut off, their number, and that of the crossings that are left.
 
     Lobes that overlap are anatomy, and count as neither. So is a long slit whose sides cross.
     """
     pairs, places = _crossings(outline)
-    along, points = np.append(0, outline.segment_lengths.cumsum()) / max(outline.length, 1e-300), outline.points.copy()
-    kept, loops, large = np.ones(len(points), dtype=bool), 0, max(len(pairs) - MOST_CROSSINGS, 0)
+    along = np.append(0, outline.segment_lengths.cumsum()) / max(outline.length, 1e-300)
+    points = outline.points.copy()
+    kept = np.ones(len(points), dtype=bool)
+    small_loops = 0
+    large_loops = max(len(pairs) - MOST_CROSSINGS, 0)
     radius = float(rms_radius(points))
     slips = ~_are_overlaps(pairs[:MOST_CROSSINGS], along, outline.closed)
-    for (one, other), place in zip(pairs[:MOST_CROSSINGS][slips], places[:MOST_CROSSINGS][slips], strict=True):
-        if not (kept[one] and kept[other]):
+    for (first, second), place in zip(pairs[:MOST_CROSSINGS][slips], places[:MOST_CROSSINGS][slips], strict=True):
+        if not (kept[first] and kept[second]):
             continue
-        is_inner = along[other] - along[one + 1] < SMALL_LOOP
-        if not (is_inner or (outline.closed and along[one] + 1 - along[other + 1] < SMALL_LOOP)):
-            large += 1
+        is_inner = along[second] - along[first + 1] < SMALL_LOOP
+        if not (is_inner or (outline.closed and along[first] + 1 - along[second + 1] < SMALL_LOOP)):
+            large_loops += 1
             continue
-        loop = Outline(
-            np.vstack(
-                [
-                    place,
-                    points[one + 1 : other + 1]
-                    if is_inner
-                    else np.roll(points, -other - 1, axis=0)[: len(points) - other + one],
-                ]
-            )
-        )
+        if is_inner:
+            loop_points = points[first + 1 : second + 1]
+        else:
+            loop_points = np.roll(points, -second - 1, axis=0)[: len(points) - second + first]
+        loop = Outline(np.vstack([place, loop_points]))
         if abs(loop.signed_area) < SLIT * loop.length**2 and lengths(loop.points - place).max() > SLIP * radius:
             continue
         if is_inner:
-            kept[one + 2 : other + 1], points[one + 1] = False, place
+            kept[first + 2 : second + 1] = False
+            points[first + 1] = place
         else:
-            kept[other + 1 :], kept[:one], points[one] = False, False, place
-        loops += 1
-    return outline.moved(points[kept]), loops, large
+            kept[second + 1 :] = False
+            kept[:first] = False
+            points[first] = place
+        small_loops += 1
+    return outline.moved(points[kept]), small_loops, large_loops
 
 
 def without_spurs(outline: Outline) -> tuple[Outline, int]:
-    """Returns it less the stretches that go out and straight back, as a tracing of pixels may, and their number.
+    """Returns the outline less its spurs, and their number.
 
-    They have no width, so points on them have no order.
+    A spur goes out and straight back, as a tracing of pixels may. It has no width, so points on it have no order.
     """
-    points, count = outline.points, 0
-    for done in range(len(points)):
+    points = outline.points
+    count = 0
+    for passes_done in range(len(points)):
         steps = (points - np.roll(points, 1, axis=0)) @ [1, 1j]
         turns = np.roll(steps, -1) * steps.conj()
         tips = (turns.real < 0) & (np.abs(turns.imag) < -1e-9 * turns.real)
         tips[[0, -1]] &= outline.closed
         if not tips.any() or len(points) - 2 * tips.sum() < 3:
             break
-        points, count = points[~tips], count if done else int(tips.sum())
-        points = points[
-            np.append((points[1:] != points[:-1]).any(axis=1), not outline.closed or (points[0] != points[-1]).any())
-        ]
+        if passes_done == 0:
+            # Later passes only shorten the same spurs.
+            count = int(tips.sum())
+        points = points[~tips]
+        differs_from_next = (points[1:] != points[:-1]).any(axis=1)
+        keeps_last = not outline.closed or (points[0] != points[-1]).any()
+        points = points[np.append(differs_from_next, keeps_last)]
     return outline.moved(points), count
 
 
 def has_gap(outline: Outline) -> bool:
-    """Whether the step from its last point to its first is too long to be one like the rest."""
+    """Returns whether the step from the last point to the first is too long to be one like the rest."""
     steps = Outline(outline.points).segment_lengths
     return bool(steps[-1] > max(0.05 * steps.sum(), 3 * steps[:-1].max()))
 
 
 def groom_outline(outline: Outline) -> Groomed:
-    tracing, moves_on = outline, outline.segment_lengths > 1e-12 * outline.length
+    """Returns the outline without repeated points, spurs or small loops, and anticlockwise if it is closed."""
+    tracing = outline
+    moves_on = outline.segment_lengths > 1e-12 * outline.length
     outline, spurs = without_spurs(
         outline.moved(outline.points[moves_on if outline.closed else np.append(moves_on, True)])
     )
-    outline, loops, large = without_loops(outline)
-    findings = [Finding(f"cut off {counted(loops, 'small loop')}")] * bool(loops)
+    outline, loops, crossings = without_loops(outline)
+    findings = []
+    if loops:
+        findings.append(Finding(f"cut off {counted(loops, 'small loop')}"))
     if spurs:
         findings.append(Finding(f"cut off {counted(spurs, 'spur')} with no width"))
-    findings += [Finding("crosses itself; check that its points are in order", repaired=False)] * bool(large)
+    if crossings:
+        findings.append(Finding("crosses itself; check that its points are in order", repaired=False))
     if not outline.closed:
         return Groomed.of(outline, findings)
     if has_gap(outline):
@@ -156,12 +172,13 @@ def groom_outline(outline: Outline) -> Groomed:
 
 
 def check_area(outline: Outline) -> None:
+    """Raises InputError if the outline encloses almost no area."""
     if abs(outline.signed_area) < 1e-4 * outline.length**2:
         raise InputError("the outline encloses almost no area; check that its points are in order along the boundary")
 
 
 def with_ends(is_open: bool, subject: Groomed) -> Groomed:
-    """An outline that was read as closed, now that it is known what the cohort's are."""
+    """Returns an outline that was read as closed, opened again if the cohort's have proved to be open."""
     assert isinstance(subject.shape, Outline)
     if not subject.shape.closed:
         return subject

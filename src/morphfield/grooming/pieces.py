@@ -21,6 +21,8 @@ MOST_FRAGMENTS = 300
 
 @dataclass(frozen=True)
 class Pieces:
+    """A mesh's connected pieces, with the number of the piece that each vertex and face is in."""
+
     mesh: Mesh
     of_vertex: IntArray
     of_face: IntArray
@@ -45,38 +47,41 @@ class Pieces:
 
     @cached_property
     def inner(self) -> BoolArray:
-        """Whether each lies wholly within the largest, by a sample of its faces."""
+        """Whether each piece lies wholly within the largest, judged by a sample of its faces."""
         import igl
 
         if len(self.areas) == 1:
             return np.zeros(1, dtype=bool)
         largest = self.of_face == self.areas.argmax()
-        some = np.union1d(np.unique(self.of_face, return_index=True)[1], evenly_chosen(len(largest), 2000))
-        some = some[~largest[some]]
-        windings = igl.fast_winding_number(self.mesh.points, self.mesh.faces[largest], self.mesh.face_centres[some])
-        outside = np.bincount(self.of_face[some], np.abs(windings) < 0.5, len(self.areas))
+        sampled = np.union1d(np.unique(self.of_face, return_index=True)[1], evenly_chosen(len(largest), 2000))
+        sampled = sampled[~largest[sampled]]
+        windings = igl.fast_winding_number(self.mesh.points, self.mesh.faces[largest], self.mesh.face_centres[sampled])
+        outside = np.bincount(self.of_face[sampled], np.abs(windings) < 0.5, len(self.areas))
         return (outside == 0) & (np.arange(len(self.areas)) != self.areas.argmax())
 
     def only(self, kept: BoolArray) -> tuple[Mesh, list[Finding]]:
+        """Returns the mesh of the `kept` pieces, and findings for the islands and cavities that went."""
         if kept.all():
             return self.mesh, []
-        sizes, islands = self.areas**1.5, ~kept & ~self.inner
+        sizes = self.areas**1.5
+        islands = ~kept & ~self.inner
         findings = islands_removed(int(islands.sum()), sizes[islands].sum() / sizes.sum())
-        return self.mesh.with_faces(self.mesh.faces[kept[self.of_face]]), findings + self._filled(kept)
+        return self.mesh.with_faces(self.mesh.faces[kept[self.of_face]]), findings + self._cavity_findings(kept)
 
     def chosen(self, piece: Piece | None) -> tuple[Mesh, list[Finding]]:
+        """Returns the mesh of the one outer piece that `piece` chooses, and the findings."""
         outer = np.flatnonzero(~self.inner)
         chosen, findings = choose_piece(self.areas[outer] ** 1.5, self.centres[outer, 0], piece)
         kept = np.arange(len(self.areas)) == outer[chosen]
-        return self.mesh.with_faces(self.mesh.faces[kept[self.of_face]]), findings + self._filled(kept)
+        return self.mesh.with_faces(self.mesh.faces[kept[self.of_face]]), findings + self._cavity_findings(kept)
 
-    def _filled(self, kept: BoolArray) -> list[Finding]:
+    def _cavity_findings(self, kept: BoolArray) -> list[Finding]:
         count = int((self.inner & ~kept).sum())
         return [Finding(f"filled {counted(count, 'cavity', 'cavities')}")] if count else []
 
 
 def without_specks(mesh: Mesh, piece: Piece | None) -> tuple[Mesh, list[Finding]]:
-    """With `piece`, only that one stays."""
+    """Returns the mesh without its tiny pieces, and the findings. With `piece`, only that one stays."""
     pieces = Pieces.of(mesh)
     shares = pieces.areas / pieces.areas.max()
     if (count := (shares >= SPECK).sum()) > MOST_FRAGMENTS:

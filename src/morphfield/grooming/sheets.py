@@ -39,16 +39,18 @@ class _Sheets:
 
 @dataclass(frozen=True)
 class UsualSide:
+    """Which way a cohort's open pieces of surface face."""
+
     hollowness: float  # of the median piece
     direction: FloatArray | None  # in which the pieces face, if they lie alike
 
     @classmethod
     def of(cls, meshes: Sequence[Mesh]) -> UsualSide:
         sheets = [_Sheets.of(mesh.bare()) for mesh in meshes]
-        hollowness, normals = (
-            np.concatenate([getattr(own, key) for own in sheets]) for key in ("hollowness", "normals")
-        )
-        usual, axis = float(np.median(np.abs(hollowness))), np.linalg.eigh(normals.T @ normals)[1][:, -1]
+        hollowness = np.concatenate([sheet.hollowness for sheet in sheets])
+        normals = np.concatenate([sheet.normals for sheet in sheets])
+        usual = float(np.median(np.abs(hollowness)))
+        axis = np.linalg.eigh(normals.T @ normals)[1][:, -1]
         if (np.abs(normals @ axis) > ALONG * ALONG).mean() < MOST:
             return cls(usual, None)
         votes = np.sign(normals @ axis) * (hollowness if usual > FLAT else 1)
@@ -66,8 +68,8 @@ class UsualSide:
         is_wrong = is_clear & (sheets.hollowness < 0) & (sheets.hollowness > -PLAINLY_HOLLOW)
         if (direction := self.direction) is not None:
             # Its own clear pieces show how it lies, which may be otherwise than the cohort does.
-            clear = np.where(is_wrong[:, None], -sheets.normals, sheets.normals)[is_clear].sum(axis=0)
-            direction = unit(clear) if lengths(clear) > ALONG * ALONG else direction
+            clear_normal = np.where(is_wrong[:, None], -sheets.normals, sheets.normals)[is_clear].sum(axis=0)
+            direction = unit(clear_normal) if lengths(clear_normal) > ALONG * ALONG else direction
             is_wrong |= ~is_clear & (unit(sheets.normals) @ direction < -ALONG)
         return replace(subject, shape=turned_over(mesh, is_wrong).bare())
 

@@ -15,6 +15,7 @@ DIRECTIONS, NEARLY_ALL, CREASES, CREASE = 100, 0.9, 0.2, np.radians(10)
 
 
 def has_voxel_steps(mesh: Mesh) -> bool:
+    """Returns whether the mesh looks like the unsmoothed surface of a mask."""
     if len(mesh.faces) < FEWEST_FACES:
         return False
     normals = mesh.face_normals[:: len(mesh.faces) // MOST_SEEN + 1]
@@ -29,8 +30,9 @@ def without_voxel_steps(subject: Groomed) -> Groomed:
     mesh = subject.shape
     if not isinstance(mesh, Mesh) or not has_voxel_steps(mesh):
         return subject
-    points, border = mesh.smoothed(SMOOTHING_PASSES).points, mesh.topology.border[:, 0]
+    points = mesh.smoothed(SMOOTHING_PASSES).points
+    border = mesh.topology.border[:, 0]
     points[border] = mesh.points[border]
-    smooth = mesh.moved(points).bare()
-    found = replace(subject, shape=smooth, spacing=subject.resolution * (smooth.area / mesh.area) ** 0.5)
-    return found.noting(Finding("smoothed the steps of its voxels"))
+    smooth_mesh = mesh.moved(points).bare()
+    smoothed = replace(subject, shape=smooth_mesh, spacing=subject.resolution * (smooth_mesh.area / mesh.area) ** 0.5)
+    return smoothed.noting(Finding("smoothed the steps of its voxels"))

@@ -35,6 +35,7 @@ class Coordinates:
         return self.scaled or self.unit == "mm"
 
     def noting(self, *notes: str) -> Coordinates:
+        """Returns the coordinates with those of these notes that are not empty added."""
         return replace(self, notes=(*self.notes, *filter(None, notes)))
 
 
@@ -74,8 +75,9 @@ class Subject:
         return int(next(iter(self.objects.values())).shape.points.shape[1])
 
     def excluded(self, cause: str) -> Excluded:
+        """Returns the record that this subject is left out for this cause."""
         return Excluded(self.id, self.name, "; ".join(dict.fromkeys(self.files.values())), cause)
 
     def changed(self, change: Callable[[str, Groomed], Groomed]) -> Subject:
-        """With each object as this function of its name and itself gives it."""
+        """Returns the subject with each object replaced by `change(name, object)`."""
         return replace(self, objects={name: change(name, groomed) for name, groomed in self.objects.items()})

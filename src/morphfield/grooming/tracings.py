@@ -33,8 +33,9 @@ class Tracing:
         return np.concatenate([self.landmarks, *self.curves])
 
     def chosen(self, labels: Sequence[int | str]) -> Tracing:
-        """Labels choose curves, by name or counting from one."""
-        numbers, names = list[int](), [name.casefold() for name in self.curve_names]
+        """Returns the curves that the labels choose, by name or counting from one. With no labels it returns itself."""
+        numbers = list[int]()
+        names = [name.casefold() for name in self.curve_names]
         for label in labels:
             if str(label).casefold() in names:
                 numbers += [k for k, name in enumerate(names) if name == str(label).casefold()]
@@ -45,36 +46,40 @@ class Tracing:
                     f"it has {counted(len(self.curves), 'curve')}, and `label` counts those from 1; check it"
                 )
         if labels and not numbers:
-            have = listed(list(dict.fromkeys(self.curve_names)), 20)
-            raise InputError(f"it has no curve named '{labels[0]}', only {have}; check `label`")
+            available = listed(list(dict.fromkeys(self.curve_names)), 20)
+            raise InputError(f"it has no curve named '{labels[0]}', only {available}; check `label`")
         if not labels:
             return self
-        own_names = [self.curve_names[k] for k in numbers] if names else []
-        return Tracing(self.landmarks[:0], [self.curves[k] for k in numbers], curve_names=own_names)
+        chosen_names = [self.curve_names[k] for k in numbers] if names else []
+        return Tracing(self.landmarks[:0], [self.curves[k] for k in numbers], curve_names=chosen_names)
 
     def in_one_piece(self, piece: Piece | None) -> tuple[Tracing, list[Finding]]:
-        """Polygons that all have one name are pieces of one object."""
+        """Returns the tracing and the findings, with one polygon chosen if all have one name.
+
+        Such polygons are pieces of one object.
+        """
         if len(self.curves) < 2 or len({name.casefold() for name in self.curve_names}) != 1:
             return self, []
-        several = f"has {len(self.curves)} polygons named '{self.curve_names[0]}'"
+        note = f"has {len(self.curves)} polygons named '{self.curve_names[0]}'"
         for curve in self.curves:
             check_points(curve, may_be_missing=False)
         areas = np.array([abs(Outline(curve).signed_area) + 1e-300 for curve in self.curves])
         try:
             chosen, findings = choose_piece(areas, -np.array([curve[:, 0].mean() for curve in self.curves]), piece)
         except InputError as error:
-            raise InputError(f"it {several}: {error}") from None
-        return replace(self, curves=[self.curves[chosen]], curve_names=()), [Finding(several, False), *findings]
+            raise InputError(f"it {note}: {error}") from None
+        return replace(self, curves=[self.curves[chosen]], curve_names=()), [Finding(note, False), *findings]
 
     def shape(self, settings: GroomingSettings) -> Outline | Points:
-        flat = self.points.shape[1] == 2
+        """Returns the outline or the points that the tracing stands for, or raises InputError if that is unclear."""
+        is_2d = self.points.shape[1] == 2
         if (
             len(self.curves) == 1
-            and flat
+            and is_2d
             and not (settings.as_landmarks or (settings.as_given and len(self.landmarks)))
         ):
             return Outline(self.curves[0])
-        if settings.as_given or (self.curves and (len(self.landmarks) or not flat)):
+        if settings.as_given or (self.curves and (len(self.landmarks) or not is_2d)):
             return Points(without_missing_codes(self.points))
         if len(self.curves) > 1:
             raise InputError(
@@ -89,8 +94,8 @@ class Tracing:
             )
         if np.nanmax(np.abs(self.points), initial=0) > 1e100:
             check_points(self.points, may_be_missing=True)
-        closed = not (settings.open or settings.fragment or (flat and has_gap(Outline(self.points))))
-        if not flat or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
+        closed = not (settings.open or settings.fragment or (is_2d and has_gap(Outline(self.points))))
+        if not is_2d or not np.isfinite(self.points).all() or without_loops(Outline(self.points, closed))[2]:
             raise InputError(
                 "its points do not run along one flat outline; if they are landmarks, use `method='given'`"
             )
@@ -98,31 +103,35 @@ class Tracing:
 
 
 def without_missing_codes(points: FloatArray) -> FloatArray:
-    """With NaN for each point whose coordinates are all one of the codes that stand for a missing landmark."""
-    coded = (points == points[:, :1]).all(axis=1) & np.isin(np.abs(points[:, 0]), (999, 9999, 99999)) | (
-        points == -99
-    ).all(axis=1)
+    """Returns the points, with NaN for each whose coordinates are all one of the codes for a missing landmark."""
+    is_repeated = (points == points[:, :1]).all(axis=1)
+    is_nines = is_repeated & np.isin(np.abs(points[:, 0]), (999, 9999, 99999))
+    coded = is_nines | (points == -99).all(axis=1)
     return np.where(coded[:, None], np.nan, points)
 
 
 def own_names(names: Sequence[str], count: int) -> tuple[str, ...]:
-    """None unless each point has one. Slicer's running numbers, such as F-1, say no more than the order does."""
-    own = tuple(name.strip() for name in names)
+    """Returns the names if each of the `count` points has its own, or else an empty tuple.
+
+    Slicer's running numbers, such as F-1, say no more than the order does.
+    """
+    stripped = tuple(name.strip() for name in names)
     is_running = (
-        all(re.fullmatch(r".*-\d+", name) for name in own) and len({name.rpartition("-")[0] for name in own}) == 1
+        all(re.fullmatch(r".*-\d+", name) for name in stripped)
+        and len({name.rpartition("-")[0] for name in stripped}) == 1
     )
-    is_running = is_running and sorted(own, key=lambda name: int(name.rpartition("-")[2])) == list(own)
-    return own if len(set(map(str.casefold, own)) - {""}) == count and not is_running else ()
+    is_running = is_running and sorted(stripped, key=lambda name: int(name.rpartition("-")[2])) == list(stripped)
+    return stripped if len(set(map(str.casefold, stripped)) - {""}) == count and not is_running else ()
 
 
 def in_order_of(names: tuple[str, ...], subject: Groomed) -> Groomed:
-    """Labelled landmarks are matched by label. One that a subject lacks is missing."""
+    """Returns the subject with its labelled landmarks in the order of `names`. One that it lacks is NaN."""
     numbers = {name.casefold(): k for k, name in enumerate(names)}
     if subject.names == names or not any(name.casefold() in numbers for name in subject.names):
         return subject
-    if strangers := [name for name in subject.names if name.casefold() not in numbers]:
+    if unknown := [name for name in subject.names if name.casefold() not in numbers]:
         raise InputError(
-            f"it has the landmark '{strangers[0]}', which the others lack; label it as they are, or remove it"
+            f"it has the landmark '{unknown[0]}', which the others lack; label it as they are, or remove it"
         )
     points = np.full((len(names), subject.shape.points.shape[1]), np.nan)
     points[[numbers[name.casefold()] for name in subject.names]] = subject.shape.points
@@ -130,27 +139,27 @@ def in_order_of(names: tuple[str, ...], subject: Groomed) -> Groomed:
 
 
 def usual_configuration(subjects: Sequence[FloatArray]) -> FloatArray:
-    """The mean of those that lack no landmark."""
-    whole = [points for points in subjects if np.isfinite(points).all()]
-    if not whole:
+    """Returns the Procrustes mean (landmarks, dim) of the subjects that lack no landmark."""
+    complete = [points for points in subjects if np.isfinite(points).all()]
+    if not complete:
         raise InputError("every subject lacks some landmark, so none can be estimated; complete at least one subject")
-    units = preshapes(np.array(whole))
+    units = preshapes(np.array(complete))
     return turned_onto(units, turned_onto(units, units[0], None).mean(axis=0), None).mean(axis=0)
 
 
 def with_estimates(usual: FloatArray, subject: Groomed) -> Groomed:
-    """Missing landmarks are put where a thin-plate spline from the usual configuration takes them."""
+    """Returns the subject with missing landmarks put where a thin-plate spline from `usual` takes them."""
     from scipy.interpolate import RBFInterpolator
 
     points, missing = subject.shape.points.copy(), np.isnan(subject.shape.points).any(axis=1)
     if not missing.any():
         return subject
     # A little smoothing lets landmarks coincide, as the ends of curves do.
-    usual, kernel = usual / np.linalg.norm(usual), "thin_plate_spline" if points.shape[1] == 2 else "linear"
+    usual = usual / np.linalg.norm(usual)
+    kernel = "thin_plate_spline" if points.shape[1] == 2 else "linear"
     try:
-        points[missing] = RBFInterpolator(usual[~missing], points[~missing], kernel=kernel, smoothing=1e-9, degree=1)(
-            usual[missing]
-        )
+        spline = RBFInterpolator(usual[~missing], points[~missing], kernel=kernel, smoothing=1e-9, degree=1)
+        points[missing] = spline(usual[missing])
     except ValueError:
         raise InputError("the landmarks that it has do not fix the missing ones; place more of them") from None
     numbers = ", ".join(map(str, np.flatnonzero(missing) + 1))
@@ -159,7 +168,7 @@ def with_estimates(usual: FloatArray, subject: Groomed) -> Groomed:
 
 
 def with_even_curves(counts: tuple[int, ...], subject: Groomed) -> Groomed:
-    """With this many points at equal steps along each traced curve."""
+    """Returns the subject with `counts` points at equal steps along its traced curves."""
     if len(subject.curves) != len(counts):
         raise InputError(
             f"it has {counted(len(subject.curves), 'curve')} where the others have {len(counts)}; trace it as they are"
@@ -173,15 +182,17 @@ def with_even_curves(counts: tuple[int, ...], subject: Groomed) -> Groomed:
 
 
 def with_curves_forward(usual: FloatArray, subject: Groomed) -> Groomed:
-    """A curve that was traced from its other end is turned round."""
+    """Returns the subject with any curve that was traced from its other end turned round."""
 
     def distance(points: FloatArray) -> float:
         return float(np.linalg.norm(turned_onto(preshapes(points), usual, None) - preshapes(usual)))
 
     ends = len(usual) - sum(subject.curve_points) + np.cumsum([0, *subject.curve_points])
     for number, (start, end) in enumerate(pairwise(ends)):
-        points, curves = subject.shape.points.copy(), list(subject.curves)
-        points[start:end], curves[number] = points[start:end][::-1].copy(), curves[number][::-1]
+        points = subject.shape.points.copy()
+        curves = list(subject.curves)
+        points[start:end] = points[start:end][::-1].copy()
+        curves[number] = curves[number][::-1]
         if distance(points) < 0.8 * distance(subject.shape.points):
             subject = replace(subject, shape=subject.shape.moved(points), curves=tuple(curves))
             subject = subject.noting(Finding(f"reversed its curve {number + 1}, which was traced from the other end"))

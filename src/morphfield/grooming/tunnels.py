@@ -31,7 +31,7 @@ _Patch: TypeAlias = tuple[tuple[slice, ...], BoolArray]
 
 
 def commonest_genus(subjects: Iterable[Groomed]) -> int:
-    """A tie goes to the simpler topology."""
+    """Returns the genus that most subjects have. A tie goes to the simpler topology."""
     counts = Counter(subject.genus for subject in subjects if subject.genus is not None)
     return min(counts, key=lambda genus: (-counts[genus], genus), default=0)
 
@@ -43,26 +43,31 @@ def with_genus(genus: int, subject: Groomed) -> Groomed:
     if subject.genus < genus:
         lacking = counted(genus - subject.genus, "tunnel")
         return replace(subject, mask=None).noting(Finding(f"lacks {lacking} that the cohort has; its points keep it"))
-    left = subject.genus
+    remaining = subject.genus
     if subject.mask is not None:
         surface = mask_surface(_simplified(subject.mask, subject.genus, genus))
-        left = surface.topology.genus
-        if left < subject.genus:
-            closed = Finding(f"closed {counted(subject.genus - left, 'tunnel')} that the cohort lacks")
-            subject = replace(subject, shape=surface.bare(), genus=left).noting(closed)
-    if left > genus:
-        subject = subject.noting(Finding(f"bridged {counted(left - genus, 'tunnel')} that the cohort lacks"))
+        remaining = surface.topology.genus
+        if remaining < subject.genus:
+            finding = Finding(f"closed {counted(subject.genus - remaining, 'tunnel')} that the cohort lacks")
+            subject = replace(subject, shape=surface.bare(), genus=remaining).noting(finding)
+    if remaining > genus:
+        subject = subject.noting(Finding(f"bridged {counted(remaining - genus, 'tunnel')} that the cohort lacks"))
     return replace(subject, mask=None)
 
 
 def _simplified(mask: Volume, genus: int, wanted: int) -> Volume:
-    """Makes the smallest changes first, and only those that take a tunnel away."""
+    """Returns the mask with its genus brought down towards `wanted`.
+
+    It makes the smallest changes first, and only those that take a tunnel away.
+    """
     trials = iter(range(int(_MOST_VOXELS / mask.values.size) + 1))
     for radius in _RADII:
         mask = mask.cropped(margin=int(radius) + 3)
         space = ~mask.values
         patches = (
-            (b, p) for b, p in _patches(mask.values, radius) if _euler_number(space[b] ^ p) > _euler_number(space[b])
+            (box, patch)
+            for box, patch in _patches(mask.values, radius)
+            if _euler_number(space[box] ^ patch) > _euler_number(space[box])
         )
         while length_hint(trials) and (batch := list(islice(patches, genus - wanted))):
             mask, genus = _patched(mask, genus, wanted, batch, trials)
@@ -72,15 +77,20 @@ def _simplified(mask: Volume, genus: int, wanted: int) -> Volume:
 
 
 def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch], trials: Iterator[int]) -> tuple[Volume, int]:
-    """The mask with those patches that leave it in one piece with fewer tunnels. They are checked many at a time."""
+    """Returns the mask with those patches that leave it in one piece with fewer tunnels, and its genus.
+
+    The patches are checked many at a time.
+    """
     if next(trials, None) is None:
         return mask, genus
     trial = mask.values.copy()
     for box, patch in patches:
         trial[box] ^= patch
     solid, findings = one_solid(replace(mask, values=trial), "largest")
-    if not findings and wanted <= (left := voxel_surface(solid.values).topology.genus) < genus:
-        return replace(mask, values=trial), left
+    if not findings:
+        remaining = voxel_surface(solid.values).topology.genus
+        if wanted <= remaining < genus:
+            return replace(mask, values=trial), remaining
     if len(patches) > 1:
         for half in (patches[: len(patches) // 2], patches[len(patches) // 2 :]):
             mask, genus = _patched(mask, genus, wanted, half, trials)
@@ -88,22 +98,22 @@ def _patched(mask: Volume, genus: int, wanted: int, patches: list[_Patch], trial
 
 
 def _patches(inside: BoolArray, radius: float) -> Iterator[_Patch]:
-    """The pieces that a closing would add or an opening remove, smallest first, each in a box with a margin."""
+    """Yields the pieces that a closing would add or an opening remove, smallest first, each in a box with a margin."""
 
-    found = []
+    candidates = []
     for change in (closed(inside, radius) & ~inside, closed(~inside, radius) & inside):
         pieces, _ = ndimage.label(change, np.ones((3, 3, 3)))
         sizes = np.bincount(pieces.ravel())
-        found += [(sizes[k], k, box, pieces) for k, box in enumerate(ndimage.find_objects(pieces), start=1)]
+        candidates += [(sizes[k], k, box, pieces) for k, box in enumerate(ndimage.find_objects(pieces), start=1)]
     largest = _LARGEST_PATCH * inside.sum()
-    for size, number, box, pieces in sorted(found, key=lambda patch: patch[0]):
+    for size, number, box, pieces in sorted(candidates, key=lambda patch: patch[0]):
         if size <= largest:
             wider = tuple(slice(side.start - 1, side.stop + 1) for side in box)
             yield wider, pieces[wider] == number
 
 
 def closed(inside: BoolArray, radius: float) -> BoolArray:
-    """With the gaps filled that a ball of this radius cannot enter."""
+    """Returns the mask with the gaps filled that a ball of this radius, in voxels, cannot enter."""
 
     def grown(mask: BoolArray) -> BoolArray:
         if radius > 3:
@@ -115,7 +125,10 @@ def closed(inside: BoolArray, radius: float) -> BoolArray:
 
 
 def _euler_number(space: BoolArray) -> int:
-    """Of voxels that are joined through their faces, as those around the object are. Each tunnel lowers it by one."""
+    """Returns the Euler number of voxels that are joined through their faces, as those around the object are.
+
+    Each tunnel lowers it by one.
+    """
     cells = [(1, space)]
     for axis in range(3):
         before, after = ((slice(None),) * axis + (side,) for side in (slice(-1), slice(1, None)))
