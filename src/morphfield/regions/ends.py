@@ -37,7 +37,7 @@ MOST_ENDS = 2
 
 
 def boundary_of(shape: Mesh | Outline) -> OrientedPoints:
-    """With `SAMPLES` points, on an outline too."""
+    """Returns the boundary as `SAMPLES` points with normals, on an outline too."""
     return replace(OrientedPoints.of(shape, SAMPLES * (8 if isinstance(shape, Outline) else 1)), rim=None)
 
 
@@ -51,13 +51,16 @@ class FlatEnd:
 
 
 def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
-    """Caps, straight sides and the lids of flat openings. `voxel` is zero off a grid."""
+    """Returns the shape's caps, straight sides and lids of flat openings. `voxel` is zero off a grid."""
     if isinstance(shape, Points) or (isinstance(shape, Outline) and not shape.closed):
         return []
-    boundary, whole = boundary_of(shape), extent(shape)
-    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (boundary.dim - 1) / whole)
+    boundary = boundary_of(shape)
+    total_extent = extent(shape)
+    smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (boundary.dim - 1) / total_extent)
     rounding = ROUNDED_PIXELS * voxel if boundary.dim == 2 else 0.0
-    ends = flat_faces(boundary, whole, max(FLATNESS * boundary.radius, 0.4 * voxel), smallest, LARGEST_END, rounding)
+    ends = flat_faces(
+        boundary, total_extent, max(FLATNESS * boundary.radius, 0.4 * voxel), smallest, LARGEST_END, rounding
+    )
     return ends if len(ends) <= MOST_ENDS else []
 
 
@@ -69,24 +72,30 @@ def flat_faces(
     `whole` is its area or length. A face lies within `tolerance` of its plane, and has between these shares of it.
     Smoothing has rounded its corners to a depth of `rounding`.
     """
-    points, normals, ends = boundary.points, boundary.normals, list[FlatEnd]()
+    points = boundary.points
+    normals = boundary.normals
+    ends = list[FlatEnd]()
     tried = boundary.thinned(400)
     beyond = (tried.points @ tried.normals.T).max(axis=0) - dots(tried.points, tried.normals)
-    if not len((tried := tried[beyond < 0.15 * boundary.radius]).points):
+    tried = tried[beyond < 0.15 * boundary.radius]
+    if not len(tried.points):
         return []
-    middle, across = points[0], tried.normals.T.astype(np.float32)
+    middle = points[0]
+    across = tried.normals.T.astype(np.float32)
     heights = (points - middle).astype(np.float32) @ across
     heights -= dots(tried.points - middle, tried.normals).astype(np.float32)
-    on = (np.abs(heights, out=heights) < tolerance) & (normals.astype(np.float32) @ across > 0.9)
-    votes = np.count_nonzero(on, axis=0)
+    is_on_plane = (np.abs(heights, out=heights) < tolerance) & (normals.astype(np.float32) @ across > 0.9)
+    votes = np.count_nonzero(is_on_plane, axis=0)
     while votes.max() >= 0.8 * smallest * len(points):
-        flat, plane = on[:, votes.argmax()], Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
-        votes[on[flat].any(axis=0)] = 0
+        flat = is_on_plane[:, votes.argmax()]
+        plane = Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
+        votes[is_on_plane[flat].any(axis=0)] = 0
         if _facing_behind(boundary, plane, tolerance, flat.mean() * whole, rounding) > PLAINLY_SHALLOW:
             continue
         for _ in range(3):
-            centre = (own := points.compress(flat, axis=0)).mean(axis=0)
-            normal = np.linalg.eigh((own - centre).T @ (own - centre))[1][:, 0]
+            face_points = points.compress(flat, axis=0)
+            centre = face_points.mean(axis=0)
+            normal = np.linalg.eigh((face_points - centre).T @ (face_points - centre))[1][:, 0]
             plane = Plane(centre, normal * np.sign(normal @ plane.normal))
             flat = flat | (np.abs(plane.heights(points)) < tolerance) & (normals @ plane.normal > 0.9)
         if (
@@ -100,13 +109,15 @@ def flat_faces(
 
 
 def _facing_behind(boundary: OrientedPoints, plane: Plane, tolerance: float, area: float, rounding: float) -> float:
-    """The mean cosine between the plane's normal and the boundary's, just behind a flat place of this area."""
-    depths, width = -plane.heights(boundary.points), (area / np.pi) ** (1 / (len(plane.normal) - 1))
+    """Returns the mean cosine between the plane's normal and the boundary's, just behind a flat place of this area."""
+    depths = -plane.heights(boundary.points)
+    width = (area / np.pi) ** (1 / (len(plane.normal) - 1))
     # Allowing for it on a small face would make one of any round tip.
     depths -= min(rounding, width / 3)
     behind = (depths > tolerance) & (depths < 2 * tolerance + 0.25 * width)
     cosines = boundary.normals[behind] @ plane.normal
-    return float(cosines.mean()) if len(cosines := cosines[cosines > FAR_SIDE]) else 1.0
+    cosines = cosines[cosines > FAR_SIDE]
+    return float(cosines.mean()) if len(cosines) else 1.0
 
 
 @dataclass(frozen=True)
@@ -137,5 +148,5 @@ class BoundaryWithEnds:
         return [end.plane for end in self.ends]
 
     def inside(self, planes: Sequence[Plane]) -> OrientedPoints:
-        """Clear of the planes, and so without any cap on them."""
+        """Returns the boundary's points that are clear of the planes, and so without any cap on them."""
         return self.boundary[self.boundary.within(planes, 0.02 * self.boundary.radius)]

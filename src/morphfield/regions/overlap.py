@@ -25,29 +25,34 @@ ROUGH, FINE = (48, 5), (400, 12)
 
 @dataclass(frozen=True)
 class Overlap:
+    """Where a part lies on a subject, and how well it fits there."""
+
     transform: Similarity  # from the part to the subject
     cost: float  # the mean squared distance, over the part's squared radius
 
 
-def _matched(
+def _refined(
     part: OrientedPoints, subject: OrientedPoints, starts: Placements, steps: int, stretch: FloatArray | None = None
 ) -> Placements:
+    """Returns the starts, each refined by this many steps of rigid matching with scale."""
     target = subject.reaching(REACH * part.radius * float(np.median(starts.scales)))
     return matched(part, target, starts, steps, may_scale=True, stretch=stretch)
 
 
 def best_overlap(part: OrientedPoints, subject: OrientedPoints, starts: Sequence[Similarity]) -> Overlap:
-    found = Placements.of(starts)
+    """Returns the best placement of the part on the subject, from a rough and then a fine pass over the starts."""
+    placements = Placements.of(starts)
     for count, steps in (ROUGH, FINE):
-        before, found = found, _matched(part.thinned(count), subject, found, steps)
+        before = placements
+        placements = _refined(part.thinned(count), subject, placements, steps)
         # A part fits anywhere once it has shrunk or grown enough.
-        costs = found.costs * (1 + (np.log(found.scales / before.scales) / 0.3) ** 2)
-        found = found[np.argsort(costs)[:FINALISTS]]
-    return Overlap(found.similarities()[0], float(costs.min()))
+        costs = placements.costs * (1 + (np.log(placements.scales / before.scales) / 0.3) ** 2)
+        placements = placements[np.argsort(costs)[:FINALISTS]]
+    return Overlap(placements.similarities()[0], float(costs.min()))
 
 
 def _frame(direction: FloatArray) -> FloatArray:
-    """Orthonormal columns, of which this is the first."""
+    """Returns a matrix of orthonormal columns, of which `direction` is the first."""
     frame = np.linalg.svd(direction[:, None])[0]
     return frame * np.sign(frame[:, 0] @ direction)
 
@@ -59,45 +64,57 @@ def starts_along(
     directions: Iterable[FloatArray],
     scales: Sequence[float],
 ) -> list[Similarity]:
-    """The part points its cut end along each of `directions`, its far end lies at the subject's, and it spins."""
-    dim, depth = len(direction), float(np.ptp(part.points @ direction))
+    """Returns placements of the part on the subject, from which to start matching.
+
+    The part points its cut end along each of `directions`, its far end lies at the subject's, and it spins.
+    """
+    dim = len(direction)
+    depth = float(np.ptp(part.points @ direction))
     spins = [Similarity.exp(np.array([0, 0, 0, 2 * np.pi * k / SPINS, 0, 0, 0])).rotation for k in range(SPINS)]
     turns = [
-        spin @ hand for spin in (spins if dim == 3 else [np.eye(2)]) for hand in (np.eye(dim), axis_mirrors(dim)[1])
+        spin @ mirror for spin in (spins if dim == 3 else [np.eye(2)]) for mirror in (np.eye(dim), axis_mirrors(dim)[1])
     ]
     starts = []
-    for theirs, scale in product(directions, scales):
-        along = subject.points @ theirs
-        centre = subject.points[along < along.min() + scale * depth].mean(axis=0)
+    for subject_direction, scale in product(directions, scales):
+        heights = subject.points @ subject_direction
+        centre = subject.points[heights < heights.min() + scale * depth].mean(axis=0)
         for turn in turns:
-            rotation = _frame(theirs) @ turn @ _frame(direction).T
+            rotation = _frame(subject_direction) @ turn @ _frame(direction).T
             starts.append(Similarity(rotation, scale, centre - scale * rotation @ part.points.mean(axis=0)))
     return starts
 
 
-def starts_as_wholes(one: OrientedPoints, other: OrientedPoints) -> list[Similarity]:
-    """As the two lie, and with their principal axes laid along each other in every way."""
-    rotations, scale = [np.eye(one.dim), *along_principal_axes(one, other)], other.radius / one.radius
-    return [Similarity(r, scale, other.points.mean(axis=0) - scale * r @ one.points.mean(axis=0)) for r in rotations]
+def starts_as_wholes(moving: OrientedPoints, target: OrientedPoints) -> list[Similarity]:
+    """Returns starts that lay one whole on another: as the two lie, and along their principal axes in every way."""
+    rotations = [np.eye(moving.dim), *along_principal_axes(moving, target)]
+    scale = target.radius / moving.radius
+    return [
+        Similarity(rotation, scale, target.points.mean(axis=0) - scale * rotation @ moving.points.mean(axis=0))
+        for rotation in rotations
+    ]
 
 
-def mutual_cost(one: OrientedPoints, other: OrientedPoints, stretch: FloatArray | None) -> float:
-    """Of two that are meant to cover each other, once the first has been refined."""
-    still = Placements.turning(np.eye(one.dim)[None])
-    ahead = _matched(one.thinned(FINE[0]), other, still, 6, stretch)
-    moved = replace(one, points=ahead(one.points)[0], normals=unit(one.normals @ np.linalg.inv(ahead.maps[0]).T))
-    return float(ahead.costs[0] + _matched(other.thinned(FINE[0]), moved, still, 0).costs[0]) / 2
+def mutual_cost(moving: OrientedPoints, target: OrientedPoints, stretch: FloatArray | None) -> float:
+    """Returns the mean cost, both ways, of two that are meant to cover each other, once `moving` has been refined."""
+    identity = Placements.turning(np.eye(moving.dim)[None])
+    ahead = _refined(moving.thinned(FINE[0]), target, identity, 6, stretch)
+    moved = replace(
+        moving, points=ahead(moving.points)[0], normals=unit(moving.normals @ np.linalg.inv(ahead.maps[0]).T)
+    )
+    return float(ahead.costs[0] + _refined(target.thinned(FINE[0]), moved, identity, 0).costs[0]) / 2
 
 
 def overlap_on(
     subject: BoundaryWithEnds, part: OrientedPoints, planes: Sequence[Plane], more: Sequence[Similarity] = ()
 ) -> Overlap:
-    """Where the part, which stops at these planes, lies on the subject."""
+    """Returns where the part, which stops at these planes, lies on the subject. `more` are further starts to try."""
     axes = subject.boundary.principal_axes
     # A cut runs across its own normal, or across the whole object's length or breadth.
     directions = [plane.normal for plane in subject.planes] or [*axes[-2:], *-axes[-2:]]
     scales = [1.0] if subject.has_size else subject.boundary.radius / part.radius * np.array([1, 0.75, 0.55])
     starts = [
-        s for plane in planes for s in starts_along(part, plane.normal, subject.boundary, directions, list(scales))
+        start
+        for plane in planes
+        for start in starts_along(part, plane.normal, subject.boundary, directions, list(scales))
     ]
     return best_overlap(part, subject.boundary, [*starts, *more])

@@ -38,7 +38,7 @@ WARP = (WarpLevel(0, 500, 3, 0.02), WarpLevel(30, 500, 4, 0.1), WarpLevel(150, 1
 
 @dataclass(frozen=True)
 class Region:
-    """It is given on one subject, as planes or as paint."""
+    """The part of an object that is modelled. It is given on one subject, the host, as planes or as paint."""
 
     host: OrientedPoints
     planes: tuple[Plane, ...] = ()
@@ -48,51 +48,54 @@ class Region:
     at_border: BoolArray | None = None  # of the host's points, if it is one of several scans with ragged borders
 
     def cut_from(self, subject: Groomed, has_size: bool) -> Groomed:
-        shape, own = subject.shape.bare(), BoundaryWithEnds.of(subject, has_size)
+        """Returns the subject cut down to the region, with an error among its findings if it stops well short."""
+        shape = subject.shape.bare()
+        boundary_with_ends = BoundaryWithEnds.of(subject, has_size)
         assert isinstance(shape, Mesh | Outline)
         if self.at_border is not None and isinstance(shape, Mesh):
             return self._within_borders(subject, shape, Scan(self.host, self.at_border))
-        wholes = starts_as_wholes(self.host, own.boundary)
+        starts = starts_as_wholes(self.host, boundary_with_ends.boundary)
         if self.painted is not None:
-            return _groomed(
-                subject, self._under_paint(shape, best_overlap(self.host, own.boundary, wholes).transform), True
-            )
+            move = best_overlap(self.host, boundary_with_ends.boundary, starts).transform
+            return _with_cut_shape(subject, self._under_paint(shape, move), is_open=True)
         part = self.host[self.host.within(self.planes)]
-        move = overlap_on(own, part, self.planes, wholes).transform
-        planes, slack = [plane.transformed(move) for plane in self.planes], SLIGHTLY_SHORT * part.radius * move.scale
+        move = overlap_on(boundary_with_ends, part, self.planes, starts).transform
+        planes = [plane.transformed(move) for plane in self.planes]
+        slack = SLIGHTLY_SHORT * part.radius * move.scale
         lacking = max(-plane.heights(shape.points).max() for plane in planes)
         is_open = np.isnan(subject.enclosed)
         for plane in planes:
             shape = clipped(shape, plane)
-        found = _groomed(subject, shape, bool(is_open))
+        cut = _with_cut_shape(subject, shape, bool(is_open))
         if lacking > slack:
-            return found.noting(
+            return cut.noting(
                 Finding(f"ends {lacking:.3g} short of the part that is modelled", repaired=False, is_error=True)
             )
-        return found
+        return cut
 
     def _within_borders(self, subject: Groomed, shape: Mesh, host: Scan) -> Groomed:
+        """Returns the part of an open scan that lies under the paint, once the host has been warped onto it."""
         assert self.painted is not None
         laid = laid_on(host, Scan.of(shape))
         values = self.painted[laid.points.neighbours(shape.points, shape.vertex_normals, None, 4)].mean(axis=1)
-        found = _groomed(subject, _where_painted(shape, values), True)
+        cut = _with_cut_shape(subject, _where_painted(shape, values), True)
         if (lacking := 1 - laid.covered[self.painted > 0.5].mean()) > MOST_LACKING:
             text = f"lacks {lacking:.0%} of the part that is modelled"
-            return found.noting(Finding(text, repaired=False, is_error=True))
-        return found
+            return cut.noting(Finding(text, repaired=False, is_error=True))
+        return cut
 
     def _under_paint(self, shape: Mesh | Outline, move: Similarity) -> Mesh | Outline:
+        """Returns the part of the shape that lies under the paint. `move` lays the host on the shape."""
         assert self.painted is not None
         if isinstance(shape, Outline):
             fine = shape.resampled(4 * len(self.painted))
             return _longest_run(fine, self.painted[KDTree(move(self.host.points)).query(fine.points)[1]] > 0.5)
         assert self.surface is not None
         to_unit = Similarity.about(*self.surface.centre_and_radius())
-        template, laid = (
-            Template.shared(self.surface.transformed(to_unit)),
-            shape.transformed(move.inverse().then(to_unit)),
-        )
-        mesh, target = template.mesh, OrientedPoints.of(laid, 8000)
+        template = Template.shared(self.surface.transformed(to_unit))
+        laid = shape.transformed(move.inverse().then(to_unit))
+        mesh = template.mesh
+        target = OrientedPoints.of(laid, 8000)
         for warp in template.warps(WARP):
             mesh = warp.applied(mesh, target, NO_PINS)
         mesh = nonrigid_icp_step(template, mesh, target, SUPPLE, NO_PINS)
@@ -100,34 +103,37 @@ class Region:
 
 
 def _where_painted(mesh: Mesh, paint: FloatArray) -> Mesh:
+    """Returns the part of the mesh where the paint at its vertices is over a half."""
     return _from_vtk(_to_vtk(mesh, paint).clip_scalar(value=0.5, invert=False))
 
 
-def _groomed(subject: Groomed, shape: Mesh | Outline, is_open: bool) -> Groomed:
-    """What the cut leaves apart from the largest piece goes without a word."""
+def _with_cut_shape(subject: Groomed, shape: Mesh | Outline, is_open: bool) -> Groomed:
+    """Returns the subject with this cut shape, groomed. All but the largest piece goes without a finding."""
     if len(shape.points) < 4:
         raise InputError("nothing of it lies in the region; check that it is the same object")
-    found = groom(shape, GroomingSettings(piece="largest", open=is_open))
-    own = {name: getattr(found, name) for name in ("shape", "enclosed", "genus", "openings", "pieces")}
-    return replace(subject, **own, region_share=min(extent(found.shape.bare()) / extent(subject.shape.bare()), 1.0))
+    groomed = groom(shape, GroomingSettings(piece="largest", open=is_open))
+    changes = {name: getattr(groomed, name) for name in ("shape", "enclosed", "genus", "openings", "pieces")}
+    return replace(
+        subject, **changes, region_share=min(extent(groomed.shape.bare()) / extent(subject.shape.bare()), 1.0)
+    )
 
 
 def _to_vtk(mesh: Mesh, values: FloatArray | None = None) -> Any:
     import pyvista
 
-    found = pyvista.PolyData.from_regular_faces(mesh.points, mesh.faces)
+    polydata = pyvista.PolyData.from_regular_faces(mesh.points, mesh.faces)
     if values is not None:
-        found["values"] = values
-    return found
+        polydata["values"] = values
+    return polydata
 
 
-def _from_vtk(found: Any) -> Mesh:
-    found = found.triangulate()
-    return Mesh.of(found.points, found.regular_faces.reshape(-1, 3))
+def _from_vtk(polydata: Any) -> Mesh:
+    polydata = polydata.triangulate()
+    return Mesh.of(polydata.points, polydata.regular_faces.reshape(-1, 3))
 
 
 def clipped(shape: Mesh | Outline, plane: Plane) -> Mesh | Outline:
-    """A closed shape is closed again, along the plane."""
+    """Returns the part of the shape that is behind the plane. A closed shape is closed again, along the plane."""
     heights = plane.heights(shape.points)
     if heights.max() <= 0 or not len(shape.points):
         return shape
@@ -144,7 +150,8 @@ def clipped(shape: Mesh | Outline, plane: Plane) -> Mesh | Outline:
 
 
 def _longest_run(outline: Outline, kept: BoolArray) -> Outline:
-    start = int(kept.argmin()) * outline.closed
+    """Returns the longest unbroken run of `kept` points, as an open outline."""
+    start = int(kept.argmin()) if outline.closed else 0
     runs = ndimage.label(np.roll(kept, -start))[0]
     longest = 1 + np.bincount(runs, minlength=2)[1:].argmax()
     return Outline(np.roll(outline.points, -start, axis=0)[runs == longest], closed=False)

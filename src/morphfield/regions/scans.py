@@ -32,7 +32,8 @@ class Scan:
 
     @classmethod
     def of(cls, mesh: Mesh) -> Scan:
-        points, border = replace(OrientedPoints.of(mesh, SAMPLES), rim=None), mesh.points[mesh.topology.border]
+        points = replace(OrientedPoints.of(mesh, SAMPLES), rim=None)
+        border = mesh.points[mesh.topology.border]
         points = points.reaching(REACH_IN_RADII * points.radius)
         if not len(border):
             return cls(points, np.zeros(SAMPLES, dtype=bool))
@@ -41,7 +42,8 @@ class Scan:
 
     def smoothed(self, part: BoolArray) -> FloatArray:
         """Returns values at the samples that pass one half along the part's edge, once that is smooth."""
-        around, values = self.points.neighbours(self.points.points, self.points.normals, None, 12), part.astype(float)
+        around = self.points.neighbours(self.points.points, self.points.normals, None, 12)
+        values = part.astype(float)
         for _ in range(3):
             values = values[around].mean(axis=1)
         return values * ~self.at_border
@@ -69,51 +71,61 @@ def laid_on(host: Scan, subject: Scan) -> Laid:
 
 def border_gap(host: Scan, laid: Laid, subject: Scan) -> float:
     """Returns the root mean square distance between the two borders, as a share of the radius."""
-    ours, theirs = laid.points.points[host.at_border], subject.points.points[subject.at_border]
-    if not (len(ours) and len(theirs)):
+    host_border, subject_border = laid.points.points[host.at_border], subject.points.points[subject.at_border]
+    if not (len(host_border) and len(subject_border)):
         return 0.0
-    distances = np.append(KDTree(ours).query(theirs)[0], KDTree(theirs).query(ours)[0])
+    distances = np.append(KDTree(host_border).query(subject_border)[0], KDTree(subject_border).query(host_border)[0])
     return float(np.sqrt(np.mean(distances**2))) / subject.points.radius
 
 
 def warped(host: Scan, subject: Scan, start: Similarity, border_to_border: bool = False) -> Laid:
-    """With `border_to_border`, the two are taken to be the same part, and so to end together."""
-    first, target = host.points.transformed(start), subject.points
-    radius, probes = first.radius, np.arange(PROBES) * SAMPLES // PROBES
-    offsets = (first.points - first.points.mean(axis=0)) / radius
+    """Returns the host, warped smoothly onto the subject from `start`.
+
+    With `border_to_border`, the two are taken to be the same part, and so to end together.
+    """
+    unwarped = host.points.transformed(start)
+    target = subject.points
+    radius = unwarped.radius
+    probes = np.arange(PROBES) * SAMPLES // PROBES
+    offsets = (unwarped.points - unwarped.points.mean(axis=0)) / radius
     controls = offsets[farthest_first(offsets, CONTROLS)]
     width = 1.5 * np.median(np.sort(lengths(controls[:, None] - controls))[:, 1])
     bumps = np.exp(-((lengths(offsets[:, None] - controls) / width) ** 2))
     basis = np.column_stack([np.ones(SAMPLES), offsets, bumps])
     # Shifting is free, and an affine change costs less than a bump.
     strain = np.repeat(np.concatenate([[1e-6], np.full(3, 0.3), np.full(CONTROLS, 0.3)]), 3)
-    moved, moves = first, np.zeros((basis.shape[1], 3))
+    moved = unwarped
+    moves = np.zeros((basis.shape[1], 3))
     for stiffness in (*STIFFNESSES, None):
-        ours = np.append(probes, moved.nearest(target.points[probes], target.normals[probes]))
-        theirs = np.append(target.nearest(moved.points[probes], moved.normals[probes]), probes)
+        host_rows = np.append(probes, moved.nearest(target.points[probes], target.normals[probes]))
+        subject_rows = np.append(target.nearest(moved.points[probes], moved.normals[probes]), probes)
         if border_to_border and host.at_border.any() and subject.at_border.any():
             ends, other_ends = np.flatnonzero(host.at_border), np.flatnonzero(subject.at_border)
             ahead = other_ends[target[other_ends].nearest(moved.points[ends], moved.normals[ends])]
             back = ends[moved[ends].nearest(target.points[other_ends], target.normals[other_ends])]
-            ours, theirs = np.concatenate([ours, ends, back]), np.concatenate([theirs, ahead, other_ends])
+            host_rows = np.concatenate([host_rows, ends, back])
+            subject_rows = np.concatenate([subject_rows, ahead, other_ends])
         else:
-            both_have = ~(host.at_border[ours] | subject.at_border[theirs])
+            both_have = ~(host.at_border[host_rows] | subject.at_border[subject_rows])
             if both_have.sum() < PROBES / 5:
                 return Laid(start, moved, np.zeros(SAMPLES, dtype=bool), np.inf)
-            ours, theirs = ours[both_have], theirs[both_have]
-        gaps, normals = (target.points[theirs] - moved.points[ours]) / radius, target.normals[theirs]
+            host_rows, subject_rows = host_rows[both_have], subject_rows[both_have]
+        gaps = (target.points[subject_rows] - moved.points[host_rows]) / radius
+        normals = target.normals[subject_rows]
         if stiffness is None:
             break
-        grips = np.where(np.arange(len(ours)) < 2 * PROBES, GRIP, 1.0)
-        weights = 1 / (1 + dots(gaps, gaps) / 0.2**2) / len(ours)
-        own = basis[ours]
-        slopes = (own[:, :, None] * normals[:, None]).reshape(len(ours), -1)
-        matrix = (slopes.T * weights) @ slopes + np.kron((own.T * (grips * weights)) @ own, np.eye(3))
-        pull = own.T @ (weights[:, None] * (dots(gaps, normals)[:, None] * normals + grips[:, None] * gaps))
-        held = stiffness * strain
-        moves += np.linalg.solve(matrix + np.diag(held), pull.ravel() - held * moves.ravel()).reshape(-1, 3)
-        turned = unit(first.normals @ np.linalg.inv(np.eye(3) + moves[1:4]).T)
-        moved = replace(first, points=first.points + radius * basis @ moves, normals=turned)
+        grips = np.where(np.arange(len(host_rows)) < 2 * PROBES, GRIP, 1.0)
+        weights = 1 / (1 + dots(gaps, gaps) / 0.2**2) / len(host_rows)
+        matched_basis = basis[host_rows]
+        slopes = (matched_basis[:, :, None] * normals[:, None]).reshape(len(host_rows), -1)
+        matrix = (slopes.T * weights) @ slopes + np.kron(
+            (matched_basis.T * (grips * weights)) @ matched_basis, np.eye(3)
+        )
+        pull = matched_basis.T @ (weights[:, None] * (dots(gaps, normals)[:, None] * normals + grips[:, None] * gaps))
+        penalties = stiffness * strain
+        moves += np.linalg.solve(matrix + np.diag(penalties), pull.ravel() - penalties * moves.ravel()).reshape(-1, 3)
+        turned = unit(unwarped.normals @ np.linalg.inv(np.eye(3) + moves[1:4]).T)
+        moved = replace(unwarped, points=unwarped.points + radius * basis @ moves, normals=turned)
     on_surface = slice(2 * PROBES)
     cost = np.mean((dots(gaps, normals) ** 2 + 0.1 * dots(gaps, gaps))[on_surface])
     return Laid(start, moved, ~subject.at_border[target.nearest(moved.points, moved.normals)], float(cost))
