@@ -1,1 +1,1 @@
-"""From what the user pointed at to subjects that are alike. `prepare` is the only way in."""
+"""Turns what the user pointed at into subjects that are alike. `prepare` is the only way in."""

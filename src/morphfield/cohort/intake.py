@@ -43,29 +43,32 @@ class Admission:
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed, and the verdict
 
     def kept(self, outcomes: Sequence[T | Excluded]) -> list[T]:
-        failed, kept = (
-            [o for o in outcomes if isinstance(o, Excluded)],
-            [o for o in outcomes if not isinstance(o, Excluded)],
-        )
-        for each in failed:
-            if each.status == "passed over":
-                log.warning("passed over %s: %s", each.name, each.cause)
-        self.excluded.extend(each for each in failed if each.status != "passed over")
-        first = "".join(f" ({each.name}: {each.cause})" for each in (self.excluded or failed)[:1])
+        """Returns the outcomes that are usable, and records the rest.
+
+        Raises InputError if too few are left, or if any is left out under `strict`.
+        """
+        failed = [outcome for outcome in outcomes if isinstance(outcome, Excluded)]
+        kept = [outcome for outcome in outcomes if not isinstance(outcome, Excluded)]
+        for failure in failed:
+            if failure.status == "passed over":
+                log.warning("passed over %s: %s", failure.name, failure.cause)
+        self.excluded.extend(failure for failure in failed if failure.status != "passed over")
+        left_out = self.excluded or failed
+        first_cause = f" ({left_out[0].name}: {left_out[0].cause})" if left_out else ""
         if len(kept) < self.fewest or (self.excluded and self.strict):
             self.say_who_is_out()
         if len(kept) < self.fewest:
             need = f"a model needs at least {self.fewest} usable subjects and there are {len(kept)}"
             advice = f"{len(self.excluded)} could not be used" if self.excluded else "add more"
-            raise InputError(f"{need if self.fewest > 1 else 'there is no usable subject'}; {advice}{first}")
+            raise InputError(f"{need if self.fewest > 1 else 'there is no usable subject'}; {advice}{first_cause}")
         if self.excluded and self.strict:
             raise InputError(
-                f"with `strict=True` every subject must be usable, and {len(self.excluded)} cannot be{first}"
+                f"with `strict=True` every subject must be usable, and {len(self.excluded)} cannot be{first_cause}"
             )
         return kept
 
     def judged(self, subjects: Sequence[Subject], causes: Sequence[str]) -> list[Subject]:
-        """Without those that are errors in the data, unless the user includes them."""
+        """Returns the subjects without those that are errors in the data, unless the user includes them."""
         outcomes: list[Subject | Excluded] = []
         for subject, cause in zip(subjects, causes, strict=True):
             if cause and subject.id not in self.include:
@@ -78,16 +81,16 @@ class Admission:
         return self.kept(outcomes)
 
     def say_who_is_out(self) -> None:
-        """Those with one cause share a line."""
+        """Logs the subjects that were left out. Those with one cause share a line."""
         groups: dict[tuple[str, str], list[str]] = {}
-        for each in self.excluded:
-            groups.setdefault(("left out" if each.status == "excluded" else each.status, each.cause), []).append(
-                each.name
-            )
+        for excluded in self.excluded:
+            status: str = "left out" if excluded.status == "excluded" else excluded.status
+            groups.setdefault((status, excluded.cause), []).append(excluded.name)
         for (status, cause), names in groups.items():
             log.warning("%s %s: %s", status, listed(names), cause)
 
     def check_images(self, subjects: Sequence[Subject], fewest: int) -> None:
+        """Raises InputError if faults leave fewer than `fewest` usable images, or if there is any under `strict`."""
         faults = [f"{subject.name}: {subject.image_fault}" for subject in subjects if subject.image_fault]
         if faults and (self.strict or len(subjects) - len(faults) < fewest):
             need = (
@@ -101,29 +104,39 @@ class Admission:
 def each_source(
     stage: str, work: Callable[[Source], T | Excluded], sources: Sequence[Source], runner: Runner
 ) -> list[T | Excluded]:
-    """A source that crashes its process is tried once more without its image, which may be what is damaged."""
-    paths = [path for each in sources for path in (*each.paths, each.image) if isinstance(path, Path)]
-    found = runner.guarded(stage, work, sources, any(map(needs_native_reader, paths)))
-    again = {
+    """Returns the outcome of the work on each source.
+
+    A source that crashes its process is tried once more without its image, which may be what is damaged.
+    """
+    paths = [path for source in sources for path in (*source.paths, source.image) if isinstance(path, Path)]
+    outcomes = runner.guarded(stage, work, sources, any(map(needs_native_reader, paths)))
+    retries = {
         k: replace(sources[k], image=DAMAGED)
-        for k, each in enumerate(found)
-        if each is None and sources[k].image is not None
+        for k, outcome in enumerate(outcomes)
+        if outcome is None and sources[k].image is not None
     }
-    for k, each in zip(again, runner.guarded(stage, work, list(again.values()), True) if again else (), strict=True):
-        found[k] = each
+    if retries:
+        retried = runner.guarded(stage, work, list(retries.values()), True)
+        for k, outcome in zip(retries, retried, strict=True):
+            outcomes[k] = outcome
     cause = "it is damaged or too large, and crashed the process that had it; export it again"
-    return [source.excluded(cause) if each is None else each for source, each in zip(sources, found, strict=True)]
+    return [
+        source.excluded(cause) if outcome is None else outcome
+        for source, outcome in zip(sources, outcomes, strict=True)
+    ]
 
 
 def included(sources: Sequence[Source], include: Names) -> set[str]:
     """Returns the ids that are named. The name of a pair stands for both its sides."""
-    ids, names = [source.id for source in sources], several(include)
+    ids = [source.id for source in sources]
+    names = several(include)
     known = list(dict.fromkeys([*ids, *(source.owner for source in sources)]))
     named = dict(zip(names, subjects_named(names, known), strict=True))
     if unknown := [name for name, id_ in named.items() if id_ is None and name.casefold() != "all"]:
         raise InputError(
             f"`include` names {listed(unknown)}, but the subjects are {listed(ids)}; use their ids, or all"
         )
+    # The only name that can still have no id is "all".
     return {source.id for source in sources if {None, source.id, source.owner} & set(named.values())}
 
 
@@ -131,35 +144,36 @@ def prepared(
     sources: Sequence[Source], rules: Rules, admission: Admission, runner: Runner
 ) -> tuple[list[Subject], Rules]:
     """Returns the subjects, made like each other and without plain errors, and the rules that the cohort has set."""
-    found, rules = _with_jumps_undone(
-        each_source("Reading", partial(prepare, rules=rules), sources, runner), sources, rules, runner
-    )
-    subjects, rules = _with_one_note_of_the_edge(with_one_skin(admission.kept(found)), rules)
-    flat, solid = ([subject.name for subject in subjects if subject.dim == dim] for dim in (2, 3))
-    if flat and solid:
+    outcomes = each_source("Reading", partial(prepare, rules=rules), sources, runner)
+    outcomes, rules = _with_jumps_undone(outcomes, sources, rules, runner)
+    subjects, rules = _with_one_note_of_the_edge(with_one_skin(admission.kept(outcomes)), rules)
+    names_2d, names_3d = ([subject.name for subject in subjects if subject.dim == dim] for dim in (2, 3))
+    if names_2d and names_3d:
         raise InputError(
-            f"2D shapes ({listed(flat, 2)}) are mixed with 3D ones ({listed(solid, 2)}); build a study of each kind"
+            f"2D shapes ({listed(names_2d, 2)}) are mixed with 3D ones ({listed(names_3d, 2)}); "
+            "build a study of each kind"
         )
     subjects = with_one_scale(subjects)
     shared_coordinates(subjects)
     if {subject.coordinates.space for subject in subjects} >= {"LPS", "RAS"}:
         subjects = [in_space("LPS", subject) for subject in subjects]
-    if len(
-        labels := sorted({k for s in subjects for own in s.objects.values() if len(own.labels) > 1 for k in own.labels})
-    ):
+    objects = [groomed for subject in subjects for groomed in subject.objects.values()]
+    labels = sorted({label for groomed in objects if len(groomed.labels) > 1 for label in groomed.labels})
+    if labels:
         log.info(
             "labels %s were merged into one object; `label` chooses among them", listed(list(map(str, labels)), 20)
         )
-    named = {
-        name: replace(own, segment_name=usual_name(subjects, name, admission.include))
-        for name, own in rules.groomings.items()
+    groomings = {
+        name: replace(settings, segment_name=usual_name(subjects, name, admission.include))
+        for name, settings in rules.groomings.items()
     }
-    rules = _with_traced_curves(replace(rules, groomings=named), subjects)
+    rules = _with_traced_curves(replace(rules, groomings=groomings), subjects)
     subjects = admission.kept([_resampled(rules, subject) for subject in subjects])
     norms = {
-        name: Norm.of_cohort([s.objects[name] for s in subjects], own.as_given) for name, own in rules.groomings.items()
+        name: Norm.of_cohort([subject.objects[name] for subject in subjects], settings.as_given)
+        for name, settings in rules.groomings.items()
     }
-    if flat and any(norm.bordered and not rules.groomings[name].open for name, norm in norms.items()):
+    if names_2d and any(norm.bordered and not rules.groomings[name].open for name, norm in norms.items()):
         log.info("the outlines have their ends far apart, so they are taken to be open curves")
     subjects = each_subject("Repairing", partial(conformed, replace(rules, norms=norms)), subjects, admission, runner)
     admission.check_images(subjects, min(2, admission.fewest))
@@ -167,38 +181,45 @@ def prepared(
 
 
 def _with_jumps_undone(
-    found: list[Subject | Excluded], sources: Sequence[Source], rules: Rules, runner: Runner
+    outcomes: list[Subject | Excluded], sources: Sequence[Source], rules: Rules, runner: Runner
 ) -> tuple[list[Subject | Excluded], Rules]:
-    """Those whose slices jump more than the cohort's do are read again, and so are any that a jump may have broken."""
-    limit = (
-        None if rules.keep_slices else jump_limit([each.largest_jump for each in found if isinstance(each, Subject)])
-    )
+    """Returns the outcomes, and the rules with the cohort's limit on jumps between slices.
+
+    Those whose slices jump more than the cohort's do are read again, and so are any that a jump may have broken.
+    """
+    if rules.keep_slices:
+        return outcomes, rules
+    limit = jump_limit([outcome.largest_jump for outcome in outcomes if isinstance(outcome, Subject)])
     if limit is None:
-        return found, rules
-    rules = replace(rules, groomings={name: replace(own, jump_limit=limit) for name, own in rules.groomings.items()})
-    again = [k for k, each in enumerate(found) if isinstance(each, Excluded) or (each.largest_jump or 0) > limit]
-    work = partial(prepare, rules=rules)
-    read = dict(
-        zip(
-            again,
-            each_source("Moving slices back", work, [sources[k] for k in again], runner) if again else (),
-            strict=True,
-        )
+        return outcomes, rules
+    rules = replace(
+        rules, groomings={name: replace(settings, jump_limit=limit) for name, settings in rules.groomings.items()}
     )
-    return [read.get(k, each) for k, each in enumerate(found)], rules
+    rows = [
+        k for k, outcome in enumerate(outcomes) if isinstance(outcome, Excluded) or (outcome.largest_jump or 0) > limit
+    ]
+    work = partial(prepare, rules=rules)
+    new_outcomes = each_source("Moving slices back", work, [sources[k] for k in rows], runner) if rows else []
+    reread = dict(zip(rows, new_outcomes, strict=True))
+    return [reread.get(k, outcome) for k, outcome in enumerate(outcomes)], rules
 
 
 def _with_one_note_of_the_edge(subjects: list[Subject], rules: Rules) -> tuple[list[Subject], Rules]:
-    """For each object that ends at the edge of most images."""
+    """Warns once of each object that ends at the edge of most images, and drops that finding from its subjects."""
     for name, settings in rules.groomings.items():
-        if 2 * sum(any(f.text == AT_THE_EDGE for f in s.objects[name].findings) for s in subjects) > max(
-            len(subjects), 2
-        ):
+        at_edge = sum(
+            any(finding.text == AT_THE_EDGE for finding in subject.objects[name].findings) for subject in subjects
+        )
+        if 2 * at_edge > max(len(subjects), 2):
             log.warning("%s%s", f"{name}: " if len(rules.groomings) > 1 else "", COHORT_AT_THE_EDGE)
             rules = replace(rules, groomings=rules.groomings | {name: replace(settings, ends_at_edge=True)})
 
     def unnoted(name: str, groomed: Groomed) -> Groomed:
-        kept = (f for f in groomed.findings if not (f.text == AT_THE_EDGE and rules.groomings[name].ends_at_edge))
+        kept = (
+            finding
+            for finding in groomed.findings
+            if not (finding.text == AT_THE_EDGE and rules.groomings[name].ends_at_edge)
+        )
         return replace(groomed, findings=tuple(kept))
 
     return [subject.changed(unnoted) for subject in subjects], rules
@@ -211,8 +232,11 @@ def each_subject(
     admission: Admission,
     runner: Runner,
 ) -> list[Subject]:
-    found = runner.guarded(stage, work, subjects, False)
-    return admission.kept([own or s.excluded(crash_cause(stage)) for s, own in zip(subjects, found, strict=True)])
+    """Returns the subjects that are still usable after the work on each. One that crashes its process is left out."""
+    outcomes = runner.guarded(stage, work, subjects, False)
+    return admission.kept(
+        [outcome or subject.excluded(crash_cause(stage)) for subject, outcome in zip(subjects, outcomes, strict=True)]
+    )
 
 
 def crash_cause(stage: str) -> str:
@@ -220,20 +244,27 @@ def crash_cause(stage: str) -> str:
 
 
 def _with_traced_curves(rules: Rules, subjects: Sequence[Subject]) -> Rules:
-    """Landmarks with several curves are given points, once each curve has as many as is usual."""
+    """Returns the rules, with the number of points that each traced curve is to have.
+
+    Landmarks with several curves are given points, once each curve has as many as is usual.
+    """
     groomings = dict(rules.groomings)
-    for name, own in rules.groomings.items():
+    for name, settings in rules.groomings.items():
         counts = [subject.objects[name].curve_points for subject in subjects]
-        if (usual := mode(map(len, counts))) and (rules.resample or not own.as_given):
-            each = zip(*(count for count in counts if len(count) == usual), strict=True)
-            points = tuple(min(max(median_low(curve), 3), MOST_CURVE_POINTS) for curve in each)
-            groomings[name] = replace(own, as_given=True, curve_points=points)
+        curve_count = mode(map(len, counts))
+        if curve_count and (rules.resample or not settings.as_given):
+            counts_by_curve = zip(*(count for count in counts if len(count) == curve_count), strict=True)
+            points = tuple(min(max(median_low(curve), 3), MOST_CURVE_POINTS) for curve in counts_by_curve)
+            groomings[name] = replace(settings, as_given=True, curve_points=points)
     return replace(rules, groomings=groomings)
 
 
 def _resampled(rules: Rules, subject: Subject) -> Subject | Excluded:
-    def even(name: str, own: Groomed) -> Groomed:
-        return with_even_curves(counts, own) if (counts := rules.groomings[name].curve_points) else own
+    """Returns the subject with its traced curves resampled as the rules say, or the reason why they cannot be."""
+
+    def even(name: str, groomed: Groomed) -> Groomed:
+        counts = rules.groomings[name].curve_points
+        return with_even_curves(counts, groomed) if counts else groomed
 
     try:
         return subject.changed(even)

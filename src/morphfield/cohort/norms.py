@@ -60,14 +60,16 @@ class Norm:
 
     @classmethod
     def of_template(cls, template: Shape) -> Norm:
-        (count, dim), full = template.points.shape, fullness(Groomed.of(template))
+        """Returns the norm that a study's template sets for new subjects."""
+        count, dim = template.points.shape
+        template_fullness = fullness(Groomed.of(template))
         if not isinstance(template, Mesh):
             return cls(
                 dim,
                 isinstance(template, Outline) and not template.closed,
                 1,
                 0,
-                full,
+                template_fullness,
                 count,
                 None,
                 template.points,
@@ -78,7 +80,7 @@ class Norm:
             bool(len(topology.border)),
             topology.piece_count,
             topology.genus,
-            full,
+            template_fullness,
             count,
             None,
             template.points,
@@ -89,34 +91,59 @@ class Norm:
 
     @classmethod
     def of_cohort(cls, subjects: Sequence[Groomed], as_given: bool) -> Norm:
-        """Surfaces are open by design if most of them are, and outlines if nearly all have their ends far apart."""
+        """Returns what is usual among these subjects.
+
+        Surfaces are open by design if most of them are, and outlines if nearly all have their ends far apart.
+        """
         bordered = 2 * sum(subject.openings > 0 for subject in subjects) > len(subjects)
-        if bordered and any(not s.openings and any(f.share > CUT_END for f in s.findings) for s in subjects):
+        if bordered and any(
+            not subject.openings and any(finding.share > CUT_END for finding in subject.findings)
+            for subject in subjects
+        ):
             # Open shafts are cut, and a long one's end has been taken for a hole.
-            bordered = not all(_has_flat_openings(s) for s in even_subset([s for s in subjects if s.openings], 5))
+            bordered = not all(
+                _has_flat_openings(subject)
+                for subject in even_subset([subject for subject in subjects if subject.openings], 5)
+            )
         if isinstance(subjects[0].shape, Outline):
             bordered = bool(
-                np.mean([each.tracing is not None and has_gap(each.tracing) for each in subjects]) >= NEARLY_ALL
+                np.mean([subject.tracing is not None and has_gap(subject.tracing) for subject in subjects])
+                >= NEARLY_ALL
             )
-        full = float(np.median([fullness(each) for each in even_subset(subjects, 25)]))
+        usual_fullness = float(np.median([fullness(subject) for subject in even_subset(subjects, 25)]))
         pieces = median_low(subject.pieces for subject in subjects)
-        norm = cls(subjects[0].shape.points.shape[1], bordered, pieces, commonest_genus(subjects), full, 0, None, None)
+        norm = cls(
+            subjects[0].shape.points.shape[1],
+            bordered,
+            pieces,
+            commonest_genus(subjects),
+            usual_fullness,
+            0,
+            None,
+            None,
+        )
         if not as_given:
-            opened = [each.shape for each in subjects if each.openings and isinstance(each.shape, Mesh)]
+            opened = [subject.shape for subject in subjects if subject.openings and isinstance(subject.shape, Mesh)]
             return replace(norm, side=UsualSide.of(even_subset(opened, 25)) if opened else None, awaits_region=True)
-        labelled = Counter(map(_labels_of, subjects)).most_common(1)[0][0]
-        names = Counter(s.names for s in subjects if _labels_of(s) == labelled).most_common(1)[0][0]
-        meshes = [s.shape for s in subjects if isinstance(s.shape, Mesh)]
-        joinings = list(map(_joins, meshes))
+        usual_labels = Counter(map(_labels_of, subjects)).most_common(1)[0][0]
+        names = Counter(subject.names for subject in subjects if _labels_of(subject) == usual_labels).most_common(1)[0][
+            0
+        ]
+        meshes = [subject.shape for subject in subjects if isinstance(subject.shape, Mesh)]
+        joinings = list(map(_connectivity_key, meshes))
         counts = Counter(joinings)
         # Vertices that coincide are one in an STL file, so of equally common meshes the fullest is taken.
-        ranks = [(counts[own], len(mesh.points)) for own, mesh in zip(joinings, meshes, strict=True)]
+        ranks = [(counts[joining], len(mesh.points)) for joining, mesh in zip(joinings, meshes, strict=True)]
         faces = meshes[ranks.index(max(ranks))].faces if meshes else None
         norm = replace(norm, names=names, faces=faces)
         subjects = [
-            norm._in_order(s, ()) for s in subjects if not (_labels_of(s) & labelled and _labels_of(s) - labelled)
+            norm._in_order(subject, ())
+            for subject in subjects
+            if not (_labels_of(subject) & usual_labels and _labels_of(subject) - usual_labels)
         ]
-        (points, joins), count = Counter((len(s.shape.points), _joins(s.shape)) for s in subjects).most_common(1)[0]
+        (points, joins), count = Counter(
+            (len(subject.shape.points), _connectivity_key(subject.shape)) for subject in subjects
+        ).most_common(1)[0]
         if count <= len(subjects) / 2 and len(subjects) > 2:
             raise InputError(
                 "`method='given'` needs the same points, joined in the same way, on every subject, and these differ; "
@@ -127,7 +154,10 @@ class Norm:
         return replace(norm, points=points, joins=joins, configuration=usual)
 
     def _in_order(self, subject: Groomed, names: tuple[str, ...]) -> Groomed:
-        """STL has no numbers for its vertices, so a mesh is numbered by its triangles where those agree."""
+        """Returns the subject with its given points in the cohort's order.
+
+        STL has no numbers for its vertices, so a mesh is numbered by its triangles where those agree.
+        """
         mesh = subject.shape
         if isinstance(mesh, Mesh) and self.faces is not None and mesh.faces.shape == self.faces.shape:
             points = np.zeros((self.faces.max() + 1, 3))
@@ -137,7 +167,7 @@ class Norm:
         return in_order_of(self.names or names, subject)
 
     def applied(self, subject: Groomed, settings: GroomingSettings) -> Groomed:
-        """Raises InputError, with the cause, for one that cannot be made so."""
+        """Returns the subject made like the norm. Raises InputError, with the cause, if it cannot be."""
         if settings.curve_points and not (settings.fragment or subject.resampled):
             subject = with_even_curves(settings.curve_points, subject)
         subject = self._in_order(subject, settings.names) if settings.as_given else subject
@@ -168,16 +198,16 @@ class Norm:
             if self.bordered and not (subject.openings or self.awaits_region):
                 raise InputError(CLOSED_AMONG_OPEN)
             return with_genus(self.genus, subject)
-        if count != self.points or self.joins not in (None, _joins(subject.shape)):
-            what = (
+        if count != self.points or self.joins not in (None, _connectivity_key(subject.shape)):
+            difference = (
                 "other triangles"
                 if count == self.points
                 else f"{counted(count, 'point')} where the others have {self.points}"
             )
             if isinstance(subject.figures, FigureTree):
                 grids = (f"{figure.rows}×{figure.columns}" for figure in subject.figures.figures)
-                what = f"a {' and a '.join(grids)} grid, unlike the others"
-            raise InputError(f"it has {what}; export it like the rest, or build without `method='given'`")
+                difference = f"a {' and a '.join(grids)} grid, unlike the others"
+            raise InputError(f"it has {difference}; export it like the rest, or build without `method='given'`")
         if self.configuration is None:
             return subject
         subject = with_estimates(self.configuration, subject)
@@ -189,17 +219,19 @@ def _labels_of(subject: Groomed) -> frozenset[str]:
 
 
 def _has_flat_openings(subject: Groomed) -> bool:
+    """Returns whether the surface is open, and has at least as many flat ends as openings."""
     return subject.openings > 0 and subject.openings <= len(BoundaryWithEnds.of(subject, True).ends)
 
 
-def _joins(shape: Shape) -> Hashable:
+def _connectivity_key(shape: Shape) -> Hashable:
+    """Returns a key that is equal for shapes whose points are joined in the same way."""
     return (
         np.unique(np.sort(shape.faces, axis=1), axis=0).tobytes() if isinstance(shape, Mesh) else type(shape).__name__
     )
 
 
 def with_one_skin(subjects: Sequence[Subject]) -> list[Subject]:
-    """Like trees of figures have the same vertices only if they are blended alike."""
+    """Returns the subjects, with like trees of figures blended alike. Only then have they the same vertices."""
     skins: dict[Hashable, Skin | None] = {}
 
     def blended(name: str, groomed: Groomed) -> Groomed:

@@ -17,74 +17,91 @@ from morphfield.wording import listed
 MOST_OBJECTS = 40
 
 
-def parse_objects(label: Labels, pair: Labels, given: Sequence[str] = ()) -> dict[str, tuple[int | str, ...]]:
-    """Each object's name and labels. `given` names the objects that have files of their own."""
+def parse_objects(label: Labels, pair: Labels, with_files: Sequence[str] = ()) -> dict[str, tuple[int | str, ...]]:
+    """Returns each object's name and labels. `with_files` names the objects that have files of their own."""
     labelled, paired = _named_labels("`label`", label), _named_labels("`pair`", pair)
     if labelled and paired:
         raise InputError("`pair` makes two rows of each subject and `label` one; use one or the other")
-    option, named = "`pair`" if paired else "`label`", labelled + paired
+    option = "`pair`" if paired else "`label`"
+    named = labelled + paired
     if any(len(set(labels)) != 2 or len(labels) != 2 for _, labels in paired):
         raise InputError("`pair` takes the left and the right label of one structure, such as hippocampus=20,21")
-    if given and all(not name and id_key(",".join(map(str, labels))) in map(id_key, given) for name, labels in named):
+    if with_files and all(
+        not name and id_key(",".join(map(str, labels))) in map(id_key, with_files) for name, labels in named
+    ):
         # The labels chose files, by their names.
         named = []
-    if given and len(named) == 1 and not named[0][0]:
-        return dict.fromkeys(given, named[0][1])
+    if with_files and len(named) == 1 and not named[0][0]:
+        return dict.fromkeys(with_files, named[0][1])
     names = [name or ("shape" if len(named) == 1 else "_".join(map(str, labels))) for name, labels in named]
     if repeated := [name for name in names if sum(id_key(name) == id_key(other) for other in names) > 1]:
         raise InputError(f"{option} names two objects '{repeated[0]}'; rename one, or join their labels with commas")
     objects = {name: labels for name, (_, labels) in zip(names, named, strict=True)}
-    if given and (strangers := [name for name in names if name not in given]):
-        raise InputError(f"{option} names '{strangers[0]}', but the objects are {listed(given, 30)}; use those names")
-    for (name, labels), (other, theirs) in combinations(() if given else objects.items(), 2):
-        if shared := set(labels) & set(theirs):
-            raise InputError(f"label {min(map(str, shared))} is in both {name} and {other}; give it to one of them")
-    if len(given or objects) > MOST_OBJECTS:
+    if with_files and (unknown := [name for name in names if name not in with_files]):
         raise InputError(
-            f"there are {len(given or objects)} objects and the limit is {MOST_OBJECTS}; build several studies"
+            f"{option} names '{unknown[0]}', but the objects are {listed(with_files, 30)}; use those names"
         )
-    return {name: objects.get(name, ()) for name in given or names or ["shape"]}
+    for (name, labels), (other, other_labels) in combinations(() if with_files else objects.items(), 2):
+        if shared := set(labels) & set(other_labels):
+            raise InputError(f"label {min(map(str, shared))} is in both {name} and {other}; give it to one of them")
+    if len(with_files or objects) > MOST_OBJECTS:
+        raise InputError(
+            f"there are {len(with_files or objects)} objects and the limit is {MOST_OBJECTS}; build several studies"
+        )
+    return {name: objects.get(name, ()) for name in with_files or names or ["shape"]}
 
 
 def is_all(labels: tuple[int | str, ...]) -> bool:
+    """Returns whether the labels are just the word "all"."""
     return [str(label).casefold() for label in labels] == ["all"]
 
 
 def groomings_like(
-    study: dict[str, GroomingSettings], label: Labels, given: Sequence[str]
+    study: dict[str, GroomingSettings], label: Labels, with_files: Sequence[str]
 ) -> dict[str, GroomingSettings]:
-    """A study's own, for new subjects, who may have other labels. `given` is as in `parse_objects`."""
-    if (given or len(study) > 1) and set(given or study) != set(study):
-        raise InputError(f"the study's objects are {listed(list(study), 30)}, not {listed(given, 30)}; name them alike")
+    """Returns a study's settings for new subjects, who may have other labels.
+
+    `with_files` is as in `parse_objects`.
+    """
+    if (with_files or len(study) > 1) and set(with_files or study) != set(study):
+        raise InputError(
+            f"the study's objects are {listed(list(study), 30)}, not {listed(with_files, 30)}; name them alike"
+        )
     named = {
         name or next(iter(study)): labels
         for name, labels in _named_labels("`label`", label)
-        if name or labels[0] not in given
+        if name or labels[0] not in with_files
     }
-    if strangers := set(named) - set(study):
-        raise InputError(f"`label` names '{min(strangers)}', but the objects are {listed(list(study), 30)}; use those")
+    if unknown := set(named) - set(study):
+        raise InputError(f"`label` names '{min(unknown)}', but the objects are {listed(list(study), 30)}; use those")
     named = {name: () if is_all(labels) else labels for name, labels in named.items()}
     # If a new subject's labels are wrong, the model shows it.
-    groomings = {name: replace(own, labels=named.get(name, own.labels), all_labels=True) for name, own in study.items()}
-    if len(study) > 1 and not given and not all(each.labels for each in groomings.values()):
+    groomings = {
+        name: replace(settings, labels=named.get(name, settings.labels), all_labels=True)
+        for name, settings in study.items()
+    }
+    if len(study) > 1 and not with_files and not all(settings.labels for settings in groomings.values()):
         raise InputError(
             f"the study has several objects; give a table with a column of paths for each of {listed(list(study))}"
         )
     return groomings
 
 
-def _named_labels(option: str, given: Labels) -> list[tuple[str, tuple[int | str, ...]]]:
-    """From 17, [17, 53], "17,53" or "hippocampus=17"; or from several such texts, or a dictionary."""
+def _named_labels(option: str, value: Labels) -> list[tuple[str, tuple[int | str, ...]]]:
+    """Returns the name and the labels of each object in an option's value. A name may be empty.
+
+    The value is like 17, [17, 53], "17,53" or "hippocampus=17", or is several such texts, or a dictionary.
+    """
 
     def text_of(labels: Any) -> str:
         return ",".join(map(str, np.ravel(labels)))
 
-    if isinstance(given, Mapping):
-        texts = [f"{name}={text_of(labels)}" for name, labels in given.items()]
-    elif given is None or (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):
-        texts = list(map(str, given or ()))
+    if isinstance(value, Mapping):
+        texts = [f"{name}={text_of(labels)}" for name, labels in value.items()]
+    elif value is None or (isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)):
+        texts = list(map(str, value or ()))
     else:
-        texts = [text_of(given)]
+        texts = [text_of(value)]
     named = []
     for text in texts:
         name, _, numbers = text.rpartition("=")

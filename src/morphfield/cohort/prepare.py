@@ -40,6 +40,8 @@ DAMAGED = "damaged"
 
 @dataclass(frozen=True)
 class Rules:
+    """How every source of a cohort or a study is made into a subject."""
+
     groomings: dict[str, GroomingSettings]  # by object
     scale: ScaleRule = field(default_factory=ScaleRule)
     images: bool = False  # whether each subject should have one
@@ -52,8 +54,13 @@ class Rules:
 
 
 def prepare(source: Source, rules: Rules) -> Subject | Excluded:
-    """A subject is of use only with all of its objects. An error in the options or the table is raised."""
-    files, part, other_side = dict[str, str](), "", False
+    """Returns the source read and groomed, or the reason why it cannot be used.
+
+    A subject is of use only with all of its objects. An error in the options or the table is raised.
+    """
+    files: dict[str, str] = {}
+    where = ""
+    other_side = False
     items: dict[str, _Item] = {}
     read: dict[str, tuple[Groomed, Coordinates]] = {}
 
@@ -65,30 +72,42 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
         for name, settings in rules.groomings.items():
             item = source.item if shared else source.item.get(name)
             files[name] = replace(source, item=item).file
-            part = named(name, bool(shared))
+            where = named(name, bool(shared))
             try:
                 if item is None:
                     raise Absent("there is no file for it; complete the table")
-                data, own = shared or read_item(item)
-                items[name] = _Item.of(data, own, settings, source.side)
+                data, coordinates = shared or read_item(item)
+                items[name] = _Item.of(data, coordinates, settings, source.side)
             except Absent as absent:
                 # What is missing is what `partial` is to find, from the other side or the other objects.
                 if settings.fragment and source.side is not None:
-                    items[name], other_side = _Item.of(data, own, settings, 1 - source.side), True
+                    items[name] = _Item.of(data, coordinates, settings, 1 - source.side)
+                    other_side = True
                 elif not settings.fragment or (name == list(rules.groomings)[-1] and not items):
                     raise absent
-        jumps = Jumps.of([_mask_of(each.data, each.settings) for each in items.values() if _is_stack(each.data)])
-        for name, each in items.items():
-            part = named(name, bool(shared))
-            groomed = replace(_groomed(each.data, each.settings, jumps), segment_name=each.segment_name)
-            for note in each.coordinates.notes:
+        jumps = Jumps.of(
+            [
+                _mask_of(object_item.data, object_item.settings)
+                for object_item in items.values()
+                if _is_stack(object_item.data)
+            ]
+        )
+        for name, object_item in items.items():
+            where = named(name, bool(shared))
+            groomed = replace(
+                _groomed(object_item.data, object_item.settings, jumps), segment_name=object_item.segment_name
+            )
+            for note in object_item.coordinates.notes:
                 groomed = groomed.noting(Finding(note, repaired=False))
-            read[name] = groomed, replace(each.coordinates, notes=())
+            read[name] = groomed, replace(object_item.coordinates, notes=())
     except InputError as error:
-        excluded = source.excluded((part and f"{part}: ") + str(error))
+        excluded = source.excluded(f"{where}: {error}" if where else str(error))
         return replace(excluded, status="passed over") if isinstance(error, NotASubject) else excluded
-    units = {name: _with_its_row(source, rules, own) for name, (_, own) in read.items()}
-    objects = {name: own.scaled(units[name].scale) if units[name].scaled else own for name, (own, _) in read.items()}
+    units = {name: _with_its_row(source, rules, coordinates) for name, (_, coordinates) in read.items()}
+    objects = {
+        name: groomed.scaled(units[name].scale) if units[name].scaled else groomed
+        for name, (groomed, _) in read.items()
+    }
     subject = Subject(source.id, source.name, files, objects, next(iter(units.values())), source.mirrored)
     subject = replace(subject, is_other_side=other_side, largest_jump=jumps.largest if jumps else None)
     subject = _with_image(subject, source.image) if rules.images else subject
@@ -96,7 +115,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
 
 
 def prepare_image(source: Source, rules: Rules, dim: int) -> tuple[Volume, Coordinates] | Excluded:
-    """For a source that is an image to segment. It comes in the study's unit and space, as a shape would."""
+    """Reads a source that is an image to segment. It comes in the study's unit and space, as a shape would."""
     coordinates = _with_its_row(source, rules, grid_coordinates(source.item))
     # FSL's space has the directions of RAS.
     space = {"RAS": "RAS", FSL: "RAS", Y_UP: Y_UP}.get(rules.space, coordinates.space)
@@ -115,9 +134,15 @@ def _with_its_row(source: Source, rules: Rules, coordinates: Coordinates) -> Coo
 
 
 def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
-    """The last step of `prepare`, which a build takes once it knows what is usual."""
-    subject, objects = in_space(rules.space, subject), {}
-    for name, norm in (pair for pair in (rules.norms or {}).items() if pair[0] in subject.objects):
+    """Returns the subject cut to its regions and made like the norms, or the reason why it cannot be.
+
+    This is the last step of `prepare`, which a build takes once it knows what is usual.
+    """
+    subject = in_space(rules.space, subject)
+    objects = {}
+    for name, norm in (rules.norms or {}).items():
+        if name not in subject.objects:
+            continue
         try:
             groomed = subject.objects[name]
             if (region := rules.regions.get(name)) and not rules.groomings[name].fragment:
@@ -129,7 +154,8 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
             if name in rules.semilandmarks and not rules.groomings[name].fragment:
                 groomed = rules.semilandmarks[name].slid(groomed)
         except InputError as error:
-            return subject.excluded(f"{name}: " * (len(subject.objects) > 1) + str(error))
+            prefix = f"{name}: " if len(subject.objects) > 1 else ""
+            return subject.excluded(prefix + str(error))
         objects[name] = groomed
     return replace(subject, objects=objects)
 
@@ -145,7 +171,7 @@ class _Item:
 
     @classmethod
     def of(cls, data: Data, coordinates: Coordinates, settings: GroomingSettings, side: int | None) -> "_Item":
-        """Raises `Absent` if the data does not hold the object."""
+        """Returns the item for one object, or for one `side` of a pair. Raises `Absent` if the data lacks it."""
         if side is not None:
             settings = replace(settings, labels=(settings.labels[side],))
         labels = settings.labels
@@ -171,42 +197,38 @@ def _mask_of(image: Volume, settings: GroomingSettings) -> Volume:
 
 
 def _groomed(data: Data, settings: GroomingSettings, jumps: Jumps | None) -> Groomed:
+    """Returns the data groomed, after any thick slices that jumped have been put back."""
     if isinstance(data, FigureTree):
         return replace(groom(data.boundary.mesh, settings), figures=data)
     assert not isinstance(data, Segments)
-    if (
-        jumps
-        and settings.jump_limit is not None
-        and _is_stack(data)
-        and (shifts := jumps.shifts(settings.jump_limit)).any()
-    ):
-        return groom(jumps.put_right(data, shifts), settings).noting(jumps.finding(shifts))
+    if jumps and settings.jump_limit is not None and _is_stack(data):
+        shifts = jumps.shifts(settings.jump_limit)
+        if shifts.any():
+            return groom(jumps.put_right(data, shifts), settings).noting(jumps.finding(shifts))
     return groom(data, settings)
 
 
 def _with_image(subject: Subject, item: Any) -> Subject:
-    """If its image is missing or unusable, it gets a note and is matched by shape alone."""
+    """Returns the subject with its image. If that is missing or unusable, it gets a note and is matched by shape."""
     fault = "has no image" if item is None else "its image is damaged"
     try:
         if item is not None and not isinstance(item, str):
             image = checked_image(item, subject.coordinates, subject.dim)
             check_rectangular(image)
             indices = image.to_indices(
-                np.vstack([s.points[:: len(s.points) // 1000 + 1] for s in subject.shapes.values()])
+                np.vstack([shape.points[:: len(shape.points) // 1000 + 1] for shape in subject.shapes.values()])
             )
-            if (outside := ((indices < -1) | (indices > image.values.shape)).any(axis=1).mean()) > MOST_OUTSIDE:
+            outside = ((indices < -1) | (indices > image.values.shape)).any(axis=1).mean()
+            if outside > MOST_OUTSIDE:
                 raise InputError(
                     f"it does not cover the shape, {outside:.0%} of which lies outside it; check their spaces"
                 )
             pixel = float(abs(np.linalg.det(image.axes)) ** (1 / subject.dim))
-            return replace(
-                subject,
-                image=SubjectImage(
-                    partial(grey_image, item, subject.dim, subject.coordinates.scale, subject.coordinates.space), pixel
-                ),
-            )
+            read = partial(grey_image, item, subject.dim, subject.coordinates.scale, subject.coordinates.space)
+            return replace(subject, image=SubjectImage(read, pixel))
     except InputError as error:
-        fault = f"its image{f' {item.name}' if isinstance(item, Path) else ''} was not used: {error}"
+        file_name = f" {item.name}" if isinstance(item, Path) else ""
+        fault = f"its image{file_name} was not used: {error}"
     noted = subject.changed(
         lambda _, groomed: groomed.noting(Finding(f"{fault}; matched by shape alone", repaired=False))
     )

@@ -28,6 +28,7 @@ MOST_LABELS = 100
 
 
 def read_item(item: Any) -> tuple[Data, Coordinates]:
+    """Returns the data in a file, a specimen or an object in memory, and what its numbers mean."""
     if isinstance(item, Path):
         return read_subject(item)
     if isinstance(item, Specimen):
@@ -37,7 +38,7 @@ def read_item(item: Any) -> tuple[Data, Coordinates]:
 
 
 def grid_coordinates(item: Any) -> Coordinates:
-    """Of a mask or an image. A plain array, like a picture, is in pixels."""
+    """Returns the coordinates of a mask or an image. A plain array, like a picture, is in pixels."""
     if isinstance(item, Path):
         if extension_of(item.name, tiffs.EXTENSIONS):
             # What is wrong with the file is said when it is read.
@@ -48,14 +49,14 @@ def grid_coordinates(item: Any) -> Coordinates:
 
 
 def volume_from_array(array: NDArray[Any], dim: int) -> Volume:
-    """A picture's rows, grey or in colour, or a 3D array indexed by x, y and z."""
+    """Returns the volume for a picture's rows, grey or in colour, or for a 3D array indexed by x, y and z."""
     if dim == 2 and array.ndim == 3 and array.shape[2] in {3, 4}:
         array = array[..., :3] @ [0.299, 0.587, 0.114]
     return Volume.of_picture(array) if array.ndim == 2 else Volume(array, np.eye(array.ndim), np.zeros(array.ndim))
 
 
 def _dimension_of_mask(array: NDArray[Any]) -> int:
-    """Three or four planes may be a picture's channels, or a solid's slices."""
+    """Returns 2 for a picture and 3 for a solid. Three or four planes may be either channels or slices."""
     if array.ndim == 2 or array.shape[2] not in {3, 4} or not array.size:
         return min(array.ndim, 3)
     colours, alpha = array[..., :3], array[..., 3:]
@@ -73,13 +74,14 @@ def _dimension_of_mask(array: NDArray[Any]) -> int:
 
 
 def grey_image(item: Any, dim: int, scale: float = 1.0, space: str = "") -> Volume:
-    """From a path, an array or a volume, for shapes in `dim` dimensions."""
+    """Returns the image in a path, an array or a volume, in the space and scale of shapes in `dim` dimensions."""
     if isinstance(item, Path):
         item = read_image(item, as_stored=space in {AS_STORED, Y_UP})
     return image_in(space, item if isinstance(item, Volume) else volume_from_array(np.asarray(item), dim)).scaled(scale)
 
 
 def _from_memory(item: Any) -> Data:
+    """Returns the shape, tracing or mask that a Python object stands for, or raises InputError."""
     if isinstance(item, Outline | Mesh | Points | Volume | FigureTree):
         return item
     if isinstance(item, Figure):
@@ -102,8 +104,9 @@ def _from_memory(item: Any) -> Data:
     raise InputError("it is not a shape; give (n, 2) outline points, a mask, (points, faces) or a PyVista mesh")
 
 
-def checked_image(item: Any, own: Coordinates, dim: int) -> Volume:
-    image = grey_image(item, dim, own.scale, own.space)
+def checked_image(item: Any, coordinates: Coordinates, dim: int) -> Volume:
+    """Returns the grey image in these coordinates, if it has `dim` dimensions and finite, real values."""
+    image = grey_image(item, dim, coordinates.scale, coordinates.space)
     if image.values.ndim != dim:
         raise InputError(f"it is {image.values.ndim}D and the study is {dim}D; give {dim}D images")
     if image.values.dtype.kind not in "biuf" or not np.isfinite(image.values).all():

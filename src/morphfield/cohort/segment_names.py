@@ -15,6 +15,7 @@ _IDLE_WORDS = {"left", "right", "l", "r", "lt", "rt", "segment", "segmentation",
 
 
 def _key(name: str) -> str:
+    """Returns the name without case, punctuation or idle words, or an empty string if only digits are left."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     kept = [word for word in words if word not in _IDLE_WORDS]
     return "" if all(map(str.isdigit, kept)) else "".join(kept)
@@ -22,7 +23,8 @@ def _key(name: str) -> str:
 
 def usual_name(subjects: Sequence[Subject], object_name: str, included: Collection[str]) -> str:
     """Returns what most files call the object, or nothing if they have no name in common."""
-    names = {each.id: name for each in subjects if _key(name := each.objects[object_name].segment_name)}
+    segment_names = [(subject.id, subject.objects[object_name].segment_name) for subject in subjects]
+    names = {id_: name for id_, name in segment_names if _key(name)}
     counts = Counter(map(_key, names.values())).most_common()
     if not counts or counts[0][1] < 2:
         return ""
@@ -37,6 +39,7 @@ def usual_name(subjects: Sequence[Subject], object_name: str, included: Collecti
 
 
 def with_name_checked(usual: str, subject: Groomed) -> Groomed:
+    """Returns the subject, with an error among its findings if its segment's name is not the usual one."""
     if not _key(usual) or _key(subject.segment_name) in {"", _key(usual)}:
         return subject
     text = f"its label is named '{subject.segment_name}', where the others' is '{usual}'; give `label` the name"

@@ -54,7 +54,7 @@ def size_groups(log_sizes: FloatArray) -> list[IntArray]:
     """Returns the rows of each group of like sizes, with the largest group first."""
     order = np.argsort(log_sizes, kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(log_sizes[order]) > np.log(SIZE_GAP)) + 1)
-    return sorted((part for run in runs for part in _parted(run, log_sizes)), key=len, reverse=True)
+    return sorted((part for run in runs for part in _split_by_size(run, log_sizes)), key=len, reverse=True)
 
 
 def have_sizes_apart(subjects: Sequence[Subject]) -> bool:
@@ -69,30 +69,35 @@ def have_sizes_apart(subjects: Sequence[Subject]) -> bool:
     return False
 
 
-def _parted(rows: IntArray, log_sizes: FloatArray) -> list[IntArray]:
-    """The `rows` are in order of size."""
+def _split_by_size(rows: IntArray, log_sizes: FloatArray) -> list[IntArray]:
+    """Returns the rows, which are in order of size, split wherever they form two groups that are well apart."""
     if (count := len(rows)) < 5:
         return [rows]
-    values, below = log_sizes[rows] - log_sizes[rows].mean(), np.arange(1, count)
+    values = log_sizes[rows] - log_sizes[rows].mean()
+    below = np.arange(1, count)
     steps = -values.cumsum()[:-1] * count / (below * (count - below))
     within = np.maximum(values @ values - steps**2 * below * (count - below) / count, 1e-12) / (count - 2)
     separations = np.where(steps > np.log(2), steps / np.sqrt(within), 0)
     if separations.max() < APART:
         return [rows]
-    return [part for side in np.split(rows, [separations.argmax() + 1]) for part in _parted(side, log_sizes)]
+    return [part for side in np.split(rows, [separations.argmax() + 1]) for part in _split_by_size(side, log_sizes)]
 
 
-def _off_a_unit(step: float) -> float:
-    """How far the logarithm of a ratio is from that of the nearest unit."""
+def _distance_from_a_unit(step: float) -> float:
+    """Returns how far the logarithm of a ratio is from that of the nearest unit."""
     return float(np.abs(abs(step) - np.log(UNIT_RATIOS)).min())
 
 
 def _is_at_a_unit(step: float, usual: FloatArray) -> bool:
-    return abs(step) > APART * usual.std() and _off_a_unit(step) < 0.05 * abs(step) + 2.5 * usual.std()
+    """Returns whether a step in log size is far outside the spread of the `usual` log sizes, and near a unit's."""
+    return abs(step) > APART * usual.std() and _distance_from_a_unit(step) < 0.05 * abs(step) + 2.5 * usual.std()
 
 
 def odd_sizes(log_sizes: FloatArray, shapes: Superimposed, cohort_size: int) -> list[OddSize]:
-    """The first `cohort_size` rows are a cohort. If more follow they are new, and each of them is judged alone."""
+    """Returns the groups of subjects whose size is at a unit's ratio from the usual one.
+
+    The first `cohort_size` rows are a cohort. If more follow they are new, and each of them is judged alone.
+    """
     usual, *groups = size_groups(log_sizes[:cohort_size])
     if len(usual) < 2:
         return []
@@ -104,27 +109,39 @@ def odd_sizes(log_sizes: FloatArray, shapes: Superimposed, cohort_size: int) -> 
             if all(abs(log_sizes[row] - sizes.mean()) > max(np.log(2), np.ptp(sizes)) for sizes in known)
         ]
     steps = [float(log_sizes[rows].mean() - log_sizes[usual].mean()) for rows in groups]
-    odd = [(rows, step) for rows, step in zip(groups, steps, strict=True) if _is_at_a_unit(step, log_sizes[usual])]
-    if not odd:
+    at_a_unit = [
+        (rows, step) for rows, step in zip(groups, steps, strict=True) if _is_at_a_unit(step, log_sizes[usual])
+    ]
+    if not at_a_unit:
         return []
-    is_far, found = OutlierScores.of(shapes.offsets, shapes.members).is_far, []
-    for rows, step in odd:
+    is_far = OutlierScores.of(shapes.offsets, shapes.members).is_far
+    odd_groups = []
+    for rows, step in at_a_unit:
         has_own_shape = bool(is_far[rows].mean() > 0.5) or _is_a_kind(rows, usual, log_sizes, shapes)
         # Many are asked about, and never left out, so less evidence will do.
-        is_sure = _off_a_unit(step) < EXACT * abs(step) or len(rows) > a_few(cohort_size)
-        found.append(OddSize(rows, float(np.exp(step)), has_own_shape, is_sure and not has_own_shape))
-    return found
+        is_sure = _distance_from_a_unit(step) < EXACT * abs(step) or len(rows) > a_few(cohort_size)
+        odd_groups.append(OddSize(rows, float(np.exp(step)), has_own_shape, is_sure and not has_own_shape))
+    return odd_groups
 
 
 def _is_a_kind(group: IntArray, usual: IntArray, log_sizes: FloatArray, shapes: Superimposed) -> bool:
-    """Subjects from another site may differ a little in shape, or in size, so a slight difference takes both."""
+    """Returns whether the group is a kind of its own, and not the usual one in another unit.
+
+    Subjects from another site may differ a little in shape, or in size, so a slight difference takes both.
+    """
     if len(group) < 2 or abs(log_sizes[group].mean() - log_sizes[usual].mean()) > np.log(NO_KIND):
         return False
     group, usual = (rows[evenly_chosen(len(rows), MOST_COMPARED // 2)] for rows in (group, usual))
-    offsets, in_group = shapes.offsets[np.append(group, usual)], np.arange(len(group) + len(usual)) < len(group)
+    offsets = shapes.offsets[np.append(group, usual)]
+    in_group = np.arange(len(group) + len(usual)) < len(group)
     if association_p(offsets, 1.0 * in_group[:, None]) > ALPHA:
         return False
-    one, other, freedom = log_sizes[group], log_sizes[usual], len(in_group) - 2
-    step, variance = one.mean() - other.mean(), (len(one) * one.var() + len(other) * other.var()) / freedom
-    margin = stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(variance * (1 / len(one) + 1 / len(other)))
-    return are_told_apart(offsets, in_group) or bool(_off_a_unit(step) > margin and abs(step) < np.log(NO_KIN))
+    group_sizes = log_sizes[group]
+    usual_sizes = log_sizes[usual]
+    freedom = len(in_group) - 2
+    step = group_sizes.mean() - usual_sizes.mean()
+    variance = (len(group_sizes) * group_sizes.var() + len(usual_sizes) * usual_sizes.var()) / freedom
+    margin = stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(variance * (1 / len(group_sizes) + 1 / len(usual_sizes)))
+    return are_told_apart(offsets, in_group) or bool(
+        _distance_from_a_unit(step) > margin and abs(step) < np.log(NO_KIN)
+    )

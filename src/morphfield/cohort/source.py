@@ -45,4 +45,5 @@ class Source:
         return whole + within + ("" if self.side is None else f" ({SIDES[self.side]})")
 
     def excluded(self, cause: str) -> Excluded:
+        """Returns the record that this source is left out for this cause."""
         return Excluded(self.id, self.name, self.file, cause)

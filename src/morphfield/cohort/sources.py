@@ -27,6 +27,7 @@ class Sources:
     def of(
         cls, inputs: Any, match: str | None = None, table: Table | None = None, names: Sequence[str] = ()
     ) -> Sources:
+        """Returns the subjects in a folder, a list of files, or a list or dictionary of arrays or meshes."""
         if isinstance(inputs, str | os.PathLike):
             inputs = [inputs]
         if not isinstance(inputs, Iterable):
@@ -35,13 +36,13 @@ class Sources:
             items = list(inputs)
             if items and all(isinstance(item, str | os.PathLike) for item in items):
                 paths = [Path(item).expanduser() for item in items]
-                found = find_subjects(paths, match, table, names)
+                discovered = find_subjects(paths, match, table, names)
                 return cls(
-                    [Source(*pair) for pair in sorted(found.files.items(), key=lambda pair: pair[0])],
-                    found.passed_over,
-                    found.manifest,
-                    found.images,
-                    found.objects,
+                    [Source(*pair) for pair in sorted(discovered.files.items(), key=lambda pair: pair[0])],
+                    discovered.passed_over,
+                    discovered.manifest,
+                    discovered.images,
+                    discovered.objects,
                     [path for path in paths if path.is_dir()],
                 )
             inputs = {f"{number:0{len(str(len(items) - 1))}}": item for number, item in enumerate(items)}
@@ -53,21 +54,25 @@ class Sources:
         return cls([Source(id_, named[id_]) for id_ in sorted(named)], objects=tuple(objects))
 
     def absolute(self) -> Sources:
-        """For workers that were started in another folder."""
+        """Returns the sources with absolute paths, for workers that were started in another folder."""
         return replace(
             self, subjects=[replace(source, item=_with_paths(source.item, True)) for source in self.subjects]
         )
 
     def in_pairs(self) -> Sources:
-        """Each subject as a left and a right one."""
-        rows = [Source(f"{s.id}_{side}", s.item, k) for s in self.subjects for k, side in enumerate(SIDES)]
+        """Returns the sources with each subject as a left and a right one."""
+        rows = [
+            Source(f"{source.id}_{side}", source.item, k) for source in self.subjects for k, side in enumerate(SIDES)
+        ]
         return replace(self, subjects=sorted(rows, key=lambda source: source.id))
 
     def without(self, files: list[Path]) -> Sources:
-        """For tables that lie among the subjects."""
+        """Returns the sources without these files, which are tables that lie among the subjects."""
         tables = {file.resolve() for file in files}
         kept = [source for source in self.subjects if not tables & {path.resolve() for path in source.paths}]
-        return replace(self, subjects=kept, passed_over=[p for p in self.passed_over if p.resolve() not in tables])
+        return replace(
+            self, subjects=kept, passed_over=[path for path in self.passed_over if path.resolve() not in tables]
+        )
 
     @property
     def paths(self) -> list[Path]:
@@ -75,8 +80,9 @@ class Sources:
 
 
 def _with_paths(item: Any, absolute: bool = False) -> Any:
+    """Returns the item with its file names as paths, at any depth of dictionaries."""
     if isinstance(item, Mapping):
-        return {str(name): _with_paths(each, absolute) for name, each in item.items()}
+        return {str(name): _with_paths(value, absolute) for name, value in item.items()}
     if not isinstance(item, str | os.PathLike):
         return item
     return Path(item).expanduser().absolute() if absolute else Path(item).expanduser()

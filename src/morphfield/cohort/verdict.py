@@ -34,6 +34,8 @@ class Departure:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What is known against one matched subject."""
+
     score: float = 0.0  # over one is far
     departure: Departure | None = None  # for an outlier
     defect: str = ""
@@ -58,13 +60,18 @@ class Verdict:
 def verdicts_on(
     registered: Sequence[Registered], atlases: Mapping[str, ObjectAtlas], known: Mapping[str, FloatArray] | None = None
 ) -> list[Verdict]:
-    """The subjects are judged against each other, or else each alone against a study's `known` points."""
-    subjects = [each.subject for each in registered]
+    """Returns a verdict on each subject.
+
+    The subjects are judged against each other, or else each alone against a study's `known` points.
+    """
+    subjects = [registration.subject for registration in registered]
     verdicts = [Verdict(defect=defect) for defect in defects_of(subjects, known is not None)]
-    has_size, parts, start = all(subject.coordinates.unit != "px" for subject in subjects), [], 0
+    has_size = all(subject.coordinates.unit != "px" for subject in subjects)
+    parts = []
+    start = 0
     suspects: dict[int, Departure] = {}
     for name, atlas in atlases.items():
-        points = np.array([each.objects[name].points for each in registered])
+        points = np.array([registration.objects[name].points for registration in registered])
         if known is not None:
             points = np.concatenate([known[name][evenly_chosen(len(known[name]), MOST_COMPARED)], points])
         view = _View.of(points, atlas.template.cells, len(registered), has_size)
@@ -79,9 +86,8 @@ def verdicts_on(
         parts.append(points)
         start += points.shape[1]
     if len(parts) > 1:
-        verdicts = _View.of(np.hstack(parts), np.zeros((0, 2), dtype=int), len(registered), has_size).with_outliers(
-            verdicts, 0, False
-        )
+        whole_complex = _View.of(np.hstack(parts), np.zeros((0, 2), dtype=int), len(registered), has_size)
+        verdicts = whole_complex.with_outliers(verdicts, first_point=0, may_swap=False)
     return [replace(verdict, departure=suspects.get(k, verdict.departure)) for k, verdict in enumerate(verdicts)]
 
 
@@ -102,21 +108,22 @@ class _View:
         return cls(Superimposed.of(points, first or judged), cells, log_sizes, first, first or judged)
 
     def with_outliers(self, verdicts: Sequence[Verdict], first_point: int, may_swap: bool) -> list[Verdict]:
-        """Each keeps the highest score that any view gives it."""
-        found, verdicts = OutlierScores.of(self.shapes.offsets, self.shapes.members, self.log_sizes), list(verdicts)
-        by_shape = OutlierScores.of(self.shapes.offsets, self.shapes.members) if found.is_far.any() else found
+        """Returns the verdicts with this view's outliers. Each keeps the highest score that any view gives it."""
+        outliers = OutlierScores.of(self.shapes.offsets, self.shapes.members, self.log_sizes)
+        verdicts = list(verdicts)
+        by_shape = OutlierScores.of(self.shapes.offsets, self.shapes.members) if outliers.is_far.any() else outliers
         for number, verdict in enumerate(verdicts):
             row = self.first + number
-            if (score := float(found.scores[row])) <= verdict.score:
+            if (score := float(outliers.scores[row])) <= verdict.score:
                 continue
             departure = None
-            if found.is_far[row]:
+            if outliers.is_far[row]:
                 pair = self.shapes.swapped_pair(row) if may_swap and by_shape.is_far[row] else None
                 departure = Departure(
                     first_point + self.shapes.place_of_departure(row, self.cells),
                     self._size_ratio(row) if by_shape.scores[row] < min(1, score / 1.5) else None,
-                    pair and (first_point + pair[0], first_point + pair[1]),
-                    bool(found.with_company[row] > 1 or pair),
+                    (first_point + pair[0], first_point + pair[1]) if pair else None,
+                    bool(outliers.with_company[row] > 1 or pair),
                 )
             verdicts[number] = replace(verdict, score=score, departure=departure)
         return verdicts
@@ -126,10 +133,14 @@ class _View:
         return float(np.exp(self.log_sizes[row] - np.median(self.log_sizes[: self.cohort_size])))
 
     def with_units(self, verdicts: Sequence[Verdict], prefix: str) -> list[Verdict]:
+        """Returns the verdicts with an error or a note for each subject whose size suggests another unit."""
         verdicts = list(verdicts)
-        for odd in () if self.log_sizes is None else odd_sizes(self.log_sizes, self.shapes, self.cohort_size):
+        if self.log_sizes is None:
+            return verdicts
+        for odd in odd_sizes(self.log_sizes, self.shapes, self.cohort_size):
             for number in odd.rows - self.first:
-                verdict, words = verdicts[number], prefix + odd.words
+                verdict = verdicts[number]
+                words = prefix + odd.words
                 if not odd.is_error:
                     verdicts[number] = replace(verdict, notes=(*verdict.notes, words))
                 else:
@@ -145,8 +156,12 @@ def _with_matches_judged(
     atlas: ObjectAtlas,
     prefix: str,
 ) -> list[Verdict]:
-    """The points of an outline keep their order, so only on a surface can one part be taken for another."""
-    verdicts, matches = list(verdicts), [each.objects[name] for each in registered]
+    """Returns the verdicts with the failed and the untrusted matches of one object marked.
+
+    The points of an outline keep their order, so only on a surface can one part be taken for another.
+    """
+    verdicts = list(verdicts)
+    matches = [registration.objects[name] for registration in registered]
     for number, match in enumerate(matches):
         if match.gap and match.gap.missed > MOST_MISSED and not atlas.matcher.takes_points_as_given:
             failure = f"{prefix}could not be fitted: its points miss {match.gap.missed:.0%} of it"
