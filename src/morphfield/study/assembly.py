@@ -42,18 +42,19 @@ def assemble(
     doubted: Mapping[str, str],
     verdicts: Sequence[Verdict] | None,
 ) -> Study:
-    """A study of these subjects, under those `models`.
+    """Returns a study of these subjects under those `models`.
 
     If the models have no subjects yet, these are the ones that they were made from, and are judged against each other.
     `doubted` has what was found of those that the user included. Fragments have no `verdicts`. A subject whose verdict
     is an error is only shown, as `failed`.
     """
-    ids, members = tuple(each.subject.id for each in registered), not models.ids
-    objects = {name: _object(name, item, registered, figures, members) for name, item in models.objects.items()}
-    points, hands = (
-        np.hstack([item.modelled_points for item in objects.values()]),
-        [each.mirrored for each in registered],
-    )
+    ids = tuple(registration.subject.id for registration in registered)
+    members = not models.ids
+    objects = {
+        name: _assembled_object(name, item, registered, figures, members) for name, item in models.objects.items()
+    }
+    points = np.hstack([item.modelled_points for item in objects.values()])
+    hands = [registration.mirrored for registration in registered]
     transforms = dict(zip(ids, map(models.model.transform_to, points, hands), strict=True))
     study = replace(
         models,
@@ -62,11 +63,11 @@ def assemble(
         ids=ids,
         transforms=transforms,
         runners_up={
-            id_: replace(each.runner_up, rotation=each.runner_up.rotation.T @ transforms[id_].rotation)
-            for id_, each in zip(ids, registered, strict=True)
-            if each.runner_up
+            id_: replace(registration.runner_up, rotation=registration.runner_up.rotation.T @ transforms[id_].rotation)
+            for id_, registration in zip(ids, registered, strict=True)
+            if registration.runner_up
         },
-        excluded={each.id: Record.of_excluded(each) for each in excluded},
+        excluded={subject.id: Record.of_excluded(subject) for subject in excluded},
         doubted={id_: spelled(cause) for id_, cause in doubted.items() if id_ in ids},
         outside_modes=tuple(
             id_ for id_, verdict in zip(ids, verdicts or (), strict=False) if members and not verdict.shapes_the_modes
@@ -74,29 +75,36 @@ def assemble(
         missing_words={},
         measures={},
         maps={
-            key: np.array([np.concatenate([own.maps[key] for own in each.objects.values()]) for each in registered])
+            key: np.array(
+                [
+                    np.concatenate([match.maps[key] for match in registration.objects.values()])
+                    for registration in registered
+                ]
+            )
             for key in next(iter(registered[0].objects.values())).maps
         },
     )
     if models.complex:
         records = [
-            _complex_record({name: item.records[k] for name, item in objects.items()}, each)
-            for k, each in enumerate(registered)
+            _complex_record({name: item.records[k] for name, item in objects.items()}, registration)
+            for k, registration in enumerate(registered)
         ]
         study = replace(
-            study, complex=replace(_measured(models.complex, points, records, members), table=_object_table(study))
+            study,
+            complex=replace(_with_measurements(models.complex, points, records, members), table=_object_table(study)),
         )
     records = list(study.whole.records)
     if verdicts is not None:
-        records = [_judged(study, *row) for row in zip(ids, records, verdicts, strict=True)]
+        records = [_record_with_verdict(study, *row) for row in zip(ids, records, verdicts, strict=True)]
     if study.complex:
         study = replace(study, complex=replace(study.complex, records=tuple(records)))
     else:
-        study = replace(study, objects={name: replace(own, records=tuple(records)) for name, own in objects.items()})
+        study = replace(study, objects={name: replace(item, records=tuple(records)) for name, item in objects.items()})
     return with_covariates(study, covariates.loc[sorted([*ids, *study.excluded])]).with_members()
 
 
-def _judged(study: Study, id_: str, record: Record, verdict: Verdict) -> Record:
+def _record_with_verdict(study: Study, id_: str, record: Record, verdict: Verdict) -> Record:
+    """Returns the record with the verdict's score, status and notes."""
     departure = None if verdict.error else verdict.departure
     record = replace(record, outlier=departure is not None, outlier_score=round(verdict.score, 3)).noting(
         *verdict.notes
@@ -108,20 +116,24 @@ def _judged(study: Study, id_: str, record: Record, verdict: Verdict) -> Record:
     return record.noting(f"kept against the verdict that it {study.doubted[id_]}" if id_ in study.doubted else "")
 
 
-def _rounded(probability: float | None) -> float | None:
-    """Down, so that nobody who is doubted shows as 0.9."""
+def _rounded_down(probability: float | None) -> float | None:
+    """Returns the probability rounded down to three places, so that no doubted subject shows as 0.9."""
     return None if probability is None else floor(1000 * probability + 1e-6) / 1000
 
 
 def _complex_record(objects: Mapping[str, Record], registered: Registered) -> Record:
-    """Its pose is as sure as the least sure of the whole's and the objects'."""
+    """Returns a complex's record, whose pose is as sure as the least sure of the whole's and the objects'."""
     record = Record.of_complex(objects).noting(*registered.notes)
-    known = [each for each in (record.pose_probability, _rounded(registered.pose_probability)) if each is not None]
+    known = [
+        probability
+        for probability in (record.pose_probability, _rounded_down(registered.pose_probability))
+        if probability is not None
+    ]
     return replace(record, pose_probability=min(known, default=None))
 
 
 def with_covariates(study: Study, covariates: pd.DataFrame) -> Study:
-    """Under names that none of the study's own columns has."""
+    """Returns the study with these covariates, renamed where it has a column of the same name."""
     taken = {"id", *replace(study, covariates=covariates[[]]).subjects}
     renamed = apart_from(covariates, taken).rename_axis("id")
     person = (dict(zip(covariates, renamed, strict=True)) | {NOBODY: NOBODY}).get(study.settings.person)
@@ -131,9 +143,15 @@ def with_covariates(study: Study, covariates: pd.DataFrame) -> Study:
 M = TypeVar("M", bound=Modelled)
 
 
-def _measured(part: M, points: FloatArray, records: Sequence[Record], members: bool) -> M:
+def _with_measurements(part: M, points: FloatArray, records: Sequence[Record], members: bool) -> M:
+    """Returns the part with each subject's size, distance from the mean and mode scores."""
     model = part.model
-    aligned = np.array([model.superimpose(own, record.mirrored) for own, record in zip(points, records, strict=True)])
+    aligned = np.array(
+        [
+            model.superimpose(subject_points, record.mirrored)
+            for subject_points, record in zip(points, records, strict=True)
+        ]
+    )
     rows = zip(records, rms_radius(points).tolist(), lengths(aligned - model.mean).mean(axis=1).tolist(), strict=True)
     return replace(
         part,
@@ -143,28 +161,31 @@ def _measured(part: M, points: FloatArray, records: Sequence[Record], members: b
     )
 
 
-def _object(
+def _assembled_object(
     name: str, item: StudyObject, registered: Sequence[Registered], figures: Sequence[Figures], members: bool
 ) -> StudyObject:
-    records, points = [], np.array([each.objects[name].points for each in registered])
-    for each, fits in zip(registered, figures, strict=True):
-        own, fit = each.objects[name], fits.get(name)
+    """Returns the object with every subject's points, record and medial fit."""
+    records = []
+    points = np.array([registration.objects[name].points for registration in registered])
+    for registration, fits in zip(registered, figures, strict=True):
+        match = registration.objects[name]
+        fit = fits.get(name)
         record = replace(
-            Record.of_object(each.subject, name),
-            mirrored=each.mirrored,
-            moved_by_images=own.moved_by_images,
-            pose_probability=_rounded(own.pose_probability),
+            Record.of_object(registration.subject, name),
+            mirrored=registration.mirrored,
+            moved_by_images=match.moved_by_images,
+            pose_probability=_rounded_down(match.pose_probability),
         )
-        if own.gap:
-            record = replace(record, mean_gap=own.gap.mean, largest_gap=own.gap.largest)
+        if match.gap:
+            record = replace(record, mean_gap=match.gap.mean, largest_gap=match.gap.largest)
         records.append(
             replace(record, medial_error=fit.error if fit else None).noting(
-                *own.notes, _medial_note(fit) if fit else ""
+                *match.notes, _medial_note(fit) if fit else ""
             )
         )
-    partners = [each.objects[name].partners for each in registered]
+    partners = [registration.objects[name].partners for registration in registered]
     item = replace(item, points=points, partners=None if partners[0] is None else np.array(partners))
-    item = _measured(item, item.modelled_points, records, members)
+    item = _with_measurements(item, item.modelled_points, records, members)
     poor = item.gap_scores > 1 if members else item.column("mean_gap") > LARGE_GAP * item.column("size")
     records = [
         record.noting(POOR_FIT) if is_poor else record for record, is_poor in zip(item.records, poor, strict=True)
@@ -172,25 +193,26 @@ def _object(
     item = replace(item, records=tuple(records))
     if item.medial is None:
         return item
-    atoms, heights = (
-        Atoms.stack([f[name].tree.atoms for f in figures]),
-        np.array([f[name].displacements for f in figures]),
-    )
+    atoms = Atoms.stack([fits[name].tree.atoms for fits in figures])
+    heights = np.array([fits[name].displacements for fits in figures])
     return replace(item, medial=replace(item.medial, atoms=atoms, displacements=heights))
 
 
 def _medial_note(fit: MedialFit) -> str:
+    """Returns what is wrong with a medial fit, or an empty string."""
     if not fit.tree.is_legal:
         return "its medial figure has a folded sheet or crossing spokes; refit it without `method='given'`"
     return f"its medial model fits it badly (error {fit.error:.2f})" if fit.error > POOR_MEDIAL_FIT else ""
 
 
 def _object_table(study: Study) -> pd.DataFrame:
-    """A row for each object of each subject: its similarity relative to the complex's, and its own shape."""
-    means, dim = list(study.by_object(study.model.mean).values()), study.dim
-    arrangement, residues = Arrangement.of(means), []
-    for id_, own in study.points.items():
-        pairs = zip(means, study.by_object(own).values(), strict=True)
+    """Returns a row for each object of each subject: its similarity relative to the complex's, and its shape."""
+    means = list(study.by_object(study.model.mean).values())
+    dim = study.dim
+    arrangement = Arrangement.of(means)
+    residues = []
+    for id_, points in study.points.items():
+        pairs = zip(means, study.by_object(points).values(), strict=True)
         residues.append(
             arrangement.split([Similarity.between(*pair, study.transforms[id_].mirrored) for pair in pairs])[1]
         )

@@ -24,7 +24,7 @@ SIDES = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
 
 @dataclass(frozen=True)
 class Surface:
-    """All the objects, side by side, as one level's values lie on them."""
+    """A surface holds all the objects side by side, as one level's values lie on them."""
 
     points: FloatArray
     cells: IntArray
@@ -33,8 +33,8 @@ class Surface:
 
     @classmethod
     def of(cls, shapes: Sequence[Shape], places: Sequence[IntArray] = ()) -> Surface:
-        points, cells = side_by_side([each.points for each in shapes], [each.cells for each in shapes])
-        counts = [len(each.points) for each in shapes]
+        points, cells = side_by_side([shape.points for shape in shapes], [shape.cells for shape in shapes])
+        counts = [len(shape.points) for shape in shapes]
         return cls(
             points,
             cells,
@@ -43,8 +43,9 @@ class Surface:
         )
 
     def parts(self, points: FloatArray | None = None) -> list[Shape]:
-        """Each object, at these points if they are given."""
-        points, owners = self.points if points is None else points, self.objects[self.cells[:, 0]]
+        """Returns each object as a shape, at these points if they are given."""
+        points = self.points if points is None else points
+        owners = self.objects[self.cells[:, 0]]
         return [
             shape_from_cells(points[self.objects == k], self.cells[owners == k] - np.argmax(self.objects == k))
             for k in range(self.objects[-1] + 1)
@@ -52,17 +53,20 @@ class Surface:
 
     @cached_property
     def normals(self) -> FloatArray:
-        return np.concatenate([each.vertex_normals for each in self.parts()])
+        return np.concatenate([part.vertex_normals for part in self.parts()])
 
     @cached_property
     def areas(self) -> FloatArray:
+        """Returns the area that each point stands for, (points,). A landmark counts as one."""
         return np.concatenate(
-            [np.ones(len(each.points)) if isinstance(each, Points) else each.vertex_areas for each in self.parts()]
+            [np.ones(len(part.points)) if isinstance(part, Points) else part.vertex_areas for part in self.parts()]
         )
 
 
 @dataclass(frozen=True)
 class Canvas:
+    """A canvas holds the mean shapes, names and orientation that results are drawn on and described by."""
+
     names: list[str]  # of the objects
     surfaces: dict[str, Surface]  # by level; "point" is the mean shape
     atoms: dict[str, list[str]]  # their names, for each object
@@ -74,14 +78,18 @@ class Canvas:
 
     @classmethod
     def of(cls, study: Study) -> Canvas:
-        mean, space = Surface.of([*study.shapes_of(study.model.mean).values()]), study.space
-        surfaces, parents = {"displacement": mean, "point": mean}, study.hierarchy.parents if study.is_medial else {}
+        mean = Surface.of([*study.shapes_of(study.model.mean).values()])
+        space = study.space
+        surfaces = {"displacement": mean, "point": mean}
+        parents = study.hierarchy.parents if study.is_medial else {}
         if parents:
-            surfaces["thickness"] = Surface.of(study.hierarchy.mean, [each.tree.sections for each in parents.values()])
+            surfaces["thickness"] = Surface.of(
+                study.hierarchy.mean, [parent.tree.sections for parent in parents.values()]
+            )
             surfaces["boundary"] = Surface.of(study.hierarchy.mean)
         # Outlines that lie on pictures are in the pictures' rows and columns.
         on_pictures = space.space != Y_UP and bool(
-            study.appearance or any(o.atlas.features for o in study.objects.values())
+            study.appearance or any(item.atlas.features for item in study.objects.values())
         )
         return cls(
             list(study.objects),
@@ -109,31 +117,32 @@ class Canvas:
 
     @property
     def directions(self) -> dict[str, FloatArray]:
-        """Left, anterior and the rest, if they are known."""
+        """Returns the unit vectors of left, anterior and the other sides, if they are known."""
         axes = np.diag([-1.0, -1, 1]) if self.space == "RAS" else np.eye(3)
         pairs = zip(SIDES, axes, strict=True) if self.oriented else ()
         return {name: sign * axis for names, axis in pairs for name, sign in zip(names, (-1, 1), strict=True)}
 
     def view_from(self, towards: FloatArray) -> FloatArray:
-        """Upright if that is known, and otherwise with the length across the picture."""
+        """Returns the view from a direction: upright if that is known, or else with the length across the picture."""
         if self.oriented and abs(unit(towards)[2]) < 0.8:
             return view_from(towards, np.cross([0, 0, 1], unit(towards)) / np.linalg.norm(unit(towards)[:2]))
         return view_from(towards, *broadest_view(self.mean.points))
 
     @cached_property
     def view(self) -> FloatArray:
-        """The first one: of the broadest side."""
+        """Returns the first view, which is of the broadest side."""
         broadest = broadest_view(self.mean.points)
         if not self.oriented:
             return broadest
         return self.view_from(
             max(
                 (self.directions[name] for name in ("left", "anterior", "superior")),
-                key=lambda own: abs(own @ broadest[2]),
+                key=lambda direction: abs(direction @ broadest[2]),
             )
         )
 
     def facing(self, surface: Surface, point: int) -> FloatArray:
+        """Returns a view in which this point of the surface can be seen."""
         return (
             self.view
             if self.dim == 2
@@ -141,30 +150,35 @@ class Canvas:
         )
 
     def place_in_words(self, surface: Surface, point: int) -> str:
-        """Such as "on the superior side, towards the anterior end"."""
+        """Returns where a point lies, such as "on the superior side, towards the anterior end"."""
         number, at = surface.objects[point], surface.points[point]
-        own, of = surface.points[surface.objects == number], f" of {self.names[number]}" * (len(self.names) > 1)
+        object_points = surface.points[surface.objects == number]
+        of_object = f" of {self.names[number]}" if len(self.names) > 1 else ""
         if not len(surface.cells):
             named = len(self.landmarks) == len(surface.points)
-            return f"at landmark {self.landmarks[point] if named else surface.places[point] + 1}{of}"
-        flat = {"left": [-1, 0], "right": [1, 0], "upper": [0, 1 - 2 * self.y_down], "lower": [0, 2 * self.y_down - 1]}
+            return f"at landmark {self.landmarks[point] if named else surface.places[point] + 1}{of_object}"
+        up = -1 if self.y_down else 1
+        flat = {"left": [-1, 0], "right": [1, 0], "upper": [0, up], "lower": [0, -up]}
         directions: Mapping[str, Any] = flat if self.dim == 2 else self.directions
         if not directions:
-            return f"near ({', '.join(f'{x:.3g}' for x in at)}) on the mean shape{of}"
+            return f"near ({', '.join(f'{x:.3g}' for x in at)}) on the mean shape{of_object}"
         side = max(directions, key=lambda name: np.dot(directions[name], surface.normals[point]))
-        longest = np.linalg.eigh(np.cov(own.T))[1][:, -1]
-        along = 2 * (at @ longest - (own @ longest).min()) / np.ptp(own @ longest) - 1
+        longest = np.linalg.eigh(np.cov(object_points.T))[1][:, -1]
+        along = 2 * (at @ longest - (object_points @ longest).min()) / np.ptp(object_points @ longest) - 1
         end = max(directions, key=lambda name: np.dot(directions[name], along * longest))
         if end == side and abs(along) > 0.5:
-            return f"at the {end} end{of}"
-        return f"on the {side} side{of}, " + (f"towards the {end} end" if abs(along) > 1 / 3 else "near the middle")
+            return f"at the {end} end{of_object}"
+        return f"on the {side} side{of_object}, " + (
+            f"towards the {end} end" if abs(along) > 1 / 3 else "near the middle"
+        )
 
     def values_on(self, level: str, rows: pd.DataFrame) -> pd.DataFrame:
-        """From a level's rows of one test, a row for each point of its surface."""
-        surface, own = self.surfaces[level], rows[rows.level == level]
-        starts = np.array([np.argmax(own.object.to_numpy() == name) for name in self.names])
-        return own.iloc[starts[surface.objects] + surface.places]
+        """Returns a row for each point of a level's surface, from the rows of one test."""
+        surface = self.surfaces[level]
+        level_rows = rows[rows.level == level]
+        starts = np.array([np.argmax(level_rows.object.to_numpy() == name) for name in self.names])
+        return level_rows.iloc[starts[surface.objects] + surface.places]
 
     def maps_in(self, rows: pd.DataFrame) -> list[str]:
-        """The levels of these rows that can be drawn."""
+        """Returns the levels of these rows that can be drawn."""
         return [level for level in self.surfaces if (rows.level == level).any()]

@@ -28,7 +28,7 @@ WITHOUT = "_without_outliers"
 
 @dataclass(frozen=True)
 class WithoutOutliers(Generic[Result]):
-    """A question's second answer."""
+    """This is a question's second answer, for which the outliers are left out."""
 
     outliers: list[str]  # among the subjects that it was asked of
     result: Result | None  # none if there are no outliers, or too few others
@@ -37,7 +37,7 @@ class WithoutOutliers(Generic[Result]):
     def of(
         cls, study: Study, asked: Collection[str], options: Options, answer: Callable[[Options], Result]
     ) -> WithoutOutliers[Result]:
-        """It is the answer that `exclude` would give."""
+        """Returns the answer that naming the outliers in `exclude` would give."""
         outliers = [id_ for id_ in study.verdicts["outliers"] if id_ in asked]
         if not outliers:
             return cls([], None)
@@ -48,7 +48,7 @@ class WithoutOutliers(Generic[Result]):
             return cls(outliers, None)
 
     def in_words(self, other_finding: str) -> str:
-        """`other_finding` is empty if the second answer agrees with the first."""
+        """Returns what the outliers change. `other_finding` is empty if the second answer agrees with the first."""
         if not self.outliers:
             return ""
         named = f"the {'outlier' if len(self.outliers) == 1 else 'outliers'} {listed(self.outliers, 10)}"
@@ -61,7 +61,7 @@ class WithoutOutliers(Generic[Result]):
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """The first answer has said it all."""
+    """Suppresses the log, since the first answer has given the same messages."""
 
     def nothing(_: logging.LogRecord) -> bool:
         return False
@@ -87,46 +87,60 @@ def tests_with_both(tests: pd.DataFrame, others: pd.DataFrame | None) -> pd.Data
 
 
 def tests_disagree(rows: pd.DataFrame) -> bool:
-    """Of one test's rows: whether some level finds anything only one way, or finds opposite effects."""
-    found, without = rows.p_corrected < ALPHA, rows["p_corrected" + WITHOUT] < ALPHA
-    told = rows.level.isin(["shape", "size", "area", "volume", "point", "displacement"])
-    is_reversed = found & without & (rows.effect * rows["effect" + WITHOUT] < 0)
-    differs = found.groupby(rows.level[told]).any() != without.groupby(rows.level[told]).any()
-    return bool(differs.any() or is_reversed[told].any())
+    """Returns whether a level of one test finds anything only with or only without outliers, or opposite effects."""
+    significant, significant_without = rows.p_corrected < ALPHA, rows["p_corrected" + WITHOUT] < ALPHA
+    is_reported = rows.level.isin(["shape", "size", "area", "volume", "point", "displacement"])
+    is_reversed = significant & significant_without & (rows.effect * rows["effect" + WITHOUT] < 0)
+    differs = (
+        significant.groupby(rows.level[is_reported]).any() != significant_without.groupby(rows.level[is_reported]).any()
+    )
+    return bool(differs.any() or is_reversed[is_reported].any())
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """In words, as they bear on the columns of a question."""
+    """These are the study's decisions in words, as they bear on the columns of a question."""
 
     words: list[str]
     warnings: list[str]
 
     @classmethod
     def of(cls, study: Study, columns: pd.DataFrame) -> Decisions:
-        """The tested `columns` have a row for each subject that was asked about, and for each that was left out."""
-        words, warnings, out = [], [], [id_ for id_ in study.verdicts["left_out"] if id_ in columns.index]
-        if out:
-            by_group = "".join(_by_group(values, out) for _, values in columns.items())
-            words.append(f"{counted(len(out), 'subject was', 'subjects were')} left out ({listed(out)}){by_group}.")
-            for name, p in _going_with(pd.Series(columns.index.isin(out), columns.index), columns):
+        """Returns the decisions, and logs their warnings.
+
+        The tested `columns` have a row for each subject that was asked about, and for each that was left out.
+        """
+        words = []
+        warnings = []
+        left_out = [id_ for id_ in study.verdicts["left_out"] if id_ in columns.index]
+        if left_out:
+            by_group = "".join(_losses_by_group(values, left_out) for _, values in columns.items())
+            words.append(
+                f"{counted(len(left_out), 'subject was', 'subjects were')} left out ({listed(left_out)}){by_group}."
+            )
+            for name, p in _associated_columns(pd.Series(columns.index.isin(left_out), columns.index), columns):
                 warnings.append(f"Being left out goes with {name} (p = {p:.2g}), so the result may be biased.")
         else:
             words.append("Nobody was left out." if not study.verdicts["left_out"] else "None of these was left out.")
-        odd = [
-            id_ for id_, own in zip(study.ids, study.whole.records, strict=True) if AS_IF_IN_ANOTHER_UNIT in own.note
+        oddly_sized = [
+            id_
+            for id_, record in zip(study.ids, study.whole.records, strict=True)
+            if AS_IF_IN_ANOTHER_UNIT in record.note
         ]
-        if odd := [id_ for id_ in odd if id_ in columns.index]:
-            words.append(f"The size of {listed(odd)} was taken as true, though it is {AS_IF_IN_ANOTHER_UNIT}.")
+        if oddly_sized := [id_ for id_ in oddly_sized if id_ in columns.index]:
+            words.append(f"The size of {listed(oddly_sized)} was taken as true, though it is {AS_IF_IN_ANOTHER_UNIT}.")
         for name, item in study.objects.items():
             if item.region:
-                of, (least, most) = f" of {name}" if study.complex else "", item.region.kept
-                words.append(f"Only a region{of} was modelled, which is {least:.0%} to {most:.0%} of each subject.")
+                of_object = f" of {name}" if study.complex else ""
+                least, most = item.region.kept
+                words.append(
+                    f"Only a region{of_object} was modelled, which is {least:.0%} to {most:.0%} of each subject."
+                )
                 shares = pd.Series(item.column("region_share"), study.ids).reindex(columns.index)
-                for column, p in _going_with(shares, columns):
+                for column, p in _associated_columns(shares, columns):
                     warnings.append(
-                        f"The share{of} that was modelled goes with {column} (p = {p:.2g}), so a difference may lie "
-                        "in the part that was cut away."
+                        f"The share{of_object} that was modelled goes with {column} (p = {p:.2g}), so a difference "
+                        "may lie in the part that was cut away."
                     )
         for warning in warnings:
             log.warning("%s", warning)
@@ -137,19 +151,20 @@ class Decisions:
         return " ".join(filter(None, [*findings, *self.words, *self.warnings]))
 
 
-def _going_with(values: pd.Series, columns: pd.DataFrame) -> Sequence[tuple[str, float]]:
-    found = [(str(name), association_with(values, column)) for name, column in columns.items()]
-    return [(name, p) for name, p in found if p < ALPHA]
+def _associated_columns(values: pd.Series, columns: pd.DataFrame) -> Sequence[tuple[str, float]]:
+    """Returns the name and p of each column that is significantly associated with the values."""
+    p_values = [(str(name), association_with(values, column)) for name, column in columns.items()]
+    return [(name, p) for name, p in p_values if p < ALPHA]
 
 
-def _by_group(values: pd.Series, out: Sequence[str]) -> str:
-    """Such as "; by group, 3 of 8 in patient, 0 of 20 in control"."""
-    if values[values.index.isin(out)].isna().all() or (
+def _losses_by_group(values: pd.Series, left_out: Sequence[str]) -> str:
+    """Returns how many each group lost, such as "; by group, 3 of 8 in patient, 0 of 20 in control"."""
+    if values[values.index.isin(left_out)].isna().all() or (
         values.nunique() > MOST_GROUPS and as_numbers(values) is not None
     ):
         return ""
-    counts = pd.Series(values.index.isin(out), values.index).groupby(as_text(values)).agg(["sum", "size"])
+    counts = pd.Series(values.index.isin(left_out), values.index).groupby(as_text(values)).agg(["sum", "size"])
     counts = counts.sort_values("sum", ascending=False, kind="stable")
     return f"; by {values.name}, " + listed(
-        [f"{lost} of {of} in {level}" for level, lost, of in counts.itertuples()], 8
+        [f"{lost} of {total} in {level}" for level, lost, total in counts.itertuples()], 8
     )

@@ -39,34 +39,37 @@ REGION_COLUMNS = [
 
 
 def figure(value: float, digits: int = 3) -> str:
+    """Returns a number as text, to about this many significant digits. A missing one is empty."""
     if pd.isna(value):
         return ""
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
 def regions_of(canvas: Canvas, tests: pd.DataFrame) -> pd.DataFrame:
-    """Each connected patch with a corrected p under 0.05 and one sign, and its peak. The surest come first."""
+    """Returns each connected patch with a corrected p under 0.05 and one sign, and its peak. The surest come first."""
     rows = []
-    for test, own in tests.groupby("test", sort=False):
-        for level in canvas.maps_in(own):
-            surface, values = canvas.surfaces[level], canvas.values_on(level, own)
-            effects, signed = values.effect.to_numpy(), bool(values.low.notna().any())
+    for test, test_rows in tests.groupby("test", sort=False):
+        for level in canvas.maps_in(test_rows):
+            surface, values = canvas.surfaces[level], canvas.values_on(level, test_rows)
+            effects = values.effect.to_numpy()
+            signed = bool(values.low.notna().any())
             signs = np.where(values.p_corrected < ALPHA, np.sign(effects), 0)
             edges = np.column_stack([surface.cells.ravel(), np.roll(surface.cells, 1, axis=1).ravel()])
             edges = edges[signs[edges[:, 0]] == signs[edges[:, 1]]]
             pieces = connected_components(
                 sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), (len(signs),) * 2), directed=False
             )[1]
-            found = []
+            regions = []
             for piece in np.unique(pieces[signs != 0]):
                 inside = np.flatnonzero(pieces == piece)
                 peak = int(inside[np.abs(effects[inside]).argmax()])
-                words = ("thinner", "thicker") if level == "thickness" else ("inward", "outward")
-                found.append(
+                negative, positive = ("thinner", "thicker") if level == "thickness" else ("inward", "outward")
+                direction = positive if effects[peak] > 0 else negative
+                regions.append(
                     values.iloc[peak].to_dict()
                     | {
                         "test": test,
-                        "direction": words[int(effects[peak] > 0)] if signed else "apart",
+                        "direction": direction if signed else "apart",
                         "where": canvas.place_in_words(surface, peak),
                         "share": surface.areas[inside].sum()
                         / surface.areas[surface.objects == surface.objects[peak]].sum(),
@@ -74,45 +77,53 @@ def regions_of(canvas: Canvas, tests: pd.DataFrame) -> pd.DataFrame:
                         "vertex": peak,
                     }
                 )
-            rows += sorted(found, key=lambda row: (row["p_corrected"], -abs(row["effect"])))
+            rows += sorted(regions, key=lambda row: (row["p_corrected"], -abs(row["effect"])))
     return pd.DataFrame(rows, columns=REGION_COLUMNS)
 
 
 def peak_of(canvas: Canvas, level: str, rows: pd.DataFrame) -> int:
-    """The vertex with the largest effect among the surest."""
+    """Returns the vertex with the largest effect among those with the smallest corrected p."""
     values = canvas.values_on(level, rows)
     return int(np.lexsort((-values.effect.abs(), values.p_corrected))[0])
 
 
 def leading_level(canvas: Canvas, rows: pd.DataFrame) -> str:
-    """The map to show first: true displacements, unless only another map finds anything."""
+    """Returns the level to show first: true displacements, unless only another map finds anything."""
     levels = canvas.maps_in(rows)
     return next((level for level in levels if rows.p_corrected[rows.level == level].min() < ALPHA), levels[0])
 
 
 def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFrame, contrasts: Sequence[str]) -> str:
-    """Of one test's rows."""
-    test, whole = rows.test.iloc[0], rows.drop_duplicates("level").set_index("level")
-    p, level = whole.p_corrected["shape"], leading_level(canvas, rows)
-    own = regions[(regions.test == test) & (regions.level == level)]
+    """Returns the finding of one test in words, from its rows and regions."""
+    test = rows.test.iloc[0]
+    whole = rows.drop_duplicates("level").set_index("level")
+    p = whole.p_corrected["shape"]
+    level = leading_level(canvas, rows)
+    level_regions = regions[(regions.test == test) & (regions.level == level)]
     words = [f"Overall shape {'differs' if p < ALPHA else 'was not found to differ'} by {test} (p = {p:.2g})."]
-    if len(own):
-        top, contrast = own.iloc[0], contrasts[0] if len(contrasts) == 1 else "the largest contrast"
+    if len(level_regions):
+        top = level_regions.iloc[0]
+        contrast = contrasts[0] if len(contrasts) == 1 else "the largest contrast"
         interval = (
             f"95% interval {' to '.join(figure(x, 2) for x in sorted(abs(top[['low', 'high']])))}, "
             if top.low * top.high > 0
             else ""
         )
         kind = "other region" if len(canvas.mean.cells) else "other landmark"
-        others = f"; {counted(len(own) - 1, f'{kind} differs', f'{kind}s differ')} too" * (len(own) > 1)
+        others = (
+            f"; {counted(len(level_regions) - 1, f'{kind} differs', f'{kind}s differ')} too"
+            if len(level_regions) > 1
+            else ""
+        )
         words.append(
             f"The clearest difference is {top['where']}: {figure(abs(top.effect), 2)} {canvas.unit} "
             f"{top.direction} at its peak "
             f"({contrast}; {interval}corrected p = {top.p_corrected:.2g}){others}."
         )
-        words += [
-            "A difference in one small place adds little to the overall test, which averages over all places."
-        ] * bool(p >= ALPHA)
+        if p >= ALPHA:
+            words.append(
+                "A difference in one small place adds little to the overall test, which averages over all places."
+            )
     elif p < ALPHA:
         words.append(
             "No single place passes the correction for testing them all, so the difference is spread thinly over many."
@@ -133,13 +144,13 @@ def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFram
 
 
 def departure_of(study: Study, id_: str) -> int:
-    """The point at which a fitted subject departs most, over a patch and not at a lone point."""
+    """Returns the point at which a fitted subject departs most, over a patch and not at a lone point."""
     z, cells = study.maps["z"][study.ids.index(id_)], study.model.cells
     return int(np.abs(z + evened(z, cells) if len(cells) else z).argmax())
 
 
 def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
-    """Of a fitted subject."""
+    """Returns in words whether a fitted subject is unusual and where, or where a completed one is least sure."""
     if "uncertainty" in study.maps:
         radii = study.maps["uncertainty"][study.ids.index(id_)]
         return (
@@ -147,43 +158,50 @@ def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
             f"{canvas.place_in_words(canvas.mean, int(radii.argmax()))}, to within {figure(radii.max(), 2)} "
             f"{canvas.unit}."
         )
-    row, number, point = study.subjects.loc[id_], study.ids.index(id_), departure_of(study, id_)
+    row = study.subjects.loc[id_]
+    number = study.ids.index(id_)
+    point = departure_of(study, id_)
     if row.status == "failed":
         return f"{id_} seems an error in the data: it {row.note.partition('; if it')[0].rpartition('; ')[2]}."
     z, height = study.maps["z"][number, point], study.maps["outward"][number, point]
-    odd = [name for name in ("size", "shape") if row.get(f"typicality_{name}", 1) < ALPHA]
+    unusual_measures = [name for name in ("size", "shape") if row.get(f"typicality_{name}", 1) < ALPHA]
     side = f"{figure(abs(height), 2)} {canvas.unit} {'outside' if height > 0 else 'inside'} the mean shape"
     place = (
         f"{canvas.place_in_words(canvas.mean, point)}, it lies {side if len(canvas.mean.cells) else 'off its place'}, "
         f"{abs(z):.1f} standard deviations from what the rest of it predicts"
     )
-    local, typicality = (
-        row.typicality_local < ALPHA or (abs(z) > NOTABLE_Z and row.typicality_local < 3 * ALPHA),
-        f"typicality {row.typicality:.2g}",
-    )
+    has_unusual_place = row.typicality_local < ALPHA or (abs(z) > NOTABLE_Z and row.typicality_local < 3 * ALPHA)
+    typicality = f"typicality {row.typicality:.2g}"
     if row.typicality < ALPHA:
-        verdict = (
-            f"{id_} is unusual"
-            + (f" in {' and '.join(odd)}" if odd else " in one place" * bool(local))
-            + f" ({typicality})."
-        )
-        return verdict + f" Where it departs most, {place}." * bool(local or "shape" in odd)
-    if local:
+        verdict = f"{id_} is unusual"
+        if unusual_measures:
+            verdict += f" in {' and '.join(unusual_measures)}"
+        elif has_unusual_place:
+            verdict += " in one place"
+        verdict += f" ({typicality})."
+        if has_unusual_place or "shape" in unusual_measures:
+            verdict += f" Where it departs most, {place}."
+        return verdict
+    if has_unusual_place:
         return (
             f"{id_} has one place that stands out (local typicality {row.typicality_local:.2g}): {place}. "
             f"As a whole it is not unusual ({typicality}), since one place counts for little beside its size and "
             "overall shape."
         )
-    alone = f" Its {' and '.join(odd)} alone would be, but among several measures one often is by chance." * bool(odd)
+    alone = (
+        f" Its {' and '.join(unusual_measures)} alone would be, but among several measures one often is by chance."
+        if unusual_measures
+        else ""
+    )
     return f"{id_} is not unusual ({typicality}), and no place on it stands out.{alone}"
 
 
 def departure_in_words(canvas: Canvas, departure: Departure, is_outside_modes: bool) -> str:
     """Returns an outlier's note."""
     if departure.swapped:
-        one, other = (canvas.place_in_words(canvas.mean, k).removeprefix("at landmark ") for k in departure.swapped)
+        first, second = (canvas.place_in_words(canvas.mean, k).removeprefix("at landmark ") for k in departure.swapped)
         names = f"points {departure.swapped[0] + 1} and {departure.swapped[1] + 1}"
-        how = f"its {names if len(canvas.mean.cells) else f'landmarks {one} and {other}'} seem to be swapped"
+        how = f"its {names if len(canvas.mean.cells) else f'landmarks {first} and {second}'} seem to be swapped"
     elif departure.size_ratio:
         how = f"it is {departure.size_ratio:.3g} times the usual size"
     else:
@@ -192,7 +210,7 @@ def departure_in_words(canvas: Canvas, departure: Departure, is_outside_modes: b
 
 
 def doubts_in_words(study: Study) -> list[str]:
-    """Sentences that name any subjects whose pose or hand is in doubt, and any whose match is."""
+    """Returns sentences that name any subjects whose pose or hand is in doubt, and any whose match is."""
     chances = dict(zip(study.ids, study.whole.column("pose_probability"), strict=True))
     doubtful = sorted((id_ for id_, chance in chances.items() if chance < SURE), key=chances.__getitem__)
     unmatched = [id_ for id_, record in zip(study.ids, study.whole.records, strict=True) if UNTRUSTED in record.note]
@@ -206,14 +224,17 @@ def doubts_in_words(study: Study) -> list[str]:
 
 
 def worst_first(study: Study) -> list[str]:
-    """Doubtful poses, and then by the gap to the input or the outlier score, whichever is nearer its limit."""
+    """Returns the ids in the order in which they should be checked.
+
+    Doubtful poses come first. The rest go by the gap to the input or the outlier score, whichever is nearer its limit.
+    """
     gaps = np.max([item.gap_scores for item in study.objects.values()], axis=0)
     worst = np.fmax(gaps, study.whole.column("outlier_score"))
     return [study.ids[k] for k in np.lexsort((-worst, np.fmin(study.whole.column("pose_probability"), SURE)))]
 
 
 def least_usual_first(study: Study) -> list[str]:
-    """Of fitted subjects; or else the least sure first, if they were completed."""
+    """Returns the ids of fitted subjects with the least typical first, or the least sure if they were completed."""
     if "uncertainty" in study.maps:
         keys = [-study.maps["uncertainty"].max(axis=1)]
     else:
@@ -223,25 +244,25 @@ def least_usual_first(study: Study) -> list[str]:
 
 
 def fit_in_words(canvas: Canvas, study: Study) -> str:
+    """Returns in words how many fitted subjects are unusual, and what stands out in the least usual."""
     first = " ".join([subject_in_words(canvas, study, least_usual_first(study)[0]), *doubts_in_words(study)])
     if len(study.ids) == 1 or "uncertainty" in study.maps:
         return first
-    odd = [id_ for id_, own in zip(study.ids, study.measures["typicality"], strict=True) if own < ALPHA]
-    return (
-        f"{len(odd) or 'None'} of {len(study.ids)} {'is' if len(odd) < 2 else 'are'} unusual"
-        + f" ({listed(odd)}); one in twenty is by chance" * bool(odd)
-        + f". {first}"
-    )
+    unusual = [
+        id_ for id_, typicality in zip(study.ids, study.measures["typicality"], strict=True) if typicality < ALPHA
+    ]
+    named = f" ({listed(unusual)}); one in twenty is by chance" if unusual else ""
+    return f"{len(unusual) or 'None'} of {len(study.ids)} {'is' if len(unusual) < 2 else 'are'} unusual{named}. {first}"
 
 
 def study_in_words(canvas: Canvas, study: Study) -> str:
-    """Who is out, and whether the rest can be trusted."""
-    out, count = list(study.excluded), len(study.ids)
+    """Returns in words who was left out, and whether the rest can be trusted."""
+    left_out, count = list(study.excluded), len(study.ids)
     words = [
         f"The model holds {count} subjects; "
         + (
-            f"{len(out)} {'was' if len(out) == 1 else 'were'} left out: {listed(out)}."
-            if out
+            f"{len(left_out)} {'was' if len(left_out) == 1 else 'were'} left out: {listed(left_out)}."
+            if left_out
             else "nobody was left out."
         )
     ]
@@ -262,7 +283,8 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
             f"{listed(outliers)} {'is an outlier' if len(outliers) == 1 else 'are outliers'}. Every test keeps an "
             "outlier, and is also run without it."
         )
-    words += (doubts := doubts_in_words(study))
+    doubts = doubts_in_words(study)
+    words += doubts
     if doubted:
         words.append(
             f"Look at {listed(doubted)} before you rely on the model: "

@@ -35,37 +35,36 @@ _FIGURE_MEASURES = (
 
 
 def _aligned(study: Study, model: PointModel, points: FloatArray) -> FloatArray:
+    """Returns each subject's points superimposed on the model, (subjects, points, dim)."""
     aligned = np.array(list(map(model.superimpose, points, study.mirrored)))
+    if study.has_size or model.size:
+        return aligned
     # Pixels are not a size, even if the model kept it.
-    return (
-        aligned
-        if study.has_size or model.size
-        else aligned * (rms_radius(model.mean) / rms_radius(aligned))[:, None, None]
-    )
+    return aligned * (rms_radius(model.mean) / rms_radius(aligned))[:, None, None]
 
 
 def aligned_points(study: Study) -> FloatArray:
-    """(subjects, points, dim): all the objects together, in the model's frame."""
+    """Returns all the objects together in the model's frame, (subjects, points, dim)."""
     return _aligned(study, study.model, study.modelled_points)
 
 
 def forms(study: Study) -> FloatArray:
-    """The same, each at its own size if it has one."""
+    """Returns the aligned points, (subjects, points, dim), with each subject at its true size if it has one."""
     aligned, sizes = aligned_points(study), rms_radius(study.modelled_points)
     return aligned * (sizes / rms_radius(aligned))[:, None, None] if study.has_size else aligned
 
 
 def object_points(study: Study, with_size: bool) -> list[FloatArray]:
-    """(subjects, points, dim) for each object, aligned by itself: as its model has it, or else at its own size."""
-    found = []
+    """Returns (subjects, points, dim) for each object, aligned by itself: as its model has it, or at its true size."""
+    objects = []
     for item in study.objects.values():
         aligned = _aligned(study, item.model, item.modelled_points)
-        found.append(aligned * (item.column("size") / rms_radius(aligned))[:, None, None] if with_size else aligned)
-    return found
+        objects.append(aligned * (item.column("size") / rms_radius(aligned))[:, None, None] if with_size else aligned)
+    return objects
 
 
 def placed_objects(study: Study, with_size: bool) -> list[FloatArray]:
-    """Those, each moved to where its object lies in the whole mean."""
+    """Returns the `object_points`, each moved to where its object lies in the whole mean."""
     rows = zip(
         study.objects.values(), study.by_object(study.model.mean).values(), object_points(study, with_size), strict=True
     )
@@ -73,14 +72,14 @@ def placed_objects(study: Study, with_size: bool) -> list[FloatArray]:
 
 
 def outward(study: Study, with_size: bool = False) -> FloatArray:
-    """(subjects, points): how far each point lies outside the mean, with each object aligned by itself."""
+    """Returns how far each point lies outside the mean, (subjects, points), with each object aligned by itself."""
     means = [item.shape(item.model.mean) for item in study.objects.values()]
     rows = zip(object_points(study, with_size), means, strict=True)
     return np.hstack([dots(points - mean.points, mean.vertex_normals) for points, mean in rows])
 
 
 def local_values(study: Study, with_size: bool = False) -> FloatArray:
-    """(subjects, points, k): `outward`, or for landmarks, which have no normals, their whole displacements."""
+    """Returns (subjects, points, k): `outward`, or for landmarks, which have no normals, their whole displacements."""
     if len(study.model.cells):
         return outward(study, with_size)[..., None]
     return (forms(study) if with_size else aligned_points(study)) - study.model.mean
@@ -88,17 +87,18 @@ def local_values(study: Study, with_size: bool = False) -> FloatArray:
 
 def local_moves(study: Study, with_size: bool) -> list[FloatArray]:
     """Returns for each object what the small moves that aligned it do to its `local_values`: (moves, points, k)."""
-    found, means = [], study.by_object(study.model.mean)
+    object_moves = []
+    means = study.by_object(study.model.mean)
     for name, item in study.objects.items():
         mean = item.shape(item.model.mean if len(study.model.cells) else means[name])
         moves = similarity_directions(centred(mean.points)).reshape(-1, *mean.points.shape)
         moves = moves[:-1] if with_size or (study.has_size and item.model.size is None) else moves
-        found.append(dots(moves, mean.vertex_normals)[..., None] if len(study.model.cells) else moves)
-    return found
+        object_moves.append(dots(moves, mean.vertex_normals)[..., None] if len(study.model.cells) else moves)
+    return object_moves
 
 
 def log_sizes(study: Study) -> FloatArray:
-    """(subjects, objects): the logarithm of each object's volume or area, or of its radius if it has a border."""
+    """Returns (subjects, objects): the logarithm of each object's volume or area, or radius if it has a border."""
     columns = []
     for item in study.objects.values() if study.has_size else ():
         sizes = np.array([enclosed(item.shape(points)) for points in item.points])
@@ -114,13 +114,14 @@ def gross_shapes(study: Study) -> FloatArray:
     parts = study.by_object((aligned_points(study) - study.model.mean).swapaxes(0, 1))
     for name, item in study.objects.items():
         if isinstance(template := item.atlas.template, Mesh) and study.settings.method != "given":
-            smooth, count = Template.shared(template).smoother(DETAIL, 1.0), len(template.points)
+            smooth = Template.shared(template).smoother(DETAIL, 1.0)
+            count = len(template.points)
             parts[name] = smooth(smooth(parts[name].reshape(count, -1) / count) / count).reshape(parts[name].shape)
     return np.concatenate([*parts.values()]).swapaxes(0, 1).reshape(len(study.ids), -1)
 
 
 def level_rows(study: Study) -> dict[str, FloatArray]:
-    """Each level as a row for each subject."""
+    """Returns the values of each level, with a row for each subject."""
     rows = {"size": log_sizes(study)} if study.has_size else {}
     rows["shape"] = aligned_points(study).reshape(len(study.ids), -1)
     for level in study.residues[study.ids[0]].levels[1:] if study.is_medial else ():
@@ -130,7 +131,7 @@ def level_rows(study: Study) -> dict[str, FloatArray]:
 
 @dataclass(frozen=True)
 class Level:
-    """What a test or a plot sees: a value, or a vector, for each subject at each place."""
+    """A level is what a test or a plot sees: a value, or a vector, for each subject at each place."""
 
     places: pd.DataFrame  # level, object, place, measure and unit
     values: FloatArray  # (subjects, places, k)
@@ -155,21 +156,25 @@ class Level:
 
 
 def levels_of(study: Study) -> dict[str, Level]:
+    """Returns every level that the study has, by name."""
     parts: dict[str, list[Level]] = {}
-    for part in _parts(study):
+    for part in _level_parts(study):
         parts.setdefault(part.places.level[0], []).append(part)
-    return {level: Level.joined(each) for level, each in parts.items()}
+    return {level: Level.joined(level_parts) for level, level_parts in parts.items()}
 
 
-def _parts(study: Study) -> Iterator[Level]:
-    unit, whole = study.space.unit, "" if study.complex else next(iter(study.objects))
+def _level_parts(study: Study) -> Iterator[Level]:
+    """Yields the levels in parts, each of the whole or of one object."""
+    unit = study.space.unit
+    whole = "" if study.complex else next(iter(study.objects))
     if study.has_size:
         yield Level.of(study.whole.column("size")[:, None], level="size", object=whole, measure="radius", unit=unit)
     shapes = (aligned_points(study) - study.model.mean).reshape(len(study.ids), -1) / np.sqrt(len(study.model.mean))
     # Only distances between subjects matter, so there need be no more coordinates than subjects.
     shapes = shapes @ np.linalg.qr(shapes.T).Q
     yield Level.of(shapes[:, None], level="shape", object=whole, measure="rms_distance", unit=unit)
-    for level in ("point", "displacement")[: 1 + study.has_size]:
+    local_levels = ["point", "displacement"] if study.has_size else ["point"]
+    for level in local_levels:
         moves = dict(zip(study.objects, local_moves(study, level == "displacement"), strict=True))
         for name, values in study.by_object(local_values(study, level == "displacement").swapaxes(0, 1)).items():
             shape = study.objects[name].atlas.template
@@ -184,7 +189,8 @@ def _parts(study: Study) -> Iterator[Level]:
             )
     for name, item in study.objects.items() if study.has_size else ():
         if np.isfinite(sizes := item.column("enclosed")).all():
-            kind, power = enclosed_name(study.dim), "²" if study.dim == 2 else "³"
+            kind = enclosed_name(study.dim)
+            power = "²" if study.dim == 2 else "³"
             yield Level.of(sizes[:, None], level=kind, object=name, measure=kind, unit=unit + power)
     if (scores := _asymmetries(study)) is not None:
         yield Level.of(scores[:, None], level="asymmetry", object=whole, measure="procrustes_distance", unit="")
@@ -193,17 +199,24 @@ def _parts(study: Study) -> Iterator[Level]:
     elif study.complex:
         moves = study.complex.table[move_columns(study.dim)]
         for number, name in enumerate(study.objects):
-            own = moves.xs(name, level="object").loc[list(study.ids)]
-            own = own.assign(scale=100 * own.log_scale).drop(columns="log_scale")
-            units = [_unit_of(measure, unit) for measure in own]
-            yield Level.of(own.to_numpy(), level="object", object=name, place=number, measure=own.columns, unit=units)
+            object_moves = moves.xs(name, level="object").loc[list(study.ids)]
+            object_moves = object_moves.assign(scale=100 * object_moves.log_scale).drop(columns="log_scale")
+            units = [_unit_of(measure, unit) for measure in object_moves]
+            yield Level.of(
+                object_moves.to_numpy(),
+                level="object",
+                object=name,
+                place=number,
+                measure=object_moves.columns,
+                unit=units,
+            )
 
 
 def with_mirror_images(study: Study) -> Study:
-    """A bilateral study's subjects as they are, and then their mirror images."""
+    """Returns a study of a bilateral study's subjects as they are, and then of their mirror images."""
     ((name, item),) = study.objects.items()
     assert item.partners is not None
-    records = (*item.records, *(replace(each, mirrored=not each.mirrored) for each in item.records))
+    records = (*item.records, *(replace(record, mirrored=not record.mirrored) for record in item.records))
     both = replace(
         item, points=np.concatenate([item.points, item.partners]), partners=None, records=records, medial=None
     )
@@ -218,18 +231,31 @@ def with_mirror_images(study: Study) -> Study:
 
 
 def _asymmetries(study: Study) -> FloatArray | None:
-    """How far each subject is from its mirror image, or from the other of its pair; NaN if it has none."""
+    """Returns how far each subject is from its mirror image, or from the other of its pair.
+
+    It is NaN for a subject that has neither, and None if the study has no sides.
+    """
     if next(iter(study.objects.values())).partners is not None:
         return lengths(np.subtract(*np.split(mirrored_coordinates(aligned_points(with_mirror_images(study))), 2)))
     rows = study.covariates.loc[list(study.ids)]
-    side, owners = next((rows[name] for name in rows if name.casefold() == "side"), None), study.persons
-    owners = pd.factorize(rows.subject)[0] if study.is_paired else owners
-    if side is None or side.isna().any() or side.nunique() != 2 or (side.groupby(owners).nunique() < 2).mean() > 0.5:
+    side = next((rows[name] for name in rows if name.casefold() == "side"), None)
+    individuals = study.persons
+    if study.is_paired:
+        individuals = pd.factorize(rows.subject)[0]
+    if (
+        side is None
+        or side.isna().any()
+        or side.nunique() != 2
+        or (side.groupby(individuals).nunique() < 2).mean() > 0.5
+    ):
         return None
-    whole, values = (side.groupby(owners).transform("nunique") == 2).to_numpy(), np.full(len(rows), np.nan)
-    owners = pd.factorize(owners[whole])[0]
-    sides = Sides(tangent_coordinates(aligned_points(study)[whole]), owners, pd.factorize(side[whole])[0])
-    values[whole] = lengths(sides.differences)[owners]
+    has_both_sides = (side.groupby(individuals).transform("nunique") == 2).to_numpy()
+    values = np.full(len(rows), np.nan)
+    individuals = pd.factorize(individuals[has_both_sides])[0]
+    sides = Sides(
+        tangent_coordinates(aligned_points(study)[has_both_sides]), individuals, pd.factorize(side[has_both_sides])[0]
+    )
+    values[has_both_sides] = lengths(sides.differences)[individuals]
     return values
 
 
@@ -239,20 +265,27 @@ def _unit_of(measure: str, unit: str) -> str:
     return "degrees" if measure.startswith(("turn", "swing", "angle")) else "%"
 
 
-def _nodes(level: str, values: FloatArray, radii: FloatArray, unit: str, **labels: object) -> Level:
-    """From residues (subjects, nodes, coordinates), whose shifts are in units of these `radii`."""
+def _level_of_nodes(level: str, values: FloatArray, radii: FloatArray, unit: str, **labels: object) -> Level:
+    """Returns a level from residues (subjects, nodes, coordinates), whose shifts are in units of these `radii`."""
     moves = move_columns(2 if values.shape[2] in {4, 6} else 3)[:-1]
-    names = {"object": (*moves, "scale"), "figure": _FIGURE_MEASURES, "atom": (*moves, "width", "angle", "elongation")}[
-        level
-    ]
-    nodes, units = len(radii), np.array([_unit_of(measure, unit) for measure in names])
+    measures_by_level = {
+        "object": (*moves, "scale"),
+        "figure": _FIGURE_MEASURES,
+        "atom": (*moves, "width", "angle", "elongation"),
+    }
+    names = measures_by_level[level]
+    nodes = len(radii)
+    units = np.array([_unit_of(measure, unit) for measure in names])
     scaled = values * np.select([units == "degrees", units == "%"], [DEGREES, 100], radii[:, None])
-    each = {key: np.repeat(np.broadcast_to(np.array(label), nodes), len(units)) for key, label in labels.items()}
+    repeated_labels = {
+        key: np.repeat(np.broadcast_to(np.array(label), nodes), len(units)) for key, label in labels.items()
+    }
     measures, units = np.tile(names, nodes), np.tile(units, nodes)
-    return Level.of(scaled.reshape(len(values), -1), level=level, measure=measures, unit=units, **each)
+    return Level.of(scaled.reshape(len(values), -1), level=level, measure=measures, unit=units, **repeated_labels)
 
 
 def _medial_parts(study: Study, whole: str, unit: str) -> Iterator[Level]:
+    """Yields the residues at each scale level of a medial study, and then each object's thickness."""
     hierarchy = study.hierarchy
     for level, name in study.residues[study.ids[0]].values:
         values = np.array([residues[level, name] for residues in study.residues.values()])
@@ -260,18 +293,18 @@ def _medial_parts(study: Study, whole: str, unit: str) -> Iterator[Level]:
         if level == "complex":
             yield Level.of(100 * values, level=level, object=whole, place=0, measure="scale", unit="%")
         elif level == "object":
-            yield _nodes(level, values, hierarchy.arrangement.radii, unit, object=list(study.objects), place=places)
+            yield _level_of_nodes(
+                level, values, hierarchy.arrangement.radii, unit, object=list(study.objects), place=places
+            )
         elif level == "figure":
             radii = np.array([figure.atoms.radii.mean() for figure in hierarchy.parents[name].tree.figures[1:]])
-            yield _nodes(level, values, radii, unit, object=name, place=np.add(places, 1))
+            yield _level_of_nodes(level, values, radii, unit, object=name, place=np.add(places, 1))
         elif level == "atom":
             tree = hierarchy.parents[name].tree
-            every, has = (
-                _nodes(level, values, tree.atoms.radii, unit, object=name, place=places),
-                np.ones(values.shape[1:], bool),
-            )
-            has[:, ELONGATION] = tree.on_border
-            yield Level(every.places[has.ravel()], every.values[:, has.ravel()])
+            all_measures = _level_of_nodes(level, values, tree.atoms.radii, unit, object=name, place=places)
+            applies = np.ones(values.shape[1:], bool)
+            applies[:, ELONGATION] = tree.on_border
+            yield Level(all_measures.places[applies.ravel()], all_measures.values[:, applies.ravel()])
         else:
             heights = values[..., 0] * hierarchy.parents[name].tree.boundary.radii
             yield Level.of(

@@ -11,24 +11,29 @@ from morphfield.wording import counted, listed, log, spelled
 
 
 def say_what_was_found(study: Study, registered: Sequence[Registered], admission: Admission) -> None:
+    """Logs the repairs in one line, then the subjects' other notes, and last who was left out."""
     repairs = {
-        each.subject.id: [spelled(f.text) for own in each.subject.objects.values() for f in own.findings if f.repaired]
-        for each in registered
+        registration.subject.id: [
+            spelled(finding.text)
+            for groomed in registration.subject.objects.values()
+            for finding in groomed.findings
+            if finding.repaired
+        ]
+        for registration in registered
     }
     kinds = Counter(kind for texts in repairs.values() for kind in set(map(_kind_of, texts)))
     if kinds:
-        count, listing = (
-            sum(map(bool, repairs.values())),
-            ", ".join(f"{kind} in {n}" for kind, n in kinds.most_common()),
-        )
+        count = sum(map(bool, repairs.values()))
+        listing = ", ".join(f"{kind} in {subjects}" for kind, subjects in kinds.most_common())
         log.info("repaired %s: %s; subjects.csv has each", counted(count, "subject"), listing)
     names: dict[str, list[str]] = {}
-    for each, record in zip(registered, study.whole.records, strict=True):
+    for registration, record in zip(registered, study.whole.records, strict=True):
         note = record.note
-        for text in repairs[each.subject.id]:
+        for text in repairs[registration.subject.id]:
             note = re.sub(rf"(^|; )([^;:]+: )?{re.escape(text)}", "", note, count=1)
         if note := note.removeprefix("; "):
-            names.setdefault("failed: " * (record.status == "failed") + note, []).append(each.subject.name)
+            prefix = "failed: " if record.status == "failed" else ""
+            names.setdefault(prefix + note, []).append(registration.subject.name)
     for note in sorted(names, key=lambda note: note.startswith("failed")):
         log.warning("%s: %s", listed(names[note]), note)
     if study.verdicts["outliers"] and study.whole.diagnostics:
@@ -38,25 +43,25 @@ def say_what_was_found(study: Study, registered: Sequence[Registered], admission
             log.warning(
                 "%sonly a region is modelled and measured, which is %.0f%% to %.0f%% of each subject; "
                 "`region='whole'` models all",
-                f"{name}: " * bool(study.complex),
+                f"{name}: " if study.complex else "",
                 *(100 * share for share in item.region.kept),
             )
     admission.say_who_is_out()
 
 
 def _kind_of(repair: str) -> str:
-    """Without its figures, and in the plural."""
+    """Returns the text of a repair without its numbers, and in the plural."""
     return re.sub(
         r"\d+ ([a-z ]+?)(ies|s|y)?\b(?= that|$| with)",
-        lambda m: m[1] + ("ies" if m[2] in {"y", "ies"} else "s"),
+        lambda match: match[1] + ("ies" if match[2] in {"y", "ies"} else "s"),
         repair.partition(" (")[0].partition(",")[0],
     )
 
 
 def verdicts_of(study: Study) -> dict[str, dict[str, str]]:
-    """For a later result's summary. Its user is reminded too."""
-    found = study.verdicts
+    """Returns the study's verdicts for a later result's summary, and reminds the user of them in the log."""
+    verdicts = study.verdicts
     for words, key in (("leaves out", "left_out"), ("takes as ordinary, on the user's word,", "kept_against_verdict")):
-        if found[key]:
-            log.warning("the study %s %s", words, listed(list(found[key])))
-    return found
+        if verdicts[key]:
+            log.warning("the study %s %s", words, listed(list(verdicts[key])))
+    return verdicts

@@ -25,7 +25,7 @@ from morphfield.version import __version__
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """How good a correspondence is on the cohort that it was built for."""
+    """Diagnostics say how good a correspondence is on the cohort that it was built for."""
 
     costs: dict[str, float]
     quality: Quality
@@ -38,7 +38,7 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a build says of itself. It is shown in summary.json and the report, and nothing is computed from it."""
+    """Provenance says how a build went. It is shown in summary.json and the report; nothing is computed from it."""
 
     versions: dict[str, str] = field(default_factory=lambda: {"morphfield": __version__})
     learned_on: int | None = None  # subjects, if that was not all of them
@@ -55,12 +55,12 @@ class Modelled:
     diagnostics: Diagnostics | None = None  # None for subjects that were fitted to another study
 
     def column(self, name: str) -> FloatArray:
-        """One measure of every record."""
+        """Returns one measure of every record, (subjects,), with NaN where it does not apply."""
         return np.array([getattr(record, name) for record in self.records], dtype=float)
 
     @cached_property
     def gap_scores(self) -> FloatArray:
-        """(subjects,): over one is a poor fit, beside the other subjects."""
+        """Returns a score for each subject, (subjects,). Over one is a poor fit beside the other subjects."""
         return gap_scores(self.column("mean_gap"), self.column("size"))
 
     def of_subjects(self, rows: list[int]) -> Self:
@@ -70,7 +70,7 @@ class Modelled:
 
 @dataclass(frozen=True, kw_only=True)
 class StudyObject(Modelled):
-    """One structure: its model, its points on every subject, and how they are found on another."""
+    """An object is one structure: its model, its points on every subject, and how they are found on another."""
 
     points: FloatArray  # (subjects, points, dim), each in its subject's own space
     atlas: ObjectAtlas
@@ -82,17 +82,18 @@ class StudyObject(Modelled):
 
     @cached_property
     def modelled_points(self) -> FloatArray:
-        """What the model is of: the points, or on a bilateral object their symmetric part."""
+        """Returns what the model is of: the points, or on a bilateral object their symmetric part."""
         return symmetric_part(self.points, self.partners)
 
     def of_subjects(self, rows: list[int]) -> Self:
         medial = self.medial
+        if medial:
+            medial = replace(medial, atoms=medial.atoms[np.array(rows)], displacements=medial.displacements[rows])
         return replace(
             super().of_subjects(rows),
             points=self.points[rows],
             partners=None if self.partners is None else self.partners[rows],
-            medial=medial
-            and replace(medial, atoms=medial.atoms[np.array(rows)], displacements=medial.displacements[rows]),
+            medial=medial,
         )
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
@@ -101,7 +102,7 @@ class StudyObject(Modelled):
 
 @dataclass(frozen=True, kw_only=True)
 class Complex(Modelled):
-    """What several objects have together. The model is of all their points, in turn."""
+    """A complex holds what several objects have together. Its model is of all their points, in turn."""
 
     neighbours: Neighbours
     shared_pose: bool

@@ -18,20 +18,22 @@ MIXED_HANDS = 0.15
 
 
 def fragment_model(study: Study, rule: PoseRule, members: IntArray | None = None) -> FragmentModel:
+    """Returns the prior for completing fragments, from these `members` or else from an even choice of subjects."""
     if not len(study.model.cells):
         raise InputError(
             "the study is of landmarks, which have no boundary; missing ones are estimated without `partial`"
         )
-    some = evenly_chosen(len(study.ids), PRIOR_SUBJECTS) if members is None else members
+    rows = evenly_chosen(len(study.ids), PRIOR_SUBJECTS) if members is None else members
     return FragmentModel(
-        FormPrior.of(forms(study)[some], not study.has_size),
+        FormPrior.of(forms(study)[rows], not study.has_size),
         [*study.shapes_of(study.model.mean).values()],
         study.shared_pose and rule == "auto",
         bool(study.mirrored.mean() >= MIXED_HANDS),
-        study.persons[some],
+        study.persons[rows],
     )
 
 
 def segmenter_of(study: Study) -> Segmenter:
+    """Returns a segmenter whose prior is made of the subjects that shape the modes."""
     levels = LevelFitter(study.multiscale, study.medial_points, study.carrier) if study.is_medial else None
     return Segmenter(fragment_model(study.modelled_subjects, "auto"), study.neighbours, levels)

@@ -30,7 +30,7 @@ MEASURES = (
 
 @dataclass(frozen=True)
 class Record:
-    """One subject, or one object of it. What is None does not apply; docs/outputs.md gives the meanings."""
+    """A record is of one subject, or one object of it. What is None does not apply; see docs/outputs.md."""
 
     status: str
     note: str
@@ -58,7 +58,7 @@ class Record:
     def of_object(cls, subject: Subject, name: str) -> Record:
         groomed = subject.objects[name]
         status = "repaired" if any(finding.repaired for finding in groomed.findings) else "ok"
-        found = cls(
+        record = cls(
             status,
             "",
             subject.files[name],
@@ -67,29 +67,35 @@ class Record:
             region_share=groomed.region_share,
         )
         # Headers hold spacings in single precision, whose last digits would tell subjects apart.
-        found = replace(found, resolution=groomed.spacing and float(f"{groomed.spacing:.5g}"))
-        return found.noting(*(finding.text for finding in groomed.findings if not finding.is_error))
+        record = replace(record, resolution=float(f"{groomed.spacing:.5g}") if groomed.spacing else groomed.spacing)
+        return record.noting(*(finding.text for finding in groomed.findings if not finding.is_error))
 
     @classmethod
     def of_complex(cls, objects: Mapping[str, Record]) -> Record:
-        """What its objects' records say together."""
-        first, *others = each = list(objects.values())
+        """Returns the record of a complex, which sums up those of its objects."""
+        records = list(objects.values())
         together: dict[str, Any] = {"enclosed": np.sum, "largest_gap": np.max, "pose_probability": np.min}
         together |= dict.fromkeys(["mean_gap", "moved_by_images", "medial_error"], np.mean)
         for name, join in together.items():
-            values = [getattr(own, name) for own in each]
+            values = [getattr(record, name) for record in records]
             together[name] = None if None in values else float(join(values))
-        shares = [own.region_share for own in each if own.region_share is not None]
+        shares = [record.region_share for record in records if record.region_share is not None]
+        notes = [
+            f"{name}: {record.note}" if len(objects) > 1 else record.note
+            for name, record in objects.items()
+            if record.note
+        ]
         return replace(
-            first,
+            records[0],
             region_share=min(shares, default=None),
-            status="repaired" if any(own.status == "repaired" for own in each) else "ok",
-            note="; ".join(f"{name}: " * bool(others) + own.note for name, own in objects.items() if own.note),
-            file="; ".join(dict.fromkeys(own.file for own in each)),
+            status="repaired" if any(record.status == "repaired" for record in records) else "ok",
+            note="; ".join(notes),
+            file="; ".join(dict.fromkeys(record.file for record in records)),
             **together,
         )
 
     def noting(self, *notes: str) -> Record:
+        """Returns the record with these notes added, apart from the empty ones."""
         return replace(self, note=spelled("; ".join(filter(None, [self.note, *notes]))))
 
 
@@ -98,22 +104,35 @@ def enclosed_name(dim: int) -> str:
 
 
 def record_table(records: Mapping[str, Record], dim: int) -> pd.DataFrame:
-    """Sorted by id, with no column that applies to nobody."""
+    """Returns the records as a table sorted by id, with no column that applies to nobody."""
     is_judged = any(record.outlier is not None for record in records.values())
 
-    def row(own: Record) -> dict[str, Any]:
-        units = own.coordinates
+    def row(record: Record) -> dict[str, Any]:
+        coordinates = record.coordinates
         return (
-            {"status": own.status, "note": own.note, "file": own.file, "mirrored": own.mirrored, "size": own.size}
-            | {"unit": units and units.unit, "pixel_length": units.scale if units and units.scaled else None}
-            | {enclosed_name(dim): own.enclosed}
-            | {name: getattr(own, name) for name in MEASURES}
-            | {"outlier": bool(own.outlier) if is_judged else None}
+            {
+                "status": record.status,
+                "note": record.note,
+                "file": record.file,
+                "mirrored": record.mirrored,
+                "size": record.size,
+            }
+            | {
+                "unit": coordinates.unit if coordinates else None,
+                "pixel_length": coordinates.scale if coordinates and coordinates.scaled else None,
+            }
+            | {enclosed_name(dim): record.enclosed}
+            | {name: getattr(record, name) for name in MEASURES}
+            | {"outlier": bool(record.outlier) if is_judged else None}
         )
 
     rows = {id_: row(records[id_]) for id_ in sorted(records)}
-    columns = {name: [own[name] for own in rows.values()] for name in row(Record("", "", ""))}
-    used = {name: [np.nan if x is None else x for x in own] for name, own in columns.items() if set(own) != {None}}
+    columns = {name: [cells[name] for cells in rows.values()] for name in row(Record("", "", ""))}
+    used = {
+        name: [np.nan if value is None else value for value in values]
+        for name, values in columns.items()
+        if set(values) != {None}
+    }
     return pd.DataFrame(used, pd.Index(rows, name="id"))
 
 
@@ -126,7 +145,7 @@ def score_columns(modes: int) -> list[str]:
 
 
 def move_columns(dim: int) -> list[str]:
-    """Of an object's similarity relative to its complex's."""
+    """Returns the names of the columns that hold an object's similarity relative to its complex's."""
     return [
         *(f"shift_{axis}" for axis in "xyz"[:dim]),
         *(["turn"] if dim == 2 else ["turn_x", "turn_y", "turn_z"]),

@@ -37,7 +37,7 @@ def columns_of(
     categorical: Names = (),
     excluded: bool = False,
 ) -> pd.DataFrame:
-    """What is known of the subjects in the model, and then perhaps of the `excluded`.
+    """Returns what is known of the subjects in the model, and then perhaps of the `excluded`.
 
     A further table's columns overrule those of the same name.
     """
@@ -46,18 +46,16 @@ def columns_of(
         for name in (*SIZE_COLUMNS, "mirrored", RESOLUTION)
         if name in study.subjects and name not in study.covariates
     ]
-    own = study.covariates.join(study.subjects[measured]).loc[[*study.ids, *(study.excluded if excluded else ())]]
-    owners = list(own.subject if study.is_paired else own.index)
-    own, more = (
-        with_missing_words(own, study.missing_words, categorical, owners),
-        covariates_for(list(dict.fromkeys(owners)), None, table, id_column),
-    )
-    words = more.attrs.pop("missing_words", {})
-    more = with_missing_words(more.loc[owners].set_axis(own.index), words, categorical, owners)
-    more = more.drop(columns=[name for name in ("sub", "ses") if name in own], errors="ignore")
+    stored = study.covariates.join(study.subjects[measured]).loc[[*study.ids, *(study.excluded if excluded else ())]]
+    owners = list(stored.subject if study.is_paired else stored.index)
+    stored = with_missing_words(stored, study.missing_words, categorical, owners)
+    added = covariates_for(list(dict.fromkeys(owners)), None, table, id_column)
+    words = added.attrs.pop("missing_words", {})
+    added = with_missing_words(added.loc[owners].set_axis(stored.index), words, categorical, owners)
+    added = added.drop(columns=[name for name in ("sub", "ses") if name in stored], errors="ignore")
     fixed = {*measured, *(("subject", "side") if study.is_paired else ())}
-    more = more.rename(columns={name: f"{name} (table)" for name in fixed})
-    return own.drop(columns=more.columns, errors="ignore").join(more)
+    added = added.rename(columns={name: f"{name} (table)" for name in fixed})
+    return stored.drop(columns=added.columns, errors="ignore").join(added)
 
 
 def selected_rows(study: Study, columns: pd.DataFrame, options: Selected) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -74,7 +72,7 @@ def selected_rows(study: Study, columns: pd.DataFrame, options: Selected) -> tup
 
 
 def check_person(study: Study, rows: pd.DataFrame, column: str | None) -> None:
-    """For a column of the `rows` that only its name speaks for."""
+    """Checks a column of the `rows` that is taken to identify individuals only because of its name."""
     rows = rows.drop(list(study.outside_modes), errors="ignore").drop(
         columns=[*SIZE_COLUMNS, "mirrored", RESOLUTION], errors="ignore"
     )
@@ -101,15 +99,19 @@ class Selection:
 
     @classmethod
     def of(cls, study: Study, options: QuestionOptions, tested: Sequence[str]) -> Selection:
-        """A column that is `tested` is not taken for the person unless the user says so."""
+        """Returns the subjects and columns that the options select.
+
+        A column that is `tested` is not taken to identify individuals unless the user says so.
+        """
         columns = columns_of(study, table_of(options.table), options.id_column, options.categorical, excluded=True)
         rows, left_out = selected_rows(study, columns, options)
-        names, own = {name for text in tested for name in Term.parse(text, rows).columns}, study.settings.person
-        named = options.within or (None if own in names else own)
+        names = {name for text in tested for name in Term.parse(text, rows).columns}
+        study_person = study.settings.person
+        named = options.within or (None if study_person in names else study_person)
         person = person_column(rows if named else rows.drop(columns=list(names)), named, "`within`")
         if not named:
             check_person(study, rows, person)
-        if person and person != NOBODY and person == own and not options.within:
+        if person and person != NOBODY and person == study_person and not options.within:
             log.info(
                 "rows with one value of '%s' are of one person, as in the study; `within='none'` overrules that", person
             )
@@ -129,6 +131,7 @@ class Selection:
 
     @cached_property
     def persons(self) -> pd.Series:
+        """Returns a number for each row, which is the same for the rows of one individual or species."""
         numbers = pd.factorize(self.species.tips)[0] if self.species else persons_in(self.rows, self.person)
         return pd.Series(numbers, self.rows.index)
 
@@ -144,27 +147,32 @@ class Selection:
     def hypothesis(
         self, term: Term, adjusted: Sequence[Term], reference: str | None = None
     ) -> tuple[Hypothesis, Hypothesis | None, str]:
-        """The one to test; the plain one, if that was adjusted for the voxels' size as well; and what to say of it."""
+        """Returns the hypothesis to test, the plain one, and a caveat about the voxels' size.
+
+        The plain one is None unless the first was adjusted for the voxels' size as well.
+        """
         plain = Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)
         plain.design.say_who_is_missing()
-        found = (
+        acquisition = (
             Acquisition.of(plain, self.spacings)
             if plain.model.is_estimable and plain.model.residual_freedom > 0
             else Acquisition()
         )
-        (plain := self._on_any_tree(plain)).check()
-        if found.caveat:
-            log.warning("%s", found.caveat)
-        if not found.adjusted:
-            return plain, None, found.caveat
+        plain = self._on_any_tree(plain)
+        plain.check()
+        if acquisition.caveat:
+            log.warning("%s", acquisition.caveat)
+        if not acquisition.adjusted:
+            return plain, None, acquisition.caveat
         adjusted = [*adjusted, Term.of(Factor(RESOLUTION))]
         return (
             self._on_any_tree(Hypothesis.of(term, adjusted, self.design([*adjusted, term]), reference)),
             plain,
-            found.caveat,
+            acquisition.caveat,
         )
 
     def _on_any_tree(self, hypothesis: Hypothesis) -> Hypothesis:
+        """Returns the hypothesis on the species' tree, or as it is if there is no tree."""
         return hypothesis.on_tree(self.species.brownian(hypothesis.design.table.index)) if self.species else hypothesis
 
     def decisions(self, terms: Sequence[Term]) -> Decisions:
@@ -175,15 +183,15 @@ class Selection:
         )
 
     def positions(self, design: Design) -> IntArray:
-        """Of a design's subjects among the study's."""
+        """Returns the positions of a design's subjects among the study's."""
         return pd.Index(self.study.ids).get_indexer(design.table.index)
 
     def settings(self, options: QuestionOptions) -> dict[str, Any]:
-        """As summary.json has them."""
+        """Returns the settings of the question, as summary.json has them."""
         return {
             "adjust": several(options.adjust),
             "within": self.person,
-            "where": ["".join(each) for each in comparisons(options.where, list(self.rows))],
+            "where": ["".join(comparison) for comparison in comparisons(options.where, list(self.rows))],
             "exclude": several(options.exclude),
             "ignore_resolution": options.ignore_resolution,
             "seed": int(options.seed),

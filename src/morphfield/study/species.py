@@ -26,13 +26,17 @@ class Species:
 
     @classmethod
     def of(cls, path: PathName, subjects: pd.DataFrame, asked: pd.Index) -> Species:
-        """Tips are the ids, or the values of a column. Those of subjects that are not `asked` about are pruned."""
+        """Returns the tree with each subject's tip.
+
+        Tips are the ids, or the values of a column. Those of subjects that are not `asked` about are pruned.
+        """
         tree = read_tree(Path(path).expanduser())
         nodes = {_key(name): node for node, name in tree.tips.items()}
-        columns = {None: subjects.index.to_series()} | {name: as_text(own) for name, own in subjects.items()}
-        keys = {name: own.map(_key, na_action="ignore") for name, own in columns.items()}
+        columns = {None: subjects.index.to_series()} | {name: as_text(values) for name, values in subjects.items()}
+        keys = {name: values.map(_key, na_action="ignore") for name, values in columns.items()}
         column = max(keys, key=lambda name: len(set(keys[name]) & set(nodes)))
-        known, what = set(keys[column]), f"'{column}'" if column else "the ids"
+        known = set(keys[column])
+        what = f"'{column}'" if column else "the ids"
         strangers = [name or "a tip with no name" for name in tree.tips.values() if _key(name) not in known]
         tips = keys[column][asked].map(nodes)
         if lacking := list(tips.index[tips.isna()]):
@@ -48,8 +52,9 @@ class Species:
         return cls(tree, tips.astype(int), column)
 
     def brownian(self, ids: pd.Index) -> Brownian:
-        """With the species in the order in which these subjects bring them up."""
-        if len(tips := self.tips[ids].unique().tolist()) < 3:
+        """Returns Brownian motion on the tree, with the species in the order in which these subjects bring them up."""
+        tips = self.tips[ids].unique().tolist()
+        if len(tips) < 3:
             raise InputError(f"{len(tips)} species are too few for a tree; select more")
         if len(tips) > MOST_SPECIES:
             raise InputError(f"there are {len(tips):,} species and the limit is {MOST_SPECIES:,}; select fewer")
@@ -57,5 +62,5 @@ class Species:
 
 
 def _key(name: str) -> str:
-    """Newick writes a space as an underscore."""
+    """Returns the key that a name is matched by. Newick writes a space as an underscore."""
     return id_key(name.replace("_", " "))

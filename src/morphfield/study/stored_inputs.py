@@ -20,7 +20,7 @@ def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
     if item is not None:
         return Source(id_, Path(item) if isinstance(item, str) else item, side)
     number = study.ids.index(id_)
-    files = {name: Path(own.records[number].file) for name, own in study.objects.items()}
+    files = {name: Path(study_object.records[number].file) for name, study_object in study.objects.items()}
     if not all(path.name and path.exists() for path in files.values()):
         return None
     if len(set(files.values())) > 1:
@@ -29,8 +29,8 @@ def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
     if path.is_file():
         with suppress(InputError):
             specimens = Sources.of(path).subjects
-            found = [each.item for each in specimens if each.id == id_ or len(specimens) == 1]
-            return Source(id_, found[0], side) if found else None
+            matches = [specimen.item for specimen in specimens if specimen.id == id_ or len(specimens) == 1]
+            return Source(id_, matches[0], side) if matches else None
     return Source(id_, path, side)
 
 

@@ -37,7 +37,10 @@ from morphfield.wording import listed
 
 @dataclass(frozen=True, repr=False)
 class Study(Displayed):
-    """Named objects measured on the same subjects. With several, `model`, `points` and `scores` are of all together."""
+    """A study holds named objects measured on the same subjects.
+
+    With several objects, `model`, `points` and `scores` are of all together.
+    """
 
     space: Coordinates
     settings: Settings
@@ -53,7 +56,7 @@ class Study(Displayed):
     excluded: dict[str, Record] = field(default_factory=dict)
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
     outside_modes: tuple[str, ...] = ()  # the outliers that would each be a mode by itself
-    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's own columns, for those too
+    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's columns, also for the excluded
     missing_words: dict[str, dict[str, str]] = field(default_factory=dict)  # what their empty cells held, such as NA
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
     maps: dict[str, FloatArray] = field(default_factory=dict)  # likewise: values (subjects, points)
@@ -82,6 +85,7 @@ class Study(Displayed):
 
     @property
     def whole(self) -> Modelled:
+        """Returns the complex, or else the only object."""
         return self.complex or self._only
 
     @property
@@ -94,7 +98,7 @@ class Study(Displayed):
 
     @property
     def has_size(self) -> bool:
-        """Pixels of unknown length are not a size."""
+        """Returns whether the subjects have true sizes, which pixels of unknown length do not give."""
         return self.space.unit != "px"
 
     @property
@@ -103,7 +107,7 @@ class Study(Displayed):
 
     @property
     def cut(self) -> float:
-        return float(np.median([each.atlas.reference.objective.cut for each in self.objects.values()]))
+        return float(np.median([item.atlas.reference.objective.cut for item in self.objects.values()]))
 
     @property
     def mirrored(self) -> BoolArray:
@@ -111,14 +115,15 @@ class Study(Displayed):
 
     @cached_property
     def scales(self) -> dict[str, float]:
-        """What each subject's own coordinates were multiplied by."""
+        """Returns what each subject's coordinates were multiplied by."""
         return {
-            id_: (own.coordinates or self.space).scale for id_, own in zip(self.ids, self.whole.records, strict=True)
+            id_: (record.coordinates or self.space).scale
+            for id_, record in zip(self.ids, self.whole.records, strict=True)
         }
 
     @property
     def persons(self) -> IntArray:
-        """A number for each subject, which is the same for those of one person or animal."""
+        """Returns a number for each subject, which is the same for those of one individual."""
         return persons_in(self.covariates.loc[list(self.ids)], self.settings.person)
 
     @property
@@ -128,11 +133,15 @@ class Study(Displayed):
 
     @property
     def verdicts(self) -> dict[str, dict[str, str]]:
-        """As every summary.json has them: who is out, who is an outlier, and who is neither on the user's word."""
-        failed = {id_: own for id_, own in zip(self.ids, self.whole.records, strict=True) if own.status == "failed"}
+        """Returns who is out, who is an outlier, and who is neither on the user's word, as in every summary.json."""
+        failed = {
+            id_: record for id_, record in zip(self.ids, self.whole.records, strict=True) if record.status == "failed"
+        }
         return {
-            "left_out": {id_: own.note for id_, own in (self.excluded | failed).items()},
-            "outliers": {id_: own.note for id_, own in zip(self.ids, self.whole.records, strict=True) if own.outlier},
+            "left_out": {id_: record.note for id_, record in (self.excluded | failed).items()},
+            "outliers": {
+                id_: record.note for id_, record in zip(self.ids, self.whole.records, strict=True) if record.outlier
+            },
             "kept_against_verdict": self.doubted,
         }
 
@@ -142,7 +151,7 @@ class Study(Displayed):
 
     @property
     def modelled_subjects(self) -> Study:
-        """The study of the subjects that shape the modes, who stand for the population wherever it is a prior."""
+        """Returns the study of the subjects that shape the modes, who stand for the population in any prior."""
         if not self.outside_modes:
             return self
         rows = self._rows_in_modes
@@ -150,7 +159,7 @@ class Study(Displayed):
         return replace(
             self,
             objects={name: item.of_subjects(rows) for name, item in self.objects.items()},
-            complex=self.complex and self.complex.of_subjects(rows),
+            complex=self.complex.of_subjects(rows) if self.complex else None,
             ids=ids,
             transforms={id_: self.transforms[id_] for id_ in ids},
             outside_modes=(),
@@ -166,12 +175,12 @@ class Study(Displayed):
 
         objects = {name: replace(item, model=knowing(item)) for name, item in self.objects.items()}
         return replace(
-            self, objects=objects, complex=self.complex and replace(self.complex, model=knowing(self.complex))
+            self, objects=objects, complex=replace(self.complex, model=knowing(self.complex)) if self.complex else None
         )
 
     @cached_property
     def subjects(self) -> pd.DataFrame:
-        """As subjects.csv, indexed by id, with the excluded ones."""
+        """Returns the table of subjects.csv, indexed by id, with the excluded subjects too."""
         table = record_table(dict(zip(self.ids, self.whole.records, strict=True)) | self.excluded, self.dim)
         return table.join(
             [pd.DataFrame(self.measures, self.ids), score_table(self.whole.scores, self.ids), self.covariates]
@@ -179,53 +188,63 @@ class Study(Displayed):
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """As summary.json."""
+        """Returns the contents of summary.json."""
         return study_summary(self)
 
     @cached_property
     def atlas(self) -> Atlas:
-        objects, rotations = self.objects.items(), np.array([each.rotation.T for each in self.transforms.values()])
+        objects = self.objects.items()
+        rotations = np.array([transform.rotation.T for transform in self.transforms.values()])
         return Atlas.of(
-            {name: o.atlas for name, o in objects}, {name: o.points for name, o in objects}, rotations, self.shared_pose
+            {name: item.atlas for name, item in objects},
+            {name: item.points for name, item in objects},
+            rotations,
+            self.shared_pose,
         )
 
     @cached_property
     def points(self) -> dict[str, FloatArray]:
-        return dict(zip(self.ids, np.hstack([each.points for each in self.objects.values()]), strict=True))
+        """Returns each subject's corresponding points, (points, dim), in its own space."""
+        return dict(zip(self.ids, np.hstack([item.points for item in self.objects.values()]), strict=True))
 
     @cached_property
     def modelled_points(self) -> FloatArray:
-        """(subjects, points, dim): the points, or on a bilateral object their symmetric part."""
-        return np.hstack([each.modelled_points for each in self.objects.values()])
+        """Returns the points, (subjects, points, dim), or on a bilateral object their symmetric part."""
+        return np.hstack([item.modelled_points for item in self.objects.values()])
 
     def by_object(self, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """Values (points, ...) on the whole model, cut up."""
-        ends = np.cumsum([len(each.model.mean) for each in self.objects.values()])
+        """Returns each object's part of values (points, ...) on the whole model."""
+        ends = np.cumsum([len(item.model.mean) for item in self.objects.values()])
         return dict(zip(self.objects, np.split(values, ends[:-1]), strict=True))
 
     def shapes_of(self, points: FloatArray, mirrored: bool = False) -> dict[str, Shape]:
-        return {name: self.objects[name].shape(own, mirrored) for name, own in self.by_object(points).items()}
+        """Returns each object as a shape, from points (points, dim) of the whole model."""
+        return {
+            name: self.objects[name].shape(object_points, mirrored)
+            for name, object_points in self.by_object(points).items()
+        }
 
     @property
     def normals(self) -> FloatArray:
-        """(points, dim): outward, on the mean."""
+        """Returns the outward normals of the mean, (points, dim)."""
         return np.concatenate([shape.vertex_normals for shape in self.shapes_of(self.model.mean).values()])
 
     def part(self, name: str) -> Study:
-        """The study of one object alone."""
+        """Returns the study of one object alone."""
         if name not in self.objects:
             raise InputError(f"the study has no object '{name}'; its objects are {listed(list(self.objects), 40)}")
         if self.complex is None:
             return self
         item = self.objects[name]
         records = (
-            replace(own, outlier=whole.outlier) for own, whole in zip(item.records, self.whole.records, strict=True)
+            replace(record, outlier=whole.outlier)
+            for record, whole in zip(item.records, self.whole.records, strict=True)
         )
         return replace(
             self,
             objects={name: replace(item, records=tuple(records))},
             complex=None,
-            stored_multiscale=self.stored_multiscale and self.stored_multiscale.part(name),
+            stored_multiscale=self.stored_multiscale.part(name) if self.stored_multiscale else None,
             appearance=None,
             provenance=Provenance(self.provenance.versions, self.provenance.learned_on),
             transforms=dict(zip(self.ids, map(item.model.transform_to, item.points, self.mirrored), strict=True)),
@@ -235,13 +254,15 @@ class Study(Displayed):
 
     @property
     def anchors(self) -> dict[str, int]:
-        """The index of the point that each landmark pins."""
+        """Returns the index of the point that each landmark pins."""
         numbers = self.by_object(np.arange(len(self.model.mean)))
-        return {mark: int(numbers[name][k]) for name, o in self.objects.items() for mark, k in o.atlas.anchors.items()}
+        return {
+            mark: int(numbers[name][k]) for name, item in self.objects.items() for mark, k in item.atlas.anchors.items()
+        }
 
     @property
     def scores(self) -> pd.DataFrame:
-        """Mode scores in standard deviations, indexed by id."""
+        """Returns the mode scores in standard deviations, indexed by id."""
         if self.whole.scores.shape[1] == len(self.model.variances):
             return score_table(self.whole.scores, self.ids)
         aligned = np.array(list(map(self.model.superimpose, self.modelled_points, self.mirrored)))
@@ -249,12 +270,12 @@ class Study(Displayed):
 
     @property
     def scores_unscaled(self) -> pd.DataFrame:
-        """Mode scores in the model's units, so that the distances between rows are those between shapes."""
+        """Returns the mode scores in the model's units, so that distances between rows are those between shapes."""
         return self.scores * np.sqrt(self.model.variances)
 
     @property
     def procrustes_distances(self) -> pd.DataFrame:
-        """Between every two subjects, at unit centroid size and in the tangent plane."""
+        """Returns the distance between every two subjects, at unit centroid size and in the tangent plane."""
         rows = tangent_coordinates(np.array(list(map(self.model.superimpose, self.modelled_points, self.mirrored))))
         rows = rows - rows.mean(axis=0)
         gram = rows @ rows.T
@@ -263,7 +284,7 @@ class Study(Displayed):
 
     @property
     def quality(self) -> pd.DataFrame:
-        """Compactness, generalisation and specificity, indexed by the number of modes."""
+        """Returns compactness, generalisation and specificity, indexed by the number of modes."""
         if self.whole.diagnostics is None:
             raise InputError("fitted subjects have no quality curves; take those of the study that they were fitted to")
         frame = pd.DataFrame(asdict(self.whole.diagnostics.quality.curves))
@@ -279,18 +300,18 @@ class Study(Displayed):
         return self.ids.index(id_)
 
     def shape(self, id_: str) -> Shape:
-        """A subject's points as an outline or a mesh in its own space."""
+        """Returns a subject's points as an outline or a mesh in its own space."""
         return self._only.shape(self._only.points[self._number(id_)], self.transforms[id_].mirrored)
 
     @property
     def is_medial(self) -> bool:
-        return all(each.medial for each in self.objects.values())
+        return all(item.medial for item in self.objects.values())
 
     @property
     def medial_models(self) -> dict[str, MedialModel]:
         if not self.is_medial:
             raise InputError("the study has no medial models; build it again with `medial=True`")
-        return {name: each.medial for name, each in self.objects.items() if each.medial}
+        return {name: item.medial for name, item in self.objects.items() if item.medial}
 
     @property
     def medial(self) -> MedialModel:
@@ -298,28 +319,31 @@ class Study(Displayed):
 
     @property
     def trees(self) -> dict[str, FigureTree]:
-        """Each subject's m-rep, in its own space."""
+        """Returns each subject's m-rep, in its own space."""
         return {id_: self.medial.tree(number) for number, id_ in enumerate(self.ids)}
 
     @property
     def figures(self) -> dict[str, Figure]:
-        """The main figures of those."""
+        """Returns the main figure of each subject's m-rep, in its own space."""
         return {id_: tree.main for id_, tree in self.trees.items()}
 
     @property
     def radii(self) -> pd.DataFrame:
-        """Each subject's radius at each atom, indexed by id."""
+        """Returns each subject's radius at each atom, indexed by id."""
         tables = [
-            pd.DataFrame(each.atoms.radii, pd.Index(self.ids, name="id"), each.mean_tree.atom_names).add_prefix(
+            pd.DataFrame(medial.atoms.radii, pd.Index(self.ids, name="id"), medial.mean_tree.atom_names).add_prefix(
                 f"{name}_r_" if self.complex else "r_"
             )
-            for name, each in self.medial_models.items()
+            for name, medial in self.medial_models.items()
         ]
         return pd.concat(tables, axis=1)
 
     def medial_shapes(self, id_: str) -> dict[str, MedialShape]:
         number = self._number(id_)
-        return {name: MedialShape(m.tree(number), m.displacements[number]) for name, m in self.medial_models.items()}
+        return {
+            name: MedialShape(medial.tree(number), medial.displacements[number])
+            for name, medial in self.medial_models.items()
+        }
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
@@ -337,7 +361,7 @@ class Study(Displayed):
 
     @cached_property
     def medial_points(self) -> FloatArray:
-        """The mean's points in the frame of the hierarchy, which for a part is that of its complex."""
+        """Returns the mean's points in the frame of the hierarchy, which for a part is that of its complex."""
         if self.complex:
             return self.model.mean
         parent = self.hierarchy.parents[self._only_name].tree
@@ -345,7 +369,7 @@ class Study(Displayed):
 
     @cached_property
     def carrier(self) -> sparse.csr_array:
-        """Gives the corresponding points from the vertices of the objects' medial boundaries."""
+        """Returns the matrix that gives the corresponding points from the vertices of the medial boundaries."""
         means = zip(self.hierarchy.mean, self.by_object(self.medial_points).values(), strict=True)
         return sparse.block_diag([weights_at(surface, points) for surface, points in means], format="csr")
 

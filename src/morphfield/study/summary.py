@@ -8,8 +8,8 @@ from morphfield.study.parts import Modelled, StudyObject
 
 
 def study_summary(study: Any) -> dict[str, Any]:
-    """Of a `Study`, which imports this."""
-    summary: dict[str, Any] = _shared(study, study.whole) | {
+    """Returns the contents of summary.json. `study` is a `Study`, whose module imports this one."""
+    summary: dict[str, Any] = _common_entries(study, study.whole) | {
         "shared_pose": study.shared_pose,
         "cut": study.cut,
         "anchors": study.anchors or None,
@@ -17,22 +17,30 @@ def study_summary(study: Any) -> dict[str, Any]:
         "outside_modes": list(study.outside_modes) or None,
     }
     summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings")}
-    objects = {name: _shared(study, item) | _of_object(study, name, item) for name, item in study.objects.items()}
+    objects = {
+        name: _common_entries(study, item) | _object_entries(study, name, item) for name, item in study.objects.items()
+    }
     if study.complex is None:
-        return _present(summary | next(iter(objects.values())))
-    names, labels = list(objects), {name: list(item.grooming.labels) for name, item in study.objects.items()}
+        return _without_none(summary | next(iter(objects.values())))
+    names = list(objects)
+    labels = {name: list(item.grooming.labels) for name, item in study.objects.items()}
     summary["settings"] |= {"labels": labels, "object": None}
-    summary["neighbours"] = [[names[one], names[other]] for one, other in study.neighbours.edges]
-    return _present(
-        summary | {"images": objects[names[0]].get("images"), "objects": {k: _present(v) for k, v in objects.items()}}
+    summary["neighbours"] = [[names[first], names[second]] for first, second in study.neighbours.edges]
+    return _without_none(
+        summary
+        | {
+            "images": objects[names[0]].get("images"),
+            "objects": {name: _without_none(entries) for name, entries in objects.items()},
+        }
     )
 
 
-def _present(summary: dict[str, Any]) -> dict[str, Any]:
+def _without_none(summary: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in summary.items() if value is not None}
 
 
-def _shared(study: Any, part: Modelled) -> dict[str, Any]:
+def _common_entries(study: Any, part: Modelled) -> dict[str, Any]:
+    """Returns the entries that a complex and a single object both have."""
     settings = asdict(study.settings) | {"image_scales": list(study.settings.image_scales or ())}
     summary = {
         "versions": study.provenance.versions,
@@ -46,22 +54,25 @@ def _shared(study: Any, part: Modelled) -> dict[str, Any]:
         "learned_on": study.provenance.learned_on,
         "variance_shares": part.model.variance_shares.tolist(),
     }
-    if found := part.diagnostics:
-        summary["costs"], summary["quality_of_equal"] = (
-            found.costs,
-            found.quality_of_equal and _quality(found.quality_of_equal),
+    if diagnostics := part.diagnostics:
+        summary["costs"] = diagnostics.costs
+        summary["quality_of_equal"] = (
+            _quality_entries(diagnostics.quality_of_equal) if diagnostics.quality_of_equal else None
         )
-        summary["quality"] = _quality(found.quality) | {"mean_gap": float(part.column("mean_gap").mean())}
+        summary["quality"] = _quality_entries(diagnostics.quality) | {"mean_gap": float(part.column("mean_gap").mean())}
     return summary
 
 
-def _quality(quality: Quality) -> dict[str, Any]:
+def _quality_entries(quality: Quality) -> dict[str, Any]:
     curves = {name: values.tolist() for name, values in asdict(quality.curves).items()}
     return {"description_length": quality.description_length, "curves": curves}
 
 
-def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
-    atlas, found, settings = item.atlas, item.diagnostics, _shared(study, item)["settings"]
+def _object_entries(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
+    """Returns the entries that only a single object has."""
+    atlas = item.atlas
+    diagnostics = item.diagnostics
+    settings = _common_entries(study, item)["settings"]
     summary = {
         "settings": settings | {"labels": list(item.grooming.labels), "object": name},
         "shared_pose": atlas.shared_pose,
@@ -82,16 +93,16 @@ def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
         summary["symmetry"] = {"pairs": [[names[k], names[j]] for k, j in enumerate(atlas.pairing.tolist()) if k < j]}
     if item.region:
         summary["region"] = {"planes": len(item.region.planes), "kept": list(item.region.kept)}
-    if found and atlas.features:
+    if diagnostics and atlas.features:
         scales = atlas.features.scales
         summary["images"] = {
-            "used": found.images_used,
+            "used": diagnostics.images_used,
             "scales": list(scales.sigmas),
             "scales_are_shares_of_radius": scales.relative,
         }
-    if found and item.medial:
+    if diagnostics and item.medial:
         tree = item.medial.mean_tree
-        summary["medial"] = _present(
+        summary["medial"] = _without_none(
             {
                 "rows": tree.main.rows,
                 "columns": tree.main.columns,
@@ -105,11 +116,12 @@ def _of_object(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
                     for figure, joint in zip(tree.figures[1:], tree.joints, strict=True)
                 ],
                 "mean_error": float(item.column("medial_error").mean()),
-                "tolerance": found.grid_tolerance,
+                "tolerance": diagnostics.grid_tolerance,
                 "grids_tried": [
-                    {"rows": r, "columns": c, "error": error} for (r, c), error in found.grid_errors.items()
+                    {"rows": rows, "columns": columns, "error": error}
+                    for (rows, columns), error in diagnostics.grid_errors.items()
                 ],
-                "note": found.medial_note or None,
+                "note": diagnostics.medial_note or None,
             }
         )
     return summary
