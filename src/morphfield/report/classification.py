@@ -19,6 +19,7 @@ def classification_page(
     directions: dict[str, FloatArray],
     curves: dict[str, tuple[FloatArray, FloatArray]],
 ) -> str:
+    """Returns the HTML of a classification's report. `directions` and ROC `curves` are by class."""
     classes = [
         {
             "name": name,
@@ -28,7 +29,8 @@ def classification_page(
         for name, step in directions.items()
     ]
     peak = int(np.abs(dots(next(iter(directions.values())), canvas.mean.normals)).argmax())
-    held_out, names = predictions[predictions.role == "held out"], summary.get("classes", [])
+    held_out = predictions[predictions.role == "held out"]
+    names = summary.get("classes", [])
     confusion = (
         pd.crosstab(held_out.observed, held_out.predicted).reindex(index=names, columns=names, fill_value=0)
         if names

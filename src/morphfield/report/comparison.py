@@ -15,7 +15,7 @@ from morphfield.study.study import Study
 
 MOST_LISTED = 40
 MOST_CONTRASTS_DRAWN = 15
-MOST_PEOPLE_DRAWN = 300
+MOST_INDIVIDUALS_DRAWN = 300
 WHOLE = ("size", "area", "volume", "shape", "spread", "asymmetry")
 
 
@@ -30,28 +30,37 @@ def comparison_page(
     means: Mapping[str, Mapping[str, Mapping[str, FloatArray]]],
     change: dict[str, Any] | None,
 ) -> str:
-    """`tables` are by test and contrast, and `means` by level, test and case."""
+    """Returns the HTML of a comparison's report.
+
+    `tables` are by test and contrast, and `means` by level, test and case.
+    """
     relative = not study.has_size or study.model.size is not None
     titles = {
         "displacement": "displacement, size included",
         "point": "point, relative to size" if relative else "point",
     }
-    contrasts = {each["test"]: each["contrasts"] for each in summary["tests"]}
+    contrasts = {entry["test"]: entry["contrasts"] for entry in summary["tests"]}
 
     def title(test: str, contrast: str) -> str:
         whole = "the largest difference" if len(contrasts[test]) > 1 else contrasts[test][0]
-        return f"{test}, " * (len(contrasts) > 1) + (contrast or whole)
+        prefix = f"{test}, " if len(contrasts) > 1 else ""
+        return prefix + (contrast or whole)
 
     drawn = {
         (test, title(test, contrast)): rows
         for (test, contrast), rows in tables.items()
         if contrast in ["", *contrasts[test][:MOST_CONTRASTS_DRAWN]]
     }
-    shown = {level: [[test, means_data(cases)] for test, cases in each.items()] for level, each in means.items()}
+    shown = {
+        level: [[test, means_data(cases)] for test, cases in means_by_test.items()]
+        for level, means_by_test in means.items()
+    }
     tests = tests.assign(unit=tests.unit.str.replace(study.space.unit, canvas.unit), found=tests.p_corrected < ALPHA)
-    whole, plain = tests.level.isin(WHOLE), "p_plain" in tests
+    whole = tests.level.isin(WHOLE)
+    plain = "p_plain" in tests
     counts: dict[str, Any] = {"tests": ("p", "size"), "found": ("found", "sum"), "least": ("p_corrected", "min")}
-    counts |= {"found_plain": ("p_corrected_plain", lambda p: (p < ALPHA).sum())} if plain else {}
+    if plain:
+        counts["found_plain"] = ("p_corrected_plain", lambda p: (p < ALPHA).sum())
     nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "displacement", "boundary"])]
     return render(
         "comparison.html",
@@ -71,20 +80,20 @@ def comparison_page(
 def change_data(
     time: str, groups: list[str], scans: pd.DataFrame, trajectories: pd.DataFrame, rates: pd.DataFrame
 ) -> dict[str, Any]:
-    """Each group's line, some people's own lines, and the mean of their rates."""
+    """Returns each group's line, some individuals' lines, and their rates of change."""
     measures = [name for name in trajectories if name not in {time, *groups}]
 
     def line(rows: pd.DataFrame) -> dict[str, Any]:
-        name = ", ".join(f"{each:.4g}" if isinstance(each, float) else each for each in rows[groups].iloc[0])
+        name = ", ".join(f"{value:.4g}" if isinstance(value, float) else value for value in rows[groups].iloc[0])
         return {
             "name": name or "mean",
             "x": rows[time].tolist(),
-            "y": [rows[each].round(5).tolist() for each in measures],
+            "y": [rows[measure].round(5).tolist() for measure in measures],
         }
 
     order = {level: number for number, level in enumerate(trajectories[time].unique())}
-    scans = scans.sort_values(time, key=None if scans[time].dtype == float else lambda own: own.map(order))
-    people = even_subset([rows for _, rows in scans.groupby(level=0)], MOST_PEOPLE_DRAWN)
+    scans = scans.sort_values(time, key=None if scans[time].dtype == float else lambda times: times.map(order))
+    individuals = even_subset([rows for _, rows in scans.groupby(level=0)], MOST_INDIVIDUALS_DRAWN)
     table = rates.filter(like="_rate").round(9)
     return {
         "time": time,
@@ -92,9 +101,10 @@ def change_data(
         "means": [line(rows) for _, rows in trajectories.groupby(groups, sort=False)]
         if groups
         else [line(trajectories)],
-        "people": list(map(line, people)),
+        "people": list(map(line, individuals)),
         "columns": [name.removesuffix("_rate") for name in table],
         "rates": [
-            [id_, *(None if np.isnan(x) else x for x in row)] for id_, row in table[:MOST_PEOPLE_DRAWN].iterrows()
+            [id_, *(None if np.isnan(rate) else rate for rate in row)]
+            for id_, row in table[:MOST_INDIVIDUALS_DRAWN].iterrows()
         ],
     }

@@ -19,21 +19,25 @@ DRAWN_OUTLINE_POINTS = 400
 
 
 def light_copy(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
+    """Returns the points and cells of the shapes together, coarse enough to draw quickly."""
     share = int(vertices / np.sqrt(len(shapes)))
     light = [_clustered(shape.bare(), share) if isinstance(shape, Mesh) else shape for shape in shapes]
-    light = [s.resampled(DRAWN_OUTLINE_POINTS) if isinstance(s, Outline) else s for s in light]
+    light = [shape.resampled(DRAWN_OUTLINE_POINTS) if isinstance(shape, Outline) else shape for shape in light]
     return side_by_side([shape.points for shape in light], [shape.cells for shape in light])
 
 
 def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> dict[str, Any]:
+    """Returns a light copy of the shapes, packed for a page."""
     points, cells = light_copy(shapes, vertices)
     return {"points": packed(points), "cells": packed(cells)}
 
 
 def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
-    """A subject's inputs with its corresponding points, in the model's frame, and the gap at each vertex."""
-    points, to_own = study.points[subject.id], study.transforms[subject.id]
-    to_model, (light, cells) = to_own.inverse(), light_copy([*subject.shapes.values()], DRAWN_VERTICES)
+    """Returns a subject's inputs and corresponding points in the model's frame, and the gap at each vertex."""
+    points = study.points[subject.id]
+    to_subject = study.transforms[subject.id]
+    to_model = to_subject.inverse()
+    light, cells = light_copy([*subject.shapes.values()], DRAWN_VERTICES)
     fitted = shape_from_cells(points, study.model.cells)
     gaps, nearest = rough_gaps(fitted, light)
     return {
@@ -44,12 +48,15 @@ def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
         "nearest": packed(nearest),
         "gaps": packed(gaps),
         "missed": LARGE_GAP * float(rms_radius(points)),
-        "toOwn": _unmirrored(to_own.rotation).tolist(),
+        "toOwn": _unmirrored(to_subject.rotation).tolist(),
     }
 
 
 def _unmirrored(rotation: FloatArray) -> FloatArray:
-    """Mirrored back in the plane that leaves it least turned, so that its colours lie as the others' do."""
+    """Returns the rotation, mirrored back if need be, so that a subject's colours lie as the others' do.
+
+    It is mirrored in the plane that leaves it least turned.
+    """
     normal = np.linalg.eigh(rotation + rotation.T)[1][:, 0]
     return rotation - 2 * np.outer(normal, normal @ rotation) if np.linalg.det(rotation) < 0 else rotation
 

@@ -29,8 +29,13 @@ TITLES = (
 def field_data(
     model: MultiscaleModel, name: str, cohort: Sequence[Residues], rng: np.random.Generator
 ) -> dict[str, Any]:
-    tree, atoms, boundary = model.hierarchy.parents[name].tree, model.fields["atom", name], model.boundaries[name]
-    count, edges, sections = len(tree.atoms.radii), boundary.sections.graph.edges, boundary.sections.of_vertex
+    """Returns histograms of an object's residues beside draws from its fields, and maps of the fields' weights."""
+    tree = model.hierarchy.parents[name].tree
+    atoms = model.fields["atom", name]
+    boundary = model.boundaries[name]
+    count = len(tree.atoms.radii)
+    edges = boundary.sections.graph.edges
+    sections = boundary.sections.of_vertex
     closeness = np.zeros((count, count))
     closeness[tuple(tree.neighbours.T)] = PaperFields(tree).weights[count:]
     closeness += closeness.T
@@ -41,17 +46,23 @@ def field_data(
         return [
             heights,
             heights[:, edges[:, 0]] - heights[:, edges[:, 1]],
-            *(each[..., RADIUS] for each in (residues, apart)),
-            *(lengths(each[..., : tree.atoms.dim]) for each in (residues, apart)),
+            *(values[..., RADIUS] for values in (residues, apart)),
+            *(lengths(values[..., : tree.atoms.dim]) for values in (residues, apart)),
         ]
 
-    seen = series(np.array([r["atom", name] for r in cohort]), np.array([r["boundary", name][:, 0] for r in cohort]))
-    drawn = series(atoms.sample(rng, ATOM_DRAWS), boundary.on(tree.boundary).sample(rng, BOUNDARY_DRAWS))
+    observed = series(
+        np.array([subject["atom", name] for subject in cohort]),
+        np.array([subject["boundary", name][:, 0] for subject in cohort]),
+    )
+    sampled = series(atoms.sample(rng, ATOM_DRAWS), boundary.on(tree.boundary).sample(rng, BOUNDARY_DRAWS))
     places = [sections, sections[edges[:, 0]], *[np.arange(count)] * 4]
+    # Atom -1 stands for all the atoms together.
     histograms = [
         [
-            _histogram(*(values[:, (own == atom) | (atom < 0)] for values in (ours, theirs)))
-            for ours, theirs, own in zip(seen, drawn, places, strict=True)
+            _histogram(
+                *(values[:, (atom_numbers == atom) | (atom < 0)] for values in (observed_values, sampled_values))
+            )
+            for observed_values, sampled_values, atom_numbers in zip(observed, sampled, places, strict=True)
         ]
         for atom in range(-1, count)
     ]
@@ -65,18 +76,22 @@ def field_data(
         "atoms: towards the parent": nodes[sections],
         "atoms: towards the neighbours": (np.bincount(ends, np.repeat(pairs, 2)) / np.bincount(ends))[sections],
     }
-    return {"titles": TITLES, "histograms": histograms, "maps": [[title, packed(v)] for title, v in maps.items()]}
+    return {
+        "titles": TITLES,
+        "histograms": histograms,
+        "maps": [[title, packed(values)] for title, values in maps.items()],
+    }
 
 
-def _histogram(seen: FloatArray, drawn: FloatArray) -> dict[str, Any] | None:
-    """Densities, over a range that holds nearly all of both."""
-    if not seen.size:
+def _histogram(observed: FloatArray, sampled: FloatArray) -> dict[str, Any] | None:
+    """Returns the densities of both as bars and a curve, over a range that holds nearly all of them."""
+    if not observed.size:
         return None
-    tails = np.array([np.quantile(values, [0.002, 0.998]) for values in (seen, drawn)])
+    tails = np.array([np.quantile(values, [0.002, 0.998]) for values in (observed, sampled)])
     low, high = float(tails.min()), float(tails.max()) + 1e-9
 
     def density(values: FloatArray, bins: int) -> FloatArray:
         return np.histogram(values, bins, (low, high))[0] * bins / (values.size * (high - low))
 
-    curve = gaussian_filter1d(density(drawn, CURVE_POINTS), 1.5, mode="nearest")
-    return {"range": [low, high], "bars": packed(density(seen, BINS)), "curve": packed(curve)}
+    curve = gaussian_filter1d(density(sampled, CURVE_POINTS), 1.5, mode="nearest")
+    return {"range": [low, high], "bars": packed(density(observed, BINS)), "curve": packed(curve)}

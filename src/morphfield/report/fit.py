@@ -13,13 +13,17 @@ MOST_DRAWN = 100
 
 
 def fit_page(study: Study, adjusted: list[str], inputs: Callable[[Sequence[str]], list[Subject]]) -> str:
-    partial, subjects, canvas = "uncertainty" in study.maps, study.subjects, Canvas.of(study)
-    values, drawn = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True)), []
-    for each in inputs(least_usual_first(study)[:MOST_DRAWN]):
-        peak = int(values[each.id].argmax()) if partial else departure_of(study, each.id)
+    """Returns the HTML of a fit's report. `inputs` reads the subjects with the given ids."""
+    partial = "uncertainty" in study.maps
+    subjects = study.subjects
+    canvas = Canvas.of(study)
+    values = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True))
+    drawn = []
+    for subject in inputs(least_usual_first(study)[:MOST_DRAWN]):
+        peak = int(values[subject.id].argmax()) if partial else departure_of(study, subject.id)
         drawn.append(
-            drawn_subject(study, each)
-            | {"values": packed(values[each.id]), "peak": peak, "words": subject_in_words(canvas, study, each.id)}
+            drawn_subject(study, subject)
+            | {"values": packed(values[subject.id]), "peak": peak, "words": subject_in_words(canvas, study, subject.id)}
             | {"turn": (canvas.view.T @ canvas.facing(canvas.mean, peak)).tolist()}
         )
     return render(

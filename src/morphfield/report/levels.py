@@ -19,27 +19,31 @@ FINE_VERTICES = 5000
 
 
 def medial_sections(study: Study, typical: Subject) -> dict[str, Any]:
+    """Returns the data of the medial sections, in which the `typical` subject is refined level by level."""
     rng = np.random.default_rng(study.settings.seed)
     hierarchy, model = study.hierarchy, study.multiscale
     cohort = [hierarchy.split(study.medial_shapes(id_)) for id_ in even_subset(study.ids, HISTOGRAM_SUBJECTS)]
-    medial = [
-        medial_data(
-            each,
-            summary := study.summary.get("objects", {}).get(name, study.summary)["medial"],
-            study.objects[name].model.project(study.objects[name].modelled_points),
+    medial = []
+    for name, medial_model in study.medial_models.items():
+        summary = study.summary.get("objects", {}).get(name, study.summary)["medial"]
+        scores = study.objects[name].model.project(study.objects[name].modelled_points)
+        medial.append(
+            medial_data(medial_model, summary, scores)
+            | field_data(model, name, cohort, rng)
+            | {"name": name, "summary": summary}
         )
-        | field_data(model, name, cohort, rng)
-        | {"name": name, "summary": summary}
-        for name, each in study.medial_models.items()
-    ]
 
-    real = [hierarchy.rebuild(each.unposed()) for each in even_subset(cohort, SIDE_BY_SIDE)]
+    real = [hierarchy.rebuild(subject_residues.unposed()) for subject_residues in even_subset(cohort, SIDE_BY_SIDE)]
     sampled = [model.sample(rng).shapes for _ in real] if model.can_sample else []
     residues = hierarchy.split(study.medial_shapes(typical.id))
-    to_model, inputs = residues.placing.inverse(), typical.shapes.values()
+    to_model = residues.placing.inverse()
+    inputs = typical.shapes.values()
     stages = [
         drawn_objects([mesh.transformed(to_model) for mesh in meshes], FINE_VERTICES)
-        | {"level": level, "gap": np.mean([gap_between(a, b).mean for a, b in zip(inputs, meshes, strict=True)])}
+        | {
+            "level": level,
+            "gap": np.mean([gap_between(shape, mesh).mean for shape, mesh in zip(inputs, meshes, strict=True)]),
+        }
         for level, meshes in refinement(hierarchy, residues).items()
     ]
     shares = list((study.provenance.multiscale or {})["variation_shares"].items())

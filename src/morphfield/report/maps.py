@@ -20,14 +20,17 @@ MOST_REGIONS = 30
 def maps_data(
     canvas: Canvas, tables: Mapping[tuple[str, str], pd.DataFrame], regions: pd.DataFrame, titles: Mapping[str, str]
 ) -> dict[str, Any]:
-    """From the rows of each test and title. The page opens on the first that finds anything, facing its peak."""
+    """Returns the maps and regions of a page, from the rows of each test and title.
+
+    The page opens on the first map that finds anything, facing its peak.
+    """
     maps: list[dict[str, Any]] = []
     first = None
     for (test, title), rows in tables.items():
         for level in canvas.maps_in(rows):
             values, peak = canvas.values_on(level, rows), peak_of(canvas, level, rows)
-            found = (values.p_corrected < ALPHA).to_numpy()
-            if first is None and found.any() and level == leading_level(canvas, rows):
+            significant = (values.p_corrected < ALPHA).to_numpy()
+            if first is None and significant.any() and level == leading_level(canvas, rows):
                 first = len(maps)
             maps.append(
                 {
@@ -36,14 +39,15 @@ def maps_data(
                     "title": f"{titles.get(level, level)}: {title}",
                     "effect": packed(values.effect.to_numpy()),
                     "evidence": packed(-np.log10(values.p_corrected.to_numpy())),
-                    "found": packed(1 * found),
-                    **_place(canvas, level, peak),
+                    "found": packed(significant.astype(int)),
+                    **_peak_and_view(canvas, level, peak),
                 }
             )
-    surfaces = {each["level"]: canvas.surfaces[str(each["level"])] for each in maps}
+    surfaces = {entry["level"]: canvas.surfaces[str(entry["level"])] for entry in maps}
     return model_data(canvas, np.array(maps[first or 0]["view"])) | {
         "surfaces": {
-            level: {"points": packed(own.points), "cells": packed(own.cells)} for level, own in surfaces.items()
+            level: {"points": packed(surface.points), "cells": packed(surface.cells)}
+            for level, surface in surfaces.items()
         },
         "maps": maps,
         "firstMap": first or 0,
@@ -52,13 +56,14 @@ def maps_data(
                 key: row[key]
                 for key in ("test", "level", "object", "where", "direction", "share", "effect", "p_corrected")
             }
-            | _place(canvas, row["level"], row["vertex"])
+            | _peak_and_view(canvas, row["level"], row["vertex"])
             for row in regions.groupby(["test", "level"]).head(MOST_REGIONS).to_dict("records")
         ],
     }
 
 
-def _place(canvas: Canvas, level: str, vertex: int) -> dict[str, Any]:
+def _peak_and_view(canvas: Canvas, level: str, vertex: int) -> dict[str, Any]:
+    """Returns a vertex, and a view that faces it."""
     return {"peak": vertex, "view": canvas.facing(canvas.surfaces[level], vertex).tolist()}
 
 

@@ -14,9 +14,13 @@ SCORES_DRAWN = (-2, 0, 2)
 
 
 def medial_data(medial: MedialModel, summary: dict[str, Any], scores: FloatArray) -> dict[str, Any]:
-    """Of one object. Each mode runs the way of the point model's mode that is most like it, by their `scores`."""
+    """Returns what a page draws of one object's medial model.
+
+    Each mode runs the way of the point model's mode that is most like it, by their `scores`.
+    """
     tree, geodesics = medial.mean_tree, medial.geodesics
-    figures, modes = tree.figures, min(MODES_DRAWN, len(geodesics.variances))
+    figures = tree.figures
+    modes = min(MODES_DRAWN, len(geodesics.variances))
     alike = geodesics.scores[:, :modes].T @ scores[:, :MODES_DRAWN]
     signs = np.where(alike[range(modes), np.abs(alike).argmax(axis=1)] < 0, -1, 1)
     hubs = [figure.atoms.hubs for figure in figures]

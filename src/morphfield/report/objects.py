@@ -14,10 +14,12 @@ MODES_DRAWN = 3
 
 
 def objects_data(models: Mapping[str, PointModel], edges: IntArray, table: pd.DataFrame) -> dict[str, Any]:
+    """Returns each object's mean, modes and spread of pose, and the pairs that are neighbours."""
+
     def spread(name: str, prefix: str) -> float:
         return float(np.sqrt(table.xs(name, level="object").filter(regex=f"^{prefix}").var().sum()))
 
-    each = [
+    objects = [
         {
             "name": name,
             "mean": packed(model.mean),
@@ -31,4 +33,4 @@ def objects_data(models: Mapping[str, PointModel], edges: IntArray, table: pd.Da
         }
         for name, model in models.items()
     ]
-    return {"each": each, "edges": edges.tolist()}
+    return {"each": objects, "edges": edges.tolist()}

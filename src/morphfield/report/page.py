@@ -15,7 +15,7 @@ from morphfield.version import __version__
 
 
 def render(template: str, **values: Any) -> str:
-    """Every value is escaped, so that an id or a column's name stays text."""
+    """Returns the filled template. Every value is escaped, so that an id or a column's name stays text."""
     environment = Environment(
         loader=PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -36,18 +36,20 @@ def _asset(name: str) -> Markup:
 
 
 def packed(values: FloatArray | IntArray) -> dict[str, Any]:
-    """An array as base64. Real numbers become 16-bit multiples of `step`, which is finer than any screen."""
+    """Returns an array as base64. Real numbers become 16-bit multiples of `step`, which is finer than any screen."""
     if values.dtype.kind == "f":
         step = float(np.abs(values).max(initial=0)) / 32767 or 1.0
         kind, stored = "Int16", np.rint(values / step).astype("<i2")
     else:
         small = values.max(initial=0) < 2**16
-        step, kind, stored = 1, "Uint16" if small else "Uint32", values.astype("<u2" if small else "<u4")
+        step = 1
+        kind = "Uint16" if small else "Uint32"
+        stored = values.astype("<u2" if small else "<u4")
     return {"packed": kind, "step": step, "base64": base64.b64encode(stored.tobytes()).decode()}
 
 
 def model_data(canvas: Canvas, view: FloatArray | None = None) -> dict[str, Any]:
-    """What every page needs to draw a shape: the mean, how its points are joined, and the first view."""
+    """Returns what every page needs to draw a shape: the mean, how its points are joined, and the first view."""
     return {
         "dim": canvas.dim,
         "unit": canvas.unit,
@@ -56,5 +58,5 @@ def model_data(canvas: Canvas, view: FloatArray | None = None) -> dict[str, Any]
         "cells": packed(canvas.mean.cells),
         "normals": packed(canvas.mean.normals),
         "view": (canvas.view if view is None else view).tolist(),
-        "sides": [[name[0].upper(), own.tolist()] for name, own in canvas.directions.items()],
+        "sides": [[name[0].upper(), direction.tolist()] for name, direction in canvas.directions.items()],
     }

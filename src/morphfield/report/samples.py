@@ -12,13 +12,16 @@ from morphfield.study.study import Study
 MOST_DRAWN = 60
 
 
-def samples_page(study: Study, canvas: Canvas, shapes: FloatArray, table: pd.DataFrame, own: dict[str, Any]) -> str:
+def samples_page(
+    study: Study, canvas: Canvas, shapes: FloatArray, table: pd.DataFrame, samples_summary: dict[str, Any]
+) -> str:
+    """Returns the HTML of the report on these sampled `shapes`."""
     data = model_data(canvas) | {"samples": [packed(shape) for shape in shapes[:MOST_DRAWN]]}
     return render(
         "samples.html",
         data=data,
         summary=study.summary,
         count=len(table),
-        own=own,
+        own=samples_summary,
         drawn=table[:MOST_DRAWN],
     )

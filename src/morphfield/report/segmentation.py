@@ -24,12 +24,15 @@ PLANES = (((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1
 
 
 def slices(image: Volume, surfaces: Sequence[Shape]) -> str:
-    """A JPEG, as base64, through the surfaces or else through the whole image. A volume gets three planes."""
+    """Returns a JPEG, as base64, through the surfaces or else the whole image. A volume gets three planes."""
     from PIL import Image
 
     dim = image.values.ndim
-    points = np.vstack([s.points for s in surfaces] or [image.to_world(np.array([[0] * dim, image.values.shape]))])
-    centre, step = (points.min(axis=0) + points.max(axis=0)) / 2, 1.3 * np.ptp(points, axis=0).max() / SIDE[dim]
+    points = np.vstack(
+        [surface.points for surface in surfaces] or [image.to_world(np.array([[0] * dim, image.values.shape]))]
+    )
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    step = 1.3 * np.ptp(points, axis=0).max() / SIDE[dim]
     tiles = []
     for plane in PLANES if dim == 3 else (np.eye(2),):
         axes = step * np.transpose([*plane, np.cross(*plane)] if dim == 3 else plane)
@@ -55,8 +58,8 @@ def slices(image: Volume, surfaces: Sequence[Shape]) -> str:
 
 
 def segmentation_page(summary: dict[str, Any], subjects: pd.DataFrame, pictures: dict[str, str]) -> str:
-    seen = subjects[subjects.status != "excluded"]
-    drawn = seen.sort_values(["status", "confidence"], kind="stable")[:MOST_DRAWN]
+    segmented = subjects[subjects.status != "excluded"]
+    drawn = segmented.sort_values(["status", "confidence"], kind="stable")[:MOST_DRAWN]
     return render(
         "segmentation.html",
         data={},

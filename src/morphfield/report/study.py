@@ -30,10 +30,13 @@ def study_page(
     moved_by_images: FloatArray | None,
     excluded: Sequence[Excluded],
 ) -> str:
+    """Returns the HTML of a build's report. `inputs` reads the subjects with the given ids."""
     model, summary, subjects = study.model, study.summary, study.subjects
     canvas = Canvas.of(study)
     worst = worst_first(study)
-    drawn = [drawn_subject(study, each) for each in inputs(worst[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])]
+    drawn = [
+        drawn_subject(study, subject) for subject in inputs(worst[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])
+    ]
     sections: dict[str, Any] = {"objects": None, "medial": None, "levels": None}
     if study.complex:
         models = {name: item.model for name, item in study.objects.items()}
@@ -54,7 +57,7 @@ def study_page(
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],
         "columns": [
-            _column(used[name])
+            _colouring_column(used[name])
             for name in (*covariates, "size", enclosed_name(study.dim), "mirrored", "outlier", "status")
         ],
         "quality": summary["quality"]["curves"],
@@ -76,11 +79,14 @@ def study_page(
             {"id": subject["id"], "rank": _why_ranked(study, subject["id"]), **used.loc[subject["id"]]}
             for subject in drawn
         ],
-        noted=subjects[subjects.note != ""].sort_values("status", key=lambda s: s != "excluded", kind="stable"),
+        noted=subjects[subjects.note != ""].sort_values(
+            "status", key=lambda statuses: statuses != "excluded", kind="stable"
+        ),
     )
 
 
 def _why_ranked(study: Study, id_: str) -> str:
+    """Returns the measure that gave a subject its place among the worst, in words."""
     number = study.ids.index(id_)
     score = study.whole.records[number].outlier_score or 0
     gap, name = max((item.gap_scores[number], name) for name, item in study.objects.items())
@@ -89,12 +95,21 @@ def _why_ranked(study: Study, id_: str) -> str:
     return (f"{name}: " if study.complex else "") + f"gap to the input {gap:.2f} (the limit is 1)"
 
 
-def _column(values: pd.Series) -> dict[str, Any]:
-    """Numbers get a colour scale. Text, and numbers with a few levels, get a colour for each level."""
+def _colouring_column(values: pd.Series) -> dict[str, Any]:
+    """Returns a column to colour the scores by.
+
+    Numbers get a colour scale. Text, and numbers with a few levels, get a colour for each level.
+    """
     numeric = pd.api.types.is_float_dtype(values)
     continuous = numeric and (values.nunique() > 5 or values.name in {"size", "area", "volume"})
     if numeric:
         values = values.where(np.isfinite(values))
-    as_cell = float if continuous else "{:g}".format if numeric else str
-    cells = [None if pd.isna(value) else as_cell(value) for value in values]
-    return {"name": values.name, "continuous": continuous, "values": cells}
+
+    def as_cell(value: Any) -> float | str | None:
+        if pd.isna(value):
+            return None
+        if continuous:
+            return float(value)
+        return f"{value:g}" if numeric else str(value)
+
+    return {"name": values.name, "continuous": continuous, "values": [as_cell(value) for value in values]}

@@ -19,7 +19,7 @@ def transfer_page(
     arrays: dict[str, FloatArray],
     measurements: pd.DataFrame,
 ) -> str:
-    """`landmarks` are on the mean."""
+    """Returns the HTML of a transfer's report. The `landmarks` are on the mean."""
     maps = [
         [name, packed(np.nan_to_num(values, posinf=0, neginf=0))] for name, values in arrays.items() if values.ndim == 1
     ]

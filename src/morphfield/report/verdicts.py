@@ -20,25 +20,30 @@ PICTURED_VERTICES = 500
 
 
 def _picture(shapes: Sequence[Shape], caption: str) -> Markup:
+    """Returns a small SVG of the shapes, which needs no script and no model."""
     points, cells = light_copy(shapes, PICTURED_VERTICES)
     return Markup(svg_row({caption: points - points.mean(axis=0)}, cells))
 
 
 def errors_drawn(study: Study, excluded: Sequence[Excluded]) -> list[dict[str, Any]]:
-    drawn = [each for each in excluded if each.shapes][:MOST_PICTURES]
+    """Returns the cause for each excluded subject that has shapes, with pictures of it and of the mean."""
+    drawn = [subject for subject in excluded if subject.shapes][:MOST_PICTURES]
     usual = _picture([*study.shapes_of(study.model.mean).values()], "the mean") if drawn else ""
     return [
-        {"id": each.id, "cause": spelled(each.cause), "pictures": [_picture(each.shapes, "as given"), usual]}
-        for each in drawn
+        {"id": subject.id, "cause": spelled(subject.cause), "pictures": [_picture(subject.shapes, "as given"), usual]}
+        for subject in drawn
     ]
 
 
 def failure_page(message: str, failed: Sequence[tuple[Registered, str]], cells: Mapping[str, IntArray]) -> str:
-    def pictures(each: Registered) -> list[Markup]:
-        fitted = [shape_from_cells(own.points, cells[name]) for name, own in each.objects.items()]
-        return [_picture([*each.subject.shapes.values()], "as given"), _picture(fitted, "as fitted")]
+    """Returns the HTML of the report of a build that stored no model, with each failed subject and its cause."""
+
+    def pictures(registration: Registered) -> list[Markup]:
+        fitted = [shape_from_cells(match.points, cells[name]) for name, match in registration.objects.items()]
+        return [_picture([*registration.subject.shapes.values()], "as given"), _picture(fitted, "as fitted")]
 
     errors = [
-        {"id": each.subject.id, "cause": cause, "pictures": pictures(each)} for each, cause in failed[:MOST_PICTURES]
+        {"id": registration.subject.id, "cause": cause, "pictures": pictures(registration)}
+        for registration, cause in failed[:MOST_PICTURES]
     ]
     return render("failure.html", data={}, message=message, errors=errors)
