@@ -24,8 +24,8 @@ MOST_GROUPS = 16
 MARKERS = "os^D"
 
 
-def _dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -> None:
-    """Numbers get a colour bar, and groups a legend."""
+def _draw_dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -> None:
+    """Draws a dot for each subject. Numbers in `values` get a colour bar, and groups a legend."""
     x, y = np.asarray(x), np.asarray(y)
     style: dict[str, Any] = {"s": float(np.clip(2500 / len(x), 5, 24)), "linewidths": 0.3, "edgecolors": "white"}
     if values is None:
@@ -38,10 +38,15 @@ def _dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -> Non
             ax.scatter(x[known], y[known], c=values[known], **style), ax=ax, label=str(values.name), shrink=0.8
         )
         return
-    for k, level in enumerate(sorted((text := as_text(values)).dropna().unique())):
-        own = (text == level).to_numpy(dtype=bool, na_value=False)
+    text = as_text(values)
+    for k, level in enumerate(sorted(text.dropna().unique())):
+        in_group = (text == level).to_numpy(dtype=bool, na_value=False)
         handles[level] = ax.scatter(
-            x[own], y[own], color=PALETTE[k % len(PALETTE)], marker=MARKERS[k // len(PALETTE) % len(MARKERS)], **style
+            x[in_group],
+            y[in_group],
+            color=PALETTE[k % len(PALETTE)],
+            marker=MARKERS[k // len(PALETTE) % len(MARKERS)],
+            **style,
         )
     ax.legend(
         list(handles.values()),
@@ -55,7 +60,7 @@ def _dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -> Non
 
 @styled
 def scores(study: Any, x: int = 1, y: int = 2, colour: str | None = None, ax: Axes | None = None) -> Figure:
-    """A dot for each subject on two modes. Both axes are on one scale, so the distances between dots are true.
+    """Draws a dot for each subject on two modes. Both axes are on one scale, so distances between dots are true.
 
     Parameters
     ----------
@@ -73,18 +78,19 @@ def scores(study: Any, x: int = 1, y: int = 2, colour: str | None = None, ax: Ax
     colour = colour or next(
         (name for name in study.covariates if 1 < rows[name].nunique() <= min(8, len(rows) // 2)), None
     )
-    numbers, unit = checked_modes(study, [x, min(y, len(model.variances)) if y == 2 else y]), Canvas.of(study).unit
-    figure, (own,) = grid_of(ax, 1, 1, 0.72, 5)
+    numbers = checked_modes(study, [x, min(y, len(model.variances)) if y == 2 else y])
+    unit = Canvas.of(study).unit
+    figure, (panel,) = grid_of(ax, 1, 1, 0.72, 5)
     values = study.scores_unscaled.to_numpy()[:, np.subtract(numbers, 1)] / np.sqrt(len(model.mean))
-    _dots(own, values[:, 0], values[:, 1], None if colour is None else column_of(rows, colour, "`colour`"))
+    _draw_dots(panel, values[:, 0], values[:, 1], None if colour is None else column_of(rows, colour, "`colour`"))
     across, up = (f"mode {k}, {model.variance_shares[k - 1]:.0%} (root mean square, {unit})" for k in numbers)
-    own.set(xlabel=across, ylabel=up, aspect=1, adjustable="datalim")
-    return finish(figure, [own], ax is None, "Scores")
+    panel.set(xlabel=across, ylabel=up, aspect=1, adjustable="datalim")
+    return finish(figure, [panel], ax is None, "Scores")
 
 
 @styled
 def quality(study: Any, ax: Any = None) -> Figure:
-    """Compactness, generalisation and specificity against the number of modes.
+    """Draws compactness, generalisation and specificity against the number of modes.
 
     Parameters
     ----------
@@ -96,37 +102,38 @@ def quality(study: Any, ax: Any = None) -> Figure:
     study = result_of(study, "model")
     curves, unit = study.quality, Canvas.of(study).unit
     figure, axes = grid_of(ax, 1, 3, 0.9)
-    for own, (name, values), power in zip(axes, curves.items(), ("²", "", ""), strict=True):
-        own.plot(values, "o-", color=PALETTE[0], ms=3)
-        own.set(xlabel="modes", ylabel=f"{name} ({unit}{power})", ylim=(0, 1.1 * values.max()))
-        own.locator_params("x", integer=True)
+    for panel, (name, values), power in zip(axes, curves.items(), ("²", "", ""), strict=True):
+        panel.plot(values, "o-", color=PALETTE[0], ms=3)
+        panel.set(xlabel="modes", ylabel=f"{name} ({unit}{power})", ylim=(0, 1.1 * values.max()))
+        panel.locator_params("x", integer=True)
     return finish(figure, axes, ax is None, "Quality of the model")
 
 
 @styled
 def trajectories(comparison: Any, measures: Sequence[str] | None = None, ax: Any = None) -> Figure:
-    """The course that the model expects of each group.
+    """Draws the course that the model expects of each group.
 
     Parameters
     ----------
     comparison
-        The result of `compare` on a column that changes within people, or its folder.
+        The result of `compare` on a column that changes within individuals, or its folder.
     measures
         Columns of `comparison.trajectories`. By default the first three.
     ax
         Axes for each measure.
     """
     comparison = result_of(comparison, "trajectories")
-    if (table := comparison.trajectories).empty:
+    table = comparison.trajectories
+    if table.empty:
         raise InputError("no tested column changes within people, so there are no trajectories; compare with `within`")
     time, groups = comparison.summary["change"]["time"], comparison.summary["change"]["groups"]
     known = [name for name in table if name not in {time, *groups}]
     measures = several(measures) or known[:3]
     figure, axes = grid_of(ax, 1, len(measures), 0.95)
-    for own, name in zip(axes, measures, strict=True):
+    for panel, name in zip(axes, measures, strict=True):
         check_choice("measures", name, known)
         for (key, rows), colour in zip(table.groupby(groups, sort=False) if groups else [((), table)], cycle(PALETTE)):
-            own.plot(
+            panel.plot(
                 rows[time],
                 rows[name],
                 color=colour,
@@ -134,7 +141,7 @@ def trajectories(comparison: Any, measures: Sequence[str] | None = None, ax: Any
                 label=", ".join(f"{x:.4g}" if isinstance(x, float) else x for x in key),
             )
         unit = "SD" if name.startswith("mode") else comparison.canvas.unit + {"area": "²", "volume": "³"}.get(name, "")
-        own.set(xlabel=time, ylabel=f"{name.replace('_', ' ')} ({unit})")
+        panel.set(xlabel=time, ylabel=f"{name.replace('_', ' ')} ({unit})")
     if groups:
         axes[0].legend(title=", ".join(groups))
     return finish(figure, axes, ax is None, f"Change with {time}")
@@ -142,7 +149,7 @@ def trajectories(comparison: Any, measures: Sequence[str] | None = None, ax: Any
 
 @styled
 def predictions(classification: Any, ax: Axes | None = None) -> Figure:
-    """The ROC curve of each class, or held-out predictions of a number against the truth.
+    """Draws the ROC curve of each class, or held-out predictions of a number against the truth.
 
     Parameters
     ----------
@@ -152,21 +159,23 @@ def predictions(classification: Any, ax: Axes | None = None) -> Figure:
         Axes to draw on.
     """
     result = result_of(classification, "predictions")
-    (figure, (own,)), summary = grid_of(ax, 1, 1, 1, COLUMN + 0.6), result.summary
+    figure, (panel,) = grid_of(ax, 1, 1, 1, COLUMN + 0.6)
+    summary = result.summary
     if result.curves:
         for (name, curve), colour in zip(result.curves.items(), cycle(PALETTE)):
-            own.plot(*curve, color=colour, label=name)
-        own.set(xlabel="false positive rate", ylabel="true positive rate")
-        own.legend(loc="lower right")
+            panel.plot(*curve, color=colour, label=name)
+        panel.set(xlabel="false positive rate", ylabel="true positive rate")
+        panel.legend(loc="lower right")
     else:
         rows = result.predictions.query("role == 'held out'")
-        _dots(own, rows.observed.astype(float), rows.predicted, None)
-        own.set(xlabel=f"observed {summary['target']}", ylabel=f"predicted {summary['target']}")
-    own.axline((start := own.get_xlim()[0], start), slope=1, color="#8794a1", lw=0.7, ls="--")
+        _draw_dots(panel, rows.observed.astype(float), rows.predicted, None)
+        panel.set(xlabel=f"observed {summary['target']}", ylabel=f"predicted {summary['target']}")
+    start = panel.get_xlim()[0]
+    panel.axline((start, start), slope=1, color="#8794a1", lw=0.7, ls="--")
     name, words = ("auc", "AUC") if result.curves else ("r_squared", "R²")
     return finish(
         figure,
-        [own],
+        [panel],
         ax is None,
         "{}: {} {:.2f} ({:.2f} to {:.2f})".format(
             summary["target"], words, summary[name], *summary[f"{name}_interval"]
@@ -176,7 +185,7 @@ def predictions(classification: Any, ax: Axes | None = None) -> Figure:
 
 @styled
 def asymmetry(result: Any, ax: Axes | None = None) -> Figure:
-    """A histogram of the individuals' asymmetries.
+    """Draws a histogram of the individuals' asymmetries.
 
     Parameters
     ----------
@@ -186,18 +195,18 @@ def asymmetry(result: Any, ax: Axes | None = None) -> Figure:
         Axes to draw on.
     """
     result = result_of(result, "individuals")
-    figure, (own,) = grid_of(ax, 1, 1, 0.7, COLUMN + 0.8)
-    own.hist(result.individuals.asymmetry, "auto", color=PALETTE[0], edgecolor="white")
-    own.axvline(result.summary["directional_asymmetry"], color=PALETTE[1], label="directional")
-    own.set(xlabel="Procrustes distance between the sides", ylabel="individuals", xlim=(0, None))
-    own.locator_params("y", integer=True)
-    own.legend()
-    return finish(figure, [own], ax is None, "Asymmetry")
+    figure, (panel,) = grid_of(ax, 1, 1, 0.7, COLUMN + 0.8)
+    panel.hist(result.individuals.asymmetry, "auto", color=PALETTE[0], edgecolor="white")
+    panel.axvline(result.summary["directional_asymmetry"], color=PALETTE[1], label="directional")
+    panel.set(xlabel="Procrustes distance between the sides", ylabel="individuals", xlim=(0, None))
+    panel.locator_params("y", integer=True)
+    panel.legend()
+    return finish(figure, [panel], ax is None, "Asymmetry")
 
 
 @styled
 def covariation(result: Any, axis: int = 1, ax: Axes | None = None) -> Figure:
-    """Each subject's two scores on one pair of axes.
+    """Draws each subject's two scores on one pair of axes.
 
     Parameters
     ----------
@@ -210,8 +219,8 @@ def covariation(result: Any, axis: int = 1, ax: Axes | None = None) -> Figure:
     """
     result = result_of(result, "loadings")
     check_choice("axis", str(axis), list(map(str, result.axes.index)))
-    figure, (own,) = grid_of(ax, 1, 1, 0.9, COLUMN + 0.8)
-    _dots(own, result.scores[f"against_{axis}"], result.scores[f"shape_{axis}"], None)
-    own.set(xlabel=f"score of {listed(result.summary['against'], 3)}", ylabel="score of shape (Procrustes distance)")
-    p = f", p = {result.summary['p']:.2g}" * (axis == 1)
-    return finish(figure, [own], ax is None, f"Axis {axis}: r = {result.axes.correlation[axis]:.2f}{p}")
+    figure, (panel,) = grid_of(ax, 1, 1, 0.9, COLUMN + 0.8)
+    _draw_dots(panel, result.scores[f"against_{axis}"], result.scores[f"shape_{axis}"], None)
+    panel.set(xlabel=f"score of {listed(result.summary['against'], 3)}", ylabel="score of shape (Procrustes distance)")
+    p = f", p = {result.summary['p']:.2g}" if axis == 1 else ""
+    return finish(figure, [panel], ax is None, f"Axis {axis}: r = {result.axes.correlation[axis]:.2f}{p}")

@@ -36,14 +36,17 @@ PLAIN_TO_SEE = 0.1
 GRID_LINES = 24
 
 
-def _exaggeration(given: float | None, shapes: FloatArray) -> float:
+def _exaggeration(requested: float | None, shapes: FloatArray) -> float:
+    """Returns the requested factor, or else the largest round one that keeps differences within `PLAIN_TO_SEE`."""
     largest = float(lengths(shapes - shapes.mean(axis=0)).max() / rms_radius(shapes[0]))
-    return given or max(own for own in (1, 2, 3, 5, 10, 20) if own == 1 or own * largest <= PLAIN_TO_SEE)
+    return requested or max(
+        factor for factor in (1, 2, 3, 5, 10, 20) if factor == 1 or factor * largest <= PLAIN_TO_SEE
+    )
 
 
 @styled
 def means(result: Any, exaggeration: float | None = None, view: View = None, ax: Any = None) -> Figure:
-    """The adjusted means of groups or sides, or the shapes along the axes of covariation.
+    """Draws the adjusted means of groups or sides, or the shapes along the axes of covariation.
 
     Parameters
     ----------
@@ -57,20 +60,22 @@ def means(result: Any, exaggeration: float | None = None, view: View = None, ax:
         Axes for each surface. Outlines and landmarks are overlaid on one.
     """
     result = result_of(result, "means")
-    canvas, shapes = result.canvas, list(result.means.items())[: 4 if hasattr(result, "axes") else MOST_PANELS]
-    points = np.array([own for _, own in shapes])
-    middle, factor = points.mean(axis=0), _exaggeration(exaggeration, points)
-    title = (
-        "Shapes along the axes" if hasattr(result, "axes") else "Adjusted means"
-    ) + f", differences × {factor:g}" * (factor != 1)
+    canvas = result.canvas
+    shapes = list(result.means.items())[: 4 if hasattr(result, "axes") else MOST_PANELS]
+    points = np.array([mean_points for _, mean_points in shapes])
+    middle = points.mean(axis=0)
+    factor = _exaggeration(exaggeration, points)
+    title = "Shapes along the axes" if hasattr(result, "axes") else "Adjusted means"
+    if factor != 1:
+        title += f", differences × {factor:g}"
     if canvas.dim == 3 and len(canvas.mean.cells):
         peak = int(np.abs(dots(points - middle, canvas.mean.normals)).max(axis=0).argmax())
         facing = canvas.facing(canvas.mean, peak) if view is None else view_of(canvas, view)
         return draw_rows(canvas, shapes, middle, 2 if len(shapes) in {2, 4} else 3, facing, ax, title, factor)
     points = middle + factor * (points - middle)
     figure, (panel,) = panels_from(canvas, np.vstack(points), [("", view_of(canvas, view))], ax)
-    for own, colour in zip(points, cycle(PALETTE)):
-        panel.shape(own, canvas.mean.cells, colour=colour)
+    for mean_points, colour in zip(points, cycle(PALETTE)):
+        panel.shape(mean_points, canvas.mean.cells, colour=colour)
     panel.ax.legend(
         [Line2D([], [], color=colour) for colour in islice(cycle(PALETTE), len(shapes))],
         [name for name, _ in shapes],
@@ -89,7 +94,9 @@ def effect(
     views: Sequence[View] | None = None,
     ax: Any = None,
 ) -> Figure:
-    """A map of an effect, with a line around where its corrected p is under 0.05. The first view faces its peak.
+    """Draws a map of an effect, with a line around where its corrected p is under 0.05.
+
+    The first view faces its peak.
 
     Parameters
     ----------
@@ -107,27 +114,30 @@ def effect(
         Axes to draw on: one, or one for each view.
     """
     result = result_of(result, "tests")
-    canvas, rows = result.canvas, result.tests if contrast is None else getattr(result, "pairwise", pd.DataFrame())
+    canvas = result.canvas
+    rows = result.tests if contrast is None else getattr(result, "pairwise", pd.DataFrame())
     if contrast is not None:
         check_choice("contrast", contrast, list(rows.contrast.unique()) if len(rows) else ["None"])
         rows = rows[rows.contrast == contrast]
-    check_choice("test", test := test or rows.test.iloc[0], list(rows.test.unique()))
+    test = test or rows.test.iloc[0]
+    check_choice("test", test, list(rows.test.unique()))
     rows = rows[rows.test == test]
-    check_choice("level", level := level or leading_level(canvas, rows), canvas.maps_in(rows))
+    level = level or leading_level(canvas, rows)
+    check_choice("level", level, canvas.maps_in(rows))
     surface, values = canvas.surfaces[level], canvas.values_on(level, rows)
-    signed, found = bool(values.low.notna().any()), (values.p_corrected < ALPHA).to_numpy()
-    own = [each["contrasts"] for each in result.summary.get("tests", ()) if each["test"] == test] or [
-        [result.summary["contrast"]]
-    ]
-    name = contrast or (own[0][0] if len(own[0]) == 1 else f"largest difference by {test}")
+    signed = bool(values.low.notna().any())
+    significant = (values.p_corrected < ALPHA).to_numpy()
+    entries = [entry for entry in result.summary.get("tests", ()) if entry["test"] == test]
+    contrasts = entries[0]["contrasts"] if entries else [result.summary["contrast"]]
+    name = contrast or (contrasts[0] if len(contrasts) == 1 else f"largest difference by {test}")
     what = {"thickness": "thickness", "point": "shape", "boundary": "fine detail"}.get(level, "form")
     title = f"Difference in {what}: {name}\n" + (
-        "Black lines mark corrected p < 0.05" if found.any() else "No place has a corrected p < 0.05"
+        "Black lines mark corrected p < 0.05" if significant.any() else "No place has a corrected p < 0.05"
     )
     label = "thicker" if level == "thickness" else "outward" if signed else "distance"
     sides = sides_of(canvas, canvas.facing(surface, peak_of(canvas, level, rows)), views, ax, 4)
     return draw_map(
-        canvas, surface, values.effect.to_numpy(), signed, sides, ax, title, f"{label} ({canvas.unit})", found
+        canvas, surface, values.effect.to_numpy(), signed, sides, ax, title, f"{label} ({canvas.unit})", significant
     )
 
 
@@ -135,7 +145,9 @@ def effect(
 def deformation(
     result: Any, mode: int = 1, exaggeration: float | None = None, view: View = None, ax: Any = None
 ) -> Figure:
-    """A square grid under the thin-plate spline from one shape to another. In 3D it is the plane through the middle.
+    """Draws a square grid under the thin-plate spline from one shape to another.
+
+    In 3D the grid is the plane through the middle.
 
     Parameters
     ----------
@@ -152,38 +164,39 @@ def deformation(
     """
     result = result_of(result, "means", "model")
     if isinstance(result, Study):
-        names, start, end = (
-            ["mean", f"+2 SD of mode {mode}"],
-            result.model.mean,
-            result.model.instance(2 * np.eye(checked_modes(result, [mode])[0])[-1]),
-        )
+        names = ["mean", f"+2 SD of mode {mode}"]
+        start = result.model.mean
+        end = result.model.instance(2 * np.eye(checked_modes(result, [mode])[0])[-1])
     else:
-        names, (start, end) = list(result.means)[:2], list(result.means.values())[:2]
-    canvas, factor = canvas_of(result), _exaggeration(exaggeration, np.array([start, end]))
-    seen, end = view_of(canvas, view), start + factor * (end - start)
-    flat, some = start @ seen[:2].T, farthest_first(start, min(len(np.unique(start, axis=0)), 100))
+        names = list(result.means)[:2]
+        start, end = list(result.means.values())[:2]
+    canvas = canvas_of(result)
+    factor = _exaggeration(exaggeration, np.array([start, end]))
+    rotation = view_of(canvas, view)
+    end = start + factor * (end - start)
+    flat = start @ rotation[:2].T
+    knots = farthest_first(start, min(len(np.unique(start, axis=0)), 100))
     step = np.ptp(flat, axis=0).max() / (GRID_LINES - 4)
     lines = [
         np.arange(low - 2 * step, high + 3 * step, step)
         for low, high in zip(flat.min(axis=0), flat.max(axis=0), strict=True)
     ]
     across = [np.column_stack([np.linspace(lines[0][0], lines[0][-1], 100), np.full(100, y)]) for y in lines[1]]
-    grid = (
-        np.array(
-            across + [np.column_stack([np.full(100, x), np.linspace(lines[1][0], lines[1][-1], 100)]) for x in lines[0]]
-        )
-        @ seen[:2]
-    )
+    upright = [np.column_stack([np.full(100, x), np.linspace(lines[1][0], lines[1][-1], 100)]) for x in lines[0]]
+    grid = np.array(across + upright) @ rotation[:2]
     kernel = "thin_plate_spline" if canvas.dim == 2 else "linear"
     spline = RBFInterpolator(
-        start[some] / step,
-        (end - start)[some],
+        start[knots] / step,
+        (end - start)[knots],
         kernel=kernel,
         smoothing=1e-3 if not len(canvas.mean.cells) else 1,
         degree=1,
     )
     grid = grid + spline(grid.reshape(-1, canvas.dim) / step).reshape(grid.shape)
-    figure, (panel,) = panels_from(canvas, np.vstack([end, *grid]), [("", seen)], ax)
+    figure, (panel,) = panels_from(canvas, np.vstack([end, *grid]), [("", rotation)], ax)
     panel.shape(end, canvas.mean.cells, colour=PLAIN if canvas.dim == 3 and len(canvas.mean.cells) else PALETTE[0])
-    panel.ax.add_collection(LineCollection(list(grid @ seen[:2].T), colors="#44505c", linewidths=0.4), False)
-    return finish(figure, [panel.ax], ax is None, f"From {names[0]} to {names[1]}" + f", × {factor:g}" * (factor != 1))
+    panel.ax.add_collection(LineCollection(list(grid @ rotation[:2].T), colors="#44505c", linewidths=0.4), False)
+    title = f"From {names[0]} to {names[1]}"
+    if factor != 1:
+        title += f", × {factor:g}"
+    return finish(figure, [panel.ax], ax is None, title)

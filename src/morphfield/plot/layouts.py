@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,11 @@ MOST_PANELS = 12
 def sides_of(
     canvas: Canvas, first: FloatArray, views: Sequence[View] | None, ax: Any, count: int
 ) -> list[tuple[str, FloatArray]]:
-    """The views and their captions: as asked, or this many round the shape, or as many as the user has axes."""
+    """Returns captions and views: as asked, or `count` round the shape, or as many as the user has axes."""
     if views is not None and canvas.dim == 3:
         return [
-            (own if isinstance(own, str) else "", view_of(canvas, own))
-            for own in ([views] if isinstance(views, str) else views)
+            (side if isinstance(side, str) else "", view_of(canvas, side))
+            for side in ([views] if isinstance(views, str) else views)
         ]
     if canvas.dim == 2:
         return [("", first)]
@@ -55,10 +56,12 @@ def sides_of(
 def panels_from(
     canvas: Canvas, points: FloatArray, sides: list[tuple[str, FloatArray]], ax: Any
 ) -> tuple[Figure, list[Panel]]:
-    frame, columns = Frame.around(canvas, [points], [view for _, view in sides]), 2 if len(sides) == 4 else len(sides)
+    """Returns a figure with an empty panel for each side, all to one scale that holds these points."""
+    frame = Frame.around(canvas, [points], [view for _, view in sides])
+    columns = 2 if len(sides) == 4 else len(sides)
     figure, axes = grid_of(ax, len(sides) // columns, columns, frame.aspect, PAGE if len(sides) > 1 else 5)
     return figure, [
-        frame.panel(own, view, name, own is axes[-1]) for own, (name, view) in zip(axes, sides, strict=True)
+        frame.panel(subplot, view, name, subplot is axes[-1]) for subplot, (name, view) in zip(axes, sides, strict=True)
     ]
 
 
@@ -73,7 +76,9 @@ def draw_map(
     label: str,
     marked: BoolArray | None = None,
 ) -> Figure:
-    (figure, panels), scale = panels_from(canvas, surface.points, sides, ax), scale_of(values, signed)
+    """Draws a surface from each side, coloured by `values`, with a line around what is `marked`."""
+    figure, panels = panels_from(canvas, surface.points, sides, ax)
+    scale = scale_of(values, signed)
     for panel in panels:
         panel.shape(surface.points, surface.cells, values, scale, marked)
     return finish(figure, [panel.ax for panel in panels], ax is None, title, scale, label)
@@ -89,14 +94,17 @@ def draw_rows(
     title: str,
     factor: float = 1,
 ) -> Figure:
-    """Each coloured by how far it lies outside the `middle`, on one scale."""
-    cells, drawn = canvas.mean.cells, [middle + factor * (own - middle) for _, own in shapes]
-    heights, frame = [dots(own - middle, canvas.mean.normals) for _, own in shapes], Frame.around(canvas, drawn, [view])
-    (figure, axes), scale = grid_of(ax, -(-len(shapes) // columns), columns, frame.aspect), scale_of(heights, True)
-    for own, (name, _), points, values in zip(axes, shapes, drawn, heights, strict=False):
-        panel = frame.panel(own, view, name, own is axes[len(shapes) - 1])
+    """Draws the shapes to one scale, each coloured by how far it lies outside the `middle`."""
+    cells = canvas.mean.cells
+    drawn = [middle + factor * (shape - middle) for _, shape in shapes]
+    heights = [dots(shape - middle, canvas.mean.normals) for _, shape in shapes]
+    frame = Frame.around(canvas, drawn, [view])
+    figure, axes = grid_of(ax, ceil(len(shapes) / columns), columns, frame.aspect)
+    scale = scale_of(heights, True)
+    for subplot, (name, _), points, values in zip(axes, shapes, drawn, heights, strict=False):
+        panel = frame.panel(subplot, view, name, subplot is axes[len(shapes) - 1])
         if not len(cells):
-            own.add_collection(
+            subplot.add_collection(
                 LineCollection(list(np.stack([middle, points], axis=1) @ view[:2].T), colors=INK, linewidths=0.7), False
             )
         elif canvas.dim == 2:

@@ -55,6 +55,8 @@ P = ParamSpec("P")
 
 
 def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Returns the drawing function, made to run in `STYLE`."""
+
     @wraps(draw)
     def function(*positional: P.args, **named: P.kwargs) -> Figure:
         with mpl.rc_context(STYLE):
@@ -63,9 +65,9 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return function
 
 
-def result_of(given: Any, *needs: str) -> Any:
-    """The result, which must have one of these attributes."""
-    result = load(given) if isinstance(given, str | PathLike) else given
+def result_of(result_or_folder: Any, *needs: str) -> Any:
+    """Returns the result, loaded if need be. It must have one of the attributes in `needs`."""
+    result = load(result_or_folder) if isinstance(result_or_folder, str | PathLike) else result_or_folder
     result = result.fitted if getattr(result, "fitted", None) else result
     if not any(hasattr(type(result), name) or name in getattr(result, "__dict__", ()) for name in needs):
         raise InputError(
@@ -79,6 +81,7 @@ def canvas_of(result: Any) -> Canvas:
 
 
 def view_of(canvas: Canvas, view: View) -> FloatArray:
+    """Returns the rotation whose rows point right, up and towards the eye, for a side or a direction."""
     if view is None or canvas.dim == 2:
         return canvas.view
     if isinstance(view, str):
@@ -93,9 +96,10 @@ def view_of(canvas: Canvas, view: View) -> FloatArray:
 
 
 def grid_of(ax: Any, rows: int, columns: int, aspect: float = 0.75, width: float = PAGE) -> tuple[Figure, list[Axes]]:
-    """A new figure whose panels are `aspect` times as high as wide, or the user's own axes."""
+    """Returns a new figure and axes that are `aspect` times as high as wide, or else the user's."""
     if ax is not None:
-        if len(axes := list(np.ravel(ax))) != rows * columns:
+        axes = list(np.ravel(ax))
+        if len(axes) != rows * columns:
             raise InputError(f"this figure has {counted(rows * columns, 'panel')}; give `ax` as many axes")
         return axes[0].figure, axes
     from matplotlib import pyplot
@@ -113,6 +117,7 @@ def grid_of(ax: Any, rows: int, columns: int, aspect: float = 0.75, width: float
 
 
 def scale_of(values: ArrayLike, signed: bool) -> ScalarMappable:
+    """Returns a colour scale that holds the values, and is centred on zero if they are `signed`."""
     top = float(np.nanmax(np.abs(values), initial=0)) or 1.0
     return (
         ScalarMappable(Normalize(-top, top), DIVERGING)
@@ -122,14 +127,19 @@ def scale_of(values: ArrayLike, signed: bool) -> ScalarMappable:
 
 
 def finish(
-    figure: Figure, axes: Sequence[Axes], ours: bool, title: str, scale: ScalarMappable | None = None, label: str = ""
+    figure: Figure,
+    axes: Sequence[Axes],
+    is_new_figure: bool,
+    title: str,
+    scale: ScalarMappable | None = None,
+    label: str = "",
 ) -> Figure:
-    """A figure that is the user's keeps its own title."""
+    """Adds the colour bar and the title, and returns the figure. A figure that is the user's keeps its title."""
     if scale:
         figure.colorbar(
             scale, ax=list(axes), label=label, shrink=min(0.85, 2.2 / figure.get_figheight()), aspect=18, pad=0.02
         )
-    if ours:
+    if is_new_figure:
         figure.suptitle(title, wrap=True)
     elif len(axes) == 1:
         axes[0].set_title(title)
@@ -138,7 +148,7 @@ def finish(
 
 @dataclass(frozen=True)
 class Frame:
-    """What panels share, so that they are to one scale."""
+    """A frame holds the limits that panels share, so that they are to one scale."""
 
     canvas: Canvas
     low: FloatArray
@@ -146,20 +156,24 @@ class Frame:
 
     @classmethod
     def around(cls, canvas: Canvas, shapes: Sequence[FloatArray], views: Sequence[FloatArray]) -> Frame:
-        """With room below for the scale bar and the orientation."""
-        seen = np.vstack([points @ view[:2].T for points in shapes for view in views])
-        low, high, size = seen.min(axis=0), seen.max(axis=0), np.ptp(seen, axis=0).max()
+        """Returns a frame that holds the shapes in every view, with room below for the scale bar and orientation."""
+        projected = np.vstack([points @ view[:2].T for points in shapes for view in views])
+        low, high = projected.min(axis=0), projected.max(axis=0)
+        size = np.ptp(projected, axis=0).max()
         below = np.array([0, 0.16 if canvas.oriented else 0.08]) * size
-        return cls(canvas, low - 0.04 * size - below * (not canvas.y_down), high + 0.04 * size + below * canvas.y_down)
+        if canvas.y_down:
+            return cls(canvas, low - 0.04 * size, high + 0.04 * size + below)
+        return cls(canvas, low - 0.04 * size - below, high + 0.04 * size)
 
     @property
     def aspect(self) -> float:
         return float((self.high - self.low)[1] / (self.high - self.low)[0])
 
     def panel(self, ax: Axes, view: FloatArray, title: str = "", bar: bool = True) -> Panel:
+        """Returns a panel on these axes, with its limits, orientation and perhaps a scale bar drawn."""
         ax.set(
             xlim=(self.low[0], self.high[0]),
-            ylim=(self.low[1], self.high[1])[:: 1 - 2 * self.canvas.y_down],
+            ylim=(self.high[1], self.low[1]) if self.canvas.y_down else (self.low[1], self.high[1]),
             aspect=1,
             xticks=[],
             yticks=[],
@@ -186,7 +200,7 @@ class Frame:
         steps = {name: view[:2] @ direction for name, direction in self.canvas.directions.items()}
         drawn: list[FloatArray] = []
         # In an oblique view two axes can point the same way, and the letters would cover each other.
-        for name, step in sorted(steps.items(), key=lambda each: -np.linalg.norm(each[1])):
+        for name, step in sorted(steps.items(), key=lambda named_step: -np.linalg.norm(named_step[1])):
             if np.linalg.norm(step) > 0.45 and all(unit(step) @ other < 0.87 for other in drawn):
                 drawn.append(unit(step))
                 ax.plot(*np.column_stack([origin, origin + 0.045 * width * step]), color=INK, lw=0.6)
@@ -212,10 +226,10 @@ class Panel:
         marked: BoolArray | None = None,
         colour: str = PLAIN,
     ) -> None:
-        """Coloured by `values`, with a line around what is `marked`."""
-        seen = points @ self.view.T
+        """Draws a shape coloured by `values`, with a line around what is `marked`."""
+        projected = points @ self.view.T
         if len(cells) and cells.shape[1] == 3:
-            self._surface(seen, cells, values, scale, marked, colour)
+            self._draw_surface(projected, cells, values, scale, marked, colour)
             return
         colours = (
             to_rgba_array(INK if colour == PLAIN else colour)
@@ -225,62 +239,83 @@ class Panel:
         if not len(cells):
             widths: Any = 0.4 + (0 if marked is None else 1.1 * marked)
             self.ax.scatter(
-                seen[:, 0], seen[:, 1], min(28, 3000 / len(seen)), colours, edgecolors=INK, linewidths=widths, zorder=3
+                projected[:, 0],
+                projected[:, 1],
+                min(28, 3000 / len(projected)),
+                colours,
+                edgecolors=INK,
+                linewidths=widths,
+                zorder=3,
             )
             return
-        segments = seen[cells]
+        segments = projected[cells]
         if values is not None:
             widths = 3.6 + (np.zeros(len(cells)) if marked is None else 2.4 * marked[cells].all(axis=1))
             self.ax.add_collection(
                 LineCollection(list(segments), colors=INK, linewidths=widths, capstyle="round"), False
             )
-        own = colours if values is None else colours[cells].mean(axis=1)
+        segment_colours = colours if values is None else colours[cells].mean(axis=1)
         self.ax.add_collection(
-            LineCollection(list(segments), colors=own, linewidths=1.2 if values is None else 3, capstyle="round"), False
+            LineCollection(
+                list(segments), colors=segment_colours, linewidths=1.2 if values is None else 3, capstyle="round"
+            ),
+            False,
         )
 
-    def _surface(
+    def _draw_surface(
         self,
-        seen: FloatArray,
+        projected: FloatArray,
         faces: IntArray,
         values: FloatArray | None,
         scale: ScalarMappable | None,
         marked: BoolArray | None,
         colour: str,
     ) -> None:
-        low, high, figure = self.frame.low, self.frame.high, self.ax.get_figure(root=True)
+        """Draws a mesh as a shaded image, and keeps its depths for `marks`."""
+        low, high = self.frame.low, self.frame.high
+        figure = self.ax.get_figure(root=True)
         assert figure is not None
         self.pixel = (high - low)[0] / min(
             self.ax.get_position(original=True).width * figure.get_figwidth() * DPI * 1.15, 1400
         )
         columns, rows = np.ceil((high - low) / self.pixel).astype(int).tolist()
-        points = (seen - [*low, 0]) / self.pixel
+        points = (projected - [*low, 0]) / self.pixel
         raster = Raster.of(points, faces, (rows, columns))
-        depths, normals = raster.weights @ points[:, 2], Mesh.of(points, faces).vertex_normals
+        depths = raster.weights @ points[:, 2]
+        normals = Mesh.of(points, faces).vertex_normals
         colours = to_rgba_array(colour) if values is None or scale is None else scale.to_rgba(raster.weights @ values)
         light = raster.lights(normals, depths)
         if marked is not None:
             light[raster.border_of(raster.weights @ (1.0 * marked) > 0.5)] = 0.1
         pixels = np.column_stack([255 * colours[:, :3] * light[:, None], np.full(len(light), 255)]).astype(np.uint8)
         left, bottom = low - self.pixel / 2
-        extent, limits = (left, left + columns * self.pixel, bottom, bottom + rows * self.pixel), self.ax.axis()
+        extent = (left, left + columns * self.pixel, bottom, bottom + rows * self.pixel)
+        limits = self.ax.axis()
         self.ax.imshow(raster.image(pixels, 0), origin="lower", extent=extent, interpolation="antialiased")
         self.ax.axis(limits)
         self.depths = raster.image(depths, -np.inf)
 
     def marks(self, points: FloatArray, names: Sequence[str] = (), size: float = 14, colour: str = PALETTE[1]) -> None:
-        """Those that the surface does not hide."""
-        seen = points @ self.view.T
-        shown = np.ones(len(seen), dtype=bool)
+        """Draws and names those of the points that the surface does not hide."""
+        projected = points @ self.view.T
+        shown = np.ones(len(projected), dtype=bool)
         if self.depths is not None:
             x, y = (
-                np.clip(np.rint((seen[:, :2] - self.frame.low) / self.pixel), 0, np.array(self.depths.shape[::-1]) - 1)
+                np.clip(
+                    np.rint((projected[:, :2] - self.frame.low) / self.pixel), 0, np.array(self.depths.shape[::-1]) - 1
+                )
                 .astype(int)
                 .T
             )
-            shown = seen[:, 2] / self.pixel > self.depths[y, x] - 0.02 * max(self.depths.shape)
+            shown = projected[:, 2] / self.pixel > self.depths[y, x] - 0.02 * max(self.depths.shape)
         self.ax.scatter(
-            seen[shown, 0], seen[shown, 1], size, colour, edgecolors="white", linewidths=0.4 * (size > 8), zorder=4
+            projected[shown, 0],
+            projected[shown, 1],
+            size,
+            colour,
+            edgecolors="white",
+            linewidths=0.4 if size > 8 else 0.0,
+            zorder=4,
         )
-        for name, place in compress(zip(names, seen, strict=False), shown):
+        for name, place in compress(zip(names, projected, strict=False), shown):
             self.ax.annotate(name, (place[0], place[1]), (3, 3), textcoords="offset points", size=6)

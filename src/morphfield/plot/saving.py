@@ -27,33 +27,33 @@ MOST_SUBJECTS = 3
 
 
 def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """Yields the name of each figure of a result, and a function that draws it."""
     kind = type(result).__name__
     if isinstance(result, Study):
-        plain = (
-            [charts.scores]
-            if result.maps
-            else [shapes.mean, shapes.modes, charts.scores, differences.deformation, charts.quality]
-        )
-        for id_ in (
-            least_usual_first(result)[: 4 * MOST_SUBJECTS] if result.maps else worst_first(result)[:MOST_SUBJECTS]
-        ):
+        drawers: list[Callable[..., Figure]] = []
+        if result.maps:
+            drawers.append(charts.scores)
+            ids = least_usual_first(result)[: 4 * MOST_SUBJECTS]
+        else:
+            drawers.extend([shapes.mean, shapes.modes, charts.scores, differences.deformation, charts.quality])
+            ids = worst_first(result)[:MOST_SUBJECTS]
+        for id_ in ids:
             yield f"subject {id_}", partial(subjects.subject, result, id_)
-        each: list[Callable[..., Figure]] = [*plain, *[shapes.thickness] * result.is_medial]
+        if result.is_medial:
+            drawers.append(shapes.thickness)
     else:
         kinds: dict[str, list[Callable[..., Figure]]] = {
-            "Comparison": [
-                differences.means,
-                differences.deformation,
-                *[charts.trajectories] * bool(len(getattr(result, "trajectories", ()))),
-            ],
+            "Comparison": [differences.means, differences.deformation],
             "Asymmetry": [differences.means, differences.deformation, charts.asymmetry],
             "Covariance": [differences.means, differences.deformation, charts.covariation],
             "Classification": [charts.predictions],
             "Transfer": [shapes.landmarks],
             "Samples": [shapes.samples],
         }
-        each = kinds[kind]
-    yield from ((draw.__name__, partial(draw, result)) for draw in each)
+        drawers = kinds[kind]
+        if kind == "Comparison" and len(getattr(result, "trajectories", ())):
+            drawers.append(charts.trajectories)
+    yield from ((draw.__name__, partial(draw, result)) for draw in drawers)
     for test, rows in result.tests.groupby("test", sort=False) if hasattr(result, "tests") else ():
         for level in result.canvas.maps_in(rows):
             yield f"effect {test} {level}", partial(differences.effect, result, level, test)
@@ -64,19 +64,16 @@ def save(options: PlotOptions) -> list[Path]:
     """Writes every figure of a result, each named for what it shows, and returns their paths."""
     from matplotlib import pyplot
 
-    if (
-        getattr(
-            given := load(options.folder) if isinstance(options.folder, str | PathLike) else options.folder,
-            "fitted",
-            True,
-        )
-        is None
-    ):
+    loaded = load(options.folder) if isinstance(options.folder, str | PathLike) else options.folder
+    if getattr(loaded, "fitted", True) is None:
         raise InputError("nothing was found in any image, so there is nothing to draw; see its report")
-    result, folder, names = result_of(given, "canvas", "model"), Path(options.output).expanduser(), []
+    result = result_of(loaded, "canvas", "model")
+    folder = Path(options.output).expanduser()
+    names = []
     with replacing(folder, "set of figures", summary_of({"format": options.format})) as staging, mpl.rc_context(STYLE):
         for name, draw in _figures(result):
             names.append(file_name(name, f".{options.format}"))
-            (figure := draw()).savefig(staging / names[-1], dpi=DPI)
+            figure = draw()
+            figure.savefig(staging / names[-1], dpi=DPI)
             pyplot.close(figure)
     return [folder / name for name in names]

@@ -18,7 +18,7 @@ _FACE_BITS = 26
 
 @dataclass(frozen=True)
 class Raster:
-    """Which triangle each pixel sees. Rows run upward."""
+    """A raster says which triangle each pixel sees. Rows run upward."""
 
     shape: tuple[int, int]
     pixels: IntArray  # those that see any, as flat indices
@@ -26,7 +26,7 @@ class Raster:
 
     @classmethod
     def of(cls, points: FloatArray, faces: IntArray, shape: tuple[int, int]) -> Raster:
-        """For points in pixels, with z towards the eye."""
+        """Returns the raster of a mesh whose points are in pixels, with z towards the eye."""
         corners: FloatArray = points[faces]
         sides = corners[:, 1:] - corners[:, :1]
         areas = sides[:, 0, 0] * sides[:, 1, 1] - sides[:, 0, 1] * sides[:, 1, 0]
@@ -45,39 +45,45 @@ class Raster:
             shape[1],
         )
         depths = corners[face, :, 2] - float(points[:, 2].min()) + 1.0
-        keys = (1000 * (dots(across, depths)[run] * x + dots(offsets, depths)[run])).astype(
-            np.int64
-        ) << _FACE_BITS | face[run]
+        # With the depth in the high bits and the face in the low ones, one maximum finds the nearest face.
+        whole_depths = (1000 * (dots(across, depths)[run] * x + dots(offsets, depths)[run])).astype(np.int64)
+        keys = (whole_depths << _FACE_BITS) | face[run]
         nearest = np.full(shape[0] * shape[1], -1)
         np.maximum.at(nearest, y[run] * shape[1] + x, keys)
         pixels = np.flatnonzero(nearest >= 0)
-        seen, (y, x) = nearest[pixels] & (2**_FACE_BITS - 1), np.divmod(pixels, shape[1])
-        own = planes.take(seen, axis=0)
-        weights = (own[..., 0] * x[:, None] + own[..., 1] * y[:, None] + own[..., 2]).astype(np.float32)
-        entries = weights.ravel(), faces.take(seen, axis=0).ravel(), np.arange(0, weights.size + 1, 3)
+        visible_faces = nearest[pixels] & (2**_FACE_BITS - 1)
+        y, x = np.divmod(pixels, shape[1])
+        visible_planes = planes.take(visible_faces, axis=0)
+        weights = (
+            visible_planes[..., 0] * x[:, None] + visible_planes[..., 1] * y[:, None] + visible_planes[..., 2]
+        ).astype(np.float32)
+        entries = weights.ravel(), faces.take(visible_faces, axis=0).ravel(), np.arange(0, weights.size + 1, 3)
         return cls(shape, pixels, sparse.csr_array(entries, (len(pixels), len(points))))
 
-    def image(self, seen: NDArray[Any], background: float = np.nan) -> NDArray[Any]:
-        """From a value, or a row, for each pixel that sees anything."""
-        image = np.full((self.shape[0] * self.shape[1], *seen.shape[1:]), background, seen.dtype)
-        image[self.pixels] = seen
-        return image.reshape(*self.shape, *seen.shape[1:])
+    def image(self, values: NDArray[Any], background: float = np.nan) -> NDArray[Any]:
+        """Returns the whole image, from a value or a row for each pixel that sees anything."""
+        image = np.full((self.shape[0] * self.shape[1], *values.shape[1:]), background, values.dtype)
+        image[self.pixels] = values
+        return image.reshape(*self.shape, *values.shape[1:])
 
     def lights(self, normals: FloatArray, depths: FloatArray) -> FloatArray:
-        """For each pixel that sees anything, from 0 to 1. Where one part passes behind another it is darker."""
-        own = unit(self.weights @ normals.astype(np.float32))
-        lit = 0.42 + 0.42 * np.abs(own @ LIGHT) + 0.18 * np.abs(own[:, 2])
+        """Returns the brightness, from 0 to 1, of each pixel that sees anything.
+
+        Where one part passes behind another it is darker.
+        """
+        pixel_normals = unit(self.weights @ normals.astype(np.float32))
+        lit = 0.42 + 0.42 * np.abs(pixel_normals @ LIGHT) + 0.18 * np.abs(pixel_normals[:, 2])
         near = ndimage.maximum_filter(self.image(depths, -1e9), 3).ravel()[self.pixels]
         return np.minimum(lit, 1) * np.where(near - depths > 0.03 * max(self.shape), 0.55, 1)
 
     def border_of(self, marked: BoolArray) -> BoolArray:
-        """For each pixel that sees anything: whether it lies just outside these."""
+        """Returns for each pixel that sees anything whether it lies just outside the `marked` ones."""
         grown = ndimage.maximum_filter(self.image(marked, False), max(3, max(self.shape) // 200 * 2 + 1))
         return grown.ravel()[self.pixels] & ~marked
 
 
 def _runs(low: FloatArray, high: FloatArray, size: int) -> tuple[IntArray, IntArray]:
-    """Every whole number between each pair of limits, after the number of its pair."""
+    """Returns the number of the pair, and the value, for every whole number between each pair of limits."""
     first = np.clip(np.ceil(low - 1e-6), 0, size).astype(int)
     counts = np.maximum(np.clip(np.floor(high + 1e-6), -1, size - 1).astype(int) - first + 1, 0)
     owners = np.repeat(np.arange(len(first)), counts)

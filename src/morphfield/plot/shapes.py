@@ -31,7 +31,7 @@ from morphfield.study.study import Study
 
 @styled
 def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None) -> Figure:
-    """The mean shape, coloured by how far each place varies.
+    """Draws the mean shape, coloured by how far each place varies.
 
     Parameters
     ----------
@@ -43,10 +43,8 @@ def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None) -> Fig
         Sides such as "left" or "back", or directions to look from. By default the two broadest.
     """
     study = result_of(study, "model")
-    canvas, spread = (
-        Canvas.of(study),
-        np.sqrt((lengths(study.model.gaussian.factor.reshape(study.model.modes.shape)) ** 2).sum(axis=0)),
-    )
+    canvas = Canvas.of(study)
+    spread = np.sqrt((lengths(study.model.gaussian.factor.reshape(study.model.modes.shape)) ** 2).sum(axis=0))
     return draw_map(
         canvas,
         canvas.mean,
@@ -61,7 +59,7 @@ def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None) -> Fig
 
 @styled
 def modes(study: Any, modes: int | Sequence[int] = 3, sd: float = 2, view: View = None, ax: Any = None) -> Figure:
-    """The main ways in which shape varies, a row each, on one colour scale.
+    """Draws the main ways in which shape varies, a row each, on one colour scale.
 
     Parameters
     ----------
@@ -91,6 +89,7 @@ def modes(study: Any, modes: int | Sequence[int] = 3, sd: float = 2, view: View 
 
 
 def checked_modes(study: Study, numbers: Sequence[int]) -> Sequence[int]:
+    """Returns the numbers, which count from 1, or raises an error if the study lacks such a mode."""
     if not numbers or not all(1 <= k <= len(study.model.variances) for k in numbers):
         raise InputError(f"the modes are numbered from 1 to {len(study.model.variances)}")
     return numbers
@@ -98,7 +97,7 @@ def checked_modes(study: Study, numbers: Sequence[int]) -> Sequence[int]:
 
 @styled
 def thickness(study: Any, views: Sequence[View] | None = None, ax: Any = None) -> Figure:
-    """The cohort's mean thickness on its medial model. Outlines also get their profile, atom by atom.
+    """Draws the cohort's mean thickness on its medial model. Outlines also get their profile, atom by atom.
 
     Parameters
     ----------
@@ -110,7 +109,8 @@ def thickness(study: Any, views: Sequence[View] | None = None, ax: Any = None) -
         Axes to draw on: one, or one for each view. Outlines then get no profile.
     """
     study = result_of(study, "model")
-    values, canvas = np.concatenate([own.mean_thickness for own in study.medial_models.values()]), Canvas.of(study)
+    values = np.concatenate([medial.mean_thickness for medial in study.medial_models.values()])
+    canvas = Canvas.of(study)
     surface, label = canvas.surfaces["thickness"], f"thickness ({canvas.unit})"
     if study.dim == 3 or ax is not None:
         return draw_map(
@@ -121,7 +121,8 @@ def thickness(study: Any, views: Sequence[View] | None = None, ax: Any = None) -
     for (name, medial), parent, colour in zip(
         study.medial_models.items(), study.hierarchy.parents.values(), cycle(PALETTE), strict=False
     ):
-        chain, own = parent.tree.main, 2 * medial.atoms.radii
+        chain = parent.tree.main
+        thicknesses = 2 * medial.atoms.radii
         left.add_collection(
             LineCollection(
                 list(np.stack([chain.spoke_hubs, chain.spoke_hubs + chain.spokes], axis=1)),
@@ -135,8 +136,10 @@ def thickness(study: Any, views: Sequence[View] | None = None, ax: Any = None) -
             left.annotate(
                 parent.tree.atom_names[k], tuple(chain.atoms.hubs[k]), (3, 3), textcoords="offset points", size=7
             )
-        right.fill_between(range(chain.columns), *np.quantile(own, [0.05, 0.95], axis=0), color=colour, alpha=0.2, lw=0)
-        right.plot(own.mean(axis=0), "o-", color=colour, ms=3, label=name)
+        right.fill_between(
+            range(chain.columns), *np.quantile(thicknesses, [0.05, 0.95], axis=0), color=colour, alpha=0.2, lw=0
+        )
+        right.plot(thicknesses.mean(axis=0), "o-", color=colour, ms=3, label=name)
     right.set(xlabel="atom", ylabel=label, title="Mean, and 5th to 95th percentile", ylim=(0, None))
     right.locator_params("x", integer=True)
     right.xaxis.set_major_formatter("0_{x:.0f}")
@@ -147,7 +150,7 @@ def thickness(study: Any, views: Sequence[View] | None = None, ax: Any = None) -
 
 @styled
 def landmarks(transfer: Any, array: str | None = None, views: Sequence[View] | None = None, ax: Any = None) -> Figure:
-    """What `transfer` carried, on the mean shape.
+    """Draws what `transfer` carried, on the mean shape.
 
     Parameters
     ----------
@@ -161,11 +164,14 @@ def landmarks(transfer: Any, array: str | None = None, views: Sequence[View] | N
         Axes to draw on: one, or one for each view.
     """
     transfer = result_of(transfer, "on_mean")
-    canvas, arrays = transfer.canvas, {name: own for name, own in transfer.arrays.items() if own.ndim == 1}
-    arrays |= {"mean intensity": transfer.intensities.mean().to_numpy()} if len(transfer.intensities) else {}
+    canvas = transfer.canvas
+    arrays = {name: carried for name, carried in transfer.arrays.items() if carried.ndim == 1}
+    if len(transfer.intensities):
+        arrays["mean intensity"] = transfer.intensities.mean().to_numpy()
     if array is not None:
         check_choice("array", array, list(arrays))
-    values = arrays.get(array := array or next(iter(arrays), ""))
+    array = array or next(iter(arrays), "")
+    values = arrays.get(array)
     figure, panels = panels_from(canvas, canvas.mean.points, sides_of(canvas, canvas.view, views, ax, 4), ax)
     scale = None if values is None else scale_of(values, False)
     for panel in panels:
@@ -176,7 +182,7 @@ def landmarks(transfer: Any, array: str | None = None, views: Sequence[View] | N
 
 @styled
 def samples(samples: Any, view: View = None, ax: Any = None) -> Figure:
-    """The first twelve shapes that `sample` wrote, coloured by how far they lie outside the mean.
+    """Draws the first twelve shapes that `sample` wrote, coloured by how far they lie outside the mean.
 
     Parameters
     ----------
@@ -188,7 +194,8 @@ def samples(samples: Any, view: View = None, ax: Any = None) -> Figure:
         Axes for each.
     """
     samples = result_of(samples, "canvas")
-    shapes, canvas = list(zip(samples.subjects.index, samples.points[:MOST_PANELS], strict=False)), samples.canvas
+    shapes = list(zip(samples.subjects.index, samples.points[:MOST_PANELS], strict=False))
+    canvas = samples.canvas
     return draw_rows(
         canvas, shapes, canvas.mean.points, min(len(shapes), 4), view_of(canvas, view), ax, "Samples of the model"
     )

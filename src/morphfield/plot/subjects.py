@@ -32,7 +32,7 @@ from morphfield.wording import log
 
 @styled
 def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None = None, ax: Any = None) -> Figure:
-    """One subject's points over its input, which is coloured by its distance from them.
+    """Draws one subject's points over its input, which is coloured by its distance from them.
 
     A fitted subject is coloured by how far it departs from the model, and a completed one by its uncertainty.
 
@@ -51,37 +51,45 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
     """
     study = result_of(study, "model")
     check_choice("id", id, study.ids)
-    canvas, number, to_model = Canvas.of(study), study.ids.index(id), study.transforms[id].inverse()
+    canvas = Canvas.of(study)
+    number = study.ids.index(id)
+    to_model = study.transforms[id].inverse()
     # At its own size, so that the scale bar is true.
     to_model = to_model.then(Similarity.scaling(study.dim, 1 / to_model.scale))
-    fitted, given = replace(canvas.mean, points=to_model(study.points[id])), _input_of(study, id, input)
-    under = Surface.of([shape.transformed(to_model) for shape in given]) if given else None
-    title = id + ", shown mirrored" * to_model.mirrored
+    fitted = replace(canvas.mean, points=to_model(study.points[id]))
+    input_shapes = _input_of(study, id, input)
+    under = Surface.of([shape.transformed(to_model) for shape in input_shapes]) if input_shapes else None
+    title = f"{id}, shown mirrored" if to_model.mirrored else id
     if "uncertainty" in study.maps:
-        surface, values, signed, label = (
-            fitted,
-            study.maps["uncertainty"][number],
-            False,
-            f"uncertainty, 95% ({canvas.unit})",
-        )
+        surface = fitted
+        values = study.maps["uncertainty"][number]
+        signed = False
+        label = f"uncertainty, 95% ({canvas.unit})"
     elif study.maps:
-        surface, values, signed, label = fitted, study.maps["z"][number], True, "outward, beyond the model (SD)"
+        surface = fitted
+        values = study.maps["z"][number]
+        signed = True
+        label = "outward, beyond the model (SD)"
         title += f": typicality {study.measures['typicality'][number]:.2g}"
     else:
-        surface, signed, label = under or fitted, False, f"gap to the input ({canvas.unit})"
+        surface = under or fitted
+        signed = False
+        label = f"gap to the input ({canvas.unit})"
         values = np.min([part.distances(surface.points) for part in fitted.parts()], axis=0)
     peak = departure_of(study, id) if signed else int(values.argmax())
     sides = sides_of(canvas, canvas.facing(surface, peak) if values.any() else canvas.view, views, ax, 2)
-    (figure, panels), scale = (
-        panels_from(canvas, surface.points, sides, ax),
-        scale_of(np.append(values, 4 * signed), signed),
-    )
+    figure, panels = panels_from(canvas, surface.points, sides, ax)
+    # A signed scale reaches at least 4 SD, and any other starts at zero.
+    scale = scale_of(np.append(values, 4 if signed else 0), signed)
     if not signed:
         scale.set_cmap(FAULTS)
     for panel in panels:
         if under and study.maps and study.dim == 2:
             panel.shape(under.points, under.cells, colour="#8794a1")
-        panel.shape(surface.points, surface.cells, *((values, scale) if under or study.maps else (None, None)))
+        if under or study.maps:
+            panel.shape(surface.points, surface.cells, values, scale)
+        else:
+            panel.shape(surface.points, surface.cells)
         if not study.maps and len(surface.cells):
             panel.marks(
                 fitted.points,
@@ -93,11 +101,11 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
     )
 
 
-def _input_of(study: Study, id_: str, given: Any) -> list[Shape]:
-    """As the build saw it; nothing if it cannot be read any more."""
+def _input_of(study: Study, id_: str, item: Any) -> list[Shape]:
+    """Returns a subject's shapes as the build saw them, or none if they cannot be read any more."""
     # A fitted surface is drawn alone, since it would hide its input.
-    source = stored_source(study, id_, given) if given is not None or study.dim == 2 or not study.maps else None
-    own = source and read_again(source, rules_of(study), study.scales[id_])
-    if isinstance(own, Excluded):
-        log.warning("the input of %s is not drawn: %s", id_, own.cause)
-    return list(own.shapes.values()) if isinstance(own, Subject) else []
+    source = stored_source(study, id_, item) if item is not None or study.dim == 2 or not study.maps else None
+    prepared = read_again(source, rules_of(study), study.scales[id_]) if source else None
+    if isinstance(prepared, Excluded):
+        log.warning("the input of %s is not drawn: %s", id_, prepared.cause)
+    return list(prepared.shapes.values()) if isinstance(prepared, Subject) else []
