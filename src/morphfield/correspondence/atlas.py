@@ -67,11 +67,15 @@ class Registered:
         decision: PoseDecision[Any],
         atlases: Mapping[str, ObjectAtlas],
     ) -> Registered:
-        """By the `decision` on its only object, or on its whole complex."""
+        """Returns the subject as posed by the `decision` on its only object, or on its whole complex."""
         if len(objects) > 1 and all(atlas.neighbourhood for atlas in atlases.values()):
-            decision = decision.with_turn_settled(min(each.pose_probability or 1.0 for each in objects.values()))
-        other = decision.runner_up
-        runner_up = other and RunnerUp(decision.pose.attitude.T @ other.attitude, decision.runner_up_probability)
+            decision = decision.with_turn_settled(
+                min(registered.pose_probability or 1.0 for registered in objects.values())
+            )
+        rival = decision.runner_up
+        runner_up = None
+        if rival is not None:
+            runner_up = RunnerUp(decision.pose.attitude.T @ rival.attitude, decision.runner_up_probability)
         notes = decision.notes if len(objects) > 1 else ()
         return cls(subject, rotation, objects, notes, decision.probability, runner_up)
 
@@ -81,13 +85,13 @@ class Registered:
 
 
 def at_unit_size(shape: Shape, laid: FloatArray) -> tuple[Shape, Similarity]:
-    """Centred, of unit radius, and turned by `laid`; and the transform that did that."""
+    """Returns the shape centred, of unit radius and turned by `laid`, and the transform that did that."""
     to_unit = Similarity.about(*shape.centre_and_radius()).then(Similarity.turning(laid))
     return shape.transformed(to_unit).bare(), to_unit
 
 
 def within_complex(matcher: Matcher, rotations: FloatArray, rule: PoseRule) -> tuple[FloatArray, BoolArray, PoseRule]:
-    """From the poses of whole complexes: how their objects are laid before matching, and the hands and rule left."""
+    """Returns how the objects of posed complexes are laid before matching, and the hands and rule left for them."""
     if matcher.takes_points_as_given:
         # A mirror would reverse the order of an outline's points.
         return np.broadcast_to(np.eye(rotations.shape[1]), rotations.shape), np.linalg.det(rotations) < 0, rule
@@ -106,7 +110,7 @@ class ObjectAtlas:
     neighbourhood: Neighbourhood | None = None
 
     def shape(self, points: FloatArray, mirrored: bool = False) -> Shape:
-        """Faces point outward, even on a mirrored subject."""
+        """Returns the template moved to these points. Faces point outward, even on a mirrored subject."""
         shape = self.template.moved(points)
         return shape.inside_out() if mirrored and isinstance(shape, Mesh) else shape
 
@@ -119,22 +123,28 @@ class ObjectAtlas:
         pins: Pins = NO_PINS,
         neighbours: NeighbourPoints | None = None,
     ) -> FloatArray:
-        """In the subject's own space, which `to_unit` took it from. So are the `pins` and `neighbours`."""
-        to_own, features = to_unit.then(Similarity.turning(rotation)).inverse(), self.features
+        """Returns the corresponding points in the subject's own space, which `to_unit` took it from.
+
+        The `pins` and `neighbours` are in that space too.
+        """
+        to_own = to_unit.then(Similarity.turning(rotation)).inverse()
+        features = self.features
 
         # Without the description length's rounds, neighbours only gave the poses.
         follows = self.neighbourhood and len(self.reference.objective.image_weights)
         labels = self.neighbourhood.labels if self.neighbourhood and follows else ()
 
-        def sight(points: FloatArray) -> FloatArray:
-            seen = (
-                [features(boundary_invariants(features.scales, image, to_own, points), len(points))] if features else []
-            )
-            near = [nearness(neighbours or {}, labels, to_own(points), to_own.scale)] if labels else []
-            return np.hstack(seen + near)
+        def sample_features(points: FloatArray) -> FloatArray:
+            columns = []
+            if features:
+                columns.append(features(boundary_invariants(features.scales, image, to_own, points), len(points)))
+            if labels:
+                columns.append(nearness(neighbours or {}, labels, to_own(points), to_own.scale))
+            return np.hstack(columns)
 
-        seen, posed = sight if features or labels else None, pins.transformed(to_own.inverse())
-        return to_own(self.matcher.register(self.template, self.reference, subject, rotation, seen, posed))
+        sampler = sample_features if features or labels else None
+        posed_pins = pins.transformed(to_own.inverse())
+        return to_own(self.matcher.register(self.template, self.reference, subject, rotation, sampler, posed_pins))
 
     def pins_at(self, landmarks: Mapping[str, FloatArray]) -> Pins:
         """Returns the pins for a subject's named places, which are NaN where it lacks one."""
@@ -152,7 +162,7 @@ class ObjectAtlas:
         pins: Pins = NO_PINS,
         neighbours: NeighbourPoints | None = None,
     ) -> FloatArray:
-        """Those of a surface whose pose is known from a guess at them."""
+        """Returns the corresponding points of a surface whose pose is known from a guess at them."""
         if self.matcher.takes_points_as_given:
             return guess
         subject, to_unit = at_unit_size(surface.forwards(), np.eye(guess.shape[1]))
@@ -169,8 +179,8 @@ class ObjectAtlas:
         """Returns the atlas whose template, and whose model's mean, are these points of one individual."""
         template, shapes = self.template.points, self.reference.shapes
         on_template = turned_onto(preshapes(mean), centred(template), mirrored) * np.linalg.norm(centred(template))
-        own = turned_onto(preshapes(mean), self.reference.mean, mirrored).ravel()
-        reference = replace(self.reference, shapes=replace(shapes, mean=own))
+        model_mean = turned_onto(preshapes(mean), self.reference.mean, mirrored).ravel()
+        reference = replace(self.reference, shapes=replace(shapes, mean=model_mean))
         return replace(self, template=self.template.moved(on_template + template.mean(axis=0)), reference=reference)
 
 
@@ -184,44 +194,61 @@ class Atlas:
     def of(
         cls, objects: dict[str, ObjectAtlas], points: Mapping[str, FloatArray], rotations: FloatArray, shared_pose: bool
     ) -> Atlas:
-        """From the cohort's points on each object, in their own spaces, and its rotations as `Registered` has them."""
-        known, matcher = evenly_chosen(len(rotations), KNOWN_POSES), next(iter(objects.values())).matcher
-        rotations, some = rotations[known], evenly_chosen(len(known), EXEMPLARS)
-        hands, points = np.linalg.det(rotations) < 0, {name: points[name][known] for name in objects}
-        shapes = {name: list(map(each.shape, points[name][some], hands[some])) for name, each in objects.items()}
+        """Returns the atlas of a cohort, from its points on each object and its rotations as `Registered` has them.
+
+        The points are in the subjects' own spaces.
+        """
+        known = evenly_chosen(len(rotations), KNOWN_POSES)
+        matcher = next(iter(objects.values())).matcher
+        rotations = rotations[known]
+        exemplars = evenly_chosen(len(known), EXEMPLARS)
+        hands = np.linalg.det(rotations) < 0
+        points = {name: points[name][known] for name in objects}
+        shapes = {
+            name: list(map(atlas.shape, points[name][exemplars], hands[exemplars])) for name, atlas in objects.items()
+        }
 
         def reference(
             template: list[Shape], members: list[list[Shape]], places: FloatArray, shared: bool
         ) -> PoseReference:
             goal = centred(np.vstack([shape.points for shape in template]))
             attitudes = np.array(
-                [best_rotation(own, goal, hand) for own, hand in zip(centred(places), hands, strict=True)]
+                [
+                    best_rotation(subject_places, goal, hand)
+                    for subject_places, hand in zip(centred(places), hands, strict=True)
+                ]
             )
             search = matcher.pose_search(template)
-            return PoseReference.of(search, template, members, attitudes[some], attitudes, shared)
+            return PoseReference.of(search, template, members, attitudes[exemplars], attitudes, shared)
 
         laid: FloatArray = np.broadcast_to(np.eye(rotations.shape[1]), rotations.shape)
         whole = None
         if len(objects) > 1:
             together = np.hstack([*points.values()])
             mean = generalised_procrustes(together @ rotations.mT).mean(axis=0)
-            template = moved_together([each.template for each in objects.values()], mean)
+            template = moved_together([atlas.template for atlas in objects.values()], mean)
             whole = reference(template, list(map(list, zip(*shapes.values(), strict=True))), together, shared_pose)
             laid, hands, _ = within_complex(matcher, rotations, "auto")
         poses = {
             name: reference(
-                [each.template],
-                [[shape] for shape, _ in map(at_unit_size, shapes[name], laid[some])],
+                [atlas.template],
+                [[shape] for shape, _ in map(at_unit_size, shapes[name], laid[exemplars])],
                 points[name] @ laid.mT,
-                each.shared_pose,
+                atlas.shared_pose,
             )
-            for name, each in objects.items()
+            for name, atlas in objects.items()
         }
         return cls(objects, poses, whole)
 
     def register(self, subject: Subject, rule: PoseRule = "auto", landmarks: NamedPlaces | None = None) -> Registered:
-        """A pure function of a subject that has been made like the templates."""
-        shapes, mirrored, laid, whole, objects = subject.shapes, subject.mirrored, np.eye(subject.dim), None, {}
+        """Returns the subject's pose and corresponding points.
+
+        It is a pure function of a subject that has been made like the templates.
+        """
+        shapes, mirrored = subject.shapes, subject.mirrored
+        laid = np.eye(subject.dim)
+        whole = None
+        objects = {}
         if self.complex_poses:
             whole = self.complex_poses.decision([*shapes.values()], rule, mirrored)
             matcher = next(iter(self.objects.values())).matcher

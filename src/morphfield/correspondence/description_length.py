@@ -16,12 +16,13 @@ from morphfield.geometry.procrustes import Superimposition, generalised_procrust
 
 
 def length_of_modes(variances: FloatArray, cut: float) -> float:
+    """Returns the summed cost of modes with these variances."""
     ratios = variances / cut**2
     return float((np.minimum(ratios, 1) + np.log(np.maximum(ratios, 1))).sum())
 
 
 def description_length(shapes: FloatArray, cut: float) -> float:
-    """For corresponding points (subjects, points, dim) in any pose."""
+    """Returns the description length of corresponding points (subjects, points, dim) in any pose."""
     aligned = generalised_procrustes(shapes)
     return length_of_modes(LowRankGaussian.fit(aligned.reshape(len(shapes), -1)).variances, cut)
 
@@ -42,12 +43,13 @@ class LengthSlope:
     frame: FloatArray  # (width, width): takes a point's move to the frame and scale of the mean
 
     def curvature_times(self, move: FloatArray) -> FloatArray:
+        """Returns the second derivative applied to a move (points, width)."""
         move = move @ self.frame.T
         free = (self.freedom * (self.modes @ move.ravel())) @ self.modes
         return self.stiffness * (move - free.reshape(move.shape)) @ self.frame
 
     def curvature_along(self, tangents: FloatArray, moves: FloatArray) -> FloatArray:
-        """The second derivative within the span of `moves` (points, k), which are along each point's own tangent."""
+        """Returns the second derivative within the span of `moves` (points, k), each along its point's tangent."""
         modes, tangents = self.modes.reshape(-1, *tangents.shape), tangents @ self.frame.T
         free = sum(modes[..., axis] * along for axis, along in enumerate(tangents.T)) @ moves
         return self.stiffness * ((moves.T * dots(tangents, tangents)) @ moves - (free.T * self.freedom) @ free)
@@ -79,11 +81,12 @@ class AddedLength:
 
     @cached_property
     def _variances(self) -> FloatArray:
-        """The others' share of the cohort's variances, and zero for the direction that only this subject has."""
+        """Returns the others' share of the cohort's variances, and zero for the direction only this subject has."""
         return np.append(self.others.variances * (self.count - 2) / (self.count - 1), 0)
 
     @cached_property
     def _free_moves(self) -> tuple[FloatArray, FloatArray]:
+        """Returns the modes above the cut and the directions of pose, and how free each is, from 0 to 1."""
         loose = self._variances[self._variances > self.cut**2]
         directions = similarity_directions(self._mean)
         pose = np.zeros((len(directions), self.others.mean.size))
@@ -93,8 +96,11 @@ class AddedLength:
         modes = modes - (modes @ pose.T) @ pose
         return np.concatenate([modes, pose]), np.append(1 - self.cut**2 / loose, np.ones(len(pose)))
 
-    def _place(self, values: FloatArray) -> tuple[Superimposition, FloatArray, FloatArray]:
-        """The subject's coordinates along the others' modes and then along its own direction, and that direction."""
+    def _project(self, values: FloatArray) -> tuple[Superimposition, FloatArray, FloatArray]:
+        """Returns the subject's fit to the mean, its coordinates, and the direction that only it has.
+
+        The coordinates are along the others' modes, and then along that direction.
+        """
         fit = Superimposition.of(values[:, : self.dim], self._mean)
         offset = np.hstack([fit.aligned, values[:, self.dim :] * self.feature_scales]).ravel() - self.others.mean
         along = self.others.modes @ offset
@@ -103,16 +109,19 @@ class AddedLength:
         return fit, np.append(along, distance), beyond / max(distance, 1e-300)
 
     def _covariance(self, place: FloatArray) -> FloatArray:
+        """Returns the cohort's covariance once a subject with these coordinates has joined it."""
         return np.diag(self._variances) + np.outer(place, place) / self.count
 
-    def _added(self, variances: FloatArray) -> float:
+    def _added_cost(self, variances: FloatArray) -> float:
+        """Returns how much longer the description is with these variances, times the number of subjects."""
         return self.count * (length_of_modes(variances, self.cut) - length_of_modes(self._variances, self.cut))
 
     def cost(self, values: FloatArray) -> float:
-        return self._added(np.linalg.eigvalsh(self._covariance(self._place(values)[1])))
+        return self._added_cost(np.linalg.eigvalsh(self._covariance(self._project(values)[1])))
 
     def __call__(self, values: FloatArray) -> LengthSlope:
-        fit, place, beyond = self._place(values)
+        """Returns the cost at these values (points, width), with its gradient and curvature."""
+        fit, place, beyond = self._project(values)
         variances, vectors = np.linalg.eigh(self._covariance(place))
         pull = 2 * vectors @ (place @ vectors / np.maximum(variances, self.cut**2))
         gradient = (pull[:-1] @ self.others.modes + pull[-1] * beyond).reshape(-1, self.width)
@@ -123,4 +132,4 @@ class AddedLength:
         firmness = float((pull @ place + 2e-12) / (mahalanobis + 1e-12))
         frame = np.diag(np.append(np.zeros(self.dim), self.feature_scales))
         frame[: self.dim, : self.dim] = fit.rotation / fit.size
-        return LengthSlope(self._added(variances), gradient, firmness / self.cut**2, *self._free_moves, frame)
+        return LengthSlope(self._added_cost(variances), gradient, firmness / self.cut**2, *self._free_moves, frame)

@@ -34,7 +34,7 @@ class GivenMatcher:
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: FeatureSampler | None,
+        sample_features: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         return subject.points @ rotation.T
@@ -47,12 +47,11 @@ class GivenMatcher:
         template = subjects[0].shape.moved(mean * np.sqrt(len(mean)))
         if isinstance(template, Mesh):
             closed = not len(template.topology.border)
-            if template.moved(points[0]).signed_volume < 0 if closed else np.linalg.det(rotations[0]) < 0:
+            orientation = template.moved(points[0]).signed_volume if closed else np.linalg.det(rotations[0])
+            if orientation < 0:
                 template = template.inside_out()
         nothing = np.zeros((len(mean), 0))
-        each, objective = (
-            [Parameterisation(own, nothing, nothing) for own in points],
-            Objective(cut, 0.0, nothing, np.zeros(0)),
-        )
-        costs = {"description_length": objective.costs(each)["description_length"]}
-        return Correspondence(points, points, template, objective.freeze(each), costs)
+        parameterisations = [Parameterisation(posed, nothing, nothing) for posed in points]
+        objective = Objective(cut, 0.0, nothing, np.zeros(0))
+        costs = {"description_length": objective.costs(parameterisations)["description_length"]}
+        return Correspondence(points, points, template, objective.freeze(parameterisations), costs)

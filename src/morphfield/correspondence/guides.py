@@ -18,7 +18,7 @@ from morphfield.work import Map
 
 @dataclass(frozen=True)
 class Guides:
-    """In the frame of the shapes, which are centred and of unit radius."""
+    """A cohort's landmarks, hands, images and neighbours, in the frame of its centred shapes of unit radius."""
 
     names: Sequence[str]  # for messages
     to_own: Sequence[Similarity]
@@ -31,10 +31,11 @@ class Guides:
     neighbour_labels: tuple[int, ...] = ()  # those that guide the points
 
     def through(self, to_unit: Sequence[Similarity]) -> Guides:
-        """From the subjects' own spaces."""
-        landmarks = np.array([transform(own) for transform, own in zip(to_unit, self.landmarks, strict=True)])
+        """Returns the guides taken from the subjects' own spaces by these transforms."""
+        landmarks = np.array([transform(places) for transform, places in zip(to_unit, self.landmarks, strict=True)])
         neighbours = [
-            {k: move(points) for k, points in own.items()} for move, own in zip(to_unit, self.neighbours, strict=False)
+            {label: move(points) for label, points in labelled.items()}
+            for move, labelled in zip(to_unit, self.neighbours, strict=False)
         ]
         return replace(self, to_own=[move.inverse() for move in to_unit], landmarks=landmarks, neighbours=neighbours)
 
@@ -52,19 +53,24 @@ class Guides:
         if not self.neighbour_labels:
             return features, invariants
         rows = zip(self.neighbours, points, rotations, strict=True)
-        near = [nearness(own, self.neighbour_labels, places @ turn) for own, places, turn in rows]
+        near = [nearness(neighbours, self.neighbour_labels, places @ turn) for neighbours, places, turn in rows]
         return features, list(map(np.hstack, zip(invariants, near, strict=True))) if features else near
 
     def _invariants(
         self, rotations: FloatArray, points: Sequence[FloatArray], map_: Map
     ) -> tuple[ImageFeatures | None, list[FloatArray]]:
-        """Each subject's image features at its posed `points`; none at all unless two subjects have some to compare."""
+        """Returns the learned image features, and each subject's values at its posed `points`.
+
+        There are none at all unless two subjects have some to compare.
+        """
         if self.scales is None:
             return None, []
-        to_own = [Similarity.turning(turn.T).then(own) for turn, own in zip(rotations, self.to_own, strict=True)]
+        to_own = [
+            Similarity.turning(turn.T).then(transform) for turn, transform in zip(rotations, self.to_own, strict=True)
+        ]
         raw = map_("Measuring the images", partial(boundary_invariants, self.scales), self.images, to_own, points)
-        seen = [values for values in raw if values is not None]
-        if len(seen) < 2:
+        measured = [values for values in raw if values is not None]
+        if len(measured) < 2:
             return None, []
-        features = ImageFeatures.learn(self.scales, seen)
-        return features, [features(values, len(each)) for values, each in zip(raw, points, strict=True)]
+        features = ImageFeatures.learn(self.scales, measured)
+        return features, [features(values, len(places)) for values, places in zip(raw, points, strict=True)]

@@ -59,11 +59,14 @@ class Learned:
 
     @property
     def atlases(self) -> dict[str, ObjectAtlas]:
-        return {name: found.atlas for name, found in self.objects.items()}
+        return {name: learned.atlas for name, learned in self.objects.items()}
 
 
 def learn(subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, map_: Map) -> Learned:
-    everyone, names, hands = range(len(subjects)), list(subjects[0].objects), [s.mirrored for s in subjects]
+    """Finds the poses of a cohort and the correspondence of each of its objects, and returns both."""
+    everyone = range(len(subjects))
+    names = list(subjects[0].objects)
+    hands = [subject.mirrored for subject in subjects]
     guides = Guides(
         [subject.id for subject in subjects],
         (),
@@ -76,55 +79,65 @@ def learn(subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, map
     whole = None
     if len(names) > 1:
         shapes = [[*subject.shapes.values()] for subject in subjects]
-        framed = guides.through([Similarity.about(*joint_centre_and_radius(own)) for own in shapes])
+        framed = guides.through([Similarity.about(*joint_centre_and_radius(objects)) for objects in shapes])
         whole = find_poses(matcher.pose_search(shapes[0]), shapes, framed, among(map_, everyone))
         rotations = upright(whole.rotations)
         laid, mirrored, rule = within_complex(matcher, rotations, guides.rule)
         guides = replace(guides, mirrored=mirrored, rule=rule)
     learned, registered = {}, {}
     for name in names:
-        own_map = among(labelled(map_, name) if whole else map_, everyone)
-        groomed, (landmarks, places) = [subject.objects[name] for subject in subjects], evidence.landmarks[name]
-        beside = [each.neighbours for each in groomed]
-        units, own, cut = normalised(
-            groomed, replace(guides, landmarks=places, neighbours=beside), laid, evidence.scales
+        object_map = among(labelled(map_, name) if whole else map_, everyone)
+        groomed = [subject.objects[name] for subject in subjects]
+        landmarks, places = evidence.landmarks[name]
+        neighbours = [subject.neighbours for subject in groomed]
+        units, object_guides, cut = normalised(
+            groomed, replace(guides, landmarks=places, neighbours=neighbours), laid, evidence.scales
         )
-        choice = find_poses(matcher.pose_search([units[0].shape]), [[each.shape] for each in units], own, own_map)
+        choice = find_poses(
+            matcher.pose_search([units[0].shape]), [[unit.shape] for unit in units], object_guides, object_map
+        )
         neighbourhood = None
-        if any(beside):
-            contacts = own_map("Looking at the neighbours", Contacts.of, [each.shape for each in units], own.neighbours)
-            may_turn = own.rule != "keep" and not len(landmarks)
+        if any(neighbours):
+            contacts = object_map(
+                "Looking at the neighbours", Contacts.of, [unit.shape for unit in units], object_guides.neighbours
+            )
+            may_turn = object_guides.rule != "keep" and not len(landmarks)
             neighbourhood, decisions = oriented_by_neighbours(contacts, choice.decisions, may_turn)
             choice = replace(choice, decisions=decisions)
         if neighbourhood and evidence.follows_neighbours:
-            own = replace(own, neighbour_labels=neighbourhood.labels)
-        found = matcher.learn(units, choice.rotations, own, cut, own_map)
-        learned[name], registered[name] = _in_own_spaces(matcher, found, choice, groomed, own, landmarks, own_map)
+            object_guides = replace(object_guides, neighbour_labels=neighbourhood.labels)
+        correspondence = matcher.learn(units, choice.rotations, object_guides, cut, object_map)
+        learned[name], registered[name] = _in_own_spaces(
+            matcher, correspondence, choice, groomed, object_guides, landmarks, object_map
+        )
         learned[name] = replace(learned[name], atlas=replace(learned[name].atlas, neighbourhood=neighbourhood))
     if whole is None:
         rotations = choice.rotations
-    atlases = {name: found.atlas for name, found in learned.items()}
-    each = [
+    atlases = {name: learned_object.atlas for name, learned_object in learned.items()}
+    registered_subjects = [
         Registered.posed(subject, rotations[k], {name: registered[name][k] for name in names}, decision, atlases)
         for k, (subject, decision) in enumerate(zip(subjects, (whole or choice).decisions, strict=True))
     ]
-    return Learned(learned, each, (whole or choice).shared)
+    return Learned(learned, registered_subjects, (whole or choice).shared)
 
 
 def normalised(
     subjects: Sequence[Groomed], guides: Guides, laid: FloatArray, scales: tuple[float, ...]
 ) -> tuple[list[Groomed], Guides, float]:
-    """The shapes centred and of unit radius, the guides in that frame, and the cut that suits their resolution."""
+    """Returns the shapes centred and of unit radius, the guides in that frame, and the cut for their resolution."""
     shapes, to_unit = zip(*map(at_unit_size, (subject.shape.bare() for subject in subjects), laid), strict=True)
-    dim, per_radius = laid.shape[1], np.array([transform.scale for transform in to_unit])
-    cut = np.clip(CUT_IN_PIXELS * np.median([each.resolution for each in subjects] * per_radius), *CUT_LIMITS[dim])
+    dim = laid.shape[1]
+    per_radius = np.array([transform.scale for transform in to_unit])
+    cut = np.clip(
+        CUT_IN_PIXELS * np.median([subject.resolution for subject in subjects] * per_radius), *CUT_LIMITS[dim]
+    )
     if pixels := [image.pixel * per_radius[i] for i, image in enumerate(guides.images) if image is not None]:
         chosen = ImageScales(scales, False) if scales else ImageScales.default(dim, float(np.median(pixels)))
         guides = replace(guides, scales=chosen)
     return (
         [
-            replace(s, shape=own, resolution=s.resolution * t.scale)
-            for s, own, t in zip(subjects, shapes, to_unit, strict=True)
+            replace(subject, shape=shape, resolution=subject.resolution * transform.scale)
+            for subject, shape, transform in zip(subjects, shapes, to_unit, strict=True)
         ],
         guides.through(to_unit),
         float(cut),
@@ -133,22 +146,33 @@ def normalised(
 
 def _in_own_spaces(
     matcher: Matcher,
-    found: Correspondence,
+    correspondence: Correspondence,
     choice: PoseChoice[Any],
     inputs: list[Groomed],
     guides: Guides,
     landmarks: Sequence[str],
     map_: Map,
 ) -> tuple[LearnedObject, list[RegisteredObject]]:
-    rotations, effect, anchors = choice.rotations, found.images, dict(zip(landmarks, found.anchors, strict=True))
+    """Returns what was learned of one object, and each subject's points, gap and notes in its own space."""
+    rotations = choice.rotations
+    effect = correspondence.images
+    anchors = dict(zip(landmarks, correspondence.anchors, strict=True))
     atlas = ObjectAtlas(
-        matcher, found.template, found.reference, effect.features if effect else None, anchors, choice.shared
+        matcher,
+        correspondence.template,
+        correspondence.reference,
+        effect.features if effect else None,
+        anchors,
+        choice.shared,
     )
-    to_own = [Similarity.turning(turn.T).then(own) for turn, own in zip(rotations, guides.to_own, strict=True)]
-    points, sizes = [t(own) for t, own in zip(to_own, found.points, strict=True)], np.array([t.scale for t in to_own])
-    gaps = map_("Checking the fit", gap_between, [each.shape for each in inputs], list(map(atlas.shape, points)))
-    misses = lengths(found.points[:, list(found.anchors)] - guides.posed_landmarks(rotations))
-    moved = lengths(found.points - effect.shape_only) if effect else None
+    to_own = [
+        Similarity.turning(turn.T).then(transform) for turn, transform in zip(rotations, guides.to_own, strict=True)
+    ]
+    points = [transform(posed) for transform, posed in zip(to_own, correspondence.points, strict=True)]
+    sizes = np.array([transform.scale for transform in to_own])
+    gaps = map_("Checking the fit", gap_between, [subject.shape for subject in inputs], list(map(atlas.shape, points)))
+    misses = lengths(correspondence.points[:, list(correspondence.anchors)] - guides.posed_landmarks(rotations))
+    moved = lengths(correspondence.points - effect.shape_only) if effect else None
     if effect is None and any(guides.images):
         log.warning("fewer than two images vary around their shapes, so none was used")
     registered = []
@@ -170,5 +194,7 @@ def _in_own_spaces(
                 pose_probability=choice.decisions[k].probability,
             )
         )
-    used, baseline = int(effect.seen.sum()) if effect else 0, found.baseline * sizes[:, None, None]
-    return LearnedObject(atlas, found.costs, baseline, used, None if moved is None else moved.mean(axis=0)), registered
+    used = int(effect.seen.sum()) if effect else 0
+    baseline = correspondence.baseline * sizes[:, None, None]
+    mean_moved = None if moved is None else moved.mean(axis=0)
+    return LearnedObject(atlas, correspondence.costs, baseline, used, mean_moved), registered

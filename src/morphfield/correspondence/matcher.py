@@ -22,12 +22,12 @@ FeatureSampler: TypeAlias = Callable[[FloatArray], FloatArray]
 class ImageEffect:
     features: ImageFeatures
     seen: BoolArray  # (subjects,): whose image showed anything
-    shape_only: FloatArray  # (subjects, points, dim): the points before the images had their say
+    shape_only: FloatArray  # (subjects, points, dim): the points before the images moved them
 
 
 @dataclass(frozen=True)
 class Correspondence:
-    """Of one object, on the posed subjects."""
+    """The corresponding points of one object on the posed subjects, and what a later subject is matched to."""
 
     points: FloatArray  # (subjects, points, dim)
     baseline: FloatArray  # what the `equal` method gives
@@ -39,7 +39,9 @@ class Correspondence:
 
 
 class Matcher(Protocol):
-    """Its fields are its schedule and weights, which are stored with the atlas.
+    """Finds the correspondence of one kind of shape.
+
+    Its fields are its schedule and weights, which are stored with the atlas.
 
     `learn` and `register` take the same steps: the matcher's own `initialise` and `refine`.
     """
@@ -49,12 +51,12 @@ class Matcher(Protocol):
     may_confuse_parts: ClassVar[bool]  # so that each match has to be checked against the cohort's
 
     def pose_search(self, shapes: Sequence[Shape]) -> PoseSearch[Any, Any, Any]:
-        """For subjects whose objects are like these."""
+        """Returns the search for the poses of subjects whose objects are like these."""
 
     def learn(
         self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
     ) -> Correspondence:
-        """The `rotations` (subjects, dim, dim) pose the subjects."""
+        """Returns the correspondence of the subjects, once the `rotations` (subjects, dim, dim) have posed them."""
 
     def register(
         self,
@@ -62,10 +64,10 @@ class Matcher(Protocol):
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: FeatureSampler | None,
+        sample_features: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
-        """The corresponding points of a subject that is not in the reference, once the `rotation` has posed it.
+        """Returns the corresponding points of a subject that is not in the reference, once `rotation` has posed it.
 
         The `pins` are on the posed subject.
         """

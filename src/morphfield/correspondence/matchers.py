@@ -11,14 +11,15 @@ from morphfield.options.groups import Settings
 
 
 def matcher_for(settings: Settings, points: int | None, dim: int) -> Matcher:
+    """Returns the matcher for shapes of this dimension, with the schedule and weights that the settings ask for."""
     if settings.method == "given":
         return GivenMatcher()
-    usual: Any = SurfaceMatcher(points).more_compact(settings.compactness)
+    matcher: Any = SurfaceMatcher(points).more_compact(settings.compactness)
     if dim == 2:
-        usual = OutlineMatcher(points, settings.optimiser).more_compact(settings.compactness)
+        matcher = OutlineMatcher(points, settings.optimiser).more_compact(settings.compactness)
     return replace(
-        usual,
-        rounds=usual.rounds * (settings.method == "mdl"),
-        curvature_weight=usual.curvature_weight * settings.curvature,
-        image_weight=usual.image_weight * (1 if settings.invariants is None else settings.invariants),
+        matcher,
+        rounds=matcher.rounds if settings.method == "mdl" else (),
+        curvature_weight=matcher.curvature_weight * settings.curvature,
+        image_weight=matcher.image_weight * (1 if settings.invariants is None else settings.invariants),
     )

@@ -40,13 +40,12 @@ class Parameterisation:
     points: FloatArray  # (points, dim)
     nodes: FloatArray  # (points, k): the parameterisation whose cohort mean the node cost holds
     features: FloatArray  # (points, features), free of units; NaN for the invariants of a subject with no image
-    slopes: FloatArray = field(
-        default_factory=lambda: np.zeros(0)
-    )  # on a surface: their gradients (points, features, 3)
+    # On a surface: the features' gradients (points, features, 3).
+    slopes: FloatArray = field(default_factory=lambda: np.zeros(0))
 
 
 def curvature_weights(curvatures: Sequence[FloatArray], weight: float) -> FloatArray:
-    """`weight` over each curvature's variance across a shape, from every subject's values (places, curvatures).
+    """Returns `weight` over each curvature's variance across a shape, from all subjects' values (places, curvatures).
 
     That puts the faint features of a smooth cohort on a par with the corners of an angular one.
     """
@@ -54,7 +53,7 @@ def curvature_weights(curvatures: Sequence[FloatArray], weight: float) -> FloatA
 
 
 def reliabilities(features: FloatArray) -> FloatArray:
-    """How much each of the features (subjects, points, features) tells about where a point is, over their number.
+    """Returns how much each feature (subjects, points, features) tells about where a point is, over their number.
 
     It is the precision of a value given its point, less its precision given only that it is somewhere on the shape.
     A feature that differs between subjects as much as it does between places gets nothing.
@@ -69,7 +68,10 @@ def reliabilities(features: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class Objective:
-    """With `curvature_inside`, the curvatures join the points in the description length, and have no cost apart."""
+    """The cut, and the weights of the other costs.
+
+    With `curvature_inside`, the curvatures join the points in the description length, and have no cost apart.
+    """
 
     cut: float  # a share of the root-mean-square radius
     node_weight: float
@@ -80,21 +82,22 @@ class Objective:
 
     @property
     def feature_weights(self) -> FloatArray:
-        return np.append(self.curvature_weights * (not self.curvature_inside), self.image_weights)
+        outside = np.zeros_like(self.curvature_weights) if self.curvature_inside else self.curvature_weights
+        return np.append(outside, self.image_weights)
 
     @property
     def inside_scales(self) -> FloatArray:
-        """Factors for the curvatures that are inside. Below the cut, they then cost what they would outside."""
+        """Returns factors for the curvatures that are inside. Below the cut, they then cost what they would outside."""
         scales = self.cut * np.sqrt(self.curvature_weights / len(self.node_target))
         return scales if self.curvature_inside else scales[:0]
 
     def trusting_images(self, parameterisations: Sequence[Parameterisation], weight: float) -> Objective:
-        """With each invariant weighted by how well the subjects now agree on it."""
+        """Returns the objective with each invariant weighted by how well the subjects now agree on it."""
         invariants = np.array([p.features[:, len(self.curvature_weights) :] for p in parameterisations])
         return replace(self, image_weights=weight * reliabilities(invariants))
 
     def described(self, aligned: FloatArray, features: FloatArray) -> FloatArray:
-        """What the description length sees of subjects (..., points, dim), flattened."""
+        """Returns what the description length sees of subjects (..., points, dim), flattened."""
         scales = self.inside_scales
         return np.concatenate([aligned, features[..., : len(scales)] * scales], axis=-1).reshape(
             *aligned.shape[:-2], -1
@@ -105,6 +108,7 @@ class Objective:
         return LowRankGaussian.fit(self.described(aligned, np.array([p.features for p in parameterisations])))
 
     def costs(self, parameterisations: Sequence[Parameterisation]) -> dict[str, float]:
+        """Returns each term of the cohort's objective, by name."""
         drift = np.mean([p.nodes for p in parameterisations], axis=0) - self.node_target
         features = np.array([p.features for p in parameterisations])
         spread = np.nansum((features - _mean_where_seen(features)[0]) ** 2, axis=0).mean(axis=0) / len(features)
@@ -116,6 +120,7 @@ class Objective:
         } | ({"invariants": float(invariants.sum())} if len(invariants) else {})
 
     def freeze(self, parameterisations: Sequence[Parameterisation]) -> Reference:
+        """Returns the cohort as it now lies, as a reference against which one subject can be improved."""
         model = self._model(parameterisations)
         return Reference(
             self,
@@ -127,6 +132,7 @@ class Objective:
 
 
 def _mean_where_seen(features: FloatArray) -> tuple[FloatArray, IntArray]:
+    """Returns each feature's mean (points, features) over the subjects that have it, and how many those are."""
     counts = (~np.isnan(features[:, 0])).sum(axis=0)
     return np.nansum(features, axis=0) / np.maximum(counts, 1), counts
 
@@ -144,7 +150,7 @@ class Reference:
 
     @property
     def mean(self) -> FloatArray:
-        """The mean preshape, (points, dim)."""
+        """Returns the mean preshape, (points, dim)."""
         mean = self.shapes.mean.reshape(len(self.node_mean), -1)
         return mean[:, : mean.shape[1] - len(self.objective.inside_scales)]
 
@@ -153,34 +159,34 @@ class Reference:
         objective = self.objective
         return AddedLength(self.shapes, self.count + 1, objective.cut, self.mean.shape[1], objective.inside_scales)
 
-    def for_outsider(self, own: Parameterisation) -> SubjectObjective:
-        """The objective of a subject that is not in the cohort, and now lies at `own`."""
+    def for_outsider(self, subject: Parameterisation) -> SubjectObjective:
+        """Returns the objective of a subject that is not in the cohort, from where its points now lie."""
         objective, counts = self.objective, self.feature_counts
         return SubjectObjective(
             self._added_length,
-            Spring(own.nodes - (self.node_mean - objective.node_target), np.array(objective.node_weight)),
+            Spring(subject.nodes - (self.node_mean - objective.node_target), np.array(objective.node_weight)),
             Spring(self.feature_mean, objective.feature_weights * counts / (counts + 1)),
         )
 
-    def for_member(self, own: Parameterisation, alone: bool = False) -> SubjectObjective:
-        """The objective of a subject whose parameterisation was `own` when the reference was frozen.
+    def for_member(self, subject: Parameterisation, alone: bool = False) -> SubjectObjective:
+        """Returns the objective of a member, from where its points lay when the reference was frozen.
 
         Unless it moves `alone`, it answers for the drift of the nodes' mean as if the rest moved with it.
         """
         objective, count = self.objective, self.count
-        row = objective.described(Superimposition.of(own.points, self.mean).aligned, own.features)
+        row = objective.described(Superimposition.of(subject.points, self.mean).aligned, subject.features)
         leverage = count if alone else 1
         other_counts = np.maximum(self.feature_counts - 1, 0)
         return SubjectObjective(
             AddedLength(
-                self.shapes.without(row, count), count, objective.cut, own.points.shape[1], objective.inside_scales
+                self.shapes.without(row, count), count, objective.cut, subject.points.shape[1], objective.inside_scales
             ),
             Spring(
-                own.nodes - leverage * (self.node_mean - objective.node_target),
+                subject.nodes - leverage * (self.node_mean - objective.node_target),
                 np.array(objective.node_weight / leverage),
             ),
             Spring(
-                (self.feature_counts * self.feature_mean - own.features) / np.maximum(other_counts, 1),
+                (self.feature_counts * self.feature_mean - subject.features) / np.maximum(other_counts, 1),
                 objective.feature_weights * other_counts / (other_counts + 1),
             ),
         )
@@ -195,11 +201,11 @@ class Spring:
 
     @property
     def stiffness(self) -> FloatArray:
-        """The second derivative with respect to each value."""
+        """Returns the second derivative with respect to each value."""
         return 2 * self.weights / len(self.rest)
 
     def __call__(self, values: FloatArray) -> tuple[float, FloatArray]:
-        """The cost and its gradient."""
+        """Returns the cost and its gradient."""
         stretch = zero_where_unseen(values - self.rest)
         gradient = self.stiffness * stretch
         return float(np.vdot(gradient, stretch)) / 2, gradient

@@ -59,56 +59,63 @@ class Semilandmarks:
     def learn(
         cls, curves: IntArray, surface: IntArray, rule: str, subjects: Sequence[Groomed], map_: Map
     ) -> Semilandmarks:
-        """The reference follows the slid mean only across the curves and surfaces, or it would creep along them."""
+        """Returns the semilandmarks with a reference that is learned from the cohort.
+
+        The reference follows the slid mean only across the curves and surfaces, or it would creep along them.
+        """
         subjects = even_subset(subjects, REFERENCE_SUBJECTS)
-        found = cls(curves, surface, rule, usual_configuration([each.shape.points for each in subjects]))
+        sliding = cls(curves, surface, rule, usual_configuration([subject.shape.points for subject in subjects]))
         for _ in range(REFERENCE_ROUNDS):
-            slid = map_("Sliding towards the mean", found.slid, subjects)
-            reference = found.reference
-            change = turned_onto(preshapes(np.array([each.shape.points for each in slid])), reference, None).mean(
-                axis=0
-            )
+            slid = map_("Sliding towards the mean", sliding.slid, subjects)
+            reference = sliding.reference
+            configurations = preshapes(np.array([subject.shape.points for subject in slid]))
+            change = turned_onto(configurations, reference, None).mean(axis=0)
             change -= reference
             along = np.vstack(
-                [found.chords(reference), tangent_planes(reference, surface)[:, :2].reshape(-1, reference.shape[1])]
+                [sliding.chords(reference), tangent_planes(reference, surface)[:, :2].reshape(-1, reference.shape[1])]
             )
-            change -= sum_by(found.movers, dots(change[found.movers], along)[:, None] * along, len(change))
-            found = replace(found, reference=reference + change)
-        return found
+            change -= sum_by(sliding.movers, dots(change[sliding.movers], along)[:, None] * along, len(change))
+            sliding = replace(sliding, reference=reference + change)
+        return sliding
 
     @cached_property
     def movers(self) -> IntArray:
-        """The point of each direction of sliding: one on a curve, and two on a surface."""
+        """Returns the point of each direction of sliding: a point has one on a curve, and two on a surface."""
         return np.append(self.curves[:, 1], np.repeat(self.surface, 2))
 
     @cached_property
     def energy(self) -> FloatArray:
-        """(points, points): the quadratic form of a departure from the reference."""
+        """Returns the quadratic form (points, points) of a departure from the reference."""
         return bending_energy(self.reference) if self.rule == "bending" else np.eye(len(self.reference))
 
     @cached_property
     def chains(self) -> list[list[int]]:
-        """The points along each curve, with the fixed ones at its ends. A closed one ends where it began."""
-        left, chains = {slider: (before, after) for before, slider, after in self.curves.tolist()}, []
+        """Returns the points along each curve, with the fixed ones at its ends. A closed one ends where it began."""
+        unvisited = {slider: (before, after) for before, slider, after in self.curves.tolist()}
+        chains = []
 
         def onward(last: int, point: int) -> list[int]:
             run = [point]
-            while last in left.get(point, ()):
-                last, point = point, sum(left.pop(point)) - last
+            while last in unvisited.get(point, ()):
+                before, after = unvisited.pop(point)
+                following = after if before == last else before
+                last, point = point, following
                 run.append(point)
             return run
 
-        while left:
-            before, after = left.pop(first := next(iter(left)))
+        while unvisited:
+            first = next(iter(unvisited))
+            before, after = unvisited.pop(first)
             ahead = onward(first, after)
             chains.append([first, *ahead] if ahead[-1] == first else [*onward(first, before)[::-1], first, *ahead])
         return chains
 
     def chords(self, points: FloatArray) -> FloatArray:
+        """Returns each curve slider's unit tangent (sliders, dim), from the point before it to the one after."""
         return unit(points[self.curves[:, 2]] - points[self.curves[:, 0]])
 
     def one_pass(self, departures: FloatArray, directions: FloatArray) -> FloatArray:
-        """How far to go along each direction (movers, dim), from points that depart so from the reference."""
+        """Returns how far to go along each direction (movers, dim), from points that depart so from the reference."""
         force = dots(self.energy[self.movers] @ departures, directions)
         if self.rule != "bending":
             return -force / np.maximum(dots(directions, directions), 1e-12)
@@ -116,7 +123,10 @@ class Semilandmarks:
         return -np.linalg.solve(stiffness + 1e-12 * np.trace(self.energy) * np.eye(len(force)), force)
 
     def slid(self, subject: Groomed) -> Groomed:
-        """A pure function of the subject, so a new one is slid as the cohort was."""
+        """Returns the subject with its semilandmarks slid.
+
+        It is a pure function of the subject, so a new one is slid as the cohort was.
+        """
         points = subject.shape.points.copy()
         traced = [curve for curve, count in zip(subject.curves, subject.curve_points, strict=True) if count > 2]
         tracks = [
@@ -131,27 +141,31 @@ class Semilandmarks:
         patches = _Patches.of(points, self.surface)
         along = [track.start for track in tracks]
         across: FloatArray = np.zeros((len(self.surface), 2))
-        share, last = 1.0, np.inf
+        share, last_moved = 1.0, np.inf
         for _ in range(MOST_PASSES):
             directions = np.vstack([self.chords(points), patches.slopes(across)])
             steps = share * self.one_pass(
                 points - Similarity.between(self.reference, points, None)(self.reference), directions
             )
-            moves, before = sum_by(self.movers, steps[:, None] * directions, len(points)), points.copy()
+            moves = sum_by(self.movers, steps[:, None] * directions, len(points))
+            before = points.copy()
             for k, track in enumerate(tracks):
                 along[k] = track.advanced(along[k], points, moves)
                 points[track.sliders] = track.spline(along[k])
             across = patches.within_reach(across + steps[len(self.curves) :].reshape(-1, 2))
             points[self.surface] = patches.at(across)
-            if (moved := float(lengths(points - before).max() / rms_radius(points))) < SETTLED:
+            moved = float(lengths(points - before).max() / rms_radius(points))
+            if moved < SETTLED:
                 break
             # The tangents turn as the points slide, which can set them swinging.
-            share, last = share * (0.7 if moved > 0.95 * last else 1), moved
+            if moved > 0.95 * last_moved:
+                share *= 0.7
+            last_moved = moved
         return replace(subject, shape=subject.shape.moved(points))
 
 
 def bending_energy(reference: FloatArray) -> FloatArray:
-    """The quadratic form that gives a thin-plate spline's bending energy, from where it takes these points."""
+    """Returns the quadratic form of a thin-plate spline's bending energy, in where it takes these points."""
     count, dim = reference.shape
     reference = centred(reference) / rms_radius(reference)
     distances = cdist(reference, reference)
@@ -168,7 +182,7 @@ def bending_energy(reference: FloatArray) -> FloatArray:
 
 
 def tangent_planes(points: FloatArray, chosen: IntArray) -> FloatArray:
-    """(chosen, dim, dim): the principal axes of each one's nearest points, with the normal last."""
+    """Returns (chosen, dim, dim): the principal axes of each chosen point's nearest points, with the normal last."""
     if not len(chosen):
         return np.zeros((0, 3, points.shape[1]))
     return np.linalg.svd(centred(points[KDTree(points).query(points[chosen], min(PLANE_POINTS, len(points)))[1]]))[2]
@@ -185,27 +199,32 @@ class _Curve:
 
     @classmethod
     def of(cls, points: FloatArray, chain: list[int], slides: bool, evenly: bool) -> _Curve:
+        """Returns the curve through `points`. Its sliders start at those points, or else are spread `evenly`."""
         from scipy.interpolate import CubicSpline
 
-        knots, closed = np.append(0, lengths(np.diff(points, axis=0)).cumsum()), slides and chain[0] == chain[-1]
+        knots = np.append(0, lengths(np.diff(points, axis=0)).cumsum())
+        closed = slides and chain[0] == chain[-1]
         distinct = np.append(np.diff(knots) > 1e-9 * knots[-1], True)
         if distinct.sum() < 2:
             raise InputError("all the points of one of its curves are in one place; trace it again")
         through = np.vstack([points[:1], points[distinct][1:]])
         spline = CubicSpline(knots[distinct], through, bc_type="periodic" if closed else "not-a-knot")
         start = np.linspace(0, knots[-1], len(chain)) if evenly else knots
-        return cls(spline, chain, closed, start[(not closed) : -1])
+        return cls(spline, chain, closed, start[:-1] if closed else start[1:-1])
 
     @property
     def sliders(self) -> list[int]:
-        return self.chain[(not self.closed) : -1]
+        return self.chain[:-1] if self.closed else self.chain[1:-1]
 
     def advanced(self, along: FloatArray, points: FloatArray, moves: FloatArray) -> FloatArray:
-        """No slider passes another, or an end."""
+        """Returns the sliders' lengths along the curve after these moves. No slider passes another, or an end."""
         from scipy.optimize import isotonic_regression
 
-        own, length = points[self.chain[-2:-1] * self.closed + self.chain], self.spline.x[-1]
-        wanted = along + dots(moves[self.sliders], unit(own[2:] - own[:-2]))
+        # On a closed curve the first point slides too, so it needs the one before it.
+        chain = self.chain[-2:-1] + self.chain if self.closed else self.chain
+        path = points[chain]
+        length = self.spline.x[-1]
+        wanted = along + dots(moves[self.sliders], unit(path[2:] - path[:-2]))
         least = 0.05 * length / len(self.chain) * np.arange(1, len(along) + 2)
         ordered = isotonic_regression(wanted - least[:-1]).x
         low = (ordered[0] + ordered[-1] - length + least[-1]) / 2 if self.closed else 0
@@ -234,16 +253,18 @@ class _Patches:
         return cls(points[chosen], frames, solved[..., 0], reaches)
 
     def within_reach(self, places: FloatArray) -> FloatArray:
-        """Beyond its neighbours, nothing is known of the surface."""
+        """Returns the places (sliders, 2) kept within their patches, beyond which nothing is known of the surface."""
         return places / np.maximum(lengths(places)[:, None] / self.reaches, 1)
 
     def at(self, places: FloatArray) -> FloatArray:
+        """Returns the points (sliders, dim) at these places (sliders, 2) on the patches."""
         heights = self.reaches[:, 0] * dots(_monomials(places / self.reaches), self.coefficients)
         return self.origins + (np.column_stack([places, heights])[:, None] @ self.frames)[:, 0]
 
     def slopes(self, places: FloatArray) -> FloatArray:
-        """(2 · sliders, dim)"""
-        (u, v), (a, b, c, d, e) = (places / self.reaches).T, self.coefficients.T
+        """Returns the two tangents of each patch at these places, as (2 · sliders, dim)."""
+        u, v = (places / self.reaches).T
+        a, b, c, d, e = self.coefficients.T
         rises = np.column_stack([a + 2 * c * u + d * v, b + d * u + 2 * e * v])
         return (self.frames[:, :2] + rises[..., None] * self.frames[:, 2:]).reshape(-1, self.frames.shape[2])
 

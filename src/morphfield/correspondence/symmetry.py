@@ -49,27 +49,29 @@ NO_SYMMETRY = (
 
 
 def mirror_pairing(mean: FloatArray) -> IntArray:
-    """Each landmark's partner, which for one on the midline is itself."""
+    """Returns each landmark's partner, which for one on the midline is itself."""
     from scipy.optimize import linear_sum_assignment
 
-    points, own = centred(mean) / rms_radius(mean), np.arange(len(mean))
-    tree, outermost = KDTree(points), points[lengths(points).argmax()]
+    points = centred(mean) / rms_radius(mean)
+    indices = np.arange(len(mean))
+    tree = KDTree(points)
+    outermost = points[lengths(points).argmax()]
     # The outermost point's partner is about as far out.
     normals = [*np.linalg.eigh(points.T @ points)[1].T, *unit(outermost - points[np.argsort(-lengths(points))[1:8]])]
-    least, best = np.inf, own
+    least_miss, best = np.inf, indices
     for normal in normals:
         reflected = points - 2 * np.outer(points @ normal, normal)
         for _ in range(4):
             partners = (
                 linear_sum_assignment(cdist(reflected, points, "sqeuclidean"))[1]
-                if len(own) <= MOST_ASSIGNED
+                if len(indices) <= MOST_ASSIGNED
                 else tree.query(reflected)[1]
             )
             reflected = turned_onto(points, points[partners], True)
         miss = float(np.sqrt(np.mean(lengths(reflected - points[partners]) ** 2)))
-        if miss < least and (partners[partners] == own).all() and (partners != own).mean() > 1 / 3:
-            least, best = miss, partners
-    if least > min(NEAR_PARTNER[0], NEAR_PARTNER[1] * tree.query(points, 2)[0][:, 1].mean()):
+        if miss < least_miss and (partners[partners] == indices).all() and (partners != indices).mean() > 1 / 3:
+            least_miss, best = miss, partners
+    if least_miss > min(NEAR_PARTNER[0], NEAR_PARTNER[1] * tree.query(points, 2)[0][:, 1].mean()):
         cause = (
             "no reflection lays its landmarks on each other. If they do have partners, give `symmetry` a table of them"
         )
@@ -79,29 +81,31 @@ def mirror_pairing(mean: FloatArray) -> IntArray:
 
 def crossed_landmarks(mean: FloatArray, partners: IntArray) -> dict[int, int]:
     """Returns the landmarks whose mirror image lies on another than their partner, each with that other one."""
-    points, found = centred(mean) / rms_radius(mean), partners
+    points = centred(mean) / rms_radius(mean)
+    matches = partners
     tree = KDTree(points)
     for _ in range(4):
-        reflected = turned_onto(points, points[found], True)
+        reflected = turned_onto(points, points[matches], True)
         misses, nearest = tree.query(reflected)
-        found = np.where(nearest[nearest] == np.arange(len(points)), nearest, partners)
-    given = lengths(reflected - points[partners])
-    is_crossed = given > np.maximum(CROSSED * np.maximum(misses, np.median(misses)), SLIGHT_MISS)
-    return {k: int(found[k]) for k in np.flatnonzero(is_crossed & (found != partners)).tolist()}
+        matches = np.where(nearest[nearest] == np.arange(len(points)), nearest, partners)
+    partner_misses = lengths(reflected - points[partners])
+    is_crossed = partner_misses > np.maximum(CROSSED * np.maximum(misses, np.median(misses)), SLIGHT_MISS)
+    return {k: int(matches[k]) for k in np.flatnonzero(is_crossed & (matches != partners)).tolist()}
 
 
-def _candidates(one: Shape, other: Shape) -> list[BoundaryPose]:
-    search = BoundaryPoseSearch(one.points.shape[1])
-    return search.candidates(search.template_of(search.sampled([one])), True, search.sampled([other]))
+def _candidates(template: Shape, subject: Shape) -> list[BoundaryPose]:
+    """Returns the candidate poses, of both hands, of one shape on another."""
+    search = BoundaryPoseSearch(template.points.shape[1])
+    return search.candidates(search.template_of(search.sampled([template])), True, search.sampled([subject]))
 
 
 def _misfit(pose: BoundaryPose) -> float:
-    """The mean squared distance that the coarse warp leaves, and a little of how far it moved, in squared radii."""
+    """Returns the mean squared distance that the coarse warp leaves, and a little of its move, in squared radii."""
     return float(np.mean(pose.description[0] ** 2) + MOVE_SHARE * np.mean(pose.description[-1] ** 2))
 
 
 def reflection_of(shape: Shape) -> tuple[Similarity, float]:
-    """The mirror that best lays a shape over itself, and the misfit of that match."""
+    """Returns the mirror that best lays a shape over itself, and the misfit of that match."""
     mirrors = [pose for pose in _candidates(shape, shape) if pose.mirrored]
     planes = [pose for pose in mirrors if np.trace(pose.attitude) > len(pose.attitude) - 2.3] or mirrors
     pose = min(planes, key=lambda pose: (_misfit(pose) + NOISE**2) / (AS_IT_LIES if pose.as_it_lies else 1))
@@ -109,15 +113,17 @@ def reflection_of(shape: Shape) -> tuple[Similarity, float]:
     return to_unit.then(Similarity.turning(pose.attitude)).then(to_unit.inverse()), min(map(_misfit, planes))
 
 
-def _mismatch(one: Shape, other: Shape) -> float:
-    return min(map(_misfit, _candidates(one, other)))
+def _least_misfit(template: Shape, subject: Shape) -> float:
+    """Returns the misfit of the best pose of one shape on another."""
+    return min(map(_misfit, _candidates(template, subject)))
 
 
 def check_bilateral(shapes: Sequence[Shape], misfits: Sequence[float], map_: Map) -> None:
-    some = even_subset(shapes, MOST_COMPARED)
+    """Refuses shapes that are less like their own mirror images, by their `misfits`, than like each other."""
+    sample = even_subset(shapes, MOST_COMPARED)
     if np.median(misfits) < NEARLY_SYMMETRIC**2:
         return
-    between = np.median(map_("Comparing the sides", _mismatch, some, [*some[1:], some[0]]))
+    between = np.median(map_("Comparing the sides", _least_misfit, sample, [*sample[1:], sample[0]]))
     if np.median(misfits) > LESS_LIKE_ITSELF * between:
         raise InputError(
             NO_SYMMETRY.format("a subject is less like its own mirror image than it is like another subject")
@@ -125,65 +131,81 @@ def check_bilateral(shapes: Sequence[Shape], misfits: Sequence[float], map_: Map
 
 
 def mirror_image(subject: Subject, reflection: Similarity) -> Subject:
-    image = subject.image and replace(subject.image, read=partial(_reflected, subject.image.read, reflection))
-    return replace(subject.changed(lambda _, own: own.transformed(reflection)), image=image)
+    """Returns the subject reflected, together with any image."""
+    image = subject.image
+    if image is not None:
+        image = replace(image, read=partial(_read_reflected, image.read, reflection))
+    return replace(subject.changed(lambda _, groomed: groomed.transformed(reflection)), image=image)
 
 
-def _reflected(read: Callable[[], Volume], reflection: Similarity) -> Volume:
+def _read_reflected(read: Callable[[], Volume], reflection: Similarity) -> Volume:
     image = read()
     return Volume(image.values, reflection.rotation @ image.axes, reflection(image.origin))
 
 
-def with_partners(own: Registered, places: FloatArray) -> Registered:
-    return replace(own, objects={name: replace(each, partners=places) for name, each in own.objects.items()})
+def with_partners(registered: Registered, places: FloatArray) -> Registered:
+    """Returns the registered subject with these `places` as the partners of its points."""
+    return replace(
+        registered, objects={name: replace(part, partners=places) for name, part in registered.objects.items()}
+    )
 
 
-def points_of(own: Registered) -> FloatArray:
-    return next(iter(own.objects.values())).points
+def points_of(registered: Registered) -> FloatArray:
+    """Returns the points of a registered subject's first object."""
+    return next(iter(registered.objects.values())).points
 
 
 def register_both_ways(
     atlas: Atlas, rule: PoseRule, subject: Subject, landmarks: NamedPlaces | None = None
 ) -> Registered:
-    """As `Atlas.register`, with the partners of the points if the object is bilateral.
+    """Registers a subject as `Atlas.register` does, with the partners of the points if the object is bilateral.
 
     Landmarks then pin nothing, since they would hold one side and not its mirror image.
     """
-    own = next(iter(atlas.objects.values()))
-    if own.pairing is None:
+    object_atlas = next(iter(atlas.objects.values()))
+    if object_atlas.pairing is None:
         return atlas.register(subject, rule, landmarks)
-    if len(own.pairing):
-        return with_partners(found := atlas.register(subject, rule), points_of(found)[own.pairing])
+    if len(object_atlas.pairing):
+        registered = atlas.register(subject, rule)
+        return with_partners(registered, points_of(registered)[object_atlas.pairing])
     subject = replace(subject, mirrored=bool(subject.mirrored))
     reflection, _ = reflection_of(next(iter(subject.shapes.values())))
     image = atlas.register(mirror_image(subject, reflection), rule)
     return with_partners(atlas.register(subject, rule), reflection.inverse()(points_of(image)))
 
 
-def _paired(found: LearnedObject, pairing: IntArray | None) -> LearnedObject:
-    return replace(found, atlas=replace(found.atlas, pairing=np.zeros(0, dtype=int) if pairing is None else pairing))
+def _with_pairing(learned: LearnedObject, pairing: IntArray | None) -> LearnedObject:
+    """Returns the object marked as bilateral, with the pairing of its given points if it has one."""
+    return replace(
+        learned, atlas=replace(learned.atlas, pairing=np.zeros(0, dtype=int) if pairing is None else pairing)
+    )
 
 
 def learn_both_ways(
     subjects: Sequence[Subject], matcher: Matcher, evidence: Evidence, pairing: IntArray | None, map_: Map
 ) -> Learned:
-    """`pairing` is that of the given points, or else of the landmarks that pin the correspondence."""
+    """Learns the correspondence of a bilateral object, with the partner of each point on each subject.
+
+    `pairing` is that of the given points, or else of the landmarks that pin the correspondence.
+    """
     if matcher.takes_points_as_given:
         learned = learn(subjects, matcher, evidence, map_)
         return replace(
             learned,
-            objects={name: _paired(each, pairing) for name, each in learned.objects.items()},
-            registered=[with_partners(each, points_of(each)[pairing]) for each in learned.registered],
+            objects={name: _with_pairing(learned_object, pairing) for name, learned_object in learned.objects.items()},
+            registered=[with_partners(registered, points_of(registered)[pairing]) for registered in learned.registered],
         )
-    ((name, (names, places)),), count = evidence.landmarks.items(), len(subjects)
-    shapes, everyone = [subject.shapes[name] for subject in subjects], list(range(count))
+    [(name, (names, places))] = evidence.landmarks.items()
+    count = len(subjects)
+    shapes = [subject.shapes[name] for subject in subjects]
+    everyone = list(range(count))
     reflections, costs = zip(*among(map_, everyone)("Finding the midline", reflection_of, shapes), strict=True)
     check_bilateral(shapes, costs, map_)
     # A bilateral object has no hand of its own, and mirroring one would turn its asymmetry round.
     subjects = [replace(subject, mirrored=bool(subject.mirrored)) for subject in subjects]
     swapped = [
-        reflection(own if pairing is None else own[pairing])
-        for reflection, own in zip(reflections, places, strict=True)
+        reflection(landmarks if pairing is None else landmarks[pairing])
+        for reflection, landmarks in zip(reflections, places, strict=True)
     ]
     both = learn(
         [*subjects, *map(mirror_image, subjects, reflections)],
@@ -191,18 +213,16 @@ def learn_both_ways(
         replace(evidence, landmarks={name: (names, np.concatenate([places, swapped]))}),
         among(map_, 2 * everyone),
     )
-    found, rows = (
-        _paired(both.objects[name], None),
-        zip(both.registered[:count], both.registered[count:], reflections, strict=True),
-    )
+    bilateral = _with_pairing(both.objects[name], None)
+    rows = zip(both.registered[:count], both.registered[count:], reflections, strict=True)
     return Learned(
         {
             name: replace(
-                found,
-                baseline=(found.baseline[:count] + found.baseline[count:]) / 2,
-                images_used=found.images_used // 2,
+                bilateral,
+                baseline=(bilateral.baseline[:count] + bilateral.baseline[count:]) / 2,
+                images_used=bilateral.images_used // 2,
             )
         },
-        [with_partners(own, reflection.inverse()(points_of(image))) for own, image, reflection in rows],
+        [with_partners(registered, reflection.inverse()(points_of(image))) for registered, image, reflection in rows],
         both.shared_pose,
     )

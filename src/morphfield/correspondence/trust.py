@@ -25,17 +25,17 @@ UNTRUSTED = "has a part so far from where the others have it that its match cann
 
 @dataclass(frozen=True)
 class MatchCosts:
-    """Of each subject, beside a cohort."""
+    """How strained each subject's match is, and how well its curvature agrees with a cohort's."""
 
     strain: FloatArray  # the spread of the logarithms of its edges over the cohort's median edges
     agreement: FloatArray  # the correlation of its smoothed mean curvature with the others' at the same points
 
     @classmethod
     def of(cls, aligned: FloatArray, faces: IntArray, members: list[int]) -> MatchCosts:
-        """`aligned` (subjects, points, 3) are superimposed at unit radius. The `members` among them are the cohort."""
+        """Returns the costs of shapes (subjects, points, 3) superimposed at unit radius. `members` are the cohort."""
         template, count = Mesh.of(aligned[0], faces), len(aligned)
         logs, curvatures = map(
-            np.array, zip(*(_edges_and_curvatures(template.moved(own)) for own in aligned), strict=True)
+            np.array, zip(*(_edges_and_curvatures(template.moved(points)) for points in aligned), strict=True)
         )
         curvatures -= curvatures.mean(axis=1, keepdims=True)
         others = curvatures[members].sum(axis=0) - np.isin(np.arange(count), members)[:, None] * curvatures
@@ -45,26 +45,32 @@ class MatchCosts:
         )
 
 
-def untrusted(aligned: FloatArray, faces: IntArray, members: list[int], slid: FloatArray) -> BoolArray:
-    """For each subject, as `MatchCosts.of` takes them. `slid` is how far images moved each one's points, on average."""
-    limits = BEYOND_REACH + 3 * slid
-    if not (beyond := _reach(aligned, members) > limits).any():
+def untrusted(aligned: FloatArray, faces: IntArray, members: list[int], moved_by_images: FloatArray) -> BoolArray:
+    """Returns which subjects' matches cannot be trusted. The first three arguments are as for `MatchCosts.of`.
+
+    `moved_by_images` is how far images moved each subject's points, on average.
+    """
+    limits = BEYOND_REACH + 3 * moved_by_images
+    beyond = _farthest_departure(aligned, members) > limits
+    if not beyond.any():
         return beyond
     costs = MatchCosts.of(aligned, faces, members)
     return beyond & (costs.strain > STRAINED) & (costs.agreement < DISAGREEING)
 
 
-def _reach(aligned: FloatArray, members: list[int]) -> FloatArray:
-    """How far each one's farthest hundredth lies from the median shape."""
+def _farthest_departure(aligned: FloatArray, members: list[int]) -> FloatArray:
+    """Returns how far each subject's farthest hundredth lies from the median shape."""
     return np.quantile(lengths(aligned - np.median(aligned[members], axis=0)), 0.99, axis=1)
 
 
 def _edges_and_curvatures(mesh: Mesh) -> tuple[FloatArray, FloatArray]:
-    """The logarithm of each edge's length, and the compressed mean curvature around each vertex."""
-    (one, other), count = mesh.topology.edges.T, len(mesh.points)
-    steps = mesh.points[other] - mesh.points[one]
-    turns, squares = dots(mesh.vertex_normals[other] - mesh.vertex_normals[one], steps), dots(steps, steps) + 1e-18
-    sums = sum_by(np.append(one, other), np.tile(np.column_stack([turns, squares]), (2, 1)), count)
+    """Returns the logarithm of each edge's length, and the compressed mean curvature around each vertex."""
+    starts, ends = mesh.topology.edges.T
+    count = len(mesh.points)
+    steps = mesh.points[ends] - mesh.points[starts]
+    turns = dots(mesh.vertex_normals[ends] - mesh.vertex_normals[starts], steps)
+    squares = dots(steps, steps) + 1e-18
+    sums = sum_by(np.append(starts, ends), np.tile(np.column_stack([turns, squares]), (2, 1)), count)
     for _ in range(round(PATCH * count)):
         sums = (sums + mesh.topology.neighbour_mean @ sums) / 2
     return np.log(squares) / 2, np.arcsinh(sums[:, 0] / np.maximum(sums[:, 1], 1e-18) / 3)

@@ -20,6 +20,7 @@ AT_THE_END = 0.002
 
 
 def _wrapped(differences: FloatArray, closed: bool) -> FloatArray:
+    """Returns differences of fractions, taken the short way round if the outline is closed."""
     return (differences + 0.5) % 1 - 0.5 if closed else differences
 
 
@@ -32,7 +33,7 @@ class Anchors:
     closed: bool
 
     def pinning(self, values: FloatArray, present: FloatArray) -> FloatArray:
-        """Rising fractions `values`, stretched piecewise so that those that were `present` land on the landmarks."""
+        """Returns rising fractions `values`, stretched piecewise so that those at `present` meet the landmarks."""
         if not len(present):
             return values
         if not self.closed:
@@ -45,10 +46,14 @@ class Anchors:
         return values + np.interp(values, present, targets - present, period=1)
 
     def pinned_warp(self, warp: FloatArray) -> FloatArray:
+        """Returns the warp, stretched so that it takes each landmark's place on the template to the landmark."""
         return self.pinning(warp, warp_at(warp, self.places))
 
     def mismatch(self, steps: int, knots: IntArray, fractions: FloatArray) -> FloatArray:
-        """For elastic matching. A move may skip two knots, so the three nearest each landmark are charged."""
+        """Returns the cost (knots, fractions) of missing the landmarks, for elastic matching.
+
+        A move may skip two knots, so the three nearest each landmark are charged.
+        """
         offsets = _wrapped(knots[:, None] / steps - self.places, self.closed)
         misses = _wrapped(fractions[:, None] - self.fractions - offsets[:, None], self.closed)
         return MISS_WEIGHT * (misses**2 * (np.abs(offsets[:, None]) <= 1.5 / steps)).sum(axis=2)
@@ -64,8 +69,9 @@ class CohortAnchors:
     def of(
         cls, outlines: Sequence[Outline], landmarks: FloatArray, warps: FloatArray, names: Sequence[str]
     ) -> CohortAnchors:
-        """Each landmark's place is the mean of where the unanchored `warps` put it."""
-        closed, even = outlines[0].closed, np.linspace(0, 1, warps.shape[1])
+        """Returns the anchors, with each landmark's place at the mean of where the unanchored `warps` put it."""
+        closed = outlines[0].closed
+        even = np.linspace(0, 1, warps.shape[1])
         fractions, places = np.full((2, *landmarks.shape[:2]), np.nan)
         for i, (outline, warp) in enumerate(zip(outlines, warps, strict=True)):
             placed = ~np.isnan(landmarks[i, :, 0])
@@ -78,8 +84,8 @@ class CohortAnchors:
             mean = np.where(np.minimum(mean, 1 - mean) < AT_THE_END, np.rint(mean), mean)
 
         anchors = cls(mean, fractions, closed)
-        for name, own in zip(names, anchors.each(), strict=True):
-            onward = (own.fractions - own.fractions[:1]) % 1 if closed else own.fractions
+        for name, subject in zip(names, anchors.by_subject(), strict=True):
+            onward = (subject.fractions - subject.fractions[:1]) % 1 if closed else subject.fractions
             if (np.diff(onward) < 1e-6).any():
                 raise InputError(
                     f"the landmarks of {name} coincide, or run along its outline in another order than the other "
@@ -88,15 +94,17 @@ class CohortAnchors:
         return anchors
 
     def _placed_in_order(self) -> list[IntArray]:
+        """Returns the indices of the landmarks that each subject has, in their order along the template."""
         order = np.argsort(self.places, kind="stable")
-        return [np.array(list(compress(order, ~np.isnan(own[order]))), dtype=int) for own in self.fractions]
+        return [np.array(list(compress(order, ~np.isnan(row[order]))), dtype=int) for row in self.fractions]
 
-    def each(self) -> list[Anchors]:
+    def by_subject(self) -> list[Anchors]:
+        """Returns each subject's anchors, without the landmarks that it lacks."""
         pairs = zip(self.fractions, self._placed_in_order(), strict=True)
-        return [Anchors(self.places[placed], own[placed], self.closed) for own, placed in pairs]
+        return [Anchors(self.places[placed], row[placed], self.closed) for row, placed in pairs]
 
     def points_among(self, places: FloatArray) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
-        """Given the points' places on the template: each landmark's own point, and each subject's pinned points."""
+        """Returns each landmark's point and each subject's pinned points, given the points' places on the template."""
         if not len(self.places):
             return (), [()] * len(self.fractions)
         from scipy.optimize import linear_sum_assignment

@@ -18,36 +18,42 @@ PILOT_SUBJECTS = 12
 
 
 def first_match(template: ComplexArray, outline: Outline) -> tuple[Outline, FloatArray]:
-    """The outline in the template's direction, and its warp. The match begins from the pose that it has."""
+    """Returns the outline in the template's direction, and its warp. The match begins from the pose that it has."""
     starts = even_warps(KNOTS[:-1] if outline.closed else KNOTS[:1], STEPS)
-    ways = [outline] if outline.closed else [outline, outline.reversed()]
-    overlaps = np.array([(template * velocities(way, starts).conj()).real.mean(axis=1) for way in ways])
-    way, start = np.unravel_index(overlaps.argmax(), overlaps.shape)
+    directions = [outline] if outline.closed else [outline, outline.reversed()]
+    overlaps = np.array(
+        [(template * velocities(candidate, starts).conj()).real.mean(axis=1) for candidate in directions]
+    )
+    direction, start = np.unravel_index(overlaps.argmax(), overlaps.shape)
     warps = starts[start] + (OTHER_STARTS[:, None] if outline.closed else np.zeros((1, 1)))
     matches = Warps(warps, np.ones(len(warps), complex), np.zeros(0))
     for seam in (0, STEPS // 3, 2 * STEPS // 3) if outline.closed else (0,):
-        matches = matches.refined(template, ways[way], seam)
-    return ways[way], matches.warps[matches.costs.argmin()]
+        matches = matches.refined(template, directions[direction], seam)
+    return directions[direction], matches.warps[matches.costs.argmin()]
 
 
 def first_matches(outlines: Sequence[Outline], map_: Map) -> tuple[list[Outline], FloatArray]:
-    """The same for a cohort, against the mean of a pilot group that is matched to a typical subject."""
-    template, pilot = velocities(outlines[_most_typical(outlines)], KNOTS), evenly_chosen(len(outlines), PILOT_SUBJECTS)
-    ways, warps = zip(
+    """Returns each outline of a cohort in a common direction, and the warps (subjects, knots).
+
+    They are matched to the mean of a pilot group, which is itself matched to a typical subject.
+    """
+    template = velocities(outlines[_most_typical(outlines)], KNOTS)
+    pilot = evenly_chosen(len(outlines), PILOT_SUBJECTS)
+    directed, warps = zip(
         *map_some(map_, "Making the template", partial(first_match, template), outlines, pilot), strict=True
     )
-    template = mean_velocity(template, list(ways), centred_warps(np.array(warps)))
-    ways, warps = zip(*map_("Finding start points", partial(first_match, template), outlines), strict=True)
-    return list(ways), np.array(warps)
+    template = mean_velocity(template, list(directed), centred_warps(np.array(warps)))
+    directed, warps = zip(*map_("Finding start points", partial(first_match, template), outlines), strict=True)
+    return list(directed), np.array(warps)
 
 
 def _most_typical(outlines: Sequence[Outline]) -> int:
-    """The outline that is nearest the others, at their best starts and with no warp."""
+    """Returns the index of the outline that is nearest the others, at their best starts and with no warp."""
     candidates = evenly_chosen(len(outlines), 50)
-    each = np.array([velocities(outlines[i], KNOTS) for i in candidates])
+    curves = np.array([velocities(outlines[i], KNOTS) for i in candidates])
     if outlines[0].closed:
-        spectra = np.fft.fft(each)
+        spectra = np.fft.fft(curves)
         overlaps = np.fft.ifft(spectra[:, None] * spectra.conj())
     else:
-        overlaps = np.stack([each @ each.conj().T, -each[:, ::-1] @ each.conj().T], axis=2)
+        overlaps = np.stack([curves @ curves.conj().T, -curves[:, ::-1] @ curves.conj().T], axis=2)
     return candidates[int(overlaps.real.max(axis=2).sum(axis=1).argmax())]

@@ -28,18 +28,20 @@ class ImageTarget:
     weights: FloatArray  # (invariants,)
 
     def mismatch(self, track: Track, knots: IntArray, fractions: FloatArray) -> FloatArray:
-        ours, theirs = (
+        """Returns (knots, fractions): the weighted squared difference between each knot's features and each place's."""
+        expected, observed = (
             values * np.sqrt(self.weights) for values in (self.features[knots], invariants_at(track, fractions))
         )
-        return dots(ours, ours)[:, None] - 2 * ours @ theirs.T + dots(theirs, theirs)
+        return dots(expected, expected)[:, None] - 2 * expected @ observed.T + dots(observed, observed)
 
 
 def invariants_at(track: Track, fractions: FloatArray) -> FloatArray:
+    """Returns the image features (points, invariants) at these fractions of the length."""
     return track.at(fractions)[0][:, 3:]
 
 
 def on_the_same_knots(warps: FloatArray, earlier: FloatArray) -> FloatArray:
-    """The same correspondence, with the typical subject's knots back in place, so that corners keep their points."""
+    """Returns the same correspondence with the typical subject's knots back in place, so corners keep their points."""
     even = np.linspace(0, 1, warps.shape[1])
     sources = []
     for warp, before in zip(warps, earlier, strict=True):
@@ -49,16 +51,18 @@ def on_the_same_knots(warps: FloatArray, earlier: FloatArray) -> FloatArray:
     return np.array([warp_at(warp, knots) for warp in warps])
 
 
-def _whole_shifts(template: ComplexArray, seen: FloatArray, target: FloatArray) -> tuple[IntArray, FloatArray]:
-    """For features (subjects, knots, k): the shift in knots at which each matches `target` best, and its mismatch.
+def _best_shifts(template: ComplexArray, features: FloatArray, target: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Returns the shift in knots at which each subject's features (knots, k) match `target` best, and its mismatch.
 
     A shift is of a quarter of the length at most, unless the shape looks the same when turned, as an ellipse does.
     """
     overlap = np.abs(np.fft.ifft(np.abs(np.fft.fft(template)) ** 2)) / MATCH_STEPS
     farthest = MATCH_STEPS // (2 if overlap[MATCH_STEPS // 4 : MATCH_STEPS // 2 + 1].max() > SYMMETRIC else 4)
     allowed = np.arange(-farthest, farthest + 1)
-    spectra = np.einsum("skf,kf->sk", np.fft.rfft(seen, axis=1), np.fft.rfft(target, axis=0).conj())
-    mismatches = (seen**2).sum(axis=(1, 2))[:, None] + (target**2).sum() - 2 * np.fft.irfft(spectra, axis=1)[:, allowed]
+    spectra = np.einsum("skf,kf->sk", np.fft.rfft(features, axis=1), np.fft.rfft(target, axis=0).conj())
+    mismatches = (
+        (features**2).sum(axis=(1, 2))[:, None] + (target**2).sum() - 2 * np.fft.irfft(spectra, axis=1)[:, allowed]
+    )
     handicapped = mismatches * np.where(np.abs(allowed) > MATCH_STEPS // 4, FAR_TURN_HANDICAP, 1)
     return allowed[handicapped.argmin(axis=1)], mismatches.min(axis=1)
 
@@ -68,24 +72,26 @@ def _shifted(warp: FloatArray, knots: int) -> FloatArray:
 
 
 def turned_to_agree(template: ComplexArray, warps: FloatArray, tracks: Sequence[Track]) -> FloatArray:
-    """The warps, moved along their outlines as a whole where the images agree far better that way.
+    """Returns the warps, moved along their outlines as a whole where the images agree far better that way.
 
     Where the texture has slipped far, its mean over the cohort is a blur that no subject can be matched to.
     """
-    seen = np.array([invariants_at(track, warp[:-1]) for track, warp in zip(tracks, warps, strict=True)])
-    known = np.flatnonzero(~np.isnan(seen).any(axis=(1, 2)))
-    seen = seen[known]
-    seen = (seen - seen.mean(axis=(0, 1))) / (seen.std(axis=(0, 1)) + 1e-3)
+    features = np.array([invariants_at(track, warp[:-1]) for track, warp in zip(tracks, warps, strict=True)])
+    known = np.flatnonzero(~np.isnan(features).any(axis=(1, 2)))
+    features = features[known]
+    features = (features - features.mean(axis=(0, 1))) / (features.std(axis=(0, 1)) + 1e-3)
 
     def disagreement(shifts: IntArray) -> FloatArray:
-        turned = np.array([np.roll(own, -shift, axis=0) for own, shift in zip(seen, shifts, strict=True)])
+        turned = np.array([np.roll(values, -shift, axis=0) for values, shift in zip(features, shifts, strict=True)])
         return ((turned - turned.mean(axis=0)) ** 2).mean(axis=(1, 2))
 
     # The leader is the one whose features correlate most with the others'.
-    leader = min(seen[:20], key=lambda own: (_whole_shifts(template, seen, own)[1] - (own**2).sum()).sum())
-    shifts = _whole_shifts(template, seen, leader)[0]
+    leader = min(
+        features[:20], key=lambda values: (_best_shifts(template, features, values)[1] - (values**2).sum()).sum()
+    )
+    shifts = _best_shifts(template, features, leader)[0]
     shifts = shifts - min(shifts[:100], key=lambda usual: np.abs(np.sin(np.pi * (shifts - usual) / MATCH_STEPS)).sum())
-    before, after = disagreement(0 * shifts), disagreement(shifts)
+    before, after = disagreement(np.zeros_like(shifts)), disagreement(shifts)
     moves = (after.mean() < CLEARLY_AGREE * before.mean()) | (after < CLEARLY_AGREE**4 * before)
     warps = warps.copy()
     for subject, shift in zip(known[moves], shifts[moves], strict=True):
@@ -94,7 +100,9 @@ def turned_to_agree(template: ComplexArray, warps: FloatArray, tracks: Sequence[
 
 
 def turned_to_target(template: ComplexArray, target: ImageTarget, warp: FloatArray, track: Track) -> FloatArray:
-    """The same for one subject, where the cohort's features are known."""
-    seen, usual = (each * np.sqrt(target.weights) for each in (invariants_at(track, warp[:-1]), target.features[:-1]))
-    (shift,), (after,) = _whole_shifts(template, seen[None], usual)
-    return _shifted(warp, shift) if after < CLEARLY_AGREE * ((seen - usual) ** 2).sum() else warp
+    """Returns one subject's warp, moved along its outline as a whole if it matches the target far better that way."""
+    features, usual = (
+        values * np.sqrt(target.weights) for values in (invariants_at(track, warp[:-1]), target.features[:-1])
+    )
+    (shift,), (after,) = _best_shifts(template, features[None], usual)
+    return _shifted(warp, shift) if after < CLEARLY_AGREE * ((features - usual) ** 2).sum() else warp

@@ -60,30 +60,36 @@ class Start:
     anchor_points: tuple[int, ...]
     problem: Problem
 
-    def _pinned(self, fractions: Fractions) -> Fractions:
+    def _at_landmarks(self, fractions: Fractions) -> Fractions:
+        """Returns each subject's fractions, stretched so that its pinned points lie at its landmarks."""
         rows = zip(self.anchors, self.problem.pinned, fractions, strict=True)
-        return [anchors.pinning(own, own[list(pinned)]) for anchors, pinned, own in rows]
+        return [anchors.pinning(row, row[list(pinned)]) for anchors, pinned, row in rows]
 
     @property
     def elastic(self) -> Fractions:
-        return self._pinned([warp_at(warp, self.places) for warp in self.warps])
+        """Returns the points' fractions as the elastic match places them."""
+        return self._at_landmarks([warp_at(warp, self.places) for warp in self.warps])
 
     @property
     def equal(self) -> Fractions:
-        """Between landmarks, if there are any."""
-        return self._pinned([_equal_steps(warp, len(self.places), self.problem.closed) for warp in self.warps])
+        """Returns the points' fractions at equal steps, between landmarks if there are any."""
+        return self._at_landmarks([_equal_steps(warp, len(self.places), self.problem.closed) for warp in self.warps])
 
     def points_at(self, fractions: Fractions) -> FloatArray:
-        return np.array([outline.at(own) for outline, own in zip(self.outlines, fractions, strict=True)])
+        """Returns the points (subjects, points, 2) at these fractions of the posed outlines."""
+        return np.array([outline.at(row) for outline, row in zip(self.outlines, fractions, strict=True)])
 
 
 def _equal_steps(warp: FloatArray, count: int, closed: bool) -> FloatArray:
-    """From the start that the elastic match implies."""
+    """Returns `count` evenly spaced fractions, from the start that the elastic match implies."""
     even = np.linspace(0, 1, count, endpoint=not closed)
-    return even + closed * (warp_at(warp, even) - even).mean()
+    if not closed:
+        return even
+    return even + (warp_at(warp, even) - even).mean()
 
 
 def _mean_template(outlines: list[Outline], warps: FloatArray) -> ComplexArray:
+    """Returns the mean square-root velocity of the warped outlines."""
     return mean_velocity(velocities(outlines[0], warps[0]), outlines, warps)
 
 
@@ -126,29 +132,38 @@ class OutlineMatcher:
         anchors: Anchors | None = None,
         track: Track | None = None,
     ) -> FloatArray:
-        """The warp after one more round of elastic matching, on any landmarks and image features too."""
+        """Returns the warp after one more round of elastic matching, on any landmarks and image features too."""
         terms = [partial(anchors.mismatch, MATCH_STEPS)] if anchors else []
-        sees = False
-        if target and track and (sees := track.sees):
+        uses_images = False
+        if target and track and track.sees:
+            uses_images = True
             terms.append(partial(target.mismatch, track))
 
         def mismatch(knots: IntArray, fractions: FloatArray) -> FloatArray:
             return np.sum([term(knots, fractions) for term in terms], axis=0)
 
-        starts = Warps.of(template, outline, warp + np.array(SEAM_SHIFTS if outline.closed and sees else [0])[:, None])
-        found = starts.refined(template, outline, round_ * MATCH_STEPS // 3 % MATCH_STEPS, mismatch if terms else None)
-        further = [np.diagonal(mismatch(np.arange(len(warp)), each)).mean() if sees else 0 for each in found.warps]
-        return found.warps[(found.costs / 2 + further).argmin()]
+        shifts = np.array(SEAM_SHIFTS if outline.closed and uses_images else [0])
+        starts = Warps.of(template, outline, warp + shifts[:, None])
+        seam = round_ * MATCH_STEPS // 3 % MATCH_STEPS
+        matches = starts.refined(template, outline, seam, mismatch if terms else None)
+        mismatches = [
+            np.diagonal(mismatch(np.arange(len(warp)), candidate)).mean() if uses_images else 0
+            for candidate in matches.warps
+        ]
+        return matches.warps[(matches.costs / 2 + mismatches).argmin()]
 
     @staticmethod
     def refine(
         reference: Reference, nodes: int, track: Track, fractions: FloatArray, pinned: tuple[int, ...]
     ) -> FloatArray:
-        """The step that `Problem.descend` takes for a whole cohort, for one subject that is not in the reference."""
-        own = Slide.of(reference, track, fractions, member=False)
-        cost, _, step = own.newton_step(fractions, nodes, pinned)
+        """Returns the fractions of a subject that is not in the reference after one step, if that lowers its cost.
+
+        It is the step that `Problem.descend` takes for a whole cohort.
+        """
+        slide = Slide.of(reference, track, fractions, member=False)
+        cost, _, step = slide.newton_step(fractions, nodes, pinned)
         trials = (fractions + share * in_order(fractions, step, track.closed) for share in (1, 0.5, 0.2))
-        return next((trial for trial in trials if own.cost(trial) < cost), fractions)
+        return next((trial for trial in trials if slide.cost(trial) < cost), fractions)
 
     def register(
         self,
@@ -156,13 +171,14 @@ class OutlineMatcher:
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: FeatureSampler | None,
+        sample_features: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         assert isinstance(template, Outline) and isinstance(subject, Outline)
         posed = subject.transformed(Similarity.turning(rotation))
         outline, warp = first_match.first_match(velocities(template, first_match.KNOTS), posed)
-        mean, warp = velocities(template, KNOTS), warp_at(warp, KNOTS)
+        mean = velocities(template, KNOTS)
+        warp = warp_at(warp, KNOTS)
         for round_ in range(self.elastic_rounds):
             warp = self.initialise(mean, None, round_, outline, warp)
         places = np.append(0, template.segment_lengths.cumsum())[: len(template.points)] / template.length
@@ -181,18 +197,22 @@ class OutlineMatcher:
         if not self.rounds:
             return outline.at(at_landmarks(_equal_steps(warp, len(places), outline.closed)))
         track = Track.of(outline)
-        if sight and (track := track.seeing(sight(outline.at(IMAGE_PLACES)))).sees:
+        if sample_features:
+            track = track.seeing(sample_features(outline.at(IMAGE_PLACES)))
+        if sample_features and track.sees:
             period = 1 if outline.closed else None
             usual = np.column_stack(
-                [np.interp(KNOTS, places, each, period=period) for each in reference.feature_mean.T[1:]]
+                [np.interp(KNOTS, places, feature, period=period) for feature in reference.feature_mean.T[1:]]
             )
             target = ImageTarget(usual, self.elastic_image_share * reference.objective.image_weights)
-            warp = turned_to_target(mean, target, warp, track) if outline.closed and not anchors else warp
+            if outline.closed and not anchors:
+                warp = turned_to_target(mean, target, warp, track)
             for round_ in range(self.image_rounds):
                 warp = self.initialise(mean, target, round_, outline, warp, anchors, track)
         fractions = at_landmarks(warp_at(warp, places))
         for nodes in self.rounds:
-            fractions, before = self.refine(reference, nodes, track, fractions, pinned), fractions
+            before = fractions
+            fractions = self.refine(reference, nodes, track, fractions, pinned)
             moved = np.abs(fractions - before).mean() * outline.length
             if nodes == self.rounds[-1] and moved < SETTLED * reference.objective.cut:
                 break
@@ -202,16 +222,17 @@ class OutlineMatcher:
         self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
     ) -> Correspondence:
         start = self.start(
-            [each.shape for each in subjects if isinstance(each.shape, Outline)], rotations, guides, cut, map_
+            [subject.shape for subject in subjects if isinstance(subject.shape, Outline)], rotations, guides, cut, map_
         )
-        fractions, effect = self._solved(start, map_), None
+        fractions = self._optimised_fractions(start, map_)
         features, guided = self.with_images(start, guides, map_)
+        effect = None
         if features is not None:
             effect = ImageEffect(
-                features, np.array([t.sees for t in guided.problem.tracks]), start.points_at(fractions)
+                features, np.array([track.sees for track in guided.problem.tracks]), start.points_at(fractions)
             )
         if guided is not start:
-            fractions = self._solved(guided, map_)
+            fractions = self._optimised_fractions(guided, map_)
         problem = guided.problem
         reference = problem.objective.freeze(problem.parameterisations(fractions))
         return Correspondence(
@@ -225,6 +246,7 @@ class OutlineMatcher:
         )
 
     def start(self, outlines: list[Outline], rotations: FloatArray, guides: Guides, cut: float, map_: Map) -> Start:
+        """Poses the outlines, matches them elastically, and returns them with the problem that is left to solve."""
         posed = [
             outline.transformed(Similarity.turning(turn)) for outline, turn in zip(outlines, rotations, strict=True)
         ]
@@ -237,24 +259,26 @@ class OutlineMatcher:
         warps = centred_warps(np.array([warp_at(warp, KNOTS) for warp in warps]))
         for round_ in range(self.elastic_rounds):
             warps = centred_warps(matched(round_, warps))
-        anchors = CohortAnchors.of(outlines, guides.posed_landmarks(rotations), warps, guides.names)
-        each = anchors.each()
-        for round_ in range(self.elastic_rounds + 1 if len(anchors.places) else 0):
-            warps = matched(
-                round_, np.array([own.pinned_warp(warp) for own, warp in zip(each, warps, strict=True)]), each
-            )
+        cohort_anchors = CohortAnchors.of(outlines, guides.posed_landmarks(rotations), warps, guides.names)
+        subject_anchors = cohort_anchors.by_subject()
+        for round_ in range(self.elastic_rounds + 1 if len(cohort_anchors.places) else 0):
+            pinned_warps = [anchors.pinned_warp(warp) for anchors, warp in zip(subject_anchors, warps, strict=True)]
+            warps = matched(round_, np.array(pinned_warps), subject_anchors)
         tracks = [Track.of(outline) for outline in outlines]
-        length, count = float(np.mean([outline.length for outline in outlines])), self.points or needed_points(outlines)
+        length = float(np.mean([outline.length for outline in outlines]))
+        count = self.points or needed_points(outlines)
         places = point_places(tracks, warps, length, count)
-        anchor_points, pinned = anchors.points_among(places)
+        anchor_points, pinned = cohort_anchors.points_among(places)
         weights = curvature_weights([track.curvature for track in tracks], self.curvature_weight)
         problem = Problem(tracks, pinned, Objective(cut, self.node_weight, tracks[0].nodes(places), weights))
-        return Start(outlines, rotations, warps, places, each, anchor_points, problem)
+        return Start(outlines, rotations, warps, places, subject_anchors, anchor_points, problem)
 
     def with_images(self, start: Start, guides: Guides, map_: Map) -> tuple[ImageFeatures | None, Start]:
-        """The start, matched again on the images, with their cost in its problem."""
+        """Returns any image features, and the start matched again on the images, with their cost in its problem."""
         outlines, warps = start.outlines, start.warps
-        features, invariants = guides.surroundings(start.rotations, [each.at(IMAGE_PLACES) for each in outlines], map_)
+        features, invariants = guides.surroundings(
+            start.rotations, [outline.at(IMAGE_PLACES) for outline in outlines], map_
+        )
         if not invariants:
             return None, start
         problem = start.problem.seeing(invariants)
@@ -270,11 +294,13 @@ class OutlineMatcher:
         start = replace(start, warps=on_the_same_knots(warps, start.warps))
         return features, replace(start, problem=problem.trusting_images(start.elastic, self.image_weight))
 
-    def _solved(self, start: Start, map_: Map) -> Fractions:
+    def _optimised_fractions(self, start: Start, map_: Map) -> Fractions:
+        """Returns the fractions after the optimiser's last round, or equal steps if there are no rounds."""
         if not self.rounds:
             return start.equal
-        problem, nodes = start.problem, self.optimiser == "nodes"
-        *_, (_, fractions) = (
-            problem.search_nodes(start.elastic) if nodes else problem.descend(start.elastic, self.rounds, map_)
-        )
+        if self.optimiser == "nodes":
+            progress = start.problem.search_nodes(start.elastic)
+        else:
+            progress = start.problem.descend(start.elastic, self.rounds, map_)
+        _, fractions = list(progress)[-1]
         return fractions

@@ -23,13 +23,17 @@ SHORTEST_STEP = 1e-4
 
 @dataclass(frozen=True)
 class Node:
-    """Indices of points, which may run past the last one into the next lap. A node with no parents has itself."""
+    """A point that moves between two parents. A node with no parents has itself for both.
+
+    All three are indices of points, which may run past the last one into the next lap.
+    """
 
     point: int
     before: int
     after: int
 
     def moved(self, fractions: FloatArray, step: float) -> FloatArray:
+        """Returns the fractions with this node moved by `step`, a share of the distance between its parents."""
         if self.before == self.point:
             return fractions + step
         laps, index = np.divmod(np.arange(self.before, self.after + 1), len(fractions))
@@ -43,7 +47,7 @@ class Node:
 
 
 def hierarchy(count: int, closed: bool, held: list[int], nodes: int = NODES) -> list[Node]:
-    """The nodes in ascending level. Points that are `held` are parents that never move."""
+    """Returns the nodes in ascending level. Points that are `held` are parents that never move."""
     levels = [] if held else [Node(0, 0, 0)]
     ends = held or [0]
     spans = list(zip(ends, [*ends[1:], ends[0] + count] if closed else ends[1:], strict=False))
@@ -54,18 +58,18 @@ def hierarchy(count: int, closed: bool, held: list[int], nodes: int = NODES) -> 
     return levels
 
 
-def probes(own: Slide, nodes: list[Node], steps: FloatArray, fractions: FloatArray) -> Iterator[FloatArray]:
-    """One pass over a subject's nodes. Yields the best fractions so far after each evaluation, and updates `steps`.
+def probes(slide: Slide, nodes: list[Node], steps: FloatArray, fractions: FloatArray) -> Iterator[FloatArray]:
+    """Probes each of a subject's nodes, yields the best fractions so far after each evaluation, and updates `steps`.
 
     A step that helps is kept and lengthened. One that does not is reversed, and halved once both ways have failed.
     """
-    best = own.cost(fractions)
+    best = slide.cost(fractions)
     yield fractions
     for number, node in enumerate(nodes):
         failures = 0
         for _ in range(PROBES_A_PASS):
             trial = node.moved(fractions, steps[number])
-            if (cost := own.cost(trial)) < best:
+            if (cost := slide.cost(trial)) < best:
                 best, fractions, failures = cost, trial, 0
                 steps[number] *= 1.5
             else:

@@ -27,9 +27,9 @@ def needed_points(outlines: Sequence[Outline]) -> int:
 
     Sliding thins the points in places, so half as many have to do.
     """
-    some = even_subset(outlines, 20)
+    sample = even_subset(outlines, 20)
     for count in AUTO_POINTS[:-1]:
-        gaps = [outline.resampled(count // 2).distances(outline.resampled(1000).points).mean() for outline in some]
+        gaps = [outline.resampled(count // 2).distances(outline.resampled(1000).points).mean() for outline in sample]
         if np.quantile(gaps, 0.9) < MEAN_GAP:
             break
     else:
@@ -38,13 +38,18 @@ def needed_points(outlines: Sequence[Outline]) -> int:
 
 
 def point_places(tracks: Sequence[Track], warps: FloatArray, length: float, count: int) -> FloatArray:
-    """Evenly spread along outlines of this mean `length`, except that they gather at bends and sit on corners."""
-    closed, knots = tracks[0].closed, np.linspace(0, 1, TRACK_STEPS + 1)
-    gaps, mode = count - (not closed), "wrap" if closed else "nearest"
-    seen = np.mean(
+    """Returns the fractions (count,) of the template's length at which the points go.
+
+    They are evenly spread along outlines of this mean `length`, except that they gather at bends and sit on corners.
+    """
+    closed = tracks[0].closed
+    knots = np.linspace(0, 1, TRACK_STEPS + 1)
+    gaps = count if closed else count - 1
+    mode = "wrap" if closed else "nearest"
+    compressed = np.mean(
         [track.at(warp_at(warp, knots[:-1]))[0][:, 2] for track, warp in zip(tracks, warps, strict=True)], axis=0
     )
-    curvature = CURVATURE_KNEE * np.abs(np.sinh(seen))
+    curvature = CURVATURE_KNEE * np.abs(np.sinh(compressed))
     density = np.clip(np.sqrt(curvature / 8 / LARGEST_SAG) * length / gaps, 1, MOST_GATHERING)
     density = gaussian_filter1d(density, 0.5 * TRACK_STEPS / gaps, mode=mode)
     # The number of the point, as a real number, at each knot.

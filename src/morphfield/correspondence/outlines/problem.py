@@ -25,7 +25,10 @@ Fractions: TypeAlias = list[FloatArray]
 
 @dataclass(frozen=True)
 class Problem:
-    """Both optimisers yield, after each round, the number of evaluations of one subject's cost and the fractions."""
+    """A cohort's tracks, pinned points and objective.
+
+    Both optimisers yield, after each round, the number of evaluations of one subject's cost and the fractions.
+    """
 
     tracks: Sequence[Track]
     pinned: Sequence[tuple[int, ...]]  # for each subject, its points that lie at landmarks
@@ -36,32 +39,38 @@ class Problem:
         return self.tracks[0].closed
 
     def parameterisations(self, fractions: Fractions) -> list[Parameterisation]:
-        return [track.parameterisation(own) for track, own in zip(self.tracks, fractions, strict=True)]
+        return [track.parameterisation(row) for track, row in zip(self.tracks, fractions, strict=True)]
 
     def costs(self, fractions: Fractions) -> dict[str, float]:
+        """Returns each term of the objective by name, with the mean charge for uneven spacing."""
         spacing = Spacing.of(self.objective.node_target, self.closed)
         return self.objective.costs(self.parameterisations(fractions)) | {
-            "spacing": float(np.mean([spacing(f)[0] for f in fractions]))
+            "spacing": float(np.mean([spacing(row)[0] for row in fractions]))
         }
 
     def total(self, fractions: Fractions) -> float:
         return sum(self.costs(fractions).values())
 
     def seeing(self, invariants: Sequence[FloatArray]) -> Problem:
-        return replace(self, tracks=[track.seeing(own) for track, own in zip(self.tracks, invariants, strict=True)])
+        """Returns the problem with each subject's image features added to its track."""
+        return replace(
+            self, tracks=[track.seeing(values) for track, values in zip(self.tracks, invariants, strict=True)]
+        )
 
     def trusting_images(self, fractions: Fractions, weight: float) -> Problem:
+        """Returns the problem with each invariant weighted by how well the subjects agree on it at these fractions."""
         return replace(self, objective=self.objective.trusting_images(self.parameterisations(fractions), weight))
 
     def descend(
         self, fractions: Fractions, rounds: Sequence[int], map_: Map = serial_map
     ) -> Iterator[tuple[int, Fractions]]:
-        """Conjugate gradients over the whole cohort, preconditioned by each subject's own Gauss-Newton step.
+        """Runs conjugate gradients over the whole cohort, preconditioned by each subject's own Gauss-Newton step.
 
         The others' model moves towards a subject while the subject moves towards it, so the steps cannot all be
         taken in full. How much of them is taken is settled on the cohort's cost, which therefore never rises.
         """
-        cost, share = self.total(fractions), 0.5
+        cost = self.total(fractions)
+        share = 0.5
         direction = earlier_gradient = np.zeros_like(fractions)
         earlier_slope, earlier_nodes = 0.0, 0
         for nodes in rounds:
@@ -69,26 +78,31 @@ class Problem:
             gradient, step = np.swapaxes(
                 map_("Shortening the description", step_of, self.tracks, self.pinned, fractions), 0, 1
             )
-            carried = (
+            momentum = (
                 np.vdot(step, gradient - earlier_gradient) / earlier_slope
                 if nodes == earlier_nodes and earlier_slope
                 else 0
             )
-            direction = step + max(carried, 0) * direction
+            direction = step + max(momentum, 0) * direction
             if np.vdot(direction, gradient) >= 0:
                 direction = step
-            earlier_gradient, earlier_slope, earlier_nodes = gradient, float(np.vdot(step, gradient)), nodes
+            earlier_gradient = gradient
+            earlier_slope = float(np.vdot(step, gradient))
+            earlier_nodes = nodes
             cost, share, fractions = self._line_search(fractions, cost, gradient, direction, share)
             yield EVALUATIONS_A_ROUND * len(fractions), fractions
 
     def _line_search(
         self, fractions: Fractions, cost: float, gradient: FloatArray, direction: FloatArray, share: float
     ) -> tuple[float, float, Fractions]:
-        """Tries the last round's share of the direction, then the bottom of the parabola through that."""
+        """Returns the best cost found along the direction, with its share of the direction and its fractions.
+
+        It tries the last round's share, then the bottom of the parabola through that.
+        """
 
         def taking(share: float) -> tuple[float, float, Fractions]:
             moved: Fractions = [
-                own + in_order(own, share * way, self.closed) for own, way in zip(fractions, direction, strict=True)
+                row + in_order(row, share * move, self.closed) for row, move in zip(fractions, direction, strict=True)
             ]
             return self.total(moved), share, moved
 
@@ -99,17 +113,21 @@ class Problem:
         return min((cost, share / 10, fractions), first, second, key=lambda outcome: outcome[0])
 
     def search_nodes(self, fractions: Fractions, passes: int = node_search.PASSES) -> Iterator[tuple[int, Fractions]]:
-        """Subjects take turns, and each sees where the last one left its points."""
-        count, fractions = len(fractions[0]), list(fractions)
-        nodes = [node_search.hierarchy(count, self.closed, held_points(count, self.closed, own)) for own in self.pinned]
-        steps = [np.full(len(own), node_search.FIRST_STEP) for own in nodes]
+        """Runs the node search, in which subjects take turns, and each sees where the last one left its points."""
+        count = len(fractions[0])
+        fractions = list(fractions)
+        nodes = [
+            node_search.hierarchy(count, self.closed, held_points(count, self.closed, pinned)) for pinned in self.pinned
+        ]
+        steps = [np.full(len(subject_nodes), node_search.FIRST_STEP) for subject_nodes in nodes]
         parameterisations = self.parameterisations(fractions)
         for _ in range(passes):
             evaluations = 0
             for i, track in enumerate(self.tracks):
-                own = Slide.of(self.objective.freeze(parameterisations), track, fractions[i], alone=True)
-                visited = list(node_search.probes(own, nodes[i], steps[i], fractions[i]))
-                fractions[i], parameterisations[i] = visited[-1], track.parameterisation(visited[-1])
+                slide = Slide.of(self.objective.freeze(parameterisations), track, fractions[i], alone=True)
+                visited = list(node_search.probes(slide, nodes[i], steps[i], fractions[i]))
+                fractions[i] = visited[-1]
+                parameterisations[i] = track.parameterisation(visited[-1])
                 evaluations += len(visited)
             yield evaluations, list(fractions)
 
@@ -117,4 +135,5 @@ class Problem:
 def _member_step(
     reference: Reference, nodes: int, track: Track, pinned: tuple[int, ...], fractions: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
+    """Returns the gradient and the Gauss-Newton step of one member of the reference."""
     return Slide.of(reference, track, fractions).newton_step(fractions, nodes, pinned)[1:]

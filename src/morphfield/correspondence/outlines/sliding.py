@@ -16,17 +16,18 @@ KINK_WEIGHT = 0.05
 
 
 def gaps_between(fractions: FloatArray, closed: bool) -> FloatArray:
-    return _to_next(fractions, closed, lap=1)
+    """Returns the gap from each fraction to the next, including the one that closes a closed outline."""
+    return _differences(fractions, closed, lap=1)
 
 
-def _to_next(values: FloatArray, closed: bool, lap: float = 0) -> FloatArray:
-    """The next row less this one, along the outline."""
+def _differences(values: FloatArray, closed: bool, lap: float = 0) -> FloatArray:
+    """Returns the next row less this one, along the outline. `lap` is added where a closed one wraps round."""
     return np.concatenate([values[1:], values[:1] + lap]) - values if closed else values[1:] - values[:-1]
 
 
-def _spread_back(values: FloatArray, closed: bool) -> FloatArray:
-    """The transpose of `_to_next`."""
-    return _to_next(values[::-1], True)[::-1] if closed else np.append(0, values) - np.append(values, 0)
+def _transposed_differences(values: FloatArray, closed: bool) -> FloatArray:
+    """Applies the transpose of `_differences`."""
+    return _differences(values[::-1], True)[::-1] if closed else np.append(0, values) - np.append(values, 0)
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,19 @@ class Spacing:
         return STRETCH_WEIGHT / len(self.target_gaps), KINK_WEIGHT * len(self.target_gaps)
 
     def __call__(self, fractions: FloatArray) -> tuple[float, FloatArray]:
-        """The cost and its gradient."""
+        """Returns the cost and its gradient."""
         gaps = gaps_between(fractions, self.closed)
         stretch = np.log(gaps / self.target_gaps)
         stretch_weight, kink_weight = self._weights
-        tension = stretch_weight * stretch + kink_weight * _spread_back(_to_next(stretch, self.closed), self.closed)
-        return float(stretch @ tension), _spread_back(2 * tension / gaps, self.closed)
+        tension = stretch_weight * stretch + kink_weight * _transposed_differences(
+            _differences(stretch, self.closed), self.closed
+        )
+        return float(stretch @ tension), _transposed_differences(2 * tension / gaps, self.closed)
 
     def curvature(self, fractions: FloatArray, moves: FloatArray) -> FloatArray:
-        stretch = _to_next(moves, self.closed) / gaps_between(fractions, self.closed)[:, None]
-        kinks = _to_next(stretch, self.closed)
+        """Returns the Gauss-Newton second derivative (k, k) along the columns of `moves` (points, k)."""
+        stretch = _differences(moves, self.closed) / gaps_between(fractions, self.closed)[:, None]
+        kinks = _differences(stretch, self.closed)
         stretch_weight, kink_weight = self._weights
         return 2 * (stretch_weight * (stretch.T @ stretch) + kink_weight * (kinks.T @ kinks))
 
@@ -74,12 +78,15 @@ class Slide:
     def of(
         cls, reference: Reference, track: Track, fractions: FloatArray, alone: bool = False, member: bool = True
     ) -> Slide:
-        own = track.parameterisation(fractions)
-        objective = reference.for_member(own, alone) if member else reference.for_outsider(own)
+        parameterisation = track.parameterisation(fractions)
+        objective = (
+            reference.for_member(parameterisation, alone) if member else reference.for_outsider(parameterisation)
+        )
         return cls(track, objective, Spacing.of(reference.objective.node_target, track.closed))
 
     def cost(self, fractions: FloatArray) -> float:
-        terms, values = self.objective, self.track.at(fractions)[0]
+        terms = self.objective
+        values = self.track.at(fractions)[0]
         length = terms.length.cost(values[:, : terms.length.width])
         return (
             length
@@ -89,8 +96,9 @@ class Slide:
         )
 
     def expansion(self, fractions: FloatArray, moves: FloatArray) -> tuple[float, FloatArray, FloatArray]:
-        """The cost, its gradient, and a positive stand-in for its second derivative along the columns of `moves`."""
-        terms, (values, slopes) = self.objective, self.track.at(fractions)
+        """Returns the cost, its gradient, and a positive stand-in for its second derivative along `moves`' columns."""
+        terms = self.objective
+        values, slopes = self.track.at(fractions)
         width = terms.length.width
         length = terms.length(values[:, :width])
         node_cost, node_gradient = terms.node(self.track.nodes(fractions))
@@ -107,26 +115,27 @@ class Slide:
     def newton_step(
         self, fractions: FloatArray, nodes: int, pinned: tuple[int, ...]
     ) -> tuple[float, FloatArray, FloatArray]:
-        """The cost, its gradient, and the Gauss-Newton step when `nodes` evenly spread points lead the rest."""
+        """Returns the cost, its gradient, and the Gauss-Newton step when `nodes` evenly spread points lead the rest."""
         hats = hat_functions(len(fractions), nodes, self.track.closed, pinned)
         cost, gradient, curvature = self.expansion(fractions, hats)
         return cost, gradient, -hats @ np.linalg.solve(curvature, gradient @ hats)
 
 
 def held_points(count: int, closed: bool, pinned: tuple[int, ...]) -> list[int]:
-    """The points that never move: those at landmarks, and the ends of an open outline."""
+    """Returns the points that never move: those at landmarks, and the ends of an open outline."""
     return sorted({*pinned, *(() if closed else (0, count - 1))})
 
 
 @lru_cache(maxsize=32)
 def hat_functions(count: int, nodes: int, closed: bool, pinned: tuple[int, ...]) -> FloatArray:
-    """(count, free nodes): how the points follow when one node moves and those between are interpolated."""
+    """Returns (count, free nodes): how the points follow when one node moves and those between are interpolated."""
     held = held_points(count, closed, pinned)
-    knots = sorted({*np.rint(np.linspace(0, count - (not closed), nodes + 1)).astype(int) % count, *held})
+    gaps = count if closed else count - 1
+    knots = sorted({*np.rint(np.linspace(0, gaps, nodes + 1)).astype(int) % count, *held})
     free = np.eye(len(knots))[~np.isin(knots, held)]
     return np.array([np.interp(np.arange(count), knots, hat, period=count) for hat in free]).reshape(-1, count).T
 
 
 def in_order(fractions: FloatArray, step: FloatArray, closed: bool) -> FloatArray:
-    """The step, shortened so that no gap loses more than half of itself."""
-    return step / max(1, -2 * (_to_next(step, closed) / gaps_between(fractions, closed)).min())
+    """Returns the step, shortened so that no gap loses more than half of itself."""
+    return step / max(1, -2 * (_differences(step, closed) / gaps_between(fractions, closed)).min())

@@ -41,19 +41,20 @@ class Track:
 
     @property
     def curvature(self) -> FloatArray:
+        """Returns the compressed curvature (steps, 1)."""
         return self.table[:-1, 2:3]
 
     @property
     def sees(self) -> bool:
-        """Whether its image features, if it has any, are known."""
+        """Returns whether its image features, if it has any, are known."""
         return not np.isnan(self.table).any()
 
     def seeing(self, invariants: FloatArray) -> Track:
-        """With these image features, which are at equal steps from 0 to 1, and on their coarser grid."""
+        """Returns the track with these image features, which are at equal steps from 0 to 1, on their coarser grid."""
         return replace(self, table=np.hstack([self.table[:: TRACK_STEPS // IMAGE_STEPS], invariants]))
 
     def at(self, fractions: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The values at these fractions of the length, and their derivatives."""
+        """Returns the values (points, 2 + features) at these fractions of the length, and their derivatives."""
         steps = len(self.table) - 1
         places = (fractions % 1 if self.closed else fractions) * steps
         row = np.maximum(np.minimum(places.astype(int), steps - 1), 0)
@@ -62,8 +63,9 @@ class Track:
         return before + (places - row)[:, None] * rise, zero_where_unseen(rise * steps)
 
     def nodes(self, fractions: FloatArray) -> FloatArray:
-        """Where a closed outline starts is no part of its parameterisation."""
-        return (fractions - self.closed * fractions.mean())[:, None]
+        """Returns the fractions as nodes (points, 1). Where a closed outline starts is no part of them."""
+        start = fractions.mean() if self.closed else 0.0
+        return (fractions - start)[:, None]
 
     def parameterisation(self, fractions: FloatArray) -> Parameterisation:
         values = self.at(fractions)[0]

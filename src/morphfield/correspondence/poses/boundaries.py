@@ -44,7 +44,7 @@ class BoundaryPose(PoseCandidate):
 
 @cache
 def _start_turns(dim: int) -> FloatArray:
-    """Every pairing of axes, also after a part of a quarter turn, since two axes of one length may lie anyhow."""
+    """Returns every pairing of axes, also after part of a quarter turn, since axes of one length may lie anyhow."""
     if dim == 2:
         spins = rotations_by(np.arange(1, SPINS)[:, None] * np.pi / 2 / SPINS)
     else:
@@ -52,8 +52,10 @@ def _start_turns(dim: int) -> FloatArray:
     return np.concatenate([axis_swaps(dim), *(spin @ axis_swaps(dim) for spin in spins)])
 
 
-def _starts(template: OrientedPoints, subject: OrientedPoints) -> Placements:
-    turns, spreads = _start_turns(template.dim), np.linalg.eigvalsh(np.cov(template.points.T)) + 1e-9
+def _start_placements(template: OrientedPoints, subject: OrientedPoints) -> Placements:
+    """Returns the placements that rigid matching begins from: as the subject lies, and along its principal axes."""
+    turns = _start_turns(template.dim)
+    spreads = np.linalg.eigvalsh(np.cov(template.points.T)) + 1e-9
     stretches = np.linalg.svd(turns * np.sqrt(spreads / spreads[:, None]), compute_uv=False)[:, 0]
     limits = np.where(
         np.arange(len(turns)) < len(axis_swaps(template.dim)), PLAUSIBLE_EXTENTS, np.sqrt(PLAUSIBLE_EXTENTS)
@@ -63,32 +65,35 @@ def _starts(template: OrientedPoints, subject: OrientedPoints) -> Placements:
 
 
 def rigid_placements(template: OrientedPoints, subject: OrientedPoints) -> Placements:
-    """The best few distinct ways to lay a coarse template on a subject, in order. Each hand has its best among them."""
-    found = _starts(template, subject)
+    """Returns the best few distinct ways to lay a coarse template on a subject, in order, with each hand's best."""
+    placements = _start_placements(template, subject)
     for places, steps, most in PASSES[template.dim]:
-        found = matched(template[np.arange(min(places, len(template)))], subject, found, steps)
-        order = np.argsort(found.costs)
-        hands = np.linalg.det(found.maps[order]) < 0
+        placements = matched(template[np.arange(min(places, len(template)))], subject, placements, steps)
+        order = np.argsort(placements.costs)
+        hands = np.linalg.det(placements.maps[order]) < 0
         first = sorted([hands.argmin(), hands.argmax()])
-        found = found[found.distinct(template, np.append(order[first], np.delete(order, first)), DISTINCT, most)]
-    return found
+        placements = placements[
+            placements.distinct(template, np.append(order[first], np.delete(order, first)), DISTINCT, most)
+        ]
+    return placements
 
 
 def _without_teeth(outline: Outline, width: float) -> Outline:
+    """Returns the outline smoothed over this `width`, or over a fiftieth of its length if that is less."""
     path = outline.at(np.linspace(0, 1, OUTLINE_STEPS + 1))
     path = smoothed_path(path, min(width / outline.length, 0.02) * OUTLINE_STEPS, outline.closed, 1)
-    return outline.moved(path[1 : -1 - outline.closed])
+    return outline.moved(path[1:-2] if outline.closed else path[1:-1])
 
 
 def _facing_both_ways(boundary: OrientedPoints) -> OrientedPoints:
-    """An open curve has no outside."""
+    """Returns each point twice, with opposite normals, since an open curve has no outside."""
     doubled = boundary[np.tile(np.arange(len(boundary)), 2)]
     return replace(doubled, normals=np.vstack([boundary.normals, -boundary.normals]))
 
 
 @dataclass(frozen=True)
 class BoundaryPoseSearch:
-    """For outlines, surfaces, and complexes of either."""
+    """The search for the poses of outlines, surfaces, and complexes of either."""
 
     dim: int
 
@@ -97,16 +102,24 @@ class BoundaryPoseSearch:
         return WEIGHTS[self.dim]
 
     def sampled(self, shapes: Sequence[Shape]) -> OrientedPoints:
-        """One subject's objects, together."""
+        """Returns points and normals over all of one subject's objects, centred and of unit radius together."""
         solids = [shape.bare() for shape in shapes if isinstance(shape, Mesh | Outline)]
         if self.dim == 2:
-            solids = [_without_teeth(s, SMOOTHING * s.centre_and_radius()[1]) for s in solids if isinstance(s, Outline)]
+            solids = [
+                _without_teeth(solid, SMOOTHING * solid.centre_and_radius()[1])
+                for solid in solids
+                if isinstance(solid, Outline)
+            ]
         if len(solids) == 1:
-            found = replace(OrientedPoints.of(solids[0], SAMPLES), rim=None)
+            boundary = replace(OrientedPoints.of(solids[0], SAMPLES), rim=None)
         else:
-            found = OrientedPoints.of_objects(solids, SAMPLES * (1 + len(solids) // 4))
-        found = found.transformed(Similarity.about(found.points.mean(axis=0), found.radius))
-        return _facing_both_ways(found) if any(isinstance(s, Outline) and not s.closed for s in solids) else found
+            boundary = OrientedPoints.of_objects(solids, SAMPLES * (1 + len(solids) // 4))
+        boundary = boundary.transformed(Similarity.about(boundary.points.mean(axis=0), boundary.radius))
+        return (
+            _facing_both_ways(boundary)
+            if any(isinstance(solid, Outline) and not solid.closed for solid in solids)
+            else boundary
+        )
 
     def most_typical(self, subjects: Sequence[OrientedPoints]) -> int:
         traits = np.array([subject.pose_free_traits() for subject in subjects])
@@ -118,34 +131,37 @@ class BoundaryPoseSearch:
     def candidates(self, template: CoarseTemplate, may_turn: bool, subject: OrientedPoints) -> list[BoundaryPose]:
         lying = lying_poses(subject.dim)
         if not may_turn:
-            return self._warped(template, subject, Placements.turning(lying), len(lying))
-        found = rigid_placements(template.boundary, subject)
-        worth = (found.costs < HOPELESS * found.costs[0]) | (np.arange(len(found)) < 2)
+            return self._warped_candidates(template, subject, Placements.turning(lying), len(lying))
+        placements = rigid_placements(template.boundary, subject)
+        worth = (placements.costs < HOPELESS * placements.costs[0]) | (np.arange(len(placements)) < 2)
         # Left and right differ in x. A reflection in another axis is found by the search.
-        between = found.maps[:, None] @ lying[:2]
+        between = placements.maps[:, None] @ lying[:2]
         slight = (np.linalg.det(between) > 0) & (rotation_angle(between) < SLIGHT_TURN)
-        found = found[np.flatnonzero(worth & ~slight.any(axis=1))]
-        return self._warped(template, subject, Placements.turning(lying[:2]).followed_by(found), 2)
+        placements = placements[np.flatnonzero(worth & ~slight.any(axis=1))]
+        return self._warped_candidates(template, subject, Placements.turning(lying[:2]).followed_by(placements), 2)
 
     def candidate_at(self, template: CoarseTemplate, subject: OrientedPoints, rotation: FloatArray) -> BoundaryPose:
-        return self._warped(template, subject, Placements.turning(rotation.T[None]), 0)[0]
+        return self._warped_candidates(template, subject, Placements.turning(rotation.T[None]), 0)[0]
 
     @staticmethod
-    def _warped(
-        template: CoarseTemplate, subject: OrientedPoints, starts: Placements, lying: int
+    def _warped_candidates(
+        template: CoarseTemplate, subject: OrientedPoints, starts: Placements, lying_count: int
     ) -> list[BoundaryPose]:
-        """The first of the `starts`, as many as `lying`, leave the subject as it lies."""
-        found = template.matched(subject, starts)
+        """Returns a candidate for each start, after a coarse warp.
+
+        The first `lying_count` of the starts leave the subject as it lies.
+        """
+        matches = template.matched(subject, starts)
         return [
             BoundaryPose(
-                starts.maps[k] if k < lying else attitude,
+                starts.maps[k] if k < lying_count else attitude,
                 attitude,
-                k < lying,
-                tuple(values[k] for values in found.description),
-                found.places[k],
-                found.normals[k],
+                k < lying_count,
+                tuple(values[k] for values in matches.description),
+                matches.places[k],
+                matches.normals[k],
             )
-            for k, attitude in enumerate(found.attitudes)
+            for k, attitude in enumerate(matches.attitudes)
         ]
 
     def turned(self, template: CoarseTemplate, rotation: FloatArray) -> CoarseTemplate:

@@ -29,8 +29,8 @@ USUAL_WAYS, MOST_WAYS = 5, 10
 
 
 def descriptions_of(candidates: Sequence[PoseCandidate]) -> list[FloatArray]:
-    """An array (candidates, values) for each kind of cost."""
-    return [np.array(kind) for kind in zip(*(each.description for each in candidates), strict=True)]
+    """Returns an array (candidates, values) for each kind of cost."""
+    return [np.array(kind) for kind in zip(*(candidate.description for candidate in candidates), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,26 @@ class _Predictor:
         mean, count = members.mean(axis=0), len(members)
         members = members - mean
         system = np.ones((count + 1, count + 1))
-        system[:count, :count], system[count, count] = members @ members.T, 0
+        system[:count, :count] = members @ members.T
+        system[count, count] = 0
         ridge = RIDGE * float(np.median(system.diagonal()[:count])) * count / max(count - 1, 1) + NOISE**2 * len(mean)
         system[np.diag_indices(count)] += ridge
         return cls(mean, members, ridge, np.linalg.inv(system))
 
     def residuals(self, values: FloatArray, left_out: IntArray) -> tuple[FloatArray, FloatArray]:
-        """Squared, from the plain mean and from the prediction. Each row is without one member, or with −1 none."""
-        offsets, rows, is_member = values - self.mean, np.arange(len(values)), left_out >= 0
+        """Returns each row's squared residual from the plain mean, and from the prediction.
+
+        `left_out` has the member that each row is predicted without, or −1 for none.
+        """
+        offsets = values - self.mean
+        rows = np.arange(len(values))
+        is_member = left_out >= 0
         products = np.column_stack([offsets @ self.members.T, np.ones(len(values))])
-        weights, squares, others = products @ self.inverse, dots(offsets, offsets), len(self.members) - is_member
-        own = dots(self.members, self.members)[left_out]
-        plain = squares + is_member * (2 * products[rows, left_out] + own / others) / others
+        weights = products @ self.inverse
+        squares = dots(offsets, offsets)
+        others = len(self.members) - is_member
+        member_squares = dots(self.members, self.members)[left_out]
+        plain = squares + is_member * (2 * products[rows, left_out] + member_squares / others) / others
         regained = weights[rows, left_out] ** 2 / self.inverse.diagonal()[np.maximum(left_out, 0)]
         predicted = squares - dots(weights, products) + is_member * regained - self.ridge / others
         floor = NOISE**2 * len(self.mean)
@@ -74,13 +82,13 @@ class MatchModel:
 
     @classmethod
     def of(cls, descriptions: Sequence[FloatArray], weights: tuple[float, ...]) -> MatchModel:
-        """From an array (members, values) for each kind of cost."""
+        """Returns the model of the members, from an array (members, values) for each kind of cost."""
         return cls(tuple(map(_Predictor.of, descriptions)), weights)
 
     def costs(
         self, descriptions: Sequence[FloatArray], left_out: IntArray, mean_share: float = MEAN_SHARE
     ) -> FloatArray:
-        """In nats, up to a constant. `left_out` has the member that each row is a match of, or −1."""
+        """Returns each row's cost in nats, up to a constant. `left_out` has the member that it is a match of, or −1."""
         shares = np.array([mean_share, 1 - mean_share])
         rows = zip(self.predictors, descriptions, self.weights, strict=True)
         return np.sum(
@@ -89,22 +97,22 @@ class MatchModel:
 
 
 def weights_for(descriptions: Sequence[FloatArray], weights: tuple[float, ...]) -> tuple[float, ...]:
-    """The usual `weights`, made smaller where these posed subjects vary in few ways, and larger where in many.
+    """Returns the usual `weights`, made smaller where these posed subjects vary in few ways, and larger where in many.
 
     Two subjects' departures from the mean have a squared cosine of one over that number, on average.
     """
-    found = []
+    adjusted = []
     for values, weight in zip(descriptions, weights, strict=True):
         departures, count = unit(values - values.mean(axis=0)), len(values)
         # Taking out the mean makes them point a little away from each other.
         squared = (((departures @ departures.T) ** 2).sum() - count) / (count * (count - 1)) - 1 / (count - 1) ** 2
         # As if three more subjects varied in the usual number of ways.
         ways = (count + 3) / (count * max(squared, 0) + 3 / USUAL_WAYS)
-        found.append(weight * min(ways, MOST_WAYS) / USUAL_WAYS)
-    return tuple(found)
+        adjusted.append(weight * min(ways, MOST_WAYS) / USUAL_WAYS)
+    return tuple(adjusted)
 
 
 def template_costs(descriptions: Sequence[FloatArray], weights: Sequence[float]) -> FloatArray:
-    """The same with nothing but the template to go by."""
+    """Returns the cost of each match in nats, up to a constant, with nothing but the template to go by."""
     rows = zip(descriptions, weights, strict=True)
     return np.sum([weight / 2 * np.log((values**2).mean(axis=1) + NOISE**2) for values, weight in rows], axis=0)

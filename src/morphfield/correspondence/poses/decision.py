@@ -21,7 +21,7 @@ WORTH_A_TURN = 3.0
 
 @dataclass(frozen=True)
 class PoseDecision(Generic[P]):
-    """Of one subject."""
+    """The pose that was taken for one subject, and how sure that is."""
 
     pose: P
     probability: float  # that the pose and the hand are right
@@ -32,11 +32,11 @@ class PoseDecision(Generic[P]):
 
     @classmethod
     def among(cls, candidates: Sequence[P], log_probabilities: FloatArray, shared: bool) -> PoseDecision[P]:
-        """Candidates that are alike are one pose, which is as likely as the likeliest of them.
+        """Returns the decision for the likeliest pose. Alike candidates are one pose, as likely as the best of them.
 
         `shared` says whether the cohort lies in one pose. If not, how a subject lies is no guide to its match.
         """
-        attitudes = np.array([each.attitude for each in candidates])
+        attitudes = np.array([candidate.attitude for candidate in candidates])
         alike = are_alike(attitudes[:, None], attitudes).tolist()
         distinct: list[int] = []
         for k in np.argsort(-log_probabilities, kind="stable").tolist():
@@ -50,12 +50,13 @@ class PoseDecision(Generic[P]):
         return cls(pose, first, candidates[distinct[1]], others[0]) if others else cls(pose, first)
 
     def reframed(self, rotation: FloatArray) -> PoseDecision[P]:
-        """The same decision, on a template that has been turned by this."""
+        """Returns the same decision, on a template that has been turned by this rotation."""
 
         def turned(pose: P) -> P:
             return replace(pose, rotation=rotation @ pose.rotation, attitude=rotation @ pose.attitude)
 
-        return replace(self, pose=turned(self.pose), runner_up=self.runner_up and turned(self.runner_up))
+        runner_up = None if self.runner_up is None else turned(self.runner_up)
+        return replace(self, pose=turned(self.pose), runner_up=runner_up)
 
     def with_turn_settled(self, probability: float) -> PoseDecision[P]:
         """Returns the decision once other evidence has fixed the turn, this surely. Any doubt about the hand stays."""
@@ -64,19 +65,20 @@ class PoseDecision(Generic[P]):
         return PoseDecision(self.pose, probability * (1 - doubt), other if doubt else None, doubt, self.turned)
 
     def with_turn_noted(self, usual: FloatArray) -> PoseDecision[P]:
-        """For a cohort that shares the `usual` pose."""
+        """Returns the decision, marked as turned if the subject does not lie in the cohort's `usual` pose."""
         left_alone = self.pose.as_it_lies and lie_as(usual, self.pose.rotation[None])[0]
         return replace(self, turned=not (left_alone or lie_as(usual, self.pose.attitude[None])[0]))
 
     @property
     def notes(self) -> list[str]:
+        """Returns what the user should be told of this pose."""
         in_doubt = self.probability < SURE
         of_hand = self.runner_up is not None and self.runner_up.mirrored != self.pose.mirrored
+        of_pose = not of_hand
         notes = {
             "lies in another pose than the rest, and was turned": self.turned,
             "may be of the other hand, but not clearly; see `mirror`": in_doubt and of_hand,
-            "its pose is in doubt, since a second one matches nearly as well; see `landmarks`": in_doubt
-            and not of_hand,
+            "its pose is in doubt, since a second one matches nearly as well; see `landmarks`": in_doubt and of_pose,
             "posed by its landmarks, against the search": self.overruled,
         }
         return [note for note, applies in notes.items() if applies]
@@ -84,7 +86,7 @@ class PoseDecision(Generic[P]):
 
 @dataclass(frozen=True)
 class PoseChoice(Generic[P]):
-    """Of a cohort."""
+    """The decisions on the poses of a whole cohort."""
 
     decisions: list[PoseDecision[P]]
     shared: bool  # whether most of it lies in one pose
@@ -92,22 +94,22 @@ class PoseChoice(Generic[P]):
 
     @property
     def poses(self) -> list[P]:
-        return [each.pose for each in self.decisions]
+        return [decision.pose for decision in self.decisions]
 
     @property
     def rotations(self) -> FloatArray:
-        return np.array([each.pose.rotation for each in self.decisions])
+        return np.array([decision.pose.rotation for decision in self.decisions])
 
     @property
     def attitudes(self) -> FloatArray:
-        return np.array([each.pose.attitude for each in self.decisions])
+        return np.array([decision.pose.attitude for decision in self.decisions])
 
 
 def allowed_by(candidates: Sequence[P], mirrored: bool | None) -> list[P]:
-    """Those of the hand that the user gave, or all."""
-    return [each for each in candidates if mirrored is None or mirrored == each.mirrored]
+    """Returns the candidates of the hand that the user gave, or all if none was given."""
+    return [candidate for candidate in candidates if mirrored is None or mirrored == candidate.mirrored]
 
 
-def in_proportion(log_odds: float, one: FloatArray, other: FloatArray) -> FloatArray:
-    """Log probabilities under either of two hypotheses, from those under each and the odds of the first."""
-    return np.logaddexp(log_expit(log_odds) + one, log_expit(-log_odds) + other)
+def in_proportion(log_odds: float, first: FloatArray, second: FloatArray) -> FloatArray:
+    """Returns log probabilities under either of two hypotheses, from those under each and the odds of the first."""
+    return np.logaddexp(log_expit(log_odds) + first, log_expit(-log_odds) + second)

@@ -37,18 +37,20 @@ class Clarity:
     def of(
         cls, picked: Sequence[FloatArray], rivals: Sequence[FloatArray], margins: FloatArray, weights: Sequence[float]
     ) -> Clarity:
-        """From the descriptions of each subject's pose and of its best rival, and the nats that the rival costs more.
+        """Returns the clarity, from descriptions of each subject's pose and best rival, and the rival's extra nats.
 
         The margin is infinite for a subject that has no rival.
         """
-        numbers, count, has_rival = sum(weights) / 2, len(margins), np.isfinite(margins)
+        numbers = sum(weights) / 2
+        count = len(margins)
+        has_rival = np.isfinite(margins)
         ratios = np.clip(margins / numbers, -WIDEST_MARGIN, WIDEST_MARGIN)
         # A few subjects may all be lopsided by chance.
         credit = max(count - 1, 1) / (count + 2)
         margin = float(np.quantile(ratios, 0.1) * np.sqrt(numbers) * credit)
         if not has_rival.any():
             return cls(margin, 0.0, numbers / credit)
-        differences = [(one - other)[has_rival] for one, other in zip(picked, rivals, strict=True)]
+        differences = [(pose - rival)[has_rival] for pose, rival in zip(picked, rivals, strict=True)]
         least, usual = np.quantile(template_costs(differences, weights) / sum(weights), [0.1, 0.5])
         return cls(margin, float(least - usual), numbers / credit)
 
@@ -65,7 +67,10 @@ class Change:
     needs_margin: bool = False
 
     def log_odds(self, clarity: Clarity, saved: float, changed: int) -> float:
-        """`saved` is the nats by which changing this many subjects shortens the description."""
+        """Returns the log odds that changing this many subjects was right, if it shortens the description by `saved`.
+
+        `saved` is in nats.
+        """
         of_cohort = self.by_margin * clarity.margin + self.by_evenness * clarity.evenness
         savings = np.arcsinh(saved / clarity.unit / np.array([np.sqrt(changed), changed]))
         fitted = self.intercept + of_cohort + savings @ [self.by_saving, self.by_saving_each]
@@ -73,8 +78,11 @@ class Change:
 
 
 def is_beyond_folding(before: FloatArray, after: FloatArray) -> bool:
-    """From a cohort's displacements (subjects, values) from the template, before and after some are turned."""
-    wide, narrow = (each.var(axis=0).mean() + NOISE**2 for each in (before, after))
+    """Returns whether turning some subjects has narrowed a cohort more than folding it could.
+
+    `before` and `after` are its displacements (subjects, values) from the template.
+    """
+    wide, narrow = (displacements.var(axis=0).mean() + NOISE**2 for displacements in (before, after))
     return bool(np.log(wide / narrow) * (len(before) - 2) / len(before) > np.log(BEYOND_FOLDING))
 
 

@@ -31,21 +31,22 @@ class GivenPoseSearch:
         return _at_unit_size(points[evenly_chosen(len(points), MOST_POINTS)])
 
     def most_typical(self, subjects: Sequence[FloatArray]) -> int:
-        some = np.array(subjects)[chosen := evenly_chosen(len(subjects), 30)]
-        overlaps = np.linalg.svd(some[:, None].mT @ some, compute_uv=False).sum(axis=2)
+        chosen = evenly_chosen(len(subjects), 30)
+        sample = np.array(subjects)[chosen]
+        overlaps = np.linalg.svd(sample[:, None].mT @ sample, compute_uv=False).sum(axis=2)
         return chosen[int(np.median(overlaps, axis=1).argmax())]
 
     def template_of(self, subject: FloatArray) -> FloatArray:
         return subject
 
     def candidates(self, template: FloatArray, may_turn: bool, subject: FloatArray) -> list[PoseCandidate]:
-        """Turning changes nothing about which point is which, so it is always allowed."""
-        return [self._best(template, subject, mirrored) for mirrored in (False, True)]
+        """Returns the best pose of each hand. Turning is always allowed, since it leaves which point is which."""
+        return [self._procrustes_pose(template, subject, mirrored) for mirrored in (False, True)]
 
     def candidate_at(self, template: FloatArray, subject: FloatArray, rotation: FloatArray) -> PoseCandidate:
-        return self._best(template, subject, bool(np.linalg.det(rotation) < 0))
+        return self._procrustes_pose(template, subject, bool(np.linalg.det(rotation) < 0))
 
-    def _best(self, template: FloatArray, subject: FloatArray, mirrored: bool) -> PoseCandidate:
+    def _procrustes_pose(self, template: FloatArray, subject: FloatArray, mirrored: bool) -> PoseCandidate:
         rotation = best_rotation(subject, template, mirrored)
         as_it_lies = bool(are_alike(rotation, lying_poses(self.dim)).any())
         return PoseCandidate(rotation, rotation, as_it_lies, ((subject @ rotation.T - template).ravel(),))

@@ -20,40 +20,45 @@ def agreeing_with_landmarks(
     landmarks: FloatArray,
     candidate_at: Callable[[int, FloatArray], P],
 ) -> list[Sequence[P]]:
-    """Each subject's candidates, less those in which its landmarks contradict the others'.
+    """Returns each subject's candidates, less those in which its landmarks contradict the others'.
 
     `poses` are those that the search found, and `landmarks` (subjects, landmarks, dim) are centred on each subject.
     Where no candidate agrees, `candidate_at` makes one for that subject from a rotation.
     """
-    marked, kept = np.flatnonzero(~np.isnan(landmarks[..., 0]).all(axis=1)), list(candidates)
+    marked = np.flatnonzero(~np.isnan(landmarks[..., 0]).all(axis=1))
+    kept = list(candidates)
     posed = np.array([landmarks[i] @ poses[i].attitude.T for i in marked[:100]])
     # The leader is whoever agrees with most others.
-    allies = [sum(_miss(one, other) < 2 * AGREEMENT for other in posed) for one in posed]
+    allies = [sum(_rms_distance(subject, other) < 2 * AGREEMENT for other in posed) for subject in posed]
     targets = posed[np.argmax(allies)].copy()
 
     for i in marked.tolist():
-        own, present = landmarks[i], poses[i]
-        shared = ~np.isnan(own + targets)[:, 0]
+        places, present = landmarks[i], poses[i]
+        shared = ~np.isnan(places + targets)[:, 0]
         if shared.any():
             # A trace of the present pose settles whatever the landmarks leave open.
-            sources = np.concatenate([own[shared], 1e-2 * present.attitude])
-            goals = np.concatenate([targets[shared], 1e-2 * np.eye(own.shape[1])])
-            hands = dict.fromkeys(each.mirrored for each in (present, *candidates[i]))
+            sources = np.concatenate([places[shared], 1e-2 * present.attitude])
+            goals = np.concatenate([targets[shared], 1e-2 * np.eye(places.shape[1])])
+            hands = dict.fromkeys(candidate.mirrored for candidate in (present, *candidates[i]))
             fits = [best_rotation(sources, goals, hand) for hand in hands]
-            limit = min(_miss(own @ fit.T, targets) for fit in fits) + AGREEMENT
-            kept[i] = [each for each in candidates[i] if _miss(own @ each.attitude.T, targets) <= limit]
-            fit = next(fit for fit in fits if _miss(own @ fit.T, targets) <= limit)
-            if not any(each.mirrored == (np.linalg.det(fit) < 0) for each in kept[i]):
+            limit = min(_rms_distance(places @ fit.T, targets) for fit in fits) + AGREEMENT
+            kept[i] = [
+                candidate
+                for candidate in candidates[i]
+                if _rms_distance(places @ candidate.attitude.T, targets) <= limit
+            ]
+            fit = next(fit for fit in fits if _rms_distance(places @ fit.T, targets) <= limit)
+            if not any(candidate.mirrored == (np.linalg.det(fit) < 0) for candidate in kept[i]):
                 kept[i] = [*kept[i], candidate_at(i, fit)]
-            present = present if any(each is present for each in kept[i]) else kept[i][-1]
-        targets = np.where(np.isnan(targets), own @ present.attitude.T, targets)
+            present = present if any(candidate is present for candidate in kept[i]) else kept[i][-1]
+        targets = np.where(np.isnan(targets), places @ present.attitude.T, targets)
     return kept
 
 
 def agreeing_with_template(candidates: Sequence[P], landmarks: FloatArray, targets: FloatArray) -> list[P]:
     """Returns the candidates of one subject that lay its landmarks about as near their `targets` as any does."""
-    misses = np.array([_miss(landmarks @ each.attitude.T, targets) for each in candidates])
-    return [each for each, miss in zip(candidates, misses, strict=True) if miss <= misses.min() + AGREEMENT]
+    misses = np.array([_rms_distance(landmarks @ candidate.attitude.T, targets) for candidate in candidates])
+    return [candidate for candidate, miss in zip(candidates, misses, strict=True) if miss <= misses.min() + AGREEMENT]
 
 
 def check_agreement(posed: FloatArray, names: Sequence[str]) -> None:
@@ -68,8 +73,8 @@ def check_agreement(posed: FloatArray, names: Sequence[str]) -> None:
             )
 
 
-def _miss(one: FloatArray, other: FloatArray) -> float:
-    """The root-mean-square distance between the landmarks that both have."""
-    squared = dots(one - other, one - other)
+def _rms_distance(landmarks: FloatArray, targets: FloatArray) -> float:
+    """Returns the root-mean-square distance between the landmarks that both have."""
+    squared = dots(landmarks - targets, landmarks - targets)
     shared = squared[~np.isnan(squared)]
     return float(np.sqrt(shared.mean())) if len(shared) else np.inf

@@ -38,6 +38,7 @@ MOST_SAID, CLEAR_GAIN = 15.0, 6.0
 
 
 def samples_of(shape: Shape) -> OrientedPoints:
+    """Returns points and normals over a boundary, for finding its contacts and for rigid matching."""
     assert isinstance(shape, Mesh | Outline)
     return replace(OrientedPoints.of(shape.bare(), SAMPLES * (2 if isinstance(shape, Outline) else 1)), rim=None)
 
@@ -54,17 +55,17 @@ class Contacts:
     def of(cls, shape: Shape, neighbours: NeighbourPoints) -> Contacts:
         boundary = samples_of(shape)
         weights = {label: nearness(neighbours, [label], boundary.points)[:, 0] for label in neighbours}
-        centres = {label: own @ boundary.points / (own.sum() + 1e-12) for label, own in weights.items()}
-        return cls(boundary, centres, {label: float(own.mean()) for label, own in weights.items()})
+        centres = {label: weight @ boundary.points / (weight.sum() + 1e-12) for label, weight in weights.items()}
+        return cls(boundary, centres, {label: float(weight.mean()) for label, weight in weights.items()})
 
-    def turns_towards(self, ours: FloatArray, targets: FloatArray) -> FloatArray:
-        """Returns rotations of the subject, the first being none, that bring its contacts `ours` near the `targets`.
+    def turns_towards(self, contacts: FloatArray, targets: FloatArray) -> FloatArray:
+        """Returns rotations of the subject, the first being none, that bring its `contacts` near the `targets`.
 
         They are about the axes that its shape resists least and most, and after a half turn about each.
         """
         points, normals, dim = self.boundary.points, self.boundary.normals, self.boundary.dim
         if dim == 2:
-            angle = np.angle(np.vdot(ours @ [1, 1j], targets @ [1, 1j]))
+            angle = np.angle(np.vdot(contacts @ [1, 1j], targets @ [1, 1j]))
             return rotations_by(np.array([[0.0], [angle], [angle / 2], [np.pi]]))
         levers = np.cross(points, normals)
         axes = np.linalg.eigh(levers.T @ levers)[1].T
@@ -73,9 +74,9 @@ class Contacts:
             along = (places @ axis) @ (targets @ axis)
             return axis * np.arctan2(np.cross(places, targets).sum(axis=0) @ axis, np.vdot(places, targets) - along)
 
-        spins = np.array([np.zeros(3), *(spin(axis, ours) for axis in axes), spin(axes[0], ours) / 2])
+        spins = np.array([np.zeros(3), *(spin(axis, contacts) for axis in axes), spin(axes[0], contacts) / 2])
         halves = rotations_by(np.pi * axes)
-        after_halves = [rotations_by(spin(axes[0], ours @ half.T)) @ half for half in halves[1:]]
+        after_halves = [rotations_by(spin(axes[0], contacts @ half.T)) @ half for half in halves[1:]]
         return np.concatenate([rotations_by(spins), halves, after_halves])
 
 
@@ -97,16 +98,17 @@ class Neighbourhood:
 
     @classmethod
     def learn(cls, subjects: Sequence[Contacts], rotations: FloatArray, may_turn: bool) -> Neighbourhood | None:
-        """The `rotations` are the poses that shape alone gave."""
-        counts, templates = Counter(k for each in subjects for k in each.centres), _templates(subjects, rotations)
-        found = {}
-        for label in sorted(k for k, count in counts.items() if count >= NEARLY_ALL * len(subjects)):
-            shares = np.array([each.shares.get(label, 1e-9) for each in subjects])
+        """Returns the neighbourhood that the subjects share, if any. The `rotations` are the poses from shape alone."""
+        counts = Counter(label for subject in subjects for label in subject.centres)
+        templates = _templates(subjects, rotations)
+        usual_shares = {}
+        for label in sorted(label for label, count in counts.items() if count >= NEARLY_ALL * len(subjects)):
+            shares = np.array([subject.shares.get(label, 1e-9) for subject in subjects])
             is_usual = np.abs(np.log((shares + 1e-9) / (np.median(shares) + 1e-9))) < np.log(CONTACT_RATIO)
             touches_alike = np.median(shares) > LEAST_CONTACT and is_usual.mean() >= NEARLY_ALL
             if touches_alike and cls._of_labels((label,), subjects, rotations, templates, may_turn):
-                found[label] = float(np.median(shares))
-        labels = tuple(sorted(sorted(found, key=found.__getitem__, reverse=True)[:MOST_LABELS]))
+                usual_shares[label] = float(np.median(shares))
+        labels = tuple(sorted(sorted(usual_shares, key=usual_shares.__getitem__, reverse=True)[:MOST_LABELS]))
         return cls._of_labels(labels, subjects, rotations, templates, may_turn) if labels else None
 
     @classmethod
@@ -118,39 +120,42 @@ class Neighbourhood:
         templates: Sequence[OrientedPoints],
         may_turn: bool,
     ) -> Neighbourhood | None:
-        having = [k for k, each in enumerate(subjects) if set(labels) <= set(each.centres)]
+        """Returns the neighbourhood of these labels, if their contacts lie alike as posed or once turned."""
+        having = [k for k, subject in enumerate(subjects) if set(labels) <= set(subject.centres)]
         if not having:
             return None
-        own = np.array([[subjects[k].centres[label] for label in labels] for k in having])
-        posed = own @ rotations[having].mT
+        contacts = np.array([[subjects[k].centres[label] for label in labels] for k in having])
+        posed = contacts @ rotations[having].mT
         commonest = posed[np.median(lengths(posed[:100, None] - posed).sum(axis=2), axis=1).argmin()]
-        found, as_posed = cls(labels, commonest, True), lengths(posed - np.median(posed, axis=0))
+        neighbourhood = cls(labels, commonest, True)
+        as_posed = lengths(posed - np.median(posed, axis=0))
         for _ in range(2 if may_turn else 0):
-            turns = [found.turn_of(subjects[k], rotations[k], templates[k]) for k in having]
-            found = replace(found, centres=np.median(own @ np.array([each.rotation for each in turns]).mT, axis=0))
-        if may_turn and np.quantile([each.misfit for each in turns], 0.75) < WORSE_MATCH:
-            misses = np.array([each.misses for each in turns])
+            turns = [neighbourhood.turn_of(subjects[k], rotations[k], templates[k]) for k in having]
+            turned = contacts @ np.array([turn.rotation for turn in turns]).mT
+            neighbourhood = replace(neighbourhood, centres=np.median(turned, axis=0))
+        if may_turn and np.quantile([turn.misfit for turn in turns], 0.75) < WORSE_MATCH:
+            misses = np.array([turn.misses for turn in turns])
             if (misses < ALIKE).mean(axis=0).min() >= NEARLY_ALL and np.mean(misses**2) < np.mean(as_posed**2) / 2:
-                return found
+                return neighbourhood
         is_alike = (as_posed < ALIKE).mean(axis=0).min() >= NEARLY_ALL
         return cls(labels, np.median(posed, axis=0), False) if is_alike else None
 
     def turn_of(self, subject: Contacts, rotation: FloatArray, template: OrientedPoints) -> Turn:
         """Returns the pose that best suits both the subject's shape and its contacts, from the one that it has."""
-        ours = np.array([subject.centres[label] for label in self.labels])
-        poses = rotation @ subject.turns_towards(ours, self.centres @ rotation)
+        contacts = np.array([subject.centres[label] for label in self.labels])
+        poses = rotation @ subject.turns_towards(contacts, self.centres @ rotation)
         misfits = matched(subject.boundary, template, Placements.turning(poses), 0).costs + 1e-4
-        gaps = ours @ poses.mT - self.centres
-        costs = SHAPE_WEIGHT / 2 * np.log(misfits) + np.minimum(dots(gaps, gaps) / (2 * SPREAD**2), MOST_SAID).sum(
-            axis=1
-        )
-        costs[0] -= 0 if self.is_round else CLEAR_GAIN
+        gaps = contacts @ poses.mT - self.centres
+        contact_costs = np.minimum(dots(gaps, gaps) / (2 * SPREAD**2), MOST_SAID).sum(axis=1)
+        costs = SHAPE_WEIGHT / 2 * np.log(misfits) + contact_costs
+        if not self.is_round:
+            costs[0] -= CLEAR_GAIN
         best = int(costs.argmin())
         probability = float(softmax(-costs)[are_alike(poses, poses[best])].sum())
         return Turn(poses[best], probability, float(misfits[best] / misfits[0]), lengths(gaps[best]))
 
     def decided(self, decision: PoseDecision[Any], subject: Contacts, template: OrientedPoints) -> PoseDecision[Any]:
-        """Returns the decision on a subject's pose, once its neighbours have had their say."""
+        """Returns the decision on a subject's pose, once its neighbours have been taken into account."""
         if not set(self.labels) <= set(subject.centres):
             return decision
         pose = decision.pose
@@ -163,7 +168,7 @@ class Neighbourhood:
 
 def _templates(subjects: Sequence[Contacts], rotations: FloatArray) -> list[OrientedPoints]:
     """Returns for each subject the most typical of the others. Against itself, it would never seem worth turning."""
-    traits = np.array([each.boundary.pose_free_traits() for each in subjects])
+    traits = np.array([subject.boundary.pose_free_traits() for subject in subjects])
     typical = np.resize(lengths(traits - np.median(traits, axis=0)).argsort(), 2)
     first, second = (subjects[k].boundary.turned(rotations[k]) for k in typical.tolist())
     return [second if k == typical[0] else first for k in range(len(subjects))]
@@ -173,8 +178,8 @@ def oriented_by_neighbours(
     subjects: Sequence[Contacts], decisions: Sequence[PoseDecision[Any]], may_turn: bool
 ) -> tuple[Neighbourhood | None, list[PoseDecision[Any]]]:
     """Returns what a cohort's neighbours have in common, and the decisions on its poses in the light of that."""
-    rotations = np.array([each.pose.rotation for each in decisions])
-    found = Neighbourhood.learn(subjects, rotations, may_turn)
-    if found is None or not may_turn:
-        return found, list(decisions)
-    return found, list(map(found.decided, decisions, subjects, _templates(subjects, rotations)))
+    rotations = np.array([decision.pose.rotation for decision in decisions])
+    neighbourhood = Neighbourhood.learn(subjects, rotations, may_turn)
+    if neighbourhood is None or not may_turn:
+        return neighbourhood, list(decisions)
+    return neighbourhood, list(map(neighbourhood.decided, decisions, subjects, _templates(subjects, rotations)))

@@ -31,11 +31,12 @@ class PosePrior:
 
     @classmethod
     def alternatives(cls, attitudes: FloatArray) -> list[PosePrior]:
+        """Returns the priors to choose from: lying anyhow, and each way of lying alike."""
         return [cls(attitudes), *(cls(attitudes, spread, strays) for spread in SPREADS for strays in STRAYS)]
 
     @classmethod
     def of(cls, attitudes: FloatArray) -> PosePrior:
-        """The one that describes these known poses most briefly."""
+        """Returns the prior that describes these known poses most briefly."""
         earlier = np.tri(len(attitudes), k=-1, dtype=bool)
         return min(
             cls.alternatives(attitudes), key=lambda prior: prior.costs(attitudes, earlier).sum() + prior.own_cost
@@ -43,7 +44,7 @@ class PosePrior:
 
     @property
     def own_cost(self) -> float:
-        """In nats. Lying anyhow is as likely beforehand as all the ways of lying alike together."""
+        """Returns the cost of this prior in nats. Lying anyhow is as likely as all ways of lying alike together."""
         return 0.0 if np.isinf(self.spread) else float(np.log(len(SPREADS) * len(STRAYS)))
 
     @property
@@ -51,29 +52,37 @@ class PosePrior:
         return bool((np.linalg.det(self.attitudes) < 0).any())
 
     def costs(self, attitudes: FloatArray, counted: BoolArray | FloatArray | None = None) -> FloatArray:
-        """In nats, beside a pose drawn at random. `counted` (poses, members) says how far each is given each member."""
+        """Returns the cost of each pose in nats, beside a pose drawn at random.
+
+        `counted` (poses, members) says how far each pose is given each member.
+        """
         counted = np.ones((len(attitudes), len(self.attitudes)), dtype=bool) if counted is None else counted
-        others, hands = counted.sum(axis=1), np.linalg.det(attitudes) < 0
+        others = counted.sum(axis=1)
+        hands = np.linalg.det(attitudes) < 0
         same_hand = (counted * (hands[:, None] == (np.linalg.det(self.attitudes) < 0))).sum(axis=1)
         costs = -np.log((same_hand + HAND_COUNT) / (others + 2 * HAND_COUNT))
         if np.isinf(self.spread):
             return costs
-        ours, theirs = (unmirrored(each).reshape(len(each), -1) for each in (attitudes, self.attitudes))
-        dim, tightness = attitudes.shape[1], self.spread**-2
+        poses, members = (
+            unmirrored(rotations).reshape(len(rotations), -1) for rotations in (attitudes, self.attitudes)
+        )
+        dim = attitudes.shape[1]
+        tightness = self.spread**-2
         # The von Mises-Fisher density of the angle between them, over that of a random rotation.
-        densities = np.exp(tightness * (ours @ theirs.T - dim) / 2) / (i0e(tightness) - (dim == 3) * i1e(tightness))
+        normaliser = i0e(tightness) - i1e(tightness) if dim == 3 else i0e(tightness)
+        densities = np.exp(tightness * (poses @ members.T - dim) / 2) / normaliser
         return costs - np.log((self.strays + (densities * counted).sum(axis=1)) / (self.strays + others))
 
 
 def unmirrored(attitudes: FloatArray) -> FloatArray:
-    """A right side lies as a left one does once it is reflected in x."""
+    """Returns the attitudes with the mirrored ones reflected in x, so that a right side lies as a left one does."""
     return np.where(
         np.linalg.det(attitudes)[:, None, None] < 0, attitudes @ axis_mirrors(attitudes.shape[1])[0], attitudes
     )
 
 
 def commonest_pose(rotations: FloatArray) -> FloatArray:
-    """Among subjects of the commoner hand, the mean rotation of the largest group that lie alike."""
+    """Returns the mean rotation of the largest group that lie alike, among subjects of the commoner hand."""
     hands = np.linalg.det(rotations) < 0
     hand = bool(hands.mean() > 0.5 or (hands.mean() == 0.5 and hands[0]))
     rotations = rotations[hands == hand]
@@ -83,11 +92,11 @@ def commonest_pose(rotations: FloatArray) -> FloatArray:
 
 
 def lie_as(usual: FloatArray, rotations: FloatArray) -> BoolArray:
-    """Which rotations (subjects, dim, dim) are the `usual` one, or that after a reflection in a coordinate plane."""
+    """Returns which rotations (subjects, dim, dim) are the `usual` one, or that reflected in a coordinate plane."""
     return np.any(are_alike(rotations[:, None], usual @ lying_poses(len(usual))), axis=1)
 
 
 def upright(rotations: FloatArray) -> FloatArray:
-    """The same poses (subjects, dim, dim), into the frame in which most of the unmirrored subjects lie."""
+    """Returns the same poses (subjects, dim, dim), into the frame in which most of the unmirrored subjects lie."""
     plain = rotations[np.linalg.det(rotations) > 0]
     return commonest_pose(plain).T @ rotations if len(plain) else rotations

@@ -25,18 +25,18 @@ MOST_SEARCHED = 12
 
 
 def _clarity(
-    model: MatchModel, poses: Sequence[PoseCandidate], found: Mapping[int, Sequence[PoseCandidate]], same_hand: bool
+    model: MatchModel, poses: Sequence[PoseCandidate], searched: Mapping[int, Sequence[PoseCandidate]], same_hand: bool
 ) -> Clarity:
-    """Of the members' `poses` against the best of the candidates that were `found`, in their own hand or the other."""
+    """Returns how clearly the members' `poses` beat their best `searched` rivals, in their own hand or the other."""
     rivals, margins = [], []
-    for number, candidates in found.items():
+    for number, candidates in searched.items():
         pose = poses[number]
         others = allowed_by(candidates, pose.mirrored == same_hand)
-        others = [pose, *(each for each in others if not are_alike(each.attitude, pose.attitude))]
-        own, *costs = model.costs(descriptions_of(others), np.full(len(others), number))
+        others = [pose, *(candidate for candidate in others if not are_alike(candidate.attitude, pose.attitude))]
+        pose_cost, *costs = model.costs(descriptions_of(others), np.full(len(others), number))
         rivals.append(others[1 + int(np.argmin(costs)) if costs else 0])
-        margins.append(min(costs, default=np.inf) - own)
-    picked = descriptions_of([poses[number] for number in found])
+        margins.append(min(costs, default=np.inf) - pose_cost)
+    picked = descriptions_of([poses[number] for number in searched])
     return Clarity.of(picked, descriptions_of(rivals), np.array(margins), model.weights)
 
 
@@ -65,13 +65,17 @@ class PoseReference:
         cohort_attitudes: FloatArray,
         shared: bool,
     ) -> PoseReference:
-        """The `attitudes` lay the `members` on the template. Those of more of the cohort show how it tends to lie."""
-        coarse, subjects = search.template_of(search.sampled(template)), list(map(search.sampled, members))
+        """Returns the reference of `members`, which their `attitudes` lay on the template.
+
+        The `cohort_attitudes`, of more of the cohort, show how it tends to lie.
+        """
+        coarse = search.template_of(search.sampled(template))
+        subjects = list(map(search.sampled, members))
         poses = [search.candidate_at(coarse, *pair) for pair in zip(subjects, attitudes, strict=True)]
         descriptions = descriptions_of(poses)
         model = MatchModel.of(descriptions, weights_for(descriptions, search.weights))
-        found = {k: search.candidates(coarse, True, subjects[k]) for k in evenly_chosen(len(poses), MOST_SEARCHED)}
-        of_hand, of_pose = (_clarity(model, poses, found, same_hand) for same_hand in (False, True))
+        searched = {k: search.candidates(coarse, True, subjects[k]) for k in evenly_chosen(len(poses), MOST_SEARCHED)}
+        of_hand, of_pose = (_clarity(model, poses, searched, same_hand) for same_hand in (False, True))
         usual = commonest_pose(cohort_attitudes) if shared else None
         return cls(search, coarse, model, PosePrior.of(cohort_attitudes), usual, of_hand, of_pose)
 
@@ -82,24 +86,25 @@ class PoseReference:
         mirrored: bool | None,
         landmarks: tuple[FloatArray, FloatArray] | None = None,
     ) -> PoseDecision[Any]:
-        """For one subject's objects. `mirrored` is None to go by the evidence.
+        """Returns the decision on the pose of one subject's objects. `mirrored` is None to go by the evidence.
 
         Any `landmarks` are places on the subject, and the same on the template.
         """
-        found = self.search.candidates(self.template, rule != "keep", self.search.sampled(shapes))
-        candidates = allowed_by(found, mirrored)
+        searched = self.search.candidates(self.template, rule != "keep", self.search.sampled(shapes))
+        candidates = allowed_by(searched, mirrored)
         candidates = agreeing_with_template(candidates, *landmarks) if landmarks else candidates
-        attitudes = np.array([each.attitude for each in candidates])
-        of_match = self.model.costs(descriptions_of(candidates), np.full(len(candidates), -1))
-        of_lying = (replace(self.prior, spread=np.inf) if rule == "free" else self.prior).costs(attitudes)
-        costs, log_probabilities = of_match + of_lying, log_softmax(-TEMPER * of_match - of_lying)
+        attitudes = np.array([candidate.attitude for candidate in candidates])
+        match_costs = self.model.costs(descriptions_of(candidates), np.full(len(candidates), -1))
+        prior_costs = (replace(self.prior, spread=np.inf) if rule == "free" else self.prior).costs(attitudes)
+        costs = match_costs + prior_costs
+        log_probabilities = log_softmax(-TEMPER * match_costs - prior_costs)
 
         def unless_folded(plain: BoolArray, change: Change, clarity: Clarity) -> FloatArray:
-            """To be the first that is mirrored or turned takes the same evidence as in a cohort."""
+            """Returns the log probabilities, where being the first mirrored or turned takes a cohort's evidence."""
             if plain.all() or not plain.any():
                 return log_probabilities
             odds = change.log_odds(clarity, costs[plain].min() - costs[~plain].min(), 1)
-            changed, kept = (log_softmax(np.where(each, log_probabilities, -np.inf)) for each in (~plain, plain))
+            changed, kept = (log_softmax(np.where(group, log_probabilities, -np.inf)) for group in (~plain, plain))
             return in_proportion(odds, changed, kept)
 
         if not self.prior.has_mirrored:
@@ -107,8 +112,8 @@ class PoseReference:
         if rule != "auto" or self.usual is None:
             return PoseDecision.among(candidates, log_probabilities, rule == "keep")
         best = log_probabilities.argmax()
-        same_hand = np.array([each.mirrored == candidates[best].mirrored for each in candidates])
-        unturned = lie_as(self.usual, attitudes) | [each.as_it_lies for each in candidates]
+        same_hand = np.array([candidate.mirrored == candidates[best].mirrored for candidate in candidates])
+        unturned = lie_as(self.usual, attitudes) | [candidate.as_it_lies for candidate in candidates]
         if not unturned[best]:
             log_probabilities = unless_folded(same_hand & unturned, TURNING, self.clarity_of_pose)
         return PoseDecision.among(candidates, log_probabilities, True).with_turn_noted(self.usual)

@@ -39,17 +39,17 @@ class PoseSearch(Protocol[S, T, P]):
 
     @property
     def weights(self) -> tuple[float, ...]:
-        """For each array of a description, how many independent numbers it counts as. The last is displacement."""
+        """Returns how many independent numbers each array of a description counts as. The last is displacement."""
 
     def sampled(self, shapes: Sequence[Shape]) -> S:
-        """One subject's objects, centred and of unit radius together."""
+        """Returns one subject's objects as the search takes them, centred and of unit radius together."""
 
     def most_typical(self, subjects: Sequence[S]) -> int: ...
 
     def template_of(self, subject: S) -> T: ...
 
     def candidates(self, template: T, may_turn: bool, subject: S) -> list[P]:
-        """Of both hands."""
+        """Returns the subject's candidate poses on the template, of both hands."""
 
     def candidate_at(self, template: T, subject: S, rotation: FloatArray) -> P: ...
 
@@ -67,101 +67,117 @@ class _Cohort(Generic[S, T, P]):
 
     @property
     def marked(self) -> IntArray:
-        """The subjects that have landmarks, if two or more do."""
-        found = np.flatnonzero(~np.isnan(self.guides.landmarks[..., 0]).all(axis=1))
-        return found if len(found) > 1 else found[:0]
+        """Returns the subjects that have landmarks, if two or more do."""
+        marked = np.flatnonzero(~np.isnan(self.guides.landmarks[..., 0]).all(axis=1))
+        return marked if len(marked) > 1 else marked[:0]
 
-    def candidates(self, template: T, some: list[int], stage: str) -> list[list[P]]:
-        search, hands = partial(self.search.candidates, template, self.guides.rule != "keep"), self.guides.mirrored
-        found = map_some(self.map_, stage, search, self.subjects, some)
-        return [allowed_by(own, None if hands is None else hands[k]) for k, own in zip(some, found, strict=True)]
+    def candidates(self, template: T, chosen: list[int], stage: str) -> list[list[P]]:
+        """Returns the candidates of each `chosen` subject, of the hands that it may have."""
+        search = partial(self.search.candidates, template, self.guides.rule != "keep")
+        hands = self.guides.mirrored
+        searched = map_some(self.map_, stage, search, self.subjects, chosen)
+        return [
+            allowed_by(candidates, None if hands is None else hands[k])
+            for k, candidates in zip(chosen, searched, strict=True)
+        ]
 
     def reading(self, candidates: Sequence[Sequence[P]], rule: PoseRule) -> PoseChoice[P]:
-        """A choice to make a template from, or to compare templates by."""
+        """Returns a choice to make a template from, or to compare templates by."""
         return choose_poses(candidates, self.search.weights, rule, for_template=True)
 
     def with_landmarks(
-        self, choice: PoseChoice[P], template: T, some: list[int], candidates: list[list[P]]
+        self, choice: PoseChoice[P], template: T, chosen: list[int], candidates: list[list[P]]
     ) -> PoseChoice[P]:
-        """The choice, made again among the poses that agree with any landmarks."""
+        """Returns the choice, made again among the poses that agree with any landmarks."""
         if not len(self.marked):
             return choice
         agreeing = agreeing_with_landmarks(
             choice.poses,
             candidates,
-            self.guides.landmarks[some],
-            lambda k, rotation: self.search.candidate_at(template, self.subjects[some[k]], rotation),
+            self.guides.landmarks[chosen],
+            lambda k, rotation: self.search.candidate_at(template, self.subjects[chosen[k]], rotation),
         )
         guided = choose_poses(agreeing, self.search.weights, self.guides.rule)
-        overruled = np.isin(some, self.marked) & ~are_alike(guided.attitudes, choice.attitudes)
+        overruled = np.isin(chosen, self.marked) & ~are_alike(guided.attitudes, choice.attitudes)
         rows = zip(guided.decisions, overruled.tolist(), strict=True)
         return replace(guided, decisions=[replace(decision, overruled=flag) for decision, flag in rows])
 
     def mean(self, template: T, choice: PoseChoice[P]) -> T:
-        """In the pose and hand that most of them have."""
+        """Returns the mean of the posed subjects as a template, in the pose and hand that most of them have."""
         return self.search.turned(self.search.mean(template, choice.poses), _usual_pose(choice, self.guides.mirrored).T)
 
     def first_template(self) -> T:
-        """A typical subject, unmirrored if the user has said who is."""
+        """Returns a typical subject as a template, unmirrored if the user has said which are mirrored."""
         hands, dim = self.guides.mirrored, self.guides.landmarks.shape[2]
         plain = [subject for k, subject in enumerate(self.subjects) if hands is None or not hands[k]]
-        template = self.search.template_of((some := plain or self.subjects)[self.search.most_typical(some)])
+        eligible = plain or self.subjects
+        template = self.search.template_of(eligible[self.search.most_typical(eligible)])
         return template if plain else self.search.turned(template, axis_mirrors(dim)[0])
 
     def pilot_template(self) -> T:
-        template, rule, marked = self.first_template(), self.guides.rule, self.marked
+        """Returns the mean of a pilot group, under whichever reading of its poses describes it most briefly."""
+        template = self.first_template()
+        rule = self.guides.rule
+        marked = self.marked
         # Subjects with landmarks join the pilot, so that the template is right even where the search alone is not.
         pilot = evenly_chosen(len(self.subjects), PILOT_SUBJECTS)
         pilot = sorted({*pilot, *marked[evenly_chosen(len(marked), PILOT_SUBJECTS)].tolist()})
         candidates = self.candidates(template, pilot, "Choosing a template")
         readings = [self.with_landmarks(self.reading(candidates, rule), template, pilot, candidates)]
         if rule == "auto" and not len(marked):
-            lying = [[each for each in own if each.as_it_lies] or own for own in candidates]
+            lying = [[pose for pose in poses if pose.as_it_lies] or poses for poses in candidates]
             for other in (self.reading(lying, "keep"), self.reading(candidates, "free")):
                 turns = unmirrored(other.attitudes)
-                is_new = not any(are_alike(turns, unmirrored(each.attitudes)).all() for each in readings)
+                is_new = not any(are_alike(turns, unmirrored(reading.attitudes)).all() for reading in readings)
                 if is_new and other.length < readings[0].length + IMPLAUSIBLE * len(pilot):
                     readings.append(other)
         templates = [self.mean(template, reading) for reading in readings]
         if len(templates) == 1:
             return templates[0]
-        readings = [self.reading(self.candidates(each, pilot, "Comparing templates"), rule) for each in templates]
+        readings = [self.reading(self.candidates(mean, pilot, "Comparing templates"), rule) for mean in templates]
         best = int(np.argmin([reading.length for reading in readings]))
         return self.mean(templates[best], readings[best])
 
     def posed(self, template: T) -> tuple[PoseChoice[P], T]:
-        """Everyone's pose, and the template that they are on in the end."""
-        everyone, rule, weights = list(range(len(self.subjects))), self.guides.rule, self.search.weights
+        """Returns the choice of every subject's pose, and the template that they are on in the end."""
+        everyone = list(range(len(self.subjects)))
+        rule = self.guides.rule
+        weights = self.search.weights
         candidates = self.candidates(template, everyone, "Finding poses")
         choice = self.with_landmarks(choose_poses(candidates, weights, rule), template, everyone, candidates)
         for _ in range(FURTHER_ROUNDS if rule != "keep" and not len(self.marked) else 0):
             if np.mean([decision.probability < SURE for decision in choice.decisions]) <= FEW:
                 break
             # Where the shapes say little, a pilot is too few, and may have settled on how they lie for want of better.
-            other = self.mean(template, self.reading(candidates, "free"))
-            others = self.candidates(other, everyone, "Looking again at doubtful poses")
-            if self.reading(others, rule).length >= self.reading(candidates, rule).length:
+            new_template = self.mean(template, self.reading(candidates, "free"))
+            new_candidates = self.candidates(new_template, everyone, "Looking again at doubtful poses")
+            if self.reading(new_candidates, rule).length >= self.reading(candidates, rule).length:
                 break
-            template, candidates, choice = other, others, choose_poses(others, weights, rule)
+            template, candidates = new_template, new_candidates
+            choice = choose_poses(candidates, weights, rule)
         return choice, template
 
 
 def find_poses(
     search: PoseSearch[S, T, P], shapes: Sequence[Sequence[Shape]], guides: Guides, map_: Map
 ) -> PoseChoice[P]:
-    """Each subject's pose, into the frame in which most of them lie. `shapes` are each one's objects."""
+    """Returns each subject's pose, into the frame in which most of them lie. `shapes` are each one's objects."""
     cohort = _Cohort(search, map_("Sampling the boundaries", search.sampled, shapes), guides, map_)
     choice, template = cohort.posed(cohort.pilot_template())
-    usual, lying = _usual_pose(choice, guides.mirrored), lying_poses(guides.landmarks.shape[2])
+    usual = _usual_pose(choice, guides.mirrored)
+    lying = lying_poses(guides.landmarks.shape[2])
     if choice.shared and guides.rule == "auto" and not are_alike(usual, lying[:2]).any():
-        # The pilot lay otherwise than the cohort, so nobody has yet been tried as it lies.
+        # The pilot lay otherwise than the cohort, so no subject has yet been tried as it lies.
         choice, _ = cohort.posed(search.turned(template, usual.T))
         usual = _usual_pose(choice, guides.mirrored)
-    back = next((each for each in lying if are_alike(each, usual)), usual.T)
+    back = next((pose for pose in lying if are_alike(pose, usual)), usual.T)
     return replace(choice, decisions=[decision.reframed(back) for decision in choice.decisions])
 
 
 def _usual_pose(choice: PoseChoice[P], hands: BoolArray | None) -> FloatArray:
-    """A template may be of the rarer hand, or lie unlike the rest. Where the hands are given, its own is right."""
+    """Returns the commonest pose on a template, which may be of the rarer hand or lie unlike the rest.
+
+    Where the hands are given, the template's own hand is right.
+    """
     attitudes = choice.attitudes if hands is None else choice.attitudes[np.linalg.det(choice.attitudes) > 0]
     return commonest_pose(attitudes) if len(attitudes) else np.eye(attitudes.shape[1])

@@ -72,13 +72,14 @@ class SurfaceState:
     now: Parameterisation
 
     def seeing(self, template: Template, blur: float, invariants: FloatArray) -> SurfaceState:
-        """With these image features, at the points where it began, after its curvatures."""
-        both = np.hstack([self.track.features[:, :CURVATURES], _blurred(template, blur, invariants)])
-        track = replace(self.track, features=both)
+        """Returns the state with these image features after its curvatures. They were taken where its points began."""
+        features = np.hstack([self.track.features[:, :CURVATURES], _blurred(template, blur, invariants)])
+        track = replace(self.track, features=features)
         return SurfaceState(self.subject, track, track.parameterisation(template, self.now.points))
 
 
 def _blurred(template: Template, blur: float, values: FloatArray) -> FloatArray:
+    """Returns values (vertices, k) smoothed over the template, by `blur` as a share of the root of its area."""
     return template.smoother(Stiffness(blur, 0), 1.0)(values / len(values))
 
 
@@ -116,6 +117,7 @@ class SurfaceMatcher:
     image_weight: float = 0.008
 
     def sampled(self, vertices: int, subject: Shape) -> OrientedPoints:
+        """Returns points and normals over a subject, dense enough for a template with this many vertices."""
         assert isinstance(subject, Mesh)
         return OrientedPoints.of(subject.bare(), SAMPLES_PER_POINT * max(vertices, AUTO_POINTS[0]))
 
@@ -123,36 +125,42 @@ class SurfaceMatcher:
         return BoundaryPoseSearch(3)
 
     def initialise(self, template: Template, subject: OrientedPoints, pins: Pins = NO_PINS) -> SurfaceState:
+        """Returns the state of a posed subject once the template has been fitted to it, before any sliding."""
         mesh = fitted_template(template, self.levels, subject, pins)
         track = SurfaceTrack(mesh, curvatures(template, mesh), pins)
         return SurfaceState(subject, track, track.parameterisation(template, mesh.points))
 
     def rounds_on(self, template: Template) -> tuple[Stiffness, ...]:
-        """Among knife edges the anatomy itself fixes every point, and sliding them only blurs the match."""
+        """Returns the stiffness of each round of sliding on this template.
+
+        There are no rounds among knife edges: the anatomy itself fixes every point, and sliding only blurs the match.
+        """
         return () if has_knife_edges(template.mesh) else self.rounds
 
     def more_compact(self, compactness: float) -> SurfaceMatcher:
         """Returns the matcher with this many times the weight, and with the finer and further steps that it can use."""
         beyond = float(np.clip(compactness, 1, FINEST_FROM))
-        step, stiffer = self.rounds[0], 1 + STIFFENING * (beyond - 1)
+        step = self.rounds[0]
+        stiffer = 1 + STIFFENING * (beyond - 1)
+        round_count = round(len(self.rounds) * beyond**0.6)
         return replace(
             self,
             description_weight=compactness * self.description_weight,
-            rounds=(Stiffness(step.membrane * beyond**-0.5, step.bending * beyond**-0.5),)
-            * round(len(self.rounds) * beyond**0.6),
+            rounds=(Stiffness(step.membrane * beyond**-0.5, step.bending * beyond**-0.5),) * round_count,
             last_stiffness=Stiffness(stiffer * SUPPLE.membrane, stiffer * SUPPLE.bending),
         )
 
     def refine(
         self, template: Template, reference: Reference, member: bool, stiffness: Stiffness, state: SurfaceState
     ) -> Parameterisation:
-        """One Gauss-Newton step, for a `member` of the reference or for another subject."""
+        """Returns where one Gauss-Newton step takes the points of a `member` of the reference, or of a new subject."""
         now, track = state.now, state.track
         objective = reference.for_member(now) if member else reference.for_outsider(now)
         cut = reference.objective.cut
-        say = self.description_weight
-        pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, say)
-        pull = replace(steadied(pull, track, now.points, max(say, 1)), step_stiffness=stiffness, is_firm=say > 1)
+        description_weight = self.description_weight
+        pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, description_weight)
+        pull = steadied(pull, track, now.points, max(description_weight, 1))
+        pull = replace(pull, step_stiffness=stiffness, is_firm=description_weight > 1)
         mesh = nonrigid_icp_step(
             template,
             template.mesh.moved(now.points),
@@ -165,6 +173,7 @@ class SurfaceMatcher:
         return track.parameterisation(template, mesh.points)
 
     def finished(self, template: Template, state: SurfaceState) -> Parameterisation:
+        """Returns the subject's final parameterisation, with any points that slid put back on its surface."""
         if np.array_equal(state.now.points, state.track.mesh.points):
             return state.now
         return state.track.parameterisation(
@@ -177,14 +186,14 @@ class SurfaceMatcher:
         reference: Reference,
         subject: Shape,
         rotation: FloatArray,
-        sight: FeatureSampler | None,
+        sample_features: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
         assert isinstance(template, Mesh)
         shared = Template.shared(template)
         state = self.initialise(shared, self.sampled(len(template.points), subject).turned(rotation), pins)
-        invariants = sight(state.now.points) if sight else np.zeros((len(template.points), 0))
-        if sight:
+        invariants = sample_features(state.now.points) if sample_features else np.zeros((len(template.points), 0))
+        if sample_features:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))
         for stiffness in self.rounds_on(shared):
             state = replace(state, now=self.refine(shared, reference, False, stiffness, state))
@@ -207,17 +216,20 @@ class SurfaceMatcher:
         sampled = map_("Sampling the surfaces", sample, [subject.shape for subject in subjects])
         sampled = [subject.turned(rotation) for subject, rotation in zip(sampled, rotations, strict=True)]
         template = Template(template.mesh.transformed(Similarity.turning(rotations[seed])))
-        some = evenly_chosen(len(sampled), TEMPLATE_SUBJECTS)
-        template = mean_template(template, self.levels, [sampled[k] for k in some], among(map_, some))
+        chosen = evenly_chosen(len(sampled), TEMPLATE_SUBJECTS)
+        template = mean_template(template, self.levels, [sampled[k] for k in chosen], among(map_, chosen))
         if self.points or not has_knife_edges(template.mesh):
             template = Template.of(template.mesh, self.points or len(template.mesh.points))
         landmarks = guides.posed_landmarks(rotations)
         check_agreement(landmarks, guides.names)
         anchors = self._anchor_vertices(template, sampled, landmarks, map_)
         states = map_(
-            "Registering", partial(self.initialise, template), sampled, [Pins.of(anchors, own) for own in landmarks]
+            "Registering",
+            partial(self.initialise, template),
+            sampled,
+            [Pins.of(anchors, places) for places in landmarks],
         )
-        baseline, effect = _points(states), None
+        baseline = _stacked_points(states)
         # The cohort sets the cut, so that masks and meshes of the same objects get the same one.
         cut = self.cut_share * play_of(template, np.array([state.track.features for state in states]))
         cut *= min(SMALL_COHORT / len(states), 1) ** 0.25
@@ -230,17 +242,20 @@ class SurfaceMatcher:
         for stiffness in self.rounds_on(template):
             states = self._round("Shortening the description", template, objective, stiffness, states, map_)
         features, invariants = guides.surroundings(rotations, list(baseline), map_)
+        effect = None
         if features is not None:
-            effect = ImageEffect(features, np.array([not np.isnan(own[0, 0]) for own in invariants]), _points(states))
+            effect = ImageEffect(
+                features, np.array([not np.isnan(values[0, 0]) for values in invariants]), _stacked_points(states)
+            )
         if invariants:
             states, objective = self._following_images(template, objective, states, invariants, map_)
-        now = map_("Settling the points", partial(self.finished, template), states)
+        final = map_("Settling the points", partial(self.finished, template), states)
         return Correspondence(
-            np.array([each.points for each in now]),
+            np.array([parameterisation.points for parameterisation in final]),
             baseline,
             template.mesh,
-            objective.freeze(now),
-            objective.costs(now),
+            objective.freeze(final),
+            objective.costs(final),
             anchors,
             effect,
         )
@@ -268,7 +283,9 @@ class SurfaceMatcher:
         """Coarse to fine. The invariants gain weight as the subjects come to agree on them."""
         weight = self.image_weight / objective.cut**2
         for stage in self.image_stages:
-            states = [state.seeing(template, stage.blur, own) for state, own in zip(states, invariants, strict=True)]
+            states = [
+                state.seeing(template, stage.blur, values) for state, values in zip(states, invariants, strict=True)
+            ]
             objective = objective.trusting_images([state.now for state in states], weight)
             for done in range(1, stage.most_rounds + 1):
                 states = self._round("Following the surroundings", template, objective, stage.stiffness, states, map_)
@@ -283,19 +300,24 @@ class SurfaceMatcher:
     def _anchor_vertices(
         self, template: Template, subjects: list[OrientedPoints], landmarks: FloatArray, map_: Map
     ) -> tuple[int, ...]:
-        """A vertex for each landmark alone: the one that comes nearest to it when the template is fitted freely."""
+        """Returns a distinct vertex for each landmark: the nearest to it when the template is fitted freely."""
         placed = ~np.isnan(landmarks[..., 0])
         if not placed.size:
             return ()
         from scipy.optimize import linear_sum_assignment
 
-        some = sorted({int(i) for column in placed.T for i in np.flatnonzero(column)[evenly_chosen(column.sum(), 12)]})
-        fitted = map_some(map_, "Placing the anchors", partial(warped_template, template, self.levels), subjects, some)
+        chosen = sorted(
+            {int(i) for column in placed.T for i in np.flatnonzero(column)[evenly_chosen(column.sum(), 12)]}
+        )
+        fitted = map_some(
+            map_, "Placing the anchors", partial(warped_template, template, self.levels), subjects, chosen
+        )
         misses = sum(
-            np.nansum((landmarks[i][:, None] - mesh.points) ** 2, axis=2) for i, mesh in zip(some, fitted, strict=True)
+            np.nansum((landmarks[i][:, None] - mesh.points) ** 2, axis=2)
+            for i, mesh in zip(chosen, fitted, strict=True)
         )
         return tuple(linear_sum_assignment(misses)[1].tolist())
 
 
-def _points(states: Sequence[SurfaceState]) -> FloatArray:
+def _stacked_points(states: Sequence[SurfaceState]) -> FloatArray:
     return np.array([state.now.points for state in states])

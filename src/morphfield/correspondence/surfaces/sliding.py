@@ -33,13 +33,14 @@ class SurfaceTrack:
     pins: Pins = NO_PINS
 
     def parameterisation(self, template: Template, points: FloatArray) -> Parameterisation:
+        """Returns these points (vertices, 3) with their nodes, and with the features and gradients found there."""
         features, slopes = self.mesh.values_near(self.features, points)
         nodes = Superimposition.of(points, template.mesh.points).aligned * np.sqrt(len(points))
         return Parameterisation(points, nodes, features, zero_where_unseen(slopes))
 
 
 def curvatures(template: Template, mesh: Mesh) -> FloatArray:
-    """(vertices, 2): the mean of the principal curvatures and half their difference, smoothed and compressed."""
+    """Returns (vertices, 2): the principal curvatures' mean and half their difference, smoothed and compressed."""
     count = len(mesh.points)
     # The shape operator is the gradient of the normal.
     on_faces = mesh.vertex_normals[mesh.faces].transpose(0, 2, 1) @ mesh.corner_gradients
@@ -62,28 +63,41 @@ def play_of(template: Template, features: FloatArray) -> float:
 
 
 def objective_pull(
-    template: Template, objective: SubjectObjective, own: Parameterisation, weight: float, say: float = 1
+    template: Template,
+    objective: SubjectObjective,
+    parameterisation: Parameterisation,
+    weight: float,
+    description_weight: float = 1,
 ) -> Pull:
-    """The objective near a subject's present points, times `weight`, and its description length times `say` as well."""
-    length = objective.length(own.points)
-    node_cost, node_gradient = objective.node(own.nodes)
-    feature_cost, feature_gradient = objective.feature(own.features)
+    """Returns the quadratic model of the objective near a subject's present points, times `weight`.
+
+    Its description length is multiplied by `description_weight` as well.
+    """
+    length = objective.length(parameterisation.points)
+    node_cost, node_gradient = objective.node(parameterisation.nodes)
+    feature_cost, feature_gradient = objective.feature(parameterisation.features)
     gradient = (
-        say * length.gradient
-        + Superimposition.of(own.points, template.mesh.points).pull_back(node_gradient) * np.sqrt(len(own.points))
-        + np.einsum("vf,vfd->vd", feature_gradient, own.slopes)
+        description_weight * length.gradient
+        + Superimposition.of(parameterisation.points, template.mesh.points).pull_back(node_gradient)
+        * np.sqrt(len(parameterisation.points))
+        + np.einsum("vf,vfd->vd", feature_gradient, parameterisation.slopes)
     )
-    springs = (own.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ own.slopes
+    springs = (parameterisation.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ parameterisation.slopes
     springs += objective.node.stiffness * np.eye(3)
     return Pull(
-        weight * (say * length.cost + node_cost + feature_cost),
+        weight * (description_weight * length.cost + node_cost + feature_cost),
         weight * gradient,
-        lambda move: weight * (say * length.curvature_times(move) + np.einsum("vij,vj->vi", springs, move)),
+        lambda move: (
+            weight * (description_weight * length.curvature_times(move) + np.einsum("vij,vj->vi", springs, move))
+        ),
     )
 
 
 def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray, firmness: float) -> Pull:
-    """Also holds the surroundings of each pin where registration put them, or they would slide back over it."""
+    """Returns the pull with the surroundings of each pin held where registration put them.
+
+    Otherwise they would slide back over the pin.
+    """
     if not track.pins.vertices:
         return pull
     distances = lengths(track.mesh.points[:, None] - track.pins.places).min(axis=1, keepdims=True)
@@ -99,7 +113,7 @@ def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray, firmness: floa
 def settled(
     template: Template, subject: OrientedPoints, pins: Pins, points: FloatArray, stiffness: Stiffness
 ) -> FloatArray:
-    """Points that slid along tangent planes, back on the curved surface without sliding any further."""
+    """Returns points that slid along tangent planes, put back on the curved surface without sliding any further."""
     hold = Pull(0.0, np.zeros_like(points), lambda move: move / len(points), is_firm=True)
     return nonrigid_icp_step(
         template, template.mesh.moved(points), subject, template.at_own_spacing(stiffness), pins, hold

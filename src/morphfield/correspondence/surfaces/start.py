@@ -39,7 +39,7 @@ REACHING = 0.8
 def warped_template(
     template: Template, levels: tuple[WarpLevel, ...], subject: OrientedPoints, pins: Pins = NO_PINS
 ) -> Mesh:
-    """On a posed subject of unit radius."""
+    """Returns the template warped, coarse to fine, onto a posed subject of unit radius."""
     mesh = template.mesh
     for warp in template.warps(levels):
         mesh = warp.applied(mesh, subject, pins)
@@ -47,7 +47,9 @@ def warped_template(
 
 
 def fitted_template(template: Template, levels: tuple[WarpLevel, ...], subject: OrientedPoints, pins: Pins) -> Mesh:
-    mesh, stiffness = warped_template(template, levels, subject, pins), template.at_own_spacing(SUPPLE)
+    """Returns the template warped onto a posed subject, and then fitted along its surface by non-rigid ICP."""
+    mesh = warped_template(template, levels, subject, pins)
+    stiffness = template.at_own_spacing(SUPPLE)
     # On knife edges a step along the surface makes folds, and gets no nearer than the warp.
     if has_knife_edges(template.mesh):
         return mesh
@@ -61,51 +63,57 @@ def fitted_template(template: Template, levels: tuple[WarpLevel, ...], subject: 
 
 
 def first_template(subject: Groomed) -> Template:
-    """One subject of unit radius, with as many vertices as its anatomy needs."""
+    """Returns one subject as a template of unit radius, with as many vertices as its anatomy needs."""
     surface = subject.shape
     assert isinstance(surface, Mesh)
-    fewest = _usual_count(POINTS_PER_TUNNEL * (subject.genus or 0))
+    fewest = _rounded_point_count(POINTS_PER_TUNNEL * (subject.genus or 0))
     template = simplified(surface, fewest)
-    tolerance = max(SLIGHT_GAP, GAP_IN_VOXELS * _voxel_of(subject, surface))
+    tolerance = max(SLIGHT_GAP, GAP_IN_VOXELS * _voxel_size(subject, surface))
     # The gap falls as one over the number of vertices.
     needed = min(fewest * gap_between(surface, template).mean / tolerance, len(surface.points))
     if sharp_share(template) > THIN_RIMS:
         # The rim of a thin plate has to be blunted, which costs it less if the triangles are small.
         needed = max(needed, 4 * fewest)
-    needed = _usual_count(needed)
+    needed = _rounded_point_count(needed)
     return Template.at_unit_size(simplified(surface, needed) if needed > fewest else template)
 
 
-def _voxel_of(subject: Groomed, surface: Mesh) -> float:
-    """A mesh with faces as even as a mask's surface has counts as one, so that both get as many points."""
+def _voxel_size(subject: Groomed, surface: Mesh) -> float:
+    """Returns the size of the voxels that a surface came from, or zero if it shows no sign of any.
+
+    A mesh with faces as even as a mask's surface has counts as one, so that both get as many points.
+    """
     if subject.spacing is not None:
         return subject.resolution
     small, large = np.quantile(surface.face_areas, [0.1, 0.9])
     return float(np.sqrt(small / SMALL_FACE)) if large < EVEN_FACES * small else 0.0
 
 
-def _usual_count(points: float) -> int:
+def _rounded_point_count(points: float) -> int:
+    """Returns the nearest power of two within `AUTO_POINTS`."""
     return int(2 ** np.round(np.log2(np.clip(points, *AUTO_POINTS))))
 
 
 def mean_template(
     template: Template, levels: tuple[WarpLevel, ...], subjects: Sequence[OrientedPoints], map_: Map
 ) -> Template:
-    """The same triangles, at the mean shape of posed subjects."""
+    """Returns a template with the same triangles, at the mean shape of the posed subjects."""
     fitted = map_("Making the template", partial(warped_template, template, levels), subjects)
     mean = generalised_procrustes(np.array([mesh.points for mesh in fitted])).mean(axis=0)
     return Template.at_unit_size(template.mesh.moved(mean))
 
 
 def seed_among(subjects: Sequence[Groomed]) -> int:
-    """The most typical of those whose topology is the nearest to the cohort's."""
+    """Returns the index of the most typical subject among those whose topology is the nearest to the cohort's."""
     meshes = [subject.shape.bare() for subject in subjects if isinstance(subject.shape, Mesh)]
-    usual, genus = mode((each.pieces, each.openings) for each in subjects), commonest_genus(subjects)
-    ranks = [((each.pieces, each.openings) != usual, abs((each.genus or 0) - genus)) for each in subjects]
+    usual = mode((subject.pieces, subject.openings) for subject in subjects)
+    genus = commonest_genus(subjects)
+    ranks = [((subject.pieces, subject.openings) != usual, abs((subject.genus or 0) - genus)) for subject in subjects]
     if is_porous(genus):
         # A warp cannot grow a plate that its template lacks, so a porous one should be among the most complete.
         areas = np.array([mesh.bare().area for mesh in meshes])
         ranks = [(False, bool(area < np.quantile(areas, 0.75))) for area in areas]
-    least, traits = min(ranks), np.array([OrientedPoints.of(mesh.bare(), 4000).pose_free_traits() for mesh in meshes])
+    best_rank = min(ranks)
+    traits = np.array([OrientedPoints.of(mesh.bare(), 4000).pose_free_traits() for mesh in meshes])
     distances = lengths(traits - np.median(traits, axis=0))
-    return min((k for k, rank in enumerate(ranks) if rank == least), key=distances.__getitem__)
+    return min((k for k, rank in enumerate(ranks) if rank == best_rank), key=distances.__getitem__)
