@@ -17,15 +17,15 @@ ROUNDS = 6
 DEEP, SQUARELY = 0.05, 0.7
 
 
-def overlap(one: Shape, other: Shape) -> float:
-    """As a share of the smaller of two closed shapes."""
-    smaller = min(one, other, key=enclosed)
-    grid = grid_around(smaller.points, (enclosed(smaller) / VOXELS) ** (1 / one.points.shape[1]), margin=1)
-    return float((inside(one, grid) & inside(other, grid)).sum() / max(inside(smaller, grid).sum(), 1))
+def overlap(first: Shape, second: Shape) -> float:
+    """Returns the area or volume that two closed shapes have in common, as a share of the smaller's."""
+    smaller = min(first, second, key=enclosed)
+    grid = grid_around(smaller.points, (enclosed(smaller) / VOXELS) ** (1 / first.points.shape[1]), margin=1)
+    return float((inside(first, grid) & inside(second, grid)).sum() / max(inside(smaller, grid).sum(), 1))
 
 
 def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
-    """How far inside a closed shape each point lies; zero outside."""
+    """Returns how far inside a closed shape each point lies, or zero for a point outside."""
     assert isinstance(shape, Mesh | Outline)
     near = ((points > shape.points.min(axis=0)) & (points < shape.points.max(axis=0))).all(axis=1)
     depths = np.zeros(len(points))
@@ -36,14 +36,15 @@ def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
         is_inside = facing > 0
         # Near a thin rim, the normal at the nearest place may face either way.
         is_deep = lengths(gaps) > DEEP * rms_radius(shape.points)
-        if (is_doubtful := is_inside & (is_deep | (facing < SQUARELY))).any():
+        is_doubtful = is_inside & (is_deep | (facing < SQUARELY))
+        if is_doubtful.any():
             is_inside[is_doubtful] = _are_inside(shape, points[near][is_doubtful])
         depths[near] = lengths(gaps) * is_inside
     return depths
 
 
 def _are_inside(shape: Mesh | Outline, points: FloatArray) -> BoolArray:
-    """By winding numbers."""
+    """Returns which points lie inside a closed shape, by their winding numbers."""
     if isinstance(shape, Outline):
         arms = (shape.points @ [1, 1j]) - (points @ [1, 1j])[:, None]
         return np.abs(np.angle(np.roll(arms, -1, axis=1) * arms.conj()).sum(axis=1)) > np.pi
@@ -53,28 +54,31 @@ def _are_inside(shape: Mesh | Outline, points: FloatArray) -> BoolArray:
 
 
 def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatArray]) -> list[FloatArray]:
-    """How far each vertex must move against its normal for the `pairs` of shapes to meet halfway."""
+    """Returns how far each vertex must move against its normal for the `pairs` of shapes to meet halfway."""
     moves: list[FloatArray] = [np.zeros(len(shape.points)) for shape in shapes]
     moved = list(shapes)
     # Shapes only retreat, so a vertex that is once outside another is not asked about again.
-    suspects = {(one, other): np.arange(len(shapes[one].points)) for one, other in [*pairs, *pairs[:, ::-1]]}
+    suspects = {
+        (intruder, host): np.arange(len(shapes[intruder].points)) for intruder, host in [*pairs, *pairs[:, ::-1]]
+    }
     for round_ in range(ROUNDS):
         steps = [0 * move for move in moves]
-        for (one, other), vertices in suspects.items():
-            depths = depths_in(moved[other], moved[one].points[vertices])
-            steps[one][vertices] = np.maximum(steps[one][vertices], depths / 2)
-            suspects[one, other] = vertices[depths > 0]
+        for (intruder, host), vertices in suspects.items():
+            depths = depths_in(moved[host], moved[intruder].points[vertices])
+            steps[intruder][vertices] = np.maximum(steps[intruder][vertices], depths / 2)
+            suspects[intruder, host] = vertices[depths > 0]
         for number, shape in enumerate(shapes):
             if steps[number].any():
                 # The first steps are smooth, and the last take out what they have left.
                 is_late = 2 * round_ >= ROUNDS
-                moves[number] += np.maximum(evened(steps[number], shape.cells), 2 * is_late * steps[number])
+                least = 2 * steps[number] if is_late else 0.0
+                moves[number] += np.maximum(evened(steps[number], shape.cells), least)
                 moved[number] = shape.moved(shape.points - moves[number][:, None] * normals[number])
     return moves
 
 
 def evened(values: FloatArray, cells: IntArray, passes: int = 2) -> FloatArray:
-    """Values at the vertices, averaged over the cells around each."""
+    """Returns the values at the vertices, averaged `passes` times over the cells around each vertex."""
     around = np.maximum(np.bincount(cells.ravel(), minlength=len(values)), 1)
     for _ in range(passes):
         values = np.bincount(cells.ravel(), np.repeat(values[cells].mean(axis=1), cells.shape[1]), len(values)) / around

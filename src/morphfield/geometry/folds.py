@@ -17,6 +17,7 @@ KNIFE_EDGES = 0.025
 
 
 def folded_vertices(mesh: Mesh | Outline, limits: float | FloatArray = SHARPEST_CREASE) -> BoolArray:
+    """Returns which vertices belong to a crease whose cosine is below `limits`."""
     if isinstance(mesh, Outline):
         return mesh.crease_cosines() < limits
     folded = np.zeros(len(mesh.points), dtype=bool)
@@ -25,25 +26,33 @@ def folded_vertices(mesh: Mesh | Outline, limits: float | FloatArray = SHARPEST_
 
 
 def sharp_share(mesh: Mesh) -> float:
+    """Returns the share of the edges whose crease is past the limit."""
     return float((mesh.crease_cosines() < SHARPEST_CREASE).mean())
 
 
 def has_knife_edges(mesh: Mesh) -> bool:
-    """Whether creases past the limit are part of the anatomy, as on a skull. Rounding them would eat its plates."""
+    """Returns whether creases past the limit are part of the anatomy, as on a skull.
+
+    Rounding such creases would eat the skull's plates.
+    """
     return sharp_share(mesh) > KNIFE_EDGES
 
 
 def crease_limits(mesh: Mesh | Outline) -> FloatArray:
-    """For a deformation of this mesh: a crease that is already past the limit may stay, but not sharpen."""
+    """Returns the least cosine that each crease may have when this mesh is deformed.
+
+    A crease that is already past the limit may stay, but not sharpen.
+    """
     return np.minimum(SHARPEST_CREASE, mesh.crease_cosines() - 1e-9)
 
 
 def eased(mesh: Mesh) -> Mesh:
-    """Smooths the vertices a little where the surface doubles back, and blunts the rims of thin plates."""
+    """Returns the mesh smoothed a little where it doubles back, and with the rims of thin plates blunted."""
     hinges = mesh.topology.hinges
     for _ in range(SMOOTHING_STEPS):
         sharp = hinges[:, mesh.crease_cosines() < SHARPEST_CREASE]
-        if not len(folded := np.unique(sharp[:, hinge_angles(mesh.points, sharp)[0] < 0])):
+        folded = np.unique(sharp[:, hinge_angles(mesh.points, sharp)[0] < 0])
+        if not len(folded):
             break
         points = mesh.points.copy()
         points[folded] += 0.3 * (mesh.topology.neighbour_mean @ points - points)[folded]
@@ -51,11 +60,13 @@ def eased(mesh: Mesh) -> Mesh:
     points, watched = mesh.points.copy(), mesh.crease_cosines() < SHARPEST_CREASE
     is_moved = np.zeros(len(points), dtype=bool)
     for _ in range(BLUNTING_STEPS):
-        angles, slopes = hinge_angles(points, corners := hinges.compress(watched, axis=1))
-        if not (over := np.abs(angles) > np.arccos(SHARPEST_CREASE)).any():
+        corners = hinges.compress(watched, axis=1)
+        angles, slopes = hinge_angles(points, corners)
+        too_sharp = np.abs(angles) > np.arccos(SHARPEST_CREASE)
+        if not too_sharp.any():
             break
         # The least move that opens each hinge, taken by halves because neighbours share vertices.
-        corners, angles, slopes = corners[:, over], angles[over], slopes[:, over]
+        corners, angles, slopes = corners[:, too_sharp], angles[too_sharp], slopes[:, too_sharp]
         excess = np.clip(angles - np.sign(angles) * BLUNT, -0.5, 0.5)
         np.subtract.at(points, corners, (0.5 * excess / dots(slopes, slopes).sum(axis=0))[:, None] * slopes)
         is_moved[corners] = True
@@ -64,18 +75,21 @@ def eased(mesh: Mesh) -> Mesh:
 
 
 def hinge_angles(points: FloatArray, hinges: IntArray) -> tuple[FloatArray, FloatArray]:
-    """The turn of the normal, positive over a ridge, and its gradient (4, n, 3) at the four corners."""
+    """Returns the angle by which the normal turns at each hinge, and its gradient (4, n, 3) at the four corners.
+
+    The angle is in radians, and is positive over a ridge.
+    """
     a, b, c, d = points.take(hinges, axis=0)
     edge, length = unit(b - a), lengths(b - a) + 1e-30
-    one, other = crosses(edge, c - a), crosses(d - a, edge)
-    wings = [-side / (dots(side, side)[:, None] + 1e-30) for side in (one, other)]
+    first_normal, second_normal = crosses(edge, c - a), crosses(d - a, edge)
+    wings = [-side / (dots(side, side)[:, None] + 1e-30) for side in (first_normal, second_normal)]
     at_b = -sum(wing * (dots(tip - a, edge) / length)[:, None] for wing, tip in zip(wings, (c, d), strict=True))
-    angles = np.arctan2(dots(crosses(one, other), edge), dots(one, other))
+    angles = np.arctan2(dots(crosses(first_normal, second_normal), edge), dots(first_normal, second_normal))
     return angles, np.array([-at_b - wings[0] - wings[1], at_b, *wings])
 
 
 def moved_without_folding(mesh: Mesh, step: FloatArray) -> Mesh:
-    """The mesh after `step`, which is evened out and then taken back wherever it would make a fold.
+    """Returns the mesh after `step`, which is evened out and then taken back wherever it would make a fold.
 
     No crease ends up past the limit unless it already was, and then it gets no sharper.
     """
@@ -83,7 +97,9 @@ def moved_without_folding(mesh: Mesh, step: FloatArray) -> Mesh:
     if not folded_vertices(moved).any() or has_knife_edges(mesh):
         return moved
     moved = eased(moved)
-    topology, limits, step = mesh.topology, crease_limits(mesh), moved.points - mesh.points
+    topology = mesh.topology
+    limits = crease_limits(mesh)
+    step = moved.points - mesh.points
     hinges = np.flatnonzero(moved.crease_cosines() < limits)
     for attempt in range(40):
         if not len(hinges):

@@ -10,27 +10,30 @@ from morphfield.geometry.shape import Shape
 
 
 def _near_pairs(corners: FloatArray) -> tuple[IntArray, IntArray]:
-    """Cells whose balls meet. They are grouped by size, so that one large cell does not widen every search."""
+    """Returns the pairs of cells whose bounding balls may meet, as two arrays of cell numbers.
+
+    Cells are grouped by size, so that one large cell does not widen every search.
+    """
     centres = corners.mean(axis=1)
     radii = lengths(corners - centres[:, None]).max(axis=1)
     sizes = np.ceil(2 * np.log2(np.maximum(radii / max(np.median(radii), 1e-300), 0.5)))
-    groups = [
-        (own, KDTree(centres[own]), radii[own].max())
-        for size in np.unique(sizes)
-        if len(own := np.flatnonzero(sizes == size))
-    ]
+    groups = []
+    for size in np.unique(sizes):
+        members = np.flatnonzero(sizes == size)
+        if len(members):
+            groups.append((members, KDTree(centres[members]), radii[members].max()))
     pairs = []
-    for number, (own, tree, reach) in enumerate(groups):
-        pairs.append(own[tree.query_pairs(2 * reach, output_type="ndarray")])
-        for theirs, other, their_reach in groups[:number]:
-            found = tree.sparse_distance_matrix(other, reach + their_reach, output_type="ndarray")
-            pairs.append(np.column_stack([own[found["i"]], theirs[found["j"]]]))
-    one, other = np.concatenate(pairs).T
-    return one, other
+    for number, (members, tree, reach) in enumerate(groups):
+        pairs.append(members[tree.query_pairs(2 * reach, output_type="ndarray")])
+        for other_members, other_tree, other_reach in groups[:number]:
+            near = tree.sparse_distance_matrix(other_tree, reach + other_reach, output_type="ndarray")
+            pairs.append(np.column_stack([members[near["i"]], other_members[near["j"]]]))
+    first, second = np.concatenate(pairs).T
+    return first, second
 
 
 def _pierces(cutters: FloatArray, cells: FloatArray) -> BoolArray:
-    """Whether a side of each cutter passes through the cell beside it. Both are (n, corners, dim)."""
+    """Returns whether a side of each cutter passes through the cell in its row. Both are (n, corners, dim)."""
     steps, spans = np.roll(cutters, -1, axis=1) - cutters, cells[:, 1:] - cells[:, :1]
     systems = np.concatenate(
         [np.broadcast_to(spans[:, None], (*steps.shape[:2], *spans.shape[1:])), -steps[:, :, None]], axis=2
@@ -43,39 +46,42 @@ def _pierces(cutters: FloatArray, cells: FloatArray) -> BoolArray:
 
 
 def crossing_cells(shape: Shape) -> IntArray:
-    """(pairs, 2): the segments or triangles that pass through each other and share no corner."""
-    return _crossing(shape.points, shape.cells)
+    """Returns the pairs (n, 2) of segments or triangles that pass through each other and share no corner."""
+    return _crossing_pairs(shape.points, shape.cells)
 
 
 def crossing_vertices(shape: Shape, moved: BoolArray | None = None) -> BoolArray:
-    """The corners of those cells. It is quicker if told which few vertices have `moved` since it was last asked."""
-    cells, found = shape.cells, np.zeros(len(shape.points), dtype=bool)
+    """Returns which vertices are corners of cells that pass through each other.
+
+    It is quicker if told which few vertices have `moved` since it was last asked.
+    """
+    cells, is_crossing = shape.cells, np.zeros(len(shape.points), dtype=bool)
     if moved is not None:
         corners = shape.points[cells]
         reach = 2 * lengths(corners - np.roll(corners, 1, axis=1)).max()
         near = KDTree(shape.points[moved]).query(shape.points, distance_upper_bound=reach)[0] < np.inf
         cells = cells[near[cells].any(axis=1)]
-    found[cells[_crossing(shape.points, cells)]] = True
-    return found
+    is_crossing[cells[_crossing_pairs(shape.points, cells)]] = True
+    return is_crossing
 
 
-def _crossing(points: FloatArray, cells: IntArray) -> IntArray:
+def _crossing_pairs(points: FloatArray, cells: IntArray) -> IntArray:
+    """Returns the pairs (n, 2) of these cells that pass through each other and share no corner."""
     if not len(cells):
         return np.zeros((0, 2), dtype=int)
     corners = points[cells]
-    one, other = _near_pairs(corners)
+    first, second = _near_pairs(corners)
     for low, high in zip(corners.min(axis=1).T.copy(), corners.max(axis=1).T.copy(), strict=True):
-        kept = (low[one] <= high[other]) & (low[other] <= high[one])
-        one, other = one[kept], other[kept]
-    for ours, theirs in product(cells.T.copy(), repeat=2):
-        kept = ours[one] != theirs[other]
-        one, other = one[kept], other[kept]
+        kept = (low[first] <= high[second]) & (low[second] <= high[first])
+        first, second = first[kept], second[kept]
+    for first_corners, second_corners in product(cells.T.copy(), repeat=2):
+        kept = first_corners[first] != second_corners[second]
+        first, second = first[kept], second[kept]
     if corners.shape[2] == 3:
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         for _ in range(2):
-            heights = dots(corners[other] - corners[one, :1], normals[one, None])
+            heights = dots(corners[second] - corners[first, :1], normals[first, None])
             kept = (heights < 0).any(axis=1) & (heights > 0).any(axis=1)
-            one, other = other[kept], one[kept]
-    return np.column_stack([one, other])[
-        _pierces(corners[one], corners[other]) | _pierces(corners[other], corners[one])
-    ]
+            first, second = second[kept], first[kept]
+    is_crossing = _pierces(corners[first], corners[second]) | _pierces(corners[second], corners[first])
+    return np.column_stack([first, second])[is_crossing]

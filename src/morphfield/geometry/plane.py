@@ -14,10 +14,12 @@ class Plane:
     normal: FloatArray  # of unit length, towards the side that is left out
 
     def heights(self, points: FloatArray) -> FloatArray:
+        """Returns the signed distance of each point from the plane, positive on the side that is left out."""
         return points @ self.normal - self.point @ self.normal
 
     def transformed(self, transform: Similarity) -> Plane:
         return Plane(transform(self.point), transform.rotation @ self.normal)
 
     def raised(self, height: float) -> Plane:
+        """Returns the plane moved by `height` along its normal."""
         return Plane(self.point + height * self.normal, self.normal)

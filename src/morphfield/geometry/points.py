@@ -23,11 +23,11 @@ class Points:
 
     @property
     def vertex_normals(self) -> FloatArray:
-        """Away from the centroid, for want of a boundary."""
+        """Returns the directions away from the centroid, which stand in for normals as there is no boundary."""
         return unit(self.points - self.points.mean(axis=0))
 
     def to_pyvista(self) -> Any:
-        """A copy, as `pyvista.PolyData`."""
+        """Returns a copy of the landmarks as `pyvista.PolyData`."""
         return poly_data(self.points, self.cells)
 
     def moved(self, points: FloatArray) -> Points:
@@ -46,6 +46,7 @@ class Points:
         return self.points.mean(axis=0), float(rms_radius(self.points))
 
     def closest(self, points: FloatArray) -> tuple[FloatArray, IntArray]:
+        """Returns the nearest landmark to each of `points`, and its number."""
         nearest = KDTree(self.points).query(points)[1]
         return self.points[nearest], nearest
 

@@ -12,39 +12,40 @@ from morphfield.geometry.similarity import best_rotation
 
 
 def preshapes(shapes: FloatArray) -> FloatArray:
-    """Shapes (..., points, dim), centred and of unit centroid size."""
+    """Returns shapes (..., points, dim) centred and scaled to unit centroid size."""
     shapes = centred(shapes)
     return shapes / np.linalg.norm(shapes, axis=(-2, -1), keepdims=True)
 
 
 def turned_onto(shapes: FloatArray, target: FloatArray, mirrored: bool | None = False) -> FloatArray:
+    """Returns centred shapes (..., points, dim), each rotated to lie closest to `target`."""
     return shapes @ np.swapaxes(best_rotation(shapes, target, mirrored), -1, -2)
 
 
 def generalised_procrustes(shapes: FloatArray, tolerance: float = 1e-12) -> FloatArray:
-    """Preshapes (subjects, points, dim), each turned onto their mean, which keeps their average orientation."""
-    given = preshapes(shapes)
-    aligned = turned_onto(given, given[0])
+    """Returns preshapes (subjects, points, dim), each turned onto their mean, in their average orientation."""
+    unturned = preshapes(shapes)
+    aligned = turned_onto(unturned, unturned[0])
     for _ in range(100):
         mean = aligned.mean(axis=0)
-        aligned = turned_onto(given, mean)
+        aligned = turned_onto(unturned, mean)
         if np.abs(aligned.mean(axis=0) - mean).max() < tolerance:
             break
     dim = shapes.shape[-1]
-    return aligned @ best_rotation(aligned.reshape(-1, dim), given.reshape(-1, dim)).T
+    return aligned @ best_rotation(aligned.reshape(-1, dim), unturned.reshape(-1, dim)).T
 
 
 def infinitesimal_turns(shape: FloatArray) -> FloatArray:
-    """How `shape` (points, dim) moves under a small turn in each coordinate plane: (planes, points, dim)."""
+    """Returns how `shape` (points, dim) moves under a small turn in each coordinate plane: (planes, points, dim)."""
     planes = list(combinations(range(shape.shape[1]), 2))
     turns = np.zeros((len(planes), *shape.shape))
-    for turn, (one, other) in zip(turns, planes, strict=True):
-        turn[:, one], turn[:, other] = -shape[:, other], shape[:, one]
+    for turn, (first_axis, second_axis) in zip(turns, planes, strict=True):
+        turn[:, first_axis], turn[:, second_axis] = -shape[:, second_axis], shape[:, first_axis]
     return turns
 
 
 def similarity_directions(shape: FloatArray) -> FloatArray:
-    """Orthonormal rows that span the small shifts, turns and scalings of `shape`."""
+    """Returns orthonormal rows that span the small shifts, turns and scalings of `shape`."""
     count, dim = shape.shape
     moves = np.concatenate([np.tile(np.eye(dim)[:, None], (1, count, 1)), infinitesimal_turns(shape), shape[None]])
     return np.linalg.qr(moves.reshape(len(moves), -1).T)[0].T
@@ -52,7 +53,7 @@ def similarity_directions(shape: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class Superimposition:
-    """One shape as a preshape turned onto a target, and the derivative of that map."""
+    """A superimposition holds one shape as a preshape turned onto a target, and gives that map's derivative."""
 
     aligned: FloatArray  # (points, dim)
     target: FloatArray  # (points, dim), centred
@@ -69,18 +70,19 @@ class Superimposition:
     def pull_back(self, gradient: FloatArray) -> FloatArray:
         """Turns a gradient with respect to `aligned` into one with respect to the shape as given."""
         # The rotation follows the shape so as to keep `aligned` orthogonal to every turn of the target.
-        own_turns = infinitesimal_turns(self.aligned).reshape(-1, gradient.size)
+        aligned_turns = infinitesimal_turns(self.aligned).reshape(-1, gradient.size)
         target_turns = infinitesimal_turns(self.target).reshape(-1, gradient.size)
-        torque = np.linalg.solve(own_turns @ target_turns.T, own_turns @ gradient.ravel())
+        torque = np.linalg.solve(aligned_turns @ target_turns.T, aligned_turns @ gradient.ravel())
         gradient = gradient - (torque @ target_turns).reshape(gradient.shape)
         gradient = gradient - np.vdot(gradient, self.aligned) * self.aligned
         return centred(gradient) @ self.rotation / self.size
 
 
 def tangent_coordinates(shapes: FloatArray) -> FloatArray:
-    """(subjects, points · dim): shapes of one hand at unit centroid size, projected straight onto the tangent plane.
+    """Returns shapes of one hand at unit centroid size, projected straight onto the tangent plane.
 
-    The distance between two rows is their Procrustes distance, as morphometric programs give it.
+    The result is (subjects, points · dim). The distance between two rows is their Procrustes distance, as morphometric
+    programs give it.
     """
     aligned = generalised_procrustes(shapes).reshape(len(shapes), -1)
     pole = unit(aligned.mean(axis=0))
@@ -88,7 +90,7 @@ def tangent_coordinates(shapes: FloatArray) -> FloatArray:
 
 
 def symmetric_part(points: FloatArray, partners: FloatArray | None) -> FloatArray:
-    """Halfway between shapes (..., points, dim) and their mirror images, where the shapes lie and at their sizes.
+    """Returns the shapes halfway between these (..., points, dim) and their mirror images, in place and at size.
 
     `partners` has the place, on the same shape, that answers to each point on the other side.
     """
@@ -99,5 +101,8 @@ def symmetric_part(points: FloatArray, partners: FloatArray | None) -> FloatArra
 
 
 def mirrored_coordinates(both: FloatArray) -> FloatArray:
-    """Of shapes and then their mirror images. As in geomorph, each half is projected first, and then both together."""
+    """Returns the tangent coordinates of `both`, which holds shapes and then their mirror images.
+
+    As in geomorph, each half is projected first, and then both together.
+    """
     return tangent_coordinates(np.vstack([tangent_coordinates(half) for half in np.split(both, 2)]).reshape(both.shape))

@@ -11,14 +11,17 @@ _NUDGE = np.array([1.234567e-7, 2.718281e-7, 3.141592e-7])
 
 
 def grid_around(points: FloatArray, spacing: float | FloatArray, margin: int = 3) -> Volume:
-    """An empty grid along the axes that holds `points`, with this many voxels to spare on every side."""
+    """Returns an empty grid along the axes that holds `points`, with `margin` voxels to spare on every side."""
     steps = np.broadcast_to(spacing, points.shape[1]).astype(float)
     shape = np.ceil(np.ptp(points, axis=0) / steps).astype(int) + 2 * margin + 1
     return Volume(np.zeros(shape, np.uint8), np.diag(steps), points.min(axis=0) - margin * steps)
 
 
 def inside(shape: Shape, grid: Volume) -> BoolArray:
-    """For each voxel's centre. A ray along the last axis adds up the crossings of the boundary, with their signs."""
+    """Returns whether each voxel's centre lies inside a closed shape.
+
+    A ray along the last axis adds up the crossings of the boundary, with their signs.
+    """
     size = np.array(grid.values.shape)
     corners = (grid.to_indices(shape.points) + _NUDGE[: len(size)])[shape.cells]
     cell, rays = _rays_near(corners[..., :-1], size[:-1])
@@ -39,7 +42,7 @@ def inside(shape: Shape, grid: Volume) -> BoolArray:
 
 
 def _rays_near(corners: FloatArray, size: IntArray) -> tuple[IntArray, IntArray]:
-    """Each pair of a cell and a ray that passes through its bounding box."""
+    """Returns the cell and the ray of every pair in which the ray passes through the cell's bounding box."""
     low = np.clip(np.ceil(corners.min(axis=1)), 0, size).astype(int)
     spans = np.clip(np.ceil(corners.max(axis=1)), 0, size).astype(int) - low
     counts = spans.prod(axis=1)
@@ -49,6 +52,6 @@ def _rays_near(corners: FloatArray, size: IntArray) -> tuple[IntArray, IntArray]
 
 
 def voxelised(shape: Shape, spacing: float | FloatArray = 1.0) -> Volume:
-    """The mask of a closed shape, with a margin of three voxels."""
+    """Returns the mask of a closed shape, with a margin of three voxels."""
     grid = grid_around(shape.points, spacing)
     return Volume(inside(shape, grid).astype(np.uint8), grid.axes, grid.origin)

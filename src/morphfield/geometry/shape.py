@@ -21,39 +21,41 @@ FAR = 0.05
 
 
 def shape_from_cells(points: FloatArray, cells: IntArray) -> Shape:
-    """An outline from its segments (n, 2), a mesh from its triangles (n, 3), or with neither, landmarks."""
+    """Returns an outline for segments (n, 2), a mesh for triangles (n, 3), or landmarks if there are no cells."""
     if not len(cells):
         return Points(points)
     return Outline(points, closed=len(cells) == len(points)) if cells.shape[1] == 2 else Mesh.of(points, cells)
 
 
 def spread_over(shape: Shape, count: int) -> FloatArray:
-    """Points that each stand for the same length or area."""
+    """Returns `count` points on the shape that each stand for the same length or area."""
     if isinstance(shape, Points):
         return np.resize(shape.points, (count, shape.points.shape[1]))
     return shape.spread_points(count)[0] if isinstance(shape, Mesh) else shape.resampled(count).points
 
 
 def joint_centre_and_radius(shapes: Sequence[Shape]) -> tuple[FloatArray, float]:
-    """Of several objects that count alike, whatever their sizes."""
+    """Returns the centroid and root-mean-square radius of several objects that count alike, whatever their sizes."""
     centres, radii = map(np.array, zip(*(shape.bare().centre_and_radius() for shape in shapes), strict=True))
     return centres.mean(axis=0), float(np.sqrt(centres.var(axis=0).sum() + np.mean(radii**2)))
 
 
 def side_by_side(points: Sequence[FloatArray], cells: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
-    """Several shapes' points (..., n, dim) and cells, as one array of each."""
-    starts = np.cumsum([0, *(each.shape[-2] for each in points[:-1])])
-    return np.concatenate(points, axis=-2), np.concatenate([c + s for c, s in zip(cells, starts, strict=True)])
+    """Returns several shapes' points (..., n, dim) as one array, and their renumbered cells as another."""
+    starts = np.cumsum([0, *(shape_points.shape[-2] for shape_points in points[:-1])])
+    return np.concatenate(points, axis=-2), np.concatenate(
+        [shape_cells + start for shape_cells, start in zip(cells, starts, strict=True)]
+    )
 
 
 def moved_together(shapes: Sequence[Shape], points: FloatArray) -> list[Shape]:
-    """The shapes at these points, which are side by side."""
+    """Returns the shapes moved to `points`, which holds the points of one shape after another."""
     ends = np.cumsum([len(shape.points) for shape in shapes])
-    return [shape.moved(own) for shape, own in zip(shapes, np.split(points, ends[:-1]), strict=True)]
+    return [shape.moved(shape_points) for shape, shape_points in zip(shapes, np.split(points, ends[:-1]), strict=True)]
 
 
 def weights_at(shape: Shape, points: FloatArray) -> sparse.csr_array:
-    """The matrix that carries values at a shape's points to the nearest places to `points`."""
+    """Returns the matrix that carries values at a shape's points to the nearest places to `points`."""
     places, nearest = shape.closest(points)
     corners = nearest[:, None] if isinstance(shape, Points) else shape.cells[nearest]
     sides = shape.points[corners[:, 1:]] - shape.points[corners[:, :1]]
@@ -68,17 +70,19 @@ def edges_of(shape: Shape) -> IntArray:
 
 
 def thickness_of(shape: Shape) -> float:
-    """Twice the volume over the area, or the area over the length: that of a slab or a strip."""
+    """Returns the thickness of a like slab or strip: twice the volume over the area, or the area over the length."""
     return 2 * enclosed(shape) / extent(shape)
 
 
 def extent(shape: Shape) -> float:
-    """The length of an outline or the area of a mesh."""
-    return shape.area if isinstance(shape, Mesh) else shape.length if isinstance(shape, Outline) else float("nan")
+    """Returns the length of an outline or the area of a mesh, or NaN for landmarks."""
+    if isinstance(shape, Mesh):
+        return shape.area
+    return shape.length if isinstance(shape, Outline) else float("nan")
 
 
 def enclosed(shape: Shape) -> float:
-    """The area inside an outline or the volume inside a mesh; NaN for a shape with a border."""
+    """Returns the area inside an outline or the volume inside a mesh, or NaN for a shape that is not closed."""
     if isinstance(shape, Outline):
         return abs(shape.signed_area) if shape.closed else float("nan")
     return float("nan") if isinstance(shape, Points) or len(shape.topology.border) else abs(shape.signed_volume)
@@ -86,7 +90,7 @@ def enclosed(shape: Shape) -> float:
 
 @dataclass(frozen=True)
 class Gap:
-    """Distances between a subject and the shape that its points make, measured both ways."""
+    """A gap sums up the distances, measured both ways, between a subject and the shape that its points make."""
 
     mean: float
     largest: float
@@ -94,19 +98,23 @@ class Gap:
 
 
 def gap_between(subject: Shape, fitted: Shape) -> Gap:
+    """Returns how far a subject and the shape fitted to it lie from each other."""
     count = 1000 if isinstance(subject, Mesh) else 300
-    ways = [other.distances(spread_over(one, count)) for one, other in ((subject, fitted), (fitted, subject))]
+    distances = [
+        target.distances(spread_over(source, count)) for source, target in ((subject, fitted), (fitted, subject))
+    ]
     # Few points cut corners, which is no fault of the fit.
     spacing = (extent(fitted) / len(fitted.points)) ** (1 / (fitted.points.shape[1] - 1))
     far = np.fmax(FAR * rms_radius(spread_over(subject, 500)), spacing / 3)
-    missed = np.max(np.mean(np.greater(ways, far), axis=1))
-    return Gap(float(np.mean(ways)), float(np.max(ways)), float(missed))
+    missed = np.max(np.mean(np.greater(distances, far), axis=1))
+    return Gap(float(np.mean(distances)), float(np.max(distances)), float(missed))
 
 
 def rough_gaps(shape: Shape, points: FloatArray) -> tuple[FloatArray, IntArray]:
-    """How far points lie from a shape that is taken to be flat around each vertex, and their nearest vertices."""
+    """Returns how far points lie from a shape, taken as flat around each vertex, and their nearest vertices."""
     distances, nearest = KDTree(shape.points).query(points)
-    if not len(cells := shape.cells):
+    cells = shape.cells
+    if not len(cells):
         return np.zeros(len(points)), nearest.astype(int)
     step = lengths(np.subtract(*shape.points.take(cells[:, :2].T, axis=0))).mean()
     heights = dots(points - shape.points.take(nearest, axis=0), shape.vertex_normals.take(nearest, axis=0))

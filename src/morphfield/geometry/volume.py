@@ -14,7 +14,7 @@ from morphfield.geometry.arrays import FloatArray, IntArray
 
 @dataclass(frozen=True)
 class Volume:
-    """A 2D or 3D grid. The centre of `values[i, j, k]` lies at `origin + axes @ (i, j, k)`."""
+    """A volume is a 2D or 3D grid, with the centre of `values[i, j, k]` at `origin + axes @ (i, j, k)`."""
 
     values: NDArray[Any]
     axes: FloatArray  # (dim, dim); column k is one step along index k
@@ -22,7 +22,7 @@ class Volume:
 
     @classmethod
     def of_picture(cls, rows: NDArray[Any]) -> Volume:
-        """From a picture's rows, with x to the right, y down, and pixel centres on integers."""
+        """Returns the grid of a picture's rows, with x to the right, y down, and pixel centres on integers."""
         return cls(rows.T, np.eye(2), np.zeros(2))
 
     def to_world(self, indices: FloatArray | IntArray) -> FloatArray:
@@ -32,10 +32,11 @@ class Volume:
         return (points - self.origin) @ np.linalg.inv(self.axes).T
 
     def scaled(self, scale: float) -> Volume:
+        """Returns the same voxels with every world coordinate multiplied by `scale`."""
         return Volume(self.values, self.axes * scale, self.origin * scale)
 
     def upright(self) -> Volume:
-        """The same voxels in the same places, with index k running as nearly as it can along world axis k."""
+        """Returns the same voxels in the same places, with index k running as nearly as it can along world axis k."""
         dims, directions = range(self.values.ndim), np.abs(self.axes) / np.linalg.norm(self.axes, axis=0)
         order = list(max(permutations(dims), key=lambda order: directions[dims, order].sum()))
         values, axes = self.values.transpose(order), self.axes[:, order]
@@ -44,7 +45,7 @@ class Volume:
         return Volume(np.flip(values, tuple(np.flatnonzero(backwards))), axes * np.where(backwards, -1, 1), origin)
 
     def cropped(self, margin: int) -> Volume:
-        """The box around the non-zero values, with `margin` zeros on every side."""
+        """Returns the box around the non-zero values, with `margin` zeros on every side."""
         dims = range(self.values.ndim)
         occupied = [np.flatnonzero(self.values.any(axis=tuple(d for d in dims if d != axis))) for axis in dims]
         box = tuple(slice(along[0], along[-1] + 1) for along in occupied)
