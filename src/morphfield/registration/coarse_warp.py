@@ -33,7 +33,7 @@ TOLERANCE = 0.25
 
 @dataclass(frozen=True)
 class CoarseMatch:
-    """For each pose, in the template's frame."""
+    """A coarse match holds the result of the warp from each pose, in the template's frame."""
 
     attitudes: FloatArray  # (poses, dim, dim): from the subject's frame
     places: FloatArray  # (poses, places, dim): on the subject, centred and of unit radius
@@ -45,13 +45,13 @@ class CoarseMatch:
 
 @dataclass(frozen=True)
 class CoarseTemplate:
-    """Well-spread places on a boundary of unit radius."""
+    """A coarse template is a set of well-spread places on a boundary of unit radius."""
 
     boundary: OrientedPoints
 
     @classmethod
     def of(cls, dense: OrientedPoints) -> CoarseTemplate:
-        """Any leading run of its places is spread evenly too."""
+        """Returns the template of places chosen from `dense`. Any leading run of them is spread evenly too."""
         count = min(PLACES if dense.dim == 3 else PLACES // 2, len(dense))
         return cls(dense[farthest_first(dense.keys(dense.points, dense.normals, dense.objects), count)])
 
@@ -60,7 +60,7 @@ class CoarseTemplate:
 
     @cached_property
     def _basis(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Functions (places, n) of mean square one, their products in pairs, and what each one's square costs."""
+        """Returns functions (places, n) of mean square one, their pairwise products, and a penalty for each."""
         points, count = centred(self.boundary.points), len(self.boundary)
         kernel = 1 + points @ points.T + np.exp(-cdist(points, points, "sqeuclidean") / (2 * WIDTH**2))
         variances, functions = eigh(kernel / count, subset_by_index=(max(count - FUNCTIONS - 4, 0), count - 1))
@@ -70,21 +70,22 @@ class CoarseTemplate:
 
     @cached_property
     def _edges(self) -> IntArray:
-        """(2, edges): each place with its nearest."""
-        own = self.boundary
-        near = own.neighbours(own.points, own.normals, own.objects, 2 * own.dim - 1)[:, 1:]
-        pairs = np.column_stack([np.repeat(np.arange(len(own)), near.shape[1]), near.ravel()])
+        """Returns the edges (2, edges) that join each place to its nearest neighbours."""
+        boundary = self.boundary
+        near = boundary.neighbours(boundary.points, boundary.normals, boundary.objects, 2 * boundary.dim - 1)[:, 1:]
+        pairs = np.column_stack([np.repeat(np.arange(len(boundary)), near.shape[1]), near.ravel()])
         return np.unique(np.sort(pairs, axis=1), axis=0).T
 
     def _along_edges(self, places: FloatArray, normals: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The logarithm of each edge's length, and how far the normal turns along it."""
-        one, other = self._edges
-        steps, usual = places.take(other, axis=-2) - places.take(one, axis=-2), self._edge_lengths
+        """Returns the logarithm of each edge's length, and how far the normal turns along it."""
+        start, end = self._edges
+        steps, usual = places.take(end, axis=-2) - places.take(start, axis=-2), self._edge_lengths
         spans = np.hypot(lengths(steps), 0.3 * usual)
-        return np.log(spans), dots(normals.take(other, axis=-2) - normals.take(one, axis=-2), steps) / spans
+        return np.log(spans), dots(normals.take(end, axis=-2) - normals.take(start, axis=-2), steps) / spans
 
     @cached_property
     def _at_rest(self) -> tuple[FloatArray, FloatArray]:
+        """Returns `_along_edges` of the undeformed template."""
         return self._along_edges(self.boundary.points, self.boundary.normals)
 
     @cached_property
@@ -92,26 +93,30 @@ class CoarseTemplate:
         return lengths(np.subtract(*self.boundary.points[self._edges])) + 1e-6
 
     def _warped(self, subject: OrientedPoints, starts: Placements) -> FloatArray:
-        """The places (poses, places, dim) in the subject's frame, after point-to-plane steps in both directions."""
-        own, (functions, products, penalties) = self.boundary, self._basis
-        poses, (count, dim), some = len(starts), own.points.shape, subject.thinned(len(own) * 2 // 3)
-        laid, normals = starts(own.points), own.normals @ starts.maps
-        theirs = subject.keys(some.points, some.normals, some.objects).astype(np.float32)
-        theirs = np.column_stack([theirs, np.ones(len(theirs), np.float32)])
+        """Returns the places (poses, places, dim) in the subject's frame, after point-to-plane steps both ways."""
+        template = self.boundary
+        functions, products, penalties = self._basis
+        poses = len(starts)
+        count, dim = template.points.shape
+        samples = subject.thinned(len(template) * 2 // 3)
+        laid, normals = starts(template.points), template.normals @ starts.maps
+        sample_keys = subject.keys(samples.points, samples.normals, samples.objects).astype(np.float32)
+        sample_keys = np.column_stack([sample_keys, np.ones(len(sample_keys), np.float32)])
         firsts, size = count * np.arange(poses)[:, None], len(penalties) * dim
         warped = laid
 
         def backward(warped: FloatArray) -> IntArray:
+            """Returns the nearest warped place to each of the subject's samples, (poses, samples)."""
             # There are so few that comparing every pair is quicker than building a tree for each pose.
-            keys = subject.keys(warped, normals, own.objects).astype(np.float32)
-            return (theirs @ np.concatenate([keys, -dots(keys, keys)[..., None] / 2], axis=2).mT).argmax(axis=2)
+            keys = subject.keys(warped, normals, template.objects).astype(np.float32)
+            return (sample_keys @ np.concatenate([keys, -dots(keys, keys)[..., None] / 2], axis=2).mT).argmax(axis=2)
 
         for stiffness in STIFFNESSES:
-            ahead, back = subject.nearest(warped, normals, own.objects), backward(warped)
+            ahead, back = subject.nearest(warped, normals, template.objects), backward(warped)
             rows = np.concatenate([(np.arange(count) + firsts).ravel(), (back + firsts).ravel()])
-            targets = np.concatenate([subject.points.take(ahead.ravel(), axis=0), *[some.points] * poses])
-            planes = np.concatenate([subject.normals.take(ahead.ravel(), axis=0), *[some.normals] * poses])
-            weights = np.repeat([0.5 / count, 0.5 / len(some)], [ahead.size, back.size])
+            targets = np.concatenate([subject.points.take(ahead.ravel(), axis=0), *[samples.points] * poses])
+            planes = np.concatenate([subject.normals.take(ahead.ravel(), axis=0), *[samples.normals] * poses])
+            weights = np.repeat([0.5 / count, 0.5 / len(samples)], [ahead.size, back.size])
             weights /= 1 + (dots(targets - warped.reshape(-1, dim).take(rows, axis=0), planes) / TOLERANCE) ** 2
             summed = sparse.csc_array((weights, rows, np.arange(len(rows) + 1)), shape=(poses * count, len(rows)))
             springs = np.einsum("pi,pj->pij", planes, planes).reshape(-1, dim * dim) + GRIP * np.eye(dim).ravel()
@@ -125,9 +130,9 @@ class CoarseTemplate:
         return warped
 
     def matched(self, subject: OrientedPoints, starts: Placements) -> CoarseMatch:
-        """`starts` lay the template on the subject, rigidly."""
-        own, warped = self.boundary, self._warped(subject, starts)
-        near = subject.neighbours(warped, own.normals @ starts.maps, own.objects, 3)
+        """Returns the match from each of `starts`, which lay the template on the subject rigidly."""
+        template, warped = self.boundary, self._warped(subject, starts)
+        near = subject.neighbours(warped, template.normals @ starts.maps, template.objects, 3)
         gaps = subject.points.take(near, axis=0).mean(axis=2) - warped
         planes = unit(subject.normals.take(near, axis=0).sum(axis=2))
         heights = dots(gaps, planes)
@@ -138,9 +143,13 @@ class CoarseTemplate:
         places /= rms_radius(places)[:, None, None]
         hands = np.linalg.det(starts.maps) < 0
         attitudes = np.array(
-            [best_rotation(each, centred(own.points), hand) for each, hand in zip(places, hands, strict=True)]
+            [
+                best_rotation(matches, centred(template.points), hand)
+                for matches, hand in zip(places, hands, strict=True)
+            ]
         )
         places, planes = places @ attitudes.mT, planes @ attitudes.mT
-        (spans, bends), (usual_spans, usual_bends) = self._along_edges(places, planes), self._at_rest
-        moves = (places - own.points).reshape(len(places), -1)
+        spans, bends = self._along_edges(places, planes)
+        usual_spans, usual_bends = self._at_rest
+        moves = (places - template.points).reshape(len(places), -1)
         return CoarseMatch(attitudes, places, planes, (heights, spans - usual_spans, bends - usual_bends, moves))

@@ -22,7 +22,7 @@ RIM_WEIGHT = 0.03
 
 @dataclass(frozen=True)
 class Probes:
-    """Places on the template."""
+    """Probes are the places on the template at which its distance from a subject is measured."""
 
     places: FloatArray  # (probes, 3)
     normals: FloatArray
@@ -47,25 +47,26 @@ class Contact:
         tolerance: float = np.inf,
         backward_share: float = BACKWARD_SHARE,
     ) -> Contact:
-        """`grip` is the weight of the distance between the matched points themselves.
+        """Returns the contact of the probes with a subject, of whose points `backward` are matched back to them.
 
-        A match that is much farther than `tolerance` counts for little.
+        `grip` is the weight of the distance between the matched points themselves. A match that is much farther than
+        `tolerance` counts for little.
         """
         places, normals, count = probes.places, probes.normals, len(probes.places)
         probe, targets, planes = _matches(places, normals, subject, subject.thinned(backward))
-        back = len(probe) - count
-        weights = np.append((1 - backward_share) * probes.shares, np.full(back, backward_share / back))
+        backward_count = len(probe) - count
+        weights = np.append(
+            (1 - backward_share) * probes.shares, np.full(backward_count, backward_share / backward_count)
+        )
         # A match that faces the other way is on another part, or inside a tunnel that the template bridges.
         weights *= np.clip(2 * dots(planes, normals.take(probe, axis=0)), 0, 1) ** 2
         if subject.rim and len(probes.rim):
             # A border is matched to a border in the same way, with the planes that stand across the surface there.
-            some = subject.rim.thinned(len(probes.rim))
-            ours, theirs, across = _matches(places[probes.rim], probes.outward, subject.rim, some)
-            probe, weights = (
-                np.append(probe, probes.rim[ours]),
-                np.append(weights, [RIM_WEIGHT / len(ours)] * len(ours)),
-            )
-            targets, planes = np.concatenate([targets, theirs]), np.concatenate([planes, across])
+            rim_samples = subject.rim.thinned(len(probes.rim))
+            rim_probes, rim_targets, across = _matches(places[probes.rim], probes.outward, subject.rim, rim_samples)
+            probe = np.append(probe, probes.rim[rim_probes])
+            weights = np.append(weights, [RIM_WEIGHT / len(rim_probes)] * len(rim_probes))
+            targets, planes = np.concatenate([targets, rim_targets]), np.concatenate([planes, across])
         gaps = places.take(probe, axis=0) - targets
         heights = dots(gaps, planes)
         weights /= 1 + (heights / tolerance) ** 2
@@ -76,22 +77,23 @@ class Contact:
         return cls(float(weights @ heights**2), summed @ (heights[:, None] * planes + grip * gaps), springs)
 
     def resistance(self, moves: FloatArray) -> FloatArray:
+        """Returns the forces (probes, 3) with which the springs resist these moves of the probes."""
         return np.einsum("pij,pj->pi", self.springs, moves)
 
 
 def _matches(
-    places: FloatArray, normals: FloatArray, subject: OrientedPoints, some: OrientedPoints
+    places: FloatArray, normals: FloatArray, subject: OrientedPoints, samples: OrientedPoints
 ) -> tuple[IntArray, FloatArray, FloatArray]:
-    """Each place with its nearest point of the subject, then `some` of its points with their nearest places.
+    """Matches each place to its nearest point of the subject, and then each of `samples` to its nearest place.
 
-    Gives the number of the place in each match, and the subject's point and normal.
+    Returns the number of the place in each match, and the subject's point and normal.
     """
     ahead = subject.nearest(places, normals)
-    back = OrientedPoints(places, normals, subject.reach).nearest(some.points, some.normals)
+    back = OrientedPoints(places, normals, subject.reach).nearest(samples.points, samples.normals)
     return (
         np.append(np.arange(len(places)), back),
-        np.concatenate([subject.points.take(ahead, axis=0), some.points]),
-        np.concatenate([subject.normals.take(ahead, axis=0), some.normals]),
+        np.concatenate([subject.points.take(ahead, axis=0), samples.points]),
+        np.concatenate([subject.normals.take(ahead, axis=0), samples.normals]),
     )
 
 
@@ -101,14 +103,20 @@ def conjugate_gradients(
     precondition: Callable[[FloatArray], FloatArray],
     steps: int,
 ) -> FloatArray:
-    """A few conjugate gradients towards the Newton step. The matches then change, so an exact solve would be wasted."""
+    """Returns the move after a few conjugate gradients towards the Newton step.
+
+    The matches change after each move, so an exact solve would be wasted.
+    """
     # SciPy's solver spends as long on its checks as these small products take.
-    move, direction, residual, before = np.zeros_like(gradient), np.zeros_like(gradient), -gradient, 1.0
+    move, direction = np.zeros_like(gradient), np.zeros_like(gradient)
+    residual = -gradient
+    previous_size = 1.0
     for _ in range(steps):
-        eased = precondition(residual)
-        if (size := float(np.vdot(residual, eased))) < 1e-30:
+        preconditioned = precondition(residual)
+        size = float(np.vdot(residual, preconditioned))
+        if size < 1e-30:
             break
-        direction, before = eased + size / before * direction, size
+        direction, previous_size = preconditioned + size / previous_size * direction, size
         force = curvature_times(direction)
         length = size / np.vdot(direction, force)
         move, residual = move + length * direction, residual - length * force

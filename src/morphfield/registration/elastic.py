@@ -25,28 +25,30 @@ Mismatch: TypeAlias = Callable[[IntArray, FloatArray], FloatArray]
 
 
 def velocities(outline: Outline, warps: FloatArray) -> ComplexArray:
-    """Square-root velocities (..., m), of mean square one, between the fractions `warps` (..., m + 1)."""
+    """Returns square-root velocities (..., m), of mean square one, between the fractions `warps` (..., m + 1)."""
     steps = np.diff(outline.at(warps) @ np.array([1, 1j]), axis=-1)
     return _normalised(steps / np.sqrt(np.maximum(np.abs(steps), 1e-300)))
 
 
 def _normalised(velocity: ComplexArray) -> ComplexArray:
+    """Returns the velocities scaled to a mean square of one."""
     return velocity / np.sqrt((np.abs(velocity) ** 2).mean(axis=-1, keepdims=True))
 
 
 def even_warps(starts: FloatArray, steps: int) -> FloatArray:
+    """Returns the warps (..., steps + 1) that run at constant speed from each of `starts`."""
     return starts[..., None] + np.linspace(0, 1, steps + 1)
 
 
 def warp_at(warp: FloatArray, fractions: FloatArray) -> FloatArray:
-    """A warp's values at any fractions of the template, beyond one lap too."""
+    """Returns a warp's values at any fractions of the template, beyond one lap too."""
     laps, within = np.divmod(fractions, 1)
     return laps + np.interp(within, np.linspace(0, 1, len(warp)), warp)
 
 
 @dataclass(frozen=True)
 class Warps:
-    """Several matches of one subject to a template."""
+    """This holds several matches of one subject to a template."""
 
     warps: FloatArray  # (matches, m + 1)
     turns: ComplexArray  # (matches,), of modulus one: times the subject gives the template's orientation
@@ -54,6 +56,7 @@ class Warps:
 
     @classmethod
     def of(cls, template: ComplexArray, outline: Outline, warps: FloatArray) -> Warps:
+        """Returns the matches that these warps give, each with its best turn and its cost."""
         overlap = (template * velocities(outline, warps).conj()).mean(axis=-1)
         return cls(warps, np.exp(1j * np.angle(overlap)), 2 - 2 * np.abs(overlap))
 
@@ -61,37 +64,38 @@ class Warps:
         return Warps(self.warps[which], self.turns[which], self.costs[which])
 
     def refined(self, template: ComplexArray, outline: Outline, seam: int, mismatch: Mismatch | None = None) -> Warps:
-        """The best warps for the present turns that agree with the present warps at knot `seam`.
+        """Returns the best warps for the present turns that agree with the present warps at knot `seam`.
 
         Dynamic programming needs one point fixed, so on closed outlines callers move the seam from pass to pass.
         """
         steps = len(template)
-        seam *= outline.closed
+        if not outline.closed:
+            seam = 0
         starts = self.warps[:, seam]
         places = even_warps(starts, steps)
         subjects = velocities(outline, places) * self.turns[:, None]
-        knots = np.arange(seam, seam + steps + 1) % (steps + (not outline.closed))
-        costs = None if mismatch is None else np.stack([mismatch(knots, each) for each in places], axis=-1)
+        knots = np.arange(seam, seam + steps + 1) % (steps if outline.closed else steps + 1)
+        costs = None if mismatch is None else np.stack([mismatch(knots, fractions) for fractions in places], axis=-1)
         from_seam = starts[:, None] + best_warps(np.roll(template, -seam), subjects, costs)
         warps = np.concatenate([from_seam[:, steps - seam : -1] - 1, from_seam[:, : steps - seam + 1]], axis=1)
         return Warps.of(template, outline, warps)
 
 
 def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray | None = None) -> FloatArray:
-    """The warps (n, m + 1), from 0 to 1, that bring each of `subjects` (n, m) closest to `template` (m,).
+    """Returns the warps (n, m + 1), from 0 to 1, that bring each of `subjects` (n, m) closest to `template` (m,).
 
     `costs` (m + 1, m + 1, n) is charged where a move ends, for each step of the template that it covers.
     """
     count, steps = subjects.shape
     width = steps + 1 + _LONGEST
     # The gain of a move is the product of what it covers on the two curves.
-    ours = _covered(template[None], _MOVES[:, 0])[..., 0].T  # (knots, moves)
-    theirs = _covered(subjects, _MOVES[:, 1])  # (moves, knots, subjects)
+    on_template = _span_sums(template[None], _MOVES[:, 0])[..., 0].T  # (knots, moves)
+    on_subjects = _span_sums(subjects, _MOVES[:, 1])  # (moves, knots, subjects)
     # (moves, knots, 2) times (moves, 2, cells), which BLAS does several times as quickly as broadcasting.
     gains = np.empty((steps + 1, len(_MOVES), steps + 1, count), np.float32)
     np.matmul(
-        np.stack([ours.real.T, ours.imag.T], axis=2, dtype=np.float32),
-        np.stack([theirs.real, theirs.imag], axis=1, dtype=np.float32).reshape(len(_MOVES), 2, -1),
+        np.stack([on_template.real.T, on_template.imag.T], axis=2, dtype=np.float32),
+        np.stack([on_subjects.real, on_subjects.imag], axis=1, dtype=np.float32).reshape(len(_MOVES), 2, -1),
         out=gains.reshape(steps + 1, len(_MOVES), -1).swapaxes(0, 1),
     )
     if costs is not None:
@@ -107,33 +111,38 @@ def best_warps(template: ComplexArray, subjects: ComplexArray, costs: FloatArray
         row = origin + knot * width
         np.maximum.reduce(gains[knot], axis=0, out=best[row : row + steps + 1])
 
-    moves, even, warps = _MOVES.tolist(), np.arange(steps + 1.0), np.empty((count, steps + 1))
-    for own, warp in zip(gains.transpose(3, 0, 2, 1), warps, strict=True):
-        knots, places = [knot := steps], [place := steps]
+    moves = _MOVES.tolist()
+    even = np.arange(steps + 1.0)
+    warps = np.empty((count, steps + 1))
+    for subject_gains, warp in zip(gains.transpose(3, 0, 2, 1), warps, strict=True):
+        knot = place = steps
+        knots, places = [knot], [place]
         while knot:
-            back, down = moves[own[knot, place].argmax()]
-            knots.append(knot := knot - back)
-            places.append(place := place - down)
+            back, down = moves[subject_gains[knot, place].argmax()]
+            knot -= back
+            place -= down
+            knots.append(knot)
+            places.append(place)
         warp[:] = np.interp(even, knots[::-1], places[::-1])
     return warps / steps
 
 
-def _covered(curves: ComplexArray, spans: IntArray) -> ComplexArray:
-    """(spans, knots, curves): the sum of the velocities over each span that ends at each knot, over √span."""
+def _span_sums(curves: ComplexArray, spans: IntArray) -> ComplexArray:
+    """Returns the sum of the velocities over each span that ends at each knot, over √span: (spans, knots, curves)."""
     totals = np.concatenate([np.zeros((1, len(curves))), np.cumsum(curves.T, axis=0)])
     starts = np.maximum(np.arange(len(totals)) - spans[:, None], 0)
     return (totals - totals.take(starts, axis=0)) * (spans**-0.5)[:, None, None]
 
 
 def centred_warps(warps: FloatArray) -> FloatArray:
-    """The same correspondence (subjects, m + 1), with the knots respaced so that the mean warp is even."""
+    """Returns the same correspondence (subjects, m + 1), with the knots respaced so that the mean warp is even."""
     even = np.linspace(0, 1, warps.shape[1])
     knots = np.interp(even, (warps - warps[:, :1]).mean(axis=0), even)
     return np.array([np.interp(knots, even, warp) for warp in warps])
 
 
 def mean_velocity(template: ComplexArray, outlines: list[Outline], warps: FloatArray) -> ComplexArray:
-    """The mean of the warped outlines, each turned onto `template`."""
-    each = np.array([velocities(outline, warp) for outline, warp in zip(outlines, warps, strict=True)])
-    turns = np.exp(1j * np.angle(each.conj() @ template))
-    return _normalised(turns @ each)
+    """Returns the mean square-root velocity of the warped outlines, each turned onto `template`."""
+    warped = np.array([velocities(outline, warp) for outline, warp in zip(outlines, warps, strict=True)])
+    turns = np.exp(1j * np.angle(warped.conj() @ template))
+    return _normalised(turns @ warped)

@@ -27,7 +27,7 @@ HOLD = 0.15
 
 @dataclass(frozen=True)
 class Pull:
-    """A further cost, its gradient, and its second derivative as a function of a move."""
+    """A pull is a further cost, with its gradient and its second derivative as a function of a move."""
 
     cost: float
     gradient: FloatArray  # (vertices, 3)
@@ -37,11 +37,12 @@ class Pull:
 
 
 def vertex_probes(mesh: Mesh) -> Probes:
+    """Returns a probe at every vertex."""
     return Probes(mesh.points, mesh.vertex_normals, mesh.vertex_areas / mesh.area, *mesh.rim())
 
 
 def surface_probes(template: Template, mesh: Mesh) -> Probes:
-    """Every vertex, then the centre of every face.
+    """Returns a probe at every vertex, and then one at the centre of every face.
 
     With three quarters of the weight on the centres, the mean over a flat triangle of a curved surface's height comes
     out exact.
@@ -61,7 +62,10 @@ def nonrigid_icp_step(
     backward_share: float = BACKWARD_SHARE,
     rough: bool = False,
 ) -> Mesh:
-    """A `rough` step looks only at the vertices. It is three times as quick, and leaves the faces a little inside."""
+    """Returns the mesh after one step towards the subject.
+
+    A `rough` step looks only at the vertices. It is three times as quick, and leaves the faces a little inside.
+    """
     count, pinned = len(mesh.points), np.array(pins.vertices, dtype=int)
     probes, backward = (vertex_probes(mesh), count // 2) if rough else (surface_probes(template, mesh), count)
     contact = Contact.of(probes, subject, backward, backward_share=backward_share)
@@ -72,7 +76,7 @@ def nonrigid_icp_step(
         return template.beyond_affine(template.distortion(stiffness) @ template.beyond_affine(points))
 
     def along(vectors: FloatArray) -> FloatArray:
-        """A pull off the surface would flatten whatever is unusual about the subject."""
+        """Returns the tangential part, since a pull off the surface would flatten what is unusual in the subject."""
         return vectors - dots(vectors, mesh.vertex_normals)[:, None] * mesh.vertex_normals
 
     def curvature_times(move: FloatArray) -> FloatArray:
@@ -87,7 +91,5 @@ def nonrigid_icp_step(
     if pull is not None:
         gradient += along(pull.gradient)
     smooth = template.smoother(step_stiffness, HOLD, pins.vertices)
-    return moved_without_folding(
-        mesh,
-        conjugate_gradients(curvature_times, gradient, smooth, PULLED_STEPS if pull and pull.is_firm else SOLVER_STEPS),
-    )
+    steps = PULLED_STEPS if pull and pull.is_firm else SOLVER_STEPS
+    return moved_without_folding(mesh, conjugate_gradients(curvature_times, gradient, smooth, steps))

@@ -24,7 +24,7 @@ REACH_IN_RADII = 0.08
 
 @dataclass(frozen=True)
 class OrientedPoints:
-    """Points that each stand for the same area or length, on one object or several.
+    """These are points with normals that each stand for the same area or length, on one object or several.
 
     Nearness counts the normal as well as the place, so that the two sides of a thin part are not confused:
     a difference of one between unit normals is as far as `reach`. A point is only ever near one of its own object.
@@ -38,12 +38,13 @@ class OrientedPoints:
 
     @classmethod
     def of(cls, mesh: Mesh | Outline, count: int) -> OrientedPoints:
-        """An outline needs far fewer points, and gets an eighth of the `count`."""
+        """Returns `count` points spread over a mesh. An outline needs far fewer, and gets an eighth as many."""
         if isinstance(mesh, Outline):
             even = mesh.resampled(count // 8)
             return cls(even.points, even.vertex_normals, REACH * mesh.length / 3)
         points, faces = mesh.spread_points(count)
-        reach, (vertices, outward) = REACH * np.sqrt(mesh.area), mesh.rim()
+        reach = REACH * np.sqrt(mesh.area)
+        vertices, outward = mesh.rim()
         return cls(
             points,
             mesh.face_normals.take(faces, axis=0),
@@ -53,8 +54,12 @@ class OrientedPoints:
 
     @classmethod
     def of_objects(cls, shapes: Sequence[Shape | None], count: int) -> OrientedPoints:
-        """With an equal share of the `count` for each, or a quarter of that for an outline. One may be missing."""
-        parts, dim = [], next(filter(None, shapes)).points.shape[1]
+        """Returns points spread over several objects, of which any may be missing.
+
+        Each object gets an equal share of the `count`, or a quarter of that if it is an outline.
+        """
+        parts = []
+        dim = next(filter(None, shapes)).points.shape[1]
         for shape in shapes:
             if isinstance(shape, Mesh | Outline):
                 sampled = cls.of(shape, count // len(shapes) * (2 if dim == 2 else 1))
@@ -66,10 +71,12 @@ class OrientedPoints:
 
     @classmethod
     def at_vertices(cls, shapes: Sequence[Shape]) -> OrientedPoints:
+        """Returns the vertices of the shapes with their normals, one shape after another."""
         return cls._joined([(shape.points, shape.vertex_normals) for shape in shapes])
 
     @classmethod
     def _joined(cls, parts: list[tuple[FloatArray, FloatArray]]) -> OrientedPoints:
+        """Returns the points and normals of several objects as one set."""
         points, normals = map(np.vstack, zip(*parts, strict=True))
         objects = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts]) if len(parts) > 1 else None
         return cls(points, normals, REACH_IN_RADII * float(rms_radius(points)), None, objects)
@@ -94,10 +101,11 @@ class OrientedPoints:
 
     @cached_property
     def principal_axes(self) -> FloatArray:
-        """As rows, the longest last."""
+        """Returns the principal axes as rows, with the longest last."""
         return np.linalg.eigh(np.cov(self.points.T))[1].T
 
     def thinned(self, count: int) -> OrientedPoints:
+        """Returns up to `count` of the points, chosen evenly."""
         if count >= len(self):
             return self
         kept = np.arange(count) * len(self) // count
@@ -109,10 +117,11 @@ class OrientedPoints:
         return replace(self, normals=-self.normals, rim=None)
 
     def reaching(self, reach: float) -> OrientedPoints:
-        return replace(self, reach=reach, rim=self.rim and self.rim.reaching(reach))
+        """Returns the same points with another `reach`."""
+        return replace(self, reach=reach, rim=self.rim.reaching(reach) if self.rim else self.rim)
 
     def pose_free_traits(self) -> list[float]:
-        """Extents, distances from the centre and area, which no pose changes."""
+        """Returns measures of extent, distance from the centre and area, which no pose changes."""
         extents = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(self.points.T)), 0))
         return [*extents, *np.quantile(lengths(self.points), [0.1, 0.5, 0.9]), np.log(self.reach)]
 
@@ -121,7 +130,7 @@ class OrientedPoints:
             transform(self.points),
             self.normals @ transform.rotation.T,
             self.reach * transform.scale,
-            self.rim and self.rim.transformed(transform),
+            self.rim.transformed(transform) if self.rim else self.rim,
             self.objects,
         )
 
@@ -129,11 +138,11 @@ class OrientedPoints:
         return self.transformed(Similarity.turning(rotation))
 
     def within(self, planes: Sequence[Plane], margin: float = 0.0) -> BoolArray:
-        """Which points are further than `margin` inside all the planes."""
+        """Returns which points are further than `margin` inside all the planes."""
         return np.all([np.ones(len(self), bool), *(plane.heights(self.points) < -margin for plane in planes)], axis=0)
 
     def keys(self, points: FloatArray, normals: FloatArray, objects: IntArray | None = None) -> FloatArray:
-        """The coordinates (..., n, keys) in which nearness to these samples is measured."""
+        """Returns the coordinates (..., n, keys) in which nearness to these samples is measured."""
         columns = [points, self.reach * normals]
         if self.objects is not None and objects is not None:
             columns.append(np.broadcast_to(10 * self.radius * objects, points.shape[:-1])[..., None])
@@ -147,12 +156,15 @@ class OrientedPoints:
     def nearest(
         self, points: FloatArray, normals: FloatArray, objects: IntArray | None = None, slack: float = 1.0
     ) -> IntArray:
-        """Up to the share `slack` farther than the very nearest, whose neighbours have much the same tangent plane."""
+        """Returns the number of a sample near each point: at most the share `slack` farther than the very nearest.
+
+        That is near enough, since neighbouring samples have much the same tangent plane.
+        """
         keys = self.keys(points, normals, objects)
         return self._tree.query(keys.reshape(-1, keys.shape[-1]), eps=slack)[1].astype(int).reshape(keys.shape[:-1])
 
     def neighbours(self, points: FloatArray, normals: FloatArray, objects: IntArray | None, count: int) -> IntArray:
-        """The `count` nearest (..., n, count) to each, in order."""
+        """Returns the numbers (..., n, count) of the `count` nearest samples to each point, in order."""
         keys = self.keys(points, normals, objects)
-        found = self._tree.query(keys.reshape(-1, keys.shape[-1]), k=count, eps=0.3)[1]
-        return found.astype(int).reshape(*keys.shape[:-1], count)
+        nearest = self._tree.query(keys.reshape(-1, keys.shape[-1]), k=count, eps=0.3)[1]
+        return nearest.astype(int).reshape(*keys.shape[:-1], count)

@@ -16,14 +16,14 @@ PIN_WEIGHT = 5.0
 
 @dataclass(frozen=True)
 class Pins:
-    """Vertices that must lie at a subject's landmarks."""
+    """Pins are vertices that must lie at a subject's landmarks."""
 
     vertices: tuple[int, ...]
     places: FloatArray  # (pins, dim)
 
     @classmethod
     def of(cls, anchors: tuple[int, ...], landmarks: FloatArray) -> Pins:
-        """From the vertex of each landmark, and one subject's landmarks with NaN for those that it lacks."""
+        """Returns the pins for one subject's landmarks, which are NaN where missing. `anchors` has their vertices."""
         placed = ~np.isnan(landmarks[:, 0])
         return cls(tuple(compress(anchors, placed)), landmarks[placed])
 

@@ -17,7 +17,7 @@ SAME_POSE = np.radians(35)
 
 @dataclass(frozen=True)
 class PoseCandidate:
-    """One way that a subject of unit radius may lie on the template, with the coarse match that follows from it."""
+    """A candidate is one way that a subject of unit radius may lie on the template, with its coarse match."""
 
     rotation: FloatArray  # (dim, dim): what the subject is turned by; a determinant of −1 is a mirror
     attitude: FloatArray  # (dim, dim): the rotation that then best lays its matched places over the template's
@@ -33,11 +33,11 @@ P = TypeVar("P", bound=PoseCandidate)
 
 
 def lying_poses(dim: int) -> FloatArray:
-    """No turn, and then the reflection of each coordinate axis."""
+    """Returns the identity and then the reflection of each coordinate axis, (dim + 1, dim, dim)."""
     return np.concatenate([np.eye(dim)[None], axis_mirrors(dim)])
 
 
-def are_alike(one: FloatArray, other: FloatArray) -> BoolArray:
-    """Whether rotations (..., dim, dim) are of one hand and within `SAME_POSE`."""
-    between = one @ other.mT
+def are_alike(first: FloatArray, second: FloatArray) -> BoolArray:
+    """Returns whether rotations (..., dim, dim) are of one hand and within `SAME_POSE` of each other."""
+    between = first @ second.mT
     return (np.linalg.det(between) > 0) & (rotation_angle(between) < SAME_POSE)

@@ -26,7 +26,7 @@ LARGEST_STEP = 0.4
 
 @dataclass(frozen=True)
 class Placements:
-    """Ways to lay one boundary on another, each x ↦ x · map + shift."""
+    """Placements are ways to lay one boundary on another, each x ↦ x · map + shift."""
 
     maps: FloatArray  # (placements, dim, dim)
     shifts: FloatArray  # (placements, 1, dim)
@@ -34,11 +34,12 @@ class Placements:
 
     @classmethod
     def of(cls, transforms: Sequence[Similarity]) -> Placements:
-        maps = np.array([each.scale * each.rotation.T for each in transforms])
-        return cls(maps, np.array([each.translation for each in transforms])[:, None], np.zeros(len(maps)))
+        maps = np.array([transform.scale * transform.rotation.T for transform in transforms])
+        return cls(maps, np.array([transform.translation for transform in transforms])[:, None], np.zeros(len(maps)))
 
     @classmethod
     def turning(cls, rotations: FloatArray) -> Placements:
+        """Returns the placements that only apply these rotations (placements, dim, dim)."""
         return cls(rotations.mT, np.zeros((len(rotations), 1, rotations.shape[1])), np.zeros(len(rotations)))
 
     def __len__(self) -> int:
@@ -48,6 +49,7 @@ class Placements:
         return Placements(self.maps[kept], self.shifts[kept], self.costs[kept])
 
     def followed_by(self, others: Placements) -> Placements:
+        """Returns these placements and then the `others`, as one set."""
         pairs = (self.maps, others.maps), (self.shifts, others.shifts), (self.costs, others.costs)
         return Placements(*(np.concatenate(pair) for pair in pairs))
 
@@ -66,7 +68,10 @@ class Placements:
         return list(map(Similarity, self.rotations, self.scales.tolist(), self.shifts[:, 0]))
 
     def distinct(self, moving: OrientedPoints, order: IntArray, apart: float, most: int) -> list[int]:
-        """The first of those in this `order` that lay the points more than `apart` from every earlier one's."""
+        """Returns the numbers of up to `most` placements, taken in this `order`.
+
+        Each lays the points more than `apart` from where every earlier choice does, or is of the other hand.
+        """
         places, hands = self(moving.thinned(16).points).reshape(len(self), -1), np.linalg.det(self.maps) < 0
         squares = dots(places, places)
         is_apart = squares[:, None] + squares - 2 * places @ places.T > apart**2 * places.shape[1] / moving.dim
@@ -80,18 +85,22 @@ class Placements:
 
 @cache
 def axis_swaps(dim: int) -> FloatArray:
-    """Every way (n, dim, dim) to lay axes along axes, in both hands."""
+    """Returns every way (n, dim, dim) to lay axes along axes, in both hands."""
     orders, signs = permutations(range(dim)), product((1, -1), repeat=dim)
     return np.array([np.eye(dim)[list(order)] * sign for order, sign in product(orders, signs)])
 
 
 def along_principal_axes(moving: OrientedPoints, fixed: OrientedPoints, swaps: FloatArray | None = None) -> FloatArray:
-    """The rotations that lay the one's axes along the other's, after each of the `swaps`; by default all."""
+    """Returns the rotations that lay the axes of `moving` along those of `fixed`, after each of the `swaps`.
+
+    By default, all swaps are used.
+    """
     return fixed.principal_axes.T @ (axis_swaps(moving.dim) if swaps is None else swaps) @ moving.principal_axes
 
 
 @cache
-def _turns(dim: int) -> FloatArray:
+def _rotation_generators(dim: int) -> FloatArray:
+    """Returns the generator of rotation in each coordinate plane, (planes, dim, dim)."""
     units = np.eye(dim)
     return np.array([np.outer(a, b) - np.outer(b, a) for a, b in combinations(units, 2)])
 
@@ -104,23 +113,32 @@ def matched(
     may_scale: bool = False,
     stretch: FloatArray | None = None,
 ) -> Placements:
-    """The placements after damped point-to-plane steps. Only `moving` has to find a match, so it may be a part.
+    """Returns the placements after damped point-to-plane steps.
+
+    Only `moving` has to find a match, so it may be a part of `fixed`.
 
     With `stretch`, a direction on `fixed`, it may also grow along that.
     """
-    dim, count, identity = moving.dim, len(moving), np.eye(moving.dim)
-    generators = np.array(
-        [*_turns(dim), *[identity] * may_scale, *([] if stretch is None else [np.outer(stretch, stretch)])]
-    )
-    maps, shifts, middle = starts.maps, starts.shifts, moving.points.mean(axis=0, keepdims=True)
+    dim, count = moving.dim, len(moving)
+    identity = np.eye(dim)
+    motions = list(_rotation_generators(dim))
+    if may_scale:
+        motions.append(identity)
+    if stretch is not None:
+        motions.append(np.outer(stretch, stretch))
+    generators = np.array(motions)
+    maps, shifts = starts.maps, starts.shifts
+    middle = moving.points.mean(axis=0, keepdims=True)
     offsets = moving.points - middle
     moments = offsets.T @ offsets
     for step in range(steps + 1):
-        centres, arms, inertia = middle @ maps + shifts, offsets @ maps, maps.mT @ moments @ maps
+        centres = middle @ maps + shifts
+        arms = offsets @ maps
+        inertia = maps.mT @ moments @ maps
         radii = np.sqrt(np.trace(inertia, axis1=1, axis2=2) / count)[:, None, None]
         points, normals = arms + centres, unit(moving.normals @ (maps if stretch is None else np.linalg.inv(maps).mT))
-        found = fixed.nearest(points, normals, moving.objects)
-        gaps, planes = (fixed.points.take(found, axis=0) - points) / radii, fixed.normals.take(found, axis=0)
+        nearest = fixed.nearest(points, normals, moving.objects)
+        gaps, planes = (fixed.points.take(nearest, axis=0) - points) / radii, fixed.normals.take(nearest, axis=0)
         heights = dots(gaps, planes)
         if step == steps:
             break

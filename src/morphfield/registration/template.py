@@ -22,7 +22,7 @@ from morphfield.registration.warp import Warp, WarpLevel
 
 @dataclass(frozen=True)
 class Stiffness:
-    """The distances over which a displacement is kept smooth, as shares of the square root of the area."""
+    """A stiffness gives the distances over which a displacement is kept smooth, as shares of the root of the area."""
 
     membrane: float
     bending: float
@@ -34,7 +34,7 @@ USUAL_VERTICES = 1024
 
 @dataclass(frozen=True)
 class Template:
-    """An evenly triangulated surface, centred and of unit radius."""
+    """A template is an evenly triangulated surface, centred and of unit radius."""
 
     mesh: Mesh
     _factors: dict[tuple[Stiffness, float, tuple[int, ...]], Callable[[FloatArray], FloatArray]] = field(
@@ -45,20 +45,22 @@ class Template:
 
     @classmethod
     def of(cls, surface: Mesh, vertices: int) -> Template:
+        """Returns the template made by remeshing a surface to about this many vertices."""
         return cls.at_unit_size(simplified(surface, vertices))
 
     @classmethod
     def at_unit_size(cls, even: Mesh) -> Template:
+        """Returns the template of an even mesh, whose folds are eased unless they are part of the anatomy."""
         even = even if has_knife_edges(even) else eased(even)
         return cls(even.transformed(Similarity.about(*even.centre_and_radius())))
 
     @staticmethod
     def shared(mesh: Mesh) -> Template:
-        """That of this very mesh, with whatever was worked out for it before."""
-        return _arrived(mesh.points.tobytes(), mesh.faces.tobytes())
+        """Returns the template of this very mesh, with whatever was worked out for it before."""
+        return _cached_template(mesh.points.tobytes(), mesh.faces.tobytes())
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _arrived, (self.mesh.points.tobytes(), self.mesh.faces.tobytes())
+        return _cached_template, (self.mesh.points.tobytes(), self.mesh.faces.tobytes())
 
     @cached_property
     def samples(self) -> OrientedPoints:
@@ -66,25 +68,29 @@ class Template:
 
     @cached_property
     def probing(self) -> sparse.csr_array:
-        """The matrix that gives every vertex, and then the centre of every face."""
+        """Returns the matrix that takes the vertices to every vertex and then the centre of every face."""
         return sparse.vstack([sparse.eye_array(len(self.mesh.points)), self.mesh.topology.incidence.T / 3], "csr")
 
     def warps(self, levels: tuple[WarpLevel, ...]) -> list[Warp]:
+        """Returns these levels of the warp, made ready for this template."""
         if levels not in self._warps:
             self._warps[levels] = Warp.all_of(self.mesh, levels)
         return self._warps[levels]
 
     @property
     def fineness(self) -> float:
-        """One up to `USUAL_VERTICES`, and beyond that it falls as the root of an edge's length."""
+        """Returns a factor that is one up to `USUAL_VERTICES`, and then falls as the root of an edge's length."""
         return min(USUAL_VERTICES / len(self.mesh.points), 1) ** 0.25
 
     def at_own_spacing(self, stiffness: Stiffness) -> Stiffness:
-        """One that is meant for `USUAL_VERTICES`. More vertices follow finer detail only if they may bend more."""
+        """Returns a stiffness that is meant for `USUAL_VERTICES`, scaled to this template's spacing.
+
+        More vertices follow finer detail only if they may bend more.
+        """
         return Stiffness(stiffness.membrane * self.fineness, stiffness.bending * self.fineness)
 
     def distortion(self, stiffness: Stiffness) -> sparse.csr_array:
-        """The quadratic form that gives the mean membrane and bending energy of a displacement."""
+        """Returns the quadratic form that gives the mean membrane and bending energy of a displacement."""
         if stiffness not in self._forms:
             adjacency = self.mesh.topology.adjacency
             # On equilateral triangles, the cotangent weight of every edge is 1/√3.
@@ -98,7 +104,7 @@ class Template:
     def smoother(
         self, stiffness: Stiffness, hold: float, pinned: tuple[int, ...] = ()
     ) -> Callable[[FloatArray], FloatArray]:
-        """Solves for the displacement under given forces, when every vertex is also held with a share of `hold`."""
+        """Returns a solver for the displacement under given forces, with every vertex held by a share of `hold`."""
         key = stiffness, hold, pinned
         if key not in self._factors:
             holds = np.full(len(self.mesh.points), hold / len(self.mesh.points))
@@ -116,13 +122,16 @@ class Template:
         return np.linalg.qr(np.column_stack([self.mesh.points, np.ones(len(self.mesh.points))]))[0]
 
     def beyond_affine(self, points: FloatArray) -> FloatArray:
-        """What is left of `points` when the nearest affine image of the template is taken away."""
+        """Returns what is left of `points` when the nearest affine image of the template is taken away."""
         return points - self._affine_basis @ (self._affine_basis.T @ points)
 
 
 @lru_cache(maxsize=8)
-def _arrived(points: bytes, faces: bytes) -> Template:
-    """A worker is sent the same template with every batch, and keeps its factors."""
+def _cached_template(points: bytes, faces: bytes) -> Template:
+    """Returns the template of the mesh with these bytes.
+
+    It is cached, so that a worker that is sent the same template with every batch keeps its factors.
+    """
     return Template(
         Mesh.of(
             np.frombuffer(bytearray(points)).reshape(-1, 3), np.frombuffer(bytearray(faces), np.int64).reshape(-1, 3)

@@ -26,8 +26,9 @@ NEAREST_CONTROLS = 10
 # The weight of the distance between matched points, beside that to the tangent plane.
 GRIP = 0.02
 
-# For a coarse level and a fine one: solver steps, and the subject's points that are matched back for each probe.
-SOLVER_STEPS, BACKWARD_SAMPLES = (8, 12), (0.6, 1.0)
+COARSE_SOLVER_STEPS, FINE_SOLVER_STEPS = 8, 12
+# How many of the subject's points are matched back for each probe.
+COARSE_BACKWARD_SAMPLES, FINE_BACKWARD_SAMPLES = 0.6, 1.0
 # These are shares of the distance between controls: how far a match may be before it counts for less, and how far
 # a difference of one between unit normals counts.
 TOLERANCE = 0.4
@@ -53,7 +54,7 @@ class WarpLevel:
 
 @dataclass(frozen=True)
 class Controls:
-    """How the vertices of a template follow some control points, and what it costs to move those."""
+    """Controls say how the vertices of a template follow some control points, and what it costs to move those."""
 
     basis: sparse.csr_array  # (vertices, controls)
     strain: sparse.csr_array  # (controls, controls)
@@ -61,11 +62,13 @@ class Controls:
 
     @classmethod
     def affine(cls, points: FloatArray, hold: float) -> Controls:
+        """Returns the controls of an affine map of the points."""
         basis = np.column_stack([points, np.ones(len(points))])
         return cls(sparse.csr_array(basis), sparse.csr_array(np.pad(np.cov(points.T) + hold * np.eye(3), (0, 1))), 1.0)
 
     @classmethod
     def at(cls, points: FloatArray, chosen: IntArray) -> Controls:
+        """Returns controls at the `chosen` points, which the points near them follow."""
         tree, count = KDTree(points[chosen]), len(chosen)
         distances, nearest = tree.query(points, min(NEAREST_CONTROLS, count))
         spacing = float(np.median(distances[chosen, 1:4]))
@@ -81,7 +84,7 @@ class Controls:
 
 
 def farthest_first(points: FloatArray, count: int) -> IntArray:
-    """Of which any leading run is spread evenly."""
+    """Returns the numbers of `count` points, each the farthest from those before. Any leading run is spread evenly."""
     columns, chosen = np.ascontiguousarray(points.T, np.float32), np.zeros(count, dtype=int)
     distances = np.full(len(points), np.inf, np.float32)
     for k in range(1, count):
@@ -92,7 +95,7 @@ def farthest_first(points: FloatArray, count: int) -> IntArray:
 
 @dataclass(frozen=True)
 class Warp:
-    """One level, made ready for one template."""
+    """A warp is one level, made ready for one template."""
 
     level: WarpLevel
     controls: Controls
@@ -101,9 +104,11 @@ class Warp:
 
     @classmethod
     def all_of(cls, mesh: Mesh, levels: Sequence[WarpLevel]) -> list[Warp]:
-        """Those levels for which the mesh has enough vertices."""
-        points, levels = mesh.points, [level for level in levels if 2 * level.control_points <= len(mesh.points)]
-        order, warps = farthest_first(points, levels[-1].control_points + 1), []
+        """Returns a warp for each of the levels for which the mesh has enough vertices."""
+        points = mesh.points
+        levels = [level for level in levels if 2 * level.control_points <= len(mesh.points)]
+        order = farthest_first(points, levels[-1].control_points + 1)
+        warps = []
         for level in levels:
             count = level.control_points
             controls = Controls.at(points, order[:count]) if count else Controls.affine(points, level.hold)
@@ -114,22 +119,30 @@ class Warp:
 
     @cached_property
     def _operators(self) -> tuple[sparse.csc_array, sparse.csr_array, FloatArray]:
+        """Returns the transposed basis, the strain at this level's stiffness, and the preconditioner's diagonal."""
         strain = self.level.stiffness * self.controls.strain
         return self.basis.T, strain, strain.diagonal() + (self.basis**2).mean(axis=0) / 3
 
     def applied(self, mesh: Mesh, subject: OrientedPoints, pins: Pins) -> Mesh:
-        level, controls, basis, (back, strain, diagonal) = self.level, self.controls, self.basis, self._operators
-        moves, moved, held = np.zeros((strain.shape[0], 3)), mesh, strain
+        """Returns the mesh warped towards the subject, without folds."""
+        level, controls, basis = self.level, self.controls, self.basis
+        back, strain, diagonal = self._operators
+        backward_samples = FINE_BACKWARD_SAMPLES if level.is_fine else COARSE_BACKWARD_SAMPLES
+        solver_steps = FINE_SOLVER_STEPS if level.is_fine else COARSE_SOLVER_STEPS
+        moves = np.zeros((strain.shape[0], 3))
+        moved = mesh
+        stiffness = strain
         if pins.vertices:
             pinned = controls.basis[list(pins.vertices)]
-            held, diagonal = strain + PIN_WEIGHT * (pinned.T @ pinned), diagonal + PIN_WEIGHT * (pinned**2).sum(axis=0)
+            stiffness = strain + PIN_WEIGHT * (pinned.T @ pinned)
+            diagonal = diagonal + PIN_WEIGHT * (pinned**2).sum(axis=0)
         inverse = np.repeat(1 / (diagonal[:, None] + 1e-12), 3, axis=1)
         subject = subject.thinned(4 * len(self.faces)).reaching(min(subject.reach, REACH * controls.spacing))
         for _ in range(level.iterations):
             contact = Contact.of(
                 self._probes(moved),
                 subject,
-                round(BACKWARD_SAMPLES[level.is_fine] * len(self.faces)),
+                round(backward_samples * len(self.faces)),
                 GRIP,
                 TOLERANCE * controls.spacing,
             )
@@ -137,10 +150,10 @@ class Warp:
             if pins.vertices:
                 gradient += PIN_WEIGHT * (pinned.T @ (moved.points[list(pins.vertices)] - pins.places))
             moves = moves + conjugate_gradients(
-                lambda move, contact=contact: back @ contact.resistance(basis @ move) + held @ move,  # type: ignore[misc]
+                lambda move, contact=contact: back @ contact.resistance(basis @ move) + stiffness @ move,  # type: ignore[misc]
                 gradient,
                 inverse.__mul__,
-                SOLVER_STEPS[level.is_fine],
+                solver_steps,
             )
             before, moved = moved, mesh.moved(mesh.points + controls.basis @ moves)
             if np.square(moved.points - before.points).sum(axis=1).mean() < SETTLED**2 * contact.cost:
@@ -148,7 +161,9 @@ class Warp:
         return moved_without_folding(mesh, moved.points - mesh.points)
 
     def _probes(self, mesh: Mesh) -> Probes:
-        (rim, outward), (a, b, c) = mesh.rim(), mesh.points.take(mesh.faces.take(self.faces, axis=0).T, axis=0)
+        """Returns probes at the vertices of the border, and then at the centres of this level's faces."""
+        rim, outward = mesh.rim()
+        a, b, c = mesh.points.take(mesh.faces.take(self.faces, axis=0).T, axis=0)
         return Probes(
             np.concatenate([mesh.points[rim], (a + b + c) / 3]),
             np.concatenate([mesh.vertex_normals[rim] if len(rim) else outward, unit(crosses(b - a, c - a))]),
