@@ -40,13 +40,14 @@ PROFILE = np.linspace(-0.6, 0.6, 7)
 
 @dataclass(frozen=True)
 class Frame:
-    """The mean objects, and how finely images are looked at around them."""
+    """A frame holds the mean objects, and the size of the voxels in which images are resampled around them."""
 
     shapes: Sequence[Shape]
     voxel: float
 
     @classmethod
     def of(cls, shapes: Sequence[Shape], pixel: float) -> Frame:
+        """Returns the frame for these mean objects, with voxels no finer than `pixel` and not too many of them."""
         thickness = min(map(thickness_of, shapes))
         frame = cls(shapes, max(pixel, thickness / FINENESS[shapes[0].points.shape[1]]))
         crowding = frame.grid(shapes).values.size / MOST_VOXELS
@@ -58,18 +59,22 @@ class Frame:
 
     @property
     def mean(self) -> FloatArray:
+        """Returns the points of the mean objects, one object after another."""
         return self._mean.points
 
     @cached_property
     def reach(self) -> float:
+        """Returns how far from a first guess the boundary may be."""
         return max(REACH * float(np.mean([rms_radius(shape.points) for shape in self.shapes])), 3 * self.voxel)
 
     def grid(self, shapes: Sequence[Shape]) -> Volume:
-        return grid_around(np.vstack([s.points for s in shapes]), self.voxel, int(self.reach / self.voxel) + 3)
+        """Returns an empty grid that holds the shapes and everything within reach of them."""
+        return grid_around(np.vstack([shape.points for shape in shapes]), self.voxel, int(self.reach / self.voxel) + 3)
 
     def looked_at(
         self, image: Volume, to_own: Similarity, guess: Sequence[Shape], moves: FloatArray | None = None
     ) -> Look:
+        """Returns the image resampled and standardised around a guess. `to_own` leads to the image's space."""
         grid = self.grid(guess)
         solids = np.array([inside(shape, grid) for shape in guess])
         rims = np.any([solid != ndimage.binary_erosion(solid) for solid in solids], axis=0)
@@ -80,6 +85,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Look:
+    """A look is an image resampled in the frame of one guess at the objects."""
+
     frame: Frame
     guess: Sequence[Shape]
     view: Volume
@@ -88,12 +95,18 @@ class Look:
     covered: BoolArray
 
     def features(self, voxels: IntArray) -> FloatArray:
-        frame, guess, points = self.frame, OrientedPoints.at_vertices(self.guess), self.view.to_world(voxels)
-        depths, vertices, starts = [], [], np.cumsum([0, *(len(shape.points) for shape in self.guess)])
+        """Returns the network's input (voxels, features) for the voxels with these indices (voxels, dim)."""
+        frame = self.frame
+        guess = OrientedPoints.at_vertices(self.guess)
+        points = self.view.to_world(voxels)
+        depths, vertices = [], []
+        starts = np.cumsum([0, *(len(shape.points) for shape in self.guess)])
         for number, solid in enumerate(self.solids):
-            own = np.arange(starts[number], starts[number + 1])
-            distances, nearest = KDTree(guess.points[own]).query(points, eps=0.2, distance_upper_bound=3 * frame.reach)
-            vertices.append(own[np.minimum(nearest, len(own) - 1)])
+            members = np.arange(starts[number], starts[number + 1])
+            distances, nearest = KDTree(guess.points[members]).query(
+                points, eps=0.2, distance_upper_bound=3 * frame.reach
+            )
+            vertices.append(members[np.minimum(nearest, len(members) - 1)])
             plane = np.abs(dots(points - guess.points[vertices[-1]], guess.normals[vertices[-1]]))
             depths.append(
                 np.where(np.isfinite(distances), plane, 3 * frame.reach) * np.where(solid[tuple(voxels.T)], 1, -1)
@@ -108,24 +121,27 @@ class Look:
         return np.hstack([surroundings(self.view.values, voxels), *relative], dtype=np.float32)
 
     def logits(self, network: Network, balance: float) -> Logits:
+        """Returns each object's logits: the network's near the guess's boundary, and the guess's own elsewhere."""
         values = np.where(self.solids, SUREST, -SUREST)
         values[:, self.near] = np.clip(
             network(self.features(np.argwhere(self.near))).T + DOUBT_COUNTS_IN, -SUREST, SUREST
         )
-        return Logits([replace(self.view, values=own) for own in values], self.frame.reach, balance)
+        return Logits([replace(self.view, values=object_logits) for object_logits in values], self.frame.reach, balance)
 
     def profiles(self, shapes: Sequence[Shape]) -> FloatArray:
-        """(points, offsets): intensities at places relative to the objects, with mean zero and length one."""
-        at, smooth = (
-            OrientedPoints.at_vertices(shapes),
-            replace(self.view, values=ndimage.gaussian_filter(self.view.values, 1)),
+        """Returns intensities (points, offsets) along the objects' normals, with mean zero and length one."""
+        vertices = OrientedPoints.at_vertices(shapes)
+        smooth = replace(self.view, values=ndimage.gaussian_filter(self.view.values, 1))
+        values = values_at(
+            smooth, vertices.points[:, None] + self.frame.reach * PROFILE[:, None] * vertices.normals[:, None]
         )
-        values = values_at(smooth, at.points[:, None] + self.frame.reach * PROFILE[:, None] * at.normals[:, None])
         return (values - values.mean()) / max(float(np.linalg.norm(values - values.mean())), 1e-6)
 
 
 @dataclass(frozen=True)
 class Appearance:
+    """An appearance holds all that was learned from a cohort's images for segmenting new ones."""
+
     voxel: float
     localiser: Localiser
     network: Network

@@ -41,13 +41,14 @@ CANDIDATES, DISTINCT, AS_GOOD = 4, 0.1, 0.1
 
 
 def fragment_of(shapes: Sequence[Shape | None]) -> OrientedPoints:
-    """From what is known of each object of the model, if anything."""
+    """Returns the fragment sampled from what is known of each object of the model, with None for a missing one."""
     return OrientedPoints.of_objects(shapes, SAMPLES)
 
 
 def without_flat_faces(fragment: OrientedPoints, resolution: float) -> OrientedPoints:
     """Returns the fragment less its largest flat faces, as long as most of it is left."""
-    tolerance, kept = max(0.01 * fragment.radius, 0.6 * resolution), np.ones(len(fragment.points), dtype=bool)
+    tolerance = max(0.01 * fragment.radius, 0.6 * resolution)
+    kept = np.ones(len(fragment.points), dtype=bool)
     # That of a ball will do, since it only sets how far behind a face to look.
     extent = 2 * np.pi * fragment.radius * (2 * fragment.radius if fragment.dim == 3 else 1)
     for face in flat_faces(fragment, extent, tolerance, SMALLEST_END, LARGEST_FACES)[:MOST_ENDS]:
@@ -59,18 +60,21 @@ def without_flat_faces(fragment: OrientedPoints, resolution: float) -> OrientedP
 
 @dataclass(frozen=True)
 class Fit:
+    """A fit is a form of the model, and the transform that takes the fragment to it."""
+
     to_model: Similarity
     form: FloatArray
     cost: float = 0.0
 
     @property
     def points(self) -> FloatArray:
+        """Returns the form in the fragment's space."""
         return self.to_model.inverse()(self.form)
 
 
 @dataclass(frozen=True)
 class Completion:
-    """In the fragment's own space."""
+    """A completion is the whole shape that a fragment most probably comes from, in the fragment's space."""
 
     points: FloatArray
     mirrored: bool
@@ -88,24 +92,27 @@ class FragmentModel:
     mixed_hands: bool
     persons: IntArray  # of the prior's members
 
-    def _patch(self, form: FloatArray) -> OrientedPoints:
+    def _oriented_points(self, form: FloatArray) -> OrientedPoints:
+        """Returns the vertices and normals of the objects when they take this form."""
         return OrientedPoints.at_vertices(moved_together(self.shapes, form))
 
     def completed(
         self, fragment: OrientedPoints, resolution: float, mirrored: bool | None, keep_pose: bool
     ) -> Completion:
+        """Returns the completion of the best fit, with an uncertainty that allows for the other good fits."""
         fits = self.candidates(fragment, resolution, mirrored, keep_pose)
         fit = fits[0]
         planes, _ = self._planes(fit, fragment.thinned(SETTLING_PLANES), SETTLING[-1])
-        spreads, fit = self.prior.given(planes).spreads(), self._snapped(fit, fragment)
-        observed, unexplained = self._observed(fit, fragment)
+        spreads = self.prior.given(planes).spreads()
+        fit = self._snapped(fit, fragment)
+        observed, unexplained = self._coverage(fit, fragment)
         widening = self._widening(observed, spreads, fragment) if unexplained < 1 else 1.0
         # The Gaussian knows only its own pose. A fragment that fits about as well elsewhere is that much less sure.
-        odds = np.exp([(1 - each.cost / fits[0].cost) / AS_GOOD for each in fits])
-        apart = np.array([lengths(each.points - fits[0].points) for each in fits])
+        odds = np.exp([(1 - candidate.cost / fits[0].cost) / AS_GOOD for candidate in fits])
+        apart = np.array([lengths(candidate.points - fits[0].points) for candidate in fits])
         doubt = np.sqrt(odds @ apart**2 / odds.sum())
         uncertainty = np.hypot(widening * spreads / fit.to_model.scale, 2 * doubt)
-        alike = are_alike(np.array([each.to_model.rotation for each in fits]), fit.to_model.rotation)
+        alike = are_alike(np.array([candidate.to_model.rotation for candidate in fits]), fit.to_model.rotation)
         return Completion(
             fit.points, fit.to_model.mirrored, observed, uncertainty, unexplained, odds @ alike / odds.sum()
         )
@@ -118,69 +125,85 @@ class FragmentModel:
         keep_pose: bool,
         most: int = CANDIDATES,
     ) -> list[Fit]:
-        """The few best fits that differ, with the best first."""
+        """Returns the few best fits that differ, with the best first."""
         trusted = without_flat_faces(fragment, resolution)
         starts, few = self._starts(trusted, mirrored, keep_pose), trusted.thinned(TRYING_PLANES)
         fits = [self.fitted(self.prior, Fit(start, self.prior.mean), few, TRYING) for start in starts]
         chosen: list[Fit] = []
-        for fit in sorted(map(self._handicapped, fits), key=lambda each: each.cost):
-            gaps = [lengths(fit.points - each.points).mean() * fit.to_model.scale for each in chosen]
+        for fit in sorted(map(self._handicapped, fits), key=lambda fit: fit.cost):
+            gaps = [lengths(fit.points - earlier.points).mean() * fit.to_model.scale for earlier in chosen]
             if len(chosen) < most and min(gaps, default=np.inf) > DISTINCT * self.prior.radius:
                 chosen.append(fit)
         fits = [self.fitted(self.prior, fit, trusted.thinned(SETTLING_PLANES // 2), SLIDING) for fit in chosen]
         fits = [self.fitted(self.prior, fit, fragment.thinned(SETTLING_PLANES), SETTLING) for fit in fits]
-        return sorted(map(self._handicapped, fits), key=lambda each: each.cost)
+        return sorted(map(self._handicapped, fits), key=lambda fit: fit.cost)
 
     def _handicapped(self, fit: Fit) -> Fit:
+        """Returns the fit with its cost multiplied by the handicap of its pose."""
         return replace(fit, cost=fit.cost * self._handicap(fit.to_model.rotation) + 1e-9)
 
     def _handicap(self, rotation: FloatArray) -> float:
+        """Returns the factor on a fit's cost for being turned or mirrored against the cohort's habit."""
         turned = self.shared_pose and not are_alike(rotation, lying_poses(len(rotation))).any()
         return HANDICAP ** (int(turned) + int(np.linalg.det(rotation) < 0 and not self.mixed_hands))
 
     def _starts(self, fragment: OrientedPoints, mirrored: bool | None, keep_pose: bool) -> list[Similarity]:
-        """The best few of many rigid matches: as it lies and along the model's axes, at the middle and at each end."""
-        model, dim, centre = self._patch(self.prior.mean), fragment.points.shape[1], fragment.points.mean(axis=0)
+        """Returns the best few of many rigid matches of the fragment to the model's mean.
+
+        It is tried as it lies and along the model's axes, at the middle and at each end.
+        """
+        model = self._oriented_points(self.prior.mean)
+        dim = fragment.points.shape[1]
+        centre = fragment.points.mean(axis=0)
         scale = 0.8 * self.prior.radius / float(rms_radius(fragment.points)) if self.prior.free_size else 1.0
-        some = fragment.thinned(64).transformed(Similarity.about(centre, 1 / scale))
-        ours = model.principal_axes.T
-        turns = np.concatenate([lying_poses(dim), along_principal_axes(fragment, model)[: 0 if keep_pose else None]])
+        samples = fragment.thinned(64).transformed(Similarity.about(centre, 1 / scale))
+        axes = model.principal_axes.T
+        turns = lying_poses(dim)
+        if not keep_pose:
+            turns = np.concatenate([turns, along_principal_axes(fragment, model)])
         turns = turns if mirrored is None else turns[(np.linalg.det(turns) < 0) == mirrored]
-        along, reached = model.points @ ours, some.points @ turns.mT @ ours
+        along, reached = model.points @ axes, samples.points @ turns.mT @ axes
         ends = np.stack([along.min(axis=0) - reached.min(axis=1), along.max(axis=0) - reached.max(axis=1)], axis=1)
         offsets = np.concatenate([0 * ends[:, :1], ends * np.eye(dim)[-1], ends * np.eye(dim)[-2]], axis=1)
-        turns, shifts = np.repeat(turns, offsets.shape[1], axis=0), (offsets @ ours.T).reshape(-1, 1, dim)
+        turns, shifts = np.repeat(turns, offsets.shape[1], axis=0), (offsets @ axes.T).reshape(-1, 1, dim)
 
-        found = matched(some, model, Placements(turns.mT, shifts, np.zeros(len(turns))), 6)
-        order = np.argsort(np.sqrt(found.costs) * list(map(self._handicap, found.maps.mT)))
-        found = found[found.distinct(some, order, 0.15 * self.prior.radius, FINALISTS)]
-        return [Similarity.about(centre, 1 / scale).then(replace(each, scale=1.0)) for each in found.similarities()]
+        placements = matched(samples, model, Placements(turns.mT, shifts, np.zeros(len(turns))), 6)
+        order = np.argsort(np.sqrt(placements.costs) * list(map(self._handicap, placements.maps.mT)))
+        placements = placements[placements.distinct(samples, order, 0.15 * self.prior.radius, FINALISTS)]
+        return [
+            Similarity.about(centre, 1 / scale).then(replace(pose, scale=1.0)) for pose in placements.similarities()
+        ]
 
     def _planes(self, fit: Fit, fragment: OrientedPoints, tolerance: float) -> tuple[Planes, FloatArray]:
-        """In the model's frame; and how far each sample is from agreeing, in tolerances."""
-        model, posed, width = self._patch(fit.form), fragment.transformed(fit.to_model), tolerance * self.prior.radius
+        """Returns the fragment's planes in the model's frame, and each sample's squared miss, in tolerances."""
+        model = self._oriented_points(fit.form)
+        posed = fragment.transformed(fit.to_model)
+        width = tolerance * self.prior.radius
         nearest = model.nearest(posed.points, posed.normals, posed.objects, slack=0.3)
         normals, gaps = unit(posed.normals + model.normals[nearest]), posed.points - fit.form[nearest]
         beside = np.maximum(lengths(gaps) - 2 * self._spacing, 0)
         misses = (np.maximum(np.abs(dots(gaps, normals)), beside) / width) ** 2
-        misses += (lengths(posed.normals - model.normals[nearest]) / 0.8) ** 4 * fragment.normals.any()
+        if fragment.normals.any():
+            misses += (lengths(posed.normals - model.normals[nearest]) / 0.8) ** 4
         # A fragment says as much however few of its samples are used.
         variances = width**2 * (1 + misses) ** 2 * len(misses) / SETTLING_PLANES
         return Planes(nearest, normals, posed.points, variances), misses
 
     @cached_property
     def _spacing(self) -> float:
+        """Returns the median distance from a point of the mean to its nearest neighbour."""
         return float(np.median(KDTree(self.prior.mean).query(self.prior.mean, 2)[0][:, 1]))
 
     def fitted(self, prior: FormPrior, fit: Fit, fragment: OrientedPoints, tolerances: Sequence[float]) -> Fit:
+        """Returns the fit after one step of matching and conditioning at each of the tolerances, with its cost."""
         for tolerance in tolerances:
             posterior = prior.given(self._planes(fit, fragment, tolerance)[0])
             fit = Fit(fit.to_model.then(posterior.move.inverse()), posterior.form)
         misses = self._planes(fit, fragment, tolerances[-1])[1]
         return replace(fit, cost=float(SETTLING_PLANES * (misses / (1 + misses)).mean() + posterior.strain))
 
-    def _observed(self, fit: Fit, fragment: OrientedPoints) -> tuple[BoolArray, float]:
-        """The points that the fragment covers, and the share of it that none does."""
+    def _coverage(self, fit: Fit, fragment: OrientedPoints) -> tuple[BoolArray, float]:
+        """Returns which points the fragment covers, and the share of the fragment that the fit does not explain."""
         fitting = self._planes(fit, fragment, 2 * SETTLING[-1])[1] < 1
         if not fitting.any():
             return np.zeros(len(fit.form), dtype=bool), 1.0
@@ -188,7 +211,7 @@ class FragmentModel:
         return gaps < self._spacing + SETTLING[-1] * self.prior.radius, float(1 - fitting.mean())
 
     def _snapped(self, fit: Fit, fragment: OrientedPoints) -> Fit:
-        """Moves the covered points the rest of the way, smoothly."""
+        """Returns the fit with the covered points moved smoothly the rest of the way to the fragment."""
         for _ in range(3):
             planes, misses = self._planes(fit, fragment, 2 * SETTLING[-1])
             pairs = KDTree(fit.form).sparse_distance_matrix(
@@ -197,21 +220,22 @@ class FragmentModel:
             weights = np.exp(-((pairs["v"] / self._spacing) ** 2)) / (1 + misses[pairs["j"]]) ** 2
             pulls = np.bincount(pairs["i"], weights * planes.gaps(fit.form)[pairs["j"]], len(fit.form))
             steps = pulls / (np.bincount(pairs["i"], weights, len(fit.form)) + 0.5)
-            fit = replace(fit, form=fit.form + steps[:, None] * self._patch(fit.form).normals)
+            fit = replace(fit, form=fit.form + steps[:, None] * self._oriented_points(fit.form).normals)
         return fit
 
     def _widening(self, observed: BoolArray, spreads: FloatArray, like: OrientedPoints) -> float:
-        """How many times the posterior's spread holds 95% of the missing points.
+        """Returns the multiple of the posterior's spread that holds 95% of the missing points.
 
         The same part is taken from some of the cohort's own subjects, and each is completed from the others.
         """
-        missing, forms, ratios = ~observed if (~observed).sum() > 10 else observed | True, self.prior.forms, []
+        missing = ~observed if (~observed).sum() > 10 else np.ones_like(observed)
+        forms = self.prior.forms
+        ratios = []
         for member in evenly_chosen(len(forms), REHEARSALS):
-            others, fragment = (
-                self.prior.without(np.flatnonzero(self.persons == self.persons[member])),
-                self._patch(forms[member])[observed].thinned(min(REHEARSAL_PLANES, len(like.points))),
-            )
-            fragment = replace(fragment, normals=fragment.normals * like.normals.any())
+            others = self.prior.without(np.flatnonzero(self.persons == self.persons[member]))
+            fragment = self._oriented_points(forms[member])[observed].thinned(min(REHEARSAL_PLANES, len(like.points)))
+            if not like.normals.any():
+                fragment = replace(fragment, normals=0 * fragment.normals)
             fit = self.fitted(
                 others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, TRYING[:1] + SLIDING + SETTLING
             )

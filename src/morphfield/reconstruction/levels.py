@@ -41,12 +41,20 @@ class LevelFitter:
     carrier: sparse.csr_array  # from the boundaries' vertices to those points
 
     def fitted(self, guess: Sequence[Shape], logits: Logits) -> tuple[list[Shape], dict[str, MedialShape]]:
-        """The guess gives the pose of the complex, and the cells of the corresponding points."""
+        """Returns the corresponding points and the medial shapes that fit the logits.
+
+        The guess gives the pose of the complex, and the cells of the corresponding points.
+        """
         hierarchy = self.model.hierarchy
         pose = Similarity.between(self.points, np.vstack([shape.points for shape in guess]))
-        shapes = {name: MedialShape(p.tree, p.displacements).transformed(pose) for name, p in hierarchy.parents.items()}
+        shapes = {
+            name: MedialShape(parent.tree, parent.displacements).transformed(pose)
+            for name, parent in hierarchy.parents.items()
+        }
         for level, shares in STEPS.items():
-            for share in shares if level != "figure" or any(shape.tree.joints for shape in shapes.values()) else ():
+            if level == "figure" and not any(shape.tree.joints for shape in shapes.values()):
+                continue
+            for share in shares:
                 residues = hierarchy.split(shapes)
                 planes = self._planes(shapes, residues, logits, share, None if level == "boundary" else PLANES)
                 if level == "object":
@@ -54,16 +62,18 @@ class LevelFitter:
                     continue
                 step = self._displaced if level == "boundary" else self._deformed
                 shapes = {
-                    name: step(level, name, residues, planes[name]).transformed(own)
-                    for name, own in hierarchy.poses(residues).items()
+                    name: step(level, name, residues, planes[name]).transformed(object_pose)
+                    for name, object_pose in hierarchy.poses(residues).items()
                 }
         shapes = self.model.neighbours.parted_medial(shapes)
-        return moved_together(guess, self.carrier @ np.vstack([s.detailed.points for s in shapes.values()])), shapes
+        return moved_together(
+            guess, self.carrier @ np.vstack([shape.detailed.points for shape in shapes.values()])
+        ), shapes
 
     def _planes(
         self, shapes: dict[str, MedialShape], residues: Residues, logits: Logits, share: float, most: int | None
     ) -> dict[str, Planes]:
-        """Each object's, in its parent's frame."""
+        """Returns the evidence for each object, in its parent's frame."""
         poses = self.model.hierarchy.poses(residues)
         return {
             name: replace(logits, views=[view]).planes([shape.detailed], share, most).transformed(poses[name].inverse())
@@ -71,32 +81,38 @@ class LevelFitter:
         }
 
     def _shape(self, name: str, residues: Residues) -> MedialShape:
+        """Returns the named object as the residues make it, in its parent's frame."""
         heights = self.model.hierarchy.parents[name].displacements + residues["boundary", name][:, 0]
         return MedialShape(self.model.hierarchy.tree(residues, name), heights)
 
     def _posed(self, residues: Residues, planes: dict[str, Planes]) -> dict[str, MedialShape]:
-        """The complex and its objects in one step, since the objects' field leaves the complex free."""
-        hierarchy, rows, gaps = self.model.hierarchy, [], []
-        for (name, own), centre, radius in zip(
+        """Returns the shapes after one step of the poses of the complex and its objects.
+
+        They are taken together, since the objects' field leaves the complex free.
+        """
+        hierarchy = self.model.hierarchy
+        rows, gaps = [], []
+        for (name, evidence), centre, radius in zip(
             planes.items(), hierarchy.arrangement.centres, hierarchy.arrangement.radii, strict=True
         ):
-            points, weights = self._shape(name, residues).detailed.points, 1 / np.sqrt(own.variances)
-            arms = points[own.points] - centre
-            turns = (own.normals[:, None] @ small_turns(arms))[:, 0]
-            slopes = np.column_stack([radius * own.normals, turns, dots(arms, own.normals)])
+            points, weights = self._shape(name, residues).detailed.points, 1 / np.sqrt(evidence.variances)
+            arms = points[evidence.points] - centre
+            turns = (evidence.normals[:, None] @ small_turns(arms))[:, 0]
+            slopes = np.column_stack([radius * evidence.normals, turns, dots(arms, evidence.normals)])
             rows.append(slopes * weights[:, None])
-            gaps.append(own.gaps(points) * weights)
+            gaps.append(evidence.gaps(points) * weights)
         known = residues.values.get(OBJECTS, np.zeros((1, len(hierarchy.arrangement.slopes))))
-        step = _step(block_diag(*rows), np.concatenate(gaps), self.model.fields.get(OBJECTS), known)
+        step = _gauss_newton_step(block_diag(*rows), np.concatenate(gaps), self.model.fields.get(OBJECTS), known)
         return hierarchy.rebuild(replace(residues, values=residues.values | {OBJECTS: known + step}))
 
     def _deformed(self, level: str, name: str, residues: Residues, planes: Planes) -> MedialShape:
+        """Returns the object after one step of its figures or atoms, shortened until the result is sound."""
         parent, shape = self.model.hierarchy.parents[name], self._shape(name, residues)
         moves = parent.taken_out[MOVE_COORDINATES:].reshape(-1, residues["atom", name].size)
         rows, weights = _atom_slopes(shape.tree, planes), 1 / np.sqrt(planes.variances)
         rows = (rows @ moves.T if level == "figure" else rows) * weights[:, None]
         gaps, field = planes.gaps(shape.detailed.points) * weights, self.model.fields[level, name]
-        step = _step(rows, gaps, field, residues[level, name])
+        step = _gauss_newton_step(rows, gaps, field, residues[level, name])
         step = (step.ravel() @ moves).reshape(len(shape.tree.atoms.radii), -1) if level == "figure" else step
         for share in (1, 0.6, 0.3, 0.1):
             tree = shape.tree.with_atoms(shape.tree.atoms.moved_by(Atoms.exp(share * step)))
@@ -106,38 +122,41 @@ class LevelFitter:
         return shape
 
     def _displaced(self, level: str, name: str, residues: Residues, planes: Planes) -> MedialShape:
+        """Returns the object with the displacements of its boundary fitted to the planes."""
         parent, shape = self.model.hierarchy.parents[name], self._shape(name, residues)
         boundary = shape.tree.boundary
         field, weights = self.model.boundaries[name].on(boundary), boundary.radii**2 / planes.variances
-        wanted = residues[level, name][:, 0] + planes.gaps(shape.detailed.points) / boundary.radii
+        targets = residues[level, name][:, 0] + planes.gaps(shape.detailed.points) / boundary.radii
         # The Markov part is solved for each mode and for the evidence, and then the modes' scores for what it leaves.
         solve, modes = splu(sparse.csc_array(field.markov.precision + sparse.diags_array(weights))).solve, field.modes
-        smooth = solve((np.vstack([wanted, modes]) * weights).T).T
+        smooth = solve((np.vstack([targets, modes]) * weights).T).T
         left = modes - smooth[1:]
-        scores = np.linalg.solve(np.eye(len(modes)) + modes * weights @ left.T, modes * weights @ (wanted - smooth[0]))
+        scores = np.linalg.solve(np.eye(len(modes)) + modes * weights @ left.T, modes * weights @ (targets - smooth[0]))
         heights = np.maximum(parent.displacements + smooth[0] + scores @ left, -DEEPEST)
         return replace(shape, displacements=without_folds(boundary, heights))
 
 
 def _atom_slopes(tree: FigureTree, planes: Planes) -> FloatArray:
-    """(planes, atoms · 9): how far each plane's point moves across it."""
+    """Returns how far each plane's point moves across it with each coordinate of the atoms: (planes, atoms · 9)."""
     columns, start = [], 0
     for figure in tree.figures:
         weights = figure.cage.written.weights
-        own = (
-            tree.skin.carrier[planes.points][:, start : (start := start + len(weights))] @ weights
-            if tree.skin
-            else weights[planes.points]
-        )
+        if tree.skin:
+            end = start + len(weights)
+            point_weights = tree.skin.carrier[planes.points][:, start:end] @ weights
+            start = end
+        else:
+            point_weights = weights[planes.points]
         controls = Slopes.of(figure).controls
         columns.append(
-            (own[:, :, None] * planes.normals[:, None]).reshape(len(own), -1) @ controls.reshape(-1, controls.shape[2])
+            (point_weights[:, :, None] * planes.normals[:, None]).reshape(len(point_weights), -1)
+            @ controls.reshape(-1, controls.shape[2])
         )
     return np.hstack(columns)
 
 
-def _step(rows: FloatArray, gaps: FloatArray, prior: NodeField | None, known: FloatArray) -> FloatArray:
-    """The Gauss-Newton step of residues (nodes, coordinates), from weighted derivatives and gaps."""
+def _gauss_newton_step(rows: FloatArray, gaps: FloatArray, prior: NodeField | None, known: FloatArray) -> FloatArray:
+    """Returns the Gauss-Newton step of residues (nodes, coordinates), from weighted derivatives and gaps."""
     present = np.ones(known.shape, dtype=bool) if prior is None else prior.level.present
     rows, step = rows[:, present.ravel()], np.zeros(known.shape)
     curvature, pull = rows.T @ rows + DAMPING * np.eye(rows.shape[1]), gaps @ rows

@@ -23,7 +23,7 @@ FINALISTS, STEPS = 40, 10
 
 @lru_cache(maxsize=2)
 def spread_rotations(dim: int) -> FloatArray:
-    """Evenly over all of them. In 3D they are Alexa's super-Fibonacci spiral of quaternions."""
+    """Returns rotations (n, dim, dim) spread evenly. In 3D they are Alexa's super-Fibonacci spiral of quaternions."""
     steps = np.arange(ROTATIONS[dim]) + 0.5
     shares = steps / len(steps)
     if dim == 2:
@@ -36,12 +36,13 @@ def spread_rotations(dim: int) -> FloatArray:
 
 
 def _normalised(values: FloatArray) -> FloatArray:
+    """Returns the values with mean zero and length one along the last axis."""
     return unit(values - values.mean(axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True)
 class Scene:
-    """The part of an image that is searched, about its centre and in the model's units."""
+    """A scene is the part of an image that is searched, about its centre and in the model's units."""
 
     template: Volume
     view: Volume
@@ -50,12 +51,11 @@ class Scene:
 
     @classmethod
     def of(cls, template: Volume, image: Volume, centre: FloatArray, size: float, reach: float) -> Scene:
+        """Returns the scene that holds the template, scaled by `size`, anywhere within `reach` of `centre`."""
         dim, step = len(centre), template.axes[0, 0]
         extent = reach + 1.1 * lengths(template.to_world(np.array([[0] * dim, template.values.shape]))).max()
-        grid, to_own = (
-            grid_around(extent * np.array([[-1.0] * dim, [1.0] * dim]), step),
-            Similarity(np.eye(dim), size, centre),
-        )
+        grid = grid_around(extent * np.array([[-1.0] * dim, [1.0] * dim]), step)
+        to_own = Similarity(np.eye(dim), size, centre)
         view, covered = resampled(image, grid, to_own)
         # What was filled in around a turned image is not darkness.
         covered &= ndimage.minimum_filter(view.values, 2) > image.values.min()
@@ -68,34 +68,37 @@ class Scene:
         )
 
     def _samples(self, count: int, blur: float) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Places of the template, its values there, and its gradients."""
+        """Returns up to `count` places of the blurred template, its values there, and its gradients."""
         values = ndimage.gaussian_filter(self.template.values.astype(float), blur)
         voxels = np.indices(values.shape).reshape(values.ndim, -1).T
         voxels = voxels[lengths(2 * voxels / (np.array(values.shape) - 1) - 1) < 1.15]
         at = tuple(np.random.default_rng(0).permutation(voxels)[:count].T)
-        slopes = np.column_stack([each[at] for each in np.gradient(values, self.template.axes[0, 0])])
+        slopes = np.column_stack([gradient[at] for gradient in np.gradient(values, self.template.axes[0, 0])])
         return self.template.to_world(np.transpose(at)), values[at], slopes
 
     def searched(self, reach: float, hands: Sequence[bool]) -> list[Similarity]:
-        """The best few of all rotations, within this reach of the centre."""
-        (places, values, _), step = self._samples(COARSE_SAMPLES, 0.7), self.template.axes[0, 0]
+        """Returns the best few poses among all rotations of these hands, within `reach` of the centre."""
+        places, values, _ = self._samples(COARSE_SAMPLES, 0.7)
+        step = self.template.axes[0, 0]
         dim, blurred = places.shape[1], ndimage.gaussian_filter(self.view.values, 0.7)
         turns = np.concatenate(
             [spread_rotations(dim) @ axis_mirrors(dim)[0] if hand else spread_rotations(dim) for hand in hands]
         )
-        shifts = 2 * (np.indices((2 * (most := int(reach / step / 2)) + 1,) * dim).reshape(dim, -1).T - most)
+        most = int(reach / step / 2)
+        shifts = 2 * (np.indices((2 * most + 1,) * dim).reshape(dim, -1).T - most)
         shifts = shifts[np.argsort(lengths(1.0 * shifts), kind="stable")[: MOST_SHIFTS * (4 - dim) ** 2]]
-        shifts, strides = shifts[lengths(1.0 * shifts) <= reach / step], np.array(blurred.strides) // blurred.itemsize
-        voxels, wanted = (
-            np.rint(self.view.to_indices(places @ turns.mT)).astype(int) @ strides,
-            _normalised(values).astype(np.float32),
+        shifts = shifts[lengths(1.0 * shifts) <= reach / step]
+        strides = np.array(blurred.strides) // blurred.itemsize
+        voxels = np.rint(self.view.to_indices(places @ turns.mT)).astype(int) @ strides
+        template_values = _normalised(values).astype(np.float32)
+        scores = np.array(
+            [_normalised(blurred.ravel()[voxels + shift]) @ template_values for shift in shifts @ strides]
         )
-        scores = np.array([_normalised(blurred.ravel()[voxels + shift]) @ wanted for shift in shifts @ strides])
         best = np.argsort(-scores.max(axis=0))[:FINALISTS]
         return [Similarity(turns[k], 1.0, step * shifts[scores[:, k].argmax()]).then(self.to_own) for k in best]
 
     def refined(self, poses: Sequence[Similarity]) -> list[tuple[float, Similarity]]:
-        """With the correlation of each. Sizes stay as they are."""
+        """Returns each pose after Lucas-Kanade steps, as a pair of its correlation and the pose. Sizes are kept."""
         places, values, slopes = self._samples(FINE_SAMPLES, 0.3)
         poses, dim = [pose.then(self.to_own.inverse()) for pose in poses], places.shape[1]
         columns = np.column_stack([slopes, (slopes[:, None] @ small_turns(places))[:, 0], values, np.ones(len(values))])
@@ -115,8 +118,9 @@ class Scene:
                     for move, turn, pose in zip(moves, rotations_by(-moves[:, dim:]), poses, strict=True)
                 ]
         counts = np.maximum(weights.sum(axis=1, keepdims=True), 1)
-        ours, theirs = (
-            unit(weights * (each - (each * weights).sum(axis=1, keepdims=True) / counts)) for each in (values, seen)
+        template_values, image_values = (
+            unit(weights * (intensities - (intensities * weights).sum(axis=1, keepdims=True) / counts))
+            for intensities in (values, seen)
         )
-        scores = dots(ours, theirs) * np.minimum(counts[:, 0] / (0.7 * len(places)), 1)
+        scores = dots(template_values, image_values) * np.minimum(counts[:, 0] / (0.7 * len(places)), 1)
         return [(score, pose.then(self.to_own)) for score, pose in zip(scores.tolist(), poses, strict=True)]

@@ -24,7 +24,7 @@ from morphfield.reconstruction.fragments import FragmentModel, fragment_of
 from morphfield.reconstruction.levels import LevelFitter
 
 LOOKS = 3
-# Patients differ in size by more than a cohort shows. This is the standard deviation that is added, as a share.
+# Individuals differ in size by more than a cohort shows. This is the standard deviation that is added, as a share.
 FURTHER_SIZE = 0.06
 # Another tool's mask is taken at its word wherever it shows an edge.
 MASK_BALANCE = 10.0
@@ -43,7 +43,7 @@ OTHER_STARTS = 0.6
 
 @dataclass(frozen=True)
 class Segmented:
-    """In the image's space."""
+    """This is the result of segmenting one image, in the image's space."""
 
     shapes: list[Shape]  # the corresponding points
     medial: dict[str, MedialShape]
@@ -53,12 +53,14 @@ class Segmented:
 
     @property
     def surfaces(self) -> list[Shape]:
-        """What the mask is filled from."""
+        """Returns the shapes that the mask is filled from: the medial boundaries if any, or else the points' shapes."""
         return [shape.detailed for shape in self.medial.values()] or self.shapes
 
 
 @dataclass(frozen=True)
 class _Attempt:
+    """An attempt is the point model's fit from one start, with measures of how well it matches the image."""
+
     look: Look
     logits: Logits
     found: Segmented
@@ -67,6 +69,7 @@ class _Attempt:
 
     @property
     def resemblance(self) -> float:
+        """Returns the correlation and the agreement as one score, which is one for a usual image."""
         return self.correlation * min(self.agreement, 1) ** 3
 
 
@@ -77,13 +80,16 @@ class Segmenter:
     levels: LevelFitter | None
 
     def _prior(self, to_own: Similarity) -> FormPrior:
-        """In the frame of a look."""
+        """Returns the prior in the frame of a look, with further variance of size."""
         prior = self.model.prior
         factor = np.concatenate([prior.factor, [FURTHER_SIZE * prior.mean]])
         return replace(prior, mean=prior.mean / to_own.scale, factor=factor / to_own.scale)
 
     def looked(self, appearance: Appearance, image: Volume, to_own: Similarity) -> tuple[Look, Logits, Similarity]:
-        """Each look is from the frame of the last one's answer."""
+        """Returns the last of several looks at the image, its logits, and the transform from its frame to the image.
+
+        Each look is from the frame of the answer to the one before.
+        """
         frame, guess = Frame(self.model.shapes, appearance.voxel), list(self.model.shapes)
         for number in range(LOOKS):
             look = frame.looked_at(image, to_own, guess)
@@ -95,108 +101,122 @@ class Segmenter:
         return look, logits, to_own
 
     def fitted(self, guess: Sequence[Shape], logits: Logits, to_own: Similarity) -> Segmented:
-        """From a guess in the frame of the logits."""
+        """Returns the objects fitted to the logits from a guess, both in the frame of the logits."""
         if self.levels:
             shapes, medial = self.levels.fitted(guess, logits)
         else:
             shapes, medial = with_remainder(model_fitted(self._prior(to_own), guess, logits), logits), {}
             shapes = self.neighbours.parted(shapes)
-        found = Segmented(shapes, medial, to_own, 0.0, "")
-        solids = [inside(surface, logits.views[0]) for surface in found.surfaces]
+        result = Segmented(shapes, medial, to_own, 0.0, "")
+        solids = [inside(surface, logits.views[0]) for surface in result.surfaces]
         probabilities = [expit(view.values) * (view.values > -SUREST) for view in logits.views]
-        agreement = min(2 * c[s].sum() / max(c.sum() + s.sum(), 1) for c, s in zip(probabilities, solids, strict=True))
-        return replace(found, confidence=float(agreement))
+        agreement = min(
+            2 * probability[solid].sum() / max(probability.sum() + solid.sum(), 1)
+            for probability, solid in zip(probabilities, solids, strict=True)
+        )
+        return replace(result, confidence=float(agreement))
 
     def in_image(
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
+        """Returns the segmentation of a grey-level image. Its `failure` gives the reason if it is not to be trusted."""
         starts = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
-        best, least = self._among(appearance, image, starts)
-        if least <= best.resemblance < OTHER_STARTS:
+        best, least_resemblance = self._best_attempt(appearance, image, starts)
+        if least_resemblance <= best.resemblance < OTHER_STARTS:
             # The edges of another contrast can pass for a patient's, but then its negative is the better likeness.
             negative = replace(image, values=-image.values.astype(float))
             start = appearance.localiser.poses_in(negative, near, mirrored, self.model.prior.free_size)[0]
-            least = max(least, self._from(appearance, negative, start).resemblance)
+            least_resemblance = max(least_resemblance, self._attempt_from(appearance, negative, start).resemblance)
         if best.agreement < SECOND_TRY:
             # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
             pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))
             best = max(
-                best, self._from(appearance, image, pose.then(best.found.to_own)), key=lambda each: each.agreement
+                best,
+                self._attempt_from(appearance, image, pose.then(best.found.to_own)),
+                key=lambda attempt: attempt.agreement,
             )
-        look, found = best.look, best.found
+        look, result = best.look, best.found
         if self.levels:
-            found = self.fitted(found.shapes, replace(best.logits, balance=appearance.medial_balance), found.to_own)
-        failure = self._failure(found, found.to_own.scale / starts[0].scale)
-        solids = [inside(shape, look.view) for shape in found.shapes]
+            result = self.fitted(result.shapes, replace(best.logits, balance=appearance.medial_balance), result.to_own)
+        failure = self._failure(result, result.to_own.scale / starts[0].scale)
+        solids = [inside(shape, look.view) for shape in result.shapes]
         if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
             failure = "most of the object would lie outside the image"
-        if best.resemblance < least:
+        if best.resemblance < least_resemblance:
             failure = (
                 f"the image does not look like the study's there ({best.correlation:.0%} of the usual correlation)"
             )
-        return _in_own_space(replace(found, confidence=found.confidence * best.correlation**0.5), failure)
+        return _in_image_space(replace(result, confidence=result.confidence * best.correlation**0.5), failure)
 
-    def _among(self, appearance: Appearance, image: Volume, starts: Sequence[Similarity]) -> tuple[_Attempt, float]:
-        """The attempt to go on with, and the resemblance that its result must reach."""
-        best = first = self._from(appearance, image, starts[0])
-        for other in starts[1:]:
+    def _best_attempt(
+        self, appearance: Appearance, image: Volume, starts: Sequence[Similarity]
+    ) -> tuple[_Attempt, float]:
+        """Returns the attempt to go on with, and the resemblance that its result must reach."""
+        best = first = self._attempt_from(appearance, image, starts[0])
+        for start in starts[1:]:
             if best.resemblance < OTHER_STARTS:
-                best = max(best, self._from(appearance, image, other), key=lambda each: each.resemblance)
+                best = max(best, self._attempt_from(appearance, image, start), key=lambda attempt: attempt.resemblance)
         if first.resemblance >= LEAST_RESEMBLANCE and first.agreement >= FAIR_AGREEMENT:
             return (first if best.resemblance < OTHER_STARTS else best), LEAST_RESEMBLANCE
         return best, OTHER_STARTS
 
-    def _from(self, appearance: Appearance, image: Volume, start: Similarity) -> _Attempt:
-        """With the point model, which is the quicker."""
+    def _attempt_from(self, appearance: Appearance, image: Volume, start: Similarity) -> _Attempt:
+        """Returns the attempt from one start. It uses the point model, which is the quicker."""
         look, logits, to_own = self.looked(appearance, image, start)
-        found = replace(self, levels=None).fitted(look.guess, logits, to_own)
+        result = replace(self, levels=None).fitted(look.guess, logits, to_own)
         correlation = np.clip(
-            np.vdot(look.profiles(found.shapes), appearance.profiles) / appearance.usual_correlation, 0, 1
+            np.vdot(look.profiles(result.shapes), appearance.profiles) / appearance.usual_correlation, 0, 1
         )
-        return _Attempt(look, logits, found, float(correlation), found.confidence / appearance.usual_agreement)
+        return _Attempt(look, logits, result, float(correlation), result.confidence / appearance.usual_agreement)
 
     def in_masks(self, probabilities: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
-        """From each object's probability, on one grid. None if an object is nowhere likely."""
-        outlines = [_rough_boundary(each) for each in probabilities]
+        """Returns the segmentation from each object's probability on one grid, or None if one is nowhere likely."""
+        outlines = [_rough_boundary(volume) for volume in probabilities]
         if not all(outlines):
             return None
         voxel = float(abs(np.linalg.det(probabilities[0].axes)) ** (1 / probabilities[0].values.ndim))
         fit = self.model.candidates(
-            fragment_of([each for each in outlines if each]), voxel, mirrored, keep_pose=False, most=1
+            fragment_of([outline for outline in outlines if outline]), voxel, mirrored, keep_pose=False, most=1
         )[0]
         to_own, guess = fit.to_model.inverse(), moved_together(self.model.shapes, fit.form)
         frame = Frame.of(self.model.shapes, 0.75 * voxel / to_own.scale)
-        views = [resampled(each, frame.grid(guess), to_own) for each in probabilities]
-        views = [
-            (replace(v, values=np.clip(ndimage.gaussian_filter(v.values, 0.5) * seen, 1e-9, 1 - 1e-9)), seen)
-            for v, seen in views
-        ]
+        views = []
+        for volume in probabilities:
+            view, covered = resampled(volume, frame.grid(guess), to_own)
+            smooth = ndimage.gaussian_filter(view.values, 0.5) * covered
+            views.append(replace(view, values=np.clip(smooth, 1e-9, 1 - 1e-9)))
         logits = [
-            replace(view, values=np.clip(np.log(view.values / (1 - view.values)), -SUREST, SUREST)) for view, _ in views
+            replace(view, values=np.clip(np.log(view.values / (1 - view.values)), -SUREST, SUREST)) for view in views
         ]
-        found = self.fitted(guess, Logits(logits, frame.reach / 2, MASK_BALANCE), to_own)
+        result = self.fitted(guess, Logits(logits, frame.reach / 2, MASK_BALANCE), to_own)
+        dim = guess[0].points.shape[1]
         # What the mask has beyond the grid counts against the result too.
-        given = sum(each.values.sum() for each in probabilities) * voxel ** guess[0].points.shape[1]
-        seen = sum(view.values.sum() for view, _ in views) * (frame.voxel * to_own.scale) ** guess[0].points.shape[1]
-        found = replace(found, confidence=found.confidence * min(1, 2 * seen / (seen + given)))
-        return _in_own_space(found, self._failure(found, 1.0 if self.model.prior.free_size else to_own.scale))
+        whole_size = sum(volume.values.sum() for volume in probabilities) * voxel**dim
+        seen_size = sum(view.values.sum() for view in views) * (frame.voxel * to_own.scale) ** dim
+        result = replace(result, confidence=result.confidence * min(1, 2 * seen_size / (seen_size + whole_size)))
+        return _in_image_space(result, self._failure(result, 1.0 if self.model.prior.free_size else to_own.scale))
 
-    def _failure(self, found: Segmented, scale: float) -> str:
-        dim = found.shapes[0].points.shape[1]
-        ratio = sum(map(enclosed, found.shapes)) * scale**dim / sum(map(enclosed, self.model.shapes))
+    def _failure(self, result: Segmented, scale: float) -> str:
+        """Returns why the result is not to be trusted, or an empty string if there is no reason."""
+        dim = result.shapes[0].points.shape[1]
+        ratio = sum(map(enclosed, result.shapes)) * scale**dim / sum(map(enclosed, self.model.shapes))
         if not 1 / WRONG_SIZE < ratio < WRONG_SIZE:
             return f"the best fit is {ratio:.2g} times the usual size"
-        return "no plausible shape explains it" if found.confidence < LEAST_AGREEMENT else ""
+        return "no plausible shape explains it" if result.confidence < LEAST_AGREEMENT else ""
 
 
-def _in_own_space(found: Segmented, failure: str) -> Segmented:
-    shapes = [shape.moved(found.to_own(shape.points)) for shape in found.shapes]
-    medial = {name: shape.transformed(found.to_own) for name, shape in found.medial.items()}
-    return replace(found, shapes=shapes, medial=medial, failure=failure)
+def _in_image_space(result: Segmented, failure: str) -> Segmented:
+    """Returns the result carried from the frame of the logits to the image's space, with this `failure`."""
+    shapes = [shape.moved(result.to_own(shape.points)) for shape in result.shapes]
+    medial = {name: shape.transformed(result.to_own) for name, shape in result.medial.items()}
+    return replace(result, shapes=shapes, medial=medial, failure=failure)
 
 
 def _rough_boundary(probabilities: Volume) -> Shape | None:
-    """Of all the pieces that are not specks. An outline is that of the largest, once gaps are closed."""
+    """Returns the boundary of all the likely pieces that are not specks, or None if there is none.
+
+    An outline is that of the largest piece, once gaps are closed.
+    """
     from skimage.measure import find_contours
 
     pieces = ndimage.label(probabilities.values > 0.5)[0]

@@ -1,5 +1,6 @@
 """Learning the appearance from a cohort's images, and the balance of prior and image from held-out subjects."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +26,6 @@ from morphfield.work import Map
 
 MOST_SUBJECTS = 200
 # Each view is of one subject, warped towards a shape from the model, from a wrong guess and with another contrast.
-
 VIEWS, SAMPLES = 192, 1250
 WARP_POINTS, MOST_MODES = 80, 30
 # In this share of the views the object has shrunk, and left a gap that is filled with something dark or bright.
@@ -44,6 +44,8 @@ SHIFT, TURN, ZOOM = 0.25, 0.08, 0.05
 
 @dataclass(frozen=True)
 class Example:
+    """An example is one subject to learn from: its image, its true shapes and its corresponding points."""
+
     read: Callable[[], Volume]
     pixel: float
     shapes: list[Shape]  # as they were given, in its own space
@@ -51,16 +53,16 @@ class Example:
     to_own: Similarity
 
 
-def _seen(frame: Frame, example: Example) -> tuple[Sighting, FloatArray, FloatArray]:
-    """Where it lies, its part of the localiser's template, and its profiles."""
+def _image_summary(frame: Frame, example: Example) -> tuple[Sighting, FloatArray, FloatArray]:
+    """Returns where the example lies in its image, its part of the localiser's template, and its profiles."""
     image, guess = example.read(), moved_together(frame.shapes, example.to_own.inverse()(example.points))
     view, covered = resampled(image, template_grid(frame.mean, float(rms_radius(frame.mean))), example.to_own)
     profiles = frame.looked_at(image, example.to_own, guess).profiles(guess)
     return Sighting.of(image, example.to_own), standardised(view, covered).values, profiles
 
 
-def _moves(grid: Volume, places: FloatArray, moves: FloatArray, reach: float) -> FloatArray:
-    """At every voxel: the moves of the places near it, fading away from them."""
+def _displacement_field(grid: Volume, places: FloatArray, moves: FloatArray, reach: float) -> FloatArray:
+    """Returns a move (..., dim) at every voxel: that of the places near it, fading away from them."""
     dim, size = places.shape[1], grid.values.shape
     coarse = np.indices([length // 3 + 2 for length in size])
     squares = cdist(grid.to_world(3 * coarse.reshape(dim, -1).T), places, "sqeuclidean") / reach**2
@@ -75,6 +77,7 @@ def _moves(grid: Volume, places: FloatArray, moves: FloatArray, reach: float) ->
 
 
 def _with_another_contrast(values: FloatArray, labels: IntArray, rng: np.random.Generator) -> FloatArray:
+    """Returns the image with a random contrast, noise and blur, and sometimes with a gap beside the objects."""
     if rng.random() < WITH_A_GAP:
         side = ndimage.gaussian_filter(rng.standard_normal(values.shape), 4)
         gap = (labels == 0) & (ndimage.distance_transform_edt(labels == 0) < 1.2 + side / side.std())
@@ -86,33 +89,37 @@ def _with_another_contrast(values: FloatArray, labels: IntArray, rng: np.random.
     return ndimage.gaussian_filter(values, rng.uniform(0, 0.6)).astype(np.float32)
 
 
-def _samples(
+def _training_samples(
     frame: Frame, modes: FloatArray, views: int, example: Example, rng: np.random.Generator
 ) -> tuple[FloatArray, IntArray]:
-    """`modes` (k, points, dim) are each one standard deviation long."""
-    image, dim, rows, to_model = example.read(), frame.mean.shape[1], [], example.to_own.inverse()
-    own, some = (
-        to_model(example.points),
-        farthest_first(frame.mean, min(WARP_POINTS * len(frame.shapes), len(frame.mean))),
-    )
+    """Returns the features and labels of voxels drawn from `views` randomly altered views of one example.
+
+    The `modes` (k, points, dim) are each one standard deviation long.
+    """
+    image = example.read()
+    dim = frame.mean.shape[1]
+    to_model = example.to_own.inverse()
+    points = to_model(example.points)
+    controls = farthest_first(frame.mean, min(WARP_POINTS * len(frame.shapes), len(frame.mean)))
     spreads = np.repeat([SHIFT * frame.reach, TURN, ZOOM], [dim, 2 * dim - 3, 1])
     solids = [voxelised(shape.transformed(to_model), frame.voxel / 2) for shape in example.shapes]
-    solids = [replace(each, values=ndimage.gaussian_filter(each.values.astype(np.float32), 0.5)) for each in solids]
+    solids = [replace(solid, values=ndimage.gaussian_filter(solid.values.astype(np.float32), 0.5)) for solid in solids]
+    rows = []
     for _ in range(views):
-        wrongness, drawn = rng.uniform(0.4, 1.2), frame.mean + np.tensordot(rng.standard_normal(len(modes)), modes, 1)
-        error, share = Similarity.exp(wrongness * rng.normal(0, spreads)), rng.uniform(0, 1)
+        wrongness = rng.uniform(0.4, 1.2)
+        drawn = frame.mean + np.tensordot(rng.standard_normal(len(modes)), modes, 1)
+        error = Similarity.exp(wrongness * rng.normal(0, spreads))
+        share = rng.uniform(0, 1)
         zoom = Similarity.scaling(dim, float(np.exp(rng.normal(0, GROWTH))))
-        target = frame.mean + np.sqrt(1 - share**2) * (own - frame.mean) + share * (drawn - frame.mean)
+        target = frame.mean + np.sqrt(1 - share**2) * (points - frame.mean) + share * (drawn - frame.mean)
         guess = moved_together(frame.shapes, target + min(wrongness + 0.1, 1) * (frame.mean - target))
-        grid, places = frame.grid(guess), error.inverse()(target[some])
-        moves = _moves(grid, places, error.inverse()(zoom(own[some])) - places, frame.reach)
+        grid, places = frame.grid(guess), error.inverse()(target[controls])
+        moves = _displacement_field(grid, places, error.inverse()(zoom(points[controls])) - places, frame.reach)
         look = frame.looked_at(image, error.then(example.to_own), guess, moves)
-        sources, labels = (
-            error(grid.to_world(np.argwhere(look.near)) + moves[look.near]),
-            look.solids.argmax(axis=0) + look.solids.any(axis=0),
-        )
+        sources = error(grid.to_world(np.argwhere(look.near)) + moves[look.near])
+        labels = look.solids.argmax(axis=0) + look.solids.any(axis=0)
         labels[look.near] = np.argmax(
-            [np.full(len(sources), 0.5), *(values_at(each, sources) for each in solids)], axis=0
+            [np.full(len(sources), 0.5), *(values_at(solid, sources) for solid in solids)], axis=0
         )
         look = replace(look, view=replace(look.view, values=_with_another_contrast(look.view.values, labels, rng)))
         voxels = np.argwhere(look.near & look.covered)
@@ -123,45 +130,49 @@ def _samples(
     return np.vstack([features for features, _ in rows]), np.concatenate([labels for _, labels in rows])
 
 
-def overlap_of(found: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> float:
-    """The objects' mean Dice."""
-    solids = [(inside(one, grid), inside(other, grid)) for one, other in zip(found, true, strict=True)]
+def overlap_of(fitted: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> float:
+    """Returns the mean Dice coefficient of the fitted objects with the true ones, on this grid."""
+    solids = [(inside(shape, grid), inside(truth, grid)) for shape, truth in zip(fitted, true, strict=True)]
     return float(np.mean([2 * (a & b).sum() / max(a.sum() + b.sum(), 1) for a, b in solids]))
 
 
-def _tried(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float, float]:
-    """The Dice at each balance, the correlation and the agreement."""
+def _held_out_scores(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float, float]:
+    """Segments a held-out example, and returns the Dice at each balance, the correlation and the agreement."""
     image = example.read()
     start = appearance.localiser.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
     look, logits, to_own = segmenter.looked(appearance, image, start)
     true = [shape.transformed(to_own.inverse()) for shape in example.shapes]
-    found = [segmenter.fitted(look.guess, replace(logits, balance=balance), to_own) for balance in BALANCES]
-    dice = [overlap_of(one.surfaces, true, look.view) for one in found]
-    return np.array(dice), float(np.vdot(look.profiles(found[1].shapes), appearance.profiles)), found[1].confidence
+    results = [segmenter.fitted(look.guess, replace(logits, balance=balance), to_own) for balance in BALANCES]
+    dice = [overlap_of(result.surfaces, true, look.view) for result in results]
+    return np.array(dice), float(np.vdot(look.profiles(results[1].shapes), appearance.profiles)), results[1].confidence
 
 
 def learn_appearance(
     segmenter: Segmenter, examples: Sequence[Example], forms: FloatArray, modes: FloatArray, seed: int, map_: Map
 ) -> tuple[Appearance, dict[str, Any]]:
-    """`forms` are those of the examples, and `modes` the model's. It also returns how the held-out subjects fared."""
+    """Returns the appearance learned from the examples, and how the held-out subjects fared.
+
+    `forms` are those of the examples, and `modes` are the model's.
+    """
     rng = np.random.default_rng(seed)
-    frame = Frame.of(segmenter.model.shapes, float(np.median([each.pixel / each.to_own.scale for each in examples])))
-    seen = map_("Looking at the images", partial(_seen, frame), examples)
-    views = partial(_samples, frame, modes[:MOST_MODES], -(-VIEWS // len(examples)))
+    frame = Frame.of(
+        segmenter.model.shapes, float(np.median([example.pixel / example.to_own.scale for example in examples]))
+    )
+    summaries = map_("Looking at the images", partial(_image_summary, frame), examples)
+    views = partial(_training_samples, frame, modes[:MOST_MODES], math.ceil(VIEWS / len(examples)))
     samples = map_("Sampling the images", views, examples, rng.spawn(len(examples)))
     held_out = evenly_chosen(len(examples), int(np.clip(HELD_OUT_SHARE * len(examples), 1, MOST_HELD_OUT)))
     trainer, radius = Trainer(len(frame.shapes) + 1, seed), float(rms_radius(frame.mean))
 
     def learned(among: Sequence[int], schedule: Sequence[tuple[float, int]]) -> Appearance:
+        """Trains the network further on the examples `among`, and returns the appearance that they give."""
         nonlocal trainer
         features, labels = np.vstack([samples[k][0] for k in among]), np.concatenate([samples[k][1] for k in among])
-        sightings, templates, profiles = zip(*(seen[k] for k in among), strict=True)
+        sightings, templates, profiles = zip(*(summaries[k] for k in among), strict=True)
         for rate, passes in schedule:
             (trainer,) = map_("Learning the appearance", partial(trainer.trained, features, labels), [rate], [passes])
-        template, profile = (
-            replace(template_grid(frame.mean, radius), values=np.mean(templates, axis=0)),
-            np.mean(profiles, axis=0),
-        )
+        template = replace(template_grid(frame.mean, radius), values=np.mean(templates, axis=0))
+        profile = np.mean(profiles, axis=0)
         profile /= max(float(np.linalg.norm(profile)), 1e-6)
         return Appearance(
             frame.voxel,
@@ -177,7 +188,7 @@ def learn_appearance(
     rest = [k for k in range(len(examples)) if k not in held_out]
     model = replace(segmenter.model, prior=FormPrior.of(forms[rest], segmenter.model.prior.free_size))
     # The multi-scale model has seen the held-out subjects, and would be trusted too far if it were tried on them.
-    trial = partial(_tried, replace(segmenter, model=model, levels=None), learned(rest, FIRST))
+    trial = partial(_held_out_scores, replace(segmenter, model=model, levels=None), learned(rest, FIRST))
     dice, correlations, agreements = zip(
         *map_("Segmenting held-out subjects", trial, [examples[k] for k in held_out]), strict=True
     )
