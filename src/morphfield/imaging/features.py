@@ -27,7 +27,7 @@ _FLAT = 1e-9
 
 @dataclass(frozen=True)
 class SubjectImage:
-    """An image that is read only when it is needed, so that a cohort's are never all in memory."""
+    """A subject's image is read only when it is needed, so that a cohort's are never all in memory."""
 
     read: Callable[[], Volume]
     pixel: float  # the geometric mean of its spacings
@@ -40,6 +40,7 @@ class ImageScales:
 
     @classmethod
     def default(cls, dim: int, pixel_over_radius: float) -> ImageScales:
+        """Returns the default scales, raised together until the finest is a pixel or more."""
         shares = np.array(DEFAULT_SCALES[dim])
         return cls(tuple((shares * max(1, pixel_over_radius / shares[0])).tolist()), relative=True)
 
@@ -50,10 +51,15 @@ RawInvariants: TypeAlias = FloatArray | None
 def boundary_invariants(
     scales: ImageScales, image: SubjectImage | None, to_own: Similarity, points: FloatArray
 ) -> RawInvariants:
-    """(points, scales · invariants) at the points of a posed subject of unit radius; None if nothing is to be seen."""
+    """Returns the invariants (points, scales · invariants) at the points of a posed subject of unit radius.
+
+    The result is None if there is no image, or if it is flat there.
+    """
     if image is None:
         return None
-    volume, places, columns = image.read(), to_own(points), []
+    volume = image.read()
+    places = to_own(points)
+    columns = []
     for sigma in np.array(scales.sigmas) * (to_own.scale if scales.relative else 1):
         sigma = max(sigma, lengths(volume.axes.T).min() / 4)
         jet = gaussian_jet(volume, places, sigma).scaled(sigma)
@@ -67,15 +73,16 @@ def boundary_invariants(
 
 @dataclass(frozen=True)
 class ImageFeatures:
-    """What is frozen about the invariants, so that any subject's can be compared with the cohort's."""
+    """This holds what is frozen about the invariants, so that any subject's can be compared with the cohort's."""
 
     scales: ImageScales
     knees: FloatArray  # (features,): the cohort's typical magnitude of each
 
     @classmethod
     def learn(cls, scales: ImageScales, cohort: Sequence[FloatArray]) -> ImageFeatures:
+        """Returns the features whose knees are the cohort's median magnitudes of the raw invariants."""
         return cls(scales, np.maximum(np.median([np.abs(raw).mean(axis=0) for raw in cohort], axis=0), 1e-3))
 
     def __call__(self, raw: RawInvariants, count: int) -> FloatArray:
-        """(count, features); NaN where the subject has no image to show."""
+        """Returns the compressed invariants (count, features), which are NaN if the subject has no image to show."""
         return np.full((count, len(self.knees)), np.nan) if raw is None else np.arcsinh(raw / self.knees)

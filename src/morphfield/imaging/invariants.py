@@ -20,7 +20,7 @@ SIGNS_IN_A_MIRROR = {2: np.array([1, 1, 1, -1, -1, 1, -1, 1]), 3: np.ones(9)}
 
 
 def invariants_of(jet: Jet) -> FloatArray:
-    """(n, 8) in 2D or (n, 9) in 3D, in the order of `NAMES`."""
+    """Returns the invariants, (n, 8) in 2D or (n, 9) in 3D, in the order of `NAMES`."""
     gradient = jet.first
     second_along = np.einsum("nij,nj->ni", jet.second, gradient)
     third_along = np.einsum("nijk,nj,nk->ni", jet.third, gradient, gradient)

@@ -36,7 +36,7 @@ _SLAB_VOXELS = 2**22
 
 @dataclass(frozen=True)
 class Jet:
-    """The smoothed image and its derivatives at n points."""
+    """A jet holds the smoothed image and its derivatives at n points."""
 
     value: FloatArray  # (n,)
     first: FloatArray  # (n, dim)
@@ -44,19 +44,23 @@ class Jet:
     third: FloatArray  # (n, dim, dim, dim)
 
     def scaled(self, length: float, intensity: float = 1.0) -> Jet:
-        """With `length` as the unit of length and `intensity` as that of the image."""
+        """Returns the jet with `length` as the unit of length and `intensity` as that of the image."""
         parts = self.value, self.first, self.second, self.third
         return Jet(*(part * length**order / intensity for order, part in enumerate(parts)))
 
 
 def check_rectangular(image: Volume) -> None:
+    """Raises an `InputError` if the image's axes are not at right angles."""
     directions = unit(image.axes.T)
     if not np.allclose(directions @ directions.T, np.eye(len(directions)), atol=1e-3):
         raise InputError("the image's axes are sheared; resample it onto a rectangular grid")
 
 
 def gaussian_jet(image: Volume, points: ArrayLike, sigma: float) -> Jet:
-    """The jet at `points` (n, dim), at the scale `sigma`. Beyond its edges, the image repeats its edge values."""
+    """Returns the jet at `points` (n, dim), at the scale `sigma`.
+
+    Beyond its edges, the image repeats its edge values.
+    """
     dim, spacing = image.values.ndim, lengths(image.axes.T)
     directions, points = image.axes / spacing, np.asarray(points, dtype=float)
     if points.ndim != 2 or points.shape[1] != dim or not np.isfinite(points).all():
@@ -67,17 +71,16 @@ def gaussian_jet(image: Volume, points: ArrayLike, sigma: float) -> Jet:
 
     step = sigma / np.sqrt(2) / _HALF_SIGMA
     on_grid = (points - image.origin) @ np.linalg.inv(directions).T / step
-    tiles = np.unique((on_grid - on_grid.min(axis=0, initial=np.inf)) // _TILE[dim], axis=0, return_inverse=True)[
-        1
-    ].ravel()
+    tile_indices = (on_grid - on_grid.min(axis=0, initial=np.inf)) // _TILE[dim]
+    tiles = np.unique(tile_indices, axis=0, return_inverse=True)[1].ravel()
     derivatives = np.empty((len(points),) + (4,) * dim)
     for tile in range(tiles.max(initial=-1) + 1):
         members = np.flatnonzero(tiles == tile)
         low = np.rint(on_grid[members].min(axis=0)).astype(int) - _TAPS
         high = np.rint(on_grid[members].max(axis=0)).astype(int) + _TAPS
         grid = _first_half(image.values, low, high, step / spacing)
-        for some in np.array_split(members, math.ceil(len(members) / _POINTS_AT_ONCE)):
-            derivatives[some] = _second_half(grid, on_grid[some], low)
+        for batch in np.array_split(members, math.ceil(len(members) / _POINTS_AT_ONCE)):
+            derivatives[batch] = _second_half(grid, on_grid[batch], low)
 
     tensors = []
     for order in range(4):
@@ -90,7 +93,7 @@ def gaussian_jet(image: Volume, points: ArrayLike, sigma: float) -> Jet:
 
 
 def _first_half(values: NDArray[Any], low: IntArray, high: IntArray, voxels_a_step: FloatArray) -> FloatArray:
-    """The smoothed image at the grid's nodes from `low` to `high`."""
+    """Returns the smoothed image at the grid's nodes from `low` to `high`."""
     boxes, matrices = zip(
         *(
             _smoothing(np.arange(first, last + 1) * ratio, _HALF_SIGMA * ratio, size)
@@ -108,7 +111,7 @@ def _first_half(values: NDArray[Any], low: IntArray, high: IntArray, voxels_a_st
 
 
 def _smoothing(nodes: FloatArray, sigma: float, size: int) -> tuple[slice, FloatArray]:
-    """Along one axis, in voxels: the part of the image that is needed, and the matrix that smooths it at `nodes`.
+    """Returns the part of one axis that is needed, and the matrix that smooths it at `nodes`. Lengths are in voxels.
 
     A Gaussian narrower than a voxel cannot be sampled, so it is applied to the cubic through each four voxels.
     """
@@ -127,7 +130,7 @@ def _smoothing(nodes: FloatArray, sigma: float, size: int) -> tuple[slice, Float
 
 
 def _second_half(grid: FloatArray, points: FloatArray, low: IntArray) -> FloatArray:
-    """(n, 4, 4[, 4]): entry (i, j, k) is the derivative of those orders along the grid's axes."""
+    """Returns derivatives (n, 4, 4[, 4]) at the points. Entry (i, j, k) is of those orders along the grid's axes."""
     dim, width = grid.ndim, 2 * _TAPS + 1
     nearest = np.rint(points).astype(int)
     u = ((nearest - points)[..., None] + np.arange(-_TAPS, _TAPS + 1)) / _HALF_SIGMA

@@ -19,7 +19,7 @@ class Network:
     biases: tuple[FloatArray, ...]
 
     def __call__(self, features: FloatArray) -> FloatArray:
-        """(rows, objects): the log odds of each object against all else."""
+        """Returns the log odds (rows, objects) of each object against all else."""
         for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
             features = np.maximum(features @ weights + biases, 0)
         scores = features @ self.weights[-1] + self.biases[-1]
@@ -30,7 +30,7 @@ class Network:
 
 
 class Trainer:
-    """Class 0 is the background."""
+    """A trainer fits the network over several calls. Class 0 is the background."""
 
     def __init__(self, classes: int, seed: int) -> None:
         from sklearn.neural_network import MLPClassifier
@@ -39,7 +39,7 @@ class Trainer:
         self._classes = classes
 
     def trained(self, features: FloatArray, labels: IntArray, rate: float, epochs: int) -> Trainer:
-        """Goes on from where the last call stopped."""
+        """Trains for `epochs` more passes from where the last call stopped, and returns this trainer."""
         labels = labels.copy()
         # Every call has to see every class.
         labels[: self._classes] = np.arange(self._classes)

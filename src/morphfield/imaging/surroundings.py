@@ -18,42 +18,54 @@ JET_SCALES = {2: (1.2, 3.0, 7.0), 3: (1.2,)}
 
 @lru_cache(maxsize=256)
 def _filter_matrix(length: int, sigma: float, order: int) -> FloatArray:
+    """Returns the matrix (length, length) that applies a Gaussian derivative of this order."""
     return ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, 0, order, mode="nearest")
 
 
 def _filtered(values: FloatArray, sigma: float, axis: int, order: int = 0) -> FloatArray:
-    """On axes as short as a view's, a product of matrices is several times as quick as a convolution."""
-    matrix = _filter_matrix(length := values.shape[axis], sigma, order)
+    """Returns the values filtered along one axis by a Gaussian derivative of this order.
+
+    On axes as short as a view's, a product of matrices is several times as quick as a convolution.
+    """
+    length = values.shape[axis]
+    matrix = _filter_matrix(length, sigma, order)
     if axis == values.ndim - 1:
         return (values.reshape(-1, length) @ matrix.T).reshape(values.shape)
     return (matrix @ values.reshape(math.prod(values.shape[:axis]), length, -1)).reshape(values.shape)
 
 
 def blurred(values: FloatArray, sigma: float) -> FloatArray:
-    for axis in range(values.ndim if sigma else 0):
+    """Returns the values smoothed by a Gaussian of `sigma` voxels, or unchanged if that is zero."""
+    if not sigma:
+        return values
+    for axis in range(values.ndim):
         values = _filtered(values, sigma, axis)
     return values
 
 
 def _jet(values: FloatArray, sigma: float, at: tuple[IntArray, ...]) -> Jet:
-    """Scale-normalised. Each pass along an axis serves all the derivatives that begin alike."""
+    """Returns the scale-normalised jet at the voxels `at`.
+
+    Each pass along an axis serves all the derivatives that begin alike.
+    """
     filtered: dict[tuple[int, ...], FloatArray] = {(): values}
     for axis in range(values.ndim):
         filtered = {
-            (*orders, order): _filtered(each, sigma, axis, order)
-            for orders, each in filtered.items()
+            (*orders, order): _filtered(image, sigma, axis, order)
+            for orders, image in filtered.items()
             for order in range(4 - sum(orders))
         }
-    seen, axes = {orders: each[at] for orders, each in filtered.items()}, range(values.ndim)
+    derivatives = {orders: image[at] for orders, image in filtered.items()}
+    axes = range(values.ndim)
     tensors = [
-        np.stack([seen[tuple(map(along.count, axes))] for along in product(axes, repeat=order)], axis=1)
+        np.stack([derivatives[tuple(map(along.count, axes))] for along in product(axes, repeat=order)], axis=1)
         for order in range(4)
     ]
-    return Jet(*(each.reshape(-1, *[values.ndim] * order) for order, each in enumerate(tensors))).scaled(sigma)
+    return Jet(*(tensor.reshape(-1, *[values.ndim] * order) for order, tensor in enumerate(tensors))).scaled(sigma)
 
 
 def surroundings(values: FloatArray, voxels: IntArray) -> FloatArray:
-    """(voxels, features), for a standardised image and indices (voxels, dim)."""
+    """Returns the features (voxels, features) of a standardised image at the indices `voxels` (voxels, dim)."""
     dim, columns = values.ndim, []
     for sigma, step in RINGS[dim]:
         padded = np.pad(blurred(values, sigma), step, mode="edge")

@@ -13,7 +13,7 @@ from morphfield.geometry.volume import Volume
 def resampled(
     image: Volume, grid: Volume, to_own: Similarity, moves: FloatArray | None = None
 ) -> tuple[Volume, BoolArray]:
-    """The image on the grid, blurred first where that is the coarser; and which voxels the image covers.
+    """Returns the image on the grid, blurred first where that is the coarser, and which voxels the image covers.
 
     With `moves` (..., dim), each voxel shows what lies that far from it, in the grid's space.
     """
@@ -35,12 +35,12 @@ def resampled(
 
 
 def standardised(view: Volume, among: BoolArray) -> Volume:
-    """By the quantiles of the voxels `among`."""
+    """Returns the view with its intensities centred and scaled by the quantiles of the voxels `among`."""
     low, middle, high = np.quantile(view.values[among] if among.any() else view.values, [0.05, 0.5, 0.95])
     span = max(high - low, 1e-9 * abs(middle), 1e-300)
     return replace(view, values=np.clip((view.values - middle) * 3 / span, -5, 5).astype(np.float32))
 
 
 def values_at(view: Volume, points: FloatArray) -> FloatArray:
-    """Interpolated at points (..., dim)."""
+    """Returns the view's values, interpolated linearly at points (..., dim)."""
     return ndimage.map_coordinates(view.values, np.moveaxis(view.to_indices(points), -1, 0), order=1, mode="nearest")
