@@ -30,7 +30,7 @@ RIGHT_WITHIN = np.radians(35)
 
 @dataclass(frozen=True)
 class Population:
-    """Points (subjects, points, dim) in one pose and hand."""
+    """A population holds the points (subjects, points, dim) of a family's subjects, in one pose and hand."""
 
     points: FloatArray
     typical: FloatArray  # the shape of each subject's kind, without what is individual
@@ -50,18 +50,19 @@ class AwkwardCohort:
     can_be_told: BoolArray  # (subjects,): whether its shape or the way that the cohort lies shows its pose
 
 
-def rightly_posed(found: FloatArray, true: FloatArray) -> BoolArray:
-    """Which `found` rotations, from each subject's space to any one frame, agree with the largest group.
+def rightly_posed(estimated: FloatArray, true: FloatArray) -> BoolArray:
+    """Returns which `estimated` rotations, from each subject's space to any one frame, agree with the largest group.
 
     The `true` ones lead from the common frame to each subject's space.
     """
-    frames = found @ true
+    frames = estimated @ true
     between = frames[:, None] @ frames.mT
     agree = (np.linalg.det(between) > 0) & (rotation_angle(between) < RIGHT_WITHIN)
     return agree[agree.sum(axis=1).argmax()]
 
 
 def _directions(dim: int) -> FloatArray:
+    """Returns the points of the unit circle or sphere on which every family is built."""
     if dim == 3:
         return sphere(4).points
     angles = np.linspace(0, 2 * np.pi, 600, endpoint=False)
@@ -69,17 +70,17 @@ def _directions(dim: int) -> FloatArray:
 
 
 def _bumps(directions: FloatArray, centres: FloatArray, widths: FloatArray | float) -> FloatArray:
-    """(points, bumps), each of height one. Widths are in radians."""
+    """Returns the heights (points, bumps) of bumps that each peak at one. Widths are in radians."""
     return np.exp((directions @ unit(centres).T - 1) / np.square(widths))
 
 
-def _spread(rng: np.random.Generator) -> float:
-    """From that of bones to that of soft organs, as a share of the radius."""
+def _random_spread(rng: np.random.Generator) -> float:
+    """Draws a cohort's variation as a share of the radius, between that of bones and that of soft organs."""
     return float(np.exp(rng.uniform(np.log(0.04), np.log(0.3))))
 
 
 def _varied(rng: np.random.Generator, typical: FloatArray, spread: float) -> FloatArray:
-    """Each shape under its own smooth warp of space, from a few modes or from many."""
+    """Returns each shape under its own smooth warp of space, from a few modes or from many."""
     count, _, dim = typical.shape
     modes = int(rng.choice([3, 8, 30]))
     waves, phases = rng.normal(0, 1.1, (dim, modes)), rng.uniform(0, 2 * np.pi, modes)
@@ -91,7 +92,7 @@ def _varied(rng: np.random.Generator, typical: FloatArray, spread: float) -> Flo
 
 
 def _roughened(rng: np.random.Generator, points: FloatArray) -> FloatArray:
-    """With small lumps of each subject's own, in two cohorts of three."""
+    """Returns the points with small lumps added to each subject, in two cohorts of three."""
     count, _, dim = points.shape
     sizes, height = rms_radius(points)[:, None, None], rng.choice([0, 0.015, 0.04])
     waves = unit(rng.normal(size=(count, 12, dim))) * rng.uniform(2, 7, (count, 12, 1))
@@ -100,18 +101,24 @@ def _roughened(rng: np.random.Generator, points: FloatArray) -> FloatArray:
 
 
 def _crowns(rng: np.random.Generator, count: int) -> Population:
-    """Open or closed, with a ring of cusps."""
+    """Draws tooth crowns, open or closed, with a ring of cusps."""
     directions, lobes = _directions(3), int(rng.integers(3, 7))
     angles = 2 * np.pi * (np.arange(lobes) + rng.normal(0, 0.12, lobes)) / lobes
     cusps = _bumps(directions, np.column_stack([np.cos(angles), np.sin(angles), np.full(lobes, 0.9)]), 0.25)
     heights, axes = rng.uniform(0.1, 0.8, lobes), [rng.uniform(1, 1.35), 1, 0.8]
-    own = heights * rng.lognormal(0, 0.2, (count, lobes))
-    typical, points = (directions * axes * (1 + each @ cusps.T)[..., None] for each in (heights, own))
-    return Population(_varied(rng, points, _spread(rng)), np.array([typical] * count), True, lobes, rng.random() < 0.5)
+    subject_heights = heights * rng.lognormal(0, 0.2, (count, lobes))
+    typical, points = (
+        directions * axes * (1 + cusp_heights @ cusps.T)[..., None] for cusp_heights in (heights, subject_heights)
+    )
+    return Population(
+        _varied(rng, points, _random_spread(rng)), np.array([typical] * count), True, lobes, rng.random() < 0.5
+    )
 
 
 def _leaves(rng: np.random.Generator, count: int) -> Population:
-    """With teeth of any size. The stalk's cleft is a slit or a bay, and the others are deep, shallow or missing.
+    """Draws leaves with teeth of any size.
+
+    The stalk's cleft is a slit or a bay, and the others are deep, shallow or missing.
 
     In half of the cohorts some leaves are cut all round, so that they show little of their pose.
     """
@@ -128,7 +135,7 @@ def _leaves(rng: np.random.Generator, count: int) -> Population:
         clefts = _bumps(directions, np.column_stack([np.sin(places), -np.cos(places)]), widths)
         return directions * (radii * (1 - depths.clip(0, 0.75) * clefts).prod(axis=1))[:, None]
 
-    def own() -> FloatArray:
+    def individual_leaf() -> FloatArray:
         teeth = np.sin(turns * rng.integers(25, 55) + 2 * np.sin(3 * turns + rng.uniform(0, 7)))
         deeper = np.append(rng.lognormal(0, 0.12), rng.lognormal(0, 0.6) * rng.lognormal(0, 0.4, lobes - 1))
         places = angles + rng.normal(0, 0.07, lobes)
@@ -140,25 +147,31 @@ def _leaves(rng: np.random.Generator, count: int) -> Population:
         )
 
     typical = np.array([leaf(outline, angles, depths, widths)] * count)
-    return Population(_varied(rng, np.array([own() for _ in range(count)]), _spread(rng) / 2), typical, False, lobes)
+    return Population(
+        _varied(rng, np.array([individual_leaf() for _ in range(count)]), _random_spread(rng) / 2),
+        typical,
+        False,
+        lobes,
+    )
 
 
 def _lobed(rng: np.random.Generator, count: int, dim: int) -> Population:
+    """Draws tooth crowns in 3D, or leaves in 2D."""
     return _crowns(rng, count) if dim == 3 else _leaves(rng, count)
 
 
 def _near_symmetric(rng: np.random.Generator, count: int, dim: int) -> Population:
-    """Ovals that only a few slight bumps orient. In half of the cohorts those lie in a mirror plane."""
+    """Draws ovals that only a few slight bumps orient. In half of the cohorts those lie in a mirror plane."""
     directions, has_hand = _directions(dim), rng.random() < 0.5
     centres = rng.normal(size=(3, dim)) * (1 if has_hand else np.arange(dim) > 0)
     bumps = _bumps(directions, centres, rng.uniform(0.2, 0.45, 3)) @ (rng.uniform(0.1, 0.4) * np.array([1, 0.7, -0.5]))
     axes = np.cumprod(rng.uniform(1.05, 1.5, dim))
     typical = np.array([directions * axes * (1 + bumps[:, None])] * count)
-    return Population(_varied(rng, typical, _spread(rng) / 2), typical, has_hand)
+    return Population(_varied(rng, typical, _random_spread(rng) / 2), typical, has_hand)
 
 
 def _symmetric(rng: np.random.Generator, count: int, dim: int) -> Population:
-    """Ovals that are lopsided only by chance, in a few ways. In half of the cohorts a bump wanders sideways."""
+    """Draws ovals that are lopsided only by chance, in a few ways. In half of the cohorts a bump wanders sideways."""
     directions, axes = _directions(dim), np.cumprod(rng.uniform(1.2, 1.6, dim))[::-1]
     lumps = np.sin(directions @ rng.normal(0, 1.5, (dim, 3)) + rng.uniform(0, 7, 3))
     radii = 1 + rng.normal(0, rng.uniform(0.01, 0.05), (count, 3)) @ lumps.T
@@ -170,34 +183,38 @@ def _symmetric(rng: np.random.Generator, count: int, dim: int) -> Population:
 
 
 def _amorphous(rng: np.random.Generator, count: int, dim: int) -> Population:
-    """Lumps that differ from each other by more than their mean does from a ball, so only the frame orients them."""
+    """Draws lumps that differ from each other more than their mean does from a ball, so only the frame orients them."""
     directions, axes = _directions(dim), np.cumprod(rng.uniform(1, 1.25, dim))
     waves = unit(rng.normal(size=(count, dim, 8))) * rng.uniform(2, 7, (count, 1, 8))
     heights = rng.normal(0, rng.uniform(0.04, 0.12), (count, 8, 1))
     radii = np.exp(np.sin(directions @ waves + rng.uniform(0, 7, (count, 1, 8))) @ heights)
-    stretches = np.eye(dim) + (shears := rng.normal(0, 0.07, (count, dim, dim))) + shears.mT
+    shears = rng.normal(0, 0.07, (count, dim, dim))
+    stretches = np.eye(dim) + shears + shears.mT
     return Population(
         directions * axes * radii @ stretches, np.array([directions * axes] * count), False, shows_pose=False
     )
 
 
 def _tubular(rng: np.random.Generator, count: int, dim: int) -> Population:
-    """Tapering tubes with round sections, whose own bends may outweigh the bend that they share."""
-    directions, width, taper = _directions(dim), rng.uniform(0.08, 0.25), rng.uniform(0.1, 0.4)
+    """Draws tapering tubes with round sections, whose own bends may outweigh the bend that they share."""
+    directions = _directions(dim)
+    width = rng.uniform(0.08, 0.25)
+    taper = rng.uniform(0.1, 0.4)
     along = np.arcsin(directions[:, -1].clip(-1, 1)) * 2 / np.pi
     girth = width * (1 - along**8) ** 0.5 * (1 + taper * along)
     straight = np.column_stack([unit(directions[:, :-1]) * girth[:, None], along])
     bends = np.column_stack([along**2, np.sin(np.pi * along) / 2, np.cos(1.5 * np.pi * along) / 3])
     shared = rng.normal(0, rng.uniform(0.05, 0.3), (3, dim)) * (np.arange(dim) < dim - 1)
     has_hand = rng.random() < 0.6
-    shared[:, 0] *= has_hand
-    own = rng.normal(0, rng.uniform(0.03, 0.1), (count, 3, dim)) * (np.arange(dim) < dim - 1)
+    if not has_hand:
+        shared[:, 0] *= 0
+    individual = rng.normal(0, rng.uniform(0.03, 0.1), (count, 3, dim)) * (np.arange(dim) < dim - 1)
     typical = np.array([straight + bends @ shared] * count)
-    return Population(_varied(rng, typical + bends @ own, 0.03), typical, has_hand)
+    return Population(_varied(rng, typical + bends @ individual, 0.03), typical, has_hand)
 
 
 def _blobs(rng: np.random.Generator, kinds: int, dim: int, apart: float, has_hand: bool) -> FloatArray:
-    """Several shapes (kinds, points, dim) with the same bumps, at other heights and places."""
+    """Draws several shapes (kinds, points, dim) with the same bumps, at other heights and places."""
     directions, mirror = _directions(dim), axis_mirrors(dim)[0]
     bumps = _bumps(directions, rng.normal(size=(6, dim)), rng.uniform(0.2, 0.45, 6))
     heights = np.array([0.7, 0.5, 0.4, 0.3, -0.25, -0.2]) * rng.lognormal(0, 2 * apart, (kinds, 6))
@@ -207,20 +224,21 @@ def _blobs(rng: np.random.Generator, kinds: int, dim: int, apart: float, has_han
 
 
 def _species(rng: np.random.Generator, count: int, dim: int) -> Population:
-    """Two to five kinds, some of them rare."""
+    """Draws subjects of two to five kinds, some of them rare."""
     kinds, has_hand = int(rng.integers(2, 6)), rng.random() < 0.6
     typical = _blobs(rng, kinds, dim, rng.uniform(0.1, 0.2), has_hand)
     typical = typical[rng.choice(kinds, count, p=rng.dirichlet([2] * kinds))]
-    return Population(_varied(rng, typical, _spread(rng)), typical, has_hand)
+    return Population(_varied(rng, typical, _random_spread(rng)), typical, has_hand)
 
 
 def _growth(rng: np.random.Generator, count: int, dim: int) -> Population:
-    """From small and smooth to three times the size, with every bump grown."""
-    young, adult = _blobs(rng, 2, dim, 0.15, has_hand := rng.random() < 0.6)
+    """Draws a growth series, from small and smooth to three times the size with every bump grown."""
+    has_hand = rng.random() < 0.6
+    young, adult = _blobs(rng, 2, dim, 0.15, has_hand)
     young = (young + _directions(dim) * rms_radius(young)) / 6
     ages = np.sort(rng.random(count))[:, None, None]
     typical = young + ages * (adult - young)
-    return Population(_varied(rng, typical, _spread(rng)), typical, has_hand)
+    return Population(_varied(rng, typical, _random_spread(rng)), typical, has_hand)
 
 
 FAMILIES: dict[str, Callable[[np.random.Generator, int, int], Population]] = {
@@ -235,7 +253,7 @@ FAMILIES: dict[str, Callable[[np.random.Generator, int, int], Population]] = {
 
 
 def _rivals(dim: int, folds: int) -> FloatArray:
-    """The turns and mirrors under which a population may look much the same."""
+    """Returns the turns and mirrors under which a population may look much the same."""
     angles = 2 * np.pi * np.arange(folds)[:, None] / folds
     spins = rotations_by(angles * (np.eye(3)[2] if dim == 3 else 1))
     flips = [np.diag(signs) for signs in product((1.0, -1.0), repeat=dim)]
@@ -244,23 +262,29 @@ def _rivals(dim: int, folds: int) -> FloatArray:
 
 
 def _shows_its_pose(points: FloatArray, typical: FloatArray, rivals: FloatArray) -> bool:
-    """Whether it lies clearly nearest to its kind in the true pose, after a few closest-point steps from each."""
-    points, typical = (centred(each) / rms_radius(each) for each in (points[:: len(points) // 150], typical))
+    """Returns whether a subject lies clearly nearest to its kind in the true pose, and not in one of the `rivals`.
+
+    A few closest-point steps are taken from each pose first.
+    """
+    points, typical = (centred(shape) / rms_radius(shape) for shape in (points[:: len(points) // 150], typical))
     tree, turns = KDTree(typical), np.concatenate([np.eye(points.shape[1])[None], rivals])
     for _ in range(5):
         nearest = typical[tree.query(points @ turns.mT)[1]]
         turns = np.array(
-            [best_rotation(points, own, np.linalg.det(t) < 0) for own, t in zip(nearest, turns, strict=True)]
+            [
+                best_rotation(points, matches, np.linalg.det(turn) < 0)
+                for matches, turn in zip(nearest, turns, strict=True)
+            ]
         )
     misses = np.sqrt((lengths(points @ turns.mT - nearest) ** 2).mean(axis=1))
     is_rival = (np.linalg.det(turns) < 0) | (rotation_angle(turns) > RIGHT_WITHIN)
     return bool(not is_rival[0] and misses[is_rival].min(initial=np.inf) > CAN_BE_TOLD * misses[0])
 
 
-def _laid_out(
+def _layout_rotations(
     rng: np.random.Generator, count: int, dim: int, layout: str, strays: float
 ) -> tuple[FloatArray, BoolArray]:
-    """Rotations (subjects, dim, dim), and which of them lie as the whole cohort does."""
+    """Draws rotations (subjects, dim, dim), and returns them with which of them lie as the whole cohort does."""
     anyhow = np.array([random_pose(rng, dim).rotation for _ in range(count)])
     if layout == "anyhow":
         return anyhow, np.zeros(count, dtype=bool)
@@ -269,18 +293,21 @@ def _laid_out(
         astray = rng.random(count) < strays
         return np.where(astray[:, None, None], anyhow, rotations), ~astray
     half_turn = rotations_by(np.pi * np.eye(2 * dim - 3)[0])
-    other = half_turn if rng.random() < 0.6 else random_pose(rng, dim).rotation
+    second_pose = half_turn if rng.random() < 0.6 else random_pose(rng, dim).rotation
     second = rng.permutation(count) < max(1, round(count * rng.uniform(0.2, 0.5)))
-    return np.where(second[:, None, None], other @ rotations, rotations), np.zeros(count, dtype=bool)
+    return np.where(second[:, None, None], second_pose @ rotations, rotations), np.zeros(count, dtype=bool)
 
 
 def awkward_cohort(rng: np.random.Generator, family: str, layout: str, count: int, dim: int) -> AwkwardCohort:
-    """Outlines or surfaces about 40 units across. If the family has a hand, some may be mirrored."""
+    """Draws a cohort of outlines or surfaces about 40 units across. If the family has a hand, some may be mirrored."""
     population = FAMILIES[family](rng, count, dim)
     population = replace(population, points=_roughened(rng, population.points))
     layout = layout if population.shows_pose else "alike"
-    rotations, lies_alike = _laid_out(rng, count, dim, layout, rng.choice([0, 0, 0.06]) * population.shows_pose)
-    mirrored = rng.random(count) < population.has_hand * rng.choice([0, 0, 0.15, 0.5])
+    strays = rng.choice([0, 0, 0.06])
+    rotations, lies_alike = _layout_rotations(rng, count, dim, layout, strays if population.shows_pose else 0.0)
+    mirror_draws = rng.random(count)
+    mirrored_share = rng.choice([0, 0, 0.15, 0.5])
+    mirrored = mirror_draws < (mirrored_share if population.has_hand else 0.0)
     rotations = np.where(mirrored[:, None, None], axis_mirrors(dim)[0] @ rotations, rotations)
     rivals = _rivals(dim, population.folds)
     if not population.has_hand:
@@ -289,7 +316,9 @@ def awkward_cohort(rng: np.random.Generator, family: str, layout: str, count: in
     kinds = population.typical[np.unique(population.typical[:, 0, 0], return_index=True)[1]]
     common = (centred(kinds) / rms_radius(kinds)[:, None, None]).mean(axis=0)
     rows = zip(population.points, population.typical, strict=True)
-    told = np.array([all(_shows_its_pose(points, each, rivals) for each in (own, common)) for points, own in rows])
+    told = np.array(
+        [all(_shows_its_pose(points, reference, rivals) for reference in (typical, common)) for points, typical in rows]
+    )
 
     ball = sphere(4)
     faces = ball.faces[ball.face_centres[:, 2] > (-0.1 if population.is_open else -2)]
@@ -306,14 +335,14 @@ def awkward_cohort(rng: np.random.Generator, family: str, layout: str, count: in
 
 
 def random_cohort(seed: int) -> AwkwardCohort:
-    """Of 4 to 60 subjects. Any 42 seeds in a row give every family and layout, in 2D and in 3D."""
+    """Draws a cohort of 4 to 60 subjects. Any 42 seeds in a row give every family and layout, in 2D and in 3D."""
     rng = np.random.default_rng(seed)
     count = round(np.exp(rng.uniform(np.log(4), np.log(60))))
     return awkward_cohort(rng, list(FAMILIES)[seed // 6 % len(FAMILIES)], LAYOUTS[seed % 3], count, 2 + seed % 2)
 
 
 def figure_with_limbs(angles: FloatArray) -> tuple[Mesh, FloatArray]:
-    """A trunk with a head and four limbs that swing by these `angles` (4, 2), and the ends of those five."""
+    """Returns a trunk with a head and four limbs that swing by these `angles` (4, 2), and the ends of those five."""
     places = np.indices((80, 70, 60)).transpose(1, 2, 3, 0) - np.array([40.0, 35, 30])
     inside = (lengths(places / [12, 7, 5]) < 1) | (lengths(places - [15, 0, 4]) < 6)
     ends = [np.array([21.0, 0, 4])]

@@ -9,12 +9,13 @@ from morphfield.geometry.similarity import Similarity, best_rotation
 
 
 def random_pose(rng: np.random.Generator, dim: int) -> Similarity:
+    """Draws a transform with any rotation and no mirror, a scale from 0.7 to 1.4, and a shift of about 50 units."""
     rotation = best_rotation(np.eye(dim), rng.standard_normal((dim, dim)))
     return Similarity(rotation, rng.uniform(0.7, 1.4), rng.normal(0, 50, dim))
 
 
 def box_bump(position: float, height: float) -> tuple[Outline, FloatArray]:
-    """A box two units wide with a half-round bump on top at `position` (−0.6 to 0.6), and its six corners."""
+    """Returns a box two units wide with a half-round bump on top at `position` (−0.6 to 0.6), and its six corners."""
     angles = np.linspace(0, np.pi, 25)
     bump = np.column_stack([position + 0.25 * np.cos(angles), height + 0.25 * np.sin(angles)])
     points = np.concatenate([[(-1, 0), (1, 0), (1, height)], bump, [(-1, height)]])
@@ -22,11 +23,12 @@ def box_bump(position: float, height: float) -> tuple[Outline, FloatArray]:
 
 
 def box_bumps(rng: np.random.Generator, count: int) -> list[tuple[Outline, FloatArray]]:
+    """Draws `count` boxes with bumps, of random heights and positions, each with its six corners."""
     return [box_bump(rng.uniform(-0.5, 0.5), rng.uniform(0.7, 1.2)) for _ in range(count)]
 
 
 def fin(rng: np.random.Generator) -> Outline:
-    """An outline with a clear handedness, which varies in width and sweep."""
+    """Draws an outline with a clear handedness, which varies in width and sweep."""
     angles = np.linspace(0, 2 * np.pi, 240, endpoint=False)
     lobes = sum(height * np.exp(np.cos(angles - at) / 0.03 - 1 / 0.03) for at, height in ((0.9, 0.9), (2.4, 0.4)))
     x, y = (1 + lobes) * np.cos(angles), (1 + lobes) * np.sin(angles)
@@ -34,6 +36,7 @@ def fin(rng: np.random.Generator) -> Outline:
 
 
 def sphere(subdivisions: int = 3) -> Mesh:
+    """Returns the unit sphere, as a subdivided icosahedron."""
     import igl
 
     points, faces = igl.upsample(*igl.icosahedron(), subdivisions)
@@ -42,7 +45,7 @@ def sphere(subdivisions: int = 3) -> Mesh:
 
 
 def bean(bend: float = 0.0, girth: float = 0.0, knob: float = 0.0, subdivisions: int = 3) -> Mesh:
-    """A curved, tapering solid about 40 mm long, with a knob on one side that gives it a handedness.
+    """Returns a curved, tapering solid about 40 mm long, with a knob on one side that gives it a handedness.
 
     The three traits are in standard deviations.
     """
@@ -54,7 +57,7 @@ def bean(bend: float = 0.0, girth: float = 0.0, knob: float = 0.0, subdivisions:
 
 
 def torus(thickness: float = 0.35, stretch: float = 1.3) -> Mesh:
-    """An oval ring of radius about 20, thicker at one end."""
+    """Returns an oval ring of radius about 20, thicker at one end."""
     around, across = 48, 20
     i, j = np.divmod(np.arange(around * across), across)
     u, v = 2 * np.pi * i / around, 2 * np.pi * j / across

@@ -25,13 +25,13 @@ def _pixel_centres(shape: tuple[int, ...]) -> FloatArray:
 
 
 def _scanned(values: FloatArray, rng: np.random.Generator, noise: float) -> Volume:
-    """With noise, and with a gain and an offset of its own."""
+    """Returns the values as an image with noise, and with a random gain and offset."""
     values = (values + rng.normal(0, noise, values.shape)) * np.exp(rng.normal(5, 1)) + rng.uniform(0, 500)
     return Volume(values, np.eye(values.ndim), np.zeros(values.ndim))
 
 
 def grey_box_bumps(rng: np.random.Generator, count: int) -> list[Imaged]:
-    """Bright box-bumps, 120 pixels wide, on a dark ground. The landmarks are their six corners."""
+    """Draws bright box-bumps, 120 pixels wide, on a dark ground. The landmarks are their six corners."""
     from skimage.measure import points_in_poly
 
     subjects, centres = [], _pixel_centres((192, 160)).reshape(-1, 2)
@@ -43,7 +43,7 @@ def grey_box_bumps(rng: np.random.Generator, count: int) -> list[Imaged]:
 
 
 def textured_ovals(rng: np.random.Generator, count: int, dim: int, slip: float = 0.25) -> list[Imaged]:
-    """Ellipses or ellipsoids over which one texture has slipped, by about `slip` radians.
+    """Draws ellipses or ellipsoids over which one texture has slipped, by about `slip` radians.
 
     The slip is independent of the shape, so only the image shows which places are the same.
     """

@@ -10,52 +10,56 @@ from morphfield.geometry.volume import Volume
 SPACING = 0.7
 
 
-def _centres(half_extent: tuple[float, float, float]) -> tuple[FloatArray, FloatArray]:
+def _voxel_centres(half_extent: tuple[float, float, float]) -> tuple[FloatArray, FloatArray]:
+    """Returns the voxel centres (..., 3) of a grid that reaches `half_extent` each way from zero, and its origin."""
     origin = -np.array(half_extent, dtype=float)
     shape = np.ceil(-2 * origin / SPACING).astype(int)
     return origin + SPACING * np.moveaxis(np.indices(tuple(shape)), 0, -1), origin
 
 
 def _in_oval(points: FloatArray, semi_axes: FloatArray, bend: float = 0.0, taper: float = 0.0) -> FloatArray:
-    """Below one inside an oval that is bent and tapered along x."""
+    """Returns a value at each point that is below one inside an oval that is bent and tapered along x."""
     x = points[..., :1] / semi_axes[0]
     straight = points - bend * x**2 * [0, 1, 0]
     return lengths(straight / semi_axes / (1 + taper * np.tanh(x) * np.array([0, 1, 1])))
 
 
 def _in_thumb(points: FloatArray, foot: FloatArray, swing: float, size: float) -> FloatArray:
-    """Below one inside a flat lobe that stands on `foot`, and leans along x by `swing` radians."""
+    """Returns a value at each point that is below one inside a flat lobe.
+
+    The lobe stands on `foot`, and leans along x by `swing` radians.
+    """
     local = (points - foot) @ Rotation.from_rotvec([0, swing, 0]).as_matrix()
     return _in_oval(local - [0, 0, 3], size * np.array([4.0, 6.5, 12.0]))
 
 
 def lobed_slab(rng: np.random.Generator, indentation: bool = False) -> Volume:
-    """A slab about 50 mm long with a lobe that stands on its top, or with a pit of that shape in it."""
-    points, origin = _centres((32, 26, 28))
+    """Draws the mask of a slab about 50 mm long with a lobe on its top, or with a pit of that shape in it."""
+    points, origin = _voxel_centres((32, 26, 28))
     semi_axes = np.array([25, 16, 12 if indentation else 6]) * rng.normal(1, 0.04, 3)
     slab = _in_oval(points, semi_axes, rng.normal(4, 0.6), 0.15) < 1
     foot = np.array([rng.normal(5, 0.8), 0, 8 if indentation else 4])
-    lobe = _in_thumb(points, foot, rng.normal(0, 0.08), rng.normal(1 + 0.2 * indentation, 0.04)) < 1
+    lobe = _in_thumb(points, foot, rng.normal(0, 0.08), rng.normal(1.2 if indentation else 1.0, 0.04)) < 1
     return Volume((slab & ~lobe if indentation else slab | lobe).astype(np.uint8), SPACING * np.eye(3), origin)
 
 
 def three_objects(
     rng: np.random.Generator, shift: float = 0.0, swing: float = 0.0, widening: float = 0.0, bulge: float = 0.0
 ) -> Volume:
-    """Labels 1 to 3: a slab with a lobe, an oval that touches its underside, and an oval beyond its end.
+    """Draws labels 1 to 3: a slab with a lobe, an oval that touches its underside, and an oval beyond its end.
 
     The last is shifted along y by `shift` mm, and the lobe swings by `swing` radians. The middle of the second is
     thickened by the share `widening`, and a patch about 5 mm across bulges from the third by `bulge` mm.
     """
-    points, origin = _centres((52, 28, 26))
+    points, origin = _voxel_centres((52, 28, 26))
     noise = rng.normal(0, 1, (3, 8))
 
     def oval(number: int, centre: list[float], semi_axes: list[float], bend: float) -> FloatArray:
-        own = noise[number]
-        local = points - centre - 0.25 * own[:3]
+        deviations = noise[number]
+        local = points - centre - 0.25 * deviations[:3]
         if number == 1:
             local[..., 2] /= 1 + widening * np.exp(-(lengths(local[..., :2]) ** 2) / 60)
-        return _in_oval(local, semi_axes * (1 + 0.015 * own[3:6]), bend + 0.15 * own[6], 0.15)
+        return _in_oval(local, semi_axes * (1 + 0.015 * deviations[3:6]), bend + 0.15 * deviations[6], 0.15)
 
     slab = oval(0, [-15, 0, 0], [25, 16, 6], 4) < 1
     slab |= _in_thumb(points, np.array([-10, 0, 4]) + 0.25 * noise[0, :3], swing + 0.02 * noise[0, 7], 1) < 1

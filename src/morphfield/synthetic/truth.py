@@ -9,8 +9,8 @@ from morphfield.geometry.shape import Shape, weights_at
 
 
 def transfer_errors(shapes: Sequence[Shape], landmarks: Sequence[FloatArray]) -> FloatArray:
-    """For each corresponded shape: how far its landmarks lie from where the others' are carried, over its radius."""
+    """Returns how far each corresponded shape's landmarks lie from where the others' are carried, over its radius."""
     points = np.array([shape.points for shape in shapes])
-    carried = [list(map(weights_at(shape, own).dot, points)) for shape, own in zip(shapes, landmarks, strict=True)]
+    carried = [list(map(weights_at(shape, marks).dot, points)) for shape, marks in zip(shapes, landmarks, strict=True)]
     from_others = (np.sum(carried, axis=0) - np.einsum("ssld->sld", np.array(carried))) / (len(shapes) - 1)
     return lengths(from_others - np.array(landmarks)).mean(axis=1) / rms_radius(points)
