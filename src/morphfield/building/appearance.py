@@ -20,7 +20,7 @@ POOR_DICE = 0.7
 
 
 def with_appearance(study: Study, subjects: Sequence[Subject], map_: Map) -> Study:
-    """From some of its subjects, with their inputs."""
+    """Returns the study with an appearance model, learned from these of its `subjects` and their images."""
     examples = {}
     for subject in subjects:
         if image := subject.image:

@@ -29,25 +29,28 @@ def build(options: BuildOptions) -> Study:
     Shapes in memory are a list or a dictionary of outlines (n, 2), masks, (points, faces) pairs or PyVista meshes.
     With no `output`, nothing is written. Warnings go to the "morphfield" logger, and bad input raises `InputError`.
     """
-    started, settings = time.perf_counter(), checked_settings(options)
+    started = time.perf_counter()
+    settings = checked_settings(options)
     enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
     if enrolment.holds_landmarks and not options.points_are_given:
-        settings = checked_settings(options := as_landmarks(options))
+        options = as_landmarks(options)
+        settings = checked_settings(options)
     rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings))
     folder = checked_output(options.output, "study", enrolment.files)
     settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))
-    enrolment = (
-        (enrolment.with_images() if rules.images else enrolment).with_scales(settings.scale).with_sides(settings.mirror)
-    )
+    if rules.images:
+        enrolment = enrolment.with_images()
+    enrolment = enrolment.with_scales(settings.scale).with_sides(settings.mirror)
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
         try:
             built = build_study(enrolment, rules, settings, options, runner)
         except NoCorrespondence as failure:
             if folder is None:
                 raise
-            raise InputError(f"{failure}. They are drawn in {_report_of(failure, folder)}") from None
+            raise InputError(f"{failure}. They are drawn in {_write_failure_report(failure, folder)}") from None
         timings = {
-            stage: round(s, 3) for stage, s in {**runner.timings, "total": time.perf_counter() - started}.items()
+            stage: round(seconds, 3)
+            for stage, seconds in {**runner.timings, "total": time.perf_counter() - started}.items()
         }
         study = replace(
             built.study,
@@ -63,17 +66,21 @@ def build(options: BuildOptions) -> Study:
     return study
 
 
-def _report_of(failure: NoCorrespondence, folder: Path) -> Path:
-    """An earlier study in the folder stays whole, and the report then goes in a folder inside it."""
+def _write_failure_report(failure: NoCorrespondence, folder: Path) -> Path:
+    """Writes the report of a failed correspondence, and returns its path.
+
+    An earlier study in the folder stays whole, and the report then goes in a folder inside it.
+    """
     folder = folder / "failed" if (folder / MODEL_FILE).exists() else folder
     page = failure_page(spelled(str(failure)), failure.failed, failure.cells)
     with result_folder(
-        folder, "study", summary_of({}, failed={each.subject.id: cause for each, cause in failure.failed}), page
+        folder, "study", summary_of({}, failed={member.subject.id: cause for member, cause in failure.failed}), page
     ):
         return folder / "report.html"
 
 
 def _uses_images(enrolment: Enrolment, settings: Settings) -> bool:
+    """Returns whether the build reads grey-level images, and refuses settings that need them if there are none."""
     if enrolment.images is None:
         if settings.invariants or settings.image_scales or settings.appearance:
             raise InputError(

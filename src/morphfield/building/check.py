@@ -31,7 +31,7 @@ UNUSUAL_PROPORTIONS = "has very unusual proportions, and may not belong; a build
 
 @task(CheckOptions)
 def check(options: CheckOptions) -> pd.DataFrame:
-    """A row for each subject, with its status and what was found."""
+    """Returns a table with a row for each subject, with its status and what was found."""
     enrolment = Enrolment.of(options.inputs, options, bool(options.pair))
     if enrolment.holds_landmarks and not options.points_are_given:
         options = as_landmarks(options)
@@ -46,17 +46,28 @@ def check(options: CheckOptions) -> pd.DataFrame:
     if regions:
         log.info("only a region would be modelled, and the sizes are those of it")
     anchoring_landmarks(subjects, options.landmarks)
-    records = {s.id: Record.of_complex({name: Record.of_object(s, name) for name in s.objects}) for s in subjects}
+    records = {
+        subject.id: Record.of_complex({name: Record.of_object(subject, name) for name in subject.objects})
+        for subject in subjects
+    }
     records |= {id_: records[id_].noting(cause) for id_, cause in admission.doubted.items() if id_ in records}
-    table = record_table(records | {each.id: Record.of_excluded(each) for each in admission.excluded}, subjects[0].dim)
-    table.insert(3, "points", pd.Series({each.id: len(next(iter(each.shapes.values())).points) for each in subjects}))
+    table = record_table(
+        records | {excluded.id: Record.of_excluded(excluded) for excluded in admission.excluded}, subjects[0].dim
+    )
+    table.insert(
+        3, "points", pd.Series({subject.id: len(next(iter(subject.shapes.values())).points) for subject in subjects})
+    )
     table = table.drop(columns="mirrored")
     return table.join(enrolment.covariates[CLASS]) if CLASS in enrolment.covariates else table
 
 
 def _with_proportions_noted(subjects: list[Subject]) -> list[Subject]:
-    """With no correspondence yet, the outlier score sees only the proportions that no pose changes."""
-    members, note = evenly_chosen(len(subjects), MOST_COMPARED), Finding(UNUSUAL_PROPORTIONS, repaired=False)
+    """Returns the subjects, with a note on those whose proportions are far from the cohort's.
+
+    With no correspondence yet, the outlier score sees only the proportions that no pose changes.
+    """
+    members = evenly_chosen(len(subjects), MOST_COMPARED)
+    note = Finding(UNUSUAL_PROPORTIONS, repaired=False)
     for name in subjects[0].objects:
         rows = np.array([_proportions(subject.objects[name].shape.bare()) for subject in subjects])
         is_far = OutlierScores.of(rows - np.median(rows, axis=0), members).is_far
@@ -68,8 +79,9 @@ def _with_proportions_noted(subjects: list[Subject]) -> list[Subject]:
 
 
 def _proportions(shape: Shape) -> FloatArray:
-    """Its extents along its principal axes, and its least and greatest reach, as shares of the radius."""
-    (centre, radius), points = shape.centre_and_radius(), spread_over(shape, 500)
+    """Returns the extents along the principal axes, and the least and greatest reach, as shares of the radius."""
+    centre, radius = shape.centre_and_radius()
+    points = spread_over(shape, 500)
     extents = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(points.T)), 0))
     return np.append(extents, np.quantile(lengths(points - centre), [0.1, 0.9])) / radius
 
@@ -77,14 +89,17 @@ def _proportions(shape: Shape) -> FloatArray:
 def _in_one_unit(
     subjects: list[Subject], options: CheckOptions, covariates: pd.DataFrame, admission: Admission, runner: Runner
 ) -> list[Subject]:
-    """Only shape can tell a unit from a small species, so where sizes lie apart, the subjects are matched roughly."""
+    """Returns the subjects without those that seem to be in another unit.
+
+    Only shape can tell a unit from a small species, so where sizes lie apart, the subjects are matched roughly.
+    """
     if len(subjects) < FEWEST_SUBJECTS or not have_sizes_apart(subjects):
         return subjects
-    is_given = options.points_are_given or any(own.resampled for own in subjects[0].objects.values())
+    is_given = options.points_are_given or any(groomed.resampled for groomed in subjects[0].objects.values())
     membership = membership_for(
         subjects, Settings(method="given" if is_given else "equal"), options, covariates, admission
     )
     matched = membership.matched(subjects, set(), runner)
     verdicts = [Verdict(wrong_unit=verdict.wrong_unit) for verdict in matched.verdicts]
-    ids = {each.subject.id for each in membership.without_errors(matched.registered, verdicts)}
+    ids = {member.subject.id for member in membership.without_errors(matched.registered, verdicts)}
     return [subject for subject in subjects if subject.id in ids]

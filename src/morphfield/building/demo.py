@@ -27,7 +27,8 @@ def demo(options: DemoOptions) -> Study:
     """Writes generated segmentations with a table, and scans, under `output`, and builds them into `output`/study."""
     folder = Path(options.output).expanduser()
     cohort = folder / "cohort"
-    masks, table = _cohort(rng := np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    masks, table = _cohort(rng)
     check_output(folder / "study", "study")
     with replacing(cohort, "demo cohort", {}) as staging:
         for id_, mask in zip(table.index, masks, strict=True):
@@ -41,14 +42,20 @@ def demo(options: DemoOptions) -> Study:
 
 
 def _scan(mask: Volume, rng: np.random.Generator) -> Volume:
+    """Returns a blurred, noisy grey-level image of the mask."""
     values = gaussian_filter(mask.values.astype(float), 1) + rng.normal(0, 0.15, mask.values.shape)
     return replace(mask, values=(100 * values + 50).astype(np.int16))
 
 
 def _cohort(rng: np.random.Generator) -> tuple[list[Volume], pd.DataFrame]:
-    """Beans, each a little turned. Patients have a larger knob, all bend and thin with age, and one has an island."""
+    """Returns masks of beans, each a little turned, and their table.
+
+    Patients have a larger knob, all bend and thin with age, and one has an island.
+    """
     numbers = np.arange(SUBJECTS)
-    patient, right, age = numbers % 2 == 1, numbers % 5 == 2, rng.integers(20, 80, SUBJECTS)
+    patient = numbers % 2 == 1
+    right = numbers % 5 == 2
+    age = rng.integers(20, 80, SUBJECTS)
     masks = []
     for number in numbers:
         older = (age[number] - 50) / 17

@@ -57,6 +57,7 @@ def _in_own_space(fit: MedialFit, to_unit: Similarity) -> MedialFit:
 def _at_unit_radius(
     surface: Shape, points: FloatArray, mirrored: bool, mean: FloatArray
 ) -> tuple[CorrespondedSurface, Similarity]:
+    """Returns the surface and its points laid on the mean at unit radius, and the transform that does so."""
     assert isinstance(surface, Mesh | Outline)
     to_unit = Similarity.between(points, mean / rms_radius(mean), mirrored)
     return CorrespondedSurface(surface.transformed(to_unit), to_unit(points)), to_unit
@@ -64,7 +65,7 @@ def _at_unit_radius(
 
 @dataclass(frozen=True)
 class LearnedFigure:
-    """Of one object."""
+    """The medial reference that was learned for one object."""
 
     reference: MedialReference
     mean: FloatArray  # the corresponding points in its frame
@@ -74,52 +75,58 @@ class LearnedFigure:
     def model(
         self, name: str, points: PointModel, registered: Sequence[Registered], figures: Sequence[Figures]
     ) -> MedialModel:
-        """With no subjects yet, and in the frame of that point model."""
+        """Returns the medial model, with no subjects yet, in the frame of the point model `points`."""
         trees = [
-            fits[name].tree.transformed(Similarity.between(each.objects[name].points, points.mean, each.mirrored))
-            for each, fits in zip(registered, figures, strict=True)
+            fits[name].tree.transformed(Similarity.between(member.objects[name].points, points.mean, member.mirrored))
+            for member, fits in zip(registered, figures, strict=True)
         ]
         reference = self.reference.transformed(Similarity.turning(Similarity.between(self.mean, points.mean).rotation))
         # The mean of legal figures need not be legal, and the reference is.
-        mean, legal = (
-            FigureTree.mean_of(trees),
-            reference.mean.transformed(Similarity.scaling(points.mean.shape[1], float(rms_radius(points.mean)))),
-        )
+        mean = FigureTree.mean_of(trees)
+        legal = reference.mean.transformed(Similarity.scaling(points.mean.shape[1], float(rms_radius(points.mean))))
         nearer = (mean.towards(legal, share) if share else mean for share in (0, 0.1, 0.25, 0.5, 0.75, 1))
         return MedialModel(
-            next((each for each in nearer if each.is_sound), mean), trees[0].atoms[:0], np.zeros((0, 0)), reference
+            next((tree for tree in nearer if tree.is_sound), mean), trees[0].atoms[:0], np.zeros((0, 0)), reference
         )
 
 
 def learn_figure(
     name: str, model: PointModel, registered: Sequence[Registered], settings: Settings, map_: Map
 ) -> tuple[LearnedFigure, list[MedialFit]]:
-    """And each subject's fit, in its own space."""
+    """Returns the figure that is learned for one object, and each subject's fit in that subject's own space."""
     mean_shape = shape_from_cells(model.mean / rms_radius(model.mean), model.cells)
     assert isinstance(mean_shape, Mesh | Outline)
-    grid, count = parse_grid(settings.grid), None if settings.figures == "auto" else int(settings.figures)
+    grid = parse_grid(settings.grid)
+    count = None if settings.figures == "auto" else int(settings.figures)
     surfaces, to_unit = zip(
-        *(_at_unit_radius(r.subject.shapes[name], r.objects[name].points, r.mirrored, model.mean) for r in registered),
+        *(
+            _at_unit_radius(member.subject.shapes[name], member.objects[name].points, member.mirrored, model.mean)
+            for member in registered
+        ),
         strict=True,
     )
-    trees = [each.subject.objects[name].figures for each in registered]
-    given = [tree.transformed(t) for tree, t in zip(trees, to_unit, strict=True) if isinstance(tree, FigureTree)]
-    if len(given) < len(trees) or settings.method != "given":
-        found = fit_cohort(mean_shape, surfaces, grid, count, map_)
+    trees = [member.subject.objects[name].figures for member in registered]
+    given_trees = [
+        tree.transformed(transform)
+        for tree, transform in zip(trees, to_unit, strict=True)
+        if isinstance(tree, FigureTree)
+    ]
+    if len(given_trees) < len(trees) or settings.method != "given":
+        cohort = fit_cohort(mean_shape, surfaces, grid, count, map_)
     elif grid or count != 1:
         raise InputError("`method='given'` keeps the models' own grid and figures; leave out `grid` and `figures`")
     else:
-        found = _as_given(given, [each.subject.id for each in registered], mean_shape)
-    note, supported = found.note, len(found.reference.mean.figures)
+        cohort = _as_given(given_trees, [member.subject.id for member in registered], mean_shape)
+    note, supported = cohort.note, len(cohort.reference.mean.figures)
     if supported < (count or 0):
         note = f"the data supports {counted(supported, 'figure')}, not {count}: another brought the fit hardly closer"
         log.warning("%s: %s", name, note)
-    return LearnedFigure(found.reference, model.mean, found.grid_errors, note), list(
-        map(_in_own_space, found.fits, to_unit)
-    )
+    fits = list(map(_in_own_space, cohort.fits, to_unit))
+    return LearnedFigure(cohort.reference, model.mean, cohort.grid_errors, note), fits
 
 
 def _as_given(trees: list[FigureTree], ids: list[str], mean_shape: Solid) -> MedialCohort:
+    """Returns the cohort of figures that came in the files, and refuses any of the other hand."""
     hands = np.array([tree.main.hand for tree in trees])
     if (odd := hands != (1 if hands.sum() >= 0 else -1)).any():
         raise InputError(
@@ -140,13 +147,17 @@ class MedialFitter:
     @classmethod
     def of(cls, study: Study) -> MedialFitter:
         return cls(
-            {name: (o.medial.reference, o.model.mean) for name, o in study.objects.items() if o.medial},
+            {
+                name: (study_object.medial.reference, study_object.model.mean)
+                for name, study_object in study.objects.items()
+                if study_object.medial
+            },
             study.neighbours,
         )
 
     @classmethod
     def of_learned(cls, figures: Mapping[str, LearnedFigure]) -> MedialFitter:
-        return cls({name: (each.reference, each.mean) for name, each in figures.items()}, Neighbours.none())
+        return cls({name: (figure.reference, figure.mean) for name, figure in figures.items()}, Neighbours.none())
 
     def __call__(self, surfaces: Mapping[str, Shape], points: Mapping[str, FloatArray], mirrored: bool) -> Figures:
         fits = {}
@@ -157,15 +168,19 @@ class MedialFitter:
 
 
 def figures_of_outlier(fitter: MedialFitter, are_given: bool, registered: Registered) -> Figures:
-    """If the points `are_given`, figures that came in its files stay as they are."""
-    subject, points = registered.subject, {name: own.points for name, own in registered.objects.items()}
-    trees = {name: own.figures for name, own in subject.objects.items() if isinstance(own.figures, FigureTree)}
+    """Returns an outlier's figures. If the points `are_given`, figures that came in its files stay as they are."""
+    subject = registered.subject
+    points = {name: match.points for name, match in registered.objects.items()}
+    trees = {
+        name: groomed.figures for name, groomed in subject.objects.items() if isinstance(groomed.figures, FigureTree)
+    }
     if are_given and len(trees) == len(points):
         return {name: MedialFit(tree, 0.0, np.zeros(len(points[name]))) for name, tree in trees.items()}
     return fitter(subject.shapes, points, registered.mirrored)
 
 
 def parted(neighbours: Neighbours, fits: Figures) -> Figures:
+    """Returns one subject's fits, with the boundaries of neighbouring objects moved out of each other."""
     if not fits:
         return fits
     apart = neighbours.parted_medial({name: MedialShape(fit.tree, fit.displacements) for name, fit in fits.items()})

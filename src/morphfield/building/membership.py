@@ -64,49 +64,66 @@ class Membership:
     admission: Admission
 
     def settled(self, subjects: list[Subject], map_: Map) -> Matched:
-        """A subject that crashes a native library is left out too."""
-        crashes, count, set_aside = 0, len(subjects), set[str]()
+        """Returns the cohort in a correspondence that was learned without its errors and outliers.
+
+        A subject that crashes a native library is left out too.
+        """
+        crashes = 0
+        count = len(subjects)
+        set_aside: set[str] = set()
         failed: dict[str, tuple[Registered, str]] = {}
         while True:
             try:
-                found = self.matched(subjects, set_aside, map_)
+                matched = self.matched(subjects, set_aside, map_)
             except Crashed as crash:
-                subjects = self.without_culprit(subjects, crash, crashes := crashes + 1)
+                crashes += 1
+                subjects = self.without_culprit(subjects, crash, crashes)
                 continue
-            rows = [row for row in zip(found.registered, found.verdicts, strict=True) if self._is_judged(row[0])]
-            for each, verdict in rows:
+            rows = [row for row in zip(matched.registered, matched.verdicts, strict=True) if self._is_judged(row[0])]
+            for member, verdict in rows:
                 if verdict.failure or verdict.is_untrusted:
-                    failed[each.subject.id] = each, verdict.failure or verdict.notes[-1]
+                    failed[member.subject.id] = member, verdict.failure or verdict.notes[-1]
             if len(failed) >= max(FAILED_COHORT * count, 2):
-                cells = {name: atlas.template.cells for name, atlas in found.learned.atlases.items()}
+                cells = {name: atlas.template.cells for name, atlas in matched.learned.atlases.items()}
                 raise NoCorrespondence(list(failed.values()), count, cells)
-            kept = self.without_errors(found.registered, found.verdicts)
-            ids, outliers = {each.subject.id for each in kept}, {each.subject.id for each, v in rows if v.departure}
-            if ids >= {each.subject.id for each in found.learned.registered} and outliers & ids <= set_aside:
-                verdicts = compress(found.verdicts, (each.subject.id in ids for each in found.registered))
-                return Matched(found.learned, kept, list(verdicts))
-            subjects, set_aside = [subject for subject in subjects if subject.id in ids], set_aside | outliers
+            kept = self.without_errors(matched.registered, matched.verdicts)
+            ids = {member.subject.id for member in kept}
+            outliers = {member.subject.id for member, verdict in rows if verdict.departure}
+            if ids >= {member.subject.id for member in matched.learned.registered} and outliers & ids <= set_aside:
+                verdicts = compress(matched.verdicts, (member.subject.id in ids for member in matched.registered))
+                return Matched(matched.learned, kept, list(verdicts))
+            subjects = [subject for subject in subjects if subject.id in ids]
+            set_aside = set_aside | outliers
 
     def without_culprit(self, subjects: list[Subject], crash: Crashed, crashes: int) -> list[Subject]:
+        """Returns the subjects without the one that crashed. Raises the crash if it is unknown which, or after many."""
         if crash.subject is None or crashes > MOST_CRASHES:
             raise crash
         culprit = subjects[crash.subject]
-        return self.admission.kept([s.excluded(crash_cause(crash.stage)) if s is culprit else s for s in subjects])
+        return self.admission.kept(
+            [subject.excluded(crash_cause(crash.stage)) if subject is culprit else subject for subject in subjects]
+        )
 
     def without_errors(self, registered: Sequence[Registered], verdicts: Sequence[Verdict]) -> list[Registered]:
-        """It stops if more than a few seem to be in another unit, since the rest may as well be."""
+        """Returns the subjects whose verdicts are not errors, and those that the user includes.
+
+        It stops if more than a few seem to be in another unit, since the rest may as well be.
+        """
         rows = zip(registered, verdicts, strict=True)
-        odd = np.array([bool(verdict.wrong_unit) and self._is_judged(each) for each, verdict in rows])
+        odd = np.array([bool(verdict.wrong_unit) and self._is_judged(member) for member, verdict in rows])
         if odd.sum() > a_few(len(odd)):
-            raise InputError(self._of_units(registered, odd))
-        subjects = self.admission.judged([each.subject for each in registered], [each.error for each in verdicts])
+            raise InputError(self._mixed_units_message(registered, odd))
+        subjects = self.admission.judged(
+            [member.subject for member in registered], [verdict.error for verdict in verdicts]
+        )
         ids = {subject.id for subject in subjects}
-        return [each for each in registered if each.subject.id in ids]
+        return [member for member in registered if member.subject.id in ids]
 
     def _is_judged(self, registered: Registered) -> bool:
         return registered.subject.id not in self.admission.include
 
     def matched(self, subjects: list[Subject], set_aside: set[str], map_: Map) -> Matched:
+        """Learns once, without the ids that are `set_aside`, then fits those and judges everyone."""
         ordinary = [k for k, subject in enumerate(subjects) if subject.id not in set_aside]
         learned = self.learn([subjects[k] for k in ordinary], among(map_, ordinary))
         by_number = dict(zip(ordinary, learned.registered, strict=True))
@@ -117,17 +134,20 @@ class Membership:
         registered = [by_number[k] for k in range(len(subjects))]
         return Matched(learned, registered, verdicts_on(registered, learned.atlases))
 
-    def _of_units(self, registered: Sequence[Registered], odd: BoolArray) -> str:
-        ids = np.array([each.subject.id for each in registered])
-        sizes = rms_radius(np.array([np.vstack([own.points for own in each.objects.values()]) for each in registered]))
+    def _mixed_units_message(self, registered: Sequence[Registered], odd: BoolArray) -> str:
+        """Returns the message for a cohort whose `odd` subjects seem to be in other units."""
+        ids = np.array([member.subject.id for member in registered])
+        sizes = rms_radius(
+            np.array([np.vstack([match.points for match in member.objects.values()]) for member in registered])
+        )
         groups = [np.flatnonzero(odd)[rows] for rows in size_groups(np.log(sizes[odd]))]
-        each = [
+        descriptions = [
             f"{len(rows)} ({listed(ids[rows].tolist(), 3)}) of about {np.median(sizes[rows]):.3g}" for rows in groups
         ]
         columns = columns_going_with(pd.Series(odd, ids), self.covariates)
         return (
             f"the subjects seem to be in different units: {(~odd).sum()} have a size of about "
-            f"{np.median(sizes[~odd]):.3g}, and {', and '.join(each)}"
+            f"{np.median(sizes[~odd]):.3g}, and {', and '.join(descriptions)}"
             + (f"; that goes with {listed([repr(name) for name in columns])} in the table" if columns else "")
             + ". If the units differ, correct the files, or give each subject's unit in mm as a column with `scale`. "
             "If the sizes are true, use `include='all'`"
@@ -136,17 +156,20 @@ class Membership:
 
 def atlas_of(learned: Learned) -> Atlas:
     registered = learned.registered
-    points = {name: np.array([each.objects[name].points for each in registered]) for name in learned.objects}
-    return Atlas.of(learned.atlases, points, np.array([each.rotation for each in registered]), learned.shared_pose)
+    points = {name: np.array([member.objects[name].points for member in registered]) for name in learned.objects}
+    return Atlas.of(learned.atlases, points, np.array([member.rotation for member in registered]), learned.shared_pose)
 
 
 def as_included(registered: Sequence[Registered], verdicts: Sequence[Verdict], admission: Admission) -> list[Verdict]:
-    """Those that the user includes are ordinary, and what was found of them is kept in `admission.doubted`."""
-    found = []
-    for each, verdict in zip(registered, verdicts, strict=True):
-        if each.subject.id in admission.include:
+    """Returns the verdicts, with the subjects that the user includes made ordinary.
+
+    What was found of those is kept in `admission.doubted`.
+    """
+    revised = []
+    for member, verdict in zip(registered, verdicts, strict=True):
+        if member.subject.id in admission.include:
             if cause := verdict.error or ("is an outlier" if verdict.departure else ""):
-                admission.doubted.setdefault(each.subject.id, cause)
+                admission.doubted.setdefault(member.subject.id, cause)
             verdict = Verdict(verdict.score, notes=verdict.notes)
-        found.append(verdict)
-    return found
+        revised.append(verdict)
+    return revised

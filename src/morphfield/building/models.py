@@ -36,14 +36,16 @@ SLIGHTEST_VARIATION = 0.003
 
 
 def _upright_points(registered: Sequence[Registered], name: str) -> FloatArray:
-    rotations = upright(np.array([each.rotation for each in registered]))
+    """Returns one object's points (subjects, points, dim), turned upright, and made symmetric if it is bilateral."""
+    rotations = upright(np.array([member.rotation for member in registered]))
     return (
-        np.array([symmetric_part(each.objects[name].points, each.objects[name].partners) for each in registered])
+        np.array([symmetric_part(member.objects[name].points, member.objects[name].partners) for member in registered])
         @ rotations.mT
     )
 
 
 def point_model_of(registered: Sequence[Registered], name: str, cells: IntArray, keep_size: bool) -> PointModel:
+    """Fits the point model of one object, and refuses a cohort with no variation."""
     model = PointModel.fit(_upright_points(registered, name), cells, keep_size)
     if not len(model.variances):
         raise InputError(f"all the subjects have the same shape, so there is no variation to model; {_advice(model)}")
@@ -55,11 +57,13 @@ def _advice(model: PointModel) -> str:
 
 
 def neighbours_among(learned: Learned, registered: Sequence[Registered]) -> Neighbours:
-    atlases, some = learned.atlases.items(), even_subset(registered, NEIGHBOUR_SUBJECTS)
+    """Returns how the objects lie against each other, from an even subset of the subjects."""
+    atlases = learned.atlases.items()
+    members = even_subset(registered, NEIGHBOUR_SUBJECTS)
     if len(atlases) == 1:
         return Neighbours.none()
     return Neighbours.among(
-        [[own.shape(each.objects[name].points, each.mirrored) for name, own in atlases] for each in some]
+        [[atlas.shape(member.objects[name].points, member.mirrored) for name, atlas in atlases] for member in members]
     )
 
 
@@ -74,37 +78,38 @@ def modelled(
     is_sampled: bool,
     map_: Map,
 ) -> Study:
-    """The models, with no subjects yet. `registered` are those that shape the modes.
+    """Returns a study with the models and no subjects yet. `registered` are those that shape the modes.
 
     If the cohort `is_sampled`, the correspondence was `learned` on only some of them.
     """
-    subjects, objects = [each.subject for each in registered], {}
+    subjects = [member.subject for member in registered]
+    objects = {}
     if len(units := {subject.coordinates.unit for subject in subjects}) > 1:
         log.warning("the subjects' units differ (%s), so their sizes may not be comparable", ", ".join(sorted(units)))
-    for name, found in learned.objects.items():
-        model = point_model_of(registered, name, found.atlas.template.cells, settings.keep_size)
+    for name, learned_object in learned.objects.items():
+        model = point_model_of(registered, name, learned_object.atlas.template.cells, settings.keep_size)
         if model.variances.sum() < SLIGHTEST_VARIATION**2 * (model.mean**2).sum():
             log.warning("the subjects hardly differ in shape, so the modes may be noise; %s", _advice(model))
         judged = [model.superimpose(_upright_points(registered, name))]
         if not is_sampled and settings.method == "mdl":
-            judged.append(superimposed(found.baseline, settings.keep_size))
-        judge = partial(Quality.of, cut=found.atlas.reference.objective.cut, seed=settings.seed)
+            judged.append(superimposed(learned_object.baseline, settings.keep_size))
+        judge = partial(Quality.of, cut=learned_object.atlas.reference.objective.cut, seed=settings.seed)
         quality, *equal = map_("Judging the model", judge, judged)
-        diagnostics, figure = (
-            Diagnostics(found.costs, quality, equal[0] if equal else None, found.images_used),
-            medial.get(name),
+        diagnostics = Diagnostics(
+            learned_object.costs, quality, equal[0] if equal else None, learned_object.images_used
         )
+        figure = medial.get(name)
+        if figure:
+            diagnostics = replace(diagnostics, grid_errors=figure.grid_errors, medial_note=figure.note)
         objects[name] = StudyObject(
             model=model,
             points=np.zeros((0, *model.mean.shape)),
-            atlas=found.atlas,
+            atlas=learned_object.atlas,
             grooming=rules.groomings[name],
             region=rules.regions.get(name),
             semilandmarks=rules.semilandmarks.get(name),
             medial=figure.model(name, model, registered, figures) if figure else None,
-            diagnostics=replace(diagnostics, grid_errors=figure.grid_errors, medial_note=figure.note)
-            if figure
-            else diagnostics,
+            diagnostics=diagnostics,
         )
     versions = {name: metadata.version(name) for name in ("numpy", "scipy", "libigl", "scikit-image")}
     versions = {"morphfield": __version__, "python": python_version(), **versions}
@@ -114,11 +119,13 @@ def modelled(
 
 
 def _complex(study: Study, learned: Learned, registered: Sequence[Registered], neighbours: Neighbours) -> Complex:
+    """Returns the joint model of all the study's objects."""
     objects = study.objects.items()
     points, cells = side_by_side(
-        [_upright_points(registered, name) for name, _ in objects], [o.model.cells for _, o in objects]
+        [_upright_points(registered, name) for name, _ in objects],
+        [study_object.model.cells for _, study_object in objects],
     )
     model = PointModel.fit(points, cells, study.settings.keep_size)
-    costs = pd.DataFrame([each.costs for each in learned.objects.values()]).sum().to_dict()
+    costs = pd.DataFrame([learned_object.costs for learned_object in learned.objects.values()]).sum().to_dict()
     diagnostics = Diagnostics(costs, Quality.of(model.superimpose(points), study.cut, study.settings.seed))
     return Complex(model=model, neighbours=neighbours, shared_pose=learned.shared_pose, diagnostics=diagnostics)

@@ -19,7 +19,9 @@ FEW_SUBJECTS = 10
 
 
 def with_multiscale(study: Study, map_: Map) -> Study:
-    kind, rng = study.settings.atom_field, np.random.default_rng(study.settings.seed)
+    """Returns the medial study with its multi-scale model, and a summary of that in its provenance."""
+    kind = study.settings.atom_field
+    rng = np.random.default_rng(study.settings.seed)
     subjects = list(map(study.medial_shapes, study.modelled_subjects.ids))
     learned = learn_multiscale(study.hierarchy, study.neighbours, subjects, kind, rng, map_)
     summary: dict[str, Any] = {
@@ -37,18 +39,25 @@ def with_multiscale(study: Study, map_: Map) -> Study:
 
 
 def _field_summary(learned: LearnedFields, key: Key, kind: AtomFieldKind) -> dict[str, Any]:
-    (level, name), model = key, learned.model
+    """Returns the summary's entry for the field of one level of one object."""
+    level, name = key
+    model = learned.model
     entry: dict[str, Any] = {"level": level, "object": name, "nodes": len(learned.residues[0][key])}
     if level == "boundary":
         return entry | {"modes": model.boundaries[name].modes, "whole": model.boundaries[name].whole.tolist()}
     if level == "atom":
-        entry["kind"] = "exact" if isinstance(model.fields[key], ExactField) else "auto" if kind == "auto" else "linear"
+        if isinstance(model.fields[key], ExactField):
+            entry["kind"] = "exact"
+        else:
+            entry["kind"] = "auto" if kind == "auto" else "linear"
         if chains := learned.chains.get(name):
             entry["chains"] = asdict(chains) | {"converged": chains.converged}
     return entry | {"modes": model.fields[key].modes}
 
 
 def _notes(learned: LearnedFields) -> list[str]:
+    """Returns warnings about too few subjects, nodes that never varied, and chains that did not converge."""
+
     def of(name: str) -> str:
         return f" of {name}" if name and len(learned.model.boundaries) > 1 else ""
 
@@ -58,12 +67,16 @@ def _notes(learned: LearnedFields) -> list[str]:
             f"with {count} subjects, the fields' precisions are mostly drawn together, and say little of places"
         )
     for level, name in learned.residues[0].values:
-        spreads = np.std([each[level, name] for each in learned.residues], axis=0).max(axis=1)
+        spreads = np.std([residues[level, name] for residues in learned.residues], axis=0).max(axis=1)
         if still := int((spreads < NOISE_FLOOR / 10).sum()):
             nodes = f"{counted(still, 'node')} of the {level} level{of(name)}"
             notes.append(f"{nodes} never varied, and got the highest precision that is allowed")
     for name, chains in learned.chains.items():
         if not chains.converged:
-            found = f"R-hat {chains.r_hat:.2f}, {chains.effective_draws:.0f} effective draws, drift {chains.drift:.1%}"
-            notes.append(f"the exact atom field{of(name)} did not converge ({found}), so the linear field was kept")
+            diagnostics = (
+                f"R-hat {chains.r_hat:.2f}, {chains.effective_draws:.0f} effective draws, drift {chains.drift:.1%}"
+            )
+            notes.append(
+                f"the exact atom field{of(name)} did not converge ({diagnostics}), so the linear field was kept"
+            )
     return notes

@@ -59,7 +59,10 @@ def restricted(
         if 2 * sum(is_open) > len(subjects) and not options.points_are_given:
             cause = (f"{name}: " if len(subjects[0].objects) > 1 else "") + CLOSED_AMONG_OPEN
             subjects = admission.kept(
-                [s if own else s.excluded(cause) for s, own in zip(subjects, is_open, strict=True)]
+                [
+                    subject if has_opening else subject.excluded(cause)
+                    for subject, has_opening in zip(subjects, is_open, strict=True)
+                ]
             )
     return subjects, regions
 
@@ -67,39 +70,46 @@ def restricted(
 def _cut_to_regions(
     subjects: list[Subject], options: Enrolled, admission: Admission, runner: Runner
 ) -> tuple[list[Subject], dict[str, Region]]:
-    rule, regions = str(options.region).strip().lower(), {}
+    """Chooses each object's region, from a file or from where the subjects end, and cuts the subjects to it."""
+    rule = str(options.region).strip().lower()
+    regions = {}
     if options.subject is not None and rule in RULES:
         raise InputError("`subject` says whose region a file holds; give that file as `region`")
     if rule == "shared" and _is_given(options, subjects):
         raise InputError("given points already correspond, so `region='shared'` does not apply; leave it out")
     if rule not in RULES:
-        regions = _from_file(Path(options.region).expanduser(), subjects, options, runner)
+        regions = _regions_from_file(Path(options.region).expanduser(), subjects, options, runner)
     # Where the units may differ, a smaller subject need not be a shorter one.
     has_size = subjects[0].coordinates.unit != "px" and (rule == "whole" or not have_sizes_apart(subjects))
     subjects, count = list(subjects), len(subjects)
-    for name in subjects[0].objects if rule in {"auto", "shared"} and not _is_given(options, subjects) else ():
+    seeks_cuts = rule in {"auto", "shared"} and not _is_given(options, subjects)
+    names = list(subjects[0].objects) if seeks_cuts else []
+    for name in names:
         ended = among(runner, range(len(subjects)))(
-            "Looking for cuts", partial(BoundaryWithEnds.of, has_size=has_size), [s.objects[name] for s in subjects]
+            "Looking for cuts",
+            partial(BoundaryWithEnds.of, has_size=has_size),
+            [subject.objects[name] for subject in subjects],
         )
         may_leave_out = 0 if rule == "shared" else most_left_out(count) - (count - len(subjects))
-        found, prefix = shared_part(ended, may_leave_out, runner), f"{name}: " if len(subjects[0].objects) > 1 else ""
-        if found.may_be_a_base and rule == "auto":
+        common = shared_part(ended, may_leave_out, runner)
+        prefix = f"{name}: " if len(subjects[0].objects) > 1 else ""
+        if common.may_be_a_base and rule == "auto":
             raise InputError(prefix + CUT_OR_BASE)
-        if not (found.region or found.short):
-            found = part_within_borders([s.objects[name] for s in subjects], rule == "shared", runner)
-        if found.may_be_own_border and rule == "auto":
+        if not (common.region or common.short):
+            common = part_within_borders([subject.objects[name] for subject in subjects], rule == "shared", runner)
+        if common.may_be_own_border and rule == "auto":
             raise InputError(prefix + CUT_OR_BORDER)
-        for k, share in found.short.items():
-            short = subjects[k].objects[name].noting(cut_off(share, ended[k].is_shown_cut or found.region is not None))
+        for k, share in common.short.items():
+            short = subjects[k].objects[name].noting(cut_off(share, ended[k].is_shown_cut or common.region is not None))
             subjects[k] = replace(subjects[k], objects=subjects[k].objects | {name: short})
-        subjects = admission.judged(subjects, defects_of(subjects)) if found.short else subjects
-        if found.region:
-            regions[name] = found.region
+        subjects = admission.judged(subjects, defects_of(subjects)) if common.short else subjects
+        if common.region:
+            regions[name] = common.region
     if not regions:
         if rule == "shared":
             log.warning("no subject ends at a cut that others go past, so the whole of each is modelled")
         return subjects, {}
-    work = partial(_within, regions, has_size, rule not in RULES)
+    work = partial(_cut_subject, regions, has_size, rule not in RULES)
     subjects = each_subject("Cutting to the region", work, subjects, admission, runner)
     for name, region in regions.items():
         shares = [subject.objects[name].region_share or 1.0 for subject in subjects]
@@ -108,17 +118,25 @@ def _cut_to_regions(
 
 
 def _is_given(options: Enrolled, subjects: Sequence[Subject]) -> bool:
-    return options.points_are_given or any(own.resampled for own in subjects[0].objects.values())
+    """Returns whether the subjects' points already correspond."""
+    return options.points_are_given or any(groomed.resampled for groomed in subjects[0].objects.values())
 
 
-def _within(regions: Mapping[str, Region], has_size: bool, is_drawn: bool, subject: Subject) -> Subject | Excluded:
-    """Unless the region `is_drawn`, it was chosen to suit this subject, so ending a little short of it is no error."""
+def _cut_subject(regions: Mapping[str, Region], has_size: bool, is_drawn: bool, subject: Subject) -> Subject | Excluded:
+    """Returns the subject cut to the regions, or why it cannot be.
+
+    Unless the region `is_drawn`, it was chosen to suit this subject, so ending a little short of it is no error.
+    """
 
     def cut(name: str, whole: Groomed) -> Groomed:
         if name not in regions:
             return whole
         part = regions[name].cut_from(whole, has_size)
-        return part if is_drawn else replace(part, findings=tuple(replace(f, is_error=False) for f in part.findings))
+        return (
+            part
+            if is_drawn
+            else replace(part, findings=tuple(replace(finding, is_error=False) for finding in part.findings))
+        )
 
     try:
         return subject.changed(cut)
@@ -126,7 +144,8 @@ def _within(regions: Mapping[str, Region], has_size: bool, is_drawn: bool, subje
         return subject.excluded(str(error))
 
 
-def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runner: Runner) -> dict[str, Region]:
+def _regions_from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runner: Runner) -> dict[str, Region]:
+    """Returns by object the region that a file gives, as planes or as paint on one subject."""
     ids = [subject.id for subject in subjects]
     if not path.is_file():
         raise InputError(
@@ -139,7 +158,8 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
         raise InputError(f"say on which subject {path} was drawn, with `subject`: one of {listed(ids)}")
     host = subjects[ids.index(id_)]
     ((name, groomed),) = host.objects.items()
-    shape, scale = groomed.shape.bare(), Similarity.scaling(host.dim, host.coordinates.scale)
+    shape = groomed.shape.bare()
+    scale = Similarity.scaling(host.dim, host.coordinates.scale)
     assert isinstance(shape, Mesh | Outline)
     sampled = boundary_of(shape)
     if extension_of(path.name).endswith(".json"):
@@ -147,13 +167,16 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
         region = Region(sampled, tuple(planes))
         share = float(sampled.within(planes).mean())
     else:
-        found = runner.alone("Reading", read_markings, path, id_, host.dim)
-        paintings = found.transformed(marks_in(host.coordinates, found.coordinates, host.dim)).paintings
-        own = simplified(shape, PAINTED_VERTICES) if isinstance(shape, Mesh) else shape.resampled(len(sampled.points))
-        paint = _paint_on(
-            Host(id_, own.points / scale.scale, False, [own.transformed(scale.inverse())]), paintings, path
+        markings = runner.alone("Reading", read_markings, path, id_, host.dim)
+        paintings = markings.transformed(marks_in(host.coordinates, markings.coordinates, host.dim)).paintings
+        coarse = (
+            simplified(shape, PAINTED_VERTICES) if isinstance(shape, Mesh) else shape.resampled(len(sampled.points))
         )
-        region, share = Region(sampled, (), own if isinstance(own, Mesh) else None, paint), float(paint.mean())
+        paint = _paint_on(
+            Host(id_, coarse.points / scale.scale, False, [coarse.transformed(scale.inverse())]), paintings, path
+        )
+        region = Region(sampled, (), coarse if isinstance(coarse, Mesh) else None, paint)
+        share = float(paint.mean())
     if not 0.01 < share < 0.999:
         raise InputError(
             f"{path} takes in {share:.0%} of {id_}; check that it was drawn on that subject, in the same space"
@@ -162,7 +185,7 @@ def _from_file(path: Path, subjects: Sequence[Subject], options: Enrolled, runne
 
 
 def _paint_on(host: Host, paintings: Sequence[Painting], path: Path) -> FloatArray:
-    """One wherever any region is painted."""
+    """Returns for each of the host's points 1 where any region is painted, and 0 elsewhere."""
     arrays = [
         values
         for painting in paintings

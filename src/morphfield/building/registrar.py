@@ -33,6 +33,8 @@ from morphfield.study.study import Study
 
 @dataclass(frozen=True)
 class Registrar:
+    """Reads subjects and fits them to a correspondence that is already learned."""
+
     rules: Rules
     atlases: dict[str, ObjectAtlas]
     register: Callable[[Subject], Registered | Excluded]
@@ -51,46 +53,54 @@ class Registrar:
         norms = {name: Norm.of_template(atlas.template) for name, atlas in atlases.items()}
         return cls(replace(rules, norms=norms), atlases, register, medial, witnesses)
 
-    def _one(self, keep_inputs: bool, source: Source) -> tuple[Registered, Figures] | Excluded:
+    def _register_source(self, keep_inputs: bool, source: Source) -> tuple[Registered, Figures] | Excluded:
+        """Reads and registers one subject, and fits its figures."""
         subject = prepare(source, self.rules)
-        found = (
-            subject
-            if isinstance(subject, Excluded)
-            else self.register(subject.changed(partial(self._with_any_cut, subject)))
-        )
-        if isinstance(found, Excluded):
-            return found
-        points = {name: own.points for name, own in found.objects.items()}
-        fitted = {name: atlas.shape(points[name], found.mirrored).bare() for name, atlas in self.atlases.items()}
+        if isinstance(subject, Excluded):
+            return subject
+        registered = self.register(subject.changed(partial(self._with_any_cut, subject)))
+        if isinstance(registered, Excluded):
+            return registered
+        points = {name: match.points for name, match in registered.objects.items()}
+        fitted = {name: atlas.shape(points[name], registered.mirrored).bare() for name, atlas in self.atlases.items()}
         is_whole = not any(settings.fragment for settings in self.rules.groomings.values())
-        figures = self.medial(found.subject.shapes if is_whole else fitted, points, found.mirrored)
+        figures = self.medial(registered.subject.shapes if is_whole else fitted, points, registered.mirrored)
         if not keep_inputs:
-            found = replace(found, subject=found.subject.changed(lambda name, own: replace(own, shape=fitted[name])))
-        return found, figures
+            registered = replace(
+                registered,
+                subject=registered.subject.changed(lambda name, groomed: replace(groomed, shape=fitted[name])),
+            )
+        return registered, figures
 
     def _with_any_cut(self, subject: Subject, name: str, groomed: Groomed) -> Groomed:
-        settings, has_size = self.rules.groomings[name], subject.coordinates.unit != "px"
+        """Returns the object, with a note if it is cut off where the witnesses go on."""
+        settings = self.rules.groomings[name]
+        has_size = subject.coordinates.unit != "px"
         if settings.fragment or settings.as_given or (groomed.region_share or 1) < 1 - GOES_ON:
             return groomed
-        own = BoundaryWithEnds.of(groomed, has_size)
+        boundary = BoundaryWithEnds.of(groomed, has_size)
         lost = lost_beside(
-            own, [BoundaryWithEnds.of(Groomed.of(each[name]), has_size) for each in self.witnesses if own.ends]
+            boundary,
+            [BoundaryWithEnds.of(Groomed.of(witness[name]), has_size) for witness in self.witnesses if boundary.ends],
         )
-        return groomed.noting(cut_off(lost, own.is_shown_cut or name in self.rules.regions)) if lost else groomed
+        return groomed.noting(cut_off(lost, boundary.is_shown_cut or name in self.rules.regions)) if lost else groomed
 
     def everyone(
         self, stage: str, sources: Sequence[Source], keep_inputs: bool, admission: Admission, runner: Runner
     ) -> tuple[list[Registered], list[Figures]]:
-        """Without `keep_inputs`, each subject has the shape that its points make in place of its own."""
-        found = admission.kept(each_source(stage, partial(self._one, keep_inputs), sources, runner))
-        admission.check_images([each.subject for each, _ in found], 1)
-        return [each for each, _ in found], [figures for _, figures in found]
+        """Returns the subjects that could be registered, and their figures.
+
+        Without `keep_inputs`, each subject has the shape that its points make in place of its own.
+        """
+        fitted = admission.kept(each_source(stage, partial(self._register_source, keep_inputs), sources, runner))
+        admission.check_images([member.subject for member, _ in fitted], 1)
+        return [member for member, _ in fitted], [figures for _, figures in fitted]
 
     def inputs(self, sources: Sequence[Source], runner: Runner, ids: Sequence[str]) -> list[Subject]:
-        """These subjects, read again."""
+        """Returns the subjects with these ids, read again."""
         by_id = {source.id: source for source in sources}
-        found = each_source("Reading", partial(prepare, rules=self.rules), [by_id[id_] for id_ in ids], runner)
-        return [each for each in found if isinstance(each, Subject)]
+        outcomes = each_source("Reading", partial(prepare, rules=self.rules), [by_id[id_] for id_ in ids], runner)
+        return [outcome for outcome in outcomes if isinstance(outcome, Subject)]
 
 
 Inputs: TypeAlias = Callable[[Sequence[str]], list[Subject]]
@@ -98,29 +108,39 @@ Inputs: TypeAlias = Callable[[Sequence[str]], list[Subject]]
 
 
 def held_inputs(registered: Sequence[Registered]) -> Inputs:
-    by_id = {each.subject.id: each.subject for each in registered}
+    """Returns the `Inputs` of subjects whose shapes are still in memory."""
+    by_id = {member.subject.id: member.subject for member in registered}
     return lambda ids: [by_id[id_] for id_ in ids]
 
 
 def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tuple[Enrolment, Rules]:
-    """New subjects, to be read as the study's were. By default they take its scale, and its rule for mirrors."""
+    """Returns the enrolment of new subjects, and the rules to read them as the study's were read.
+
+    By default they take its scale, and its rule for mirrors.
+    """
     enrolment, settings = Enrolment.of(inputs, options, study.is_paired), study.settings
-    own = {name: item.grooming for name, item in study.objects.items()}
+    study_groomings = {name: study_object.grooming for name, study_object in study.objects.items()}
     groomings = groomings_like(
-        own, options.label, list(own) if isinstance(options, SegmentOptions) else enrolment.objects
+        study_groomings,
+        options.label,
+        list(study_groomings) if isinstance(options, SegmentOptions) else enrolment.objects,
     )
     scale = ScaleRule(options.scale is None, study.space.unit == "mm" or set(study.scales.values()) != {1})
     enrolment = enrolment.with_scales(settings.scale if scale.inherited else options.scale, scale.inherited)
     return enrolment.with_sides(mirror_rule(study, options.mirror), may_be_none=True), Rules(
         groomings,
         scale,
-        regions={name: item.region for name, item in study.objects.items() if item.region},
-        semilandmarks={name: item.semilandmarks for name, item in study.objects.items() if item.semilandmarks},
+        regions={name: study_object.region for name, study_object in study.objects.items() if study_object.region},
+        semilandmarks={
+            name: study_object.semilandmarks
+            for name, study_object in study.objects.items()
+            if study_object.semilandmarks
+        },
         space=study.space.space,
     )
 
 
-def mirror_rule(study: Study, given: str | None) -> str:
-    """By default the study's own, where that needs no table."""
-    own = study.settings.mirror
-    return given or (own if own == "never" or study.is_paired else "auto")
+def mirror_rule(study: Study, asked: str | None) -> str:
+    """Returns the rule for mirrors that was asked for, or by default the study's own, where that needs no table."""
+    study_rule = study.settings.mirror
+    return asked or (study_rule if study_rule == "never" or study.is_paired else "auto")

@@ -28,44 +28,54 @@ E = TypeVar("E", bound=Enrolled)
 
 
 def checked_settings(options: ModelOptions) -> Settings:
-    """Those that the study keeps, each in its one spelling."""
-    given = Settings(**{each.name: getattr(options, each.name) for each in fields(Settings)})
-    given = replace(given, method="given") if options.points_are_given else given
-    given = replace(given, slide=given.slide or "bending") if options.sliders is not None else given
-    grid, figures = parse_grid(given.grid), str(given.figures).strip().lower()
+    """Returns the settings that the study keeps, checked, and each in its one spelling."""
+    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
+    if options.points_are_given:
+        settings = replace(settings, method="given")
+    if options.sliders is not None:
+        settings = replace(settings, slide=settings.slide or "bending")
+    grid = parse_grid(settings.grid)
+    figures = str(settings.figures).strip().lower()
     check_choice("figures", figures, [*map(str, range(1, MOST_FIGURES + 1)), "auto"])
-    scales = () if given.image_scales is None else tuple(map(float, np.ravel(given.image_scales)))
-    for name, weight in (("curvature", given.curvature), ("invariants", given.invariants or 0)):
+    scales = () if settings.image_scales is None else tuple(map(float, np.ravel(settings.image_scales)))
+    for name, weight in (("curvature", settings.curvature), ("invariants", settings.invariants or 0)):
         if not 0 <= weight <= LARGEST_WEIGHT:
             raise InputError(f"`{name}` must be from 0 to {LARGEST_WEIGHT}; 1 is the default weight")
-    if not LEAST_COMPACTNESS <= given.compactness <= MOST_COMPACTNESS:
+    if not LEAST_COMPACTNESS <= settings.compactness <= MOST_COMPACTNESS:
         raise InputError(f"`compactness` must be from {LEAST_COMPACTNESS} to {MOST_COMPACTNESS}; 1 is the default")
     if len(scales) > MOST_SCALES or not all(0 < scale < math.inf for scale in scales):
         raise InputError(f"`image_scales` takes up to {MOST_SCALES} lengths above 0, such as 4,5,6")
-    points = str(given.points).strip().lower()
-    given = replace(given, points=None if points == "auto" else int(points) if points.isdecimal() else given.points)
-    if given.method == "given" and given.points is not None:
+    points = str(settings.points).strip().lower()
+    if points == "auto":
+        settings = replace(settings, points=None)
+    elif points.isdecimal():
+        settings = replace(settings, points=int(points))
+    if settings.method == "given" and settings.points is not None:
         raise InputError("`method='given'` keeps the points that the files have; leave out `points`")
-    if given.method == "given" and options.landmarks is not None:
+    if settings.method == "given" and options.landmarks is not None:
         raise InputError(
             "`method='given'` does not move points, so landmarks cannot pin them; leave one of the two out"
         )
-    if given.appearance and given.open:
+    if settings.appearance and settings.open:
         raise InputError("`appearance` is for objects with an inside, and open curves have none; leave one out")
     chosen = [
         name
-        for name, differs in {"grid": grid, "figures": figures != "1", "atom_field": given.atom_field != "auto"}.items()
+        for name, differs in {
+            "grid": grid,
+            "figures": figures != "1",
+            "atom_field": settings.atom_field != "auto",
+        }.items()
         if differs
     ]
-    if chosen and not given.medial and given.method != "given":
+    if chosen and not settings.medial and settings.method != "given":
         raise InputError(f"`{chosen[0]}` is about medial models; add `medial=True`")
     return replace(
-        given,
-        scale=None if given.scale is None else str(given.scale),
-        seed=int(given.seed),
-        mirror="side=right" if options.pair and given.mirror == "auto" else given.mirror,
+        settings,
+        scale=None if settings.scale is None else str(settings.scale),
+        seed=int(settings.seed),
+        mirror="side=right" if options.pair and settings.mirror == "auto" else settings.mirror,
         image_scales=scales,
-        medial=given.medial or bool(chosen),
+        medial=settings.medial or bool(chosen),
         grid="{}x{}".format(*grid) if grid else "auto",
         figures=figures if figures == "auto" else int(figures),
     )
@@ -82,10 +92,11 @@ def as_landmarks(options: E) -> E:
 
 
 def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
-    """None leaves it to the matcher."""
+    """Returns the number of points that was asked for, checked, or None to leave it to the matcher."""
     if settings.optimiser == "nodes" and dim == 3:
         raise InputError("`optimiser='nodes'` is for outlines; leave it out for surfaces")
-    (fewest, most), usual = POINT_LIMITS[dim], places.AUTO_POINTS[0] if dim == 2 else AUTO_POINTS[0]
+    fewest, most = POINT_LIMITS[dim]
+    usual = places.AUTO_POINTS[0] if dim == 2 else AUTO_POINTS[0]
     points = usual if settings.points is None else settings.points
     if not (isinstance(points, Integral) and fewest <= points <= most):
         raise InputError(f"`points` is {points}; in {dim}D use auto, or a whole number from {fewest} to {most}")
@@ -95,6 +106,7 @@ def checked_points(settings: Settings, dim: int, landmarks: int) -> int | None:
 
 
 def rules_for(options: Enrolled, objects: Sequence[str], images: bool) -> Rules:
+    """Returns the rules by which the subjects are read and groomed."""
     shared = GroomingSettings(
         (),
         options.piece,
@@ -115,7 +127,7 @@ def rules_for(options: Enrolled, objects: Sequence[str], images: bool) -> Rules:
 
 
 def parse_grid(grid: str | Sequence[int]) -> tuple[int, int] | None:
-    """Rows and columns from "3x8" or (3, 8); None for "auto"."""
+    """Returns the rows and columns from "3x8" or (3, 8), or None for "auto"."""
     text = grid.strip().lower() if isinstance(grid, str) else "x".join(map(str, grid))
     if text == "auto":
         return None

@@ -33,7 +33,7 @@ from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.source import Source
 from morphfield.cohort.units import shared_coordinates
-from morphfield.cohort.verdict import verdicts_on
+from morphfield.cohort.verdict import Verdict, verdicts_on
 from morphfield.correspondence.atlas import NamedPlaces, Registered
 from morphfield.correspondence.learning import Evidence, Learned, learn
 from morphfield.correspondence.matchers import matcher_for
@@ -45,6 +45,7 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, even_subset, rms_radius
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
+from morphfield.models.neighbours import Neighbours
 from morphfield.options.groups import Enrolled, ModelOptions, Settings, TableLike
 from morphfield.reconstruction import training
 from morphfield.regions.cuts import WITNESSES
@@ -66,101 +67,236 @@ class Built:
     excluded: Sequence[Excluded]
 
 
+@dataclass(frozen=True)
+class _Cohort:
+    """The subjects that the correspondence is to be learned on, with the build's final rules and settings."""
+
+    subjects: list[Subject]
+    rules: Rules
+    settings: Settings
+    is_sampled: bool  # whether these are only some of a large cohort
+    admission: Admission  # of the whole cohort
+    learning_admission: Admission  # of these subjects; the same object as `admission` unless they are a sample
+
+
+@dataclass(frozen=True)
+class _Correspondence:
+    """What was learned, and the subjects that are fitted to it. The three lists have a row for each subject."""
+
+    membership: Membership
+    learned: Learned
+    medial: dict[str, LearnedFigure]  # by object; empty unless the study is medial
+    registered: list[Registered]
+    figures: list[Figures]
+    verdicts: list[Verdict]
+    inputs: Inputs
+
+
+@dataclass(frozen=True)
+class _Refined:
+    """The subjects with their final points and verdicts, in the order of the correspondence."""
+
+    registered: list[Registered]
+    verdicts: list[Verdict]
+    neighbours: Neighbours
+
+
 def build_study(enrolment: Enrolment, rules: Rules, settings: Settings, options: ModelOptions, runner: Runner) -> Built:
-    """A large cohort is learned on some subjects. Then all are registered, those too, so that all are treated alike."""
-    sources, landmarks = enrolment.sources, options.landmarks
+    """Runs the stages of a build, and returns the study with what its report needs.
+
+    A large cohort is learned on some subjects. Then all are registered, those too, so that all are treated alike.
+    """
+    cohort = _prepare_cohort(enrolment.sources, rules, settings, options, runner)
+    correspondence = _learn_correspondence(cohort, enrolment.covariates, options, runner)
+    if cohort.is_sampled:
+        correspondence = _register_everyone(cohort, correspondence, enrolment.sources, runner)
+    refined = _refine_matches(cohort, correspondence, enrolment, options, runner)
+    study = _fit_models(cohort, correspondence, refined, enrolment, runner)
+    moved_by_images = _moved_by_images(study, correspondence.learned)
+    say_what_was_found(study, refined.registered, cohort.admission)
+    return Built(study, correspondence.inputs, moved_by_images, cohort.admission.excluded)
+
+
+def _prepare_cohort(
+    sources: Sequence[Source], rules: Rules, settings: Settings, options: ModelOptions, runner: Runner
+) -> _Cohort:
+    """Reads and admits the subjects to learn on, cuts them to any region, and slides any semilandmarks."""
     admission = Admission(settings.strict, include=included(sources, options.include))
     # Landmarks are placed with the whole cohort in view, and given points cost nothing to learn.
-    is_large = len(sources) > MOST_LEARNED and landmarks is None and settings.method != "given"
-    first = Admission(settings.strict, include=admission.include) if is_large else admission
-    subjects, rules = prepared(_sample(sources, options.subject) if is_large else sources, rules, first, runner)
-    if any(own.curve_points for own in rules.groomings.values()):
-        if not all(own.as_given for own in rules.groomings.values()) or settings.points or landmarks is not None:
-            raise InputError(
-                "landmarks with curves are slid as they are; leave out `points` and `landmarks`, or choose a "
-                "curve with `label`"
-            )
-        settings = replace(settings, method="given", slide=settings.slide or "bending")
-    subjects, regions = restricted(subjects, options, first, runner)
-    groomings = {k: replace(own, names=max(s.objects[k].names for s in subjects)) for k, own in rules.groomings.items()}
-    rules, subjects = (
-        replace(rules, groomings=groomings, regions=regions, space=shared_coordinates(subjects).space),
-        with_duplicates_noted(subjects),
+    is_sampled = len(sources) > MOST_LEARNED and options.landmarks is None and settings.method != "given"
+    learning_admission = Admission(settings.strict, include=admission.include) if is_sampled else admission
+    learning_sources = _sample(sources, options.subject) if is_sampled else sources
+
+    subjects, reading_rules = prepared(learning_sources, rules, learning_admission, runner)
+    curve_settings = _settings_for_curves(settings, reading_rules, options)
+    subjects, regions = restricted(subjects, options, learning_admission, runner)
+    groomings = {
+        name: replace(grooming, names=max(subject.objects[name].names for subject in subjects))
+        for name, grooming in reading_rules.groomings.items()
+    }
+    space = shared_coordinates(subjects).space
+    cohort_rules = replace(reading_rules, groomings=groomings, regions=regions, space=space)
+    subjects, semilandmarks = slid(with_duplicates_noted(subjects), cohort_rules, options, learning_admission, runner)
+    return _Cohort(
+        subjects=subjects,
+        rules=replace(cohort_rules, semilandmarks=semilandmarks),
+        settings=_settings_for_given_figures(curve_settings, subjects),
+        is_sampled=is_sampled,
+        admission=admission,
+        learning_admission=learning_admission,
     )
-    subjects, semilandmarks = slid(subjects, rules, options, first, runner)
-    rules = replace(rules, semilandmarks=semilandmarks)
-    if settings.method == "given" and all(own.figures for subject in subjects for own in subject.objects.values()):
-        settings = replace(settings, medial=True)
-    membership = membership_for(subjects, settings, options, enrolment.covariates, first)
-    matched, medial, figures = _with_figures(membership, subjects, settings, runner)
-    learned, registered, verdicts = matched.learned, matched.registered, matched.verdicts
-    inputs = held_inputs(registered)
-    if is_large:
-        registrar = _registrar(rules, settings, learned, medial)
-        registered, figures = registrar.everyone("Fitting every subject", sources, False, admission, runner)
-        inputs, subjects = partial(registrar.inputs, sources, runner), [each.subject for each in registered]
-        registered = [
-            replace(each, subject=s) for each, s in zip(registered, with_duplicates_noted(subjects), strict=True)
-        ]
-        verdicts = verdicts_on(registered, learned.atlases)
-        kept = {
-            each.subject.id for each in replace(membership, admission=admission).without_errors(registered, verdicts)
-        }
-        stays = [each.subject.id in kept for each in registered]
-        registered, figures, verdicts = (
-            [*compress(registered, stays)],
-            [*compress(figures, stays)],
-            [*compress(verdicts, stays)],
+
+
+def _settings_for_curves(settings: Settings, rules: Rules, options: ModelOptions) -> Settings:
+    """Returns the settings, changed to slide given points if the inputs proved to be landmarks with curves."""
+    groomings = rules.groomings.values()
+    if not any(grooming.curve_points for grooming in groomings):
+        return settings
+    if not all(grooming.as_given for grooming in groomings) or settings.points or options.landmarks is not None:
+        raise InputError(
+            "landmarks with curves are slid as they are; leave out `points` and `landmarks`, or choose a "
+            "curve with `label`"
         )
-    verdicts = as_included(registered, verdicts, admission)
-    in_modes = [verdict.shapes_the_modes for verdict in verdicts]
+    return replace(settings, method="given", slide=settings.slide or "bending")
+
+
+def _settings_for_given_figures(settings: Settings, subjects: Sequence[Subject]) -> Settings:
+    """Returns the settings, made medial if the points are given and every object came with medial figures."""
+    objects = (groomed for subject in subjects for groomed in subject.objects.values())
+    if settings.method == "given" and all(groomed.figures for groomed in objects):
+        return replace(settings, medial=True)
+    return settings
+
+
+def _learn_correspondence(
+    cohort: _Cohort, covariates: pd.DataFrame, options: ModelOptions, runner: Runner
+) -> _Correspondence:
+    """Learns the correspondence, and any medial figures, on the prepared subjects."""
+    membership = membership_for(cohort.subjects, cohort.settings, options, covariates, cohort.learning_admission)
+    matched, medial, figures = _with_figures(membership, cohort.subjects, cohort.settings, runner)
+    return _Correspondence(
+        membership=membership,
+        learned=matched.learned,
+        medial=medial,
+        registered=matched.registered,
+        figures=figures,
+        verdicts=matched.verdicts,
+        inputs=held_inputs(matched.registered),
+    )
+
+
+def _register_everyone(
+    cohort: _Cohort, of_sample: _Correspondence, sources: Sequence[Source], runner: Runner
+) -> _Correspondence:
+    """Fits every subject of a large cohort to what was learned on a sample, and leaves out those that are errors."""
+    registrar = _registrar(cohort.rules, cohort.settings, of_sample.learned, of_sample.medial)
+    fitted, figures = registrar.everyone("Fitting every subject", sources, False, cohort.admission, runner)
+    subjects = with_duplicates_noted([member.subject for member in fitted])
+    registered = [replace(member, subject=subject) for member, subject in zip(fitted, subjects, strict=True)]
+    verdicts = verdicts_on(registered, of_sample.learned.atlases)
+    membership = replace(of_sample.membership, admission=cohort.admission)
+    kept_ids = {member.subject.id for member in membership.without_errors(registered, verdicts)}
+    stays = [member.subject.id in kept_ids for member in registered]
+    return replace(
+        of_sample,
+        registered=list(compress(registered, stays)),
+        figures=list(compress(figures, stays)),
+        verdicts=list(compress(verdicts, stays)),
+        inputs=partial(registrar.inputs, sources, runner),
+    )
+
+
+def _refine_matches(
+    cohort: _Cohort, correspondence: _Correspondence, enrolment: Enrolment, options: ModelOptions, runner: Runner
+) -> _Refined:
+    """Settles the verdicts, matches visits again from their individual's mean, and parts objects that touch."""
+    registered, learned = correspondence.registered, correspondence.learned
+    verdicts = as_included(registered, correspondence.verdicts, cohort.admission)
     if options.person is None:
-        _check_person(settings.person, enrolment, [*compress(registered, in_modes)])
-    ordinary = [each for each, verdict in zip(registered, verdicts, strict=True) if not verdict.departure]
-    means = visits.own_means(ordinary, enrolment.covariates, settings.person)
-    registered = visits.from_own_means(registered, means, learned.atlases, membership.landmarks, inputs, runner)
+        in_modes = [verdict.shapes_the_modes for verdict in verdicts]
+        _check_person(cohort.settings.person, enrolment, list(compress(registered, in_modes)))
+    ordinary = [member for member, verdict in zip(registered, verdicts, strict=True) if not verdict.departure]
+    means = visits.own_means(ordinary, enrolment.covariates, cohort.settings.person)
+    landmarks = correspondence.membership.landmarks
+    rematched = visits.from_own_means(registered, means, learned.atlases, landmarks, correspondence.inputs, runner)
     neighbours = neighbours_among(learned, ordinary)
-    registered = visits.parted(registered, learned.atlases, neighbours, runner)
-    members, their_figures = [*compress(registered, in_modes)], [*compress(figures, in_modes)]
-    models = modelled(settings, rules, learned, medial, members, their_figures, neighbours, is_large, runner)
-    if medial and len(models.neighbours.exclusive):
+    return _Refined(visits.parted(rematched, learned.atlases, neighbours, runner), verdicts, neighbours)
+
+
+def _fit_models(
+    cohort: _Cohort, correspondence: _Correspondence, refined: _Refined, enrolment: Enrolment, runner: Runner
+) -> Study:
+    """Returns the study, with its point models, its subjects, and any multi-scale and appearance models."""
+    admission, figures = cohort.admission, correspondence.figures
+    in_modes = [verdict.shapes_the_modes for verdict in refined.verdicts]
+    models = modelled(
+        cohort.settings,
+        cohort.rules,
+        correspondence.learned,
+        correspondence.medial,
+        list(compress(refined.registered, in_modes)),
+        list(compress(figures, in_modes)),
+        refined.neighbours,
+        cohort.is_sampled,
+        runner,
+    )
+    if correspondence.medial and len(models.neighbours.exclusive):
         figures = runner("Parting neighbours", partial(parted, models.neighbours), figures)
-    models = replace(models, is_paired=sources[0].side is not None)
-    study = assemble(models, registered, figures, admission.excluded, enrolment.covariates, admission.doubted, verdicts)
-    study = with_multiscale(study, runner) if medial else study
-    if settings.appearance:
-        study = with_appearance(study, inputs(even_subset(study.modelled_subjects.ids, training.MOST_SUBJECTS)), runner)
+    study = assemble(
+        replace(models, is_paired=enrolment.sources[0].side is not None),
+        refined.registered,
+        figures,
+        admission.excluded,
+        enrolment.covariates,
+        admission.doubted,
+        refined.verdicts,
+    )
+    if correspondence.medial:
+        study = with_multiscale(study, runner)
+    if cohort.settings.appearance:
+        examples = correspondence.inputs(even_subset(study.modelled_subjects.ids, training.MOST_SUBJECTS))
+        study = with_appearance(study, examples, runner)
+    return study
+
+
+def _moved_by_images(study: Study, learned: Learned) -> FloatArray | None:
+    """Returns how far the images moved each point, (points,), or None unless they guided every object."""
     moved = [
-        own.moved_by_images * rms_radius(study.objects[name].model.mean)
-        for name, own in learned.objects.items()
-        if own.moved_by_images is not None
+        learned_object.moved_by_images * rms_radius(study.objects[name].model.mean)
+        for name, learned_object in learned.objects.items()
+        if learned_object.moved_by_images is not None
     ]
-    say_what_was_found(study, registered, admission)
-    return Built(study, inputs, np.concatenate(moved) if len(moved) == len(study.objects) else None, admission.excluded)
+    return np.concatenate(moved) if len(moved) == len(study.objects) else None
 
 
 def _sample(sources: Sequence[Source], host: str | None) -> list[Source]:
-    """Spread evenly, with both sides of each pair, and with the subject that a region was drawn on."""
+    """Returns an even subset of the sources to learn on.
+
+    It has both sides of each pair, and the `host` that a region was drawn on.
+    """
     owners = list(dict.fromkeys(source.owner for source in sources))
     chosen = {*even_subset(owners, MOST_LEARNED * len(owners) // len(sources)), *subjects_named(several(host), owners)}
     return [source for source in sources if source.owner in chosen]
 
 
 def _check_person(column: str | None, enrolment: Enrolment, registered: Sequence[Registered]) -> None:
+    """Checks the column that says which rows are of one individual, against the table and the shapes."""
+
     def shapes() -> FloatArray:
-        points = np.array([np.vstack([own.points for own in each.objects.values()]) for each in registered])
+        points = np.array([np.vstack([match.points for match in member.objects.values()]) for member in registered])
         return Superimposed.of(points, len(points)).offsets
 
-    table = enrolment.covariates.loc[[each.subject.id for each in registered]]
+    table = enrolment.covariates.loc[[member.subject.id for member in registered]]
     check_person_column(table, column, shapes, "`person`", enrolment.sources[0].side is not None)
 
 
 def membership_for(
     subjects: Sequence[Subject], settings: Settings, options: Enrolled, covariates: pd.DataFrame, admission: Admission
 ) -> Membership:
-    found = anchoring_landmarks(subjects, options.landmarks)
+    """Returns the `Membership` that learns these subjects' correspondence, pinned by any landmarks."""
+    anchors = anchoring_landmarks(subjects, options.landmarks)
     landmarks = {
-        subject.id: {name: dict(zip(names, places[k], strict=True)) for name, (names, places) in found.items()}
+        subject.id: {name: dict(zip(names, places[k], strict=True)) for name, (names, places) in anchors.items()}
         for k, subject in enumerate(subjects)
     }
     learner = partial(_learned, settings, getattr(options, "symmetry", None), landmarks)
@@ -170,7 +306,9 @@ def membership_for(
 def _learned(
     settings: Settings, symmetry: TableLike, places: Mapping[str, NamedPlaces], subjects: list[Subject], map_: Map
 ) -> Learned:
-    dim, landmarks = subjects[0].dim, {}
+    """Learns the correspondence of these subjects. `places` has the landmarks of each, by id."""
+    dim = subjects[0].dim
+    landmarks = {}
     for name in subjects[0].objects:
         if settings.medial:
             check_slabs([subject.objects[name].shape for subject in subjects], settings)
@@ -180,7 +318,9 @@ def _learned(
             names,
             np.reshape([[row[mark] for mark in names] for row in rows], (len(rows), len(names), dim)),
         )
-    matcher = matcher_for(settings, checked_points(settings, dim, max(len(own) for own, _ in landmarks.values())), dim)
+    matcher = matcher_for(
+        settings, checked_points(settings, dim, max(len(marks) for marks, _ in landmarks.values())), dim
+    )
     evidence = Evidence(
         landmarks, settings.pose, images_guide(settings), tuple(settings.image_scales or ()), settings.method == "mdl"
     )
@@ -193,28 +333,36 @@ def _learned(
 def _with_figures(
     membership: Membership, subjects: list[Subject], settings: Settings, map_: Map
 ) -> tuple[Matched, dict[str, LearnedFigure], list[Figures]]:
-    """A subject that crashes the medial fit is left out, and the rest start again."""
+    """Returns the matched cohort, the medial figure learned for each object, and each subject's figures.
+
+    A subject that crashes the medial fit is left out, and the rest start again.
+    """
     crashes = 0
     while True:
         matched = membership.settled(subjects, map_)
         try:
             return matched, *_figures(matched, settings, map_)
         except Crashed as crash:
-            subjects = [each.subject for each in matched.registered]
-            subjects = membership.without_culprit(subjects, crash, crashes := crashes + 1)
+            subjects = [member.subject for member in matched.registered]
+            crashes += 1
+            subjects = membership.without_culprit(subjects, crash, crashes)
 
 
 def _figures(matched: Matched, settings: Settings, map_: Map) -> tuple[dict[str, LearnedFigure], list[Figures]]:
-    """They are learned on the subjects that the correspondence was, and then fitted to the outliers."""
+    """Returns the medial figure learned for each object, and each subject's figures.
+
+    They are learned on the subjects that the correspondence was learned on, and then fitted to the outliers.
+    """
     learned, everyone = matched.learned, matched.registered
     if not settings.medial:
         return {}, [{} for _ in everyone]
-    ids, medial, fits = {each.subject.id for each in learned.registered}, {}, {}
-    ordinary = [k for k, each in enumerate(everyone) if each.subject.id in ids]
+    ids = {member.subject.id for member in learned.registered}
+    medial, fits = {}, {}
+    ordinary = [k for k, member in enumerate(everyone) if member.subject.id in ids]
     for name, atlas in learned.atlases.items():
         model = point_model_of(learned.registered, name, atlas.template.cells, settings.keep_size)
-        own_map = among(labelled(map_, name) if len(learned.objects) > 1 else map_, ordinary)
-        medial[name], fits[name] = learn_figure(name, model, learned.registered, settings, own_map)
+        object_map = among(labelled(map_, name) if len(learned.objects) > 1 else map_, ordinary)
+        medial[name], fits[name] = learn_figure(name, model, learned.registered, settings, object_map)
     figures: dict[int, Figures] = {k: {name: fits[name][row] for name in fits} for row, k in enumerate(ordinary)}
     if outliers := [k for k in range(len(everyone)) if k not in figures]:
         work = partial(figures_of_outlier, MedialFitter.of_learned(medial), settings.method == "given")
@@ -223,13 +371,16 @@ def _figures(matched: Matched, settings: Settings, map_: Map) -> tuple[dict[str,
 
 
 def images_guide(settings: Settings) -> bool:
+    """Returns whether grey-level images, if there are any, guide the correspondence."""
     return settings.method == "mdl" and settings.invariants != 0
 
 
 def _registrar(rules: Rules, settings: Settings, learned: Learned, medial: dict[str, LearnedFigure]) -> Registrar:
-    atlases, registered, fitter = learned.atlases, learned.registered, MedialFitter.of_learned(medial)
+    """Returns a `Registrar` that fits any subject to what was learned."""
+    atlases, registered = learned.atlases, learned.registered
+    fitter = MedialFitter.of_learned(medial)
     shapes = [
-        {name: own.shape(each.objects[name].points, each.mirrored) for name, own in atlases.items()}
-        for each in even_subset(registered, WITNESSES)
+        {name: atlas.shape(member.objects[name].points, member.mirrored) for name, atlas in atlases.items()}
+        for member in even_subset(registered, WITNESSES)
     ]
     return Registrar.of(rules, atlases, partial(register_both_ways, atlas_of(learned), settings.pose), fitter, shapes)

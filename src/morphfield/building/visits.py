@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -31,8 +30,11 @@ AT_ONCE = 200
 
 
 def _can_start_again(atlases: Mapping[str, ObjectAtlas]) -> bool:
-    """Given points stay, and so do those of a bilateral object, which have to answer to their partners."""
-    return not any(each.matcher.takes_points_as_given or each.pairing is not None for each in atlases.values())
+    """Returns whether subjects may be matched again from another mean.
+
+    Given points stay, and so do those of a bilateral object, which have to answer to their partners.
+    """
+    return not any(atlas.matcher.takes_points_as_given or atlas.pairing is not None for atlas in atlases.values())
 
 
 def _mean_of(rows: Sequence[Mapping[str, FloatArray]]) -> Means:
@@ -45,7 +47,8 @@ def _points_of(registered: Registered) -> dict[str, FloatArray]:
 
 def own_means(registered: Sequence[Registered], covariates: pd.DataFrame, person: str | None) -> dict[str, Means]:
     """Returns by id the mean of each individual that has several rows. A left and a right side are not visits."""
-    table, visits = covariates.loc[[each.subject.id for each in registered]], dict[tuple[int, bool, str], list[int]]()
+    table = covariates.loc[[member.subject.id for member in registered]]
+    visits: dict[tuple[int, bool, str], list[int]] = {}
     sides = next((as_text(table[name]) for name in table if str(name).casefold() == "side"), pd.Series("", table.index))
     for k, (number, side) in enumerate(zip(persons_in(table, person).tolist(), sides, strict=True)):
         visits.setdefault((number, registered[k].mirrored, str(side)), []).append(k)
@@ -55,28 +58,32 @@ def own_means(registered: Sequence[Registered], covariates: pd.DataFrame, person
 
 def earlier_means(study: Study, registered: Sequence[Registered], covariates: pd.DataFrame) -> dict[str, Means]:
     """Returns by id the mean of a new subject's earlier visits in the study, if it is nearer that than the cohort's."""
-    person, found = study.settings.person, {}
+    person = study.settings.person
+    means_by_id = {}
     if person in {None, NOBODY} or person not in covariates:
         return {}
     known, new = (as_text(table[person]).map(id_key, na_action="ignore") for table in (study.covariates, covariates))
-    for each in registered:
+    for member in registered:
         rows = np.flatnonzero(
-            (known[list(study.ids)] == new[each.subject.id]).to_numpy() & (study.mirrored == each.mirrored)
+            (known[list(study.ids)] == new[member.subject.id]).to_numpy() & (study.mirrored == member.mirrored)
         )
         if len(rows):
-            means = _mean_of([{name: item.points[k] for name, item in study.objects.items()} for k in rows])
+            means = _mean_of(
+                [{name: study_object.points[k] for name, study_object in study.objects.items()} for k in rows]
+            )
             # Numbers may have started again in the new table.
             apart = [
-                [_distance(points, other) for other in (means[name], study.objects[name].model.mean)]
-                for name, points in _points_of(each).items()
+                [_procrustes_distance(points, other) for other in (means[name], study.objects[name].model.mean)]
+                for name, points in _points_of(member).items()
             ]
             if np.less(*np.sum(apart, axis=0)):
-                found[each.subject.id] = means
-    return found
+                means_by_id[member.subject.id] = means
+    return means_by_id
 
 
-def _distance(one: FloatArray, other: FloatArray) -> float:
-    return float(np.linalg.norm(turned_onto(preshapes(one), preshapes(other), None) - preshapes(other)))
+def _procrustes_distance(points: FloatArray, other: FloatArray) -> float:
+    """Returns the Procrustes distance between two sets of corresponding points."""
+    return float(np.linalg.norm(turned_onto(preshapes(points), preshapes(other), None) - preshapes(other)))
 
 
 def from_own_means(
@@ -88,18 +95,31 @@ def from_own_means(
     map_: Map,
 ) -> list[Registered]:
     """Returns the subjects, with those that have one of these `means` matched again from it."""
-    by_id, ids = {each.subject.id: each for each in registered}, iter(means if _can_start_again(atlases) else ())
-    while subjects := inputs(some) if (some := list(islice(ids, AT_ONCE))) else []:
-        columns = [[own[subject.id] for subject in subjects] for own in (by_id, means)]
+    by_id = {member.subject.id: member for member in registered}
+    ids = list(means) if _can_start_again(atlases) else []
+    for start in range(0, len(ids), AT_ONCE):
+        subjects = inputs(ids[start : start + AT_ONCE])
+        if not subjects:
+            break
+        first_matches = [by_id[subject.id] for subject in subjects]
+        their_means = [means[subject.id] for subject in subjects]
         places = [landmarks.get(subject.id, {}) for subject in subjects]
-        found = map_("Matching each individual's visits", partial(_from_mean, atlases), subjects, *columns, places)
-        by_id |= {each.subject.id: each for each in found}
+        rematched = map_(
+            "Matching each individual's visits",
+            partial(_from_mean, atlases),
+            subjects,
+            first_matches,
+            their_means,
+            places,
+        )
+        by_id |= {member.subject.id: member for member in rematched}
     return list(by_id.values())
 
 
 def _from_mean(
     atlases: Mapping[str, ObjectAtlas], subject: Subject, first: Registered, means: Means, landmarks: NamedPlaces
 ) -> Registered:
+    """Returns the subject matched again from its individual's `means`, starting at its `first` match."""
     objects = {}
     for name, match in first.objects.items():
         atlas, groomed = atlases[name].about(means[name], first.mirrored), subject.objects[name]
@@ -115,18 +135,19 @@ def parted(
     registered: Sequence[Registered], atlases: Mapping[str, ObjectAtlas], neighbours: Neighbours, map_: Map
 ) -> list[Registered]:
     """Returns the subjects with objects that touch moved out of each other. Each was smoothed and fitted alone."""
-    if not len(neighbours.exclusive) or any(each.matcher.takes_points_as_given for each in atlases.values()):
+    if not len(neighbours.exclusive) or any(atlas.matcher.takes_points_as_given for atlas in atlases.values()):
         return list(registered)
     shapes = [
-        [atlases[name].shape(points, each.mirrored) for name, points in _points_of(each).items()] for each in registered
+        [atlases[name].shape(points, member.mirrored) for name, points in _points_of(member).items()]
+        for member in registered
     ]
     return [
         replace(
-            each,
+            member,
             objects={
                 name: replace(match, points=shape.points)
-                for (name, match), shape in zip(each.objects.items(), own, strict=True)
+                for (name, match), shape in zip(member.objects.items(), apart, strict=True)
             },
         )
-        for each, own in zip(registered, map_("Parting the objects", neighbours.parted, shapes), strict=True)
+        for member, apart in zip(registered, map_("Parting the objects", neighbours.parted, shapes), strict=True)
     ]
