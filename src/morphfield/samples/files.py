@@ -52,27 +52,32 @@ class Samples(Displayed):
 def write_samples(
     folder: Path, study: Study, samples: dict[str, Sample], meshes: Meshes, summary: dict[str, Any]
 ) -> dict[str, Sample]:
-    """It returns the samples with what was found of their meshes."""
+    """Writes the folder of samples, and returns them, marked invalid where their meshes have a fault."""
     with replacing(folder, "set of samples", summary) as staging:
-        written = [_written(staging, study, meshes, id_, sample) for id_, sample in samples.items()]
+        written = [_write_sample(staging, study, meshes, id_, sample) for id_, sample in samples.items()]
         samples = dict(zip(samples, written, strict=True))
-        table, points = _table(study, samples), np.array([sample.points for sample in written])
+        table = _sample_table(study, samples)
+        points = np.array([sample.points for sample in written])
         summary["invalid"] = list(table.index[table.status == "invalid"])
         write_table(staging / "subjects.csv", table)
-        write_result_file(staging, result := Samples(points, table, summary, Canvas.of(study)))
+        result = Samples(points, table, summary, Canvas.of(study))
+        write_result_file(staging, result)
         write_report(staging, samples_page(study, result.canvas, points, table, summary))
     return samples
 
 
-def _written(folder: Path, study: Study, meshes: Meshes, id_: str, sample: Sample) -> Sample:
-    shapes, files = study.shapes_of(sample.points), []
+def _write_sample(folder: Path, study: Study, meshes: Meshes, id_: str, sample: Sample) -> Sample:
+    """Writes one sample's files, and returns it, marked invalid if its mesh has a fault."""
+    shapes = study.shapes_of(sample.points)
+    files = []
     if meshes.template:
         nodes, fault = meshes.template.deformed(sample.points)
         sample = replace(sample, status="invalid", note=fault) if fault else sample
         files.append((Path("meshes"), meshes.template.mesh, nodes))
     elif meshes.extension:
         files += [
-            (object_folder(Path("meshes"), name, shapes), SolverMesh.of(s), s.points) for name, s in shapes.items()
+            (object_folder(Path("meshes"), name, shapes), SolverMesh.of(shape), shape.points)
+            for name, shape in shapes.items()
         ]
     folder = folder / "invalid" if sample.status == "invalid" else folder
     write_subject(
@@ -85,18 +90,21 @@ def _written(folder: Path, study: Study, meshes: Meshes, id_: str, sample: Sampl
     return sample
 
 
-def _table(study: Study, samples: dict[str, Sample]) -> pd.DataFrame:
+def _sample_table(study: Study, samples: dict[str, Sample]) -> pd.DataFrame:
+    """Returns the table for subjects.csv, with each sample's size, scores and status."""
     points = np.array([sample.points for sample in samples.values()])
     columns = {
         "size": rms_radius(points),
         "unit": study.space.unit,
-        enclosed_name(study.dim): [sum(map(enclosed, study.shapes_of(p).values())) for p in points],
+        enclosed_name(study.dim): [
+            sum(map(enclosed, study.shapes_of(sample_points).values())) for sample_points in points
+        ],
     }
     table = pd.DataFrame(columns, pd.Index(samples, name="id")).join(
         score_table(study.model.project(points)[:, :MOST_SCORES], list(samples))
     )
     return table.assign(
-        status=[each.status for each in samples.values()], note=[each.note for each in samples.values()]
+        status=[sample.status for sample in samples.values()], note=[sample.note for sample in samples.values()]
     )
 
 

@@ -21,25 +21,28 @@ FARTHEST = 10
 
 
 def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]) -> tuple[PointModel, dict[str, Any]]:
-    """And how well such predictions do, with a note for each value that lies outside the cohort's range."""
+    """Returns the model of a subject with these covariate `values`, and a summary.
+
+    The summary says how well such predictions do, and has a note for each value that lies outside the cohort's range.
+    """
     study = study.modelled_subjects
-    asked = Selection.of_study(study, categorical)
-    wanted = {str(column_of(asked.rows, name, "`at`").name): value for name, value in values}
+    selection = Selection.of_study(study, categorical)
+    wanted = {str(column_of(selection.rows, name, "`at`").name): value for name, value in values}
     if len(wanted) < len(values):
         raise InputError("`at` names a column twice; give one value for each")
     # Size is modelled by its logarithm.
-    design = asked.design(
-        asked.terms([f"log({name})" if name in SIZE_COLUMNS else name for name in wanted]), continuous=True
+    design = selection.design(
+        selection.terms([f"log({name})" if name in SIZE_COLUMNS else name for name in wanted]), continuous=True
     )
     design.say_who_is_missing()
-    case = {name: _value(design.variables[name], text) for name, text in wanted.items()}
+    case = {name: _parsed_value(design.variables[name], text) for name, text in wanted.items()}
     notes = [
         f"{name}={wanted[name]} lies outside the cohort's range, "
-        f"{own.shown(own.values.min())} to {own.shown(own.values.max())}"
-        for name, own in design.variables.items()
-        if not own.levels and not own.values.min() <= case[name] <= own.values.max()
+        f"{variable.shown(variable.values.min())} to {variable.shown(variable.values.max())}"
+        for name, variable in design.variables.items()
+        if not variable.levels and not variable.values.min() <= case[name] <= variable.values.max()
     ]
-    columns, rows = design.columns(design.terms), asked.positions(design)
+    columns, rows = design.columns(design.terms), selection.positions(design)
     if (
         basis_of(columns, np.linalg.norm(columns, axis=0)).shape[1] < columns.shape[1]
         or design.people < columns.shape[1] + 3
@@ -49,27 +52,30 @@ def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]
             "too few people; leave one out of `at`"
         )
     sizes = study.whole.column("size")
-    sizes, at = (
-        sizes if study.has_size else np.full(len(sizes), sizes.mean()),
-        design.columns(design.terms, pd.DataFrame([case]))[0],
-    )
-    found = predicted(study.model, aligned_points(study)[rows], sizes[rows], columns, design.persons, at)
+    if not study.has_size:
+        sizes = np.full(len(sizes), sizes.mean())
+    at = design.columns(design.terms, pd.DataFrame([case]))[0]
+    prediction = predicted(study.model, aligned_points(study)[rows], sizes[rows], columns, design.persons, at)
     for note in notes:
         log.warning("%s", note)
     log.info(
-        "left out in turn, a subject is predicted to %.3g, and by the mean to %.3g", found.error, found.error_of_mean
+        "left out in turn, a subject is predicted to %.3g, and by the mean to %.3g",
+        prediction.error,
+        prediction.error_of_mean,
     )
-    return found.model, {
+    return prediction.model, {
         "subjects": len(rows),
         "people": design.people,
-        "error": found.error,
-        "error_of_mean": found.error_of_mean,
+        "error": prediction.error,
+        "error_of_mean": prediction.error_of_mean,
         "notes": notes,
     }
 
 
-def _value(variable: Variable, text: str) -> str | float:
-    what, own = f"`at='{variable.name}={text}'`", variable.values
+def _parsed_value(variable: Variable, text: str) -> str | float:
+    """Returns the level or number that the text gives. A value far outside the cohort's range is refused."""
+    what = f"`at='{variable.name}={text}'`"
+    values = variable.values
     if variable.levels:
         if (level := variable.level_named(text)) is None:
             raise InputError(f"{what} matches no subject; '{variable.name}' has {listed(sorted(variable.levels), 20)}")
@@ -78,9 +84,9 @@ def _value(variable: Variable, text: str) -> str | float:
         raise InputError(f"{what}: '{variable.name}' is {variable.reading}; give a number")
     if variable.name in SIZE_COLUMNS and number <= 0:
         raise InputError(f"{what}: give a {variable.name} above zero")
-    low, high, value = (np.log if variable.name in SIZE_COLUMNS else np.asarray)([own.min(), own.max(), number])
+    low, high, value = (np.log if variable.name in SIZE_COLUMNS else np.asarray)([values.min(), values.max(), number])
     if not low - FARTHEST * (high - low) <= value <= high + FARTHEST * (high - low):
         raise InputError(
-            f"{what} is far outside the cohort's range, {own.min():.4g} to {own.max():.4g}; check its unit"
+            f"{what} is far outside the cohort's range, {values.min():.4g} to {values.max():.4g}; check its unit"
         )
     return number

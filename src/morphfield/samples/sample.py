@@ -33,7 +33,7 @@ MOST_COORDINATES = 200_000_000
 
 
 def predict(study: Study | PathName, at: Conditions, *, categorical: str | Sequence[str] = ()) -> PointModel:
-    """The model of a new subject with these covariates, such as {"age": 70, "sex": "F"}.
+    """Returns the model of a new subject with these covariates, such as {"age": 70, "sex": "F"}.
 
     Parameters
     ----------
@@ -49,21 +49,23 @@ def predict(study: Study | PathName, at: Conditions, *, categorical: str | Seque
 
 @task(SampleOptions)
 def sample(options: SampleOptions) -> FloatArray:
-    """Shapes (count, points, dim) in the mean pose and the input's units.
+    """Returns shapes (count, points, dim) in the mean pose and the input's units.
 
     They are `count` random ones, those with these `scores`, or what is expected `at` some covariates; with a `count`,
     random ones around that. A medial study's random shapes are from its multi-scale model.
     """
-    count, scores, values = options.count, options.scores, conditions(options.at, "`at`")
+    count, scores = options.count, options.scores
+    values = conditions(options.at, "`at`")
     if scores is not None and (count is not None or values):
         raise InputError("`scores` gives particular shapes; leave out `count` and `at`, or leave it out")
-    folder, study = (
-        checked_output(options.output, "set of samples", table_files(scores, options.template)),
-        opened(options.study),
-    )
-    if count is not None and count > (most := MOST_COORDINATES // study.model.mean.size // (1 + 9 * study.is_medial)):
+    folder = checked_output(options.output, "set of samples", table_files(scores, options.template))
+    study = opened(options.study)
+    most = MOST_COORDINATES // study.model.mean.size // (10 if study.is_medial else 1)
+    if count is not None and count > most:
         raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")
-    meshes, model, ids = _meshes(study, options, folder), study.model, None
+    meshes = _meshes_to_write(study, options, folder)
+    model = study.model
+    ids = None
     summary: dict[str, Any] = {}
     if values:
         model, summary["prediction"] = model_at(study, values, several(options.categorical))
@@ -78,7 +80,7 @@ def sample(options: SampleOptions) -> FloatArray:
             )
         elif study.is_medial and not values:
             samples = drawn_samples(study, count or DEFAULT_COUNT, options.seed, runner)
-            summary["redrawn"] = float(np.mean([each.redrawn or 0 for each in samples]))
+            summary["redrawn"] = float(np.mean([drawn.redrawn or 0 for drawn in samples]))
             log.info("%.0f%% of the figures had to be redrawn", 100 * summary["redrawn"])
         else:
             samples = given_samples(
@@ -86,25 +88,26 @@ def sample(options: SampleOptions) -> FloatArray:
             )
         named = dict(zip(ids or sample_ids(len(samples)), samples, strict=True))
         if folder is not None:
-            given = (
+            given_scores = (
                 None
                 if scores is None or isinstance(scores, str | PathLike | pd.DataFrame)
                 else np.asarray(scores, float).tolist()
             )
             settings = {
                 "count": len(samples),
-                "scores": given,
+                "scores": given_scores,
                 "at": list(map("=".join, values)),
                 "seed": int(options.seed),
             }
             named = write_samples(folder, study, named, meshes, summary_of(settings, **summary, **study.verdicts))
-    for id_, each in named.items():
-        if each.note:
-            log.warning("%s is %s: %s", id_, each.status, each.note)
-    return np.array([each.points for each in samples])
+    for id_, drawn in named.items():
+        if drawn.note:
+            log.warning("%s is %s: %s", id_, drawn.status, drawn.note)
+    return np.array([drawn.points for drawn in samples])
 
 
 def _instances(model: PointModel, scores: Any, size: float | None) -> tuple[FloatArray, list[str] | None]:
+    """Returns the shapes (count, points, dim) with these scores, and their ids if a table gives any."""
     if not isinstance(scores, str | PathLike | pd.DataFrame):
         return model.instance(np.atleast_2d(scores), size), None
     table = table_of(scores)
@@ -115,7 +118,8 @@ def _instances(model: PointModel, scores: Any, size: float | None) -> tuple[Floa
     return shapes, None if isinstance(rows.index, pd.RangeIndex) else list(rows.index)
 
 
-def _meshes(study: Study, options: SampleOptions, folder: Path | None) -> Meshes:
+def _meshes_to_write(study: Study, options: SampleOptions, folder: Path | None) -> Meshes:
+    """Returns which meshes are to be written, after checking `template`, `subject` and `format`."""
     template, subject = options.template, options.subject
     extension = options.format and options.format.lower().lstrip(".")
     if folder is None and (template or extension):
@@ -127,10 +131,10 @@ def _meshes(study: Study, options: SampleOptions, folder: Path | None) -> Meshes
             raise InputError("`format` is for surfaces, and these shapes have none; leave it out")
         check_choice("format", extension or "stl", list(FORMATS))
         return Meshes(None, extension)
-    own = Path(template).suffix.lower()[1:]
+    template_extension = Path(template).suffix.lower()[1:]
     if extension:
         check_choice("format", extension, list(FORMATS))
-    found = MeshTemplate.of(study, Path(template).expanduser(), subject, options.frame)
-    if extension in SURFACE_FORMATS and found.mesh.corners(3):
+    mesh_template = MeshTemplate.of(study, Path(template).expanduser(), subject, options.frame)
+    if extension in SURFACE_FORMATS and mesh_template.mesh.corners(3):
         raise InputError(f"a .{extension} file cannot hold the template's solid elements; choose another `format`")
-    return Meshes(found, extension or ("vtk" if own == "vtp" else own))
+    return Meshes(mesh_template, extension or ("vtk" if template_extension == "vtp" else template_extension))
