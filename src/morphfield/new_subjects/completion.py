@@ -1,6 +1,4 @@
-"""Completing a subject from whatever is known of it: a fragment, landmarks, a cloud, some objects, or its other
-side.
-"""
+"""Completing a subject from a fragment, landmarks, a cloud, some of its objects, or its other side."""
 
 from __future__ import annotations
 
@@ -11,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from morphfield.analysis.ridge import ridge_slopes
 from morphfield.annotations.hosts import Host
 from morphfield.annotations.landmarks import carried_from, consensus
 from morphfield.annotations.painted_regions import carrier_to
@@ -59,10 +58,10 @@ class NamedPoints:
 
     @classmethod
     def of(cls, study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]]) -> NamedPoints:
-        """Each is where the marked subjects put it on the mean, and is as uncertain as they disagree."""
-        names, given, carrier = carried_from(marked, study.dim)
-        proposals = np.where(np.isnan(given), np.nan, (carrier @ study.model.mean).reshape(given.shape))
-        places, counts = consensus(proposals), (~np.isnan(given[..., 0])).sum(axis=0)
+        """Places each landmark where the marked subjects put it on the mean, as uncertain as they disagree."""
+        names, marked_places, carrier = carried_from(marked, study.dim)
+        proposals = np.where(np.isnan(marked_places), np.nan, (carrier @ study.model.mean).reshape(marked_places.shape))
+        places, counts = consensus(proposals), (~np.isnan(marked_places[..., 0])).sum(axis=0)
         squares = np.nansum((proposals - places) ** 2, axis=(0, 2)) / study.dim
         guess = (LANDMARK_NOISE * rms_radius(study.model.mean)) ** 2
         mean = Host("the mean", study.model.mean, False, [*study.shapes_of(study.model.mean).values()])
@@ -73,12 +72,14 @@ class NamedPoints:
 
 @dataclass(frozen=True)
 class Completer:
+    """Registers a subject of which only a part is known, by predicting the rest."""
+
     model: FragmentModel
     names: tuple[str, ...]  # of the objects
     keep_pose: bool
     landmarks: NamedPoints | None
     covariates: Mapping[str, FloatArray]  # by id: how those of the prior's members differ from the new subject's
-    pairs: tuple[Atlas, FloatArray] | None  # the points (people, 2 · points, dim) of the left and then the right
+    pairs: tuple[Atlas, FloatArray] | None  # the points (individuals, 2 · points, dim) of the left and then the right
 
     @classmethod
     def of(
@@ -90,55 +91,61 @@ class Completer:
         new: pd.DataFrame,
         categorical: Names,
     ) -> Completer:
-        """The `design` has the covariates that are to sharpen it, and `new` the new subjects' table.
+        """Returns the completer for these new subjects.
 
-        If it has none, each subject takes the columns that it shares with the study.
+        The `design` has the covariates that are to sharpen it, and `new` is the new subjects' table. If the design has
+        none, each subject takes the columns that it shares with the study.
         """
-        some = evenly_chosen(len(design.table), PRIOR_SUBJECTS)
-        model = fragment_model(study, rule, pd.Index(study.ids).get_indexer(design.table.index[some]))
-        members, covariates = design.table.index[some], dict[str, FloatArray]()
+        chosen = evenly_chosen(len(design.table), PRIOR_SUBJECTS)
+        model = fragment_model(study, rule, pd.Index(study.ids).get_indexer(design.table.index[chosen]))
+        members = design.table.index[chosen]
+        covariates: dict[str, FloatArray] = {}
         groups = {(): new.index} if design.terms else _by_shared_columns(study, new, categorical)
         for names, ids in groups.items():
             if names:
                 log.info("completing %s with the help of %s", listed(list(ids)), listed(names))
-            own = adjusting_design(study, names, categorical) if names else design
-            columns = own.columns(own.terms, pd.concat([own.table.loc[members], own.read(new.loc[ids], "`adjust`")]))
-            covariates |= {id_: columns[: len(some)] - row for id_, row in zip(ids, columns[len(some) :], strict=True)}
+            group_design = adjusting_design(study, names, categorical) if names else design
+            table = pd.concat([group_design.table.loc[members], group_design.read(new.loc[ids], "`adjust`")])
+            columns = group_design.columns(group_design.terms, table)
+            covariates |= {
+                id_: columns[: len(chosen)] - row for id_, row in zip(ids, columns[len(chosen) :], strict=True)
+            }
         pairs = None
         if study.is_paired:
             sides = [[f"{owner}_{side}" for side in SIDES] for owner in study.covariates.subject.unique()]
-            both = [np.vstack([study.points[id_] for id_ in own]) for own in sides if set(own) <= set(study.ids)]
-            pairs = (
-                (study.atlas, superimposed(np.array(even_subset(both, PRIOR_SUBJECTS)), keep_size=True))
-                if len(both) > 2
-                else None
-            )
+            both = [np.vstack([study.points[id_] for id_ in pair]) for pair in sides if set(pair) <= set(study.ids)]
+            if len(both) > 2:
+                pairs = study.atlas, superimposed(np.array(even_subset(both, PRIOR_SUBJECTS)), keep_size=True)
         return cls(model, tuple(study.objects), rule == "keep", landmarks, covariates, pairs)
 
     def __call__(self, subject: Subject) -> Registered | Excluded:
-        """The subject keeps the shapes that were given, and takes the area or volume of the whole."""
+        """Returns the completed subject, or why it failed.
+
+        The subject keeps the shapes that were given, and takes the area or volume of the whole.
+        """
         model = replace(self.model, prior=adjusted_to(self.model.prior, self.covariates[subject.id]))
         try:
-            found = self._from_other_side(subject) if subject.is_other_side else self._from_own(model, subject)
+            completion = (
+                self._from_other_side(subject) if subject.is_other_side else self._from_own_parts(model, subject)
+            )
         except InputError as error:
             return replace(subject.excluded(str(error)), status="failed")
-        objects, groomed, start = {}, {}, 0
+        objects, groomed = {}, {}
+        start = 0
         for name, shape in zip(self.names, model.shapes, strict=True):
-            rows = slice(start, start := start + len(shape.points))
-            whole, maps = (
-                shape.moved(found.points[rows]),
-                {"uncertainty": found.uncertainty[rows], "observed": 1.0 * found.observed[rows]},
-            )
-            objects[name], given = (
-                RegisteredObject(whole.points, maps=maps, pose_probability=found.pose_probability),
-                subject.objects.get(name),
-            )
-            is_boundary = given is not None and not isinstance(given.shape, Points)
-            groomed[name] = replace(given if given and is_boundary else Groomed.of(whole), enclosed=enclosed(whole))
-        rotation = Similarity.between(found.points, model.prior.mean, found.mirrored).rotation
+            rows = slice(start, start + len(shape.points))
+            start = rows.stop
+            whole = shape.moved(completion.points[rows])
+            maps = {"uncertainty": completion.uncertainty[rows], "observed": 1.0 * completion.observed[rows]}
+            objects[name] = RegisteredObject(whole.points, maps=maps, pose_probability=completion.pose_probability)
+            part = subject.objects.get(name)
+            is_boundary = part is not None and not isinstance(part.shape, Points)
+            groomed[name] = replace(part if part and is_boundary else Groomed.of(whole), enclosed=enclosed(whole))
+        rotation = Similarity.between(completion.points, model.prior.mean, completion.mirrored).rotation
         return Registered(replace(subject, objects=groomed), rotation, objects)
 
-    def _from_own(self, model: FragmentModel, subject: Subject) -> Completion:
+    def _from_own_parts(self, model: FragmentModel, subject: Subject) -> Completion:
+        """Completes a subject from its own fragment, landmarks or cloud."""
         first, shapes = next(iter(subject.objects.values())), subject.shapes
         if isinstance(first.shape, Points):
             if self.landmarks and first.names:
@@ -150,27 +157,33 @@ class Completer:
                 )
             shapes = {self.names[0]: first.shape}
         resolution = max(groomed.resolution for groomed in subject.objects.values())
-        found = model.completed(
+        completion = model.completed(
             fragment_of(list(map(shapes.get, self.names))), resolution, subject.mirrored, self.keep_pose
         )
-        if found.unexplained > MOST_UNEXPLAINED:
+        if completion.unexplained > MOST_UNEXPLAINED:
             raise InputError(
-                f"the model cannot explain {found.unexplained:.0%} of it; check its unit, and that it is of this object"
+                f"the model cannot explain {completion.unexplained:.0%} of it; "
+                "check its unit, and that it is of this object"
             )
-        return found
+        return completion
 
     def _from_other_side(self, subject: Subject) -> Completion:
+        """Predicts one side of a pair from the other, through the study's whole pairs."""
         if self.pairs is None:
             raise InputError("it has only its other side, and the study has too few whole pairs to learn from")
-        (atlas, both), is_right = self.pairs, subject.id.endswith(SIDES[1])
+        atlas, both = self.pairs
+        is_right = subject.id.endswith(SIDES[1])
         seen = atlas.register(replace(subject, mirrored=None if subject.mirrored is None else not is_right))
-        points, prior = np.vstack([own.points for own in seen.objects.values()]), FormPrior.of(both, False)
-        count, some = len(points), np.array(evenly_chosen(len(points), POINTS_OF_A_SIDE))
+        points = np.vstack([match.points for match in seen.objects.values()])
+        prior = FormPrior.of(both, False)
+        count = len(points)
+        chosen = np.array(evenly_chosen(count, POINTS_OF_A_SIDE))
+        seen_start, wanted_start = (0, count) if is_right else (count, 0)
         # What one side does not share with the other is like noise, and far larger than that of the scan.
-        known = KnownPoints(some + count * (not is_right), points[some], np.full(len(some), prior.spread / 2))
-        wanted = slice(count * is_right, count * (1 + is_right))
-        found, uncertainty = _through(known, prior, np.arange(len(both)), False, wanted)
-        return Completion(found, not seen.mirrored, np.zeros(count, dtype=bool), uncertainty, 0.0)
+        known = KnownPoints(chosen + seen_start, points[chosen], np.full(len(chosen), prior.spread / 2))
+        wanted = slice(wanted_start, wanted_start + count)
+        predicted, uncertainty = _posterior_points(known, prior, np.arange(len(both)), False, wanted)
+        return Completion(predicted, not seen.mirrored, np.zeros(count, dtype=bool), uncertainty, 0.0)
 
 
 def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> dict[tuple[str, ...], pd.Index]:
@@ -178,7 +191,8 @@ def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> d
 
     The columns are the numbers and the pairs of groups that all of the study's subjects have.
     """
-    table, has = study.covariates.loc[list(study.ids)].drop(columns=[study.settings.person], errors="ignore"), {}
+    table = study.covariates.loc[list(study.ids)].drop(columns=[study.settings.person], errors="ignore")
+    has = {}
     for name, values in table.items():
         is_usable = values.nunique() == 2 or (values.dtype == float and values.nunique() > 2)
         if name in new and values.notna().all() and is_usable:
@@ -196,64 +210,67 @@ def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> d
     return {names: pd.Index(ids) for names, ids in groups.items()}
 
 
-def _through(
+def _posterior_points(
     known: KnownPoints, prior: FormPrior, persons: IntArray, mirrored: bool, wanted: slice
 ) -> tuple[FloatArray, FloatArray]:
+    """Returns the `wanted` points of the likeliest form through the known ones, and their uncertainty.
+
+    Both are in the subject's own space and units.
+    """
     prior, widening = known.calibrated(prior, persons, wanted)
     posterior, to_model = known.fitted(prior, mirrored)
     return to_model.inverse()(posterior.form[wanted]), widening * posterior.spreads()[wanted] / to_model.scale
 
 
-def _from_landmarks(model: FragmentModel, named: NamedPoints, given: Groomed, mirrored: bool | None) -> Completion:
-    if strangers := [name for name in given.names if name not in named.names]:
+def _from_landmarks(model: FragmentModel, named: NamedPoints, groomed: Groomed, mirrored: bool | None) -> Completion:
+    """Completes a subject from its named landmarks, in whichever hand fits if that is not known."""
+    if strangers := [name for name in groomed.names if name not in named.names]:
         raise InputError(f"the study has no landmark {listed(strangers)}; it has {listed(named.names, 60)}")
-    rows, count, dim = [named.names.index(name) for name in given.names], *model.prior.mean.shape
+    rows = [named.names.index(name) for name in groomed.names]
+    count, dim = model.prior.mean.shape
     # The landmarks join the form as further points.
     forms = model.prior.forms
     prior = FormPrior.of(
-        np.concatenate([forms, [named.carrier[rows] @ own for own in forms]], axis=1), model.prior.free_size
+        np.concatenate([forms, [named.carrier[rows] @ form for form in forms]], axis=1), model.prior.free_size
     )
-    known = KnownPoints(count + np.arange(len(rows)), given.shape.points, named.noise[rows])
+    known = KnownPoints(count + np.arange(len(rows)), groomed.shape.points, named.noise[rows])
     extents = known.extents(prior)
     if extents[dim - 2] < THIN:
-        raise InputError(
-            f"its landmarks are too few to fix a pose; give at least {dim}" + " that are not in a line" * (dim == 3)
-        )
+        condition = " that are not in a line" if dim == 3 else ""
+        raise InputError(f"its landmarks are too few to fix a pose; give at least {dim}{condition}")
     if mirrored is None and model.mixed_hands and extents[-1] < THIN / 2:
         raise InputError(
             f"its landmarks lie in a {'plane' if dim == 3 else 'line'}, which fits either hand; "
             "give its side with `mirror`"
         )
-    hands = [mirrored] if mirrored is not None else [False, True] if extents[-1] >= THIN / 2 else [False]
+    if mirrored is not None:
+        hands = [mirrored]
+    elif extents[-1] >= THIN / 2:
+        hands = [False, True]
+    else:
+        hands = [False]
     misfits = {hand: known.misfit(prior, hand) for hand in hands}
-    hand = min(hands, key=lambda hand: misfits[hand] + 10 * (hand and not model.mixed_hands))
-    sizes = rms_radius(prior.forms[:, count:]) / rms_radius(given.shape.points)
+    hand = min(hands, key=lambda hand: misfits[hand] + (10 if hand and not model.mixed_hands else 0))
+    sizes = rms_radius(prior.forms[:, count:]) / rms_radius(groomed.shape.points)
     is_of_a_size = prior.free_size or sizes.min() / SIZE_GAP < 1 < sizes.max() * SIZE_GAP
-    if misfits[hand] > IMPLAUSIBLE * given.shape.points.size or not is_of_a_size:
+    if misfits[hand] > IMPLAUSIBLE * groomed.shape.points.size or not is_of_a_size:
         raise InputError("no plausible shape passes through its landmarks; check their names, their unit and its side")
-    points, uncertainty = _through(known, prior, model.persons, hand, slice(count))
+    points, uncertainty = _posterior_points(known, prior, model.persons, hand, slice(count))
     observed = np.zeros(count, dtype=bool)
     observed[named.carrier[rows].argmax(axis=1)] = True
     return Completion(points, hand, observed, uncertainty, 0.0)
 
 
 def adjusted_to(prior: FormPrior, covariates: FloatArray) -> FormPrior:
-    """With each member as it would be with the new subject's covariates, from which these are its differences.
+    """Returns the prior with each member as it would be with the new subject's covariates.
 
-    The slopes are shrunk as far as cross-validation says, so a column that tells nothing does no harm.
+    `covariates` (members, k) has how each member's differ from the new subject's. The slopes are shrunk as far as
+    cross-validation says, so a column that tells nothing does no harm.
     """
     scales = covariates.std(axis=0)
     if not (scales > 0).any():
         return prior
-    offsets, forms = covariates[:, scales > 0] / scales[scales > 0], prior.forms
-    centred, flat, count = offsets - offsets.mean(axis=0), (forms - prior.mean).reshape(len(forms), -1), len(forms)
-
-    def slopes(ridge: float) -> FloatArray:
-        return np.linalg.solve(centred.T @ centred + ridge * count * np.eye(centred.shape[1]), centred.T)
-
-    def held_out(ridge: float) -> float:
-        hat = centred @ slopes(ridge) + 1 / count
-        return float((((flat - hat @ flat) / (1 - np.diag(hat))[:, None]) ** 2).sum())
-
-    best = min((0.02, 0.2, 1.0, 5.0, 1e6), key=held_out)
-    return FormPrior.of(forms - (offsets @ (slopes(best) @ flat)).reshape(forms.shape), prior.free_size)
+    offsets = covariates[:, scales > 0] / scales[scales > 0]
+    forms = prior.forms
+    slopes = ridge_slopes(offsets, (forms - prior.mean).reshape(len(forms), -1))
+    return FormPrior.of(forms - (offsets @ slopes).reshape(forms.shape), prior.free_size)

@@ -50,26 +50,27 @@ def fit(options: FitOptions) -> Study:
     design = adjusting_design(study, options.adjust, options.categorical)
     for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION}:
         column_of(enrolment.covariates, name, "`adjust`")
-    folder, atlases = (
-        checked_output(options.output, "fit", enrolment.files),
-        {k: o.atlas for k, o in study.objects.items()},
-    )
+    folder = checked_output(options.output, "fit", enrolment.files)
+    atlases = {name: study_object.atlas for name, study_object in study.objects.items()}
     if options.partial:
-        rules = replace(
-            rules, groomings={k: replace(each, as_given=False, fragment=True) for k, each in rules.groomings.items()}
-        )
+        groomings = {
+            name: replace(grooming, as_given=False, fragment=True) for name, grooming in rules.groomings.items()
+        }
+        rules = replace(rules, groomings=groomings)
     elif enrolment.images is not None and any(atlas.features for atlas in atlases.values()):
-        enrolment, rules = enrolment.with_images(), replace(rules, images=True)
+        enrolment = enrolment.with_images()
+        rules = replace(rules, images=True)
     rule = options.pose or study.settings.pose
-    sources, holds_inputs = enrolment.sources, len(enrolment.sources) <= MOST_LEARNED
+    sources = enrolment.sources
+    holds_inputs = len(sources) <= MOST_LEARNED
     witnesses = [
-        study.shapes_of(study.points[k], study.transforms[k].mirrored) for k in even_subset(study.ids, WITNESSES)
+        study.shapes_of(study.points[id_], study.transforms[id_].mirrored) for id_ in even_subset(study.ids, WITNESSES)
     ]
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
         registrar = Registrar.of(
             rules,
             atlases,
-            _registering(whole, rule, options, enrolment.covariates, runner),
+            _registration_for(whole, rule, options, enrolment.covariates, runner),
             MedialFitter.of(study),
             witnesses,
         )
@@ -79,11 +80,15 @@ def fit(options: FitOptions) -> Study:
             means = visits.earlier_means(study, registered, enrolment.covariates)
             registered = visits.from_own_means(registered, means, atlases, {}, inputs, runner)
             registered = visits.parted(registered, atlases, study.neighbours, runner)
-        if study.has_size and any(each.subject.coordinates.unit != study.space.unit for each in registered):
+        if study.has_size and any(member.subject.coordinates.unit != study.space.unit for member in registered):
             log.warning("the new subjects' unit is taken to be the study's (%s)", study.space.unit)
         settings = replace(study.settings, pose=rule, mirror=mirror_rule(study, options.mirror))
         verdicts = None if options.partial else verdicts_on_new(study, registered, admission)
-        failed = {each.subject.id: v.error for each, v in zip(registered, verdicts or (), strict=False) if v.error}
+        failed = {
+            member.subject.id: verdict.error
+            for member, verdict in zip(registered, verdicts or (), strict=False)
+            if verdict.error
+        }
         if failed and options.strict:
             raise InputError(
                 f"with `strict=True` every subject must be usable, and {min(failed)} {failed[min(failed)]}"
@@ -100,11 +105,7 @@ def fit(options: FitOptions) -> Study:
         say_what_was_found(new, registered, admission)
         new = judged(study, new, design, is_whole=not options.partial)
         if folder is not None:
-            page = fit_page(
-                new,
-                several(options.adjust),
-                inputs,
-            )
+            page = fit_page(new, several(options.adjust), inputs)
             summary = summary_of(
                 new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},
                 subjects=new.counts,
@@ -116,16 +117,19 @@ def fit(options: FitOptions) -> Study:
     return new
 
 
-def _registering(
+def _registration_for(
     study: Study, rule: PoseRule, options: FitOptions, new: pd.DataFrame, runner: Runner
 ) -> Callable[[Subject], Registered | Excluded]:
+    """Returns the function that registers one new subject, or with `partial` completes it."""
     members = study.modelled_subjects
     if not options.partial:
         if options.landmarks is not None:
             raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
         return partial(register_both_ways, members.atlas, rule)
     marked = [] if options.landmarks is None else marked_subjects(study, options.landmarks, [], runner)
-    named = NamedPoints.of(study, [(host, file, own.landmarks) for host, file, own in marked]) if marked else None
+    named = (
+        NamedPoints.of(study, [(host, file, markings.landmarks) for host, file, markings in marked]) if marked else None
+    )
     if terms := several(options.adjust):
         log.info("completing with the help of %s", listed(terms))
     design = adjusting_design(members, terms, options.categorical)

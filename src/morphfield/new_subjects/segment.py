@@ -41,6 +41,8 @@ from morphfield.study.study import Study
 
 @dataclass(frozen=True, repr=False)
 class Segmentation(Displayed):
+    """What `segment` found in a set of images."""
+
     subjects: pd.DataFrame  # as subjects.csv, indexed by id
     fitted: Study | None  # of the subjects that were found, as `fit` gives it
     summary: dict[str, Any]
@@ -55,65 +57,63 @@ class Segmentation(Displayed):
         return self.subjects
 
     def mask(self, id_: str) -> Volume:
-        """On the image's own grid. One object is 1; several, and the two of a pair, have the study's labels."""
+        """Returns the mask that was found in an image, on the image's own grid.
+
+        One object is 1; several, and the two of a pair, have the study's labels.
+        """
         rows = [row for row in self.outcomes if row.source.owner == id_ and not row.failure]
-        if self.folder and (
-            path := find_images(self.folder / "masks").get(file_name(id_, "")) if self.fitted else None
-        ):
-            return read_image(path)
+        if self.folder and self.fitted:
+            path = find_images(self.folder / "masks").get(file_name(id_, ""))
+            if path:
+                return read_image(path)
         if not rows:
             raise InputError(f"nothing was found in an image '{id_}'; see the status in subjects")
         grid = rows[0].grid
         several = len(self.labels) > 1 or rows[0].source.side is not None
-        values = (
-            [
-                own if own and all(isinstance(v, int) for v in own) else (number,)
-                for number, own in enumerate(self.labels, start=1)
+        object_labels: list[tuple[int | str, ...]] = [(1,)]
+        if several:
+            object_labels = [
+                labels if labels and all(isinstance(label, int) for label in labels) else (number,)
+                for number, labels in enumerate(self.labels, start=1)
             ]
-            if several
-            else [(1,)]
-        )
-        mask = Volume(
-            np.zeros(grid.shape, np.min_scalar_type(max(int(v) for own in values for v in own))), grid.axes, grid.origin
-        )
+        largest = max(int(label) for labels in object_labels for label in labels)
+        mask = Volume(np.zeros(grid.shape, np.min_scalar_type(largest)), grid.axes, grid.origin)
         for row in rows:
-            for surface, own in zip(row.found.surfaces if row.found else (), values, strict=True):
-                mask.values[inside(surface, mask)] = own[row.source.side or 0]
-        return image_in("RAS" * (rows[0].coordinates.space == "RAS"), mask.scaled(1 / rows[0].coordinates.scale))
+            for surface, labels in zip(row.found.surfaces if row.found else (), object_labels, strict=True):
+                mask.values[inside(surface, mask)] = labels[row.source.side or 0]
+        coordinates = rows[0].coordinates
+        return image_in("RAS" if coordinates.space == "RAS" else "", mask.scaled(1 / coordinates.scale))
 
 
 @task(SegmentOptions)
 def segment(options: SegmentOptions) -> Segmentation:
     """Finds the study's objects in each image. With `probabilities`, the study needs no appearance model."""
-    whole, near = built_study(options.study), None if options.near is None else np.ravel(options.near).astype(float)
+    whole = built_study(options.study)
+    near = None if options.near is None else np.ravel(options.near).astype(float)
     study = whole.modelled_subjects
-    _check(study, options.probabilities, near)
+    _check_study(study, options.probabilities, near)
     enrolment, rules = enrolled_like(study, _sources(options.images), options)
-    folder, atlases = (
-        checked_output(options.output, "segmentation", enrolment.files),
-        {k: o.atlas for k, o in study.objects.items()},
-    )
+    folder = checked_output(options.output, "segmentation", enrolment.files)
+    atlases = {name: study_object.atlas for name, study_object in study.objects.items()}
     job = SegmentationJob(
         segmenter_of(study), None if options.probabilities else study.appearance, rules, near, atlases
     )
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
         admission = Admission(fewest=1, include=included(enrolment.sources, options.include))
         outcomes = admission.kept(each_source("Segmenting", job, enrolment.sources, runner))
-        found = [own for each in outcomes if not isinstance(own := each.registered(list(study.objects)), Excluded)]
-        ids = [each.subject.id for each, _ in found]
-        verdicts = dict(
-            zip(ids, verdicts_on_new(study, [each for each, _ in found], admission) if found else (), strict=True)
-        )
+        names = list(study.objects)
+        attempts = [outcome.registered(names) for outcome in outcomes]
+        candidates = [attempt[0] for attempt in attempts if not isinstance(attempt, Excluded)]
+        ids = [candidate.subject.id for candidate in candidates]
+        verdicts = dict(zip(ids, verdicts_on_new(study, candidates, admission) if candidates else (), strict=True))
         failed = {id_: verdict.error for id_, verdict in verdicts.items() if verdict.error}
-        outcomes = [replace(each, failure=failed.get(each.source.id, each.failure)) for each in outcomes]
-        found = replace(admission, fewest=0).kept([each.registered(list(study.objects)) for each in outcomes])
+        outcomes = [replace(outcome, failure=failed.get(outcome.source.id, outcome.failure)) for outcome in outcomes]
+        kept = replace(admission, fewest=0).kept([outcome.registered(names) for outcome in outcomes])
         admission.say_who_is_out()
-        fitted, table = (
-            None,
-            record_table({each.id: Record.of_excluded(each) for each in admission.excluded}, study.dim),
-        )
-        if found:
-            registered, figures = zip(*found, strict=True)
+        fitted = None
+        table = record_table({excluded.id: Record.of_excluded(excluded) for excluded in admission.excluded}, study.dim)
+        if kept:
+            registered, figures = zip(*kept, strict=True)
             fitted = judged(
                 study,
                 assemble(
@@ -123,12 +123,14 @@ def segment(options: SegmentOptions) -> Segmentation:
                     admission.excluded,
                     enrolment.covariates,
                     admission.doubted,
-                    [verdicts[each.subject.id] for each in registered],
+                    [verdicts[member.subject.id] for member in registered],
                 ),
                 adjusting_design(study),
             )
             table = fitted.subjects.drop(columns="medial_error", errors="ignore")
-        confidence = pd.Series({each.source.id: each.found.confidence for each in outcomes if each.found}, dtype=float)
+        confidence = pd.Series(
+            {outcome.source.id: outcome.found.confidence for outcome in outcomes if outcome.found}, dtype=float
+        )
         table = table.rename(columns={"confidence": "confidence (table)"})
         table.insert(3, "confidence", confidence.reindex(table.index, fill_value=0.0))
         settings = {"probabilities": options.probabilities, "near": None if near is None else near.tolist()}
@@ -136,23 +138,29 @@ def segment(options: SegmentOptions) -> Segmentation:
         summary = summary_of(
             settings | {"mirror": mirror_rule(study, options.mirror)}, subjects=counts, **whole.verdicts
         )
-        result = Segmentation(table, fitted, summary, outcomes, [each.labels for each in rules.groomings.values()])
+        result = Segmentation(
+            table, fitted, summary, outcomes, [grooming.labels for grooming in rules.groomings.values()]
+        )
         if folder is not None:
-            _write(folder, result)
+            _write_segmentation(folder, result)
     return result
 
 
-def _write(folder: Path, result: Segmentation) -> None:
+def _write_segmentation(folder: Path, result: Segmentation) -> None:
     page = segmentation_page(
-        result.summary, result.subjects, {each.source.id: each.picture for each in result.outcomes}
+        result.summary, result.subjects, {outcome.source.id: outcome.picture for outcome in result.outcomes}
     )
     with result_folder(folder, "segmentation", result.summary, page) as staging:
         if result.fitted:
             write_subjects(staging, result.fitted)
             write_model_file(staging / MODEL_FILE, result.fitted)
         write_result_file(staging, result, "fitted", "outcomes", "labels", "folder")
-        for id_, own in {each.source.owner: each for each in result.outcomes if not each.failure}.items():
-            write_mask(staging / "masks", id_, result.mask(id_), own.coordinates.y_down and len(own.grid.shape) == 2)
+        for id_, outcome in {
+            outcome.source.owner: outcome for outcome in result.outcomes if not outcome.failure
+        }.items():
+            write_mask(
+                staging / "masks", id_, result.mask(id_), outcome.coordinates.y_down and len(outcome.grid.shape) == 2
+            )
         write_table(staging / "subjects.csv", result.subjects)
 
 
@@ -167,7 +175,8 @@ def _sources(images: Any) -> Sources:
     return Sources.of(items)
 
 
-def _check(study: Study, probabilities: bool, near: Any) -> None:
+def _check_study(study: Study, probabilities: bool, near: Any) -> None:
+    """Refuses a study that cannot segment, and a `near` that does not suit it."""
     if np.isnan(list(map(enclosed, study.shapes_of(study.model.mean).values()))).any():
         raise InputError(
             "the study is of landmarks or open shapes, which have no inside to segment; build one of closed shapes"

@@ -34,7 +34,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one image that could be read, or of one side of it."""
+    """What was found in one image that could be read, or in one side of it."""
 
     source: Source
     coordinates: Coordinates
@@ -44,18 +44,24 @@ class Outcome:
     picture: str
 
     def registered(self, names: Sequence[str]) -> tuple[Registered, Figures] | Excluded:
-        source, found = self.source, self.found
-        if self.failure or not found:
+        """Returns what was found as a registered subject with objects of these `names`, or why it failed."""
+        source, segmented = self.source, self.found
+        if self.failure or not segmented:
             return replace(source.excluded(self.failure), status="failed")
-        groomed = {name: Groomed(own, 0.0, enclosed(own)) for name, own in zip(names, found.surfaces, strict=True)}
+        groomed = {
+            name: Groomed(surface, 0.0, enclosed(surface))
+            for name, surface in zip(names, segmented.surfaces, strict=True)
+        }
         subject = Subject(source.id, source.name, dict.fromkeys(names, source.file), groomed, self.coordinates)
-        objects = {name: RegisteredObject(shape.points) for name, shape in zip(names, found.shapes, strict=True)}
-        figures = {name: MedialFit(shape.tree, 0.0, shape.displacements) for name, shape in found.medial.items()}
-        return Registered(subject, found.to_own.rotation.T, objects), figures
+        objects = {name: RegisteredObject(shape.points) for name, shape in zip(names, segmented.shapes, strict=True)}
+        figures = {name: MedialFit(shape.tree, 0.0, shape.displacements) for name, shape in segmented.medial.items()}
+        return Registered(subject, segmented.to_own.rotation.T, objects), figures
 
 
 @dataclass(frozen=True)
 class SegmentationJob:
+    """Reads and segments one image."""
+
     segmenter: Segmenter
     appearance: Appearance | None  # none for probabilities
     rules: Rules
@@ -68,31 +74,35 @@ class SegmentationJob:
             return read
         image, coordinates = read
         try:
-            found: Segmented | None
+            segmented: Segmented | None
             if self.appearance:
-                found = self.segmenter.in_image(
+                segmented = self.segmenter.in_image(
                     self.appearance, image, self._near_in(image, coordinates.scale), source.mirrored
                 )
             else:
                 labels = [
-                    own.labels if source.side is None else (own.labels[source.side],)
-                    for own in self.rules.groomings.values()
+                    grooming.labels if source.side is None else (grooming.labels[source.side],)
+                    for grooming in self.rules.groomings.values()
                 ]
-                found = self.segmenter.in_masks(_probabilities(image, labels), source.mirrored)
+                segmented = self.segmenter.in_masks(_probabilities(image, labels), source.mirrored)
         except InputError as error:
             return source.excluded(str(error))
-        failure = found.failure if found else "it shows no object"
-        if found and found.medial and not failure:
+        failure = segmented.failure if segmented else "it shows no object"
+        if segmented and segmented.medial and not failure:
             # Points that ride on a figure slide otherwise than the cohort's did, which would pass for an unusual shape.
-            rows = zip(self.atlases.values(), found.medial.values(), found.shapes, strict=True)
+            rows = zip(self.atlases.values(), segmented.medial.values(), segmented.shapes, strict=True)
             shapes = [
-                s.moved(atlas.points_near(own.detailed, s.points, found.to_own.mirrored)) for atlas, own, s in rows
+                shape.moved(atlas.points_near(medial.detailed, shape.points, segmented.to_own.mirrored))
+                for atlas, medial, shape in rows
             ]
-            found = replace(found, shapes=shapes)
+            segmented = replace(segmented, shapes=shapes)
         grid = Grid(image.values.shape, image.axes, image.origin)
-        return Outcome(source, coordinates, grid, found, failure, slices(image, found.surfaces if found else []))
+        return Outcome(
+            source, coordinates, grid, segmented, failure, slices(image, segmented.surfaces if segmented else [])
+        )
 
     def _near_in(self, image: Volume, scale: float) -> FloatArray | None:
+        """Returns `near` in the image's scaled coordinates, and refuses a place outside the image."""
         if self.near is None:
             return None
         indices = image.to_indices(self.near * scale)
@@ -102,15 +112,20 @@ class SegmentationJob:
 
 
 def _probabilities(image: Volume, labels: Sequence[tuple[int | str, ...]]) -> list[Volume]:
-    """A label image with the study's labels, or for one object also a mask, probabilities on any scale, or logits."""
+    """Returns for each object an image of the probability that a voxel is inside it.
+
+    The `image` has the study's labels, or for one object may also be a mask, probabilities on any scale, or logits.
+    """
     values = image.values
     corners = values[np.ix_(*[[0, -1]] * values.ndim)]
     if len(labels) == 1 and not labels[0] and np.median(corners) > (float(values.min()) + float(values.max())) / 2:
         # The object is dark on a light ground.
         values = -1.0 * values + (values.max() if values.min() >= 0 else 0)
     if (values == np.rint(values)).all() and len(present := np.unique(values)) < 200:
-        if all(np.isin(own, present).any() for own in labels) and (len(labels) > 1 or len(present) > 2):
-            return [replace(image, values=1.0 * np.isin(values, own)) for own in labels]
+        if all(np.isin(object_labels, present).any() for object_labels in labels) and (
+            len(labels) > 1 or len(present) > 2
+        ):
+            return [replace(image, values=1.0 * np.isin(values, object_labels)) for object_labels in labels]
         if len(labels) == 1 and len(present) <= 10 and not (labels[0] and len(present) > 2) and present[0] >= 0:
             return [replace(image, values=1.0 * (values > 0))]
         if len(labels) == 1 and labels[0] and present[-1] not in {100, 255} and len(present) > 2:

@@ -1,4 +1,4 @@
-"""How typical new subjects are of a study's people, and where they depart from them."""
+"""How typical new subjects are of a study's individuals, and where they depart from them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,12 +23,13 @@ from morphfield.study.selection import Selection, columns_of
 from morphfield.study.study import Study
 from morphfield.wording import listed
 
-MOST_PEOPLE = 1500
+MOST_INDIVIDUALS = 1500
 
 
 def adjusting_design(study: Study, adjust: Names = (), categorical: Names = ()) -> Design:
-    asked = Selection.of_study(study, categorical)
-    design = asked.design(asked.terms(adjust))
+    """Returns the design of the covariates to adjust for, and refuses one that the cohort is too small for."""
+    selection = Selection.of_study(study, categorical)
+    design = selection.design(selection.terms(adjust))
     design.say_who_is_missing()
     if adjust and design.people < design.columns(design.terms).shape[1] + 4:
         raise InputError(f"{design.people} people are too few to adjust for {listed(several(adjust))}; adjust for less")
@@ -36,11 +37,15 @@ def adjusting_design(study: Study, adjust: Names = (), categorical: Names = ()) 
 
 
 def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> Study:
-    """With its maps, and with its typicality if its subjects were seen whole. Each is judged by its own covariates."""
-    some = np.isin(design.persons, evenly_chosen(design.people, MOST_PEOPLE))
-    rows, count = pd.Index(study.ids).get_indexer(design.table.index[some]), int(some.sum())
-    table = pd.concat([design.table[some], design.read(columns_of(new), "`adjust`")])
-    population = Population(pd.factorize(design.persons[some])[0], design.columns(design.terms, table))
+    """Returns the `new` study with its maps, and with its typicality if its subjects were seen whole.
+
+    Each subject is judged by its own covariates.
+    """
+    chosen = np.isin(design.persons, evenly_chosen(design.people, MOST_INDIVIDUALS))
+    rows = pd.Index(study.ids).get_indexer(design.table.index[chosen])
+    count = int(chosen.sum())
+    table = pd.concat([design.table[chosen], design.read(columns_of(new), "`adjust`")])
+    population = Population(pd.factorize(design.persons[chosen])[0], design.columns(design.terms, table))
 
     def both(measure: Callable[[Study], FloatArray]) -> FloatArray:
         return np.concatenate([measure(study)[rows], measure(new)])
@@ -56,14 +61,18 @@ def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> S
     new = replace(new, maps=maps | new.maps)
     if not is_whole:
         return with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
-    ours, theirs = (level_rows(each) | {"shape": gross_shapes(each)} for each in (study, new))
-    scores = {level: population.distances(np.vstack([own[rows], theirs[level]])) for level, own in ours.items()}
+    cohort_levels = level_rows(study) | {"shape": gross_shapes(study)}
+    new_levels = level_rows(new) | {"shape": gross_shapes(new)}
+    scores = {
+        level: population.distances(np.vstack([values[rows], new_levels[level]]))
+        for level, values in cohort_levels.items()
+    }
     # Each of the user's own points means something alone.
-    cells = study.model.cells[: 0 if study.settings.method == "given" else None]
+    cells = study.model.cells[:0] if study.settings.method == "given" else study.model.cells
     scores["local"] = population.largest_lesion(both(local_values), cells)
     joint = population.jointly([scores[level] for level in ("size", "shape", "local") if level in scores])
     measures = {"typicality": population.typicality(joint)} | {
-        f"typicality_{k}": population.typicality(v) for k, v in scores.items()
+        f"typicality_{level}": population.typicality(score) for level, score in scores.items()
     }
     return with_measures(new, measures | {"peak_z": np.abs(z[count:]).max(axis=1)})
 
@@ -74,18 +83,18 @@ def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
 
 def built_study(study: Study | PathName) -> Study:
     """Opens the study that new subjects are to be judged against."""
-    found = opened(study)
-    if found.maps:
+    loaded = opened(study)
+    if loaded.maps:
         name = "the study" if isinstance(study, Study) else study
         raise InputError(
             f"{name} holds subjects that were fitted to another study, and they cannot stand for its cohort; "
             "give the study that they were fitted to"
         )
-    return found
+    return loaded
 
 
 def verdicts_on_new(study: Study, registered: Sequence[Registered], admission: Admission) -> list[Verdict]:
-    atlases, points = (
-        {name: getattr(item, key) for name, item in study.objects.items()} for key in ("atlas", "points")
-    )
+    """Returns the verdict on each new subject, judged alone against the study's subjects."""
+    atlases = {name: study_object.atlas for name, study_object in study.objects.items()}
+    points = {name: study_object.points for name, study_object in study.objects.items()}
     return as_included(registered, verdicts_on(registered, atlases, points), admission)
