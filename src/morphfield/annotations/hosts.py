@@ -35,6 +35,7 @@ class Host:
 
     @classmethod
     def of(cls, study: Study, name: str) -> Host:
+        """Returns the study's subject of this name, or its mean for "mean"."""
         (id_,) = subjects_named([name], study.ids)
         if id_ is None and name.casefold() != "mean":
             raise InputError(f"the model has no subject '{name}'; use mean, or one of {listed(study.ids)}")
@@ -47,20 +48,26 @@ class Host:
         return side_by_side([shape.points for shape in self.shapes], [shape.cells for shape in self.shapes])[1]
 
     def distances(self, points: FloatArray) -> FloatArray:
+        """Returns the distance from each point to the nearest of the host's objects."""
         return np.min([shape.distances(points) for shape in self.shapes], axis=0)
 
     def check(self, what: str, points: FloatArray, share: float, measure: Callable[[FloatArray], float]) -> None:
-        """`measure` gives a distance for the points in any coordinates, which may be this `share` of the radius."""
+        """Refuses points that do not lie on the host, and names any unit or axis convention that would explain it.
+
+        `measure` gives a distance for the points in any coordinates, which may be this `share` of the radius.
+        """
         limit = share * float(rms_radius(self.points))
         if (distance := measure(points)) <= limit:
             return
-        flips = {"": np.ones(points.shape[1])} | (
-            {"in RAS, so negate x and y": np.array([-1, -1, 1])} if points.shape[1] == 3 else {}
-        )
+        flips = {"": np.ones(points.shape[1])}
+        if points.shape[1] == 3:
+            flips["in RAS, so negate x and y"] = np.array([-1, -1, 1])
         for scale, unit in {1.0: "", **_UNITS}.items():
             for flipped, signs in flips.items():
                 if (flipped or unit) and measure(points * signs * scale) <= limit:
-                    causes = filter(None, [flipped, unit and f"in {unit}, so multiply it by {scale:g}"])
+                    causes = [flipped] if flipped else []
+                    if unit:
+                        causes.append(f"in {unit}, so multiply it by {scale:g}")
                     raise InputError(
                         f"{what} lies {distance:.3g} from {self.name}; it seems to be {', and '.join(causes)}"
                     )
@@ -70,7 +77,7 @@ class Host:
 def marked_subjects(
     study: Study, markings: Any, subjects: list[str], runner: Runner
 ) -> list[tuple[Host, str, Markings]]:
-    """Each subject that was marked, the name of its file, and what is in it."""
+    """Returns each subject that was marked, the name of its file, and what is in that file."""
     source: Table | Path
     if isinstance(markings, Mapping):
         rows = pd.DataFrame([[name, *place] for name, place in markings.items()])
@@ -91,11 +98,11 @@ def marked_subjects(
             f"{source.name} has no landmarks that are named as those of {listed(lacking)}; check `subject`"
         )
 
-    def read(own: Table | Path, name: str) -> tuple[str, Markings]:
-        if isinstance(own, Table):
-            return own.name, landmarks_in(own, name, study.dim)
-        theirs = replace(study.space, scale=study.scales.get(name, 1.0))
-        found = runner.alone("Reading", read_markings, own, name, study.dim)
-        return str(own), found.transformed(marks_in(theirs, found.coordinates, study.dim))
+    def read(origin: Table | Path, name: str) -> tuple[str, Markings]:
+        if isinstance(origin, Table):
+            return origin.name, landmarks_in(origin, name, study.dim)
+        host_coordinates = replace(study.space, scale=study.scales.get(name, 1.0))
+        file_markings = runner.alone("Reading", read_markings, origin, name, study.dim)
+        return str(origin), file_markings.transformed(marks_in(host_coordinates, file_markings.coordinates, study.dim))
 
     return [(hosts.get(name) or Host.of(study, name), *read(sources[name], name)) for name in hosts or sources]

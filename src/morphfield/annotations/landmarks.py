@@ -30,7 +30,7 @@ CONSENSUS_STEPS = 8
 
 @dataclass(frozen=True)
 class Placed:
-    """In each file's own coordinates."""
+    """Landmarks on every subject, in each file's own coordinates."""
 
     names: list[str]
     places: FloatArray  # (subjects, landmarks, dim)
@@ -38,7 +38,7 @@ class Placed:
 
 
 def consensus(proposals: FloatArray) -> FloatArray:
-    """Of places (proposers, landmarks, dim), with NaN for those not proposed.
+    """Returns the consensus (landmarks, dim) of places (proposers, landmarks, dim), which are NaN if not proposed.
 
     It is near their mean where they agree, and takes no notice of a few that are far off. No axis is favoured.
     """
@@ -60,42 +60,49 @@ def consensus(proposals: FloatArray) -> FloatArray:
 def carried_from(
     marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], dim: int
 ) -> tuple[list[str], FloatArray, sparse.csr_array]:
-    """The names, their places (marked, landmarks, dim) or NaN, and the matrix that carries all those from the
-    points.
+    """Returns the landmarks' names, their places, and the matrix that carries those from the corresponding points.
+
+    The places are (marked, landmarks, dim), with NaN where a subject lacks a landmark.
     """
-    spellings = {name.casefold(): name for _, _, own in reversed(marked) for name in own}
-    names = list(dict.fromkeys(spellings[name.casefold()] for _, _, own in marked for name in own))
-    given, carriers = np.full((len(marked), len(names), dim), np.nan), []
-    for places, (host, file, own) in zip(given, marked, strict=True):
-        found = np.array(list(own.values()))
-        worst = f"{file}: landmark {list(own)[host.distances(found).argmax()]}"
-        host.check(worst, found, FARTHEST_LANDMARK, lambda places, host=host: float(host.distances(places).max()))  # type: ignore[misc]
-        places[[names.index(spellings[name.casefold()]) for name in own]] = found
-        carriers.append(carrier_to(host, np.where(np.isnan(places), found[0], places)))
-    return names, given, sparse.vstack(carriers, "csr")
+    spellings = {name.casefold(): name for _, _, landmarks in reversed(marked) for name in landmarks}
+    names = list(dict.fromkeys(spellings[name.casefold()] for _, _, landmarks in marked for name in landmarks))
+    marked_places = np.full((len(marked), len(names), dim), np.nan)
+    carriers = []
+    for places, (host, file, landmarks) in zip(marked_places, marked, strict=True):
+        positions = np.array(list(landmarks.values()))
+        worst = f"{file}: landmark {list(landmarks)[host.distances(positions).argmax()]}"
+        host.check(worst, positions, FARTHEST_LANDMARK, lambda places, host=host: float(host.distances(places).max()))  # type: ignore[misc]
+        places[[names.index(spellings[name.casefold()]) for name in landmarks]] = positions
+        carriers.append(carrier_to(host, np.where(np.isnan(places), positions[0], places)))
+    return names, marked_places, sparse.vstack(carriers, "csr")
 
 
 def placed_everywhere(
     study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], runner: Runner
 ) -> Placed:
-    """`marked` has each subject with landmarks, the name of its file, and its landmarks.
-    Those stay as they were given.
+    """Returns the landmarks on every subject of the study.
+
+    `marked` has each subject with landmarks, the name of its file, and its landmarks. Those stay as they were given.
     """
-    names, given, carrier = carried_from(marked, study.dim)
+    names, marked_places, carrier = carried_from(marked, study.dim)
     hosts = {host.name: k for k, (host, _, _) in enumerate(marked)}
     carried = []
     for id_, points in study.points.items():
-        proposals = np.where(np.isnan(given), np.nan, (carrier @ points).reshape(given.shape) / study.scales[id_])
-        proposals[[hosts[id_]] if id_ in hosts else []] = np.nan
+        proposals = np.where(
+            np.isnan(marked_places), np.nan, (carrier @ points).reshape(marked_places.shape) / study.scales[id_]
+        )
+        if id_ in hosts:
+            proposals[hosts[id_]] = np.nan
         carried.append(consensus(proposals))
     everywhere = _on_own_surfaces(study, np.array(carried), runner)
     errors: dict[tuple[str, str], float] = {}
     for id_, places in zip(study.ids, everywhere, strict=True):
         if id_ in hosts:
             errors |= {
-                (id_, name): error for name, error in zip(names, lengths(places - given[hosts[id_]]), strict=True)
+                (id_, name): error
+                for name, error in zip(names, lengths(places - marked_places[hosts[id_]]), strict=True)
             }
-            places[:] = np.where(np.isnan(given[hosts[id_]]), places, given[hosts[id_]])
+            places[:] = np.where(np.isnan(marked_places[hosts[id_]]), places, marked_places[hosts[id_]])
     index = pd.MultiIndex.from_tuples(list(errors), names=["id", "landmark"])
     return Placed(names, everywhere, pd.Series(list(errors.values()), index, float, name="error").dropna())
 
@@ -111,33 +118,35 @@ class _Task:
 
 
 def _on_own_surfaces(study: Study, places: FloatArray, runner: Runner) -> FloatArray:
-    """The model's triangles cut corners, so each place moves to the input's surface, or failing that to the model's."""
+    """Returns the places (subjects, landmarks, dim) moved to each input's surface, or failing that to the model's.
+
+    The model's triangles cut corners, so the input's surface is the better one.
+    """
     if study.dim == 2 or study.settings.method == "given":
         return places
     tasks = []
     for k, id_ in enumerate(study.ids):
         points = [shape.points[evenly_chosen(len(shape.points), 200)] for shape in Host.of(study, id_).shapes]
         gaps = [3 * (item.records[k].mean_gap or 0) / study.scales[id_] for item in study.objects.values()]
-        tolerances = [gap + 1e-3 * float(rms_radius(own)) for gap, own in zip(gaps, points, strict=True)]
+        tolerances = [gap + 1e-3 * float(rms_radius(probes)) for gap, probes in zip(gaps, points, strict=True)]
         tasks.append(_Task(stored_source(study, id_), places[k], points, tolerances))
     risky = any(needs_native_reader(path) for task in tasks if task.source for path in task.source.paths)
-    found = runner.guarded("Placing the landmarks", partial(_nearest_on_input, rules_of(study)), tasks, risky)
-    if lost := [
-        id_
-        for id_, own, record in zip(study.ids, found, study.whole.records, strict=True)
-        if own is None and record.file
-    ]:
+    on_inputs = runner.guarded("Placing the landmarks", partial(_nearest_on_input, rules_of(study)), tasks, risky)
+    rows = zip(study.ids, on_inputs, study.whole.records, strict=True)
+    lost = [id_ for id_, on_input, record in rows if on_input is None and record.file]
+    if lost:
         log.warning("the files of %s have moved or changed, so the landmarks are on the model's surface", listed(lost))
     return np.array(
         [
-            _nearest_on(Host.of(study, id_).shapes, own) if on is None else on
-            for id_, own, on in zip(study.ids, places, found, strict=True)
+            _nearest_on(Host.of(study, id_).shapes, carried) if on_input is None else on_input
+            for id_, carried, on_input in zip(study.ids, places, on_inputs, strict=True)
         ]
     )
 
 
 def _nearest_on_input(rules: Rules, task: _Task) -> FloatArray | None:
-    subject = task.source and read_again(task.source, rules, 1.0)
+    """Returns the task's places moved to the input's surface, or None if its files have moved or changed."""
+    subject = read_again(task.source, rules, 1.0) if task.source else None
     if not isinstance(subject, Subject) or subject.dim != 3:
         return None
     shapes = list(subject.shapes.values())
@@ -148,6 +157,7 @@ def _nearest_on_input(rules: Rules, task: _Task) -> FloatArray | None:
 
 
 def _nearest_on(shapes: Sequence[Shape], places: FloatArray) -> FloatArray:
+    """Returns for each place the nearest point on any of the shapes. NaN stays NaN."""
     known = np.nan_to_num(places)
     nearest = np.array([shape.closest(known)[0] for shape in shapes])
     return np.where(np.isnan(places), np.nan, nearest[lengths(nearest - known).argmin(axis=0), np.arange(len(known))])

@@ -23,25 +23,27 @@ MOST_MEASURED = 100
 
 
 def carrier_to(host: Host, places: FloatArray) -> sparse.csr_array:
-    """(places, points): each on the object that it is nearest."""
+    """Returns the matrix (places, points) that interpolates each place on the object that it is nearest."""
     nearest = np.argmin([shape.distances(places) for shape in host.shapes], axis=0)
     return sparse.hstack(
-        [weights_at(s, places) * (nearest == k)[:, None] for k, s in enumerate(host.shapes)], format="csr"
+        [weights_at(shape, places) * (nearest == k)[:, None] for k, shape in enumerate(host.shapes)], format="csr"
     )
 
 
 def painted(
     host: Host, painting: Painting, name: str, points: FloatArray, measures: dict[str, FloatArray]
 ) -> dict[str, FloatArray]:
-    """The arrays at the points. Each region's area, or length on an outline, is added to `measures`."""
-    some = painting.points[:: len(painting.points) // 5000 + 1]
-    quantile = 0.0 if painting.is_solid else 0.5
-    host.check(name, some, FARTHEST_PAINT, lambda own: float(np.quantile(host.distances(own), quantile)))
-    tree, cells = KDTree(painting.points), host.cells
-    reach = 2 * float(np.quantile(tree.query(some, 2)[0][:, 1], 0.95)) + FARTHEST_PAINT * float(
-        rms_radius(host.points)
-    ) * (not painting.is_solid)
+    """Returns the painting's arrays at the host's points.
 
+    Each region's area, or length on an outline, is added to `measures`, for every subject in `points`.
+    """
+    sampled = painting.points[:: len(painting.points) // 5000 + 1]
+    quantile = 0.0 if painting.is_solid else 0.5
+    host.check(name, sampled, FARTHEST_PAINT, lambda places: float(np.quantile(host.distances(places), quantile)))
+    tree, cells = KDTree(painting.points), host.cells
+    reach = 2 * float(np.quantile(tree.query(sampled, 2)[0][:, 1], 0.95))
+    if not painting.is_solid:
+        reach += FARTHEST_PAINT * float(rms_radius(host.points))
     normals = np.vstack([shape.forwards().vertex_normals for shape in host.shapes])
 
     def at(key: str, places: FloatArray, outward: FloatArray) -> FloatArray:
@@ -49,9 +51,9 @@ def painted(
         # The boundary runs between painted and bare voxels, so where it is bare, those across it are tried.
         for depth in PROBES if painting.is_solid else (0,):
             gaps, nearest = tree.query(places + depth * reach / 2 * outward)
-            found = painting.arrays[key][nearest].copy()
-            found[gaps > reach] = 0 if painting.is_regions(key) or painting.is_solid else np.nan
-            values = np.where(values == 0, found, values)
+            probed = painting.arrays[key][nearest].copy()
+            probed[gaps > reach] = 0 if painting.is_regions(key) or painting.is_solid else np.nan
+            values = np.where(values == 0, probed, values)
         return values
 
     # A cell is probed at several places, so that a region may end inside it.
@@ -59,17 +61,19 @@ def painted(
     sides = points[:, cells[:, 1:]] - points[:, cells[:, :1]]
     extents = np.sqrt(np.abs(np.linalg.det(sides @ sides.mT))) / (cells.shape[1] - 1)
     for key in filter(painting.is_regions, painting.arrays if len(cells) else ()):
-        probes = ((shares @ each[cells]).reshape(-1, points.shape[2]) for each in (host.points, normals))
+        probes = ((shares @ vectors[cells]).reshape(-1, points.shape[2]) for vectors in (host.points, normals))
         labels = at(key, *probes).reshape(len(cells), -1)
         present = np.setdiff1d(painting.arrays[key], [0])
         for label in present:
-            title = f"{'area' if points.shape[2] == 3 else 'length'} {key}" + f" {label:.0f}" * (len(present) > 1)
+            title = f"{'area' if points.shape[2] == 3 else 'length'} {key}"
+            if len(present) > 1:
+                title += f" {label:.0f}"
             measures[title] = extents @ (labels == label).mean(axis=1)
     return {key: at(key, host.points, normals) for key in painting.arrays}
 
 
 def intensities_at(space: str, task: tuple[Any, FloatArray]) -> FloatArray | str:
-    """NaN beyond the image; or why it cannot be used."""
+    """Returns an image's values at the points, with NaN beyond the image, or else why it cannot be used."""
     item, points = task
     try:
         image = grey_image(item, points.shape[1], space=space)
@@ -80,8 +84,6 @@ def intensities_at(space: str, task: tuple[Any, FloatArray]) -> FloatArray | str
     indices = image.to_indices(points)
     within = ((indices >= -0.5) & (indices <= np.array(image.values.shape) - 0.5)).all(axis=1)
     values = values_at(type(image)(image.values.astype(float), image.axes, image.origin), points)
-    return (
-        np.where(within, values, np.nan)
-        if within.mean() > 0.5
-        else "it does not cover the shape; check that they share a space"
-    )
+    if within.mean() > 0.5:
+        return np.where(within, values, np.nan)
+    return "it does not cover the shape; check that they share a space"

@@ -41,6 +41,8 @@ from morphfield.wording import listed, log
 
 @dataclass(frozen=True, repr=False)
 class Transfer(Displayed):
+    """What `transfer` carried to every subject, and measured there."""
+
     landmarks: pd.DataFrame  # as landmarks.csv, indexed by id and landmark, in each file's own coordinates
     measurements: pd.DataFrame  # as measurements.csv, indexed by id
     arrays: dict[str, FloatArray]  # regions and values at the corresponding points; NaN where nothing was painted
@@ -57,7 +59,7 @@ class Transfer(Displayed):
         return self.measurements
 
     def angle(self, one: str, apex: str, other: str) -> pd.Series:
-        """In degrees, at the landmark `apex`, for each subject."""
+        """Returns for each subject the angle at the landmark `apex`, in degrees."""
         if unknown := {one, apex, other} - set(self.summary["landmarks"]):
             raise InputError(f"there is no landmark '{min(unknown)}'; they are {listed(self.summary['landmarks'], 30)}")
         centre = self.landmarks.xs(apex, level="landmark")
@@ -74,29 +76,31 @@ def transfer(options: TransferOptions) -> Transfer:
     markings, images = options.markings, options.images
     if markings is None and images is None:
         raise InputError("there is nothing to transfer; give a file of landmarks, regions or values, or `images`")
-    folder, study = checked_output(options.output, "transfer", table_files(markings)), opened(options.study)
+    folder = checked_output(options.output, "transfer", table_files(markings))
+    study = opened(options.study)
     with Runner(progress=options.progress) as runner:
         marked = [] if markings is None else marked_subjects(study, markings, several(options.subject), runner)
         intensities = pd.DataFrame() if images is None else _intensities(study, images, runner)
         result = _transferred(study, marked, intensities, runner)
         if folder is not None:
-            _write(folder, study, result)
+            _write_transfer(folder, study, result)
     return result
 
 
 def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
+    """Returns each subject's image sampled at its points, with a row for each id and a column for each point."""
     owners = list(study.covariates.subject[list(study.ids)] if study.is_paired else study.ids)
     items = paired_images(images_by_id(images), owners)
     ids = [id_ for id_, owner in zip(study.ids, owners, strict=True) if owner in items]
     tasks = [
-        (items[o], points / study.scales[id_])
-        for (id_, points), o in zip(study.points.items(), owners, strict=True)
-        if o in items
+        (items[owner], points / study.scales[id_])
+        for (id_, points), owner in zip(study.points.items(), owners, strict=True)
+        if owner in items
     ]
     native = any(isinstance(item, Path) and needs_native_reader(item) for item in items.values())
-    found = runner.guarded("Sampling the images", partial(intensities_at, study.space.space), tasks, native)
+    outcomes = runner.guarded("Sampling the images", partial(intensities_at, study.space.space), tasks, native)
     results = dict.fromkeys(study.ids, "there is none") | {
-        id_: "the file is damaged" if own is None else own for id_, own in zip(ids, found, strict=True)
+        id_: "the file is damaged" if outcome is None else outcome for id_, outcome in zip(ids, outcomes, strict=True)
     }
     for id_, cause in results.items():
         if isinstance(cause, str):
@@ -110,16 +114,21 @@ def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
 def _transferred(
     study: Study, marked: list[tuple[Host, str, Markings]], intensities: pd.DataFrame, runner: Runner
 ) -> Transfer:
-    points, index = np.array(list(study.points.values())), pd.Index(study.ids, name="id")
-    placed, measures = Placed([], points[:, :0], pd.Series(name="error", dtype=float)), {}
-    if landmarked := [(host, file, own.landmarks) for host, file, own in marked if own.landmarks]:
+    """Carries the markings to every subject, and measures the distances and regions on each."""
+    points = np.array(list(study.points.values()))
+    index = pd.Index(study.ids, name="id")
+    placed = Placed([], points[:, :0], pd.Series(name="error", dtype=float))
+    measures = {}
+    if landmarked := [(host, file, markings.landmarks) for host, file, markings in marked if markings.landmarks]:
         placed = placed_everywhere(study, landmarked, runner)
-    names, places = placed.names, placed.places * np.array(list(study.scales.values()))[:, None, None]
-    for one, other in combinations(range(len(names) * (len(names) <= MOST_MEASURED)), 2):
-        measures[f"distance {names[one]} to {names[other]}"] = lengths(places[:, one] - places[:, other])
+    names = placed.names
+    places = placed.places * np.array(list(study.scales.values()))[:, None, None]
+    if len(names) <= MOST_MEASURED:
+        for first, second in combinations(range(len(names)), 2):
+            measures[f"distance {names[first]} to {names[second]}"] = lengths(places[:, first] - places[:, second])
     arrays: dict[str, FloatArray] = {}
-    for host, file, own in marked:
-        for painting in own.paintings:
+    for host, file, markings in marked:
+        for painting in markings.paintings:
             if painting.arrays and len(painting.points):
                 arrays |= painted(host, painting, file, points, measures)
 
@@ -136,7 +145,11 @@ def _transferred(
         settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors, **study.verdicts
     )
     on_mean = np.mean(
-        [to_own.inverse()(own) for to_own, own in zip(study.transforms.values(), places, strict=True)], axis=0
+        [
+            to_own.inverse()(subject_places)
+            for to_own, subject_places in zip(study.transforms.values(), places, strict=True)
+        ],
+        axis=0,
     )
     canvas = Canvas.of(study)
     if study.dim == 2 and len(intensities) and study.space.space != Y_UP:
@@ -147,6 +160,7 @@ def _transferred(
 
 
 def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatArray]) -> None:
+    """Writes a shape with arrays at its points, as VTK in 3D and as CSV in 2D. `path` has no extension."""
     if shape.points.shape[1] == 3:
         write_mesh(path.with_name(f"{path.name}.vtk"), shape, space, arrays)
         return
@@ -160,10 +174,10 @@ def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatA
     )
 
 
-def _write(folder: Path, study: Study, result: Transfer) -> None:
-    drawn = result.arrays | (
-        {"mean intensity": result.intensities.mean().to_numpy()} if len(result.intensities) else {}
-    )
+def _write_transfer(folder: Path, study: Study, result: Transfer) -> None:
+    drawn = dict(result.arrays)
+    if len(result.intensities):
+        drawn["mean intensity"] = result.intensities.mean().to_numpy()
     page = transfer_page(result.canvas, result.summary, result.on_mean, drawn, result.measurements)
     with result_folder(folder, "transfer", result.summary, page) as staging:
         write_result_file(staging, result)
@@ -175,13 +189,17 @@ def _write(folder: Path, study: Study, result: Transfer) -> None:
         }.items():
             if table.size:
                 write_table(staging / f"{name}.csv", table)
-        for id_ in study.ids if result.on_mean.size and study.dim == 3 else ():
-            path, places = staging / "markups" / file_name(id_, ".mrk.json"), result.landmarks.loc[[id_]].to_numpy()
-            write_markups(path, places, result.summary["landmarks"], study.space.space)
-        for id_, points in study.points.items() if drawn else ():
-            arrays = result.arrays | (
-                {"intensity": result.intensities.loc[id_].to_numpy()} if id_ in result.intensities.index else {}
-            )
-            for name, shape in study.shapes_of(points / study.scales[id_], study.transforms[id_].mirrored).items():
-                path = object_folder(staging / "points", name, study.objects) / file_name(id_, "")
-                _write_points(path, shape, study.space.space, {k: study.by_object(v)[name] for k, v in arrays.items()})
+        if result.on_mean.size and study.dim == 3:
+            for id_ in study.ids:
+                path = staging / "markups" / file_name(id_, ".mrk.json")
+                places = result.landmarks.loc[[id_]].to_numpy()
+                write_markups(path, places, result.summary["landmarks"], study.space.space)
+        if drawn:
+            for id_, points in study.points.items():
+                arrays = dict(result.arrays)
+                if id_ in result.intensities.index:
+                    arrays["intensity"] = result.intensities.loc[id_].to_numpy()
+                for name, shape in study.shapes_of(points / study.scales[id_], study.transforms[id_].mirrored).items():
+                    path = object_folder(staging / "points", name, study.objects) / file_name(id_, "")
+                    object_arrays = {key: study.by_object(values)[name] for key, values in arrays.items()}
+                    _write_points(path, shape, study.space.space, object_arrays)
