@@ -9,7 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_softmax
 
+from morphfield.analysis.classification import Answers
 from morphfield.gaussian.markov import MarkovField
 from morphfield.gaussian.modes import split_off_modes
 from morphfield.geometry.arrays import FloatArray, IntArray
@@ -21,6 +23,8 @@ from morphfield.models.residues import Key, Residues
 
 @dataclass(frozen=True)
 class ClassModels:
+    """Learns a model of each class from some rows, and gives the density of other rows under each."""
+
     values: dict[Key, FloatArray]  # (rows, nodes, coordinates)
     graphs: dict[Key, tuple[NodeGraph, FloatArray]]
     boundaries: dict[Key, MarkovField]
@@ -39,13 +43,22 @@ class ClassModels:
         )
 
     def __call__(self, training: IntArray, judged: IntArray) -> dict[str, FloatArray]:
-        """For each level: the log density (judged, classes)."""
+        """Returns the log densities (judged, classes) at each level."""
         members = [training[self.labels[training] == label] for label in range(self.classes)]
-        found: dict[str, FloatArray] = {}
+        by_level: dict[str, FloatArray] = {}
         for key, values in self.values.items():
-            densities = np.column_stack([self._log_density(key, values[own], values[judged]) for own in members])
-            found[key[0]] = found.get(key[0], 0) + densities
-        return found
+            densities = np.column_stack([self._log_density(key, values[rows], values[judged]) for rows in members])
+            by_level[key[0]] = by_level.get(key[0], 0) + densities
+        return by_level
+
+    def answers(self, training: IntArray, judged: IntArray) -> dict[str, Answers]:
+        """Returns the log probabilities of the classes by each level alone, and under "total" by all of them."""
+        levels = self(training, judged)
+        levels["total"] = np.sum(list(levels.values()), axis=0)
+        return {
+            name: Answers(log_softmax(densities, axis=1), np.zeros((0, *densities.shape)), densities[:, :0])
+            for name, densities in levels.items()
+        }
 
     def _log_density(self, key: Key, known: FloatArray, judged: FloatArray) -> FloatArray:
         if key in self.graphs:

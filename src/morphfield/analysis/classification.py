@@ -20,11 +20,15 @@ MOST_COMPONENTS = 200
 
 
 def folds(labels: IntArray, persons: IntArray, rng: np.random.Generator) -> Iterator[tuple[IntArray, IntArray]]:
-    """Training and held-out positions. People stay whole, and the classes are spread as evenly as that allows."""
+    """Yields the training and held-out positions of each fold.
+
+    Individuals stay whole, and the classes are spread as evenly as that allows.
+    """
     persons = np.unique(persons, return_inverse=True)[1]
     counts = np.zeros((persons.max() + 1, labels.max() + 1))
     np.add.at(counts, (persons, labels), 1)
-    shares, loads = counts / np.maximum(counts.sum(axis=0), 1), np.zeros((min(FOLDS, len(counts)), counts.shape[1]))
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    loads = np.zeros((min(FOLDS, len(counts)), counts.shape[1]))
     fold_of, order = np.zeros(len(counts), dtype=int), rng.permutation(len(counts))
     for person in order[np.argsort(-counts[order].sum(axis=1), kind="stable")]:
         fold_of[person] = (loads @ shares[person] + 1e-9 * loads.sum(axis=1)).argmin()
@@ -34,7 +38,10 @@ def folds(labels: IntArray, persons: IntArray, rng: np.random.Generator) -> Iter
 
 
 def features_of(shapes: FloatArray, sizes: FloatArray, cohort: int) -> FloatArray:
-    """From rows of either, of which the first `cohort` set the scales. No target is seen."""
+    """Returns features (rows, k) from rows of shapes and of sizes.
+
+    The first `cohort` rows set the scales. No target is seen.
+    """
     parts = []
     for values, weight in ((shapes, 1.0), (sizes, SIZE_WEIGHT)):
         values = values - values[:cohort].mean(axis=0)
@@ -47,10 +54,10 @@ def features_of(shapes: FloatArray, sizes: FloatArray, cohort: int) -> FloatArra
 
 @dataclass(frozen=True)
 class Answers:
-    """For the rows that were judged."""
+    """What a rule predicts for the rows that were judged."""
 
     predictions: FloatArray  # (rows, classes) of log probabilities; or (rows, 1) of numbers, less the `baseline`
-    shaken: FloatArray  # (perturbations, rows, k): the same, had the training people counted a little more or less
+    shaken: FloatArray  # (perturbations, rows, k): the same, had the training individuals counted a little more or less
     baseline: FloatArray  # (rows, 1): for a number, what the covariates alone predict
 
 
@@ -66,11 +73,11 @@ class RidgeRule:
     target: FloatArray | IntArray  # (rows,); never read for a row that is judged
     persons: IntArray
     classes: int  # 0 for a number
-    perturbations: FloatArray  # (perturbations, people): small changes in their weights
+    perturbations: FloatArray  # (perturbations, individuals): small changes in their weights
     seed: int
 
     def strata(self, rows: IntArray) -> IntArray:
-        """What folds are balanced on: the classes, or the fifths of a number."""
+        """Returns what folds are balanced on: the classes, or the fifths of a number."""
         return (
             np.asarray(self.target[rows], dtype=int)
             if self.classes
@@ -78,13 +85,18 @@ class RidgeRule:
         )
 
     def adjusted(self, values: FloatArray, training: IntArray, rows: IntArray) -> FloatArray:
-        """These rows of the values, less what the covariates predict."""
+        """Returns these rows of the values, less what the covariates predict by a fit to the training rows."""
         columns = np.column_stack([np.ones(len(self.covariates)), self.covariates])
         return values[rows] - columns[rows] @ (np.linalg.pinv(columns[training], 1e-10) @ values[training])
 
     def _scores(self, training: IntArray, judged: IntArray, penalties: FloatArray, shaken: bool = False) -> FloatArray:
-        """(penalties, judged, k); or if `shaken`, the plain scores for one penalty and then those of each shake."""
-        rows, others = np.split(self.adjusted(self.features, training, np.append(training, judged)), [len(training)])
+        """Returns scores (penalties, judged, k).
+
+        If `shaken`, it returns the plain scores for one penalty, and then those of each shake.
+        """
+        rows, judged_rows = np.split(
+            self.adjusted(self.features, training, np.append(training, judged)), [len(training)]
+        )
         weights: FloatArray = np.full(len(training), 1 / len(training))
         if self.classes:
             labels = self.strata(training)
@@ -94,16 +106,18 @@ class RidgeRule:
             targets = self.adjusted(1.0 * self.target[:, None], training, training)
         centre, targets = weights @ rows, targets - weights @ targets
         variances, axes = np.linalg.eigh((rows - centre).T * weights @ (rows - centre))
-        rows, others, gains = (rows - centre) @ axes, (others - centre) @ axes, 1 / (variances + penalties[:, None])
+        rows, judged_rows = (rows - centre) @ axes, (judged_rows - centre) @ axes
+        gains = 1 / (variances + penalties[:, None])
         slopes = gains[..., None] * (rows.T * weights @ targets)
         if not shaken:
-            return others @ slopes
+            return judged_rows @ slopes
         # A row's influence on the slopes is its residual when it is left out.
         left_out = (targets - rows @ slopes[0]) / np.maximum(1 - weights * (rows**2 @ gains[0] + 1), 0.05)[:, None]
         pulls = self.perturbations[:, self.persons[training], None] * (weights[:, None] * left_out)
-        return others @ np.concatenate([slopes, slopes + gains[0][:, None] * (rows.T @ pulls)])
+        return judged_rows @ np.concatenate([slopes, slopes + gains[0][:, None] * (rows.T @ pulls)])
 
     def __call__(self, training: IntArray, judged: IntArray) -> Answers:
+        """Returns the answers for the judged rows, with the penalty that does best in folds of the training rows."""
         strata, inner = self.strata(training), np.zeros((len(PENALTIES), len(training), max(self.classes, 1)))
         for learn, held_out in folds(strata, self.persons[training], np.random.default_rng(self.seed)):
             inner[:, held_out] = self._scores(training[learn], training[held_out], PENALTIES)
@@ -122,9 +136,23 @@ class RidgeRule:
                 -(1 / counts) @ ((1 - doubt) * logs[np.arange(len(strata)), strata] + doubt * logs.mean(axis=1))
             )
 
-        fits = [minimize_scalar(loss, bounds=(-3, 8), args=(each,), options={"xatol": 0.02}) for each in inner]
+        fits = [
+            minimize_scalar(loss, bounds=(-3, 8), args=(inner_scores,), options={"xatol": 0.02})
+            for inner_scores in inner
+        ]
         best = int(np.argmin([fit.fun for fit in fits]))
         logs = log_softmax(
             np.exp(fits[best].x) * self._scores(training, judged, PENALTIES[[best]], shaken=True), axis=2
         )
         return Answers(logs[0], logs[1:], np.zeros((len(judged), 1)))
+
+
+def answers_by_rule(rules: dict[str, RidgeRule], training: IntArray, judged: IntArray) -> dict[str, Answers]:
+    """Returns each rule's answers for one fold."""
+    return {name: rule(training, judged) for name, rule in rules.items()}
+
+
+def slopes_on_scores(scores: FloatArray, values: FloatArray) -> FloatArray:
+    """Returns how values (rows, k) change as each of the scores (rows, q) rises by one standard deviation, (q, k)."""
+    scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
+    return scores.T @ values / len(scores)

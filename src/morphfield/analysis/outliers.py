@@ -46,14 +46,14 @@ class Superimposed:
 
     @classmethod
     def of(cls, points: FloatArray, cohort_size: int) -> Superimposed:
-        """The first `cohort_size` of the points (subjects, points, dim) are the cohort's."""
+        """Returns points (subjects, points, dim) superimposed on the cohort, which is the first `cohort_size`."""
         units, members = preshapes(points), evenly_chosen(cohort_size, MOST_COMPARED)
         aligned = turned_onto(units, np.median(turned_onto(units[members], units[0], None), axis=0), None)
         return cls(aligned, members, np.median(aligned[members], axis=0))
 
     @cached_property
     def offsets(self) -> FloatArray:
-        """(subjects, points · dim): from the median shape."""
+        """Returns each subject's offsets from the median shape, (subjects, points · dim)."""
         return (self.points - self.median).reshape(len(self.points), -1)
 
     def place_of_departure(self, subject: int, cells: IntArray) -> int:
@@ -94,14 +94,14 @@ class Superimposed:
 
 @dataclass(frozen=True)
 class OutlierScores:
-    """For each subject. Over one is far."""
+    """How far each subject lies from the cohort. A score over one is far."""
 
     scores: FloatArray
     with_company: FloatArray  # the same, with those who are most like it left in
 
     @classmethod
     def of(cls, rows: FloatArray, members: list[int], log_sizes: FloatArray | None = None) -> OutlierScores:
-        """`rows` (subjects, k) are offsets from the median of the `members`, as shares of the radius.
+        """Returns the scores of `rows` (subjects, k): offsets from the `members`' median, as shares of the radius.
 
         Size counts if it is given. All score zero in a cohort that is too small, or that does not vary.
         """
@@ -109,15 +109,17 @@ class OutlierScores:
         if count < FEWEST_TO_JUDGE or np.quantile(squares, 0.75, method="lower") < 1e-18:
             return cls(np.zeros(len(rows)), np.zeros(len(rows)))
         products = rows @ rows[members].T
-        own = dots(rows, rows)
+        self_products = dots(rows, rows)
         if log_sizes is not None:
             sizes = log_sizes - np.median(log_sizes[members])
-            products, own = products + np.outer(sizes, sizes[members]), own + sizes**2
+            products, self_products = products + np.outer(sizes, sizes[members]), self_products + sizes**2
         ridge = count * max(RIDGE * float(np.median(squares)), SLIGHTEST**2)
         # A wide prior on a constant stands for the unknown mean.
         robust, plain = (
             np.sqrt(count * np.maximum(variances, 0) + LEAST_FREEDOM)
-            for variances in held_out_variances(products / ridge + 1e4, own / ridge + 1e4, members, a_few(count) - 1)
+            for variances in held_out_variances(
+                products / ridge + 1e4, self_products / ridge + 1e4, members, a_few(count) - 1
+            )
         )
         limit = LIMIT * max(1, SMALL_COHORT / count) * np.quantile(robust[members], 0.75, method="lower")
         return cls(robust / limit, plain / limit)
@@ -128,16 +130,16 @@ class OutlierScores:
 
 
 def held_out_variances(
-    products: FloatArray, own: FloatArray, members: list[int], company: int
+    products: FloatArray, self_products: FloatArray, members: list[int], company: int
 ) -> tuple[FloatArray, FloatArray]:
     """Returns each row's kriging variance given the other members: less its `company`, and then with them.
 
-    `products` (rows, members) and `own` (rows,) are inner products, and the noise has unit variance. A row's company
-    are the members that weigh most in its prediction. Both come from one inverse, by block elimination.
+    `products` (rows, members) and `self_products` (rows,) are inner products, and the noise has unit variance. A row's
+    company are the members that weigh most in its prediction. Both come from one inverse, by block elimination.
     """
     inverse = np.linalg.inv(products[members] + np.eye(len(members)))
     weights, pivots = products @ inverse, inverse.diagonal()
-    variances = own - dots(weights, products)
+    variances = self_products - dots(weights, products)
     weights[members], variances[members] = np.eye(len(members)) - inverse / pivots[:, None], 1 / pivots - 1
     ranking = weights.copy()
     ranking[members, np.arange(len(members))] = -np.inf

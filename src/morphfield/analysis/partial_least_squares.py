@@ -18,6 +18,8 @@ DRAWS_AT_ONCE = 100
 
 @dataclass(frozen=True)
 class Covariation:
+    """The pairs of axes along which two blocks covary, with the strongest first."""
+
     singular_values: FloatArray  # (axes,), of the covariances between the blocks
     scores: FloatArray  # (2, rows, axes)
     loadings: FloatArray  # (variables of the second block, axes)
@@ -25,47 +27,59 @@ class Covariation:
 
     @property
     def correlations(self) -> FloatArray:
+        """Returns the correlation (axes,) between the two blocks' scores."""
         return dots(*unit(self.scores.mT))
 
     @classmethod
     def of(
         cls, first: FloatArray, second: FloatArray, nuisance: FloatArray, rng: np.random.Generator, permutations: int
     ) -> Covariation:
-        """Blocks are (rows, variables). What the `nuisance` columns explain is taken from both."""
+        """Returns the covariation of two blocks (rows, variables), each less what the `nuisance` columns explain."""
         columns = np.column_stack([np.ones(len(first)), nuisance])
-        basis, components = basis_of(columns, np.linalg.norm(columns, axis=0)), []
+        basis = basis_of(columns, np.linalg.norm(columns, axis=0))
+        components = []
         for block in (first, second):
             left, spans, axes = np.linalg.svd(block - basis @ (basis.T @ block), full_matrices=False)
-            if not (kept := spans > 1e-9 * np.linalg.norm(block)).any():
+            kept = spans > 1e-9 * np.linalg.norm(block)
+            if not kept.any():
                 raise InputError("nothing is left to vary in one of the blocks; check `against`, and adjust for less")
             components.append((left * spans)[:, kept])
-        ours, theirs = components
-        left, values, right = np.linalg.svd(ours.T @ theirs, full_matrices=False)
+        first_components, second_components = components
+        left, values, right = np.linalg.svd(first_components.T @ second_components, full_matrices=False)
         loadings = axes[kept].T @ right.T
         signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(len(values))])
-        p = _p(ours[:, :MOST_COMPONENTS], theirs[:, :MOST_COMPONENTS], basis, rng, permutations)
+        p = _first_axis_p(
+            first_components[:, :MOST_COMPONENTS], second_components[:, :MOST_COMPONENTS], basis, rng, permutations
+        )
         return cls(
             values / (len(first) - basis.shape[1]),
-            np.array([ours @ left, theirs @ right.T]) * signs,
+            np.array([first_components @ left, second_components @ right.T]) * signs,
             loadings * signs,
             p,
         )
 
 
-def _p(ours: FloatArray, theirs: FloatArray, basis: FloatArray, rng: np.random.Generator, permutations: int) -> float:
-    """By permuting the rows of one block.
+def steps_along_axes(scores: FloatArray, values: FloatArray) -> FloatArray:
+    """Returns the change (2, axes, k) in values (rows, k) per standard deviation of centred scores (2, rows, axes)."""
+    return unit(scores.mT) @ values / np.sqrt(len(values) - 1)
+
+
+def _first_axis_p(
+    first: FloatArray, second: FloatArray, basis: FloatArray, rng: np.random.Generator, permutations: int
+) -> float:
+    """Returns the p of the first axis, by permuting the rows of the second block.
 
     The singular value is studentised, or a covariance would be found wherever one block's spread grows with the other.
     """
-    count, squares = len(ours), dots(ours, ours)
+    count, squares = len(first), dots(first, first)
 
     def strength(rows: FloatArray) -> FloatArray:
         rows = rows - basis @ (basis.T @ rows)
-        products = ours.T @ rows
+        products = first.T @ rows
         return np.linalg.eigvalsh(products.mT @ products)[..., -1] / (dots(rows, rows) @ squares + 1e-300)
 
     null_strengths = np.empty(permutations)
     for start in range(0, permutations, DRAWS_AT_ONCE):
         orders = rng.permuted(np.tile(np.arange(count), (min(DRAWS_AT_ONCE, permutations - start), 1)), axis=1)
-        null_strengths[start : start + len(orders)] = strength(theirs[orders])
-    return permutation_p_value(float(strength(theirs)), null_strengths)
+        null_strengths[start : start + len(orders)] = strength(second[orders])
+    return permutation_p_value(float(strength(second)), null_strengths)

@@ -4,9 +4,8 @@ A test that has too many statistics to hold at once counts those that reach `tie
 `p_value_from_count`.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from morphfield.geometry.arrays import FloatArray, IntArray
 
@@ -14,7 +13,7 @@ from morphfield.geometry.arrays import FloatArray, IntArray
 TIE_TOLERANCE = 1e-10
 
 
-def permutation_p_value(observed: float, null_statistics: FloatArray | Sequence[float], scale: float = 0.0) -> float:
+def permutation_p_value(observed: float, null_statistics: ArrayLike, scale: float = 0.0) -> float:
     """Returns (1 + the number of null statistics at least as large as the observed one) / (1 + their number).
 
     A tie within a relative `TIE_TOLERANCE` counts as at least as large. Where a statistic can cancel to about zero, its

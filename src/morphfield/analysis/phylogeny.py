@@ -16,50 +16,53 @@ from morphfield.wording import listed
 
 @dataclass(frozen=True)
 class Phylogeny:
-    """Nodes come before their parents, and the root is the last."""
+    """A tree whose nodes come before their parents, so that the root is the last."""
 
     parents: IntArray  # (nodes − 1,)
     lengths: FloatArray  # of the branch above each
     tips: dict[int, str]  # names, by node
 
     def among(self, tips: Sequence[int]) -> Brownian:
-        """Of these tips alone, in this order, and rooted where they meet."""
+        """Returns Brownian motion among these tips alone, in this order, and rooted where they meet."""
         count, contrasts = len(tips), []
         # For each node: the weights of its tips in its estimate, that estimate's variance, and their summed depths.
         reached = {node: (np.eye(1, count, k)[0], 0.0, 0.0, 1) for k, node in enumerate(tips)}
         for node, (parent, length) in enumerate(zip(self.parents.tolist(), self.lengths.tolist(), strict=True)):
             if node not in reached:
                 continue
-            weights, variance, depths, held = root = reached.pop(node)
-            if held == count:
+            root = reached.pop(node)
+            weights, variance, depths, tips_below = root
+            if tips_below == count:
                 break
-            variance, depths = variance + length, depths + held * length
+            variance, depths = variance + length, depths + tips_below * length
             if parent in reached:
-                theirs, other, their_depths, their_count = reached[parent]
-                if variance + other <= 1e-12 * self.lengths.max():
-                    names = [self.tips[tips[k]] for k in np.flatnonzero(weights + theirs).tolist()]
+                sister_weights, sister_variance, sister_depths, sister_tips = reached[parent]
+                if variance + sister_variance <= 1e-12 * self.lengths.max():
+                    names = [self.tips[tips[k]] for k in np.flatnonzero(weights + sister_weights).tolist()]
                     raise InputError(
                         f"in the tree, no length of branch parts {listed(names)}; correct that, or keep one of them"
                     )
-                contrasts.append((weights - theirs) / np.sqrt(variance + other))
+                contrasts.append((weights - sister_weights) / np.sqrt(variance + sister_variance))
                 weights, variance = (
-                    (other * weights + variance * theirs) / (variance + other),
-                    variance * other / (variance + other),
+                    (sister_variance * weights + variance * sister_weights) / (variance + sister_variance),
+                    variance * sister_variance / (variance + sister_variance),
                 )
-                depths, held = depths + their_depths, held + their_count
-            reached[parent] = root = weights, variance, depths, held
+                depths, tips_below = depths + sister_depths, tips_below + sister_tips
+            reached[parent] = root = weights, variance, depths, tips_below
         return Brownian(np.array(contrasts), root[0], (root[2] - count * root[1]) / (count - 1))
 
 
 @dataclass(frozen=True)
 class Brownian:
+    """Brownian motion among some tips of a tree."""
+
     contrasts: FloatArray  # (tips − 1, tips): independent, and each of unit variance
     root: FloatArray  # (tips,): the weights that estimate the ancestor
     expected_ratio: float  # of the tips' mean square about the ancestor to that of the contrasts
 
     @cached_property
     def whitening(self) -> FloatArray:
-        """(tips, tips): rows on which ordinary least squares is generalised least squares.
+        """Returns a matrix (tips, tips) that gives rows on which ordinary least squares is generalised least squares.
 
         A reflection spreads the ancestor over all the rows, so that a constant stays that constant.
         """
@@ -69,12 +72,17 @@ class Brownian:
         return rows - 2 * np.outer(mirror, mirror @ rows)
 
     def signal(self, values: FloatArray, rng: np.random.Generator, permutations: int) -> tuple[float, float]:
-        """Kmult of values (tips, k), which is one under Brownian motion, and its p among shufflings of the tips."""
+        """Returns Kmult of values (tips, k), which is one under Brownian motion, and its p among shuffled tips."""
         values = values - values.mean(axis=0)
-        gram, precision, count = values @ values.T, self.contrasts.T @ self.contrasts, len(values)
+        count = len(values)
+        gram = values @ values.T
+        precision = self.contrasts.T @ self.contrasts
 
-        def ratio(own: FloatArray) -> float:
-            return float((np.trace(own) + count * self.root @ own @ self.root) / (np.vdot(own, precision) + 1e-300))
+        def ratio(products: FloatArray) -> float:
+            return float(
+                (np.trace(products) + count * self.root @ products @ self.root)
+                / (np.vdot(products, precision) + 1e-300)
+            )
 
         orders = (rng.permutation(count) for _ in range(permutations))
         observed = ratio(gram)

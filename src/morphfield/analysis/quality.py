@@ -36,7 +36,7 @@ class QualityCurves:
 
 
 def quality_curves(aligned: FloatArray, rng: np.random.Generator) -> QualityCurves:
-    """For superimposed points (subjects, points, dim), in their units."""
+    """Returns the three curves for superimposed points (subjects, points, dim), in their units."""
     aligned = aligned[evenly_chosen(len(aligned), MOST_SUBJECTS)]
     count, points, dim = aligned.shape
     rows = aligned.reshape(count, -1)
@@ -67,6 +67,8 @@ def quality_curves(aligned: FloatArray, rng: np.random.Generator) -> QualityCurv
 
 @dataclass(frozen=True)
 class Quality:
+    """The description length and the curves by which a model is judged."""
+
     description_length: float
     curves: QualityCurves
 

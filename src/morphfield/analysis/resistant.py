@@ -19,7 +19,7 @@ STEPS = 30
 
 @dataclass(frozen=True)
 class Realignment:
-    """Of one object."""
+    """Takes the small moves of one object out of its values, as weighted places show them."""
 
     moves: FloatArray  # (moves, places, k): what each small shift, turn or scaling does to the values
     weights: FloatArray  # (places,)
@@ -27,7 +27,7 @@ class Realignment:
     def amounts(self, values: FloatArray) -> FloatArray:
         """Returns how much (rows, moves) of each move is in values (rows, places, k), by weighted least squares."""
         roots = np.sqrt(self.weights)[:, None]
-        moves, rows = ((each * roots).reshape(len(each), -1) for each in (self.moves, values))
+        moves, rows = ((array * roots).reshape(len(array), -1) for array in (self.moves, values))
         # A round shape's normals hardly see it turn, so that move stays as least squares had it.
         return np.linalg.lstsq(moves.T, rows.T, rcond=0.1)[0].T
 
@@ -36,12 +36,13 @@ class Realignment:
 
 
 def resistant_alignment(
-    effects: FloatArray, errors: FloatArray, moves: FloatArray, found: BoolArray
+    effects: FloatArray, errors: FloatArray, moves: FloatArray, significant: BoolArray
 ) -> Realignment | None:
     """Returns the alignment under which the effect is local, if there is one and least squares has misled.
 
-    `effects` (contrasts, places, k) have the standard `errors` (contrasts, places), and a difference was `found` at
-    some places. Under the new alignment most places have to be unchanged, and some of the found ones plainly so.
+    `effects` (contrasts, places, k) have the standard `errors` (contrasts, places), and a difference is `significant`
+    at some places. Under the new alignment most places have to be unchanged, and some of the significant ones plainly
+    so.
     """
     errors = np.maximum(errors, np.median(errors) / 3 + 1e-300)
 
@@ -57,4 +58,4 @@ def resistant_alignment(
         weights = 1 / np.maximum(sizes, 0.5) if step < STEPS / 2 else np.maximum(1 - (sizes / limit) ** 2, 0) ** 2
         alignment = Realignment(moves, weights * precisions)
     sizes = departures(alignment)
-    return alignment if (sizes < UNCHANGED).mean() > 0.5 and (sizes[found] < 0.75 * UNCHANGED).any() else None
+    return alignment if (sizes < UNCHANGED).mean() > 0.5 and (sizes[significant] < 0.75 * UNCHANGED).any() else None

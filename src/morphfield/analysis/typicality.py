@@ -1,7 +1,7 @@
 """The probability that a member of the population is as unusual as a new subject, or more.
 
-A model fits its own subjects too well for any formula to be trusted. So each person is measured against the others,
-just as a new subject is measured against all, and the answer is the new subject's rank among them.
+A model fits its own subjects too well for any formula to be trusted. So each individual is measured against the
+others, just as a new subject is measured against all, and the answer is the new subject's rank among them.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 
 # No direction is taken to vary by less than this share of the total variance.
 RIDGE = 0.02
-# A local departure is what about this many modes leave, or a third as many as there are people.
+# A local departure is the residual after about this many modes, or a third as many as there are individuals.
 LOCAL_MODES = 20
 # Passes of smoothing. A lesion is narrower than the one, and broader than the other.
 BROAD, NARROW = 30, 3
@@ -24,70 +24,75 @@ BROAD, NARROW = 30, 3
 
 @dataclass(frozen=True)
 class Population:
-    """Rows are the cohort's subjects, and then the new ones."""
+    """A cohort against which new subjects are ranked. Rows are the cohort's subjects, and then the new ones."""
 
     persons: IntArray  # of the cohort's rows
     covariates: FloatArray  # (rows, k)
 
     @cached_property
-    def _plain(self) -> tuple[FloatArray, FloatArray]:
-        return self._held_out(np.zeros((len(self.covariates), 0)))
+    def _covariate_kriging(self) -> tuple[FloatArray, FloatArray]:
+        """Returns the kriging weights and costs from the covariates alone."""
+        return self._kriging(np.zeros((len(self.covariates), 0)))
 
-    def _held_out(self, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Each row as a sum of other people's rows that has its covariates, with a unit penalty on the weights
-        (kriging).
+    def _kriging(self, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Returns the kriging weights (rows, cohort), and the least cost of each row plus one.
 
-        It returns the weights (rows, cohort) and the least cost of each, plus one.
+        Each row is taken as a sum of other individuals' rows that has its covariates, with a unit penalty on the
+        weights.
         """
         count, columns = len(self.persons), np.column_stack([np.ones(len(rows)), self.covariates])
         scales = np.linalg.norm(columns[:count], axis=0)
-        # A wide prior on the covariates' slopes also serves a person who alone has some level.
+        # A wide prior on the covariates' slopes also serves an individual who alone has some level.
         rows = np.hstack([rows, columns * (1e3 * np.sqrt(1 + (rows[:count] ** 2).sum()) / scales)])
         gram = rows @ rows[:count].T
         inverse = np.linalg.inv(gram[:count] + np.eye(count))
         weights = np.vstack([np.eye(count), gram[count:] @ inverse])
-        for own in rows_by_person(self.persons):
-            weights[own] -= np.linalg.solve(inverse[own[..., None], own[:, None]], inverse[own])
-        left = rows - weights @ rows[:count]
-        return weights, 1 + dots(weights, weights) + dots(left, left)
+        for block in rows_by_person(self.persons):
+            weights[block] -= np.linalg.solve(inverse[block[..., None], block[:, None]], inverse[block])
+        residuals = rows - weights @ rows[:count]
+        return weights, 1 + dots(weights, weights) + dots(residuals, residuals)
 
     def adjusted(self, values: FloatArray) -> FloatArray:
-        """Values (rows, k), less what other people predict from the covariates."""
-        return values - self._plain[0] @ values[: len(self.persons)]
+        """Returns values (rows, k), less what other individuals predict from the covariates."""
+        return values - self._covariate_kriging[0] @ values[: len(self.persons)]
 
     def _centred(self, values: FloatArray) -> FloatArray:
+        """Returns values (rows, k), less the cohort's regression on the covariates."""
         columns = np.column_stack([np.ones(len(values)), self.covariates])
         return values - columns @ np.linalg.lstsq(columns[: len(self.persons)], values[: len(self.persons)])[0]
 
     def distances(self, values: FloatArray) -> FloatArray:
-        """(rows,): regularised Mahalanobis distances."""
+        """Returns the regularised Mahalanobis distances (rows,) of values (rows, k)."""
         values = self._centred(values)
         ridge = RIDGE * (values[: len(self.persons)] ** 2).sum() + 1e-300
-        return np.sqrt(np.maximum(self._held_out(values / np.sqrt(ridge))[1] / self._plain[1] - 1, 0))
+        return np.sqrt(np.maximum(self._kriging(values / np.sqrt(ridge))[1] / self._covariate_kriging[1] - 1, 0))
 
     def local_z(self, values: FloatArray) -> FloatArray:
-        """What the leading modes leave of values (rows, places, k), in standard deviations of other people's.
+        """Returns the residual of values (rows, places, k) after the leading modes, in the others' standard deviations.
 
         For k above one it is a length, which is never negative.
         """
         flat, count = self._centred(values.reshape(len(values), -1)), len(self.persons)
         spans = np.linalg.eigvalsh(flat[:count] @ flat[:count].T)[::-1]
         modes = min(LOCAL_MODES, (int(self.persons.max()) + 1) // 3, flat.shape[1] // 4)
-        weights = self._held_out(flat / np.sqrt(max(spans[modes], 1e-6 * spans[0], 1e-300)))[0]
-        left = (flat - weights @ flat[:count]).reshape(values.shape)
-        squares = person_means(dots(left, left)[:count], self.persons) / values.shape[2]
-        others = np.vstack(
+        weights = self._kriging(flat / np.sqrt(max(spans[modes], 1e-6 * spans[0], 1e-300)))[0]
+        residuals = (flat - weights @ flat[:count]).reshape(values.shape)
+        squares = person_means(dots(residuals, residuals)[:count], self.persons) / values.shape[2]
+        variances_of_others = np.vstack(
             [
                 (squares.sum(axis=0) - squares)[self.persons] / (len(squares) - 1),
                 np.tile(squares.mean(axis=0), (len(values) - count, 1)),
             ]
         )
         # A place's own variance is uncertain, and a tiny one would make much of nothing.
-        spreads = np.sqrt(0.75 * others + 0.25 * np.median(others, axis=1, keepdims=True) + 1e-300)
-        return (left[..., 0] if values.shape[2] == 1 else lengths(left)) / spreads
+        spreads = np.sqrt(
+            0.75 * variances_of_others + 0.25 * np.median(variances_of_others, axis=1, keepdims=True) + 1e-300
+        )
+        return (residuals[..., 0] if values.shape[2] == 1 else lengths(residuals)) / spreads
 
     def largest_lesion(self, values: FloatArray, cells: IntArray) -> FloatArray:
-        """(rows,): the strongest departure that is a few points wide.
+        """Returns the strength (rows,) of the strongest departure that is a few points wide.
+
         One point alone is more often a slip of the hand.
         """
         if not len(cells):
@@ -106,7 +111,9 @@ class Population:
         return heights.max(axis=1) / (np.quantile(heights, 0.75, axis=1) + 1e-12)
 
     def typicality(self, scores: FloatArray) -> FloatArray:
-        """For each new row, from every row's score. People count alike, however many rows they have.
+        """Returns the probability for each new row, from every row's score.
+
+        Individuals count alike, however many rows they have.
 
         It is interpolated between the ranks, and falls exponentially beyond the highest, as the top quarter does.
         """
@@ -119,7 +126,7 @@ class Population:
         return np.interp(new, known, above, left=1) * np.exp(-np.minimum(beyond, 600))
 
     def jointly(self, scores: Sequence[FloatArray]) -> FloatArray:
-        """One score for each row: the most extreme of several, once their upper tails have been put on one scale."""
-        quantiles = np.array([np.quantile(each[: len(self.persons)], [0.5, 0.9]) for each in scores])
+        """Returns one score for each row: the most extreme of several, once their upper tails are on one scale."""
+        quantiles = np.array([np.quantile(score[: len(self.persons)], [0.5, 0.9]) for score in scores])
         middle, high = quantiles.T[..., None]
         return np.max((np.array(scores) - middle) / (high - middle + 1e-12 * high + 1e-300), axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -22,6 +23,7 @@ Z = 1.96
 
 
 def random_perturbations(rng: np.random.Generator, people: int) -> FloatArray:
+    """Returns small random changes (perturbations, individuals) in the individuals' weights."""
     return SHAKE_SIZE * rng.choice([-1.0, 1.0], (SHAKES, people))
 
 
@@ -29,9 +31,9 @@ def random_perturbations(rng: np.random.Generator, people: int) -> FloatArray:
 class Validation:
     """Held-out answers from several repeats of the folds.
 
-    The variance of a score has two parts. One is from who was judged, and is the sum of each person's squared
-    influence.
-    The other is from who was learned from, and is seen by shaking their weights. With no signal the two are equal.
+    The variance of a score has two parts. One is from who was judged, and is the sum of each individual's squared
+    influence. The other is from who was learned from, and is seen by shaking their weights. With no signal the two are
+    equal.
     """
 
     target: FloatArray | IntArray  # (rows,)
@@ -40,39 +42,39 @@ class Validation:
     answers: Sequence[Answers]
 
     def mean(self, of: Callable[[Answers], FloatArray]) -> FloatArray:
-        """(rows, k): over the repeats."""
+        """Returns each row's mean (rows, k) over the repeats, of what `of` takes from the answers."""
         rows = np.concatenate(self.held_out)
         return person_means(np.concatenate(list(map(of, self.answers))), rows)
 
     def _variance(self, influences: FloatArray, shaken: FloatArray) -> float:
-        people = np.bincount(self.persons, influences)
-        judged = float(people @ people) * len(people) / max(len(people) - 2, 1)
+        """Returns a score's variance, from each row's influence on it and from its values under the shakes."""
+        by_individual = np.bincount(self.persons, influences)
+        judged = float(by_individual @ by_individual) * len(by_individual) / max(len(by_individual) - 2, 1)
         learned = float(shaken.var()) / SHAKE_SIZE**2 if len(shaken) else np.inf
         return judged + float(np.clip(learned, *(judged * np.array(TRAINING_SHARES))))
 
     def auc(self) -> tuple[float, float, float]:
-        """The mean over the classes, each against the rest, and its 95% interval.
+        """Returns the mean AUC over the classes, each against the rest, and its 95% interval.
 
         Only rows of one fold are compared. Pooling the folds would put an AUC with no signal below a half.
         """
         aucs, influences = [], []
         for label in range(self.answers[0].predictions.shape[1]):
-            wins, own_wins, own_pairs = 0, *np.zeros((2, len(self.target)))
+            wins: Any = 0
+            row_wins, row_pairs = np.zeros((2, len(self.target)))
             for rows, answers in zip(self.held_out, self.answers, strict=True):
-                logits, ours = (
-                    _logits(np.concatenate([answers.predictions[None], answers.shaken]), label),
-                    self.target[rows] == label,
-                )
-                ranks, count = rankdata(logits, axis=1), ours.sum()
-                wins += ranks[:, ours].sum(axis=1) - count * (count + 1) / 2
-                own_wins[rows[ours]] += ranks[0, ours] - rankdata(logits[0, ours])
-                own_wins[rows[~ours]] += count - ranks[0, ~ours] + rankdata(logits[0, ~ours])
-                own_pairs[rows] += np.where(ours, len(rows) - count, count)
-            pairs = own_pairs.sum() / 2
+                logits = _logits(np.concatenate([answers.predictions[None], answers.shaken]), label)
+                in_class = self.target[rows] == label
+                ranks, count = rankdata(logits, axis=1), in_class.sum()
+                wins += ranks[:, in_class].sum(axis=1) - count * (count + 1) / 2
+                row_wins[rows[in_class]] += ranks[0, in_class] - rankdata(logits[0, in_class])
+                row_wins[rows[~in_class]] += count - ranks[0, ~in_class] + rankdata(logits[0, ~in_class])
+                row_pairs[rows] += np.where(in_class, len(rows) - count, count)
+            pairs = row_pairs.sum() / 2
             aucs.append(wins / pairs)
-            influences.append((own_wins - aucs[-1][0] * own_pairs) / pairs)
+            influences.append((row_wins - aucs[-1][0] * row_pairs) / pairs)
         auc, *shaken = np.mean(aucs, axis=0).tolist()
-        # Wilson's interval, for as many trials as give that variance. A perfect score counts each person once.
+        # Wilson's interval, for as many trials as give that variance. A perfect score counts each individual once.
         people = int(self.persons.max()) + 1
         trials = (auc * (1 - auc) + 0.25 / people) / (
             self._variance(np.mean(influences, axis=0), np.array(shaken)) + 0.25 / people**2
@@ -82,12 +84,12 @@ class Validation:
         return auc, low, high
 
     def r_squared(self) -> tuple[float, float, float]:
-        """The share of the squared error of the baseline that is taken away, and its 95% interval."""
+        """Returns the share of the squared error of the baseline that is taken away, and its 95% interval."""
         errors, totals = np.zeros((1 + len(self.answers[0].shaken), len(self.target))), np.zeros(len(self.target))
         for rows, answers in zip(self.held_out, self.answers, strict=True):
-            left = self.target[rows] - answers.baseline[:, 0]
-            errors[:, rows] += (left - np.concatenate([answers.predictions[None], answers.shaken])[..., 0]) ** 2
-            totals[rows] += left**2
+            residuals = self.target[rows] - answers.baseline[:, 0]
+            errors[:, rows] += (residuals - np.concatenate([answers.predictions[None], answers.shaken])[..., 0]) ** 2
+            totals[rows] += residuals**2
         share, *shaken = (errors.sum(axis=1) / totals.sum()).tolist()
         # The interval is symmetric in the logarithm of the share that is left.
         half = (
@@ -98,76 +100,88 @@ class Validation:
         return 1 - share, float(1 - share * np.exp(half)), float(1 - share * np.exp(-half))
 
     def mean_absolute_error(self) -> float:
-        rows = zip(self.held_out, self.answers, strict=True)
+        by_fold = zip(self.held_out, self.answers, strict=True)
         return float(
-            np.abs(np.concatenate([self.target[k] - (own.baseline + own.predictions)[:, 0] for k, own in rows])).mean()
+            np.abs(
+                np.concatenate(
+                    [
+                        self.target[held_out] - (answers.baseline + answers.predictions)[:, 0]
+                        for held_out, answers in by_fold
+                    ]
+                )
+            ).mean()
         )
 
     def curve(self, label: int) -> tuple[FloatArray, FloatArray]:
-        """False and true positive rates."""
-        ours = (self.target == label)[
-            np.argsort(-self.mean(lambda own: _logits(own.predictions, label)[:, None])[:, 0])
+        """Returns the false and true positive rates of one class against the rest."""
+        in_class = (self.target == label)[
+            np.argsort(-self.mean(lambda answers: _logits(answers.predictions, label)[:, None])[:, 0])
         ]
-        return np.append(0, (~ours).cumsum() / (~ours).sum()), np.append(0, ours.cumsum() / ours.sum())
+        return np.append(0, (~in_class).cumsum() / (~in_class).sum()), np.append(0, in_class.cumsum() / in_class.sum())
 
 
 def _logits(log_probabilities: FloatArray, label: int) -> FloatArray:
+    """Returns the log odds of one class against the rest."""
     return log_probabilities[..., label] - np.logaddexp.reduce(np.delete(log_probabilities, label, axis=-1), axis=-1)
 
 
 def permutation_p(rule: RidgeRule, known: IntArray, rng: np.random.Generator) -> float:
-    """The share of shuffled targets that are predicted as well as the true one, in folds that ignore it.
+    """Returns the share of shuffled targets that are predicted as well as the true one, in folds that ignore it.
 
     The statistic is the best held-out correlation over the penalties. Ridge regression is linear in its target, so all
-    the shuffles are learned at once. Targets move only between people whose covariates predict about the same.
+    the shuffles are learned at once. Targets move only between individuals whose covariates predict about the same.
     """
     persons = np.unique(rule.persons[known], return_inverse=True)[1]
-    targets = (
-        np.eye(rule.classes)[rule.strata(known)][:, rule.classes == 2 :]
-        if rule.classes
-        else 1.0 * rule.target[known, None]
-    )
-    basis = basis_of(
-        columns := np.column_stack([np.ones(len(known)), rule.covariates[known]]), np.linalg.norm(columns, axis=0)
-    )
-    each = _shuffled(targets, basis @ (basis.T @ targets), persons, rng)
-    each = (each - np.tensordot(basis, np.tensordot(basis, each, (0, 0)), 1)).reshape(len(known), -1)
-    products, squares = np.zeros((2, len(PENALTIES), each.shape[1]))
+    if rule.classes:
+        targets: FloatArray = np.eye(rule.classes)[rule.strata(known)]
+        if rule.classes == 2:
+            targets = targets[:, 1:]
+    else:
+        targets = 1.0 * rule.target[known, None]
+    columns = np.column_stack([np.ones(len(known)), rule.covariates[known]])
+    basis = basis_of(columns, np.linalg.norm(columns, axis=0))
+    shuffles = _shuffled(targets, basis @ (basis.T @ targets), persons, rng)
+    shuffles = (shuffles - np.tensordot(basis, np.tensordot(basis, shuffles, (0, 0)), 1)).reshape(len(known), -1)
+    products, squares = np.zeros((2, len(PENALTIES), shuffles.shape[1]))
     for _ in range(2):
-        for training, held_out in folds(0 * persons, persons, rng):
+        for training, held_out in folds(np.zeros_like(persons), persons, rng):
             rows = rule.adjusted(rule.features, known[training], known)
             variances, axes = np.linalg.eigh(rows[training].T @ rows[training] / len(training))
             rows, gains = rows @ axes, 1 / (variances + PENALTIES[:, None])
-            pulls, judged = rows[training].T @ each[training], rows[held_out]
-            products += gains @ (pulls * (judged.T @ each[held_out]))
-            squares += [((judged * own @ pulls) ** 2).sum(axis=0) for own in gains]
+            pulls, judged = rows[training].T @ shuffles[training], rows[held_out]
+            products += gains @ (pulls * (judged.T @ shuffles[held_out]))
+            squares += [((judged * gain @ pulls) ** 2).sum(axis=0) for gain in gains]
     products, squares, totals = (
-        a.reshape(*a.shape[:-1], -1, targets.shape[1]).sum(axis=-1) for a in (products, squares, (each**2).sum(axis=0))
+        sums.reshape(*sums.shape[:-1], -1, targets.shape[1]).sum(axis=-1)
+        for sums in (products, squares, (shuffles**2).sum(axis=0))
     )
     correlations = (products / np.sqrt(squares * totals + 1e-300)).max(axis=0)
     return permutation_p_value(correlations[0], correlations[1:], scale=1.0)
 
 
 def _shuffled(targets: FloatArray, expected: FloatArray, persons: IntArray, rng: np.random.Generator) -> FloatArray:
-    """(rows, 1 + permutations, k), with the true targets first.
+    """Returns shuffled targets (rows, 1 + permutations, k), with the true targets first.
 
-    Where people have one target each, they exchange it. Otherwise those with as many rows exchange them whole, and if
-    the targets are classes, such as left and right, each person's rows are shuffled too.
+    Where individuals have one target each, they exchange it. Otherwise those with as many rows exchange them whole, and
+    if the targets are classes, such as left and right, each individual's rows are shuffled too.
     """
-    means, found = person_means(targets, persons), np.repeat(targets[:, None], 1 + PERMUTATIONS, axis=1)
+    means = person_means(targets, persons)
+    shuffles = np.repeat(targets[:, None], 1 + PERMUTATIONS, axis=1)
     constant = np.allclose(means[persons], targets)
     leading = np.linalg.svd(expected - expected.mean(axis=0), full_matrices=False)
     propensity = person_means(leading.U[:, :1] * leading.S[0], persons)[:, 0].round(
         9 - int(np.log10(np.abs(targets).max() + 1))
     )
-    for rows in [np.unique(persons, return_index=True)[1][:, None]] if constant else rows_by_person(persons):
-        own = propensity[persons[rows[:, 0]]]
-        values, strata = np.unique(own, return_inverse=True)
-        if len(values) > max(len(own) // 8, STRATA):
-            strata = own.argsort().argsort() // max(len(own) // (4 * STRATA), 4)
-        order = (strata + rng.random((PERMUTATIONS, len(own)))).argsort(axis=1)[
+    first_rows = np.unique(persons, return_index=True)[1]
+    blocks = [first_rows[:, None]] if constant else rows_by_person(persons)
+    for rows in blocks:
+        propensities = propensity[persons[rows[:, 0]]]
+        values, strata = np.unique(propensities, return_inverse=True)
+        if len(values) > max(len(propensities) // 8, STRATA):
+            strata = propensities.argsort().argsort() // max(len(propensities) // (4 * STRATA), 4)
+        order = (strata + rng.random((PERMUTATIONS, len(propensities)))).argsort(axis=1)[
             :, strata.argsort(kind="stable").argsort()
         ]
         sources = rng.permuted(rows[order], axis=2) if set(np.unique(targets)) <= {0, 1} else rows[order]
-        found[rows, 1:] = targets[sources].transpose(1, 2, 0, 3)
-    return found[np.unique(persons, return_index=True)[1][persons]] if constant else found
+        shuffles[rows, 1:] = targets[sources].transpose(1, 2, 0, 3)
+    return shuffles[first_rows[persons]] if constant else shuffles
