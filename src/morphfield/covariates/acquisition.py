@@ -21,22 +21,25 @@ INSEPARABLE = 0.1
 
 @dataclass(frozen=True)
 class Acquisition:
+    """Whether a test is adjusted for the size of the voxels, and what to tell the user of it."""
+
     adjusted: bool = False
     caveat: str = ""
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, spacings: pd.Series | None) -> Acquisition:
+        """Returns the decision for one hypothesis, from the voxel spacing of each id."""
         model, design, name = hypothesis.model, hypothesis.design, hypothesis.name
         if spacings is None or RESOLUTION in design.variables:
             return cls()
-        own = spacings[design.table.index].to_numpy()
-        if not np.ptp(own) > SAME_SPACING * own.mean():
+        row_spacings = spacings[design.table.index].to_numpy()
+        if not np.ptp(row_spacings) > SAME_SPACING * row_spacings.mean():
             return cls()
-        left = model.null_residuals(own[:, None])[:, 0]
-        if left @ left < (SAME_SPACING * own.mean()) ** 2 / 100 * len(left):
+        residuals = model.null_residuals(row_spacings[:, None])[:, 0]
+        if residuals @ residuals < (SAME_SPACING * row_spacings.mean()) ** 2 / 100 * len(residuals):
             return cls()
         q, freedom = model.tested.shape[1], model.residual_freedom
-        shared = float(np.square(model.tested_basis.T @ left).sum() / (left @ left))
+        shared = float(np.square(model.tested_basis.T @ residuals).sum() / (residuals @ residuals))
         if shared > 1 - INSEPARABLE:
             return cls(
                 False,

@@ -29,6 +29,6 @@ def association_with(values: pd.Series, column: pd.Series) -> float:
 
 
 def columns_going_with(values: pd.Series, table: pd.DataFrame) -> list[str]:
-    """Returns the names of those that do, with the surest first."""
-    found = {str(name): association_with(values, table[name]) for name in table.columns[:MOST_COLUMNS]}
-    return sorted((name for name, p in found.items() if p < ALPHA), key=found.__getitem__)
+    """Returns the names of the table's columns that go with the values, with the surest first."""
+    p_values = {str(name): association_with(values, table[name]) for name in table.columns[:MOST_COLUMNS]}
+    return sorted((name for name, p in p_values.items() if p < ALPHA), key=p_values.__getitem__)

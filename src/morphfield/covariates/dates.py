@@ -24,16 +24,20 @@ _ORDERS = (
 
 
 def as_years(values: pd.Series) -> pd.Series | None:
-    """Such as 2019.5, or None if they are not dates. Where day and month could be swapped, it is an error."""
+    """Returns dates as years, such as 2019.5, or None if they are not dates.
+
+    Where day and month could be swapped, it is an error.
+    """
     if values.dtype.kind != "M":
         text = values.dropna().astype(str)
         if values.dtype == "category" or text.empty or not text.str.match(_LIKE_A_DATE.pattern, case=False).all():
             return None
-        values = _parsed(text).reindex(values.index)
+        values = _parsed_dates(text).reindex(values.index)
     return 1970 + (pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=365.25)
 
 
-def _parsed(text: pd.Series) -> pd.Series:
+def _parsed_dates(text: pd.Series) -> pd.Series:
+    """Returns the dates under the one order of day, month and year that reads them all."""
     if text.str.match(r"\d{4}-\d\d-\d\d").all():
         readings = [pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)]
     else:

@@ -26,7 +26,7 @@ MOST_COLUMNS = 1000
 
 @dataclass(frozen=True)
 class Design:
-    """Of the subjects that have a value in every column that is needed."""
+    """The terms and values for the subjects that have a value in every column that is needed."""
 
     terms: list[Term]  # with those that they bring
     variables: dict[str, Variable]
@@ -43,12 +43,16 @@ class Design:
         categorical: Names = (),
         continuous: bool = False,
     ) -> Design:
-        """`persons` has a number for each row. With `continuous`, numbers are never taken for two groups."""
-        terms = list(dict.fromkeys(each for term in terms for each in (*term.lower(), term)))
+        """Returns the design of these terms, and of those that they bring.
+
+        `persons` has a number for each row. With `continuous`, numbers are never taken for two groups.
+        """
+        terms = list(dict.fromkeys(needed for term in terms for needed in (*term.lower(), term)))
         factors = [factor for term in terms for factor in term.factors]
         frame = covariates[list(dict.fromkeys(factor.column for factor in factors))].replace([np.inf, -np.inf], np.nan)
         missing = {name: list(values.index[values.isna()]) for name, values in frame.items() if values.isna().any()}
-        if (frame := frame.dropna()).index.empty:
+        frame = frame.dropna()
+        if frame.index.empty:
             raise InputError(
                 f"no subject has a value in each of {listed(list(frame))}; check the table and the selection"
             )
@@ -60,13 +64,13 @@ class Design:
         for variable in variables.values():
             variable.check_codes(variable.values)
         for factor in factors:
-            _check(factor, variables[factor.column])
+            _check_factor(factor, variables[factor.column])
         widths = [math.prod(max(len(variables[name].levels) - 1, 1) for name in term.columns) for term in terms]
         if sum(widths) > MOST_COLUMNS:
             raise InputError(
                 f"'{terms[np.argmax(widths)]}' has too many groups: the limit is {MOST_COLUMNS} in all; merge some"
             )
-        table = pd.DataFrame({name: each.values for name, each in variables.items()}, frame.index)
+        table = pd.DataFrame({name: variable.values for name, variable in variables.items()}, frame.index)
         return cls(terms, variables, table, pd.factorize(persons[frame.index])[0], missing)
 
     @property
@@ -80,7 +84,7 @@ class Design:
             )
 
     def read(self, covariates: pd.DataFrame, option: str) -> pd.DataFrame:
-        """The values of other subjects, each of whom needs them all."""
+        """Returns the variables' values for other subjects, each of whom needs them all."""
         table = pd.DataFrame(index=covariates.index)
         for name, variable in self.variables.items():
             table[name] = variable.read(column_of(covariates, name, option))
@@ -92,21 +96,27 @@ class Design:
         return table
 
     def columns(self, terms: Sequence[Term], table: pd.DataFrame | None = None) -> FloatArray:
-        """(rows, k), for the design's own subjects or for a `table` like theirs."""
+        """Returns the terms' columns (rows, k), for the design's own subjects or for a `table` like theirs."""
         table = self.table if table is None else table
-        found = [np.zeros((len(table), 0))]
+        blocks = [np.zeros((len(table), 0))]
         for term in terms:
             parts: list[Any] = [self.factor_columns(factor, table[factor.column]) for factor in term.factors]
-            found.append(reduce(lambda one, other: (one[:, :, None] * other[:, None]).reshape(len(table), -1), parts))
-        return np.hstack(found)
+            blocks.append(
+                reduce(lambda left, right: (left[:, :, None] * right[:, None]).reshape(len(table), -1), parts)
+            )
+        return np.hstack(blocks)
 
     def factor_columns(self, factor: Factor, values: pd.Series) -> FloatArray:
-        """Centred on the design's subjects, so that beside an interaction, a main effect is the average one."""
-        variable = self.variables[factor.column]
-        own, wanted = (self._raw(factor, variable, each) for each in (variable.values, values))
-        return wanted - own.mean(axis=0)
+        """Returns a factor's columns (rows, k) at these values.
 
-    def _raw(self, factor: Factor, variable: Variable, values: pd.Series) -> FloatArray:
+        They are centred on the design's subjects, so that beside an interaction, a main effect is the average one.
+        """
+        variable = self.variables[factor.column]
+        of_design = self._uncentred_columns(factor, variable, variable.values)
+        return self._uncentred_columns(factor, variable, values) - of_design.mean(axis=0)
+
+    def _uncentred_columns(self, factor: Factor, variable: Variable, values: pd.Series) -> FloatArray:
+        """Returns a factor's columns (rows, k) before they are centred."""
         if variable.levels:
             return 1.0 * (variable.codes(values)[:, None] == np.arange(1, len(variable.levels)))
         numbers = values.to_numpy(dtype=float)[:, None]
@@ -118,8 +128,8 @@ class Design:
             return np.log(numbers)
         if factor.form != "spline":
             return (numbers - variable.values.mean()) ** factor.power
-        knots = np.quantile(variable.values.unique(), KNOT_QUANTILES[:: 1 if variable.values.nunique() > 3 else 3])
-        knots = knots if len(knots) > 2 else np.sort(variable.values.unique())
+        distinct = variable.values.unique()
+        knots = np.quantile(distinct, KNOT_QUANTILES) if len(distinct) > 3 else np.sort(distinct)
         cubes = (np.maximum(numbers - knots, 0) ** 3 - np.maximum(numbers - knots[-1], 0) ** 3)[:, :-1] / (
             knots[-1] - knots[:-1]
         )
@@ -128,12 +138,14 @@ class Design:
         return bends if Term.of(Factor(factor.column)) in self.terms else np.hstack([numbers, bends])
 
 
-def _check(factor: Factor, variable: Variable) -> None:
+def _check_factor(factor: Factor, variable: Variable) -> None:
+    """Raises an InputError unless the variable has the values that the factor needs."""
     if variable.values.nunique() < 2:
         raise InputError(f"'{variable.name}' is {variable.values.iloc[0]} for everyone; leave it out")
     if variable.levels and factor != Factor(factor.column):
         raise InputError(
             f"'{factor}' needs numbers, and '{variable.name}' has {variable.reading}; use the column itself"
         )
-    if variable.values.nunique() <= max(factor.power, 2 * (factor.form == "spline")):
+    degree = max(factor.power, 2) if factor.form == "spline" else factor.power
+    if variable.values.nunique() <= degree:
         raise InputError(f"'{factor}' needs more different values than '{variable.name}' has; use the column itself")

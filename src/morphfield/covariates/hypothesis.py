@@ -23,7 +23,7 @@ from morphfield.wording import counted, listed
 
 # With more pairs than this, each group is compared with the reference alone.
 MOST_PAIRS = 1000
-# People are compared with themselves if this share of them, or of a tested column's variance, changes within them.
+# Individuals are compared with themselves if this share of them, or of a tested column's variance, changes within them.
 CHANGING_PEOPLE, CHANGING_VARIANCE = 0.5, 0.1
 Case: TypeAlias = dict[str, Any]
 """A value for each tested column."""
@@ -31,56 +31,67 @@ Case: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """One tested term, with the design and the linear model in which it is tested."""
+
     term: Term
     adjusted: list[Term]
     design: Design
     model: LinearModel
     contrasts: list[str]
-    brownian: Brownian | None = None  # if its people are the tips of a tree
+    brownian: Brownian | None = None  # if its individuals are the tips of a tree
 
     @classmethod
     def of(cls, term: Term, adjusted: Sequence[Term], design: Design, reference: str | None = None) -> Hypothesis:
-        """`reference` applies to whichever of the tested columns has that level."""
+        """Returns the hypothesis of one term. `reference` applies to whichever of the tested columns has that level."""
         if term in adjusted:
             raise InputError(f"adjusting for {term} leaves nothing of '{term}'; leave it out of `adjust`")
         for name in term.columns:
             variable = design.variables[name]
             variable.check_groups(design.persons, fewest=2)
-            if level := reference and variable.level_named(reference):
+            level = variable.level_named(reference) if reference else None
+            if level:
                 design = replace(design, variables=design.variables | {name: variable.against(level)})
         parts = [_contrasts(design, factor) for factor in term.factors]
         labels = [
-            " × ".join(f"({label})" if len(parts) > 1 else label for label in each)
-            for each in product(*(p[0] for p in parts))
+            " × ".join(f"({label})" if len(parts) > 1 else label for label in combination)
+            for combination in product(*(part[0] for part in parts))
         ]
         if len(labels) > 4 * MOST_PAIRS:
             raise InputError(
                 f"'{term}' has {len(labels)} contrasts and the limit is {4 * MOST_PAIRS}; merge some groups"
             )
-        nuisance = design.columns([each for each in design.terms if each != term])
-        within = any(_changes(design, name) for name in term.columns)
+        nuisance = design.columns([other for other in design.terms if other != term])
+        within = any(_changes_within_individuals(design, name) for name in term.columns)
         model = LinearModel(
-            design.columns([term]), nuisance, reduce(np.kron, (p[1] for p in parts)), design.persons, within
+            design.columns([term]), nuisance, reduce(np.kron, (part[1] for part in parts)), design.persons, within
         )
         return cls(term, list(adjusted), design, model, labels)
 
     def on_tree(self, brownian: Brownian) -> Hypothesis:
-        own, model = replace(self, brownian=brownian), self.model
+        """Returns the hypothesis for generalised least squares on the species' means."""
+        with_tree, model = replace(self, brownian=brownian), self.model
         return replace(
-            own,
+            with_tree,
             model=LinearModel(
-                own.fitted_rows(model.tested), own.fitted_rows(model.nuisance), model.contrasts, np.arange(model.people)
+                with_tree.fitted_rows(model.tested),
+                with_tree.fitted_rows(model.nuisance),
+                model.contrasts,
+                np.arange(model.people),
             ),
         )
 
     def fitted_rows(self, values: FloatArray) -> FloatArray:
-        """Values (rows, ...) as the model takes them: on a tree, each species' mean, with the phylogeny taken out."""
+        """Returns values (rows, ...) as the model takes them.
+
+        On a tree, they are each species' mean, with the phylogeny taken out.
+        """
         if self.brownian is None:
             return values
         means = person_means(values.reshape(len(values), math.prod(values.shape[1:])), self.design.persons)
         return (self.brownian.whitening @ means).reshape(len(means), *values.shape[1:])
 
     def check(self) -> None:
+        """Raises an InputError that says why, if the data cannot test the term."""
         model = self.model
         if model.is_estimable:
             if model.residual_freedom < 1 or model.people < 2:
@@ -97,9 +108,9 @@ class Hypothesis:
                 "merge or leave out groups"
             )
         alone = [
-            t
-            for t in self.adjusted
-            if not replace(model, nuisance=self.fitted_rows(self.design.columns([*lower, t]))).is_estimable
+            term
+            for term in self.adjusted
+            if not replace(model, nuisance=self.fitted_rows(self.design.columns([*lower, term]))).is_estimable
         ]
         culprits = listed(list(map(str, alone or self.adjusted)))
         raise InputError(
@@ -112,28 +123,32 @@ class Hypothesis:
 
     @property
     def references(self) -> dict[str, str]:
+        """Returns the reference level of each tested column that has groups."""
         return {name: levels[0] for name in self.term.columns if (levels := self.design.variables[name].levels)}
 
     @property
     def time(self) -> str | None:
-        """The tested column that changes within people, if one does. Of several, numbers come first."""
-        changing = [name for name in self.term.columns if _changes(self.design, name)]
+        """Returns the tested column that changes within individuals, if one does. Of several, numbers come first."""
+        changing = [name for name in self.term.columns if _changes_within_individuals(self.design, name)]
         return min(changing, key=lambda name: bool(self.design.variables[name].levels), default=None)
 
     def cases(self, steps: int = 3) -> dict[str, Case]:
-        """Every group, and numbers at even steps from their 5th percentile to their 95th. By their labels."""
+        """Returns the cases at which to show the term, by their labels.
+
+        They are every group, and numbers at even steps from their 5th percentile to their 95th.
+        """
         variables = [self.design.variables[name] for name in self.term.columns]
-        grids = [each.levels or _steps(each, steps) for each in variables]
-        return {
-            ", ".join(f"{v.name} " * (not v.levels) + v.shown(x) for v, x in zip(variables, values, strict=True)): dict(
-                zip(self.term.columns, values, strict=True)
-            )
-            for values in product(*grids)
-        }
+        grids = [variable.levels or _even_steps(variable, steps) for variable in variables]
+        cases: dict[str, Case] = {}
+        for values in product(*grids):
+            label = ", ".join(_label(variable, value) for variable, value in zip(variables, values, strict=True))
+            cases[label] = dict(zip(self.term.columns, values, strict=True))
+        return cases
 
     def expected(self, values: FloatArray, cases: Iterable[Case]) -> FloatArray:
-        """(cases, k): the mean of values (rows, k) if everyone were that case, with their other covariates as they
-        are.
+        """Returns the mean (cases, k) of values (rows, k) if everyone were each case.
+
+        Their other covariates stay as they are.
         """
         design = self.design
         intercept, slopes = coefficients(
@@ -149,13 +164,20 @@ class Hypothesis:
         return intercept + np.array(rows) @ slopes
 
 
-def _steps(variable: Variable, count: int) -> list[float]:
+def _label(variable: Variable, value: Any) -> str:
+    """Returns a group's name, or a number after the name of its column."""
+    return variable.shown(value) if variable.levels else f"{variable.name} {variable.shown(value)}"
+
+
+def _even_steps(variable: Variable, count: int) -> list[float]:
+    """Returns even steps from the 5th percentile to the 95th, or over the whole range if those are equal."""
     low, high = variable.values.quantile([0.05, 0.95])
     low, high = (low, high) if low < high else variable.values.agg(["min", "max"])
     return np.linspace(low, high, count).tolist()
 
 
-def _changes(design: Design, name: str) -> bool:
+def _changes_within_individuals(design: Design, name: str) -> bool:
+    """Returns whether a column changes enough within individuals for them to be compared with themselves."""
     variable = design.variables[name]
     values = design.factor_columns(Factor(name), variable.values)
     apart = ((values - person_means(values, design.persons)[design.persons]) ** 2).sum(axis=1) / (values**2).sum()
@@ -165,18 +187,17 @@ def _changes(design: Design, name: str) -> bool:
 
 
 def _contrasts(design: Design, factor: Factor) -> tuple[list[str], FloatArray]:
+    """Returns the labels of a factor's contrasts, and their weights (contrasts, columns)."""
     variable = design.variables[factor.column]
     if not variable.levels and factor.form != "spline":
-        return [
-            f"per {'year' if variable.is_date and factor == Factor(factor.column) else 'unit'} of {factor}"
-        ], np.ones((1, 1))
-    values: Sequence[Any] = variable.levels or _steps(variable, 3)
+        unit = "year" if variable.is_date and factor == Factor(factor.column) else "unit"
+        return [f"per {unit} of {factor}"], np.ones((1, 1))
+    values: Sequence[Any] = variable.levels or _even_steps(variable, 3)
     rows = design.factor_columns(factor, pd.Series(values))
     if rows.shape[1] == 1 and not variable.levels:
         return [f"per unit of the bend in {factor}"], np.ones((1, 1))
     pairs = list(combinations(range(len(values)), 2))
     pairs = pairs if len(pairs) <= MOST_PAIRS else pairs[: len(values) - 1]
-    names = [f"{variable.name} " * (not variable.levels) + variable.shown(value) for value in values]
-    return [f"{names[other]} − {names[one]}" for one, other in pairs], np.array(
-        [rows[other] - rows[one] for one, other in pairs]
-    )
+    names = [_label(variable, value) for value in values]
+    labels = [f"{names[second]} − {names[first]}" for first, second in pairs]
+    return labels, np.array([rows[second] - rows[first] for first, second in pairs])

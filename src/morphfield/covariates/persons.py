@@ -1,4 +1,4 @@
-"""Which rows are of one person or animal."""
+"""Which rows are of one individual."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from morphfield.io.ids import bids_entities
 from morphfield.wording import log
 
 NOBODY = "none"
-"""In place of a column: every row is a person of its own."""
+"""In place of a column: every row is an individual of its own."""
 _PERSON = re.compile(
     r"sub|(subject|person|patient|participant|animal|individual|ind|specimen)[ _.-]?(id|no|nr|number)?", re.I
 )
@@ -27,16 +27,17 @@ MOST_ROWS = 300
 
 
 def person_column(table: pd.DataFrame, named: str | None, option: str) -> str | None:
-    """The column that is named, or else one whose name means a person and whose values repeat.
-    Of several, the coarsest.
+    """Returns the column that is named, or else one whose name means an individual and whose values repeat.
+
+    Of several, it is the coarsest.
     """
     if named is not None:
         return NOBODY if named.casefold() == NOBODY else str(column_of(table, named, option).name)
     levels = {name: as_text(table[name]).dropna() for name in table if _PERSON.fullmatch(name)}
     counts = {
-        name: own.nunique()
-        for name, own in levels.items()
-        if own.duplicated().any() and set(own.str.lower()) - _ANSWERS
+        name: values.nunique()
+        for name, values in levels.items()
+        if values.duplicated().any() and set(values.str.lower()) - _ANSWERS
     }
     return str(min(counts, key=counts.__getitem__)) if counts else None
 
@@ -64,10 +65,10 @@ def check_person_column(
 
 
 def likeness_p(shapes: FloatArray, persons: IntArray, others: pd.DataFrame) -> float:
-    """Returns the p that rows of one person would be so alike by chance, once the `others` are allowed for.
+    """Returns the p that rows of one individual would be so alike by chance, once the `others` are allowed for.
 
-    Columns are taken from the narrowest up, as long as they leave half of what tells the persons apart and half of
-    what is left within them. So one that names each row, or each person, is passed over.
+    Columns are taken from the narrowest up, as long as they leave half of what tells the individuals apart and half of
+    what is left within them. So one that names each row, or each individual, is passed over.
     """
     counts = np.bincount(persons)
     order = np.argsort(counts < 2, kind="stable")
@@ -83,11 +84,13 @@ def likeness_p(shapes: FloatArray, persons: IntArray, others: pd.DataFrame) -> f
         alone, together = span_of(more).shape[1], span_of(more, tested).shape[1]
         if 2 * (together - alone) >= between and 2 * (len(rows) - together) >= within:
             nuisance = more
-    # A person may show in the largest modes, or be drowned in them by posture or growth.
-    return min(2 * min(association_p(each, tested, nuisance) for each in (shapes[rows], whitened(shapes[rows]))), 1.0)
+    # An individual may show in the largest modes, or be drowned in them by posture or growth.
+    return min(
+        2 * min(association_p(scores, tested, nuisance) for scores in (shapes[rows], whitened(shapes[rows]))), 1.0
+    )
 
 
 def persons_in(table: pd.DataFrame, column: str | None) -> IntArray:
-    """A number from zero for each row. One with no value is a person of its own."""
+    """Returns a number from zero for each row's individual. A row with no value is an individual of its own."""
     numbers = np.full(len(table), -1) if column in {None, NOBODY} else pd.factorize(as_text(table[column]))[0]
     return np.where(numbers < 0, numbers.max(initial=-1) + (numbers < 0).cumsum(), numbers)

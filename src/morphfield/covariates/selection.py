@@ -15,23 +15,31 @@ from morphfield.options.groups import Conditions, Names
 from morphfield.wording import counted, listed, log
 
 
-def several(given: str | Sequence[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else list(map(str, given or ()))
+def several(names: str | Sequence[str] | None) -> list[str]:
+    """Returns one name, several or none as a list."""
+    return [names] if isinstance(names, str) else list(map(str, names or ()))
 
 
 def column_of(table: pd.DataFrame, name: str, option: str) -> pd.Series:
+    """Returns the column that the user named in an `option`, or raises an InputError."""
     if table.columns.empty:
         raise InputError(f"{option} needs a table with the column '{name}'; give one with `table`")
     return table[Table("the table", table).required_column(name.strip())]
 
 
 def _level_key(text: str) -> str:
-    """Letter case is all that tells genotypes such as AA, Aa and a/a apart."""
+    """Returns the key by which levels are matched.
+
+    It keeps the letter case of genotypes such as AA, Aa and a/a, which is all that tells them apart.
+    """
     return text if re.fullmatch(r"(?i)(([a-z])/?\2 ?)+", text) else id_key(text)
 
 
 def as_text(values: pd.Series) -> pd.Series:
-    """Levels as they would be typed. Those that differ only in letter case are one, under their commonest spelling."""
+    """Returns levels as they would be typed.
+
+    Those that differ only in letter case are one, under their commonest spelling.
+    """
     text = values.astype(object).map(
         lambda value: f"{value:.15g}" if isinstance(value, float) else str(value), na_action="ignore"
     )
@@ -40,7 +48,7 @@ def as_text(values: pd.Series) -> pd.Series:
 
 
 def equal_to(values: pd.Series, wanted: str, option: str | None) -> pd.Series:
-    """For an `option`, a value that no row has is refused."""
+    """Returns which rows have the wanted value. For an `option`, a value that no row has is refused."""
     if pd.api.types.is_float_dtype(values) and is_number(wanted):
         chosen = values == float(wanted.replace(",", "."))
     else:
@@ -51,40 +59,47 @@ def equal_to(values: pd.Series, wanted: str, option: str | None) -> pd.Series:
     return chosen
 
 
-def conditions(given: Conditions, option: str) -> list[tuple[str, str]]:
-    if isinstance(given, Mapping):
-        return [(str(name), str(value)) for name, each in given.items() for value in pd.Series(each)]
-    pairs = [text.partition("=") for text in several(given)]
-    if odd := [name for name, sign, _ in pairs if not sign]:
-        raise InputError(f"{option} is '{odd[0]}'; use COLUMN=VALUE, such as sex=F")
+def conditions(typed: Conditions, option: str) -> list[tuple[str, str]]:
+    """Returns the column and the value of each condition such as sex=F."""
+    if isinstance(typed, Mapping):
+        return [(str(name), str(value)) for name, values in typed.items() for value in pd.Series(values)]
+    pairs = [text.partition("=") for text in several(typed)]
+    if malformed := [name for name, sign, _ in pairs if not sign]:
+        raise InputError(f"{option} is '{malformed[0]}'; use COLUMN=VALUE, such as sex=F")
     return [(name.strip(), value.strip()) for name, _, value in pairs]
 
 
 def as_numbers(values: pd.Series) -> pd.Series | None:
-    """Numbers as they are, and dates in years; None for anything else."""
+    """Returns numbers as they are, dates in years, and None for anything else."""
     return values if pd.api.types.is_float_dtype(values) else as_years(values)
 
 
 def number_in(text: str, name: object) -> float | None:
-    """A typed number or date."""
-    years = None if is_number(text) else as_years(pd.Series([text], name=name))
-    return float(text.replace(",", ".")) if is_number(text) else None if years is None else float(years.item())
+    """Returns a typed number, or a typed date in years, or None if it is neither."""
+    if is_number(text):
+        return float(text.replace(",", "."))
+    years = as_years(pd.Series([text], name=name))
+    return None if years is None else float(years.item())
 
 
-def comparisons(given: Conditions, columns: Sequence[str]) -> list[tuple[str, str, str]]:
-    """The column, the sign and the value of each condition such as age<18."""
-    if isinstance(given, Mapping):
-        return [(name, "=", value) for name, value in conditions(given, "`where`")]
-    found, names = [], {name.casefold() for name in columns}
-    for text in several(given):
-        ways = [(text[: m.start()].strip(), m[0], text[m.end() :].strip()) for m in re.finditer("[<>=!]=|[<>=]", text)]
+def comparisons(where: Conditions, columns: Sequence[str]) -> list[tuple[str, str, str]]:
+    """Returns the column, the sign and the value of each condition such as age<18."""
+    if isinstance(where, Mapping):
+        return [(name, "=", value) for name, value in conditions(where, "`where`")]
+    parsed, names = [], {name.casefold() for name in columns}
+    for text in several(where):
+        ways = [
+            (text[: match.start()].strip(), match[0], text[match.end() :].strip())
+            for match in re.finditer("[<>=!]=|[<>=]", text)
+        ]
         if not ways:
             raise InputError(f"`where` is '{text}'; use COLUMN=VALUE, or one of != < <= > >=, such as sex=F or age<18")
-        found.append(next((way for way in ways if way[0].casefold() in names), ways[0]))
-    return found
+        parsed.append(next((way for way in ways if way[0].casefold() in names), ways[0]))
+    return parsed
 
 
-def _holds(values: pd.Series, sign: str, value: str) -> pd.Series:
+def _rows_meeting(values: pd.Series, sign: str, value: str) -> pd.Series:
+    """Returns which rows meet one condition."""
     what = f"`where='{values.name}{sign}{value}'`"
     if sign in {"=", "==", "!="}:
         equal = equal_to(values, value, what)
@@ -96,13 +111,14 @@ def _holds(values: pd.Series, sign: str, value: str) -> pd.Series:
 
 
 def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str]:
-    """All conditions must hold, except that of several values for one column, any will do.
-    A pair goes by its subject.
+    """Returns the ids that `where` and `exclude` leave.
+
+    All conditions must hold, except that of several values for one column, any will do. A pair goes by its subject.
     """
     allowed: dict[Hashable, pd.Series] = defaultdict(lambda: pd.Series(False, table.index))
     for number, (name, sign, value) in enumerate(comparisons(where, list(table))):
         values = column_of(table, name, "`where`")
-        allowed[values.name if sign in {"=", "=="} else number] |= _holds(values, sign, value)
+        allowed[values.name if sign in {"=", "=="} else number] |= _rows_meeting(values, sign, value)
     kept = pd.DataFrame(allowed, table.index).all(axis=1)
     if allowed and not kept.any():
         raise InputError("no subject meets every condition of `where`; check them")

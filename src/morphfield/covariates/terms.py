@@ -18,17 +18,21 @@ MOST_FACTORS, HIGHEST_POWER = 3, 4
 
 @dataclass(frozen=True, order=True)
 class Factor:
+    """A column as it is, or its power, logarithm or spline."""
+
     column: str
     form: str = ""  # or log, or spline
     power: int = 1
 
     def __str__(self) -> str:
-        return f"{self.form}({self.column})" if self.form else self.column + f"^{self.power}" * (self.power > 1)
+        if self.form:
+            return f"{self.form}({self.column})"
+        return f"{self.column}^{self.power}" if self.power > 1 else self.column
 
 
 @dataclass(frozen=True)
 class Term:
-    """A product. Two with the same factors are one term."""
+    """A product of factors. Two with the same factors are one term."""
 
     factors: tuple[Factor, ...] = field(compare=False)
     key: frozenset[Factor]
@@ -39,25 +43,30 @@ class Term:
 
     @classmethod
     def parse(cls, text: str, table: pd.DataFrame) -> Term:
-        """A column's own name comes first, whatever signs it holds."""
+        """Returns the term that the text names. A column's own name comes first, whatever signs it holds."""
         names = Table("the table", table)
 
         def factor(part: str) -> Factor | None:
-            if column := names.column(part := part.strip()):
+            part = part.strip()
+            if column := names.column(part):
                 return Factor(column)
-            if (match := re.fullmatch(r"(log|spline)\s*\((.+)\)", part, re.I)) and (
-                column := names.column(match[2].strip())
-            ):
-                return Factor(column, match[1].lower())
-            match = re.fullmatch(rf"(.+?)\s*(?:\^|\*\*)\s*([1-{HIGHEST_POWER}])", part)
-            return Factor(column, power=int(match[2])) if match and (column := names.column(match[1])) else None
+            if match := re.fullmatch(r"(log|spline)\s*\((.+)\)", part, re.I):
+                column = names.column(match[2].strip())
+                if column:
+                    return Factor(column, match[1].lower())
+            if match := re.fullmatch(rf"(.+?)\s*(?:\^|\*\*)\s*([1-{HIGHEST_POWER}])", part):
+                column = names.column(match[1])
+                if column:
+                    return Factor(column, power=int(match[2]))
+            return None
 
-        factors = [whole] if (whole := factor(text)) else list(map(factor, text.split(":")))
-        known = [each for each in factors if each]
+        whole = factor(text)
+        factors = [whole] if whole else list(map(factor, text.split(":")))
+        known = [parsed for parsed in factors if parsed]
         if len(known) < len(factors):
             have = f"its columns are {listed(list(table), 30)}" if len(table.columns) else "give one with `table`"
             raise InputError(f"'{text}' is not a term of the table; {have}, and {FORMS}")
-        if len(known) > MOST_FACTORS or len({each.column for each in known}) < len(known):
+        if len(known) > MOST_FACTORS or len({parsed.column for parsed in known}) < len(known):
             raise InputError(f"'{text}' is not a product of up to {MOST_FACTORS} different columns; {FORMS}")
         return cls.of(*known)
 
@@ -69,6 +78,7 @@ class Term:
         return [factor.column for factor in self.factors]
 
     def lower(self) -> list[Term]:
-        """Those that it brings with it: a:b brings a and b, and age^2 brings age."""
+        """Returns the terms that this one brings with it: a:b brings a and b, and age^2 brings age."""
         choices = [[None, *(replace(factor, power=k + 1) for k in range(factor.power))] for factor in self.factors]
+        # The first choice has no factor, and the last is this term itself.
         return [Term.of(*filter(None, chosen[::-1])) for chosen in list(product(*choices[::-1]))[1:-1]]

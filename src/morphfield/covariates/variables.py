@@ -27,14 +27,17 @@ FAR_OUTSIDE = 1.5
 
 @dataclass(frozen=True)
 class Variable:
+    """A column of the table, as it is read."""
+
     values: pd.Series  # with none missing: numbers, or the names of levels
     levels: tuple[str, ...] = ()  # none if it is continuous; the reference first
     is_date: bool = False
 
     @classmethod
     def of(cls, values: pd.Series, categorical: bool = False, continuous: bool = False) -> Variable:
-        """Text is categorical. So are numbers that were declared so, or that take two values and need not be
-        `continuous`.
+        """Returns a column read as numbers, dates or groups.
+
+        Text is categorical. So are numbers that were declared so, or that take two values and need not be `continuous`.
         """
         numbers = None if categorical else as_numbers(values)
         if numbers is not None and (numbers is not values or continuous or numbers.nunique() > 2):
@@ -43,26 +46,32 @@ class Variable:
         levels = sorted(
             text.unique(), key=lambda level: (0, float(level)) if _is_plain_number(level) else (1, level.casefold())
         )
-        odd = [level for level in levels if not is_number(level)]
+        words = [level for level in levels if not is_number(level)]
         if values.dtype == "category":
             levels = list(text.iloc[values.argsort()].unique())
-        elif not categorical and odd and len(levels) - len(odd) > max(len(odd), 4):
+        elif not categorical and words and len(levels) - len(words) > max(len(words), 4):
             raise InputError(
-                f"'{values.name}' holds numbers and also text, such as '{odd[0]}'; correct that, "
+                f"'{values.name}' holds numbers and also text, such as '{words[0]}'; correct that, "
                 f"or if they are codes, say so with `categorical='{values.name}'`"
             )
         usual = {name + plural: rank for rank, name in enumerate(USUAL_REFERENCES) for plural in ("", "s")}
         return cls(text, tuple(levels)).against(min(levels, key=lambda level: usual.get(level.casefold(), len(usual))))
 
     def against(self, reference: str) -> Variable:
+        """Returns the variable with this level as its reference."""
         return replace(self, levels=tuple(sorted(self.levels, key=lambda level: level != reference)))
 
     def level_named(self, text: str) -> str | None:
-        wanted = {id_key(text), *([f"{float(text.replace(',', '.')):.15g}"] if is_number(text) else [])}
-        return text if text in self.levels else next((level for level in self.levels if id_key(level) in wanted), None)
+        """Returns the level that typed text means, or None."""
+        wanted = {id_key(text)}
+        if is_number(text):
+            wanted.add(f"{float(text.replace(',', '.')):.15g}")
+        if text in self.levels:
+            return text
+        return next((level for level in self.levels if id_key(level) in wanted), None)
 
     def read(self, values: pd.Series) -> pd.Series:
-        """Other subjects' values, as these are. What cannot be read is missing."""
+        """Returns other subjects' values, read as these are. What cannot be read is missing."""
         if self.levels:
             return as_text(values).map(self.level_named, na_action="ignore")
         numbers = as_numbers(values)
@@ -85,8 +94,11 @@ class Variable:
         return codes[(gaps > FAR_OUTSIDE * (rest.max() - rest.min())) | is_impossible]
 
     def check_codes(self, values: pd.Series) -> None:
-        if not (codes := self.missing_codes(values)).empty:
-            rest, named = self.values[~self.values.isin(codes)], listed([f"{code:g}" for code in codes.unique()])
+        """Raises an InputError if any of the values seems a code for a missing one."""
+        codes = self.missing_codes(values)
+        if not codes.empty:
+            rest = self.values[~self.values.isin(codes)]
+            named = listed([f"{code:g}" for code in codes.unique()])
             raise InputError(
                 f"'{self.name}' is {named} for {listed(list(codes.index), 20)}, and otherwise from {rest.min():.4g} to "
                 f"{rest.max():.4g}, so that seems a code for a missing value; empty those cells, or if it is a true "
@@ -94,10 +106,12 @@ class Variable:
             )
 
     def codes(self, values: pd.Series) -> IntArray:
+        """Returns the position of each value among the levels, or -1."""
         return pd.Index(self.levels).get_indexer(values)
 
     @property
     def reading(self) -> str:
+        """Returns how the column was read, in words."""
         if not self.levels:
             kind = "dates, as a number of years" if self.is_date else "continuous"
             return f"{kind}, from {self.shown(self.values.min())} to {self.shown(self.values.max())}"
@@ -105,10 +119,13 @@ class Variable:
         return "categories: " + listed([f"{level} ({counts[level]})" for level in self.levels], 30)
 
     def shown(self, value: Any) -> str:
-        return str(value) if self.levels else f"{value:.2f}" if self.is_date else f"{value:.4g}"
+        """Returns a value as it is written in a label."""
+        if self.levels:
+            return str(value)
+        return f"{value:.2f}" if self.is_date else f"{value:.4g}"
 
     def check_groups(self, persons: IntArray, fewest: int) -> None:
-        """Each level needs this many people."""
+        """Raises an InputError unless each level has at least `fewest` individuals."""
         if self.levels:
             people = pd.Series(persons).groupby(self.codes(self.values)).nunique()
             if small := [self.levels[code] for code in people.index[people < fewest]]:
