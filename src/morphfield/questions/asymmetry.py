@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.asymmetry import TERMS, Sides
+from morphfield.analysis.asymmetry import TERMS, Sides, symmetric_dimension_ratio
 from morphfield.analysis.bootstrap import random_signs
 from morphfield.covariates.persons import NOBODY, person_column
 from morphfield.covariates.selection import as_text, column_of
@@ -44,6 +44,8 @@ FEWEST_INDIVIDUALS = 3
 
 @dataclass(frozen=True, repr=False)
 class Asymmetry(Displayed):
+    """The result of `asymmetry`."""
+
     anova: pd.DataFrame  # as anova.csv, indexed by term
     individuals: pd.DataFrame  # as individuals.csv, indexed by id
     subjects: pd.DataFrame  # as subjects.csv: each row of the study, with its individual's scores
@@ -69,46 +71,58 @@ def asymmetry(options: AsymmetryOptions) -> Asymmetry:
     folder, study = checked_output(options.output, "asymmetry"), opened(options.study)
     check_permutations(options.permutations, len(study.ids))
     result, decisions = _asymmetry(study, options)
-    second = WithoutOutliers.of(study, result.subjects.index, options, lambda others: _asymmetry(study, others)[0])
-    other = ""
-    if second.outliers:
-        result = replace(result, tests=tests_with_both(result.tests, second.result.tests if second.result else None))
-    if second.result:
-        result = replace(result, anova=result.anova.join(second.result.anova[["f", "p"]].add_suffix(WITHOUT)))
-        found = result.anova[["p", "p" + WITHOUT]] < ALPHA
+    without_outliers = WithoutOutliers.of(
+        study, result.subjects.index, options, lambda others: _asymmetry(study, others)[0]
+    )
+    other_finding = ""
+    if without_outliers.outliers:
+        result = replace(
+            result,
+            tests=tests_with_both(result.tests, without_outliers.result.tests if without_outliers.result else None),
+        )
+    if without_outliers.result:
+        result = replace(result, anova=result.anova.join(without_outliers.result.anova[["f", "p"]].add_suffix(WITHOUT)))
+        significant = result.anova[["p", "p" + WITHOUT]] < ALPHA
         # One gross slip can swamp the error of measurement, and so the repeatability, without changing a p.
-        changes = (found.nunique(axis=1) > 1) | (
+        changes = (significant.nunique(axis=1) > 1) | (
             np.abs(np.log(result.anova.f / result.anova["f" + WITHOUT])) > np.log(2)
         )
         if tests_disagree(result.tests) or changes.get("individual:side", False):
-            other = second.result.summary["finding"]
-    result.summary["finding"] = decisions.after(result.summary["finding"], second.in_words(other))
+            other_finding = without_outliers.result.summary["finding"]
+    result.summary["finding"] = decisions.after(result.summary["finding"], without_outliers.in_words(other_finding))
     if folder is not None:
         _write(folder, result)
     return result
 
 
 def _asymmetry(study: Study, options: AsymmetryOptions) -> tuple[Asymmetry, Decisions]:
-    asked, owners, decisions = _both_sides(study, options)
+    """Returns the result for the subjects that the options select, and the decisions on who is left out."""
+    selection, owners, decisions = _both_sides(study, options)
     reference = None if options.reference is None else str(options.reference)
-    reference = reference if asked.study is study else "mirror image"
-    hypothesis, rng = asked.hypothesis(Term.of(Factor(SIDE)), [], reference)[0], np.random.default_rng(options.seed)
-    side, rows = hypothesis.design.variables[SIDE], asked.positions(hypothesis.design)
+    is_matching = selection.study is study
+    if not is_matching:
+        reference = "mirror image"
+    hypothesis = selection.hypothesis(Term.of(Factor(SIDE)), [], reference)[0]
+    rng = np.random.default_rng(options.seed)
+    side = hypothesis.design.variables[SIDE]
+    rows = selection.positions(hypothesis.design)
     if reference and not side.level_named(reference):
         raise InputError(f"`reference='{reference}'` is not a side; they are {listed(side.levels)}")
-    coordinates = (tangent_coordinates if asked.study is study else mirrored_coordinates)(
-        aligned_points(asked.study)[rows]
-    )
-    sides, names = Sides(coordinates, asked.persons.to_numpy(), side.codes(side.values)), owners.unique()
-    signs, levels = random_signs(rng, options.permutations, len(names)), levels_of(asked.study)
-    # A mirror image has its subject's size.
-    levels = levels if asked.study is study else {name: levels[name] for name in ("shape", "point")}
+    points = aligned_points(selection.study)[rows]
+    coordinates = tangent_coordinates(points) if is_matching else mirrored_coordinates(points)
+    sides = Sides(coordinates, selection.persons.to_numpy(), side.codes(side.values))
+    names = owners.unique()
+    signs = random_signs(rng, options.permutations, len(names))
+    levels = levels_of(selection.study)
+    if not is_matching:
+        # A mirror image has its subject's size.
+        levels = {name: levels[name] for name in ("shape", "point")}
     with Runner(1, options.progress) as runner:
-        tested = tested_levels([hypothesis], asked, levels, signs, False, runner)
+        tested = tested_levels([hypothesis], selection, levels, signs, False, runner)
     tests = tested.tests[~tested.tests.level.isin(["spread", "asymmetry"])].reset_index(drop=True)
     freedom, squares, f = sides.anova()
     p = [
-        sides.p_of_individuals(signs, _dimensions(study) if asked.study is not study else 1),
+        sides.p_of_individuals(signs, 1 if is_matching else _dimension_ratio(study)),
         tests.p[tests.level == "shape"].item(),
         sides.p_of_fluctuation(rng, options.permutations),
         np.nan,
@@ -127,35 +141,33 @@ def _asymmetry(study: Study, options: AsymmetryOptions) -> tuple[Asymmetry, Deci
         "permutations": int(options.permutations),
         "seed": int(options.seed),
     }
+    repeatability, asymmetry_repeatability = sides.repeatabilities() if freedom[3] else (None, None)
     summary = summary_of(
         settings,
         **verdicts_of(study),
-        symmetry="matching" if asked.study is study else "object",
+        symmetry="matching" if is_matching else "object",
         contrast=hypothesis.contrasts[0],
         individuals=len(names),
         subjects=len(owners),
         directional_asymmetry=float(lengths(differences.mean(axis=0))),
-        **dict(
-            zip(
-                ("repeatability", "asymmetry_repeatability"),
-                sides.repeatabilities() if freedom[3] else (None, None),
-                strict=True,
-            )
-        ),
+        repeatability=repeatability,
+        asymmetry_repeatability=asymmetry_repeatability,
     )
-    means = expected_shapes(asked.study, hypothesis, rows, None)
+    means = expected_shapes(selection.study, hypothesis, rows, None)
     subjects = individuals.loc[owners].set_axis(owners.index).rename_axis("id")
-    regions = regions_of(canvas := Canvas.of(asked.study), tests)
+    canvas = Canvas.of(selection.study)
+    regions = regions_of(canvas, tests)
     words = [comparison_in_words(canvas, tests, regions, hypothesis.contrasts), tested.in_words(canvas, SIDE)]
-    summary["finding"] = " ".join(filter(None, words)) + _fluctuation(anova, individuals, summary)
+    summary["finding"] = " ".join(filter(None, words)) + _fluctuation_in_words(anova, individuals, summary)
     return Asymmetry(anova[anova.df > 0], individuals, subjects, tests, means, summary, regions, canvas), decisions
 
 
 def _both_sides(study: Study, options: AsymmetryOptions) -> tuple[Selection, pd.Series, Decisions]:
-    """Rows with a side, of the individuals that have both; whose each is; and who is out."""
+    """Returns the sided rows of the individuals that have both sides, each row's individual, and who is left out."""
     columns = columns_of(study, table_of(options.table), options.id_column, excluded=True)
     rows, left_out = selected_rows(study, columns, options)
-    sides = [name] if (name := Table("", columns).column(options.side or SIDE)) else []
+    side_column = Table("", columns).column(options.side or SIDE)
+    sides = [side_column] if side_column else []
     decisions = Decisions.of(study, columns.loc[[*rows.index, *left_out.index], sides])
     person = person_column(rows, options.within or study.settings.person, "`within`")
     if not (options.within or study.settings.person):
@@ -163,7 +175,8 @@ def _both_sides(study: Study, options: AsymmetryOptions) -> tuple[Selection, pd.
     ids = rows.index.to_series()
     owners = ids if person in {None, NOBODY} else as_text(rows[person]).fillna(ids)
     if options.side is None and next(iter(study.objects.values())).partners is not None:
-        study, count = with_mirror_images(study), len(study.ids)
+        count = len(study.ids)
+        study = with_mirror_images(study)
         owners = pd.concat([owners, owners.rename(dict(zip(study.ids[:count], study.ids[count:], strict=True)))])
         side = pd.Series(np.repeat(["as it is", "mirror image"], len(rows)), owners.index)
     else:
@@ -179,29 +192,29 @@ def _both_sides(study: Study, options: AsymmetryOptions) -> tuple[Selection, pd.
             )
         if person in {None, NOBODY}:
             raise InputError("it is not known which rows are of one individual; name that column with `within`")
-    whole = side.notna() & (side.groupby(owners).transform("nunique") == 2)
-    if not whole.all():
-        log.warning("left out for want of a side, or of the other side: %s", listed(list(side.index[~whole]), 20))
-    if (count := owners[whole].nunique()) < FEWEST_INDIVIDUALS:
+    has_both = side.notna() & (side.groupby(owners).transform("nunique") == 2)
+    if not has_both.all():
+        log.warning("left out for want of a side, or of the other side: %s", listed(list(side.index[~has_both]), 20))
+    count = owners[has_both].nunique()
+    if count < FEWEST_INDIVIDUALS:
         raise InputError(
             f"{counted(count, 'individual has', 'individuals have')} both sides, and {FEWEST_INDIVIDUALS} are "
             "needed; check `within`"
         )
-    table = pd.DataFrame({SIDE: side, "individual": pd.factorize(owners)[0]})[whole]
-    return Selection(study, table, "individual", SIDE), owners[whole], decisions
+    table = pd.DataFrame({SIDE: side, "individual": pd.factorize(owners)[0]})[has_both]
+    return Selection(study, table, "individual", SIDE), owners[has_both], decisions
 
 
-def _dimensions(study: Study) -> float:
-    """The number of ways in which a bilateral shape can vary symmetrically, over that of the others."""
+def _dimension_ratio(study: Study) -> float:
+    """Returns the number of ways in which the study's shape can vary symmetrically, over that of the others."""
     pairing = next(iter(study.objects.values())).atlas.pairing
     if pairing is None or not len(pairing) or study.dim == 2:
         return 1.0
-    midline = int((pairing == np.arange(len(pairing))).sum())
-    paired = 3 * (len(pairing) - midline) / 2
-    return (paired + 2 * midline - 4) / max(paired + midline - 3, 1)
+    return symmetric_dimension_ratio(pairing)
 
 
-def _fluctuation(anova: pd.DataFrame, individuals: pd.DataFrame, summary: dict[str, Any]) -> str:
+def _fluctuation_in_words(anova: pd.DataFrame, individuals: pd.DataFrame, summary: dict[str, Any]) -> str:
+    """Returns sentences on who is most asymmetric, and on whether fluctuating asymmetry exceeds error."""
     p, scores = anova.p["individual:side"], individuals.asymmetry
     ratio = scores.max() / max(scores.median(), 1e-300)
     most = f" The most asymmetric is {scores.idxmax()}, at {ratio:.1f} times the median."

@@ -49,17 +49,19 @@ from morphfield.study.study import Study
 from morphfield.wording import listed, log, spelled
 from morphfield.work import Map
 
-# Under this many degrees of freedom, a test rests on so few people that it can show little.
+# Under this many degrees of freedom, a test rests on so few individuals that it can show little.
 LEAST_FREEDOM = 3
 SIGNAL_PERMUTATIONS = 999
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayed):
+    """The result of `compare`."""
+
     tests: pd.DataFrame  # as tests.csv
     pairwise: pd.DataFrame  # as pairwise.csv; empty unless there are several contrasts
     means: dict[str, FloatArray]  # adjusted shapes at their own sizes, in the model's frame
-    trajectories: pd.DataFrame  # as trajectories.csv; empty unless a tested column changes within people
+    trajectories: pd.DataFrame  # as trajectories.csv; empty unless a tested column changes within individuals
     rates: pd.DataFrame  # as rates.csv; likewise
     summary: dict[str, Any]
     anova: pd.DataFrame  # as anova.csv
@@ -88,39 +90,48 @@ def compare(options: CompareOptions) -> Comparison:
     with Runner(1, options.progress) as runner:
         levels = levels_of(study)
         answer = _Answer.of(study, levels, runner, options)
-        ids = {id_ for each in answer.hypotheses for id_ in each.design.table.index}
-        second = WithoutOutliers.of(study, ids, options, partial(_Answer.of_possible, study, levels, runner))
-        asked, hypotheses, tested = answer.asked, answer.hypotheses, answer.tested
-        tests, pairs, canvas = tested.tests, tested.pairs, Canvas.of(study)
+        ids = {id_ for hypothesis in answer.hypotheses for id_ in hypothesis.design.table.index}
+        without_outliers = WithoutOutliers.of(study, ids, options, partial(_Answer.of_possible, study, levels, runner))
+        selection, hypotheses, tested = answer.asked, answer.hypotheses, answer.tested
+        tests, pairs = tested.tests, tested.pairs
+        canvas = Canvas.of(study)
         if any(answer.plain):
-            beside = answer.run([own or each for own, each in zip(answer.plain, hypotheses, strict=True)])
+            plain_tested = answer.run(
+                [plain or hypothesis for plain, hypothesis in zip(answer.plain, hypotheses, strict=True)]
+            )
             plain_tests, plain_pairs = (
-                each.filter(["effect", "p", "p_corrected"]).add_suffix("_plain")
-                for each in (beside.tests, beside.pairs)
+                table.filter(["effect", "p", "p_corrected"]).add_suffix("_plain")
+                for table in (plain_tested.tests, plain_tested.pairs)
             )
             tests, pairs = tests.join(plain_tests), pairs.join(plain_pairs)
-        if second.outliers:
-            tests = tests_with_both(tests, second.result.tested.tests if second.result else None)
+        if without_outliers.outliers:
+            tests = tests_with_both(tests, without_outliers.result.tested.tests if without_outliers.result else None)
 
         def shapes(level: str | None) -> dict[str, dict[str, FloatArray]]:
+            """Returns the expected shapes by test and case, as whole forms or for the map of one level."""
             return {
-                str(each.term): expected_shapes(
+                str(hypothesis.term): expected_shapes(
                     study,
-                    each,
-                    asked.positions(each.design),
+                    hypothesis,
+                    selection.positions(hypothesis.design),
                     level,
-                    tested.alignments.get((str(each.term), level or "")),
+                    tested.alignments.get((str(hypothesis.term), level or "")),
                 )
-                for each in hypotheses
+                for hypothesis in hypotheses
             }
 
         means = {
-            f"{test}: " * (len(hypotheses) > 1) + label: own
-            for test, each in shapes(None).items()
-            for label, own in each.items()
+            f"{test}: {label}" if len(hypotheses) > 1 else label: points
+            for test, by_case in shapes(None).items()
+            for label, points in by_case.items()
         }
-        changes = (Change.of(asked, each, levels["shape"].values[:, 0]) for each in hypotheses if not each.brownian)
-        change, coordinates = next(filter(None, changes), None), tangent_coordinates(aligned_points(study))
+        changes = (
+            Change.of(selection, hypothesis, levels["shape"].values[:, 0])
+            for hypothesis in hypotheses
+            if not hypothesis.brownian
+        )
+        change = next(filter(None, changes), None)
+        coordinates = tangent_coordinates(aligned_points(study))
         settings: dict[str, Any] = {
             "test": options.test if isinstance(options.test, str) else several(options.test),
             "reference": None if options.reference is None else str(options.reference),
@@ -129,18 +140,24 @@ def compare(options: CompareOptions) -> Comparison:
             "tree": options.tree and str(options.tree),
             "correction": options.correction,
             "permutations": int(options.permutations),
-        } | asked.settings(options)
-        summary = _summary(asked, hypotheses, answer.caveats, settings)
+        } | selection.settings(options)
+        summary = _summary(selection, hypotheses, answer.caveats, settings)
         summary["aligned_on_unchanged"] = [{"test": test, "level": level} for test, level in tested.alignments]
-        summary |= _signal(asked, asked.species, coordinates, levels, options) if asked.species else {}
-        summary |= {"change": {"time": change.time, "groups": change.groups}} if change else {}
-        nothing, regions = pd.DataFrame(), regions_of(canvas, tests)
-        summary["finding"] = _finding(canvas, tests, regions, answer, second)
+        if selection.species:
+            summary |= _phylogenetic_signal(selection, selection.species, coordinates, levels, options)
+        if change:
+            summary["change"] = {"time": change.time, "groups": change.groups}
+        regions = regions_of(canvas, tests)
+        summary["finding"] = _finding(canvas, tests, regions, answer, without_outliers)
         anova, disparity = (
             pd.concat(
-                [table(each, coordinates[asked.positions(each.design)]) for each in hypotheses], ignore_index=True
+                [
+                    tabulate(hypothesis, coordinates[selection.positions(hypothesis.design)])
+                    for hypothesis in hypotheses
+                ],
+                ignore_index=True,
             )
-            for table in (anova_table, disparities)
+            for tabulate in (anova_table, disparities)
         )
         p = tests[tests.level == "shape"].set_index("test").p
         anova.insert(5, "p", anova.test.map(p).where(anova.term == anova.test))
@@ -148,8 +165,8 @@ def compare(options: CompareOptions) -> Comparison:
             tests,
             pairs,
             means,
-            change.trajectories if change else nothing,
-            change.rates if change else nothing,
+            change.trajectories if change else pd.DataFrame(),
+            change.rates if change else pd.DataFrame(),
             summary,
             anova,
             disparity,
@@ -180,74 +197,86 @@ class _Answer:
 
     @classmethod
     def of(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
-        asked = Selection.of(study, options, several(options.test))
-        reference, adjusted = None if options.reference is None else str(options.reference), asked.terms(options.adjust)
+        selection = Selection.of(study, options, several(options.test))
+        reference = None if options.reference is None else str(options.reference)
+        adjusted = selection.terms(options.adjust)
         hypotheses, plain, caveats = zip(
-            *(asked.hypothesis(term, adjusted, reference) for term in asked.terms(options.test)), strict=True
+            *(selection.hypothesis(term, adjusted, reference) for term in selection.terms(options.test)), strict=True
         )
         _say_references(hypotheses, reference)
-        signs = random_signs(np.random.default_rng(options.seed), options.permutations, asked.persons.max() + 1)
+        signs = random_signs(np.random.default_rng(options.seed), options.permutations, selection.persons.max() + 1)
         enhance = options.correction == "tfce"
-        run = partial(tested_levels, asked=asked, levels=levels, signs=signs, enhance=enhance, map_=map_)
-        return cls(asked, hypotheses, plain, caveats, run, run(hypotheses))
+        run = partial(tested_levels, selection=selection, levels=levels, signs=signs, enhance=enhance, map_=map_)
+        return cls(selection, hypotheses, plain, caveats, run, run(hypotheses))
 
     @classmethod
     def of_possible(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
-        """Of those of the tests for which there are enough subjects."""
-        asked, possible = Selection.of(study, options, several(options.test)), []
-        for term in asked.terms(options.test):
+        """Returns the answer to those of the tests for which there are enough subjects."""
+        selection = Selection.of(study, options, several(options.test))
+        possible = []
+        for term in selection.terms(options.test):
             with suppress(InputError):
-                asked.hypothesis(term, asked.terms(options.adjust))
+                selection.hypothesis(term, selection.terms(options.adjust))
                 possible.append(str(term))
         return cls.of(study, levels, map_, replace(options, test=possible or options.test))
 
     def in_words(self, canvas: Canvas, regions: pd.DataFrame, number: int) -> str:
+        """Returns the finding of the hypothesis at this position."""
         hypothesis, tests = self.hypotheses[number], self.tested.tests
         words = comparison_in_words(canvas, tests[tests.test == str(hypothesis.term)], regions, hypothesis.contrasts)
         return f"{words} {self.tested.in_words(canvas, str(hypothesis.term))}".strip()
 
 
 def _finding(
-    canvas: Canvas, tests: pd.DataFrame, regions: pd.DataFrame, answer: _Answer, second: WithoutOutliers[_Answer]
+    canvas: Canvas,
+    tests: pd.DataFrame,
+    regions: pd.DataFrame,
+    answer: _Answer,
+    without_outliers: WithoutOutliers[_Answer],
 ) -> str:
-    terms, other = [each.term for each in answer.hypotheses], ""
-    if second.result:
-        answered = [str(each.term) for each in second.result.hypotheses]
+    """Returns every test's finding, and what changes without the outliers."""
+    terms = [hypothesis.term for hypothesis in answer.hypotheses]
+    other_finding = ""
+    if without_outliers.result:
+        answered = [str(hypothesis.term) for hypothesis in without_outliers.result.hypotheses]
         differing = [k for k, term in enumerate(answered) if tests_disagree(tests[tests.test == term])]
-        other_regions = regions_of(canvas, second.result.tested.tests)
-        other = " ".join(second.result.in_words(canvas, other_regions, k) for k in differing)
+        other_regions = regions_of(canvas, without_outliers.result.tested.tests)
+        other_finding = " ".join(without_outliers.result.in_words(canvas, other_regions, k) for k in differing)
         if lost := [str(term) for term in terms if str(term) not in answered]:
-            other = f"{other} Too few subjects are left to test {listed(lost)}.".strip()
+            other_finding = f"{other_finding} Too few subjects are left to test {listed(lost)}.".strip()
     findings = [answer.in_words(canvas, regions, k) for k in range(len(terms))]
-    return answer.asked.decisions(terms).after(*findings, second.in_words(other))
+    return answer.asked.decisions(terms).after(*findings, without_outliers.in_words(other_finding))
 
 
-def _signal(
-    asked: Selection, species: Species, coordinates: FloatArray, levels: dict[str, Level], options: CompareOptions
+def _phylogenetic_signal(
+    selection: Selection, species: Species, coordinates: FloatArray, levels: dict[str, Level], options: CompareOptions
 ) -> dict[str, Any]:
-    rows, brownian = pd.Index(asked.study.ids).get_indexer(asked.rows.index), species.brownian(asked.rows.index)
+    """Returns the summary's entries on phylogenetic signal: of the shape, with its p, and at each level."""
+    rows = pd.Index(selection.study.ids).get_indexer(selection.rows.index)
+    brownian = species.brownian(selection.rows.index)
 
     def signal(values: FloatArray, permutations: int) -> tuple[float, float]:
-        means = person_means(values[rows].reshape(len(rows), -1), asked.persons.to_numpy())
+        means = person_means(values[rows].reshape(len(rows), -1), selection.persons.to_numpy())
         return brownian.signal(means, np.random.default_rng(options.seed), permutations)
 
     k, p = signal(coordinates, min(options.permutations, SIGNAL_PERMUTATIONS))
     # A level whose measures have different units has no distances.
-    each = {
-        name: signal(own.values, 0)[0]
-        for name, own in levels.items()
-        if own.places.unit.nunique() == 1 and np.isfinite(own.values).all()
+    by_level = {
+        name: signal(level.values, 0)[0]
+        for name, level in levels.items()
+        if level.places.unit.nunique() == 1 and np.isfinite(level.values).all()
     }
     return {
         "phylogenetic_signal": k,
         "phylogenetic_signal_p": p,
-        "phylogenetic_signal_by_level": each,
+        "phylogenetic_signal_by_level": by_level,
         "species": len(brownian.root),
     }
 
 
 def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> None:
-    groupings = {name: each.design.variables[name] for each in hypotheses for name in each.references}
+    """Logs the reference of each grouping. A `wanted` reference that no grouping has is refused."""
+    groupings = {name: hypothesis.design.variables[name] for hypothesis in hypotheses for name in hypothesis.references}
     if wanted is not None and not any(variable.level_named(wanted) for variable in groupings.values()):
         if not groupings:
             raise InputError(
@@ -259,7 +288,8 @@ def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> Non
         log.info("the reference in '%s' is %s", name, variable.levels[0])
 
 
-def _too_few(hypothesis: Hypothesis) -> str:
+def _warning_of_too_few(hypothesis: Hypothesis) -> str:
+    """Returns a warning if the test rests on too few individuals, and otherwise nothing."""
     people, name = hypothesis.model.people, hypothesis.name
     if 2.0 ** (1 - people) > 0.05:
         return f"{people} people are too few for a test of {name}: no p can be under 0.05, whatever the effect."
@@ -269,51 +299,57 @@ def _too_few(hypothesis: Hypothesis) -> str:
 
 
 def _summary(
-    asked: Selection, hypotheses: Sequence[Hypothesis], caveats: Sequence[str], settings: dict[str, Any]
+    selection: Selection, hypotheses: Sequence[Hypothesis], caveats: Sequence[str], settings: dict[str, Any]
 ) -> dict[str, Any]:
-    variables = {name: variable for each in hypotheses for name, variable in each.design.variables.items()}
-    ids = list({id_ for each in hypotheses for id_ in each.design.table.index})
-    few, people = list(filter(None, map(_too_few, hypotheses))), int(asked.persons[ids].nunique())
-    for note in few:
+    variables = {name: variable for hypothesis in hypotheses for name, variable in hypothesis.design.variables.items()}
+    ids = list({id_ for hypothesis in hypotheses for id_ in hypothesis.design.table.index})
+    warnings = list(filter(None, map(_warning_of_too_few, hypotheses)))
+    people = int(selection.persons[ids].nunique())
+    for note in warnings:
         log.warning("%s", note)
-    notes = (
-        [] if asked.study.has_size else [f"Size was not tested: {NO_SIZE}. Build the study with `scale` to test it."]
-    )
-    notes += ["Size is in the design, so it was not tested as an outcome."] * bool(set(variables) & set(SIZE_COLUMNS))
-    each = [
+    notes = []
+    if not selection.study.has_size:
+        notes.append(f"Size was not tested: {NO_SIZE}. Build the study with `scale` to test it.")
+    if set(variables) & set(SIZE_COLUMNS):
+        notes.append("Size is in the design, so it was not tested as an outcome.")
+    tests = [
         {
-            "test": str(own.term),
-            "contrasts": own.contrasts,
-            "references": own.references,
-            "adjusted": list(map(str, own.adjusted)),
-            "brought": list(map(str, own.term.lower())),
-            "scans": len(own.design.table),
-            "people": own.design.people,
-            "within_people": own.model.within,
+            "test": str(hypothesis.term),
+            "contrasts": hypothesis.contrasts,
+            "references": hypothesis.references,
+            "adjusted": list(map(str, hypothesis.adjusted)),
+            "brought": list(map(str, hypothesis.term.lower())),
+            "scans": len(hypothesis.design.table),
+            "people": hypothesis.design.people,
+            "within_people": hypothesis.model.within,
         }
-        for own in hypotheses
+        for hypothesis in hypotheses
     ]
     return summary_of(
         settings,
-        **verdicts_of(asked.study),
-        tested=", ".join(own.name for own in hypotheses),
-        headline=" ".join(filter(None, [*caveats, *few])),
-        contrasts=[label for own in hypotheses for label in own.contrasts],
-        adjusted=list(dict.fromkeys(str(term) for own in hypotheses for term in own.adjusted)),
+        **verdicts_of(selection.study),
+        tested=", ".join(hypothesis.name for hypothesis in hypotheses),
+        headline=" ".join(filter(None, [*caveats, *warnings])),
+        contrasts=[label for hypothesis in hypotheses for label in hypothesis.contrasts],
+        adjusted=list(dict.fromkeys(str(term) for hypothesis in hypotheses for term in hypothesis.adjusted)),
         columns={name: variable.reading for name, variable in variables.items()},
         subjects=len(ids),
         people=people,
         independent_units=people,
-        tests=each,
-        without_value={name: lacking for own in hypotheses for name, lacking in own.design.missing.items()},
+        tests=tests,
+        without_value={
+            name: lacking for hypothesis in hypotheses for name, lacking in hypothesis.design.missing.items()
+        },
         notes=list(map(spelled, notes)),
     )
 
 
 def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any], change: Change | None) -> None:
-    tests, pairs, many = result.tests, result.pairwise, len(result.summary["tests"]) > 1
+    tests, pairs = result.tests, result.pairwise
+    has_several_tests = len(result.summary["tests"]) > 1
     tables = {(str(test), ""): rows for test, rows in tests.groupby("test", sort=False)}
-    tables |= dict(iter(pairs.groupby(["test", "contrast"], sort=False))) if len(pairs) else {}
+    if len(pairs):
+        tables |= dict(iter(pairs.groupby(["test", "contrast"], sort=False)))
     curves = (
         None
         if change is None
@@ -332,8 +368,10 @@ def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any]
         if len(result.rates):
             write_table(staging / "rates.csv", result.rates)
         write_table(staging / "regions.csv", result.regions.drop(columns="vertex").set_index("test"))
-        write_maps(
-            staging, result.canvas, {" ".join(filter(None, key[not many :])): rows for key, rows in tables.items()}
-        )
+        maps = {}
+        for (test, contrast), rows in tables.items():
+            words = [test, contrast] if has_several_tests else [contrast]
+            maps[" ".join(filter(None, words))] = rows
+        write_maps(staging, result.canvas, maps)
         write_means(staging, result.canvas, result.means)
         write_result_file(staging, result)

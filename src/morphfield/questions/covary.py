@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.linear_model import person_means
-from morphfield.analysis.partial_least_squares import Covariation
+from morphfield.analysis.partial_least_squares import Covariation, steps_along_axes
 from morphfield.covariates.acquisition import RESOLUTION, SAME_SPACING
 from morphfield.covariates.design import Design
 from morphfield.covariates.selection import several
 from morphfield.covariates.terms import Factor, Term
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, lengths, unit
+from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.procrustes import tangent_coordinates
 from morphfield.io.folder import checked_output
 from morphfield.io.ids import id_key
@@ -46,6 +46,8 @@ SHOWN_AT = 2
 
 @dataclass(frozen=True, repr=False)
 class Covariance(Displayed):
+    """The result of `covary`."""
+
     axes: pd.DataFrame  # as axes.csv, indexed by axis
     scores: pd.DataFrame  # as scores.csv, indexed by id
     loadings: pd.DataFrame  # as loadings.csv, indexed by column; empty against objects
@@ -70,14 +72,16 @@ def covary(options: CovaryOptions) -> Covariance:
     folder, study = checked_output(options.output, "covariance"), opened(options.study)
     check_permutations(options.permutations, len(study.ids))
     result, decisions = _covariance(study, options)
-    second = WithoutOutliers.of(study, result.scores.index, options, lambda others: _covariance(study, others)[0])
-    other = ""
-    if second.result:
-        result.summary.update({name + WITHOUT: second.result.summary[name] for name in ("correlation", "p")})
-        result = replace(result, levels=result.levels.join(second.result.levels.add_suffix(WITHOUT)))
-        if (second.result.summary["p"] < ALPHA) != (result.summary["p"] < ALPHA):
-            other = _in_words(second.result)
-    result.summary["finding"] = decisions.after(_in_words(result), second.in_words(other))
+    without_outliers = WithoutOutliers.of(
+        study, result.scores.index, options, lambda others: _covariance(study, others)[0]
+    )
+    other_finding = ""
+    if without_outliers.result:
+        result.summary.update({name + WITHOUT: without_outliers.result.summary[name] for name in ("correlation", "p")})
+        result = replace(result, levels=result.levels.join(without_outliers.result.levels.add_suffix(WITHOUT)))
+        if (without_outliers.result.summary["p"] < ALPHA) != (result.summary["p"] < ALPHA):
+            other_finding = _in_words(without_outliers.result)
+    result.summary["finding"] = decisions.after(_in_words(result), without_outliers.in_words(other_finding))
     if folder is not None:
         page = covariance_page(
             result.canvas, result.summary, result.axes, result.scores, result.loadings, result.levels, result.means
@@ -91,23 +95,26 @@ def covary(options: CovaryOptions) -> Covariance:
 
 
 def _covariance(study: Study, options: CovaryOptions) -> tuple[Covariance, Decisions]:
-    against, objects = several(options.against), {id_key(name): name for name in study.objects}
-    theirs = list(dict.fromkeys(objects[id_key(name)] for name in against if id_key(name) in objects))
-    ours = [name for name in study.objects if name not in theirs]
-    if not (against and ours) or (theirs and any(id_key(name) not in objects for name in against)):
+    """Returns the result for the subjects that the options select, and the decisions on who is left out."""
+    against = several(options.against)
+    objects = {id_key(name): name for name in study.objects}
+    against_objects = list(dict.fromkeys(objects[id_key(name)] for name in against if id_key(name) in objects))
+    shape_objects = [name for name in study.objects if name not in against_objects]
+    if not (against and shape_objects) or (against_objects and any(id_key(name) not in objects for name in against)):
         raise InputError(
             "`against` takes columns, or else some but not all of the objects, which are "
             f"{listed(list(study.objects), 30)}"
         )
-    asked = Selection.of(study, options, [] if theirs else against)
-    tested, adjusted = asked.terms([] if theirs else against), asked.terms(options.adjust)
-    if any(asked.hypothesis(term, adjusted)[1] for term in tested if asked.spacings is not None) or (
-        theirs and _spacings_differ(asked)
+    selection = Selection.of(study, options, [] if against_objects else against)
+    tested, adjusted = selection.terms([] if against_objects else against), selection.terms(options.adjust)
+    if any(selection.hypothesis(term, adjusted)[1] for term in tested if selection.spacings is not None) or (
+        against_objects and _spacings_differ(selection)
     ):
         adjusted = [*adjusted, Term.of(Factor(RESOLUTION))]
-    design = asked.design([*adjusted, *tested], continuous=True)
+    design = selection.design([*adjusted, *tested], continuous=True)
     design.say_who_is_missing()
-    rows, rng = asked.positions(design), np.random.default_rng(options.seed)
+    rows = selection.positions(design)
+    rng = np.random.default_rng(options.seed)
 
     def averaged(values: FloatArray) -> FloatArray:
         return person_means(values[rows].reshape(len(rows), -1), design.persons)
@@ -120,27 +127,36 @@ def _covariance(study: Study, options: CovaryOptions) -> tuple[Covariance, Decis
             f"{counted(design.people, 'individual is', 'individuals are')} too few; add subjects, adjust for "
             "less, or check `within`"
         )
-    if theirs:
-        other = {level: averaged(values) for level, values in _levels([study.part(name) for name in theirs]).items()}
+    if against_objects:
+        against_levels = {
+            level: averaged(values)
+            for level, values in _joined_levels([study.part(name) for name in against_objects]).items()
+        }
         columns: list[str] = []
     else:
         block, columns = _standardised(design, tested)
-    found = {
-        level: Covariation.of(averaged(values), other[level] if theirs else block, nuisance, rng, options.permutations)
-        for level, values in _levels([study.part(name) for name in ours] if theirs else [study]).items()
-        if not theirs or level in other
+    by_level = {
+        level: Covariation.of(
+            averaged(values), against_levels[level] if against_objects else block, nuisance, rng, options.permutations
+        )
+        for level, values in _joined_levels(
+            [study.part(name) for name in shape_objects] if against_objects else [study]
+        ).items()
+        if not against_objects or level in against_levels
     }
-    shape, count = found["shape"], min(MOST_AXES, len(found["shape"].singular_values))
-    numbers, values = pd.RangeIndex(1, count + 1, name="axis"), shape.singular_values
+    shape = by_level["shape"]
+    values = shape.singular_values
+    count = min(MOST_AXES, len(values))
+    numbers = pd.RangeIndex(1, count + 1, name="axis")
     axes = pd.DataFrame(
         {"singular_value": values, "share": values**2 / (values @ values), "correlation": shape.correlations}
     )[:count].set_axis(numbers)
     scores = {
-        f"{block}_{k + 1}": own[design.persons, k]
+        f"{block}_{k + 1}": block_scores[design.persons, k]
         for k in range(count)
-        for block, own in zip(("shape", "against"), shape.scores, strict=True)
+        for block, block_scores in zip(("shape", "against"), shape.scores, strict=True)
     }
-    settings = {"against": against, "permutations": int(options.permutations)} | asked.settings(options)
+    settings = {"against": against, "permutations": int(options.permutations)} | selection.settings(options)
     result = Covariance(
         axes,
         pd.DataFrame(scores, design.table.index).rename_axis("id"),
@@ -148,20 +164,20 @@ def _covariance(study: Study, options: CovaryOptions) -> tuple[Covariance, Decis
             shape.loadings[: len(columns), :count], pd.Index(columns, name="column"), [f"axis_{k}" for k in numbers]
         ),
         pd.DataFrame(
-            [(each.correlations[0], each.p) for each in found.values()],
-            pd.Index(found, name="level"),
+            [(covariation.correlations[0], covariation.p) for covariation in by_level.values()],
+            pd.Index(by_level, name="level"),
             ["correlation", "p"],
         ),
-        _shapes(
+        _shapes_along_axes(
             study,
-            averaged(np.hstack(placed_objects(study, False)) if theirs else aligned_points(study)),
+            averaged(np.hstack(placed_objects(study, False)) if against_objects else aligned_points(study)),
             shape.scores[..., :count],
-            theirs,
+            against_objects,
         ),
         summary_of(
             settings,
             **verdicts_of(study),
-            against=theirs or list(map(str, tested)),
+            against=against_objects or list(map(str, tested)),
             adjusted=list(map(str, adjusted)),
             subjects=len(rows),
             people=design.people,
@@ -172,10 +188,11 @@ def _covariance(study: Study, options: CovaryOptions) -> tuple[Covariance, Decis
         ),
         Canvas.of(study),
     )
-    return result, asked.decisions(tested)
+    return result, selection.decisions(tested)
 
 
 def _in_words(result: Covariance) -> str:
+    """Returns the finding: whether shape covaries with the other block, and where."""
     against, p, r = listed(result.summary["against"]), result.summary["p"], result.summary["correlation"]
     if p >= ALPHA:
         return (
@@ -190,49 +207,65 @@ def _in_words(result: Covariance) -> str:
     )
 
 
-def _spacings_differ(asked: Selection) -> bool:
-    """Thick slices change every object of a scan at once."""
-    spacings = None if asked.spacings is None else asked.spacings[asked.rows.index]
+def _spacings_differ(selection: Selection) -> bool:
+    """Returns whether the scans' voxels differ in size. Thick slices change every object of a scan at once."""
+    spacings = None if selection.spacings is None else selection.spacings[selection.rows.index]
     return spacings is not None and bool(np.ptp(spacings) > SAME_SPACING * spacings.mean())
 
 
-def _levels(parts: Sequence[Study]) -> dict[str, FloatArray]:
-    """Side by side. Each part is aligned by itself, since a shared alignment would make them covary."""
-    each = [level_rows(part) | {"shape": tangent_coordinates(aligned_points(part))} for part in parts]
-    levels = [level for level in each[0] if all(level in own for own in each) and level not in {"size", "complex"}]
-    found = {level: np.hstack([own[level] for own in each]) for level in levels}
-    return {level: values for level, values in found.items() if np.ptp(values, axis=0).max() > 1e-9}
+def _joined_levels(parts: Sequence[Study]) -> dict[str, FloatArray]:
+    """Returns the parts' values side by side, at each level that they all have and that varies.
+
+    Each part is aligned by itself, since a shared alignment would make them covary.
+    """
+    by_part = [level_rows(part) | {"shape": tangent_coordinates(aligned_points(part))} for part in parts]
+    levels = [
+        level
+        for level in by_part[0]
+        if all(level in part_levels for part_levels in by_part) and level not in {"size", "complex"}
+    ]
+    joined = {level: np.hstack([part_levels[level] for part_levels in by_part]) for level in levels}
+    return {level: values for level, values in joined.items() if np.ptp(values, axis=0).max() > 1e-9}
 
 
 def _standardised(design: Design, terms: Sequence[Term]) -> tuple[FloatArray, list[str]]:
-    """A row for each person, and the columns' names. Otherwise the one with the largest numbers would be the axis."""
+    """Returns the terms' columns at unit variance, with a row for each individual, and the columns' names.
+
+    Unscaled, the column with the largest numbers would be the axis.
+    """
     blocks, names = [design.columns([term]) for term in terms], []
     for term, block in zip(terms, blocks, strict=True):
         levels = design.variables[term.columns[0]].levels[1:] if len(term.columns) == 1 else ()
-        names += (
-            [f"{term}: {level}" for level in levels or range(1, block.shape[1] + 1)]
-            if levels or block.shape[1] > 1
-            else [str(term)]
-        )
+        if levels:
+            names += [f"{term}: {level}" for level in levels]
+        elif block.shape[1] > 1:
+            names += [f"{term}: {number}" for number in range(1, block.shape[1] + 1)]
+        else:
+            names.append(str(term))
     values = person_means(np.hstack(blocks), design.persons)
     spreads = values.std(axis=0, ddof=1)
-    if same := [
+    constant = [
         name
         for name, spread, column in zip(names, spreads, np.hstack(blocks).T, strict=True)
         if spread <= 1e-9 * column.std()
-    ]:
+    ]
+    if constant:
         raise InputError(
-            f"{listed(same)} changes only within individuals, whose rows are averaged; test it with compare"
+            f"{listed(constant)} changes only within individuals, whose rows are averaged; test it with compare"
         )
     return (values - values.mean(axis=0)) / spreads, names
 
 
-def _shapes(study: Study, points: FloatArray, scores: FloatArray, theirs: Sequence[str]) -> dict[str, FloatArray]:
-    """Each object is regressed on the scores of its own block."""
+def _shapes_along_axes(
+    study: Study, points: FloatArray, scores: FloatArray, against_objects: Sequence[str]
+) -> dict[str, FloatArray]:
+    """Returns the shapes at both ends of each axis. Each object is regressed on the scores of its own block."""
     mean = points.mean(axis=0).reshape(study.model.mean.shape)
-    found: dict[str, FloatArray] = {}
-    steps = (unit(scores.mT) @ points).reshape(2, -1, *mean.shape) / np.sqrt(len(points) - 1)
-    for axis, both in enumerate(steps.swapaxes(0, 1), start=1):
-        step = np.vstack([study.by_object(both[int(name in theirs)])[name] for name in study.objects])
-        found |= {f"axis {axis}, {score:+} SD": mean + score * step for score in (-SHOWN_AT, SHOWN_AT)}
-    return found
+    shapes: dict[str, FloatArray] = {}
+    steps = steps_along_axes(scores, points).reshape(2, -1, *mean.shape)
+    for axis, by_block in enumerate(steps.swapaxes(0, 1), start=1):
+        step = np.vstack(
+            [study.by_object(by_block[1 if name in against_objects else 0])[name] for name in study.objects]
+        )
+        shapes |= {f"axis {axis}, {score:+} SD": mean + score * step for score in (-SHOWN_AT, SHOWN_AT)}
+    return shapes

@@ -20,7 +20,7 @@ from morphfield.work import Map
 
 @dataclass(frozen=True)
 class PredictionProblem:
-    """Rows are the subjects that have a target, and then those to predict."""
+    """A column to predict. Rows are the subjects that have a target, and then those to predict."""
 
     hypothesis: Hypothesis
     studies: list[Study]
@@ -30,33 +30,32 @@ class PredictionProblem:
     rule: RidgeRule
 
     @classmethod
-    def of(cls, asked: Selection, hypothesis: Hypothesis, new: Study | None, seed: int) -> PredictionProblem:
-        design, study, name = hypothesis.design, asked.study, str(hypothesis.term)
-        target, others = design.variables[name], {k: v for k, v in design.variables.items() if k != name}
-        adjusting, unknown = (
-            replace(design, variables=others),
-            asked.rows.drop(design.table.index).dropna(subset=list(others)),
-        )
-        tables = [
-            design.table,
-            adjusting.read(unknown, "`adjust`"),
-            *([adjusting.read(columns_of(new), "`adjust`")] if new else []),
-        ]
+    def of(cls, selection: Selection, hypothesis: Hypothesis, new: Study | None, seed: int) -> PredictionProblem:
+        design, study, name = hypothesis.design, selection.study, str(hypothesis.term)
+        target = design.variables[name]
+        others = {column: variable for column, variable in design.variables.items() if column != name}
+        adjusting = replace(design, variables=others)
+        unknown = selection.rows.drop(design.table.index).dropna(subset=list(others))
+        tables = [design.table, adjusting.read(unknown, "`adjust`")]
+        studies = [study]
+        if new:
+            tables.append(adjusting.read(columns_of(new), "`adjust`"))
+            studies.append(new)
         roles = pd.concat(
-            [pd.Series(role, each.index) for role, each in zip(("held out", "no target", "new"), tables, strict=False)]
+            [
+                pd.Series(role, table.index)
+                for role, table in zip(("held out", "no target", "new"), tables, strict=False)
+            ]
         )
-        own = pd.Index(study.ids).get_indexer([*design.table.index, *unknown.index])
-        studies, positions = (
-            [study, *filter(None, [new])],
-            np.append(own, len(study.ids) + np.arange(len(roles) - len(own))),
-        )
-        shapes = np.concatenate([aligned_points(each) for each in studies]).reshape(-1, study.model.mean.size)
-        features = features_of(shapes, np.concatenate([log_sizes(each) for each in studies]), len(study.ids))[positions]
+        in_study = pd.Index(study.ids).get_indexer([*design.table.index, *unknown.index])
+        positions = np.append(in_study, len(study.ids) + np.arange(len(roles) - len(in_study)))
+        shapes = np.concatenate([aligned_points(cohort) for cohort in studies]).reshape(-1, study.model.mean.size)
+        features = features_of(shapes, np.concatenate([log_sizes(cohort) for cohort in studies]), len(study.ids))[
+            positions
+        ]
         covariates = design.columns([term for term in design.terms if term != hypothesis.term], pd.concat(tables))
-        values, spare = (
-            target.codes(target.values) if target.levels else target.values.to_numpy(),
-            (0, len(roles) - len(design.table)),
-        )
+        values = target.codes(target.values) if target.levels else target.values.to_numpy()
+        spare = (0, len(roles) - len(design.table))
         perturbations = random_perturbations(np.random.default_rng(seed), design.people)
         rule = RidgeRule(
             features,
@@ -71,23 +70,28 @@ class PredictionProblem:
 
     @property
     def known(self) -> IntArray:
+        """Returns the rows that have a target."""
         return np.flatnonzero(self.roles == "held out")
 
     @property
     def unknown(self) -> IntArray:
+        """Returns the rows that have no target, and those of the new subjects."""
         return np.flatnonzero(self.roles != "held out")
 
     def validated(
         self, stage: str, rule: Callable[..., dict[str, Answers]], repeats: int, map_: Map
     ) -> dict[str, Validation]:
-        """`rule` takes the rows to learn from and those to judge, and gives answers under several names."""
+        """Returns the held-out answers of repeated folds, under each name that the `rule` gives.
+
+        `rule` takes the rows to learn from and those to judge, and gives answers under several names.
+        """
         rng, known = np.random.default_rng(self.rule.seed), self.known
         persons = self.rule.persons[known]
         training, held_out = zip(
-            *(each for _ in range(repeats) for each in folds(self.rule.strata(known), persons, rng)), strict=True
+            *(fold for _ in range(repeats) for fold in folds(self.rule.strata(known), persons, rng)), strict=True
         )
         answers = map_(stage, rule, training, held_out)
         return {
-            name: Validation(self.rule.target[known], persons, held_out, [each[name] for each in answers])
+            name: Validation(self.rule.target[known], persons, held_out, [by_name[name] for by_name in answers])
             for name in answers[0]
         }
