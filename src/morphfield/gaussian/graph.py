@@ -20,7 +20,7 @@ NARROWEST_BLOCK = 48
 
 @dataclass(frozen=True)
 class Graph:
-    """Its terms are its nodes and then its edges."""
+    """The nodes and edges of a Markov field. Its terms are its nodes and then its edges."""
 
     count: int
     edges: IntArray  # (edges, 2), each pair once
@@ -30,22 +30,23 @@ class Graph:
 
     @cached_property
     def terms(self) -> sparse.csr_array:
-        """(terms, nodes): gives each node's value, and then the difference along each edge."""
+        """Returns the matrix (terms, nodes) that gives each node's value, and then the difference along each edge."""
         entries = np.tile([1.0, -1.0], len(self.edges)), self.edges.ravel(), np.arange(0, self.edges.size + 1, 2)
         differences = sparse.csr_array(entries, shape=(len(self.edges), self.count))
         return sparse.vstack([sparse.eye_array(self.count), differences], format="csr")
 
     @cached_property
-    def _touching(self) -> sparse.csr_array:
+    def _incidence(self) -> sparse.csr_array:
+        """Returns the matrix (nodes, terms) with a one where a term involves a node."""
         return sparse.csr_array(abs(self.terms).T)
 
     def squares(self, values: FloatArray) -> FloatArray:
-        """The square of each term, for values (..., nodes)."""
+        """Returns the square of each term (..., terms), for values (..., nodes)."""
         return (values @ self.terms.T) ** 2
 
     @cached_property
-    def _layout(self) -> tuple[tuple[int, int, int], IntArray, IntArray]:
-        """The shape of the band, and where each node and each edge lies in it.
+    def _band_layout(self) -> tuple[tuple[int, int, int], IntArray, IntArray]:
+        """Returns the shape of the band, and where each node and each edge lies in it.
 
         Row k of the band holds the block to the left of the diagonal, and then the lower half of that on it.
         """
@@ -60,15 +61,17 @@ class Graph:
         return (-(-self.count // width), width, 2 * width), place(rank, rank), place(high, low)
 
     def moments(self, precisions: FloatArray) -> tuple[float, FloatArray]:
-        """For a precision for each term: the log-determinant, and the expected square of each term."""
-        (blocks, width, _), at_nodes, at_edges = self._layout
+        """Returns the precision's log-determinant and each term's expected square, given each term's precision."""
+        (blocks, width, _), at_nodes, at_edges = self._band_layout
         band = np.zeros((blocks, width, 2 * width))
         # The last block is filled up with nodes that stand alone.
         np.fill_diagonal(band[-1, :, width:], 1)
-        band.ravel()[at_nodes] = self._touching @ precisions
+        band.ravel()[at_nodes] = self._incidence @ precisions
         band.ravel()[at_edges] = -precisions[self.count :]
 
-        log_determinant, inverses, gains = 0.0, [], [np.zeros((width, width))]
+        log_determinant = 0.0
+        inverses = []
+        gains = [np.zeros((width, width))]
         for k in range(blocks):
             root, failed = dpotrf(band[k, :, width:] - gains[k] @ band[k, :, :width].T, lower=1)
             if failed:

@@ -31,11 +31,11 @@ class Family:
         return MarkovField(self.graph, self.weights * parameters[self.parameter_of])
 
     def statistics(self, squares: FloatArray) -> FloatArray:
-        """For each parameter, the weighted sum of its terms' `squares`."""
+        """Returns, for each parameter, the weighted sum of its terms' `squares`."""
         return np.bincount(self.parameter_of, self.weights * squares).astype(float)
 
     def expected(self, parameters: FloatArray) -> tuple[float, FloatArray]:
-        """The log-determinant of the precision, and the statistics that the field expects."""
+        """Returns the log-determinant of the precision, and the statistics that the field expects."""
         log_determinant, squares = self.graph.moments(self.weights * parameters[self.parameter_of])
         return log_determinant, self.statistics(squares)
 
@@ -51,12 +51,16 @@ class Shrinkage:
 
     @cached_property
     def _effects(self) -> tuple[sparse.csr_array, FloatArray]:
+        """Returns the design matrix of the kinds and places, and the inverse of its ridged normal matrix."""
         kinds, places = (np.unique(labels, return_inverse=True)[1] for labels in (self.kinds, self.places))
-        design = sparse.hstack([sparse.eye_array(k.max() + 1, format="csr")[k] for k in (kinds, places)], format="csr")
+        design = sparse.hstack(
+            [sparse.eye_array(codes.max() + 1, format="csr")[codes] for codes in (kinds, places)], format="csr"
+        )
         ridge = np.repeat([0, (self.spread / self.place_spread) ** 2], [kinds.max() + 1, places.max() + 1])
         return design, np.linalg.inv((design.T @ design).toarray() + np.diag(ridge))
 
     def pull(self, logs: FloatArray) -> FloatArray:
+        """Returns the prior's precision times the parameters' logarithms, which is the gradient of its cost."""
         design, inverse = self._effects
         return (logs - design @ (inverse @ (design.T @ logs))) / self.spread**2
 
@@ -69,7 +73,10 @@ def most_likely(
     start: FloatArray | None = None,
     tolerance: float = 0.02,
 ) -> FloatArray:
-    """The parameters, from the mean of the subjects' statistics. `tolerance` is in standard errors of those."""
+    """Returns the most likely parameters, from the mean of the subjects' statistics.
+
+    `tolerance` is in standard errors of those.
+    """
     from scipy.optimize import minimize
 
     sizes = np.bincount(family.parameter_of)
@@ -100,15 +107,17 @@ def corrected(
     *,
     settled: float,
 ) -> tuple[FloatArray, float]:
-    """The same for a model that is costly to ask, but whose statistics are nearly in proportion to the family's.
+    """Returns the most likely parameters of a model whose expected statistics are costly to compute.
 
-    Each round measures those proportions and solves the family with them. It also returns by what share they changed in
-    the last round, which is under `settled` if the rounds converged.
+    Those must be nearly in proportion to the family's. Each round measures the proportions and solves the family with
+    them. It also returns by what share they changed in the last round, which is under `settled` if the rounds
+    converged.
     """
     parameters, ratios = most_likely(family, observed, subjects, shrinkage, start), np.ones(len(observed))
     for _ in range(8):
         earlier, ratios = ratios, truly_expected(parameters) / family.expected(parameters)[1]
         parameters = most_likely(family, observed / ratios, subjects, shrinkage, parameters)
-        if (change := float(np.abs(ratios / earlier - 1).max())) < settled:
+        change = float(np.abs(ratios / earlier - 1).max())
+        if change < settled:
             break
     return parameters, change

@@ -14,7 +14,7 @@ _RELATIVE_RANK_TOLERANCE = 1e-11
 
 @dataclass(frozen=True)
 class LowRankGaussian:
-    """mean + Σ score · √variance · mode, with independent standard normal scores."""
+    """The distribution of mean + Σ score · √variance · mode, with independent standard normal scores."""
 
     mean: FloatArray  # (dimensions,)
     modes: FloatArray  # (rank, dimensions), orthonormal rows
@@ -22,14 +22,14 @@ class LowRankGaussian:
 
     @classmethod
     def fit(cls, rows: FloatArray) -> LowRankGaussian:
-        """The sample mean and unbiased covariance of `rows` (samples, dimensions)."""
+        """Returns the Gaussian with the sample mean and unbiased covariance of `rows` (samples, dimensions)."""
         mean = rows.mean(axis=0)
         rounding = 1e-24 * float(mean @ mean)
         return cls.from_factor(mean, (rows - mean) / np.sqrt(len(rows) - 1), rounding)
 
     @classmethod
     def from_factor(cls, mean: FloatArray, factor: FloatArray, floor: float = 0.0) -> LowRankGaussian:
-        """The Gaussian with covariance factorᵀ · factor, from the Gram matrix of the smaller side.
+        """Returns the Gaussian with covariance factorᵀ · factor, from the Gram matrix of the smaller side.
 
         The largest entry of each mode is positive, which fixes its sign. Variances under `floor` are dropped.
         """
@@ -47,22 +47,26 @@ class LowRankGaussian:
 
     @property
     def factor(self) -> FloatArray:
-        """The modes, each one standard deviation long."""
+        """Returns the modes (rank, dimensions), each one standard deviation long."""
         return self.modes * np.sqrt(self.variances)[:, None]
 
     def instance(self, scores: FloatArray) -> FloatArray:
-        """The point with these leading scores (..., k), in standard deviations."""
+        """Returns the point with these leading scores (..., k), in standard deviations."""
         count = scores.shape[-1]
         return self.mean + (scores * np.sqrt(self.variances[:count])) @ self.modes[:count]
 
     def project(self, rows: FloatArray) -> FloatArray:
+        """Returns the scores (..., rank) of rows (..., dimensions), in standard deviations."""
         return (rows - self.mean) @ self.modes.T / np.sqrt(self.variances)
 
     def truncate(self, rank: int) -> LowRankGaussian:
         return LowRankGaussian(self.mean, self.modes[:rank], self.variances[:rank])
 
     def without(self, member: FloatArray, count: int) -> LowRankGaussian:
-        """What `fit` gives when one `member` of the `count` rows is left out. Exact unless modes were truncated."""
+        """Returns what `fit` gives when one `member` of the `count` rows is left out.
+
+        It is exact unless modes were truncated.
+        """
         offset = member - self.mean
         along = self.modes @ offset
         scatter = np.diag((count - 1) * self.variances) - count / (count - 1) * np.outer(along, along)
@@ -71,7 +75,10 @@ class LowRankGaussian:
         return LowRankGaussian(self.mean - offset / (count - 1), vectors[:, kept].T @ self.modes, variances[kept])
 
     def posterior(self, observed: IntArray, values: FloatArray, noise: float) -> LowRankGaussian:
-        """The Gaussian given that the dimensions `observed` were seen as `values`, with standard deviation `noise`."""
+        """Returns the Gaussian given that the dimensions `observed` were seen as `values`.
+
+        `noise` is the standard deviation of each observation.
+        """
         factor = self.factor
         seen = factor[:, observed] / noise
         gains, directions = np.linalg.eigh(seen @ seen.T)

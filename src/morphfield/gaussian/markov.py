@@ -35,6 +35,7 @@ class MarkovField:
 
     @property
     def solve(self) -> Callable[[FloatArray], FloatArray]:
+        """Returns the function that multiplies columns (nodes, k) by the covariance."""
         return self._factor.solve
 
     @cached_property
@@ -42,11 +43,11 @@ class MarkovField:
         return float(self.graph.count * np.log(2 * np.pi) - np.log(self._factor.U.diagonal()).sum()) / 2
 
     def log_density(self, values: FloatArray) -> FloatArray:
-        """Of values (..., nodes)."""
+        """Returns the log density of values (..., nodes)."""
         return -self.graph.squares(values) @ self.precisions / 2 - self.log_normaliser
 
     def sample(self, rng: np.random.Generator, count: int) -> FloatArray:
-        """(count, nodes): the field at rest under a random force on each of its terms."""
+        """Returns draws (count, nodes), each the field at rest under a random force on each of its terms."""
         forces = rng.standard_normal((count, len(self.precisions))) * np.sqrt(self.precisions)
         return self.solve(self.graph.terms.T @ forces.T).T
 
@@ -66,6 +67,7 @@ class ModalField:
 
     @classmethod
     def of(cls, markov: MarkovField) -> ModalField:
+        """Returns the Markov field alone, with no modes and nothing unseen."""
         nothing = np.zeros((0, markov.graph.count))
         return cls(markov, nothing, nothing)
 
@@ -75,25 +77,24 @@ class ModalField:
 
     @cached_property
     def _woodbury(self) -> tuple[FloatArray, float]:
-        """Rows V for which the precision is Q − VᵀV, and what they add to the logarithm of the normaliser.
+        """Returns rows V for which the precision is Q − VᵀV, and what they add to the logarithm of the normaliser.
 
         An unseen direction is a mode of endless variance.
         """
         directions = np.concatenate([self.modes, self.unseen])
         pulls = directions @ self.markov.precision
         root = np.linalg.cholesky(pulls @ directions.T + np.diag(1.0 * (np.arange(len(pulls)) < len(self.modes))))
-        return np.linalg.solve(root, pulls), float(
-            np.log(root.diagonal()).sum() - len(self.unseen) * np.log(2 * np.pi) / 2
-        )
+        added = np.log(root.diagonal()).sum() - len(self.unseen) * np.log(2 * np.pi) / 2
+        return np.linalg.solve(root, pulls), float(added)
 
     def loose_covariance_times(self, rows: FloatArray) -> FloatArray:
-        """Without the holds."""
+        """Returns rows (k, nodes) times the covariance that the field has without its holds."""
         rows = self.seen(rows)
         return self.seen(self.markov.solve(rows.T).T + rows @ self.modes.T @ self.modes)
 
     @cached_property
-    def _held(self) -> tuple[FloatArray, FloatArray, float]:
-        """The holds; how a draw gives way to each; and what they take from the logarithm of the normaliser."""
+    def _hold_terms(self) -> tuple[FloatArray, FloatArray, float]:
+        """Returns the holds, how a draw gives way to each, and what they take from the logarithm of the normaliser."""
         if self.holds is None:
             return self.modes[:0], self.modes[:0], 0.0
         spread = self.loose_covariance_times(self.holds)
@@ -102,26 +103,27 @@ class ModalField:
 
     @property
     def log_normaliser(self) -> float:
-        return self.markov.log_normaliser + self._woodbury[1] - self._held[2]
+        return self.markov.log_normaliser + self._woodbury[1] - self._hold_terms[2]
 
     def pull(self, values: FloatArray) -> FloatArray:
-        """The precision times values (..., nodes)."""
-        freed, holds = self._woodbury[0], self._held[0]
+        """Returns the precision times values (..., nodes)."""
+        freed, holds = self._woodbury[0], self._hold_terms[0]
         return values @ self.markov.precision - values @ freed.T @ freed + values @ holds.T @ holds
 
     def log_density(self, values: FloatArray) -> FloatArray:
         return -dots(self.pull(values), values) / 2 - self.log_normaliser
 
     def seen(self, values: FloatArray) -> FloatArray:
+        """Returns values (..., nodes) with the unseen directions projected out."""
         return values - values @ self.unseen.T @ self.unseen
 
     def sample(self, rng: np.random.Generator, count: int) -> FloatArray:
         loose = self.seen(self.markov.sample(rng, count) + rng.standard_normal((count, len(self.modes))) @ self.modes)
-        holds, gains, _ = self._held
+        holds, gains, _ = self._hold_terms
         return loose - (loose @ holds.T + rng.standard_normal((count, len(holds)))) @ gains
 
     def conditional(self, nodes: IntArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The mean and covariance of `nodes` given the other `values`, before anything is taken out.
+        """Returns the mean and covariance of `nodes` given the other `values`, before anything is taken out.
 
         With no modes, only their neighbours count.
         """
@@ -131,6 +133,6 @@ class ModalField:
         return values[nodes] - covariance @ (rows @ values), covariance
 
     def variances(self) -> FloatArray:
-        """The variance of each term, before anything is taken out."""
+        """Returns the variance of each term, before anything is taken out."""
         graph = self.markov.graph
         return graph.moments(self.markov.precisions)[1] + graph.squares(self.modes).sum(axis=0)

@@ -23,7 +23,10 @@ MODE_PRICE = 0.05
 
 @dataclass(frozen=True)
 class _Components:
-    """Of the training rows. Whatever has a column for each subject is a combination of the subjects' rows."""
+    """The principal components of the training rows.
+
+    Whatever has a column for each subject is a combination of the subjects' rows.
+    """
 
     variances: FloatArray  # (rank,)
     directions: FloatArray  # (rank, subjects), of unit length in the field's metric
@@ -50,19 +53,25 @@ class Split:
 
     @property
     def squares(self) -> FloatArray:
-        """(subjects, terms): what the Markov field should be fitted to."""
+        """Returns the squares (subjects, terms) that the Markov field should be fitted to."""
         graph = self.field.markov.graph
         return graph.squares(self.remainders) + graph.squares(self.doubt).sum(axis=0)
 
 
 def split_off_modes(markov: MarkovField, unseen: FloatArray, rows: FloatArray, floor: float) -> Split:
-    """The field is also scaled to the held-out remainder, to which noise of standard deviation `floor` is added."""
+    """Splits rows (subjects, nodes) into the modes that cross-validation supports and a remainder.
+
+    The field is also scaled to the held-out remainder, to which noise of standard deviation `floor` is added.
+    """
     plain = replace(ModalField.of(markov), unseen=unseen)
     count, rows = len(rows), rows - rows.mean(axis=0)
-    gram, fold_of = plain.pull(rows) @ rows.T, np.arange(len(rows)) % FOLDS
-    folds = [_Components.of(gram, *map(np.flatnonzero, (fold_of != k, fold_of == k))) for k in np.unique(fold_of)]
+    gram = plain.pull(rows) @ rows.T
+    fold_of = np.arange(len(rows)) % FOLDS
+    folds = [
+        _Components.of(gram, np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)
+    ]
     whole = _Components.of(gram, np.arange(count), np.arange(0))
-    most = min(MOST_MODES, plain.dimensions - 1, *(len(each.variances) for each in (whole, *folds)))
+    most = min(MOST_MODES, plain.dimensions - 1, *(len(components.variances) for components in (whole, *folds)))
 
     held_out = np.concatenate([fold.scores[:, :most] ** 2 for fold in folds]).mean(axis=0)
     total = sum(np.vdot(fold.offsets @ gram, fold.offsets) for fold in folds) / count
@@ -91,14 +100,15 @@ def split_off_modes(markov: MarkovField, unseen: FloatArray, rows: FloatArray, f
 def _best_spectrum(
     in_training: FloatArray, held_out: FloatArray, total: float, dimensions: int
 ) -> tuple[FloatArray, float]:
-    """The variances of the modes that pay, and the variance in every other direction."""
-    best = dimensions * (np.log(total / dimensions) + 1), np.zeros(0), total / dimensions
+    """Returns the variances of the modes that pay, and the variance in every other direction."""
+    best_cost = dimensions * (np.log(total / dimensions) + 1)
+    best_variances, best_rest = np.zeros(0), total / dimensions
     for rank in range(1, len(held_out) + 1):
         rest = max(total - held_out[:rank].sum(), 1e-12 * total) / (dimensions - rank)
         shapes = (in_training[:rank] / in_training[0]) ** POWERS[:, None]
         variances = np.maximum(shapes * (held_out[:rank] / shapes).mean(axis=1, keepdims=True), rest)
         costs = (np.log(variances) + held_out[:rank] / variances).sum(axis=1)
         cost = costs.min() + (dimensions - rank) * (np.log(rest) + 1) + 2 * MODE_PRICE * rank
-        if cost < best[0]:
-            best = cost, variances[costs.argmin()], rest
-    return best[1], float(best[2])
+        if cost < best_cost:
+            best_cost, best_variances, best_rest = cost, variances[costs.argmin()], rest
+    return best_variances, float(best_rest)

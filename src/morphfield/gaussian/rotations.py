@@ -20,6 +20,8 @@ WANTED_ACCEPTANCE = 0.35
 
 @dataclass(frozen=True)
 class Chains:
+    """The last states of a run of MCMC chains, and their statistics."""
+
     last: FloatArray  # (chains, nodes, 3)
     halves: FloatArray  # (2 · chains, terms): the mean squared angles in each half of each chain
     within: FloatArray  # (terms,): their variance within a half
@@ -28,16 +30,17 @@ class Chains:
 
     @property
     def squares(self) -> FloatArray:
+        """Returns the mean squared angle of each term, over all the chains."""
         return self.halves.mean(axis=0)
 
     @property
     def r_hat(self) -> float:
-        """Gelman and Rubin's ratio on split chains, for the worst term. It falls to one as the chains mix."""
+        """Returns Gelman and Rubin's ratio on split chains, for the worst term. It falls to one as the chains mix."""
         return float(np.sqrt(1 - 1 / self.steps + self.halves.var(axis=0, ddof=1) / self.within).max())
 
     @property
     def effective_draws(self) -> float:
-        """For the worst term."""
+        """Returns the effective number of independent draws, for the worst term."""
         between = np.maximum(self.halves.var(axis=0, ddof=1), 1e-300)
         return float((len(self.halves) * (self.within / between + 1)).min())
 
@@ -47,36 +50,42 @@ class RotationField:
     linear: MarkovField  # of each of the three coordinates
 
     def squares(self, vectors: FloatArray) -> FloatArray:
-        """The squared angle of each term, for rotation vectors (..., nodes, 3)."""
+        """Returns the squared angle of each term, for rotation vectors (..., nodes, 3)."""
         angles = lengths(vectors)
         scalar, axial = np.cos(angles / 2), vectors * (np.sinc(angles / (2 * np.pi)) / 2)[..., None]
-        one, other = self.linear.graph.edges.T
-        cosines = scalar[..., one] * scalar[..., other] + dots(axial[..., one, :], axial[..., other, :])
+        first, second = self.linear.graph.edges.T
+        cosines = scalar[..., first] * scalar[..., second] + dots(axial[..., first, :], axial[..., second, :])
         return np.concatenate([angles, 2 * np.arccos(np.minimum(np.abs(cosines), 1))], axis=-1) ** 2
 
     def energy(self, vectors: FloatArray) -> FloatArray:
         return self.squares(vectors) @ self.linear.precisions / 2
 
     def _log_weights(self, vectors: FloatArray) -> FloatArray:
-        """The logarithm of this field's unnormalised density over the Gaussian's, both on rotation vectors."""
+        """Returns the logarithm of this field's unnormalised density over the Gaussian's, both on rotation vectors."""
         angles, flat = lengths(vectors), vectors.mT.reshape(-1, vectors.shape[-2])
         gaussian = (self.linear.graph.squares(flat) @ self.linear.precisions).reshape(-1, 3).sum(axis=1) / 2
         haar = 2 * np.log(np.sinc(np.minimum(angles, np.pi) / (2 * np.pi))).sum(axis=-1)
         return np.where((angles < np.pi).all(axis=-1), gaussian - self.energy(vectors) + haar, -np.inf)
 
     def _linear_draws(self, rng: np.random.Generator, count: int) -> FloatArray:
+        """Returns rotation vectors (count, nodes, 3) drawn from the Gaussian field."""
         return self.linear.sample(rng, 3 * count).reshape(count, 3, -1).mT
 
     def log_normaliser(self, rng: np.random.Generator, draws: int = 20_000) -> float:
-        """By importance sampling. Haar measure is scaled to agree with volume among small rotation vectors."""
+        """Returns the logarithm of the normaliser, by importance sampling.
+
+        Haar measure is scaled to agree with volume among small rotation vectors.
+        """
         weights = self._log_weights(self._linear_draws(rng, draws))
         return 3 * self.linear.log_normaliser + float(logsumexp(weights) - np.log(draws))
 
     def run(self, rng: np.random.Generator, chains: int, steps: int) -> Chains:
-        """`steps` are counted in each half, after a warm-up that sets the length of a step."""
+        """Runs the chains for `steps` steps in each of two halves, after a warm-up that sets the length of a step."""
         state = self._linear_draws(rng, chains)
         state /= np.maximum(lengths(state) / 3, 1)[..., None]
-        weights, reach, accepted = self._log_weights(state), 1.0, 0.0
+        weights = self._log_weights(state)
+        reach = 1.0
+        accepted = 0.0
         sums = np.zeros((2, 2, chains, len(self.linear.precisions)))
         for step in range(-WARM_UP_STEPS, 2 * steps):
             trial = np.sqrt(1 - reach**2) * state + reach * self._linear_draws(rng, chains)
