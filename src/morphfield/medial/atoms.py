@@ -39,16 +39,18 @@ class Atoms:
     elongations: FloatArray  # (...)
 
     @classmethod
-    def stack(cls, each: Sequence[Atoms]) -> Atoms:
-        return cls(*(np.array(parts) for parts in zip(*(atoms.parts for atoms in each), strict=True)))
+    def stack(cls, groups: Sequence[Atoms]) -> Atoms:
+        """Returns the groups of atoms stacked along a new first axis."""
+        return cls(*(np.array(parts) for parts in zip(*(atoms.parts for atoms in groups), strict=True)))
 
     @classmethod
-    def joined(cls, each: Sequence[Atoms]) -> Atoms:
-        return cls(*(np.concatenate(parts) for parts in zip(*(atoms.parts for atoms in each), strict=True)))
+    def joined(cls, groups: Sequence[Atoms]) -> Atoms:
+        """Returns the groups of atoms concatenated along their first axis."""
+        return cls(*(np.concatenate(parts) for parts in zip(*(atoms.parts for atoms in groups), strict=True)))
 
     @classmethod
     def exp(cls, coordinates: FloatArray) -> Atoms:
-        """The residues with these coordinates (..., 9), or in the plane (..., 6)."""
+        """Returns the residues with these coordinates (..., 9), or in the plane (..., 6)."""
         dim = coordinates.shape[-1] // 3
         return cls(
             coordinates[..., :dim],
@@ -59,7 +61,7 @@ class Atoms:
         )
 
     def log(self) -> FloatArray:
-        """The shift, the rotation vector, ln r, θ and ln η."""
+        """Returns the coordinates (..., 9), or in the plane (..., 6): shift, rotation vector, ln r, θ and ln η."""
         rest = np.stack([np.log(self.radii), self.angles, np.log(self.elongations)], axis=-1)
         return np.concatenate([self.hubs, rotation_vectors(self.frames), rest], axis=-1)
 
@@ -75,7 +77,7 @@ class Atoms:
         return Atoms(*(part[index] for part in self.parts))
 
     def compose(self, other: Atoms) -> Atoms:
-        """The group's product."""
+        """Returns the group's product of these atoms and `other`."""
         return Atoms(
             self.hubs + other.hubs,
             self.frames @ other.frames,
@@ -88,19 +90,20 @@ class Atoms:
         return Atoms(-self.hubs, self.frames.mT, 1 / self.radii, -self.angles, 1 / self.elongations)
 
     def residue(self, child: Atoms) -> Atoms:
-        """What takes these atoms to `child`. The shift is in units of these atoms' radii."""
+        """Returns the residue that takes these atoms to `child`. Its shift is in units of these atoms' radii."""
         difference = self.inverse().compose(child)
         return replace(difference, hubs=difference.hubs / self.radii[..., None])
 
     def moved_by(self, residue: Atoms) -> Atoms:
+        """Returns the atoms that have this residue from these, which undoes `residue`."""
         return self.compose(replace(residue, hubs=residue.hubs * self.radii[..., None]))
 
     def distance(self, other: Atoms) -> FloatArray:
-        """Between residues: equation 6, with ln η added."""
+        """Returns the distances between these residues and `other`: equation 6, with ln η added."""
         return np.sqrt(self.inverse().compose(other).log() ** 2 @ METRIC[self.dim])
 
     def mean(self) -> Atoms:
-        """The intrinsic mean over the first axis: the atoms from which the residues' logarithms add up to zero."""
+        """Returns the intrinsic mean over the first axis, from which the residues' logarithms add up to zero."""
         mean = self[0]
         for _ in range(50):
             step = mean.residue(self).log().mean(axis=0)
@@ -110,13 +113,16 @@ class Atoms:
         return mean
 
     def transformed(self, transform: Similarity) -> Atoms:
-        """A mirror reflects b and n, and reverses the frame's third axis so that it stays right-handed."""
+        """Returns the atoms moved by a similarity.
+
+        A mirror reflects b and n, and reverses the frame's third axis so that it stays right-handed.
+        """
         frames = transform.rotation @ self.frames * [1, 1, -1 if transform.mirrored else 1][: self.dim]
         return replace(self, hubs=transform(self.hubs), frames=frames, radii=self.radii * transform.scale)
 
 
 def nearest_atom(hub: FloatArray, directions: FloatArray, spans: FloatArray) -> Atoms:
-    """The atom nearest to an s-rep's: two spokes of any lengths, and on the border a third for the crest."""
+    """Returns the atom nearest to an s-rep's, which has two spokes of any lengths and on the border a crest spoke."""
     directions = unit(directions)
     n = unit(directions[1] - directions[0])
     if not (np.isfinite([*hub, *n, *spans]).all() and (spans > 0).all() and n.any() and directions.any(axis=1).all()):

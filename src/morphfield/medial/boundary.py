@@ -21,5 +21,5 @@ class Boundary:
         return self.mesh.vertex_areas
 
     def displaced(self, displacements: FloatArray) -> Solid:
-        """Each vertex moved along its normal, by this multiple of its radius."""
+        """Returns the mesh with each vertex moved along its normal, by this multiple of its radius."""
         return self.mesh.moved(self.mesh.points + (displacements * self.radii)[:, None] * self.normals)

@@ -36,12 +36,13 @@ class Sampling:
     from_atoms: FloatArray  # (vertices, atoms): the spline that interpolates the atoms' values at each (u, v)
 
     def mesh(self, controls: FloatArray) -> Solid:
+        """Returns the boundary that a figure's `controls` imply."""
         # One axis at a time is twice as quick as a product with so thin a matrix.
         return self.cells.moved(np.stack([self.weights @ axis for axis in controls.T.copy()], axis=1))
 
     @cached_property
     def quad_edges(self) -> IntArray:
-        """(edges, 2): those of the triangles, less each quad's diagonal."""
+        """Returns the quads' sides (edges, 2), which are the triangles' edges less each quad's diagonal."""
         if not isinstance(self.cells, Mesh):
             return self.cells.cells
         sides = self.cells.topology.half_edges.reshape(-1, 6, 2)[:, [0, 1, 4, 5]].reshape(-1, 2)
@@ -49,22 +50,25 @@ class Sampling:
 
     @cached_property
     def probes(self) -> IntArray:
-        """The vertices that the dense correspondence holds in place."""
+        """Returns the vertices that the dense correspondence holds in place."""
         return np.linspace(0, len(self.weights) - 1, min(FEWEST_FITTED_VERTICES, len(self.weights))).astype(int)
 
     @cached_property
     def nearest_atoms(self) -> IntArray:
+        """Returns, for each vertex, the atom that has the most weight there."""
         return self.from_atoms.argmax(axis=1)
 
 
 @dataclass(frozen=True)
 class Cage:
+    """The connectivity of the spoke ends of a grid of atoms."""
+
     rows: int
     columns: int
 
     @cached_property
     def border(self) -> IntArray:
-        """The border's atoms in order: from (0, 0) along row 0, down the last column, and back."""
+        """Returns the border's atoms in order: from (0, 0) along row 0, down the last column, and back."""
         grid = self._grid
         return np.concatenate([grid[0, :-1], grid[:-1, -1], grid[-1, :0:-1], grid[:0:-1, 0]])
 
@@ -74,27 +78,33 @@ class Cage:
 
     @cached_property
     def spoke_atoms(self) -> IntArray:
+        """Returns each spoke's atom. The bottom spokes come first, then the top ones, then the crest's."""
         return np.concatenate([self._grid.ravel(), self._grid.ravel(), self.border])
 
     @cached_property
     def spoke_sides(self) -> IntArray:
+        """Returns BOTTOM, TOP or CREST for each spoke."""
         return np.repeat([BOTTOM, TOP, CREST], [self._grid.size, self._grid.size, len(self.border)])
 
     @cached_property
     def neighbours(self) -> IntArray:
-        """(pairs, 2): atoms that are next to each other in a row or a column."""
+        """Returns the pairs (pairs, 2) of atoms that are next to each other in a row or a column."""
         grid = self._grid
         pairs = (grid[:, :-1], grid[:, 1:]), (grid[:-1], grid[1:])
-        return np.concatenate([np.column_stack([one.ravel(), other.ravel()]) for one, other in pairs])
+        return np.concatenate([np.column_stack([first.ravel(), second.ravel()]) for first, second in pairs])
 
     @cached_property
     def sheet(self) -> IntArray:
-        """The medial sheet's quads. Unless a figure is mirrored, they run anticlockwise about n, as in Pablo."""
+        """Returns the medial sheet's quads.
+
+        Unless a figure is mirrored, they run anticlockwise about n, as in Pablo.
+        """
         grid = self._grid
         return np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=2).reshape(-1, 4)
 
     @cached_property
     def mesh(self) -> QuadMesh:
+        """Returns the closed quad mesh whose vertices are the spoke ends."""
         atoms = self._grid.size
         bottom, top, crest = self.border, atoms + self.border, 2 * atoms + np.arange(len(self.border))
         walls = [
@@ -105,22 +115,24 @@ class Cage:
 
     @cached_property
     def corners(self) -> tuple[IntArray, IntArray]:
-        """(corners, dim): each spoke with its neighbours in one cell; and the sign of their orientation."""
+        """Returns each spoke with its neighbours in one cell (corners, dim), and the sign of their orientation."""
         quads = self.mesh.quads
         corners = np.stack([quads, np.roll(quads, -1, axis=1), np.roll(quads, 1, axis=1)], axis=2).reshape(-1, 3)
         return corners, np.ones(len(corners), dtype=int)
 
     @property
     def net(self) -> QuadMesh:
+        """Returns the mesh of the control points, which is the cage subdivided twice."""
         return self.mesh.refined.refined
 
     @cached_property
     def _controls(self) -> tuple[FloatArray, FloatArray]:
-        """The control points' weights, and the tangents (2 · spokes, spokes) that the ends alone would give."""
+        """Returns the control points' weights, and the tangents (2 · spokes, spokes) that the ends alone would give."""
         from scipy.sparse.linalg import splu
 
         net, spokes = self.net, len(self.spoke_atoms)
-        bending, ends, tangents = net.laplacian @ net.limit(), net.limit()[:spokes], net.tangents(spokes)
+        bending = net.laplacian @ net.limit()
+        ends, tangents = net.limit()[:spokes], net.tangents(spokes)
 
         def smoothest(conditions: sparse.csr_array) -> FloatArray:
             system = sparse.block_array([[bending.T @ bending, conditions.T], [conditions, None]], format="csc")
@@ -132,10 +144,11 @@ class Cage:
 
     @property
     def free_tangents(self) -> FloatArray:
+        """Returns the matrix that takes the spoke ends to the tangents there, before any correction."""
         return self._controls[1]
 
     def sampling(self, fewest_vertices: int) -> Sampling:
-
+        """Returns the coarsest subdivision of the `net` that has at least this many vertices."""
         mesh, weights = self.net, self._controls[0]
         coordinates = (
             self.mesh.refined.linear_step()
@@ -143,42 +156,46 @@ class Cage:
             @ np.column_stack([*np.divmod(self.spoke_atoms, self.columns), self.spoke_sides])
         )
         while mesh.count < fewest_vertices:
-            mesh, weights, coordinates = mesh.refined, mesh.smooth_step() @ weights, mesh.linear_step() @ coordinates
+            weights = mesh.smooth_step() @ weights
+            coordinates = mesh.linear_step() @ coordinates
+            mesh = mesh.refined
         return Sampling(
             Mesh.of(coordinates, mesh.triangles), mesh.limit() @ weights, coordinates, self._splines(coordinates)
         )
 
     def _splines(self, coordinates: FloatArray) -> FloatArray:
+        """Returns the weights (vertices, atoms) that interpolate the atoms' values at each vertex's (u, v)."""
         from scipy.interpolate import make_interp_spline
 
         across, along = (
-            make_interp_spline(np.arange(size), np.eye(size), k=min(3, size - 1))(at)
-            for size, at in zip((self.rows, self.columns), coordinates.T, strict=False)
+            make_interp_spline(np.arange(size), np.eye(size), k=min(3, size - 1))(positions)
+            for size, positions in zip((self.rows, self.columns), coordinates.T, strict=False)
         )
         return (across[:, :, None] * along[:, None]).reshape(len(coordinates), -1)
 
     @cached_property
     def written(self) -> Sampling:
+        """Returns the fine sampling, in which boundaries are reported."""
         return self.sampling(FEWEST_WRITTEN_VERTICES)
 
     @cached_property
     def fitted(self) -> Sampling:
+        """Returns the coarse sampling, which is used while fitting."""
         return self.sampling(FEWEST_FITTED_VERTICES)
 
     @cached_property
     def bending(self) -> FloatArray:
-        """A square matrix that takes the controls to numbers whose sum of squares is the boundary's roughness."""
+        """Returns a square matrix that takes the controls to numbers whose squares sum to the boundary's roughness."""
         rough, cells = self.fitted.weights, self.fitted.cells
         for _ in range(2):
             rough = rough - neighbour_mean(cells) @ rough
         # The powers make it an integral, which does not depend on the number of vertices.
-        return np.linalg.qr(rough, mode="r") * (
-            len(rough) ** 1.5 / 1000 if isinstance(cells, Mesh) else len(rough) ** 3.5 / 1e6
-        )
+        scale = len(rough) ** 1.5 / 1000 if isinstance(cells, Mesh) else len(rough) ** 3.5 / 1e6
+        return np.linalg.qr(rough, mode="r") * scale
 
     @cached_property
     def laplacian(self) -> FloatArray:
-        """Of the graph of neighbouring atoms."""
+        """Returns the Laplacian (atoms, atoms) of the graph of neighbouring atoms."""
         entries = (
             np.tile([1.0, -1.0], len(self.neighbours)),
             self.neighbours.ravel(),
@@ -201,7 +218,7 @@ class Chain(Cage):
 
     @cached_property
     def ring(self) -> IntArray:
-        """The spokes in their order around the boundary."""
+        """Returns the spokes in their order around the boundary."""
         row = np.arange(self.columns)
         return np.concatenate([row, [2 * self.columns + 1], self.columns + row[::-1], [2 * self.columns]])
 
@@ -213,32 +230,34 @@ class Chain(Cage):
     @cached_property
     def free_tangents(self) -> FloatArray:
         ahead, behind = (np.roll(np.eye(len(self.ring)), step, axis=1) for step in (1, -1))
-        around, order = (
-            np.linalg.solve(4 * np.eye(len(ahead)) + ahead + behind, 3 * (ahead - behind)),
-            np.argsort(self.ring),
-        )
+        around = np.linalg.solve(4 * np.eye(len(ahead)) + ahead + behind, 3 * (ahead - behind))
+        order = np.argsort(self.ring)
         return around[np.ix_(order, order)]
 
     def sampling(self, fewest_vertices: int) -> Sampling:
-        count, steps = len(self.ring), max(3, -(-fewest_vertices // 8 // len(self.ring)))
-        t, here, there = np.arange(steps)[:, None] / steps, self.ring[:, None], np.roll(self.ring, -1)[:, None]
+        """Returns the Hermite curve, sampled with about an eighth as many vertices as a surface would have."""
+        count = len(self.ring)
+        steps = max(3, -(-fewest_vertices // 8 // count))
+        t = np.arange(steps)[:, None] / steps
+        here, there = self.ring[:, None], np.roll(self.ring, -1)[:, None]
         starts, ends = np.eye(count)[here], np.eye(count)[there]
         places = (starts + t**2 * (3 - 2 * t) * (ends - starts)).reshape(-1, count)
         slopes = (t * (1 - t) * ((1 - t) * starts - t * ends)).reshape(-1, count)
-        own = np.column_stack([0 * self.spoke_atoms, self.spoke_atoms, self.spoke_sides])
-        coordinates = (starts + t * (ends - starts)).reshape(-1, count) @ own
+        spoke_coordinates = np.column_stack([0 * self.spoke_atoms, self.spoke_atoms, self.spoke_sides])
+        coordinates = (starts + t * (ends - starts)).reshape(-1, count) @ spoke_coordinates
         weights = np.hstack([places + slopes @ self.free_tangents, slopes])
         return Sampling(Outline(coordinates[:, 1:]), weights, coordinates, self._splines(coordinates))
 
 
 def neighbour_mean(shape: Solid) -> sparse.csr_array:
-    """The matrix that replaces each vertex's value by the mean of its neighbours'."""
+    """Returns the matrix that replaces each vertex's value by the mean of its neighbours'."""
     if isinstance(shape, Mesh):
         return shape.topology.neighbour_mean
     return sparse.csr_array((np.full(shape.cells.size, 0.5), (shape.cells.ravel(), shape.cells[:, ::-1].ravel())))
 
 
 def check_grid(rows: int, columns: int, dim: int = 3) -> None:
+    """Raises an InputError unless a figure in this dimension can have this grid."""
     if dim == 2 and not (rows == 1 and 3 <= columns <= MOST_ATOMS):
         raise InputError(f"an outline takes one row of 3 to {MOST_ATOMS} atoms; use a `grid` such as 1x16")
     if dim == 3 and (min(rows, columns) < 2 or rows * columns > MOST_ATOMS):
@@ -249,4 +268,5 @@ def check_grid(rows: int, columns: int, dim: int = 3) -> None:
 
 @lru_cache(maxsize=8)
 def cage_of(rows: int, columns: int) -> Cage:
+    """Returns the cage of a grid, which is cached so that all figures on that grid share its matrices."""
     return (Chain if rows == 1 else Cage)(rows, columns)

@@ -21,16 +21,21 @@ SHORTEST = 0.8
 
 
 def chain_through(hubs: FloatArray, radii: FloatArray) -> Figure:
-    """Of the envelope of these discs."""
+    """Returns the chain whose boundary is the envelope of the discs with these centres and radii."""
     along = np.append(0, lengths(np.diff(hubs, axis=0)).cumsum())
-    b, cosines = unit(np.gradient(hubs, along, axis=0)), np.clip(-np.gradient(radii, along), -0.7, 0.7)
-    n, elongations = small_turns(b)[..., 0], np.ones(len(hubs))
-    b[0], cosines[[0, -1]], elongations[[0, -1]] = -b[0], np.maximum(cosines[[0, -1]] * [-1, 1], 0.2), 1.1
+    b = unit(np.gradient(hubs, along, axis=0))
+    cosines = np.clip(-np.gradient(radii, along), -0.7, 0.7)
+    n = small_turns(b)[..., 0]
+    elongations = np.ones(len(hubs))
+    # The two end atoms point outward, and have a crest.
+    b[0] = -b[0]
+    cosines[[0, -1]] = np.maximum(cosines[[0, -1]] * [-1, 1], 0.2)
+    elongations[[0, -1]] = 1.1
     return Figure(1, len(hubs), Atoms(hubs, np.stack([b, n], axis=2), radii, np.arccos(cosines), elongations))
 
 
-def _axis(outline: Outline) -> tuple[FloatArray, FloatArray]:
-    """The centres and radii of the inscribed circles, from one end to the other."""
+def _medial_axis(outline: Outline) -> tuple[FloatArray, FloatArray]:
+    """Returns the centres and radii of the inscribed circles, from one end of the outline to the other."""
     from skimage.measure import points_in_poly
 
     even = outline.resampled(SAMPLES)
@@ -41,10 +46,8 @@ def _axis(outline: Outline) -> tuple[FloatArray, FloatArray]:
     steps = lengths(np.subtract(*centres[ridges.T]))
     # A twig into a corner is long, but adds little that its neighbours' circles do not hold.
     gains = steps * np.clip(1 - np.abs(np.subtract(*radii[ridges.T])) / (steps + 1e-12), 0.02, 1) + 1e-12
-    graph, path = (
-        sparse.coo_array((gains, tuple(ridges.T)), (len(centres),) * 2).tocsr(),
-        [int((radii * inside).argmax())],
-    )
+    graph = sparse.coo_array((gains, tuple(ridges.T)), (len(centres),) * 2).tocsr()
+    path = [int((radii * inside).argmax())]
     for _ in range(2):
         distances, previous = dijkstra(graph, False, path[0], return_predecessors=True)
         path = [int(np.where(np.isfinite(distances), distances, -1).argmax())]
@@ -54,7 +57,8 @@ def _axis(outline: Outline) -> tuple[FloatArray, FloatArray]:
 
 
 def rough_chain(outline: Outline, count: int) -> Figure:
-    centres, radii = _axis(outline)
+    """Returns a chain of `count` atoms along the outline's medial axis, as a start for fitting."""
+    centres, radii = _medial_axis(outline)
     along = np.append(0, lengths(np.diff(centres, axis=0)).cumsum())
     ends = [along[(radii + sign * TIP_SLOPE * along).argmax()] for sign in (-1, 1)]
     if ends[1] - ends[0] < SHORTEST * radii.max():

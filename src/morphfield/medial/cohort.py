@@ -86,6 +86,10 @@ class MedialFit:
 def fit_subject(
     reference: MedialReference, detailed: bool, subject: CorrespondedSurface, stiff: bool = False
 ) -> MedialFit:
+    """Fits the reference's tree to one subject, and if `detailed` its displacements too.
+
+    With `stiff`, a single figure is held as firmly as those of a tree are.
+    """
     mesh = subject.surface.bare()
     surface = OrientedPoints.of(mesh, SURFACE_SAMPLES)
     stages: tuple[Stage, ...] = STAGES
@@ -93,26 +97,29 @@ def fit_subject(
         stages = TREE_STAGES + LAST_TREE_STAGES if detailed else TREE_STAGES
     places = reference.carrier @ subject.points + reference.offsets
     tree = fitted_tree(reference.mean, reference.mean, surface, stages, places)
-    error = _gap(tree.boundary.mesh, surface) / thickness_of(mesh)
+    error = _two_way_gap(tree.boundary.mesh, surface) / thickness_of(mesh)
     heights = displacements(tree, surface) if detailed else np.zeros(0)
     return MedialFit(tree.with_atoms(tree.atoms), error, heights)
 
 
-def _gap(boundary: Solid, surface: OrientedPoints) -> float:
-    ours = OrientedPoints.of(boundary, 4000)
-    return (_mean_gap(ours.thinned(1000), surface) + _mean_gap(surface.thinned(1000), ours)) / 2
+def _two_way_gap(boundary: Solid, surface: OrientedPoints) -> float:
+    """Returns the mean distance between a boundary and a surface, averaged over both directions."""
+    samples = OrientedPoints.of(boundary, 4000)
+    return (_mean_gap(samples.thinned(1000), surface) + _mean_gap(surface.thinned(1000), samples)) / 2
 
 
 def _is_sound(tree: FigureTree) -> bool:
+    """Returns whether every figure, taken alone, is legal and has no fold."""
     return all(FigureTree((figure,)).is_sound for figure in tree.figures)
 
 
 def _with_main(tree: FigureTree, main: Figure) -> FigureTree:
+    """Returns the tree with another main figure, and with its subfigures seated again."""
     return FigureTree((main, *tree.figures[1:]), tree.joints).seated()
 
 
-def _finer(figure: Figure) -> tuple[int, int]:
-    """With half as many columns again, or one more row if the rows are the farther apart."""
+def _finer_grid(figure: Figure) -> tuple[int, int]:
+    """Returns the next grid: half as many columns again, or one more row and column if rows are the farther apart."""
     ends = (figure.spoke_hubs + figure.spokes)[: figure.rows * figure.columns].reshape(figure.rows, figure.columns, -1)
     if figure.rows > 1 and lengths(np.diff(ends, axis=0)).mean() > lengths(np.diff(ends, axis=1)).mean():
         return figure.rows + 1, figure.columns + 1
@@ -120,6 +127,7 @@ def _finer(figure: Figure) -> tuple[int, int]:
 
 
 def _mean_gap(points: OrientedPoints, surface: OrientedPoints) -> float:
+    """Returns the mean distance from the points to the tangent planes at their nearest places on the surface."""
     nearest = surface.nearest(points.points, points.normals)
     return float(np.abs(dots(surface.points[nearest] - points.points, surface.normals[nearest])).mean())
 
@@ -149,6 +157,7 @@ class _Trial:
         map_: Map,
         stiff: bool = False,
     ) -> _Trial:
+        """Fits the pilot subjects from `first`. Their mean becomes the reference's, if it is sound."""
         reference = MedialReference.of(first.with_own_skin(), mean_shape)
         stage = f"Trying a {first.main.rows}×{first.main.columns} medial grid"
         fits = map_some(
@@ -158,7 +167,8 @@ class _Trial:
             subjects,
             evenly_chosen(len(subjects), PILOT_SUBJECTS),
         )
-        mean, error = FigureTree.mean_of([fit.tree for fit in fits]), float(np.mean([fit.error for fit in fits]))
+        mean = FigureTree.mean_of([fit.tree for fit in fits])
+        error = float(np.mean([fit.error for fit in fits]))
         return cls(first, replace(reference, mean=mean) if mean.is_sound else reference, error)
 
     @classmethod
@@ -171,19 +181,25 @@ class _Trial:
         subjects: Sequence[CorrespondedSurface],
         map_: Map,
     ) -> _Trial | None:
-        """From the coarser tree, or afresh if that fits the mean better, or if the first does not beat this `error`."""
+        """Returns the best trial on this grid, or None if no start is sound.
+
+        It starts from the coarser tree, or afresh if that fits the mean better. The other start is tried too if the
+        first does not beat `error`.
+        """
         surface = OrientedPoints.of(mean_shape, SURFACE_SAMPLES)
         starts = [
             settled_on(_with_main(coarser, mended(regridded(coarser.main, *grid))), surface, bool(coarser.joints))
         ]
-        starts += [] if coarser.joints else [FigureTree((figure_for(mean_shape, *grid),))]
+        if not coarser.joints:
+            starts.append(FigureTree((figure_for(mean_shape, *grid),)))
         trials: list[_Trial] = []
-        for start in sorted(filter(_is_sound, starts), key=lambda tree: _gap(tree.main.boundary.mesh, surface)):
+        for start in sorted(filter(_is_sound, starts), key=lambda tree: _two_way_gap(tree.main.boundary.mesh, surface)):
             if not trials or trials[0].error > error:
                 trials.append(cls.of(start, mean_shape, subjects, map_))
         return min(trials, key=lambda trial: trial.error, default=None)
 
     def error_on(self, subjects: Sequence[CorrespondedSurface], map_: Map) -> float:
+        """Returns the mean error on more subjects than the pilot has."""
         judges = evenly_chosen(len(subjects), JUDGING_SUBJECTS)
         fits = map_some(
             map_, "Choosing a subfigure", partial(fit_subject, self.reference, False, stiff=True), subjects, judges
@@ -193,7 +209,10 @@ class _Trial:
     def grown(
         self, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], figures: int | None, map_: Map
     ) -> _Trial:
-        """To this many figures, or with None until the deepest miss is within tolerance, while each one pays."""
+        """Returns the trial with subfigures added, for as long as each one pays.
+
+        It stops at `figures` figures or, if that is None, when the deepest miss is within tolerance.
+        """
         if len(self.first.figures) == (figures or MOST_FIGURES):
             return self
         assert isinstance(mean_shape, Mesh)
@@ -202,31 +221,34 @@ class _Trial:
             return self
         trees = with_subfigure(self.first, target)[:FINALISTS]
         trials = [self, *(_Trial.of(tree, mean_shape, subjects, map_) for tree in trees)]
-        close = [trial for trial in trials if trial.error < CLOSE * min(each.error for each in trials) + LEAST_GAIN]
+        least_error = min(trial.error for trial in trials)
+        close = [trial for trial in trials if trial.error < CLOSE * least_error + LEAST_GAIN]
         best = close[0]
         if len(close) > 1:
-            best = min(close, key=lambda trial: trial.error_on(subjects, map_) + LEAST_GAIN * (trial is not self))
+            best = min(close, key=lambda trial: trial.error_on(subjects, map_) + (0 if trial is self else LEAST_GAIN))
         return self if best is self else best.grown(mean_shape, subjects, figures, map_)
 
 
-def _with_parts(
+def _trial_with_subfigures(
     mean_shape: Solid, subjects: Sequence[CorrespondedSurface], grid: tuple[int, int], figures: int | None, map_: Map
 ) -> _Trial | None:
-    """None if no subfigure pays."""
-    if not (first := FigureTree((figure_for(mean_shape, *grid, stiff=True),))).is_legal:
+    """Returns the trial of a tree with subfigures, or None if no subfigure pays."""
+    first = FigureTree((figure_for(mean_shape, *grid, stiff=True),))
+    if not first.is_legal:
         return None
     trial = _Trial.of(first, mean_shape, subjects, map_, stiff=True).grown(mean_shape, subjects, figures, map_)
     return trial if trial.first.joints else None
 
 
-def _one_figure(
+def _trial_of_one_figure(
     mean_shape: Solid, subjects: Sequence[CorrespondedSurface], grid: tuple[int, int] | None, map_: Map
 ) -> _Trial | None:
+    """Returns the trial of a single figure on `grid`, or on a first grid. It is None if no start is sound."""
     smallest = min(FIRST_GRID[mean_shape.points.shape[1]], grid or (MOST_ATOMS, 1), key=math.prod)
     first = FigureTree((figure_for(mean_shape, *smallest),))
     if grid in {None, smallest} and first.is_legal:
         return _Trial.of(first, mean_shape, subjects, map_)
-    return _Trial.on_grid(grid or _finer(first.main), first, np.inf, mean_shape, subjects, map_)
+    return _Trial.on_grid(grid or _finer_grid(first.main), first, np.inf, mean_shape, subjects, map_)
 
 
 def fit_cohort(
@@ -236,28 +258,35 @@ def fit_cohort(
     figures: int | None,
     map_: Map,
 ) -> MedialCohort:
-    """With no `grid`, refines it until it is within tolerance, as Styner and Gerig do, or until that no longer pays."""
+    """Chooses a tree of figures for the cohort, and fits it to every subject.
+
+    With no `grid`, the grid is refined until the error is within tolerance, as Styner and Gerig do, or until that no
+    longer pays.
+    """
     dim, note = mean_shape.points.shape[1], ""
-    best = _with_parts(mean_shape, subjects, grid or PARTS_GRID, figures, map_) if figures != 1 else None
-    best = best or _one_figure(mean_shape, subjects, grid, map_)
+    best = _trial_with_subfigures(mean_shape, subjects, grid or PARTS_GRID, figures, map_) if figures != 1 else None
+    best = best or _trial_of_one_figure(mean_shape, subjects, grid, map_)
     errors = {(best.first.main.rows, best.first.main.columns): best.error} if best else {}
-    while (
-        best
-        and not grid
-        and best.error > TOLERANCE
-        and math.prod(finer := _finer(best.first.main)) <= MOST_ATOMS_TRIED[dim]
-    ):
-        trial, before = _Trial.on_grid(finer, best.first, best.error, mean_shape, subjects, map_), best.error
+    while best and not grid and best.error > TOLERANCE:
+        finer = _finer_grid(best.first.main)
+        if math.prod(finer) > MOST_ATOMS_TRIED[dim]:
+            break
+        before = best.error
+        trial = _Trial.on_grid(finer, best.first, best.error, mean_shape, subjects, map_)
         if trial is None or trial.error > before:
             note = "a {}×{} grid was no better, and was not kept".format(*finer)
             break
-        best, errors[finer] = trial, trial.error
+        best = trial
+        errors[finer] = trial.error
         if best.error > LITTLE_BETTER * before:
             break
     if best is None or best.error > HOPELESS:
-        advice = (
-            "try `grid='auto'`" if grid else "try `figures='auto'`" if figures == 1 and dim == 3 else "check the inputs"
-        )
+        if grid:
+            advice = "try `grid='auto'`"
+        elif figures == 1 and dim == 3:
+            advice = "try `figures='auto'`"
+        else:
+            advice = "check the inputs"
         raise InputError(
             f"no legal medial figure comes near these shapes, which may branch or be hollow; {advice}, "
             "or build them without `medial`"

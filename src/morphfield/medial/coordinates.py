@@ -18,7 +18,8 @@ _CANDIDATES = (12, 200)
 _POINTS_AT_ONCE = 2000
 
 
-def _rows(values: ArrayLike, width: int, names: str) -> FloatArray:
+def _checked_rows(values: ArrayLike, width: int, names: str) -> FloatArray:
+    """Returns the values as finite rows (n, width), or raises an InputError that names the columns."""
     rows = np.atleast_2d(np.asarray(values, dtype=float))
     if rows.shape[1:] != (width,) or not np.isfinite(rows).all():
         raise InputError(f"give finite rows of {names}, not an array of shape {rows.shape}")
@@ -26,8 +27,8 @@ def _rows(values: ArrayLike, width: int, names: str) -> FloatArray:
 
 
 def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
-    """The points (n, 3) with these coordinates (n, 4)."""
-    coordinates = _rows(coordinates, 4, "(u, v, t, depth)")
+    """Returns the points (n, 3) with these coordinates (n, 4)."""
+    coordinates = _checked_rows(coordinates, 4, "(u, v, t, depth)")
     low, high = boundary.coordinates.min(axis=0) - 1e-6, boundary.coordinates.max(axis=0) + 1e-6
     if ((coordinates[:, :3] < low) | (coordinates[:, :3] > high)).any():
         raise InputError(f"u runs from 0 to {high[0]:.0f}, v from 0 to {high[1]:.0f} and t from -1 to 1 on this grid")
@@ -38,27 +39,34 @@ def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
 
 
 def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
-    """The coordinates (n, 4) of points in or near the solid. Where spokes have crossed outside it, one is chosen."""
-    points = _rows(points, dim := boundary.hubs.shape[1], f"({', '.join('xyz'[:dim])})")
+    """Returns the coordinates (n, 4) of points in or near the solid.
+
+    Where spokes have crossed outside it, one is chosen.
+    """
+    dim = boundary.hubs.shape[1]
+    points = _checked_rows(points, dim, f"({', '.join('xyz'[:dim])})")
     faces = boundary.mesh.cells
     hubs, spokes = boundary.hubs[faces], (boundary.mesh.points - boundary.hubs)[faces]
     tree = KDTree(np.concatenate([(hubs + depth * spokes).mean(axis=1) for depth in _SEARCH_DEPTHS]))
-    found, misses = np.zeros((len(points), 4)), np.full(len(points), np.inf)
+    coordinates, misses = np.zeros((len(points), 4)), np.full(len(points), np.inf)
     for count in _CANDIDATES:
         lost = np.flatnonzero(misses > 1e-9 * boundary.radii.mean())
-        for some in np.array_split(lost, len(lost) // _POINTS_AT_ONCE + 1):
-            level, face = np.divmod(tree.query(points[some], count)[1], len(faces))
-            weights, depths, miss = _within_prisms(hubs[face], spokes[face], points[some, None], _SEARCH_DEPTHS[level])
-            best = np.arange(len(some)), miss.argmin(axis=1)
-            found[some, :3] = np.einsum("nc,ncd->nd", weights[best], boundary.coordinates[faces[face[best]]])
-            found[some, 3], misses[some] = depths[best], miss[best]
-    return found
+        for batch in np.array_split(lost, len(lost) // _POINTS_AT_ONCE + 1):
+            level, face = np.divmod(tree.query(points[batch], count)[1], len(faces))
+            weights, depths, miss = _within_prisms(hubs[face], spokes[face], points[batch, None], _SEARCH_DEPTHS[level])
+            best = np.arange(len(batch)), miss.argmin(axis=1)
+            coordinates[batch, :3] = np.einsum("nc,ncd->nd", weights[best], boundary.coordinates[faces[face[best]]])
+            coordinates[batch, 3], misses[batch] = depths[best], miss[best]
+    return coordinates
 
 
 def _within_prisms(
     hubs: FloatArray, spokes: FloatArray, points: FloatArray, depths: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """By Newton's method: the corner weights and depth in each prism that come nearest the point, and how near."""
+    """Returns the corner weights and depth in each prism that come nearest the point, and the distance that is left.
+
+    They are found by Newton's method.
+    """
     dim = points.shape[-1]
     weights = np.full((*depths.shape, dim), 1 / dim)
 
@@ -71,12 +79,9 @@ def _within_prisms(
         normal_matrix = slopes @ slopes.mT
         normal_matrix += 1e-14 * np.trace(normal_matrix, axis1=-2, axis2=-1)[..., None, None] * np.eye(dim)
         step = np.linalg.solve(normal_matrix, slopes @ miss()[..., None])[..., 0]
-        weights = weights + np.concatenate([-step[..., :-1].sum(axis=-1, keepdims=True), step[..., :-1]], axis=-1).clip(
-            -2, 2
-        )
-        weights, depths = (
-            weights + (1 - weights.sum(axis=-1, keepdims=True)) / dim,
-            np.maximum(depths + step[..., -1], 0),
-        )
+        weight_steps = np.concatenate([-step[..., :-1].sum(axis=-1, keepdims=True), step[..., :-1]], axis=-1)
+        weights = weights + weight_steps.clip(-2, 2)
+        weights = weights + (1 - weights.sum(axis=-1, keepdims=True)) / dim
+        depths = np.maximum(depths + step[..., -1], 0)
     weights = np.maximum(weights, 0) / np.maximum(weights, 0).sum(axis=-1, keepdims=True)
     return weights, depths, lengths(miss())

@@ -30,15 +30,18 @@ def _grid_template(rows: int, columns: int) -> Template:
 
 
 def smoother(tree: FigureTree, stiffness: Stiffness) -> Callable[[FloatArray], FloatArray]:
+    """Returns a function that smooths values at the boundary's vertices, which it takes divided by their number."""
     if tree.atoms.dim == 2:
         return lambda shares: gaussian_filter1d(shares * len(shares), len(shares) * stiffness.bending / 2, mode="wrap")
-    return (tree.skin.template if tree.skin else _grid_template(tree.main.rows, tree.main.columns)).smoother(
-        stiffness, 1.0
-    )
+    template = tree.skin.template if tree.skin else _grid_template(tree.main.rows, tree.main.columns)
+    return template.smoother(stiffness, 1.0)
 
 
 def displacements(tree: FigureTree, surface: OrientedPoints) -> FloatArray:
-    """(vertices,), in units of the local radius. They are smooth, and make no fold."""
+    """Returns the displacements (vertices,) that take the boundary to the surface, in units of the local radius.
+
+    They are smooth, and make no fold.
+    """
     boundary = tree.boundary
     mesh, heights = boundary.mesh, 0 * boundary.radii
     for stiffness in STEPS:
@@ -53,7 +56,7 @@ def displacements(tree: FigureTree, surface: OrientedPoints) -> FloatArray:
 
 
 def without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
-    """Displacements are lowered where they fold the surface, or make the sides of a thin ridge pass through each other.
+    """Returns the displacements, lowered where they fold the surface or make the sides of a thin ridge cross.
 
     If the implied boundary passes through itself there too, no lowering helps, and it is given up.
     """
@@ -69,6 +72,7 @@ def without_folds(boundary: Boundary, heights: FloatArray) -> FloatArray:
 
 
 def _unfolded(boundary: Boundary, heights: FloatArray, limits: FloatArray) -> FloatArray:
+    """Returns the displacements, lowered until they make no fold, or zeros if that does not succeed."""
     for _ in range(60):
         folded = folded_vertices(boundary.displaced(heights), limits)
         if not folded.any():
@@ -77,6 +81,7 @@ def _unfolded(boundary: Boundary, heights: FloatArray, limits: FloatArray) -> Fl
     return 0 * heights
 
 
-def _lowered(boundary: Boundary, heights: FloatArray, at: BoolArray) -> FloatArray:
+def _lowered(boundary: Boundary, heights: FloatArray, vertices: BoolArray) -> FloatArray:
+    """Returns the displacements, lowered by one step at these vertices and around them."""
     around = neighbour_mean(boundary.mesh)
-    return heights * (1 - 0.35 * (around @ (at + around @ at)) / 2 - 0.05 * at)
+    return heights * (1 - 0.35 * (around @ (vertices + around @ vertices)) / 2 - 0.05 * vertices)

@@ -39,18 +39,19 @@ class Figure:
 
     @cached_property
     def local_directions(self) -> FloatArray:
-        """(spokes, 3): each spoke's direction in its atom's frame."""
+        """Returns each spoke's direction (spokes, 3) in its atom's frame."""
         sides = self.cage.spoke_sides
         angles = self.atoms.angles[self.cage.spoke_atoms] * sides
         return np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(sides))])[:, : self.atoms.dim]
 
     @cached_property
     def directions(self) -> FloatArray:
+        """Returns each spoke's unit direction (spokes, 3) in space."""
         return np.einsum("kij,kj->ki", self.atoms.frames[self.cage.spoke_atoms], self.local_directions)
 
     @cached_property
     def spokes(self) -> FloatArray:
-        """(spokes, 3): the bottom ones row by row, the top ones, and the crest's around the border."""
+        """Returns (spokes, 3) vectors: the bottom ones row by row, the top ones, then the crest's round the border."""
         owners = self.cage.spoke_atoms
         stretch = np.where(self.cage.spoke_sides == CREST, self.atoms.elongations[owners], 1)
         return (self.atoms.radii[owners] * stretch)[:, None] * self.directions
@@ -61,27 +62,21 @@ class Figure:
 
     @cached_property
     def free_tangents(self) -> FloatArray:
-        """(spokes, 2, 3): the tangents at the ends, before they are turned across the spokes."""
+        """Returns the tangents (spokes, 2, 3) at the ends, before they are turned across the spokes."""
         return (self.cage.free_tangents @ (self.spoke_hubs + self.spokes)).reshape(len(self.spokes), -1, self.atoms.dim)
 
     @cached_property
     def controls(self) -> FloatArray:
-        """What a `Sampling`'s weights apply to."""
+        """Returns the spoke ends and then the tangents' corrections, to which a `Sampling`'s weights apply."""
         corrections = -dots(self.free_tangents, self.directions[:, None])[..., None] * self.directions[:, None]
         return np.concatenate([self.spoke_hubs + self.spokes, corrections.reshape(-1, self.atoms.dim)])
 
     @cached_property
     def hand(self) -> int:
-        """−1 if the grid runs the other way about n, as it does after a mirror."""
+        """Returns 1, or −1 if the grid runs the other way about n, as it does after a mirror."""
         if self.atoms.dim == 2:
-            return (
-                1
-                if np.linalg.det(
-                    np.stack([np.diff(self.atoms.hubs, axis=0), self.atoms.frames[1:, :, 1]], axis=1)
-                ).sum()
-                >= 0
-                else -1
-            )
+            turns = np.linalg.det(np.stack([np.diff(self.atoms.hubs, axis=0), self.atoms.frames[1:, :, 1]], axis=1))
+            return 1 if turns.sum() >= 0 else -1
         quads = self.cage.sheet
         a, b, c, d = self.atoms.hubs[quads.T]
         return 1 if dots(np.cross(c - a, d - b), self.atoms.frames[quads, :, 1].sum(axis=1)).sum() >= 0 else -1
@@ -99,15 +94,15 @@ class Figure:
 
     @cached_property
     def coarse_boundary(self) -> Solid:
-        """For fitting, where figures are never mirrored."""
+        """Returns the boundary with fewer vertices. It is for fitting, where figures are never mirrored."""
         return self.cage.fitted.mesh(self.controls)
 
     def to_space(self, coordinates: ArrayLike) -> FloatArray:
-        """The points (n, 3) with the figure coordinates (u, v, t, depth)."""
+        """Returns the points (n, 3) with the figure coordinates (u, v, t, depth)."""
         return to_space(self.boundary, coordinates)
 
     def from_space(self, points: ArrayLike) -> FloatArray:
-        """The figure coordinates (n, 4) of points in or near the solid."""
+        """Returns the figure coordinates (n, 4) of points in or near the solid."""
         return from_space(self.boundary, points)
 
     @cached_property
@@ -116,7 +111,7 @@ class Figure:
 
     @property
     def is_legal(self) -> bool:
-        """Whether the radii are positive, the sheet does not fold, and no spokes cross."""
+        """Returns whether the radii are positive, the sheet does not fold, and no spokes cross."""
         return bool((self.atoms.radii > 0).all() and (self.hand * self.corners.margins > 0).all())
 
 
@@ -135,7 +130,8 @@ class Corners:
 
     @classmethod
     def of(cls, figure: Figure) -> Corners:
-        (corners, signs), owners = figure.cage.corners, figure.cage.spoke_atoms
+        corners, signs = figure.cage.corners
+        owners = figure.cage.spoke_atoms
         spokes = np.tile(corners, (len(DEPTHS), 1))
         # Two spokes of one atom fan out from a point, so their edge has the same direction at every depth.
         fans = owners[spokes[:, 1:]] == owners[spokes[:, :1]]
@@ -153,15 +149,17 @@ class Corners:
 
     @cached_property
     def volumes(self) -> FloatArray:
+        """Returns the triple product at each corner."""
         return dots(self.vectors[:, 0], cofactors(self.vectors)[:, 0])
 
     @cached_property
     def margins(self) -> FloatArray:
+        """Returns the triple products without units, which are positive where an unmirrored figure is legal."""
         return self.volumes * self.scales
 
 
 def cofactors(rows: FloatArray) -> FloatArray:
-    """The derivatives of the determinants of matrices (n, dim, dim)."""
+    """Returns the derivatives of the determinants of matrices (n, dim, dim)."""
     if rows.shape[1] == 2:
         return rows[:, ::-1, ::-1] * [[1, -1], [-1, 1]]
     return np.cross(rows[:, [1, 2, 0]], rows[:, [2, 0, 1]])

@@ -19,30 +19,34 @@ from morphfield.registration.oriented_points import OrientedPoints
 SLICES = 41
 # Even a round slice gets a sheet of this share of its width.
 NARROWEST_SHEET = 0.3
-# The first figure keeps well clear of being illegal, to leave the subjects room.
-ROOMY_MARGIN = 0.3
+# The first figure keeps well clear of being illegal, to leave the subjects clearance.
+WIDE_MARGIN = 0.3
 # The hold on the start is loosened in these runs, each of which starts where the last ended.
 RUNS = tuple(
-    tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(*run))
+    tuple(Stage(parent, margin=WIDE_MARGIN) for parent in np.geomspace(*run))
     for run in ((0.3, 0.01, 7), (0.01, 0.002, 4), (0.003, 0.001, 3))
 )
 STIFF_RUN = tuple(Stage(parent, margin=0.4) for parent in np.geomspace(0.3, 0.02, 12))
 
 
 def figure_for(surface: Solid, rows: int, columns: int, stiff: bool = False) -> Figure:
-    """For a closed shape of unit radius with no tunnel. The columns run along its length."""
+    """Returns a figure fitted to a closed shape of unit radius with no tunnel. The columns run along its length."""
     rough = _rough_figure(surface, rows, columns) if isinstance(surface, Mesh) else rough_chain(surface, columns)
     return settled_on(FigureTree((rough,)), OrientedPoints.of(surface, 8000), stiff).main
 
 
 def settled_on(tree: FigureTree, surface: OrientedPoints, stiff: bool) -> FigureTree:
+    """Returns the tree fitted to the surface, with the hold on its start loosened step by step."""
     for stages in (STIFF_RUN,) if stiff else RUNS:
         tree = fitted_tree(tree, tree, surface, stages)
     return tree
 
 
 def _lengthwise(surface: Mesh) -> FloatArray:
-    """For each vertex, the share of the area that lies before it: the slowest vibration follows a bent shape too."""
+    """Returns, for each vertex, the share of the area that lies before it along the shape's length.
+
+    The order is that of the slowest vibration, which follows a bent shape too.
+    """
     import igl
 
     areas = surface.vertex_areas
@@ -60,13 +64,13 @@ def _lengthwise(surface: Mesh) -> FloatArray:
 
 
 def _slices(surface: Mesh) -> tuple[FloatArray, FloatArray]:
-    """The centre (slices, 3) and the covariance (slices, 3, 3) of the boundary in slices at equal distances."""
+    """Returns the centre (slices, 3) and covariance (slices, 3, 3) of the boundary in slices at equal distances."""
     import igl
 
-    dense, faces = igl.upsample(
-        np.column_stack([surface.points, _lengthwise(surface)]), surface.faces, 2 * (len(surface.points) < 4000)
-    )
-    surface, along, levels = Mesh.of(dense[:, :3], faces), dense[:, 3], np.linspace(0, 1, SLICES)
+    subdivisions = 2 if len(surface.points) < 4000 else 0
+    dense, faces = igl.upsample(np.column_stack([surface.points, _lengthwise(surface)]), surface.faces, subdivisions)
+    surface, along = Mesh.of(dense[:, :3], faces), dense[:, 3]
+    levels = np.linspace(0, 1, SLICES)
     for _ in range(3):
         weights = np.exp(-0.5 * ((along - levels[:, None]) * SLICES / 1.5) ** 2) * surface.vertex_areas + 1e-300
         weights /= weights.sum(axis=1, keepdims=True)
@@ -78,19 +82,20 @@ def _slices(surface: Mesh) -> tuple[FloatArray, FloatArray]:
 
 
 def _widthwise(tangents: FloatArray, covariances: FloatArray) -> FloatArray:
-    """The direction in which each slice is widest, turning smoothly from slice to slice."""
+    """Returns the direction (slices, 3) in which each slice is widest, turning smoothly from slice to slice."""
     carried = [unit(np.cross(tangents[0], np.eye(3)[np.abs(tangents[0]).argmin()]))]
     for tangent in tangents[1:]:
         carried.append(unit(carried[-1] - (carried[-1] @ tangent) * tangent))
-    one = np.array(carried)
-    other = np.cross(tangents, one)
+    first_axes = np.array(carried)
+    second_axes = np.cross(tangents, first_axes)
     # An axis has no sign, so it is averaged as a doubled angle, and a round slice has little say.
-    doubled = np.einsum("si,sij,sj->s", one + 1j * other, covariances, one + 1j * other)
+    doubled = np.einsum("si,sij,sj->s", first_axes + 1j * second_axes, covariances, first_axes + 1j * second_axes)
     angles = gaussian_filter1d(np.unwrap(np.angle(gaussian_filter1d(doubled, SLICES / 6))), SLICES / 10) / 2
-    return np.cos(angles)[:, None] * one + np.sin(angles)[:, None] * other
+    return np.cos(angles)[:, None] * first_axes + np.sin(angles)[:, None] * second_axes
 
 
 def _rough_figure(surface: Mesh, rows: int, columns: int) -> Figure:
+    """Returns a figure with its atoms across the surface's slices, as a start for fitting."""
     centres, covariances = _slices(surface)
     tangents = unit(gaussian_filter1d(np.gradient(centres, axis=0), SLICES / 12, axis=0))
     across = _widthwise(tangents, covariances)
@@ -99,8 +104,8 @@ def _rough_figure(surface: Mesh, rows: int, columns: int) -> Figure:
     widths, depths = gaussian_filter1d(np.sqrt(2 * np.array(spreads)), SLICES / 20)
 
     inset = 0.4 / columns
-    at = np.rint(np.linspace(inset, 1 - inset, columns) * (SLICES - 1)).astype(int)
-    slices = np.tile(at, rows)
+    column_slices = np.rint(np.linspace(inset, 1 - inset, columns) * (SLICES - 1)).astype(int)
+    slices = np.tile(column_slices, rows)
     sideways, endways = (
         axis.ravel() for axis in np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
     )

@@ -56,7 +56,7 @@ class Stage:
     parent: float  # of the residues
     places: float = 0.0  # of the corresponding places
     surface: bool = True
-    margin: float = 0.2  # the barrier starts where the room falls below this
+    margin: float = 0.2  # the barrier starts where the clearance falls below this
     outlying: float = np.inf  # in median gaps. A bump this high pulls with a quarter of its weight, from this step on
     broad: int = 16  # passes of smoothing that leave what is too broad to be a bump; with none, any gap may be one
 
@@ -77,32 +77,45 @@ def fitted(
     surface: OrientedPoints,
     stages: Sequence[Stage],
     places: FloatArray | None = None,
-    duty: ExposedPart | None = None,
+    exposed_part: ExposedPart | None = None,
 ) -> Figure:
-    """`places` (probes, dim) are where the probes belong. A legal figure stays legal."""
-    now, firmness = Clearance(figure, parent), np.ones(len(figure.atoms.radii))
+    """Returns the figure after one step towards the surface for each stage. A legal figure stays legal.
+
+    `places` (probes, dim) are where the probes belong. `exposed_part` is for a figure that is one of several.
+    """
+    current = Clearance(figure, parent)
+    firmness = np.ones(len(figure.atoms.radii))
     trust: FloatArray = np.ones(len(figure.cage.fitted.weights))
-    kept: dict[tuple[bool, float], FloatArray] = {}
+    reusable: dict[tuple[bool, float], FloatArray] = {}
     for stage in stages:
         # Most of a step's work is its second derivative, which serves for the next step too if that is of its kind.
-        earlier = kept.pop(kind := (stage.surface, stage.places), None)
-        step, watched = _Step.of(now, surface, stage, places, duty, trust, earlier), now.values < stage.margin
-        trust, kept = step.trust, {kind: step.of_data} if earlier is None else {}
+        kind = (stage.surface, stage.places)
+        earlier = reusable.pop(kind, None)
+        step = _Step.of(current, surface, stage, places, exposed_part, trust, earlier)
+        watched = current.values < stage.margin
+        trust = step.trust
+        reusable = {kind: step.of_data} if earlier is None else {}
         firmness = np.maximum(firmness / FIRMER, 1)
         for attempt in range(ATTEMPTS):
-            atoms = now.figure.atoms.moved_by(Atoms.exp(step.solved(watched, firmness)))
-            if (trial := Clearance(mended(replace(figure, atoms=atoms)), parent)).faults.sum() <= now.faults.sum():
-                now = trial
+            atoms = current.figure.atoms.moved_by(Atoms.exp(step.solved(watched, firmness)))
+            trial = Clearance(mended(replace(figure, atoms=atoms)), parent)
+            if trial.faults.sum() <= current.faults.sum():
+                current = trial
                 break
             watched |= trial.values < stage.margin / 2
-            worse = trial.faults > now.faults
-            firmness[worse | (figure.cage.laplacian @ worse < 0) * bool(attempt)] *= FIRMER
-    return now.figure
+            worse = trial.faults > current.faults
+            beside_worse = figure.cage.laplacian @ worse < 0
+            firmness[(worse | beside_worse) if attempt else worse] *= FIRMER
+    return current.figure
 
 
 def mended(figure: Figure) -> Figure:
-    """In a chain b runs one way throughout, so the angle is obtuse where the shape widens."""
-    atoms, widest = figure.atoms, np.pi / 2 if figure.atoms.dim == 3 else np.pi - SMALLEST_ANGLE
+    """Returns the figure with its angles and elongations clipped to their bounds.
+
+    In a chain b runs one way throughout, so the angle is obtuse where the shape widens.
+    """
+    atoms = figure.atoms
+    widest = np.pi / 2 if atoms.dim == 3 else np.pi - SMALLEST_ANGLE
     atoms = replace(
         atoms, angles=np.clip(atoms.angles, SMALLEST_ANGLE, widest), elongations=np.maximum(atoms.elongations, 1)
     )
@@ -114,34 +127,43 @@ class _Step:
     """The cost near one figure, as a quadratic in its atoms' moves; less the barrier and the damping."""
 
     slopes: Slopes
-    room: Clearance
+    clearance: Clearance
     margin: float
     unit: float  # terms without a length of their own are measured against the figure's thickness
     of_data: FloatArray  # the second derivative of the distances and the roughness
-    prior: FloatArray  # and of the rest
+    prior: FloatArray  # the second derivative of the other terms
     gradient: FloatArray
     trust: FloatArray  # (vertices,): low on a small bump, which is left to the displacements
 
     @classmethod
     def of(
         cls,
-        room: Clearance,
+        clearance: Clearance,
         surface: OrientedPoints,
         stage: Stage,
         places: FloatArray | None,
-        duty: ExposedPart | None,
+        exposed_part: ExposedPart | None,
         trust: FloatArray,
         of_data: FloatArray | None,
     ) -> _Step:
-        figure, parent = room.figure, room.parent
-        atoms, slopes, sampling = figure.atoms, Slopes.of(figure), figure.cage.fitted
-        count, probes, boundary = len(atoms.radii), sampling.probes, figure.coarse_boundary
-        unit_, forces = float(np.mean(parent.atoms.radii**2)) / count, np.zeros_like(boundary.points)
-        bending, rows = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending, []
-        seen, part = (np.flatnonzero(duty.exposed), duty.part) if duty else (np.arange(len(forces)), surface)
-        if stage.surface and len(seen) and len(part):
-            vertices, planes, gaps, weights = _matches(boundary, seen, surface, part)
-            trust = _trusting(trust, vertices, gaps, stage, boundary)
+        """Returns the cost near the clearance's figure. `of_data` is an earlier step's to use again, or None."""
+        figure, parent = clearance.figure, clearance.parent
+        atoms, boundary = figure.atoms, figure.coarse_boundary
+        slopes = Slopes.of(figure)
+        sampling = figure.cage.fitted
+        probes = sampling.probes
+        count = len(atoms.radii)
+        unit_ = float(np.mean(parent.atoms.radii**2)) / count
+        bending = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending
+        forces = np.zeros_like(boundary.points)
+        rows = []
+        if exposed_part:
+            exposed, part = np.flatnonzero(exposed_part.exposed), exposed_part.part
+        else:
+            exposed, part = np.arange(len(forces)), surface
+        if stage.surface and len(exposed) and len(part):
+            vertices, planes, gaps, weights = _matches(boundary, exposed, surface, part)
+            trust = _updated_trust(trust, vertices, gaps, stage, boundary)
             # The surface pulls as hard in all as before, so that the parent gains nothing.
             weights = weights * trust[vertices] / (weights @ trust[vertices])
             forces += sum_by(vertices, (weights * gaps)[:, None] * planes, len(forces))
@@ -161,34 +183,33 @@ class _Step:
             of_data = stacked.T @ stacked
         gradient = slopes.pulled_back(sampling.weights.T @ forces + bending.T @ (bending @ figure.controls))
         # Where the surface is not trusted, the parent takes its place.
-        doubts = np.bincount(sampling.nearest_atoms, 1 - trust, count) / np.maximum(
-            np.bincount(sampling.nearest_atoms, None, count), 1
-        )
-        holds = stage.parent * (np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian) + np.diag(
-            UNDER_A_BUMP * doubts**4
-        )
+        vertex_counts = np.maximum(np.bincount(sampling.nearest_atoms, None, count), 1)
+        doubts = np.bincount(sampling.nearest_atoms, 1 - trust, count) / vertex_counts
+        under_bumps = np.diag(UNDER_A_BUMP * doubts**4)
+        holds = stage.parent * (np.eye(count) + NEIGHBOUR_WEIGHT * figure.cage.laplacian) + under_bumps
         prior = np.kron(holds, np.diag(RESIDUE_WEIGHTS[atoms.dim] * unit_))
         radii = slice(len(prior) // count + RADIUS, None, len(prior) // count)
         prior[radii, radii] += EVEN_THICKNESS * unit_ * figure.cage.laplacian
         gradient = gradient + prior @ parent.atoms.residue(atoms).log().ravel()
-        if duty and duty.seats:
-            planes, hinge = np.sqrt(HINGE_WEIGHT) * duty.seats.normals, list(duty.hinge)
+        if exposed_part and exposed_part.seats:
+            planes, hinge = np.sqrt(HINGE_WEIGHT) * exposed_part.seats.normals, list(exposed_part.hinge)
             seating = (planes[:, None] @ slopes.hubs[hinge])[:, 0]
-            gradient += dots(atoms.hubs[hinge] - duty.seats.points, planes) @ seating
+            gradient += dots(atoms.hubs[hinge] - exposed_part.seats.points, planes) @ seating
             prior += seating.T @ seating
-        return cls(slopes, room, stage.margin, unit_, of_data, prior, gradient, trust)
+        return cls(slopes, clearance, stage.margin, unit_, of_data, prior, gradient, trust)
 
     def solved(self, watched: BoolArray, firmness: FloatArray) -> FloatArray:
-        """With a barrier wherever the room is `watched`, and each atom damped by its `firmness`."""
+        """Returns the atoms' moves (atoms, coordinates) that minimise the cost.
+
+        There is a barrier wherever the clearance is `watched`, and each atom is damped by its `firmness`.
+        """
         figure, atoms = self.slopes.figure, self.slopes.figure.atoms
-        room = self.room.values[watched]
-        # The barrier stiffens as the room runs out.
-        roots = np.sqrt(BARRIER_WEIGHT * self.unit * self.margin / np.clip(room, self.margin / 10, self.margin))
-        rows = self.room.slopes(self.slopes, watched) * roots[:, None]
-        curvature, gradient = (
-            self.of_data + self.prior + rows.T @ rows,
-            self.gradient + roots * np.minimum(room - self.margin, 0) @ rows,
-        )
+        clearances = self.clearance.values[watched]
+        # The barrier stiffens as the clearance runs out.
+        roots = np.sqrt(BARRIER_WEIGHT * self.unit * self.margin / np.clip(clearances, self.margin / 10, self.margin))
+        rows = self.clearance.slopes(self.slopes, watched) * roots[:, None]
+        curvature = self.of_data + self.prior + rows.T @ rows
+        gradient = self.gradient + roots * np.minimum(clearances - self.margin, 0) @ rows
         pressing = gradient.reshape(len(firmness), -1)
         curvature[np.diag_indices(len(gradient))] += DAMPING * self.unit * np.repeat(firmness, pressing.shape[1])
         curvature[np.diag_indices(len(gradient))] *= 1 + 1e-4 * np.repeat(firmness, pressing.shape[1])
@@ -196,9 +217,8 @@ class _Step:
         held = np.zeros(pressing.shape, dtype=bool)
         held[:, ANGLE] = (atoms.angles >= np.pi / 2 - 1e-9) & (pressing[:, ANGLE] < 0) & (atoms.dim == 3)
         held[:, ELONGATION] = True
-        held[figure.cage.border, ELONGATION] = ((atoms.elongations <= 1 + 1e-9) & (pressing[:, ELONGATION] >= 0))[
-            figure.cage.border
-        ]
+        at_shortest = (atoms.elongations <= 1 + 1e-9) & (pressing[:, ELONGATION] >= 0)
+        held[figure.cage.border, ELONGATION] = at_shortest[figure.cage.border]
         free, step = ~held.ravel(), np.zeros(held.size)
         step[free] = -cho_solve(
             cho_factor(curvature.compress(free, 0).compress(free, 1), check_finite=False),
@@ -209,32 +229,41 @@ class _Step:
 
 
 def _matches(
-    boundary: Solid, seen: IntArray, surface: OrientedPoints, part: OrientedPoints
+    boundary: Solid, exposed: IntArray, surface: OrientedPoints, part: OrientedPoints
 ) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
-    """From the `seen` vertices to the surface, and back from a part of it: vertices, planes, gaps and weights."""
-    points, normals, areas = boundary.points[seen], boundary.vertex_normals[seen], boundary.vertex_areas[seen]
-    some, ahead = part.thinned(min(len(seen), MOST_BACKWARD)), surface.nearest(points, normals)
-    own = np.append(
-        np.arange(len(seen)), OrientedPoints(points, normals, surface.reach).nearest(some.points, some.normals)
+    """Returns the vertices, planes, gaps and weights of the matches between the boundary and the surface.
+
+    They run from the `exposed` vertices to the surface, and back from `part` of it.
+    """
+    points, normals, areas = boundary.points[exposed], boundary.vertex_normals[exposed], boundary.vertex_areas[exposed]
+    samples = part.thinned(min(len(exposed), MOST_BACKWARD))
+    ahead = surface.nearest(points, normals)
+    matched = np.append(
+        np.arange(len(exposed)), OrientedPoints(points, normals, surface.reach).nearest(samples.points, samples.normals)
     )
-    targets = np.concatenate([surface.points[ahead], some.points])
-    planes = unit(np.concatenate([surface.normals[ahead], some.normals]) + normals[own])
-    weights = np.append((1 - BACKWARD_SHARE) * areas / areas.sum(), np.full(len(some), BACKWARD_SHARE / len(some)))
-    return seen[own], planes, dots(points[own] - targets, planes), weights
+    targets = np.concatenate([surface.points[ahead], samples.points])
+    planes = unit(np.concatenate([surface.normals[ahead], samples.normals]) + normals[matched])
+    weights = np.append(
+        (1 - BACKWARD_SHARE) * areas / areas.sum(), np.full(len(samples), BACKWARD_SHARE / len(samples))
+    )
+    return exposed[matched], planes, dots(points[matched] - targets, planes), weights
 
 
-def _trusting(trust: FloatArray, vertices: IntArray, gaps: FloatArray, stage: Stage, boundary: Solid) -> FloatArray:
-    """Geman and McClure's weights, for the part of each gap that is too narrow for the atoms to follow.
+def _updated_trust(
+    trust: FloatArray, vertices: IntArray, gaps: FloatArray, stage: Stage, boundary: Solid
+) -> FloatArray:
+    """Returns Geman and McClure's weights, for the part of each gap that is too narrow for the atoms to follow.
 
     They never rise again, or a supple figure would creep up the side of a bump.
     """
     if not np.isfinite(stage.outlying):
         return trust
     around = neighbour_mean(boundary)
-    own = broad = np.bincount(vertices, gaps, len(trust)) / np.maximum(np.bincount(vertices, None, len(trust)), 1)
+    vertex_gaps = np.bincount(vertices, gaps, len(trust)) / np.maximum(np.bincount(vertices, None, len(trust)), 1)
+    broad = vertex_gaps
     for _ in range(stage.broad):
         broad = (broad + around @ broad) / 2
-    sizes = np.abs(own - broad if stage.broad else own)
+    sizes = np.abs(vertex_gaps - broad if stage.broad else vertex_gaps)
     sizes = np.maximum(sizes, SKIRT * (around @ (around @ sizes)))
     usual = max(float(np.median(np.abs(gaps))), SLIGHT * thickness_of(boundary))
     return np.minimum(trust, (1 + (sizes / (stage.outlying * usual)) ** 2) ** -2)

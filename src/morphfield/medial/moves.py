@@ -22,8 +22,8 @@ MOVE_COORDINATES = 7
 SLIDE, SWING, WIDENING, LENGTHENING = slice(0, 2), slice(2, 5), 5, 6
 
 
-def _slopes(moved: Callable[[FloatArray], Atoms], count: int = MOVE_COORDINATES) -> FloatArray:
-    """(count, atoms · coordinates): the residues that a small move in each of its coordinates makes."""
+def _residue_slopes(moved: Callable[[FloatArray], Atoms], count: int = MOVE_COORDINATES) -> FloatArray:
+    """Returns the residues (count, atoms · coordinates) that a small step in each coordinate of a move makes."""
     rest, small = moved(np.zeros(count)), 1e-5 * np.eye(count)
     return np.array([(rest.residue(moved(h)).log() - rest.residue(moved(-h)).log()).ravel() / 2e-5 for h in small])
 
@@ -40,13 +40,18 @@ class Posing:
 
     @cached_property
     def slopes(self) -> FloatArray:
-        return _slopes(lambda move: self.parent.atoms.transformed(Similarity.exp(move)), 3 * self.parent.atoms.dim - 2)
+        """Returns the residues (moves, atoms · coordinates) that a small step in each coordinate of a pose makes."""
+        return _residue_slopes(
+            lambda move: self.parent.atoms.transformed(Similarity.exp(move)), 3 * self.parent.atoms.dim - 2
+        )
 
     def pose_of(self, figure: Figure) -> Similarity:
-        ours, theirs = (each.spoke_hubs + each.spokes for each in (self.parent, figure))
-        pose = Similarity.between(ours, theirs, mirrored=figure.hand != self.parent.hand)
+        """Returns the similarity that takes the parent to `figure`."""
+        parent_ends, ends = (posed.spoke_hubs + posed.spokes for posed in (self.parent, figure))
+        pose = Similarity.between(parent_ends, ends, mirrored=figure.hand != self.parent.hand)
         scale = (enclosed(figure.coarse_boundary) / enclosed(self.parent.coarse_boundary)) ** (1 / figure.atoms.dim)
-        pose, solver = replace(pose, scale=scale), np.linalg.pinv(self.slopes[:-1])
+        pose = replace(pose, scale=scale)
+        solver = np.linalg.pinv(self.slopes[:-1])
         for _ in range(50):
             residues = self.parent.atoms.residue(figure.atoms.transformed(pose.inverse())).log()
             step = np.append(residues.ravel() @ solver, 0)
@@ -74,7 +79,7 @@ class Hinging:
 
     @cached_property
     def _patch(self) -> FloatArray:
-        """Weights on the parent's vertices."""
+        """Returns weights on the parent's vertices, which fall off with distance from the hinge."""
         boundary, centre = self.host.boundary, self._hubs.mean(axis=0)
         reach = lengths(self._hubs - centre).max() + self.figure.atoms.radii.mean()
         squares = (lengths(boundary.mesh.points - centre) / reach) ** 2
@@ -83,21 +88,24 @@ class Hinging:
 
     @cached_property
     def _seats(self) -> FloatArray:
-        """The weights that give the centre of the hinge's places on the parent."""
+        """Returns the weights that give the centre of the hinge's places on the parent."""
         return weights_at(self.host.boundary.mesh, self._hubs).mean(axis=0)
 
     @cached_property
     def _axes(self) -> FloatArray:
+        """Returns three rows: the direction along the hinge, that across it, and the parent's normal."""
         normal = unit(self._seats @ self.host.boundary.normals)
         across = unit(np.cross(normal, self._hubs[-1] - self._hubs[0]))
         return np.array([np.cross(across, normal), across, normal])
 
     def following(self, host: Figure) -> Similarity:
+        """Returns the rigid motion that takes the patch on the mean parent to that on `host`."""
         before, after = self.host.boundary.mesh.points, host.boundary.mesh.points
         rotation = best_rotation(self._patch[:, None] * (before - self._patch @ before), after)
         return Similarity(rotation, 1.0, self._seats @ after - rotation @ (self._seats @ before))
 
-    def _moved(self, move: FloatArray) -> Atoms:
+    def _moved_atoms(self, move: FloatArray) -> Atoms:
+        """Returns the mean subfigure's atoms after a move (7,)."""
         atoms, centre = self.figure.atoms, self._hubs.mean(axis=0)
         along = unit(atoms.hubs.mean(axis=0) - centre)
         width, length = np.exp(move[[WIDENING, LENGTHENING]])
@@ -108,16 +116,19 @@ class Hinging:
 
     @cached_property
     def slopes(self) -> FloatArray:
-        return _slopes(self._moved)
+        """Returns the residues (7, atoms · coordinates) that a small step in each coordinate of a move makes."""
+        return _residue_slopes(self._moved_atoms)
 
     def move_of(self, host: Figure, figure: Figure) -> FloatArray:
+        """Returns the move (7,) that leaves `figure` the smallest residues, once it has followed `host`."""
         from scipy.optimize import least_squares
 
         atoms = figure.atoms.transformed(self.following(host).inverse())
         return least_squares(
-            lambda move: self._moved(move).residue(atoms).log().ravel(), np.zeros(MOVE_COORDINATES), method="lm"
+            lambda move: self._moved_atoms(move).residue(atoms).log().ravel(), np.zeros(MOVE_COORDINATES), method="lm"
         ).x
 
     def placed(self, host: Figure, move: FloatArray) -> Figure:
-        figure = replace(self.figure, atoms=self._moved(move).transformed(self.following(host)))
+        """Returns the mean subfigure after this move, following `host` and seated on it."""
+        figure = replace(self.figure, atoms=self._moved_atoms(move).transformed(self.following(host)))
         return seated_on(host, figure, self.hinge)

@@ -23,6 +23,7 @@ class MedialReference:
 
     @classmethod
     def of(cls, tree: FigureTree, mean_shape: Solid) -> MedialReference:
+        """Returns the reference that ties the tree's probes to their nearest places on the mean shape."""
         probes = np.concatenate([figure.coarse_boundary.points[figure.cage.fitted.probes] for figure in tree.figures])
         carrier = weights_at(mean_shape, probes)
         return cls(tree, carrier, probes - carrier @ mean_shape.points)

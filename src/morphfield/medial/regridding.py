@@ -14,7 +14,10 @@ from morphfield.medial.figure import Figure
 
 
 def spokes_at(figure: Figure, places: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """At places (n, 2) in (u, v): the hubs, and the bottom, top and crest spokes. The last is for the border."""
+    """Returns the hubs, and the bottom, top and crest spokes, at places (n, 2) in (u, v).
+
+    The crest spoke is for places on the border.
+    """
 
     def at(side: int, depth: int) -> FloatArray:
         return figure.to_space(np.column_stack([places, np.tile([side, depth], (len(places), 1))]))
@@ -24,10 +27,13 @@ def spokes_at(figure: Figure, places: FloatArray) -> tuple[FloatArray, FloatArra
 
 
 def figure_through(rows: int, columns: int, hubs: FloatArray, spokes: FloatArray) -> Figure:
-    """The nearest to one with these hubs and spokes, row by row."""
+    """Returns the figure nearest to one with these hubs and spokes, which are listed row by row."""
     counts = 2 + np.isin(np.arange(rows * columns), cage_of(rows, columns).border)
-    each = (nearest_atom(hub, own[:k], lengths(own[:k])) for hub, own, k in zip(hubs, spokes, counts, strict=True))
-    atoms = Atoms.stack(list(each))
+    nearest_atoms = [
+        nearest_atom(hub, atom_spokes[:count], lengths(atom_spokes[:count]))
+        for hub, atom_spokes, count in zip(hubs, spokes, counts, strict=True)
+    ]
+    atoms = Atoms.stack(nearest_atoms)
     # Between atoms the crest need not bisect the other two spokes, and it says far more of where b points.
     n, b = atoms.frames[..., 1], np.where(counts[:, None] == 3, spokes[:, 2], atoms.frames[..., 0])
     b = unit(b - dots(b, n)[:, None] * n)
@@ -35,7 +41,7 @@ def figure_through(rows: int, columns: int, hubs: FloatArray, spokes: FloatArray
 
 
 def regridded(figure: Figure, rows: int, columns: int) -> Figure:
-    """Nearly the same boundary. It may be slightly illegal until it is fitted."""
+    """Returns a figure on another grid with nearly the same boundary. It may be slightly illegal until it is fitted."""
     places = np.indices((rows, columns)).reshape(2, -1).T * [
         (figure.rows - 1) / max(rows - 1, 1),
         (figure.columns - 1) / (columns - 1),

@@ -38,6 +38,7 @@ STEPS = (Stiffness(0.005, 0.02), SUPPLE)
 
 
 def solid_of(figures: Sequence[Figure], hollow: Sequence[bool], grid: Volume) -> BoolArray:
+    """Returns the mask of the grid's voxels that the figures fill, each `hollow` one being taken away in its turn."""
     solid = np.zeros(grid.values.shape, dtype=bool)
     for figure, taken_away in zip(figures, hollow, strict=True):
         solid[inside(figure.boundary.mesh, grid)] = not taken_away
@@ -45,7 +46,7 @@ def solid_of(figures: Sequence[Figure], hollow: Sequence[bool], grid: Volume) ->
 
 
 def exposed(meshes: Sequence[Solid], hollow: Sequence[bool], number: int, points: FloatArray) -> BoolArray:
-    """Which `points` on one of the figures' boundaries are also on the boundary of the whole."""
+    """Returns which `points` on the boundary of figure `number` are also on the boundary of the whole."""
     import igl
 
     filled, covered = np.zeros((2, len(points)), dtype=bool)
@@ -60,13 +61,15 @@ def exposed(meshes: Sequence[Solid], hollow: Sequence[bool], number: int, points
 
 
 def _union(figures: Sequence[Figure], hollow: Sequence[bool]) -> OrientedPoints:
+    """Returns samples of the boundary of the whole, with outward normals."""
     meshes = [figure.coarse_boundary for figure in figures]
-    area, points, normals = sum(map(extent, meshes)), [], []
+    area = sum(map(extent, meshes))
+    points, normals = [], []
     for number, figure in enumerate(figures):
-        own = OrientedPoints.of(figure.boundary.mesh, max(1, round(SAMPLES * extent(meshes[number]) / area)))
-        seen = exposed(meshes, hollow, number, own.points)
-        points.append(own.points[seen])
-        normals.append(own.normals[seen] * (-1 if hollow[number] else 1))
+        samples = OrientedPoints.of(figure.boundary.mesh, max(1, round(SAMPLES * extent(meshes[number]) / area)))
+        is_exposed = exposed(meshes, hollow, number, samples.points)
+        points.append(samples.points[is_exposed])
+        normals.append(samples.normals[is_exposed] * (-1 if hollow[number] else 1))
     return OrientedPoints(np.concatenate(points), np.concatenate(normals), REACH * np.sqrt(area))
 
 
@@ -76,6 +79,8 @@ def _vertices(figures: Sequence[Figure]) -> FloatArray:
 
 @dataclass(frozen=True)
 class Skin:
+    """One closed mesh over several figures, tied to them so that it can follow any subject's."""
+
     template: Template
     figure_points: FloatArray  # the vertices of all the figures that it was made on, in the template's frame
     carrier: sparse.csr_array  # (vertices, figure points), with rows that add up to one
@@ -84,6 +89,7 @@ class Skin:
 
     @classmethod
     def of(cls, figures: Sequence[Figure], hollow: Sequence[bool]) -> Skin:
+        """Returns a skin made on these figures, in a frame in which the main figure has unit radius."""
         hand = Similarity.turning(np.diag([figures[0].hand, 1.0, 1.0]))
         to_unit = Similarity.about(*figures[0].boundary.mesh.centre_and_radius()).then(hand)
         figures = [figure.transformed(to_unit) for figure in figures]
@@ -99,11 +105,16 @@ class Skin:
         points = template.mesh.points
         shares = template.smoother(Stiffness(SEAM, 0), 1.0)(np.eye(len(figures))[owners] / len(points))
         nearest = [weights_at(boundary.mesh, points) for boundary in boundaries]
-        carrier = sparse.hstack([own * share[:, None] for own, share in zip(nearest, shares.T, strict=True)], "csr")
-        places = np.array([own @ boundary.coordinates for own, boundary in zip(nearest, boundaries, strict=True)])
+        carrier = sparse.hstack(
+            [weights * share[:, None] for weights, share in zip(nearest, shares.T, strict=True)], "csr"
+        )
+        places = np.array(
+            [weights @ boundary.coordinates for weights, boundary in zip(nearest, boundaries, strict=True)]
+        )
         return cls(template, _vertices(figures), carrier, owners, places[owners, np.arange(len(points))])
 
     def over(self, figures: Sequence[Figure], hollow: Sequence[bool]) -> Boundary:
+        """Returns the blended boundary of one subject's figures, in their frame."""
         to_template = Similarity.between(_vertices(figures), self.figure_points, mirrored=figures[0].hand < 0)
         posed = [figure.transformed(to_template) for figure in figures]
         step = self.carrier @ (_vertices(posed) - self.figure_points)
@@ -112,8 +123,6 @@ class Skin:
         for stiffness in STEPS:
             mesh = nonrigid_icp_step(self.template, mesh, union, stiffness, NO_PINS)
         mesh = mesh.transformed(to_template.inverse())
-        radii, hubs = (
-            self.carrier @ np.concatenate([getattr(figure.boundary, part) for figure in figures])
-            for part in ("radii", "hubs")
-        )
+        radii = self.carrier @ np.concatenate([figure.boundary.radii for figure in figures])
+        hubs = self.carrier @ np.concatenate([figure.boundary.hubs for figure in figures])
         return Boundary(mesh, self.coordinates, radii, hubs, mesh.vertex_normals)

@@ -17,7 +17,7 @@ from morphfield.medial.figure import Figure, cofactors
 
 @dataclass(frozen=True)
 class Slopes:
-    """Each array is (spokes, 3, 9 · atoms)."""
+    """The derivatives of each spoke's hub, direction and vector. Each array is (spokes, 3, 9 · atoms)."""
 
     figure: Figure
     hubs: FloatArray
@@ -28,8 +28,8 @@ class Slopes:
     def of(cls, figure: Figure) -> Slopes:
         owners, sides, local = figure.cage.spoke_atoms, figure.cage.spoke_sides, figure.local_directions
         frames, dim = figure.atoms.frames[owners], figure.atoms.dim
-        own = np.zeros((3, len(owners), dim, COORDINATES[dim]), np.float32)
-        hubs, directions, spokes = own
+        by_owner = np.zeros((3, len(owners), dim, COORDINATES[dim]), np.float32)
+        hubs, directions, spokes = by_owner
         hubs[..., :dim] = figure.atoms.radii[owners, None, None] * np.eye(dim)
         directions[..., dim:RADIUS] = frames @ small_turns(local)
         # Opening the angle turns a spoke about the frame's third axis, towards its own side.
@@ -39,16 +39,16 @@ class Slopes:
         spokes[..., ELONGATION] = (sides == CREST)[:, None] * figure.spokes
 
         whole = np.zeros((3, len(owners), dim, len(figure.atoms.radii), COORDINATES[dim]), np.float32)
-        whole[:, np.arange(len(owners)), :, owners] = own.transpose(1, 0, 2, 3)
+        whole[:, np.arange(len(owners)), :, owners] = by_owner.transpose(1, 0, 2, 3)
         return cls(figure, *whole.reshape(3, len(owners), dim, -1))
 
     @cached_property
     def controls(self) -> FloatArray:
-        """Of `Figure.controls`."""
+        """Returns the derivatives (controls, dim, 9 · atoms) of `Figure.controls`."""
         figure, ends = self.figure, self.hubs + self.spokes
         directions, tangents, free = (
-            each.astype(np.float32)
-            for each in (figure.directions[:, None], figure.free_tangents, figure.cage.free_tangents)
+            array.astype(np.float32)
+            for array in (figure.directions[:, None], figure.free_tangents, figure.cage.free_tangents)
         )
         moved = (free @ ends.reshape(len(ends), -1)).reshape(len(ends), -1, *ends.shape[1:])
         leaning = tangents @ self.directions + (directions[:, None] @ moved)[:, :, 0]
@@ -59,37 +59,36 @@ class Slopes:
         return np.concatenate([ends, -corrections.reshape(-1, *ends.shape[1:])])
 
     def through(self, weights: FloatArray) -> FloatArray:
-        """(rows, dim, 9 · atoms): of what these weights make of the controls."""
+        """Returns the derivatives (rows, dim, 9 · atoms) of the points that these weights make of the controls."""
         flat = weights.astype(np.float32) @ self.controls.reshape(len(self.controls), -1)
         return flat.reshape(len(weights), *self.controls.shape[1:])
 
     def along(self, weights: FloatArray, directions: FloatArray) -> FloatArray:
-        """(rows, 9 · atoms): the same, in one direction for each row."""
+        """Returns the derivatives (rows, 9 · atoms) that `through` gives, along one direction for each row."""
         both = directions.astype(np.float32)[:, :, None] * weights.astype(np.float32)[:, None]
         return both.reshape(len(weights), -1) @ self.controls.swapaxes(0, 1).reshape(-1, self.controls.shape[2])
 
     def pulled_back(self, forces: FloatArray) -> FloatArray:
-        """A gradient with respect to the controls, as one with respect to the atoms' moves."""
+        """Turns a gradient with respect to the controls into one with respect to the atoms' moves."""
         return forces.astype(np.float32).ravel() @ self.controls.reshape(forces.size, -1)
 
     def volumes(self, which: BoolArray) -> FloatArray:
-        """(chosen corners, 9 · atoms)"""
+        """Returns the derivatives (chosen corners, 9 · atoms) of the triple products at the corners `which`."""
         corners = self.figure.corners
-        spokes, pulls, reaches = (
-            corners.spokes[which],
-            cofactors(corners.vectors[which]),
-            corners.reaches[which, :, None],
-        )
+        spokes = corners.spokes[which]
+        pulls = cofactors(corners.vectors[which])
+        reaches = corners.reaches[which, :, None]
         on_hubs, on_arms = (
-            np.concatenate([own - edges.sum(axis=1, keepdims=True), edges], axis=1)
-            for own, edges in ((0, pulls[:, :-1]), (pulls[:, -1:], reaches * pulls[:, :-1]))
+            np.concatenate([on_corner - edges.sum(axis=1, keepdims=True), edges], axis=1)
+            for on_corner, edges in ((0, pulls[:, :-1]), (pulls[:, -1:], reaches * pulls[:, :-1]))
         )
         return combined(on_hubs, spokes, self.hubs) + combined(on_arms, spokes, self.spokes)
 
 
 def combined(pulls: FloatArray, among: IntArray, slopes: FloatArray) -> FloatArray:
     """Sums `pulls` (rows, k, dim) times the `slopes` (all, dim, columns) that `among` (rows, k) chooses."""
-    (count, width, dim), flat = pulls.shape, slopes.reshape(-1, slopes.shape[2])
+    count, width, dim = pulls.shape
+    flat = slopes.reshape(-1, slopes.shape[2])
     entries = (
         pulls.astype(np.float32).ravel(),
         (dim * among[..., None] + np.arange(dim)).ravel(),

@@ -11,13 +11,17 @@ from scipy import sparse
 from morphfield.geometry.arrays import IntArray
 
 
-def _counting(rows: IntArray, columns: IntArray, shape: tuple[int, int]) -> sparse.csr_array:
+def _count_matrix(rows: IntArray, columns: IntArray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Returns the matrix that counts how often each (row, column) occurs."""
     return sparse.csr_array((np.ones(rows.size), (rows.ravel(), columns.ravel())), shape=shape)
 
 
 @dataclass(frozen=True)
 class QuadMesh:
-    """After subdivision the old vertices keep their numbers, and are followed by one for each edge and each quad."""
+    """A closed mesh of quads.
+
+    After subdivision the old vertices keep their numbers, and are followed by one for each edge and each quad.
+    """
 
     quads: IntArray  # (quads, 4)
 
@@ -27,19 +31,23 @@ class QuadMesh:
 
     @cached_property
     def _edges(self) -> tuple[IntArray, IntArray]:
-        """The ends of each edge, and the edge that leaves each corner of each quad."""
+        """Returns the ends of each edge, and the edge that leaves each corner of each quad."""
         ends = np.sort(np.stack([self.quads, np.roll(self.quads, -1, axis=1)], axis=2), axis=2).reshape(-1, 2)
         edges, numbers = np.unique(ends, axis=0, return_inverse=True)
         return edges, numbers.reshape(-1, 4)
 
     @cached_property
     def _incidence(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """Edges by vertices, and quads by vertices."""
-        one, other = (_counting(np.indices(c.shape)[0], c, (len(c), self.count)) for c in (self._edges[0], self.quads))
-        return one, other
+        """Returns the incidence matrices (edges, vertices) and (quads, vertices)."""
+        on_edges, on_quads = (
+            _count_matrix(np.indices(cells.shape)[0], cells, (len(cells), self.count))
+            for cells in (self._edges[0], self.quads)
+        )
+        return on_edges, on_quads
 
     @cached_property
     def refined(self) -> QuadMesh:
+        """Returns the mesh with every quad split into four."""
         edges, leaving = self._edges
         middles = self.count + leaving
         centres = np.broadcast_to(self.count + len(edges) + np.arange(len(self.quads))[:, None], self.quads.shape)
@@ -55,26 +63,32 @@ class QuadMesh:
         return sparse.csr_array(2 * sparse.diags_array(on_edges.sum(axis=0)) - on_edges.T @ on_edges)
 
     def linear_step(self) -> sparse.csr_array:
+        """Returns the matrix that interpolates values linearly onto the refined mesh."""
         on_edges, on_quads = self._incidence
         return sparse.vstack([sparse.eye_array(self.count), on_edges / 2, on_quads / 4], format="csr")
 
     def smooth_step(self) -> sparse.csr_array:
-        (edges, leaving), (on_edges, on_quads) = self._edges, self._incidence
+        """Returns the matrix of one Catmull-Clark step onto the refined mesh."""
+        edges, leaving = self._edges
+        on_edges, on_quads = self._incidence
         centres, per_valence = on_quads / 4, sparse.diags_array(1 / on_edges.sum(axis=0))
-        beside = _counting(leaving, np.indices(leaving.shape)[0], (len(edges), len(self.quads)))
+        beside = _count_matrix(leaving, np.indices(leaving.shape)[0], (len(edges), len(self.quads)))
         around = per_valence @ (on_quads.T @ centres + on_edges.T @ on_edges)
         old = sparse.eye_array(self.count) + per_valence @ (around - 3 * sparse.eye_array(self.count))
         return sparse.vstack([old, (on_edges + beside @ centres) / 4, centres], format="csr")
 
     def limit(self) -> sparse.csr_array:
-        """Where each vertex ends up after endless subdivision."""
+        """Returns the matrix that takes each vertex to where it ends up after endless subdivision."""
         on_edges, on_quads = self._incidence
         valence = on_edges.sum(axis=0)
         weights = on_quads.T @ on_quads + 2 * on_edges.T @ on_edges + sparse.diags_array(valence * (valence - 3))
         return sparse.csr_array(sparse.diags_array(1 / (valence * (valence + 5))) @ weights)
 
     def tangents(self, vertices: int) -> sparse.csr_array:
-        """Rows 2k and 2k + 1 give two tangents of the limit surface at each of the first `vertices` vertices."""
+        """Returns the matrix whose rows 2k and 2k + 1 give two tangents of the limit surface at vertex k.
+
+        It covers the first `vertices` vertices.
+        """
         corners = np.concatenate([np.roll(self.quads, -turn, axis=1) for turn in range(4)])
         rings: list[dict[int, tuple[int, int]]] = [{} for _ in range(vertices)]
         for vertex, neighbour, opposite, following in corners[corners[:, 0] < vertices].tolist():

@@ -20,7 +20,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import mask_surface, one_solid
 from morphfield.medial.figure import Figure
-from morphfield.medial.first_figure import ROOMY_MARGIN, figure_for
+from morphfield.medial.first_figure import WIDE_MARGIN, figure_for
 from morphfield.medial.fitting import Stage
 from morphfield.medial.skin import solid_of
 from morphfield.medial.tree import FigureTree, Joint
@@ -37,8 +37,8 @@ END_SHARES = 0.03, 0.25
 # A candidate starts as what lies deeper than this share of the deepest miss, and grows out to the second share.
 CORE, SKIRT = 0.5, 0.2
 RELEASES = 3
-RELEASING = (Stage(0.003, margin=ROOMY_MARGIN),) * 3
-SETTLING = tuple(Stage(parent, margin=ROOMY_MARGIN) for parent in np.geomspace(0.1, 0.005, 10))
+RELEASING = (Stage(0.003, margin=WIDE_MARGIN),) * 3
+SETTLING = tuple(Stage(parent, margin=WIDE_MARGIN) for parent in np.geomspace(0.1, 0.005, 10))
 
 
 @dataclass(frozen=True)
@@ -57,54 +57,63 @@ class Target:
         return cls(OrientedPoints.of(surface, 8000), replace(grid, values=inside(surface, grid)), thickness)
 
     def solid(self, tree: FigureTree) -> BoolArray:
+        """Returns the mask of the voxels that the tree fills."""
         return solid_of(tree.figures, tree.hollow, self.voxels)
 
     def error(self, tree: FigureTree) -> float:
-        """One minus the Dice overlap."""
+        """Returns one minus the Dice overlap of the tree and the target."""
         solid = self.solid(tree)
         return float((solid != self.voxels.values).sum() / (solid.sum() + self.voxels.values.sum()))
 
     def misses(self, tree: FigureTree, indentation: bool) -> FloatArray:
-        """How many voxels deep each voxel lies in a protrusion, or in an indentation, that the tree lacks."""
+        """Returns how many voxels deep each voxel lies in a protrusion, or in an indentation, that the tree lacks."""
         solid = self.solid(tree)
         if indentation:
             return ndimage.distance_transform_edt(solid) * ~self.voxels.values
         return ndimage.distance_transform_edt(~solid) * self.voxels.values
 
     def deepest_miss(self, tree: FigureTree) -> float:
-        """As a share of the thickness."""
+        """Returns the depth of the deepest miss, outward or inward, as a share of the thickness."""
         return max(float(self.misses(tree, kind).max()) - 0.5 for kind in (False, True)) / self.thickness
 
 
 def with_subfigure(tree: FigureTree, target: Target) -> list[FigureTree]:
-    """Legal trees of one more figure, the closest first."""
-    starts = [start for candidate in _misses(tree, target) if (start := _released(tree, target, *candidate))]
-    for part in () if tree.joints else _ends(target):
-        main = _figure_in(target, target.voxels.values & ~part, tree.main.rows, tree.main.columns)
-        starts.append((FigureTree((main,)), part, False))
-    grown = [_attached(target, *start) for start in starts]
-    return sorted((each for each in grown if each.is_legal), key=target.error)
+    """Returns legal trees of one more figure, the closest to the target first."""
+    starts = [
+        start for candidate in _largest_misses(tree, target) if (start := _refitted_without(tree, target, *candidate))
+    ]
+    if not tree.joints:
+        for part in _end_parts(target):
+            main = _figure_in(target, target.voxels.values & ~part, tree.main.rows, tree.main.columns)
+            starts.append((FigureTree((main,)), part, False))
+    grown = [_with_part_attached(target, *start) for start in starts]
+    return sorted((larger_tree for larger_tree in grown if larger_tree.is_legal), key=target.error)
 
 
-def _misses(tree: FigureTree, target: Target) -> Iterator[tuple[BoolArray, bool]]:
+def _largest_misses(tree: FigureTree, target: Target) -> Iterator[tuple[BoolArray, bool]]:
+    """Yields the voxels of each of the largest misses, and whether it is an indentation."""
     depths = [target.misses(tree, kind) for kind in (False, True)]
     level = max(CORE * np.max(depths), 1)
     pieces = [ndimage.label(depth > level)[0] for depth in depths]
-    found = [
+    candidates = [
         (weight, number, kind)
         for kind in (0, 1)
         for number, weight in enumerate(np.bincount(pieces[kind].ravel(), depths[kind].ravel())[1:], start=1)
     ]
-    for _, number, kind in sorted(found, reverse=True)[:MISSES]:
+    for _, number, kind in sorted(candidates, reverse=True)[:MISSES]:
         yield pieces[kind] == number, bool(kind)
 
 
-def _released(
+def _refitted_without(
     tree: FigureTree, target: Target, part: BoolArray, indentation: bool
 ) -> tuple[FigureTree, BoolArray, bool] | None:
-    at = tuple(np.rint(target.voxels.to_indices(target.samples.points)).astype(int).T)
+    """Fits the tree again without the surface near `part`, and grows the part to what the tree then misses.
+
+    Returns the tree, the part and `indentation`; or None if the part takes over half the surface, or is too small.
+    """
+    sample_voxels = tuple(np.rint(target.voxels.to_indices(target.samples.points)).astype(int).T)
     for _ in range(RELEASES):
-        elsewhere = ~ndimage.binary_dilation(part, iterations=3)[at]
+        elsewhere = ~ndimage.binary_dilation(part, iterations=3)[sample_voxels]
         if elsewhere.mean() < 0.5:
             return None
         tree = fitted_tree(tree, tree, target.samples[elsewhere], RELEASING)
@@ -116,15 +125,15 @@ def _released(
     return tree, part, indentation
 
 
-def _ends(target: Target) -> list[BoolArray]:
-    """For each of the shape's tips, what lies before the first neck."""
+def _end_parts(target: Target) -> list[BoolArray]:
+    """Returns, for each of the shape's tips, the mask of what lies before the first neck."""
     from skimage.graph import MCP_Geometric
 
     solid = target.voxels.values
 
     def distances_from(peak: FloatArray) -> FloatArray:
-        found = MCP_Geometric(np.where(solid, 1.0, -1.0)).find_costs([np.unravel_index(peak.argmax(), solid.shape)])[0]
-        return np.where(np.isfinite(found), found, -1)
+        costs = MCP_Geometric(np.where(solid, 1.0, -1.0)).find_costs([np.unravel_index(peak.argmax(), solid.shape)])[0]
+        return np.where(np.isfinite(costs), costs, -1)
 
     parts: list[BoolArray] = []
     nearest = distances_from(ndimage.distance_transform_edt(solid))
@@ -142,16 +151,18 @@ def _ends(target: Target) -> list[BoolArray]:
 
 
 def _figure_in(target: Target, solid: BoolArray, rows: int, columns: int) -> Figure:
+    """Returns a figure fitted to the largest piece of a mask on the target's grid."""
     surface = mask_surface(one_solid(replace(target.voxels, values=solid).cropped(1), "largest")[0])
     to_unit = Similarity.about(*surface.centre_and_radius())
     return figure_for(surface.transformed(to_unit), rows, columns, stiff=True).transformed(to_unit.inverse())
 
 
-def _attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bool) -> FigureTree:
+def _with_part_attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bool) -> FigureTree:
+    """Returns the tree with a subfigure for `part`, hinged on the nearest edge that leaves it legal, if any does."""
     # The part is continued into its parent by the largest balls that are centred in it.
-    room = ndimage.distance_transform_edt(target.voxels.values != indentation)
+    ball_radii = ndimage.distance_transform_edt(target.voxels.values != indentation)
     distances, nearest = ndimage.distance_transform_edt(~part, return_indices=True)
-    figure = _figure_in(target, distances < room[tuple(nearest)], *GRID)
+    figure = _figure_in(target, distances < ball_radii[tuple(nearest)], *GRID)
 
     grid = np.arange(len(figure.atoms.radii)).reshape(GRID)
     gaps = {
@@ -162,6 +173,7 @@ def _attached(target: Target, tree: FigureTree, part: BoolArray, indentation: bo
     # In a round part the sheet may lie askew, and seating the nearest edge would fold it.
     for parent, hinge in sorted(gaps, key=gaps.__getitem__)[:HINGES_TRIED]:
         first = FigureTree((*tree.figures, figure), (*tree.joints, Joint(parent, hinge, indentation)))
-        if (grown := fitted_tree(first, first, target.samples, SETTLING)).is_legal:
+        grown = fitted_tree(first, first, target.samples, SETTLING)
+        if grown.is_legal:
             break
     return grown

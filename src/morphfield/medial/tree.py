@@ -31,7 +31,10 @@ class Joint:
 
 @dataclass(frozen=True)
 class FigureTree:
-    """Atoms are numbered through the figures in turn. With subfigures, the boundary is their blend."""
+    """A main figure and its subfigures, whose blend is then the boundary.
+
+    Atoms are numbered through the figures in turn.
+    """
 
     figures: tuple[Figure, ...]  # the main figure first
     joints: tuple[Joint, ...] = ()  # for each of the rest
@@ -42,7 +45,7 @@ class FigureTree:
 
     @classmethod
     def mean_of(cls, trees: Sequence[FigureTree]) -> FigureTree:
-        """The intrinsic mean of like trees in one pose."""
+        """Returns the intrinsic mean of like trees in one pose."""
         return trees[0].with_atoms(Atoms.stack([tree.atoms for tree in trees]).mean()).seated()
 
     @property
@@ -51,7 +54,7 @@ class FigureTree:
 
     @property
     def hollow(self) -> tuple[bool, ...]:
-        """Whether each figure is taken away from those before it."""
+        """Returns whether each figure is taken away from those before it."""
         return (False, *(joint.indentation for joint in self.joints))
 
     @cached_property
@@ -60,15 +63,15 @@ class FigureTree:
 
     @property
     def spans(self) -> list[slice]:
-        """Each figure's atoms."""
+        """Returns the slice of `atoms` that belongs to each figure."""
         ends = np.cumsum([0, *(figure.rows * figure.columns for figure in self.figures)]).tolist()
         return list(map(slice, ends, ends[1:]))
 
     @property
     def atom_names(self) -> list[str]:
-        """ROW_COLUMN, after fFIGURE_ on a subfigure."""
+        """Returns each atom's name: ROW_COLUMN, after fFIGURE_ on a subfigure."""
         return [
-            f"f{number}_" * bool(number) + f"{row}_{column}"
+            f"f{number}_{row}_{column}" if number else f"{row}_{column}"
             for number, figure in enumerate(self.figures)
             for row in range(figure.rows)
             for column in range(figure.columns)
@@ -76,12 +79,17 @@ class FigureTree:
 
     @property
     def neighbours(self) -> IntArray:
-        """(pairs, 2): atoms that are next to each other in a figure."""
-        return np.concatenate([f.cage.neighbours + s.start for f, s in zip(self.figures, self.spans, strict=True)])
+        """Returns the pairs (pairs, 2) of atoms that are next to each other in a figure."""
+        return np.concatenate(
+            [figure.cage.neighbours + span.start for figure, span in zip(self.figures, self.spans, strict=True)]
+        )
 
     @property
     def on_border(self) -> BoolArray:
-        return np.concatenate([np.isin(np.arange(f.rows * f.columns), f.cage.border) for f in self.figures])
+        """Returns whether each atom is on its figure's border."""
+        return np.concatenate(
+            [np.isin(np.arange(figure.rows * figure.columns), figure.cage.border) for figure in self.figures]
+        )
 
     def with_atoms(self, atoms: Atoms) -> FigureTree:
         figures = (replace(figure, atoms=atoms[span]) for figure, span in zip(self.figures, self.spans, strict=True))
@@ -91,7 +99,7 @@ class FigureTree:
         return replace(self, figures=tuple(figure.transformed(transform) for figure in self.figures))
 
     def seated(self) -> FigureTree:
-        """With every hinge hub moved to the nearest place on its parent."""
+        """Returns the tree with every hinge hub moved to the nearest place on its parent."""
         figures = [self.main]
         for figure, joint in zip(self.figures[1:], self.joints, strict=True):
             figures.append(seated_on(figures[joint.parent], figure, joint.hinge))
@@ -99,7 +107,7 @@ class FigureTree:
 
     @property
     def links(self) -> list[FloatArray]:
-        """For each subfigure, the places (u, v, t) of its hinge atoms on its parent."""
+        """Returns, for each subfigure, the places (u, v, t) of its hinge atoms on its parent."""
         boundaries = [self.figures[joint.parent].boundary for joint in self.joints]
         return [
             weights_at(boundary.mesh, figure.atoms.hubs[list(joint.hinge)]) @ boundary.coordinates
@@ -116,12 +124,15 @@ class FigureTree:
 
     @property
     def is_sound(self) -> bool:
+        """Returns whether every figure is legal and the boundary has no fold."""
         return self.is_legal and not self.is_folded
 
     def towards(self, other: FigureTree, share: float) -> FigureTree:
+        """Returns the tree that is this share of the way to `other`, along the atoms' geodesics."""
         return self.with_atoms(self.atoms.moved_by(Atoms.exp(share * self.atoms.residue(other.atoms).log()))).seated()
 
     def with_own_skin(self) -> FigureTree:
+        """Returns the tree with a skin made on its figures, or with none if it has only one."""
         return replace(self, skin=Skin.of(self.figures, self.hollow) if self.joints else None)
 
     @cached_property
@@ -132,24 +143,27 @@ class FigureTree:
 
     @property
     def vertex_neighbours(self) -> IntArray:
-        """(pairs, 2): the sides of a figure's quads, or of a blend's triangles."""
+        """Returns the sides (pairs, 2) of a figure's quads, or of a blend's triangles."""
         if self.joints:
             return edges_of(self.boundary.mesh)
         return self.main.cage.written.quad_edges
 
     @property
     def sections(self) -> IntArray:
-        """For each vertex of the boundary, the atom whose (u, v) is nearest to its own."""
+        """Returns, for each vertex of the boundary, the atom whose (u, v) is nearest to its own."""
         owners = self.skin.owners if self.skin else 0
-        starts, columns = np.array([(s.start, f.columns) for f, s in zip(self.figures, self.spans, strict=True)]).T
+        starts, columns = np.array(
+            [(span.start, figure.columns) for figure, span in zip(self.figures, self.spans, strict=True)]
+        ).T
         # Halves go towards the middle of the grid, whose sections have no crest.
-        middles = (np.array([(f.rows, f.columns) for f in self.figures])[owners] - 1) / 2
+        middles = (np.array([(figure.rows, figure.columns) for figure in self.figures])[owners] - 1) / 2
         places = self.boundary.coordinates[:, :2]
         row, column = np.rint(places + 1e-6 * np.sign(middles - places)).astype(int).T
         return starts[owners] + row * columns[owners] + column
 
 
 def seated_on(parent: Figure, figure: Figure, hinge: tuple[int, ...]) -> Figure:
+    """Returns the figure with its hinge's hubs moved to the nearest places on the parent's boundary."""
     hubs = figure.atoms.hubs.copy()
     hubs[list(hinge)] = parent.boundary.mesh.closest(hubs[list(hinge)])[0]
     return replace(figure, atoms=replace(figure.atoms, hubs=hubs))

@@ -20,37 +20,45 @@ def fitted_tree(
     stages: Sequence[Stage],
     places: FloatArray | None = None,
 ) -> FigureTree:
-    """`places` (figures · probes, 3) are where the figures' probes belong."""
+    """Returns the tree fitted to the surface, with its figures taking turns at each stage.
+
+    `places` (figures · probes, 3) are where the figures' probes belong.
+    """
     if not tree.joints:
         return FigureTree((fitted(tree.main, parent.main, surface, stages, places),))
     sides = {False: surface, True: surface.inside_out()}
-    own_places = [None] * len(tree.figures) if places is None else np.split(places, len(tree.figures))
+    figure_places = [None] * len(tree.figures) if places is None else np.split(places, len(tree.figures))
     for stage in stages:
         figures = list(tree.figures)
-        for number, duty in enumerate(_duties(tree, surface)):
+        for number, part in enumerate(_exposed_parts(tree, surface)):
             if number:
                 joint = tree.joints[number - 1]
                 boundary = figures[joint.parent].boundary.mesh
                 assert isinstance(boundary, Mesh)
                 seats, faces = boundary.closest(figures[number].atoms.hubs[list(joint.hinge)])
-                duty = replace(duty, hinge=joint.hinge, seats=OrientedPoints(seats, boundary.face_normals[faces], 0.0))
+                part = replace(part, hinge=joint.hinge, seats=OrientedPoints(seats, boundary.face_normals[faces], 0.0))
             side = sides[tree.hollow[number]]
-            figures[number] = fitted(figures[number], parent.figures[number], side, [stage], own_places[number], duty)
+            figures[number] = fitted(
+                figures[number], parent.figures[number], side, [stage], figure_places[number], part
+            )
         tree = replace(tree, figures=tuple(figures))
     return tree.seated()
 
 
-def _duties(tree: FigureTree, surface: OrientedPoints) -> list[ExposedPart]:
+def _exposed_parts(tree: FigureTree, surface: OrientedPoints) -> list[ExposedPart]:
+    """Returns, for each figure, its exposed vertices and the part of the surface that is nearest to them."""
     meshes = [figure.coarse_boundary for figure in tree.figures]
-    seen, points, normals = [], [], []
+    is_exposed, points, normals = [], [], []
     for number, mesh in enumerate(meshes):
-        seen.append(exposed(meshes, tree.hollow, number, mesh.points))
-        points.append(mesh.points[seen[-1]])
-        normals.append(mesh.vertex_normals[seen[-1]] * (-1 if tree.hollow[number] else 1))
+        is_exposed.append(exposed(meshes, tree.hollow, number, mesh.points))
+        points.append(mesh.points[is_exposed[-1]])
+        normals.append(mesh.vertex_normals[is_exposed[-1]] * (-1 if tree.hollow[number] else 1))
     owners = np.repeat(np.arange(len(meshes)), list(map(len, points)))
-    some = surface.thinned(4000)
-    owner = owners[OrientedPoints(np.vstack(points), np.vstack(normals), some.reach).nearest(some.points, some.normals)]
+    samples = surface.thinned(4000)
+    sample_owners = owners[
+        OrientedPoints(np.vstack(points), np.vstack(normals), samples.reach).nearest(samples.points, samples.normals)
+    ]
     return [
-        ExposedPart(seen[number], (some.inside_out() if hollow else some)[owner == number])
+        ExposedPart(is_exposed[number], (samples.inside_out() if hollow else samples)[sample_owners == number])
         for number, hollow in enumerate(tree.hollow)
     ]
