@@ -28,7 +28,7 @@ LARGEST_R_HAT, FEWEST_EFFECTIVE_DRAWS, LARGEST_DRIFT = 1.05, 1000, 0.01
 
 
 def atom_level(parent: FigureTree) -> NodeGraph:
-    """Only border atoms have an elongation."""
+    """Returns the graph of a tree's atoms, in which only border atoms have an elongation."""
     level = NodeGraph.plain(parent.neighbours, len(parent.atoms.radii), COORDINATES[parent.atoms.dim])
     level.present[:, ELONGATION] = parent.on_border
     return level
@@ -46,8 +46,9 @@ class PaperFields:
 
     @cached_property
     def weights(self) -> FloatArray:
-        one, other = (self.parent.atoms[ends] for ends in self.level.edges.T)
-        squares = (one.residue(other).log() ** 2 + other.residue(one).log() ** 2) @ METRIC[one.dim] / 2
+        """Returns one for each atom, and then one over the squared distance between each pair in the parent."""
+        first, second = (self.parent.atoms[ends] for ends in self.level.edges.T)
+        squares = (first.residue(second).log() ** 2 + second.residue(first).log() ** 2) @ METRIC[first.dim] / 2
         return np.append(np.ones(len(self.level.present)), 1 / np.maximum(squares, 1e-6))
 
     @cached_property
@@ -61,20 +62,26 @@ class PaperFields:
         return Shrinkage(1 * (places >= len(self.level.present)), places, FAINT_SPREAD, 1e-3)
 
     def linear(self, parameters: FloatArray, mean: FloatArray) -> NodeField:
+        """Returns the Gaussian field of equation 9 with these parameters."""
         return NodeField(self.level, mean, ModalField.of(self.family.field(parameters)))
 
     def _squares(self, residues: FloatArray) -> FloatArray:
+        """Returns the mean square of each term over the subjects, with the noise floor added."""
         return floored(self.level.graph, self.level.graph.squares(self.level.flat(residues)).mean(axis=0))
 
     def fit_linear(self, residues: FloatArray) -> FloatArray:
-        """For residues (subjects, atoms, 9) about zero."""
+        """Returns the most likely parameters of equation 9, for residues (subjects, atoms, 9) about zero."""
         return most_likely(self.family, self.family.statistics(self._squares(residues)), len(residues), self._shrinkage)
 
     def fit_exact(
         self, residues: FloatArray, rng: np.random.Generator, steps: int = STEPS
     ) -> tuple[FloatArray, Convergence]:
-        """By MCMC maximum likelihood. Only the turns need chains: the rest is Gaussian, and independent of them."""
-        turns, runs = np.isin(self.level.terms[1], np.arange(COORDINATES[3])[SPATIAL_TURN]), []
+        """Returns the parameters of equation 8, by MCMC maximum likelihood, and how well the chains converged.
+
+        Only the turns need chains: the rest is Gaussian, and independent of them.
+        """
+        turns = np.isin(self.level.terms[1], np.arange(COORDINATES[3])[SPATIAL_TURN])
+        runs = []
 
         def statistics(squares: FloatArray, angles: FloatArray) -> FloatArray:
             return self.family.statistics(np.where(turns, angles[self.level.terms[0]] / 3, squares))
@@ -95,6 +102,8 @@ class PaperFields:
 
 @dataclass(frozen=True)
 class Convergence:
+    """The diagnostics of the last round of an MCMC fit."""
+
     rounds: int
     r_hat: float
     effective_draws: float
@@ -133,7 +142,8 @@ class ExactField(NodeField):
         return self.rotations.log_normaliser(np.random.default_rng(0))
 
     def log_density(self, residues: FloatArray) -> FloatArray:
-        turns, whole = (residues - self.mean)[..., SPATIAL_TURN], replace(self.field, unseen=self.field.unseen[:0])
+        turns = (residues - self.mean)[..., SPATIAL_TURN]
+        whole = replace(self.field, unseen=self.field.unseen[:0])
         linear = sum(self.rotations.linear.log_density(turns[..., axis]) for axis in range(3))
         exact = -self.rotations.energy(turns) - self._log_normaliser
         return whole.log_density(self.level.flat(residues - self.mean)) - linear + exact

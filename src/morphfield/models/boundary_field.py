@@ -30,7 +30,7 @@ DISPLACEMENT_FLOOR = NOISE_FLOOR / 10
 
 
 def term_weights(boundary: Boundary, edges: IntArray) -> FloatArray:
-    """The s and then the b of equation 3."""
+    """Returns the weights of equation 3: s for each vertex, and then b for each edge."""
     areas = np.maximum(boundary.areas, 1e-9 * boundary.areas.mean())
     sides = np.subtract(*boundary.mesh.points[edges.T])
     squares = np.maximum(dots(sides, sides), 1e-9 * areas.mean())
@@ -46,16 +46,17 @@ class Sections:
 
     @cached_property
     def labels(self) -> IntArray:
-        """Those that have both vertices and edges, in the order of the parameters."""
+        """Returns the labels of the sections that have both vertices and edges, in the order of the parameters."""
         return np.unique(self.of_vertex[self.graph.edges[:, 0]])
 
     @cached_property
     def numbers(self) -> IntArray:
-        """For each vertex, the row of its section's parameters."""
+        """Returns, for each vertex, the row of its section's parameters."""
         return np.searchsorted(self.labels, self.of_vertex).clip(0, len(self.labels) - 1)
 
     @cached_property
     def parameter_of(self) -> IntArray:
+        """Returns each term's place in the flat parameters: its section's q1 for a vertex, and q2 for an edge."""
         return np.append(2 * self.numbers, 2 * self.numbers[self.graph.edges[:, 0]] + 1)
 
     def family(self, weights: FloatArray) -> Family:
@@ -67,27 +68,32 @@ class Sections:
         return Shrinkage(kinds, places, SECTION_SPREAD, SECTION_SPREAD)
 
     def observed(self, weights: FloatArray, squares: FloatArray) -> FloatArray:
+        """Returns the subjects' mean statistic for each parameter, from arrays (subjects, terms)."""
         return self.family((weights * (squares + DISPLACEMENT_FLOOR**2)).mean(axis=0)).statistics(np.ones(1))
 
     def fit(
         self, weights: FloatArray, squares: FloatArray, start: FloatArray | None = None, map_: Map = serial_map
     ) -> FloatArray:
-        """(sections, 2): q1 and q2, from each subject's `term_weights` and the squares of its terms."""
+        """Returns q1 and q2 (sections, 2), from each subject's `term_weights` and the squares of its terms."""
 
         def expected(parameters: FloatArray) -> FloatArray:
-            each = map_("Learning the boundary field", partial(_expected, self, parameters), list(weights))
-            return np.mean(each, axis=0)
+            statistics = map_(
+                "Learning the boundary field", partial(_expected_statistics, self, parameters), list(weights)
+            )
+            return np.mean(statistics, axis=0)
 
-        usual, observed = self.family(_usual(weights)), self.observed(weights, squares)
+        usual, observed = self.family(_usual_weights(weights)), self.observed(weights, squares)
         parameters, _ = corrected(usual, expected, observed, len(weights), self.shrinkage, start, settled=SETTLED)
         return parameters.reshape(-1, 2)
 
 
-def _usual(weights: FloatArray) -> FloatArray:
+def _usual_weights(weights: FloatArray) -> FloatArray:
+    """Returns the geometric mean of the subjects' weights."""
     return np.exp(np.log(weights).mean(axis=0))
 
 
-def _expected(sections: Sections, parameters: FloatArray, weights: FloatArray) -> FloatArray:
+def _expected_statistics(sections: Sections, parameters: FloatArray, weights: FloatArray) -> FloatArray:
+    """Returns the statistics that the field expects of a subject with these weights."""
     return sections.family(weights).expected(parameters)[1]
 
 
@@ -102,26 +108,30 @@ class BoundaryField:
     def learn(
         cls, sections: Sections, weights: Sequence[FloatArray], values: FloatArray, with_modes: bool, map_: Map
     ) -> BoundaryField:
-        """From each subject's `term_weights`, and the displacements (subjects, vertices) about their mean."""
-        each, graph, count = np.array(weights), sections.graph, len(values)
+        """Fits the field to the displacements `values` (subjects, vertices) about their mean.
+
+        `weights` holds each subject's `term_weights`.
+        """
+        subject_weights = np.array(weights)
+        graph, count = sections.graph, len(values)
         squares: FloatArray = graph.squares(values) * count / (count - 1)
         modes = values[:0]
-        whole = Sections(graph, 0 * sections.of_vertex).fit(each, squares, map_=map_)[0]
+        whole = Sections(graph, 0 * sections.of_vertex).fit(subject_weights, squares, map_=map_)[0]
         parameters: FloatArray = np.tile(whole, len(sections.labels))
-        usual = sections.family(_usual(each))
+        usual = sections.family(_usual_weights(subject_weights))
         if with_modes:
             split = split_off_modes(usual.field(parameters), values[:0], values, DISPLACEMENT_FLOOR)
-            observed = sections.observed(each, split.squares)
+            observed = sections.observed(subject_weights, split.squares)
             parameters = most_likely(usual, observed, count, sections.shrinkage, parameters, tolerance=1)
             split = split_off_modes(usual.field(parameters), values[:0], values, DISPLACEMENT_FLOOR)
             squares, modes = split.squares, split.field.modes
-        return cls(sections, sections.fit(each, squares, parameters, map_), whole, modes)
+        return cls(sections, sections.fit(subject_weights, squares, parameters, map_), whole, modes)
 
     @property
     def modes(self) -> int:
         return len(self.mode_vectors)
 
     def on(self, boundary: Boundary) -> ModalField:
-        """The field on one implied boundary, in the model's frame."""
+        """Returns the field on one implied boundary, in the model's frame."""
         family = self.sections.family(term_weights(boundary, self.sections.graph.edges))
         return ModalField(family.field(self.parameters.ravel()), self.mode_vectors, self.mode_vectors[:0])

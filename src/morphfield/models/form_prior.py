@@ -35,12 +35,13 @@ class Planes:
 
     @classmethod
     def through(cls, points: IntArray, places: FloatArray, noise: FloatArray) -> Planes:
-        """That each of the points is at its place, give or take its `noise` in each coordinate."""
+        """Returns the evidence that each point is at its place, give or take its `noise` in each coordinate."""
         count, dim = places.shape
         normals = np.tile(np.eye(dim), (count, 1))
         return cls(points.repeat(dim), normals, places.repeat(dim, axis=0), noise.repeat(dim) ** 2)
 
     def gaps(self, form: FloatArray) -> FloatArray:
+        """Returns the signed distance (planes,) from each of the form's points to its plane."""
         return dots(self.places - form[self.points], self.normals)
 
     def transformed(self, transform: Similarity) -> Planes:
@@ -59,6 +60,7 @@ class FormPrior:
 
     @classmethod
     def of(cls, forms: FloatArray, free_size: bool) -> FormPrior:
+        """Returns the prior with the mean and covariance of these forms (subjects, points, dim)."""
         mean = forms.mean(axis=0)
         return cls(mean, (forms - mean) / np.sqrt(len(forms) - 1), free_size)
 
@@ -68,12 +70,15 @@ class FormPrior:
 
     @cached_property
     def spread(self) -> float:
-        """The standard deviation of one coordinate."""
+        """Returns the standard deviation of one coordinate."""
         return max(float(np.sqrt((self.factor**2).sum(axis=0).mean())), 1e-3 * self.radius)
 
     @cached_property
     def _poses(self) -> FloatArray:
-        """(moves, points, dim), in the order of `Similarity.exp`. Each is about one radius long."""
+        """Returns the moves of pose (moves, points, dim), in the order of `Similarity.exp`.
+
+        Each is about one radius long.
+        """
         count, dim = self.mean.shape
         turns = infinitesimal_turns(self.mean)
         turns = turns if dim == 2 else turns[::-1] * np.array([1, -1, 1])[:, None, None]
@@ -81,24 +86,25 @@ class FormPrior:
         return np.concatenate([shifts, turns, self.mean[None] * self.free_size]) * self.free_pose
 
     def _nearness(self, points: IntArray) -> FloatArray:
-        """(all points, these)"""
+        """Returns the Gaussian kernel (all points, these points) on the mean form."""
         squares = cdist(self.mean, self.mean[points], "sqeuclidean").astype(np.float32)
         return np.exp(squares / np.float32(-2 * (REACH * self.radius) ** 2))
 
     def given(self, planes: Planes) -> Posterior:
+        """Returns the posterior, given that the points lie in these planes."""
         nearness = self._nearness(planes.points)
         near = nearness[planes.points].astype(float)
-        seen, poses = (dots(each[:, planes.points], planes.normals) for each in (self.factor, self._poses))
+        seen, poses = (dots(factor[:, planes.points], planes.normals) for factor in (self.factor, self._poses))
         covariance = (1 - self.fading + self.fading * near) * (seen.T @ seen) + poses.T @ poses
         covariance += self.motion * self.spread**2 * near * (planes.normals @ planes.normals.T)
         root = cho_factor(covariance + np.diag(planes.variances), lower=True, check_finite=False)
         return Posterior(self, planes, nearness, seen, poses, root, cho_solve(root, planes.gaps(self.mean)))
 
     def low_rank(self) -> FloatArray:
-        """(rank, points, dim): rows whose outer products add up to nearly the whole covariance, with that of pose."""
-        some, dim = np.array(evenly_chosen(len(self.mean), 300)), self.mean.shape[1]
-        nearness = self._nearness(some).astype(float)
-        spans, waves = (each[..., ::-1][..., :WAVES] for each in np.linalg.eigh(nearness[some]))
+        """Returns rows (rank, points, dim) whose outer products add up to nearly the whole covariance, with pose's."""
+        anchors, dim = np.array(evenly_chosen(len(self.mean), 300)), self.mean.shape[1]
+        nearness = self._nearness(anchors).astype(float)
+        spans, waves = (array[..., ::-1][..., :WAVES] for array in np.linalg.eigh(nearness[anchors]))
         waves = (nearness @ waves / np.sqrt(np.maximum(spans, 1e-6 * spans[0]))).T[..., None]
         flat = LowRankGaussian.from_factor(self.mean.ravel(), self.factor.reshape(len(self.factor), -1))
         leading = flat.factor[: WAVES // 5].reshape(-1, 1, *self.mean.shape)
@@ -108,17 +114,20 @@ class FormPrior:
         return np.concatenate([part.reshape(-1, *self.mean.shape) for part in parts])
 
     def without(self, members: int | IntArray) -> FormPrior:
-        """For a prior that `of` made."""
+        """Returns the prior with these members of the cohort left out. It must be one that `of` made."""
         others = FormPrior.of(np.delete(self.forms, members, axis=0), self.free_size)
         return replace(self, mean=others.mean, factor=others.factor)
 
     @property
     def forms(self) -> FloatArray:
+        """Returns the cohort's forms (subjects, points, dim), for a prior that `of` made."""
         return self.mean + self.factor * np.sqrt(len(self.factor) - 1)
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """A `FormPrior` given the evidence of some planes."""
+
     prior: FormPrior
     planes: Planes
     nearness: FloatArray  # (points, planes)
@@ -129,29 +138,28 @@ class Posterior:
 
     @cached_property
     def form(self) -> FloatArray:
-        """The most probable one, less its `move`."""
+        """Returns the most probable form (points, dim), less its `move`."""
         prior, pulls = self.prior, self.seen * self.weights
-        local = self.nearness @ np.column_stack([pulls.T, self.planes.normals * self.weights[:, None]]).astype(
-            np.float32
-        )
+        forces = np.column_stack([pulls.T, self.planes.normals * self.weights[:, None]])
+        local = self.nearness @ forces.astype(np.float32)
         scores = (1 - prior.fading) * pulls.sum(axis=1) + prior.fading * local[:, : len(pulls)]
         motion = prior.motion * prior.spread**2 * local[:, len(pulls) :]
         return prior.mean + np.einsum("pr,rpd->pd", scores, prior.factor) + motion
 
     @property
     def move(self) -> Similarity:
-        """The change of pose that goes with it."""
+        """Returns the change of pose that goes with the most probable form."""
         steps = self.poses @ self.weights
         steps[: self.prior.mean.shape[1]] *= self.prior.radius
         return Similarity.exp(steps)
 
     @property
     def strain(self) -> float:
-        """The squared Mahalanobis distance of the form."""
+        """Returns the squared Mahalanobis distance of the form."""
         return float(self.weights @ (self.planes.gaps(self.prior.mean) - self.planes.variances * self.weights))
 
     def spreads(self) -> FloatArray:
-        """(points,): the root-mean-square distance of each from where it is expected."""
+        """Returns the root-mean-square distance (points,) of each point from where it is expected."""
         prior, near = self.prior, self.nearness.astype(float)
         variances = (prior.factor**2).sum(axis=(0, 2)) + (prior._poses**2).sum(axis=(0, 2))
         for axis, normals in enumerate(self.planes.normals.T):

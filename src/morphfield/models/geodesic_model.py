@@ -18,7 +18,10 @@ from morphfield.models.point_model import checked_scores
 
 @dataclass(frozen=True)
 class GeodesicModel:
-    """Scores are in standard deviations. Pose and size are taken out first."""
+    """The principal geodesics of a cohort's trees, with pose and size taken out first.
+
+    Scores are in standard deviations.
+    """
 
     mean: FigureTree
     gaussian: LowRankGaussian
@@ -26,7 +29,8 @@ class GeodesicModel:
 
     @classmethod
     def fit(cls, mean: FigureTree, trees: Sequence[FigureTree]) -> GeodesicModel:
-        gaussian = LowRankGaussian.fit(tangents := _tangents(mean, trees))
+        tangents = _tangents(mean, trees)
+        gaussian = LowRankGaussian.fit(tangents)
         return cls(mean, gaussian, gaussian.project(tangents))
 
     @property
@@ -34,15 +38,18 @@ class GeodesicModel:
         return self.gaussian.variances
 
     def project(self, tree: FigureTree) -> FloatArray:
+        """Returns the scores (modes,) of a tree in any pose."""
         return self.gaussian.project(_tangents(self.mean, [tree])[0])
 
     def instance(self, scores: ArrayLike = ()) -> FigureTree:
+        """Returns the tree with these leading scores, in the mean's pose."""
         metric = METRIC[self.mean.atoms.dim]
         tangent = self.gaussian.instance(checked_scores(scores, self.gaussian.rank)).reshape(-1, len(metric))
         return self.mean.with_atoms(self.mean.atoms.moved_by(Atoms.exp(tangent / np.sqrt(metric))))
 
 
 def _tangents(mean: FigureTree, trees: Sequence[FigureTree]) -> FloatArray:
+    """Returns each tree's residues from the mean (trees, atoms · coordinates), unposed and scaled by the metric."""
     posing = Posing(mean.main)
     atoms = Atoms.stack([tree.atoms.transformed(posing.pose_of(tree.main).inverse()) for tree in trees])
     return (mean.atoms.residue(atoms).log() * np.sqrt(METRIC[atoms.dim])).reshape(len(trees), -1)

@@ -21,7 +21,7 @@ RADIUS_OF_95 = {2: 1.731, 3: 1.614}
 
 
 def widening_from(ratios: Sequence[FloatArray], caution: float = 16) -> float:
-    """What should hold 95% of a new subject's ratios of error to spread, from those of some rehearsals.
+    """Returns the bound that should hold 95% of a new subject's ratios of error to spread, from some rehearsals'.
 
     A subject's errors go together, so few rehearsals miss the upper tail, and a higher quantile is taken of them.
     With as many rehearsals as `caution`, the tail is halved.
@@ -31,17 +31,22 @@ def widening_from(ratios: Sequence[FloatArray], caution: float = 16) -> float:
 
 @dataclass(frozen=True)
 class KnownPoints:
+    """Some of a model's points, and where they were seen."""
+
     points: IntArray
     places: FloatArray  # (points, dim), in any frame
     noise: FloatArray  # (points,): the standard deviation of each coordinate, in the model's units
 
     def extents(self, prior: FormPrior) -> FloatArray:
-        """Of those points of the mean, along their principal axes, as shares of its radius. The longest is first."""
-        own = prior.mean[self.points] - prior.mean[self.points].mean(axis=0)
-        return np.sqrt(np.maximum(np.linalg.eigvalsh(own.T @ own / len(own)), 0))[::-1] / prior.radius
+        """Returns the spreads of these points on the mean, along their principal axes, as shares of its radius.
+
+        The longest is first.
+        """
+        centred = prior.mean[self.points] - prior.mean[self.points].mean(axis=0)
+        return np.sqrt(np.maximum(np.linalg.eigvalsh(centred.T @ centred / len(centred)), 0))[::-1] / prior.radius
 
     def fitted(self, prior: FormPrior, mirrored: bool, steps: int = 4) -> tuple[Posterior, Similarity]:
-        """With the transform from the places' frame to the model's."""
+        """Returns the posterior given the places, and the transform from their frame to the model's."""
         to_model, target = Similarity.identity(self.places.shape[1]), prior.mean[self.points]
         if prior.free_pose:
             to_model = Similarity.between(self.places, target, mirrored)
@@ -55,14 +60,17 @@ class KnownPoints:
         return posterior, to_model
 
     def misfit(self, prior: FormPrior, mirrored: bool) -> float:
-        """The squared Mahalanobis distance of the places."""
+        """Returns the squared Mahalanobis distance of the places."""
         posterior = self.fitted(prior, mirrored)[0]
         return float(posterior.weights @ posterior.planes.gaps(prior.mean))
 
     def held_out_errors(self, prior: FormPrior, persons: IntArray) -> FloatArray:
-        """Returns (rehearsals, points, dim): how far off some members are, when the other people complete them."""
-        some, rng = evenly_chosen(len(self.points), MOST_REHEARSED_POINTS), np.random.default_rng(0)
-        points, noise, forms, errors = self.points[some], self.noise[some], prior.forms, []
+        """Returns the errors (rehearsals, points, dim) of some members, when the other individuals complete them."""
+        rng = np.random.default_rng(0)
+        rehearsed = evenly_chosen(len(self.points), MOST_REHEARSED_POINTS)
+        points, noise = self.points[rehearsed], self.noise[rehearsed]
+        forms = prior.forms
+        errors = []
         for member in evenly_chosen(len(forms), REHEARSALS):
             if (persons != persons[member]).sum() > 1:
                 places = forms[member, points] + rng.normal(size=(len(points), forms.shape[2])) * noise[:, None]
@@ -72,33 +80,35 @@ class KnownPoints:
         return np.reshape(errors, (-1, *prior.mean.shape))
 
     def calibrated(self, prior: FormPrior, persons: IntArray, judged: slice = slice(None)) -> tuple[FormPrior, float]:
-        """The prior that best completes each of the cohort's people from the others, given the same points.
+        """Returns the prior that best completes each individual of the cohort from the others, given the same points.
 
         It also returns how many times the posterior's spread held 95% of the `judged` points in those rehearsals.
         """
-        forms, some, rng = prior.forms, evenly_chosen(len(self.points), REHEARSED_POINTS), np.random.default_rng(0)
-        few, shown = (
-            KnownPoints(self.points[some], self.places[some], self.noise[some]),
-            evenly_chosen(len(prior.mean), 400),
-        )
+        rng = np.random.default_rng(0)
+        forms = prior.forms
+        rehearsed = evenly_chosen(len(self.points), REHEARSED_POINTS)
+        known = KnownPoints(self.points[rehearsed], self.places[rehearsed], self.noise[rehearsed])
+        shown = evenly_chosen(len(prior.mean), 400)
         # A few of the points do for measuring errors.
-        kept = np.union1d(np.intersect1d(shown, np.arange(len(prior.mean))[judged]), few.points)
-        small, scored = np.searchsorted(kept, few.points), ~np.isin(kept, few.points) | (len(kept) == len(few.points))
+        kept = np.union1d(np.intersect1d(shown, np.arange(len(prior.mean))[judged]), known.points)
+        known_in_kept = np.searchsorted(kept, known.points)
+        scored = ~np.isin(kept, known.points) | (len(kept) == len(known.points))
         members = [k for k in evenly_chosen(len(forms), REHEARSALS) if (persons != persons[k]).sum() > 1]
-        perturbations, trials = rng.normal(size=(len(members), *few.places.shape)) * few.noise[:, None], []
+        perturbations = rng.normal(size=(len(members), *known.places.shape)) * known.noise[:, None]
+        trials = []
 
         def variant(forms: FloatArray, free_size: bool, fading: float, motion: float) -> FormPrior:
-            if free_size := prior.free_size or (free_size and prior.free_pose):
+            free_size = prior.free_size or (free_size and prior.free_pose)
+            if free_size:
                 forms = forms * (rms_radius(forms).mean() / rms_radius(forms))[:, None, None]
             return replace(FormPrior.of(forms, free_size), fading=fading, motion=motion, free_pose=prior.free_pose)
 
         for slack in SLACKS if members else ():
             errors, ratios = [], []
-            for member, shake in zip(members, perturbations, strict=True):
+            for member, perturbation in zip(members, perturbations, strict=True):
                 others = variant(forms[persons != persons[member]][:, kept], *slack)
-                posterior, to_model = KnownPoints(small, forms[member, few.points] + shake, few.noise).fitted(
-                    others, False, 2
-                )
+                rehearsal = KnownPoints(known_in_kept, forms[member, known.points] + perturbation, known.noise)
+                posterior, to_model = rehearsal.fitted(others, False, 2)
                 errors.append(lengths(to_model.inverse()(posterior.form) - forms[member, kept])[scored])
                 ratios.append(
                     errors[-1] * to_model.scale / np.maximum(posterior.spreads()[scored], 1e-9 * prior.radius)

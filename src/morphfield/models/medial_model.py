@@ -26,22 +26,29 @@ class MedialModel:
         return self.mean_tree.main
 
     def tree(self, subject: int) -> FigureTree:
+        """Returns one subject's tree of figures, in its own space."""
         return self.mean_tree.with_atoms(self.atoms[subject])
 
     def figure(self, subject: int) -> Figure:
+        """Returns one subject's main figure, in its own space."""
         return self.tree(subject).main
 
     def detailed(self, subject: int) -> Solid:
+        """Returns one subject's implied boundary with its displacements, in its own space."""
         return self.tree(subject).boundary.displaced(self.displacements[subject])
 
     @property
     def mean_thickness(self) -> FloatArray:
-        """At each vertex of the boundary."""
+        """Returns twice the subjects' mean radius (vertices,) at each vertex of the boundary."""
         tree, logs = self.mean_tree, np.log(self.atoms.radii)
-        each = [np.exp(logs[:, s] @ f.cage.written.from_atoms.T) for f, s in zip(tree.figures, tree.spans, strict=True)]
-        radii = np.hstack(each).mean(axis=0)
+        figure_radii = [
+            np.exp(logs[:, span] @ figure.cage.written.from_atoms.T)
+            for figure, span in zip(tree.figures, tree.spans, strict=True)
+        ]
+        radii = np.hstack(figure_radii).mean(axis=0)
         return 2 * (tree.skin.carrier @ radii if tree.skin else radii)
 
     @cached_property
     def geodesics(self) -> GeodesicModel:
+        """Returns the principal geodesic analysis of the subjects' trees."""
         return GeodesicModel.fit(self.mean_tree, [self.tree(subject) for subject in range(len(self.displacements))])

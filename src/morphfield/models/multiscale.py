@@ -45,16 +45,19 @@ class MultiscaleModel:
     boundaries: dict[str, BoundaryField]
 
     def log_density(self, residues: Residues) -> dict[str, float]:
-        """For each level, over all objects, and in "total". The complex's position and rotation have none."""
-        each = {key: float(field.log_density(residues[key])) for key, field in self.fields.items()}
+        """Returns the log density of each level, summed over all objects, and their sum as "total".
+
+        The complex's position and rotation have no density.
+        """
+        densities = {key: float(field.log_density(residues[key])) for key, field in self.fields.items()}
         for name, field in self.boundaries.items():
             boundary = self.hierarchy.tree(residues, name).boundary
-            each["boundary", name] = float(field.on(boundary).log_density(residues["boundary", name][:, 0]))
-        sums = {level: sum(value for key, value in each.items() if key[0] == level) for level in residues.levels}
+            densities["boundary", name] = float(field.on(boundary).log_density(residues["boundary", name][:, 0]))
+        sums = {level: sum(value for key, value in densities.items() if key[0] == level) for level in residues.levels}
         return sums | {"total": sum(sums.values())}
 
     def conditional(self, level: str | Key, node: int, residues: Residues) -> tuple[FloatArray, FloatArray]:
-        """The mean and covariance of one node's residue, given the rest of its level."""
+        """Returns the mean and covariance of one node's residue, given the rest of its level."""
         key = find_key(residues.values, level)
         if not 0 <= node < len(residues[key]):
             raise InputError(f"the nodes of the {key[0]} level are numbered from 0 to {len(residues[key]) - 1}")
@@ -64,13 +67,14 @@ class MultiscaleModel:
         return field.conditional(np.array([node]), residues[key][:, 0])
 
     def part(self, name: str) -> MultiscaleModel:
-        """The model of one object of a complex, which keeps its fields. Its size is the complex's times its own."""
+        """Returns the model of one object of a complex, which keeps its fields.
+
+        Its size is the complex's times its own.
+        """
         parent, number = self.hierarchy.parents[name], list(self.hierarchy.parents).index(name)
         centring = Similarity.about(self.hierarchy.arrangement.centres[number], 1.0)
-        hierarchy, rng = (
-            Hierarchy({name: replace(parent, tree=parent.tree.transformed(centring))}),
-            np.random.default_rng(0),
-        )
+        hierarchy = Hierarchy({name: replace(parent, tree=parent.tree.transformed(centring))})
+        rng = np.random.default_rng(0)
         sizes = self.fields[SIZE].sample(rng, 4000) + self.fields[OBJECTS].sample(rng, 4000)[:, [number], -1:]
         graph = self.fields[SIZE].level
         size = NodeField(graph, sizes.mean(axis=0), ModalField.of(MarkovField(graph.graph, 1 / sizes.var(axis=0)[0])))
@@ -78,10 +82,10 @@ class MultiscaleModel:
         return MultiscaleModel(hierarchy, Neighbours.none(), fields, {name: self.boundaries[name]})
 
     def kept_legal(self, rng: np.random.Generator) -> MultiscaleModel:
-        """With holds on the atoms' fields."""
+        """Returns the model with holds on the atoms' fields, which keep their draws legal."""
         held = {
-            ("atom", name): held_legal(self.fields["atom", name], own.tree, rng)
-            for name, own in self.hierarchy.parents.items()
+            ("atom", name): held_legal(self.fields["atom", name], parent.tree, rng)
+            for name, parent in self.hierarchy.parents.items()
         }
         return replace(self, fields=self.fields | held)
 
@@ -90,7 +94,10 @@ class MultiscaleModel:
         return all(parent.tree.is_sound for parent in self.hierarchy.parents.values())
 
     def sample(self, rng: np.random.Generator) -> Draw:
-        """From coarse to fine, in the mean pose. Figures are legal, and neighbours are moved out of each other."""
+        """Draws one subject from coarse to fine, in the mean pose.
+
+        Figures are legal, and neighbours are moved out of each other.
+        """
         if not self.can_sample:
             raise InputError(
                 "the medial models that were given are not legal, so none can be drawn; build from their surfaces"
@@ -110,6 +117,7 @@ class MultiscaleModel:
         return Draw(self.neighbours.parted_medial(shapes), redrawn)
 
     def _legal_tree(self, name: str, rng: np.random.Generator) -> tuple[FigureTree, int]:
+        """Returns a sound tree for one object, or else its parent's, and the number of draws that it took."""
         parent = self.hierarchy.parents[name]
         for draws in range(1, 4 * PATIENCE):
             share = 0.9 ** max(draws - PATIENCE, 0)
@@ -121,14 +129,13 @@ class MultiscaleModel:
 
 
 def upper_level(hierarchy: Hierarchy, neighbours: Neighbours, key: Key) -> tuple[NodeGraph, FloatArray]:
-    """A level's graph, and the directions (k, nodes, coordinates) that the levels above take out of it."""
+    """Returns a level's graph, and the directions (k, nodes, coordinates) that the levels above take out of it."""
     level, name = key
     if level == "atom":
         return atom_level(hierarchy.parents[name].tree), hierarchy.parents[name].taken_out
     if key == OBJECTS:
-        return NodeGraph.plain(
-            neighbours.edges, len(hierarchy.parents), len(hierarchy.arrangement.slopes)
-        ), hierarchy.arrangement.slopes
+        slopes = hierarchy.arrangement.slopes
+        return NodeGraph.plain(neighbours.edges, len(hierarchy.parents), len(slopes)), slopes
     if level == "figure":
         tree = hierarchy.parents[name].tree
         plain = NodeGraph.plain(_related_subfigures(tree), len(tree.joints), MOVE_COORDINATES)
@@ -138,7 +145,7 @@ def upper_level(hierarchy: Hierarchy, neighbours: Neighbours, key: Key) -> tuple
 
 
 def _related_subfigures(tree: FigureTree) -> IntArray:
-    """Pairs that have one parent, or of which one is the other's."""
+    """Returns the pairs of subfigures that have the same parent, or of which one is the other's parent."""
     parents = [joint.parent for joint in tree.joints]
     pairs = [(a, b) for a, b in combinations(range(len(parents)), 2) if parents[b] in (parents[a], a + 1)]
     return np.array(pairs, dtype=int).reshape(-1, 2)
@@ -159,16 +166,20 @@ def learn_multiscale(
     rng: np.random.Generator,
     map_: Map,
 ) -> LearnedFields:
-    """An exact field whose chains have not converged gives way to the linear one."""
-    residues, weights = zip(*map_("Taking residues", partial(_split, hierarchy), subjects), strict=True)
+    """Fits a field to every level of the subjects' residues.
+
+    An exact field whose chains have not converged gives way to the linear one.
+    """
+    residues, weights = zip(*map_("Taking residues", partial(_residues_and_weights, hierarchy), subjects), strict=True)
     fields, boundaries, chains = {}, {}, {}
     for key in residues[0].values:
-        (level, name), values = key, np.array([each[key] for each in residues])
+        level, name = key
+        values = np.array([subject_residues[key] for subject_residues in residues])
         if level == "boundary":
             tree = hierarchy.parents[name].tree
             sections = Sections(Graph(values.shape[1], tree.vertex_neighbours), tree.sections)
-            own = [each[name] for each in weights]
-            boundaries[name] = BoundaryField.learn(sections, own, values[..., 0], kind == "auto", map_)
+            object_weights = [subject_weights[name] for subject_weights in weights]
+            boundaries[name] = BoundaryField.learn(sections, object_weights, values[..., 0], kind == "auto", map_)
             continue
         graph, taken_out = upper_level(hierarchy, neighbours, key)
         if level != "atom" or kind == "auto":
@@ -185,7 +196,10 @@ def learn_multiscale(
     return LearnedFields(MultiscaleModel(hierarchy, neighbours, fields, boundaries), list(residues), chains)
 
 
-def _split(hierarchy: Hierarchy, shapes: Mapping[str, MedialShape]) -> tuple[Residues, dict[str, FloatArray]]:
+def _residues_and_weights(
+    hierarchy: Hierarchy, shapes: Mapping[str, MedialShape]
+) -> tuple[Residues, dict[str, FloatArray]]:
+    """Returns one subject's residues, and the `term_weights` of each of its objects."""
     residues = hierarchy.split(shapes)
     trees = {name: hierarchy.tree(residues, name) for name in shapes}
     return residues, {name: term_weights(tree.boundary, tree.vertex_neighbours) for name, tree in trees.items()}

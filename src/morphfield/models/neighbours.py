@@ -30,10 +30,10 @@ class Neighbours:
 
     @classmethod
     def among(cls, subjects: Sequence[Sequence[Shape]]) -> Neighbours:
-        """From each subject's objects."""
+        """Measures the gap and the overlap of every two objects, from each subject's objects."""
         pairs = np.array(list(combinations(range(len(subjects[0])), 2)), dtype=int).reshape(-1, 2)
-        found = np.array([[_contact(each[a], each[b]) for a, b in pairs] for each in subjects])
-        gaps, overlaps = found.reshape(len(subjects), len(pairs), 2).T
+        contacts = np.array([[_gap_and_overlap(objects[a], objects[b]) for a, b in pairs] for objects in subjects])
+        gaps, overlaps = contacts.reshape(len(subjects), len(pairs), 2).T
         return cls(pairs, np.median(gaps, axis=1), overlaps.mean(axis=1))
 
     @classmethod
@@ -42,23 +42,28 @@ class Neighbours:
 
     @property
     def edges(self) -> IntArray:
+        """Returns the pairs (edges, 2) that are neighbours: those that come close, or are nested."""
         return self.pairs[(self.gaps < CLOSE) | ((self.overlaps > NESTED) & (self.overlaps < 1))]
 
     @property
     def exclusive(self) -> IntArray:
+        """Returns the pairs (pairs, 2) that must not pass through each other."""
         return self.pairs[self.overlaps <= NESTED]
 
     def parted(self, shapes: Sequence[Shape]) -> list[Shape]:
-        """The shapes, moved out of each other."""
+        """Returns the shapes, moved out of each other."""
         normals = [shape.vertex_normals for shape in shapes]
-        steps = [-m[:, None] * n for m, n in zip(retreats(shapes, self.exclusive, normals), normals, strict=True)]
+        steps = [
+            -retreat[:, None] * normal
+            for retreat, normal in zip(retreats(shapes, self.exclusive, normals), normals, strict=True)
+        ]
         return [
             moved_without_folding(shape, step) if isinstance(shape, Mesh) else shape.moved(shape.points + step)
             for shape, step in zip(shapes, steps, strict=True)
         ]
 
     def parted_medial(self, shapes: Mapping[str, MedialShape]) -> dict[str, MedialShape]:
-        """The same, by their displacements alone."""
+        """Returns the medial shapes, moved out of each other by their displacements alone."""
         parted = dict(shapes)
         if len(self.exclusive):
             normals = [shape.tree.boundary.normals for shape in shapes.values()]
@@ -71,6 +76,7 @@ class Neighbours:
         return parted
 
 
-def _contact(one: Shape, other: Shape) -> tuple[float, float]:
-    gap = one.distances(other.points).min() / min(rms_radius(one.points), rms_radius(other.points))
-    return float(gap), 1.0 if np.isnan(enclosed(one) + enclosed(other)) else min(overlap(one, other), 0.999)
+def _gap_and_overlap(first: Shape, second: Shape) -> tuple[float, float]:
+    """Returns two shapes' least distance over the smaller radius, and their overlap, which is one if either is open."""
+    gap = first.distances(second.points).min() / min(rms_radius(first.points), rms_radius(second.points))
+    return float(gap), 1.0 if np.isnan(enclosed(first) + enclosed(second)) else min(overlap(first, second), 0.999)

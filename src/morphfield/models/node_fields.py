@@ -25,39 +25,49 @@ ROUNDS = 2
 
 @dataclass(frozen=True)
 class NodeGraph:
+    """The neighbours among a level's nodes, and the coordinates that each node has."""
+
     edges: IntArray  # (edges, 2)
     present: BoolArray  # (nodes, coordinates)
 
     @classmethod
     def plain(cls, edges: IntArray, nodes: int, coordinates: int) -> NodeGraph:
+        """Returns the graph in which every node has every coordinate."""
         return cls(edges, np.ones((nodes, coordinates), dtype=bool))
 
     @cached_property
     def numbers(self) -> IntArray:
-        """(nodes, coordinates): the field's node for each that is present."""
+        """Returns the field's node (nodes, coordinates) for each coordinate that is present."""
         return self.present.cumsum().reshape(self.present.shape) - 1
 
     @cached_property
     def terms(self) -> tuple[IntArray, IntArray]:
-        """For each term of the field: its node, or the number of nodes plus its edge; and its coordinate."""
+        """Returns the place and the coordinate of each term of the field.
+
+        A term's place is its node, or the number of nodes plus its edge.
+        """
         places, coordinates = np.nonzero(np.concatenate([self.present, self.present[self.edges].all(axis=1)]))
         return places, coordinates
 
     @cached_property
     def graph(self) -> Graph:
+        """Returns the field's graph, whose edges join the same coordinate of neighbouring nodes."""
         places, coordinates = (labels[self.present.sum() :] for labels in self.terms)
         edges = self.numbers[self.edges[places - len(self.present)], coordinates[:, None]]
         return Graph(int(self.present.sum()), edges)
 
     def flat(self, residues: FloatArray) -> FloatArray:
+        """Returns the coordinates that are present in residues (..., nodes, coordinates), along one last axis."""
         return residues[..., self.present]
 
     def unflat(self, values: FloatArray) -> FloatArray:
+        """Returns the residues (..., nodes, coordinates) with these flat values, and zero where one is absent."""
         residues = np.zeros((*values.shape[:-1], *self.present.shape))
         residues[..., self.present] = values
         return residues
 
     def unseen(self, taken_out: FloatArray) -> FloatArray:
+        """Returns orthonormal flat rows that span the directions `taken_out` (k, nodes, coordinates)."""
         return np.linalg.qr(self.flat(taken_out).T)[0].T
 
 
@@ -80,7 +90,7 @@ class NodeField:
         return self.mean + self.level.unflat(self.field.sample(rng, count))
 
     def conditional(self, node: int, residues: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The mean and the covariance of the coordinates that one node has, given the other nodes'."""
+        """Returns the mean and the covariance of the coordinates that one node has, given the other nodes'."""
         present = self.level.present[node]
         values = self.level.flat(residues - self.mean)
         mean, covariance = self.field.conditional(self.level.numbers[node, present], values)
@@ -88,23 +98,25 @@ class NodeField:
 
     @property
     def precisions(self) -> tuple[FloatArray, FloatArray]:
-        """(nodes, coordinates) and (edges, coordinates); NaN where one is absent."""
+        """Returns the precisions (nodes, coordinates) and (edges, coordinates), with NaN where one is absent."""
         table = np.full((len(self.mean) + len(self.level.edges), self.mean.shape[1]), np.nan)
         table[self.level.terms] = self.field.markov.precisions
         return table[: len(self.mean)], table[len(self.mean) :]
 
 
 def floored(graph: Graph, squares: FloatArray) -> FloatArray:
-    """With what the noise floor adds to the square of each term."""
+    """Returns the square of each term, with what the noise floor adds to it."""
     return squares + NOISE_FLOOR**2 * np.repeat([1, 2], [graph.count, len(graph.edges)])
 
 
 def flexible_field(level: NodeGraph, residues: FloatArray, taken_out: FloatArray) -> NodeField:
-    """Precisions for each coordinate at each place, shrunk together, plus the modes that cross-validation supports.
+    """Fits precisions for each coordinate at each place, shrunk together, and the modes that cross-validation supports.
 
     The two parts are fitted in turn: the modes in the field's metric, and the field to what the modes leave.
     """
-    graph, (places, coordinates), mean = level.graph, level.terms, residues.mean(axis=0)
+    graph = level.graph
+    places, coordinates = level.terms
+    mean = residues.mean(axis=0)
     rows, unseen = level.flat(residues - mean), level.unseen(taken_out)
     family = Family(graph, np.arange(len(places)), np.ones(len(places)))
     shrinkage = Shrinkage(2 * coordinates + (places >= len(mean)), places, OWN_SPREAD, PLACE_SPREAD)

@@ -37,30 +37,35 @@ class MedialShape:
         return MedialShape(self.tree.transformed(transform), self.displacements)
 
     def bare(self) -> MedialShape:
-        """With nothing cached."""
+        """Returns the same shape with nothing cached."""
         return MedialShape(self.tree.with_atoms(self.tree.atoms), self.displacements)
 
     @property
     def implied(self) -> Solid:
+        """Returns the boundary that the figures imply, without the displacements."""
         return self.tree.boundary.mesh
 
     @property
     def detailed(self) -> Solid:
+        """Returns the boundary with its displacements."""
         return self.tree.boundary.displaced(self.displacements)
 
 
 def find_key(keys: Mapping[Key, object], wanted: str | Key) -> Key:
-    """A level alone will do where only one object has it."""
-    found = [key for key in keys if wanted in (key, key[0])]
-    if len(found) != 1:
+    """Returns the one key that `wanted` names. A level alone will do where only one object has it."""
+    matches = [key for key in keys if wanted in (key, key[0])]
+    if len(matches) != 1:
         known = ", ".join(repr(key if key[1] else key[0]) for key in keys)
         raise InputError(f"{wanted!r} does not name one level of one object; use one of {known}")
-    return found[0]
+    return matches[0]
 
 
 @dataclass(frozen=True)
 class Residues:
-    """Arrays (nodes, coordinates). A level with no nodes, such as that of the objects when there is one, is absent."""
+    """One subject's residues, as an array (nodes, coordinates) for each level of each object.
+
+    A level with no nodes, such as that of the objects when there is one, is absent.
+    """
 
     placing: Similarity  # the complex's pose, less its size
     values: dict[Key, FloatArray]
@@ -70,6 +75,7 @@ class Residues:
 
     @property
     def pose(self) -> Similarity:
+        """Returns the complex's pose, with its size."""
         return replace(self.placing, scale=float(np.exp(self.values[SIZE].item())))
 
     @property
@@ -77,15 +83,18 @@ class Residues:
         return [level for level in LEVELS if any(key[0] == level for key in self.values)]
 
     def flat(self, level: str) -> FloatArray:
-        """One level of all the objects, as a vector."""
+        """Returns one level of all the objects, as a vector."""
         return np.concatenate([values.ravel() for key, values in self.values.items() if key[0] == level])
 
     def unposed(self) -> Residues:
-        """In the mean pose, at its own size."""
+        """Returns the residues of the subject in the mean pose, at its own size."""
         return replace(self, placing=Similarity.identity(len(self.placing.rotation)))
 
     def keeping(self, *levels: str) -> Residues:
-        """With the other levels at the cohort's mean. Without "complex", the subject is in the model's frame."""
+        """Returns the residues with all but these levels at the cohort's mean.
+
+        Without "complex", the subject is in the model's frame.
+        """
         if unknown := set(levels) - set(LEVELS):
             raise InputError(f"there is no level '{min(unknown)}'; the levels are {', '.join(LEVELS)}")
         return Residues(
@@ -108,10 +117,13 @@ class Parent:
     @cached_property
     def hingings(self) -> list[Hinging]:
         figures, joints = self.tree.figures, self.tree.joints
-        return [Hinging(figures[j.parent], figure, j.hinge) for figure, j in zip(figures[1:], joints, strict=True)]
+        return [
+            Hinging(figures[joint.parent], figure, joint.hinge)
+            for figure, joint in zip(figures[1:], joints, strict=True)
+        ]
 
     def split(self, tree: FigureTree) -> tuple[FloatArray, FloatArray]:
-        """The moves of the subfigures and the residues of the atoms, of a tree in this frame."""
+        """Returns the moves of the subfigures and the residues of the atoms, for a tree in this frame."""
         moves, parents = [], [self.tree.main]
         for hinging, joint, figure in zip(self.hingings, tree.joints, tree.figures[1:], strict=True):
             moves.append(hinging.move_of(tree.figures[joint.parent], figure))
@@ -120,6 +132,7 @@ class Parent:
         return np.reshape(moves, (-1, MOVE_COORDINATES)), residues.log()
 
     def joined(self, moves: FloatArray, residues: FloatArray) -> FigureTree:
+        """Returns the tree with these moves of its subfigures and residues of its atoms. It undoes `split`."""
         figures: list[Figure] = []
         for number, span in enumerate(self.tree.spans):
             parent = self.tree.main
@@ -131,7 +144,7 @@ class Parent:
 
     @property
     def taken_out(self) -> FloatArray:
-        """(7 · figures, atoms, 9): the directions among the atoms' residues that the levels above have taken."""
+        """Returns the directions (7 · figures, atoms, 9) among the atoms' residues that the levels above have taken."""
         from scipy.linalg import block_diag
 
         directions = block_diag(self.posing.slopes, *(hinging.slopes for hinging in self.hingings))
@@ -146,33 +159,41 @@ class Hierarchy:
 
     @cached_property
     def arrangement(self) -> Arrangement:
-        return Arrangement.of([p.tree.main.spoke_hubs + p.tree.main.spokes for p in self.parents.values()])
+        return Arrangement.of(
+            [parent.tree.main.spoke_hubs + parent.tree.main.spokes for parent in self.parents.values()]
+        )
 
     @cached_property
     def mean(self) -> list[Solid]:
-        """Each object with no residue at any level."""
+        """Returns each object with no residue at any level."""
         return [MedialShape(parent.tree, parent.displacements).detailed for parent in self.parents.values()]
 
     def split(self, shapes: Mapping[str, MedialShape]) -> Residues:
+        """Returns one subject's residues at every level."""
         poses = [parent.posing.pose_of(shapes[name].tree.main) for name, parent in self.parents.items()]
         pose, relative = self.arrangement.split(poses)
-        values = {SIZE: np.log([[pose.scale]])} | ({OBJECTS: relative} if len(poses) > 1 else {})
-        for (name, parent), own in zip(self.parents.items(), poses, strict=True):
-            moves, atoms = parent.split(shapes[name].tree.transformed(own.inverse()))
-            values |= {("figure", name): moves} if len(moves) else {}
+        values = {SIZE: np.log([[pose.scale]])}
+        if len(poses) > 1:
+            values[OBJECTS] = relative
+        for (name, parent), object_pose in zip(self.parents.items(), poses, strict=True):
+            moves, atoms = parent.split(shapes[name].tree.transformed(object_pose.inverse()))
+            if len(moves):
+                values["figure", name] = moves
             values["atom", name] = atoms
             values["boundary", name] = (shapes[name].displacements - parent.displacements)[:, None]
         return Residues(replace(pose, scale=1.0), values)
 
     def tree(self, residues: Residues, name: str) -> FigureTree:
-        """One object in the model's frame, with no move as a whole."""
+        """Returns one object's tree in the model's frame, with no move as a whole."""
         return self.parents[name].joined(residues.values.get(("figure", name), np.zeros(0)), residues["atom", name])
 
     def poses(self, residues: Residues) -> dict[str, Similarity]:
+        """Returns the similarity that takes each object from the model's frame to the subject's."""
         relative = residues.values.get(OBJECTS, np.zeros((1, len(self.arrangement.slopes))))
         return dict(zip(self.parents, self.arrangement.joined(residues.pose, relative), strict=True))
 
     def rebuild(self, residues: Residues) -> dict[str, MedialShape]:
+        """Returns the shapes that have these residues. It undoes `split`."""
         return {
             name: MedialShape(
                 self.tree(residues, name).transformed(pose),
