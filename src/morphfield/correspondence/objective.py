@@ -52,7 +52,7 @@ def curvature_weights(curvatures: Sequence[FloatArray], weight: float) -> FloatA
     return weight / (np.mean([values.var(axis=0) for values in curvatures], axis=0) + FAINTEST_CURVATURE)
 
 
-def reliabilities(features: FloatArray) -> FloatArray:
+def reliabilities(features: FloatArray, most_reliable: float = MOST_RELIABLE) -> FloatArray:
     """Returns how much each feature (subjects, points, features) tells about where a point is, over their number.
 
     It is the precision of a value given its point, less its precision given only that it is somewhere on the shape.
@@ -62,7 +62,7 @@ def reliabilities(features: FloatArray) -> FloatArray:
     if len(features) < 2:
         return np.zeros(features.shape[2])
     overall = features.var(axis=(0, 1)) + 1e-6
-    between = np.clip(features.var(axis=0, ddof=1).mean(axis=0), overall / MOST_RELIABLE, overall)
+    between = np.clip(features.var(axis=0, ddof=1).mean(axis=0), overall / most_reliable, overall)
     return (1 / between - 1 / overall) / features.shape[2]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -11,7 +11,7 @@ import numpy as np
 
 from morphfield.correspondence.guides import Guides
 from morphfield.correspondence.matcher import Correspondence, FeatureSampler, ImageEffect
-from morphfield.correspondence.objective import Objective, Parameterisation, Reference, curvature_weights
+from morphfield.correspondence.objective import Objective, Parameterisation, Reference, curvature_weights, reliabilities
 from morphfield.correspondence.poses.boundaries import BoundaryPoseSearch
 from morphfield.correspondence.poses.landmarks import check_agreement
 from morphfield.correspondence.surfaces.sliding import (
@@ -31,7 +31,7 @@ from morphfield.correspondence.surfaces.start import (
     seed_among,
     warped_template,
 )
-from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
+from morphfield.geometry.arrays import FloatArray, evenly_chosen
 from morphfield.geometry.folds import has_knife_edges
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
@@ -42,12 +42,14 @@ from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 from morphfield.registration.warp import WarpLevel
-from morphfield.work import Map, among, map_some
+from morphfield.work import Map, among, map_some, serial_map
 
 SAMPLES_PER_POINT = 8
 TEMPLATE_SUBJECTS = 16
-# A stage on the images goes on while each round makes them agree this much better.
+# A stage on the images goes on while each round makes the invariants agree this much better.
 STILL_IMPROVING = 1.08
+# One subject and a mean reach a cohort's limit on reliability while they are still far apart, so theirs is higher.
+MOST_RELIABLE_ALONE = 1e4
 # From this compactness on, only the weight grows. Up to it, each unit also smooths the fit by this share.
 FINEST_FROM, STIFFENING = 25.0, 0.007
 # A subject's own detail is a weaker mode in a larger cohort, and so is pulled harder. On generated cohorts the truest
@@ -81,6 +83,15 @@ class SurfaceState:
 def _blurred(template: Template, blur: float, values: FloatArray) -> FloatArray:
     """Returns values (vertices, k) smoothed over the template, by `blur` as a share of the root of its area."""
     return template.smoother(Stiffness(blur, 0), 1.0)(values / len(values))
+
+
+def _blurred_reference(
+    template: Template, reference: Reference, stage: ImageStage, states: list[SurfaceState]
+) -> Reference:
+    """Returns a learned reference with its invariants blurred for a stage. New subjects do not change it."""
+    mean_curvatures, mean_invariants = np.split(reference.feature_mean, [CURVATURES], axis=1)
+    blurred = _blurred(template, stage.blur, mean_invariants)
+    return replace(reference, feature_mean=np.hstack([mean_curvatures, blurred]))
 
 
 @dataclass(frozen=True)
@@ -197,14 +208,9 @@ class SurfaceMatcher:
             state = state.seeing(shared, 0.0, np.full_like(invariants, np.nan))
         for stiffness in self.rounds_on(shared):
             state = replace(state, now=self.refine(shared, reference, False, stiffness, state))
-        curved, usual = np.split(reference.feature_mean, [CURVATURES], axis=1)
-        for stage in self.image_stages if np.isfinite(invariants).any() else ():
-            state = state.seeing(shared, stage.blur, invariants)
-            blurred = replace(reference, feature_mean=np.hstack([curved, _blurred(shared, stage.blur, usual)]))
-            for _ in range(stage.most_rounds):
-                state, before = replace(state, now=self.refine(shared, blurred, False, stage.stiffness, state)), state
-                if lengths(state.now.points - before.now.points).mean() < reference.objective.cut / 3:
-                    break
+        if np.isfinite(invariants).any():
+            reference_for = partial(_blurred_reference, shared, reference)
+            [state], _ = self._following_images(shared, reference_for, False, [state], [invariants], serial_map)
         return self.finished(shared, state).points
 
     def learn(
@@ -240,7 +246,8 @@ class SurfaceMatcher:
             curvature_weights([state.track.features for state in states], self.curvature_weight / cut**2),
         )
         for stiffness in self.rounds_on(template):
-            states = self._round("Shortening the description", template, objective, stiffness, states, map_)
+            reference = objective.freeze([state.now for state in states])
+            states = self._round("Shortening the description", template, reference, True, stiffness, states, map_)
         features, invariants = guides.surroundings(rotations, list(baseline), map_)
         effect = None
         if features is not None:
@@ -248,7 +255,9 @@ class SurfaceMatcher:
                 features, np.array([not np.isnan(values[0, 0]) for values in invariants]), _stacked_points(states)
             )
         if invariants:
-            states, objective = self._following_images(template, objective, states, invariants, map_)
+            reference_for = partial(self._cohort_reference, objective)
+            states, reference = self._following_images(template, reference_for, True, states, invariants, map_)
+            objective = reference.objective
         final = map_("Settling the points", partial(self.finished, template), states)
         return Correspondence(
             np.array([parameterisation.points for parameterisation in final]),
@@ -264,38 +273,65 @@ class SurfaceMatcher:
         self,
         stage: str,
         template: Template,
-        objective: Objective,
+        reference: Reference,
+        member: bool,
         stiffness: Stiffness,
         states: list[SurfaceState],
         map_: Map,
     ) -> list[SurfaceState]:
-        step = partial(self.refine, template, objective.freeze([state.now for state in states]), True, stiffness)
+        """Returns the states after each has taken one step against the reference."""
+        step = partial(self.refine, template, reference, member, stiffness)
         return [replace(state, now=now) for state, now in zip(states, map_(stage, step, states), strict=True)]
 
     def _following_images(
         self,
         template: Template,
-        objective: Objective,
+        reference_for: Callable[[ImageStage, list[SurfaceState]], Reference],
+        member: bool,
         states: list[SurfaceState],
         invariants: list[FloatArray],
         map_: Map,
-    ) -> tuple[list[SurfaceState], Objective]:
-        """Coarse to fine. The invariants gain weight as the subjects come to agree on them."""
-        weight = self.image_weight / objective.cut**2
+    ) -> tuple[list[SurfaceState], Reference]:
+        """Slides the points to follow the invariants, coarse to fine, and returns the states and the last reference.
+
+        The subjects are either the members of a cohort, or one new subject. `reference_for` gives what they are
+        compared with in a stage, as they now lie. A stage ends once a round hardly improves their agreement.
+        """
         for stage in self.image_stages:
-            states = [
-                state.seeing(template, stage.blur, values) for state, values in zip(states, invariants, strict=True)
-            ]
-            objective = objective.trusting_images([state.now for state in states], weight)
+            rows = zip(states, invariants, strict=True)
+            states = [state.seeing(template, stage.blur, values) for state, values in rows]
+            reference = reference_for(stage, states)
+            agreement = self._agreement(reference, member, states)
             for done in range(1, stage.most_rounds + 1):
-                states = self._round("Following the surroundings", template, objective, stage.stiffness, states, map_)
-                before, objective = objective, objective.trusting_images([state.now for state in states], weight)
-                if (
-                    done >= stage.fewest_rounds
-                    and objective.image_weights.sum() <= STILL_IMPROVING * before.image_weights.sum()
-                ):
+                states = self._round(
+                    "Following the surroundings", template, reference, member, stage.stiffness, states, map_
+                )
+                reference = reference_for(stage, states)
+                earlier_agreement = agreement
+                agreement = self._agreement(reference, member, states)
+                if done >= stage.fewest_rounds and agreement <= STILL_IMPROVING * earlier_agreement:
                     break
-        return states, objective
+        return states, reference
+
+    def _cohort_reference(self, objective: Objective, stage: ImageStage, states: list[SurfaceState]) -> Reference:
+        """Returns the cohort as it now lies. Its invariants gain weight as the subjects come to agree on them."""
+        now = [state.now for state in states]
+        return objective.trusting_images(now, self.image_weight / objective.cut**2).freeze(now)
+
+    def _agreement(self, reference: Reference, member: bool, states: list[SurfaceState]) -> float:
+        """Returns how well the invariants agree, as the total weight that a cohort like this would give them.
+
+        Members are compared with each other. A new subject is compared with the reference's mean, on the invariants
+        that it has.
+        """
+        invariants = np.array([state.now.features[:, CURVATURES:] for state in states])
+        if member:
+            agreements = reliabilities(invariants)
+        else:
+            known = ~np.isnan(invariants[:, 0]).any(axis=0)
+            with_mean = np.array([*invariants, reference.feature_mean[:, CURVATURES:]])
+            agreements = reliabilities(with_mean[..., known], MOST_RELIABLE_ALONE)
+        return float((self.image_weight / reference.objective.cut**2 * agreements).sum())
 
     def _anchor_vertices(
         self, template: Template, subjects: list[OrientedPoints], landmarks: FloatArray, map_: Map
