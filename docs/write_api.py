@@ -8,7 +8,8 @@ import morphfield
 GROUPS = {
     "Commands": "demo check build compare classify asymmetry covary fit segment sample transfer export load predict",
     "Figures": " ".join(f"plot.{name}" for name in morphfield.plot.__all__),
-    "Models": "ShapeModel PointModel "
+    "Pieces": "read register procrustes fit_medial Similarity Similarity.between",
+    "Models": "ShapeModel PointModel PointModel.fit PointModel.augment PointModel.log_density "
     + " ".join(
         f"PointModel.{name}"
         for name in ("instance", "project", "superimpose", "sample", "truncate", "marginal", "posterior")

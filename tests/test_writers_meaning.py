@@ -25,7 +25,7 @@ from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.formats import read_subject, write_shape
 from morphfield.io.images import read_image
-from morphfield.io.shapes.segments import Segments
+from morphfield.io.segments import Segments
 
 PLACES = np.indices((30, 26, 22)).transpose(1, 2, 3, 0) - [15.0, 12, 10]
 DEPTH = 8 * (1 - lengths(PLACES / [11, 8, 6]))

@@ -6,11 +6,16 @@ from .building.demo import demo as demo
 from .errors import InputError as InputError
 from .geometry.mesh import Mesh as Mesh
 from .geometry.outline import Outline as Outline
+from .geometry.similarity import Similarity as Similarity
 from .geometry.volume import Volume as Volume
+from .library.alignment import procrustes as procrustes
 from .library.jets import invariants as invariants
 from .library.jets import jet as jet
 from .library.load import load as load
+from .library.pairs import register as register
 from .library.shape_model import ShapeModel as ShapeModel
+from .library.shapes import fit_medial as fit_medial
+from .library.shapes import read as read
 from .medial.atoms import Atoms as Atoms
 from .medial.figure import Figure as Figure
 from .medial.tree import FigureTree as FigureTree

@@ -16,7 +16,7 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.shape import Shape, side_by_side
 from morphfield.io.ids import subjects_named
-from morphfield.io.landmarks.markings import Markings, files_by_subject, landmarks_in, read_markings, subjects_in
+from morphfield.io.markings import Markings, files_by_subject, landmarks_in, read_markings, subjects_in
 from morphfield.io.tables.table import TABLE_EXTENSIONS, Table, read_table
 from morphfield.study.study import Study
 from morphfield.wording import listed

@@ -12,7 +12,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.shape import weights_at
 from morphfield.imaging.views import values_at
-from morphfield.io.landmarks.markings import Painting
+from morphfield.io.markings import Painting
 
 # As shares of the radius.
 FARTHEST_LANDMARK, FARTHEST_PAINT = 0.1, 0.02

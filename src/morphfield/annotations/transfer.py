@@ -22,8 +22,8 @@ from morphfield.geometry.shape import Shape
 from morphfield.grooming.subject import Y_UP
 from morphfield.io.folder import checked_output
 from morphfield.io.formats import needs_native_reader
-from morphfield.io.landmarks.markings import Markings
 from morphfield.io.landmarks.markups import write_markups
+from morphfield.io.markings import Markings
 from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
 from morphfield.io.shapes.meshes import write_mesh

@@ -25,8 +25,8 @@ from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.formats import extension_of
 from morphfield.io.ids import subjects_named
-from morphfield.io.landmarks.markings import Painting, read_markings
 from morphfield.io.landmarks.markups import read_planes
+from morphfield.io.markings import Painting, read_markings
 from morphfield.options.groups import Enrolled
 from morphfield.regions.borders import part_within_borders
 from morphfield.regions.cuts import most_left_out, shared_part

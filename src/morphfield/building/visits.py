@@ -100,7 +100,7 @@ def from_own_means(
     for start in range(0, len(ids), AT_ONCE):
         subjects = inputs(ids[start : start + AT_ONCE])
         if not subjects:
-            break
+            continue
         first_matches = [by_id[subject.id] for subject in subjects]
         their_means = [means[subject.id] for subject in subjects]
         places = [landmarks.get(subject.id, {}) for subject in subjects]

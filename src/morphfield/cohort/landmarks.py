@@ -13,8 +13,8 @@ from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.subject import Subject
 from morphfield.io.formats import MANY_SPECIMENS, extension_of
-from morphfield.io.landmarks.markings import files_by_subject, read_markings, subjects_in
 from morphfield.io.landmarks.named_points import landmarks_for
+from morphfield.io.markings import files_by_subject, read_markings, subjects_in
 from morphfield.io.tables.table import Table, table_files, table_of
 from morphfield.options.groups import TableLike
 from morphfield.wording import counted, listed, log

@@ -28,7 +28,7 @@ from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
 from morphfield.io.formats import Data
-from morphfield.io.shapes.segments import Segments
+from morphfield.io.segments import Segments
 from morphfield.medial.tree import FigureTree
 from morphfield.regions.region import Region
 
@@ -80,7 +80,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
                 items[name] = _Item.of(data, coordinates, settings, source.side)
             except Absent as absent:
                 # What is missing is what `partial` is to find, from the other side or the other objects.
-                if settings.fragment and source.side is not None:
+                if settings.fragment and source.side is not None and item is not None:
                     items[name] = _Item.of(data, coordinates, settings, 1 - source.side)
                     other_side = True
                 elif not settings.fragment or (name == list(rules.groomings)[-1] and not items):

@@ -19,11 +19,11 @@ from morphfield.io.medial import m3d, srep
 from morphfield.io.medial.elliptical_srep import SREP_JSON, read_srep_json
 from morphfield.io.medial.srep import SREP_HEADER
 from morphfield.io.names import file_name
+from morphfield.io.segments import Segments
 from morphfield.io.shapes import meshes, pictures, rois, tiffs, volumes
 from morphfield.io.shapes.clouds import read_cloud
 from morphfield.io.shapes.dicom_segments import read_dicom_segments
 from morphfield.io.shapes.polygons import read_json
-from morphfield.io.shapes.segments import Segments
 from morphfield.io.shapes.svg import read_svg
 from morphfield.io.specimens import Specimen
 from morphfield.io.tables.delimited import spreadsheet_text

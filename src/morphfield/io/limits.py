@@ -1,6 +1,7 @@
 """The largest inputs that are accepted. docs/inputs.md lists them for users."""
 
 import math
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,3 +34,16 @@ def check_file(path: Path, most_bytes: int | None = None) -> None:
 def check_size(size: Sequence[int]) -> None:
     if math.prod(size) > MOST_VOXELS:
         raise InputError(f"the image has {' × '.join(map(str, size))} voxels and the limit is {MOST_VOXELS:,}; crop it")
+
+
+def checked_archive(path: Path, most_bytes: int) -> zipfile.ZipFile:
+    """Opens a zip file that unpacks to at most `most_bytes`. Python unpacks no more than a header declares."""
+    check_file(path, most_bytes)
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise InputError(f"the file is damaged or is not a {path.suffix} file; save it again") from None
+    if (size := sum(member.file_size for member in archive.infolist())) > most_bytes:
+        archive.close()
+        raise InputError(f"it unpacks to {size / 2**20:,.0f} MB and the limit is {most_bytes // 2**20:,} MB; reduce it")
+    return archive

@@ -1,6 +1,5 @@
 """What the readers of traced points share."""
 
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +10,7 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.grooming.subject import Coordinates
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.limits import check_file
-from morphfield.io.shapes.segments import Segments
+from morphfield.io.segments import Segments
 from morphfield.io.tables.delimited import is_number, parse_numbers
 
 CLASS = "class"
@@ -45,16 +43,3 @@ def numbers_in(words: Sequence[str], where: str) -> FloatArray:
     if odd := [word for word in words if not is_number(word)]:
         raise InputError(f"{where}: '{odd[0][:40]}' is not a number; correct it, or export the file again")
     return np.array(parse_numbers(words, ";"), dtype=float)
-
-
-def checked_archive(path: Path, most_bytes: int) -> zipfile.ZipFile:
-    """Python never unpacks more of a member than its header declares."""
-    check_file(path, most_bytes)
-    try:
-        archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        raise InputError(f"the file is damaged or is not a {path.suffix} file; save it again") from None
-    if (size := sum(member.file_size for member in archive.infolist())) > most_bytes:
-        archive.close()
-        raise InputError(f"it unpacks to {size / 2**20:,.0f} MB and the limit is {most_bytes // 2**20:,} MB; reduce it")
-    return archive

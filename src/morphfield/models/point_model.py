@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from morphfield.errors import InputError
+from morphfield.gaussian.kernels import smooth_factor
 from morphfield.gaussian.low_rank import LowRankGaussian
 from morphfield.geometry.arrays import FloatArray, IntArray, centred, evenly_chosen, rms_radius
 from morphfield.geometry.drawing import svg_row
@@ -24,6 +25,8 @@ from morphfield.models.known_points import RADIUS_OF_95, KnownPoints, widening_f
 
 MOST_MEMBERS = 200
 NORMAL_95 = 1.96
+# `augment` keeps this many modes along each axis, which may leave out that share of a point's added variance.
+MOST_SMOOTH_MODES, MOST_LEFT_OUT = 600, 0.05
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Members:
 class PointModel:
     """A Gaussian over corresponding points, centred on the origin and in the input's units.
 
-    Scores are in standard deviations. The model never changes: `truncate`, `marginal` and `posterior` return new ones.
+    Scores are in standard deviations. The model never changes: `truncate`, `augment` and the like return new ones.
     """
 
     gaussian: LowRankGaussian  # over (points · dim,)
@@ -66,15 +69,27 @@ class PointModel:
         return f"<PointModel of {len(self.pole)} points in {self.pole.shape[1]}D, {self.gaussian.rank} modes>"
 
     def _repr_svg_(self) -> str:
-        """For a notebook: the mean, and the first two modes."""
+        """Returns a picture for a notebook, of the mean and the first two modes."""
         shapes = {"mean": self.mean}
         for mode, axis in enumerate(np.eye(min(2, self.gaussian.rank)), start=1):
             shapes |= {f"mode {mode}, {score:+} SD": self.instance(score * axis) for score in (-2, 2)}
         return svg_row(shapes, self.cells)
 
     @classmethod
-    def fit(cls, shapes: FloatArray, cells: IntArray, keep_size: bool = False) -> PointModel:
-        """From corresponding points (subjects, points, dim) of one hand, in any pose."""
+    def fit(cls, points: ArrayLike, cells: ArrayLike | None = None, keep_size: bool = False) -> PointModel:
+        """Returns the model of corresponding points of one hand, in any pose.
+
+        Parameters
+        ----------
+        points
+            An array (subjects, points, dim), or a list of shapes that have `points`.
+        cells
+            The segments or triangles that join the points. With none, they are landmarks.
+        keep_size
+            Whether size goes into the modes. Otherwise it is a variable of its own.
+        """
+        shapes = checked_cohort(points)
+        cells = _checked_cells(cells, *shapes.shape[1:])
         sizes = rms_radius(shapes)
         aligned = superimposed(shapes, keep_size)
         gaussian = LowRankGaussian.fit(aligned.reshape(len(shapes), -1))
@@ -89,17 +104,17 @@ class PointModel:
 
     @property
     def mean(self) -> FloatArray:
-        """(points, dim)"""
+        """The mean shape (points, dim)."""
         return self.gaussian.mean.reshape(self.pole.shape)
 
     @property
     def modes(self) -> FloatArray:
-        """(modes, points, dim), orthonormal. The largest coordinate of each is positive."""
+        """The orthonormal modes (modes, points, dim). The largest coordinate of each is positive."""
         return self.gaussian.modes.reshape(-1, *self.pole.shape)
 
     @property
     def variances(self) -> FloatArray:
-        """(modes,), in squared units, summed over the points."""
+        """The variance of each mode, in squared units, summed over the points."""
         return self.gaussian.variances
 
     @property
@@ -107,7 +122,7 @@ class PointModel:
         return self.variances / self.variances.sum()
 
     def instance(self, scores: ArrayLike = (), size: float | None = None) -> FloatArray:
-        """The shape (points, dim) with these leading scores, at the cohort's mean size or at radius `size`.
+        """Returns the shape (points, dim) with these leading scores, at the cohort's mean size or at radius `size`.
 
         Parameters
         ----------
@@ -123,24 +138,76 @@ class PointModel:
         return shape if size is None else shape * (size / rms_radius(shape))[..., None, None]
 
     def project(self, shape: Any) -> FloatArray:
-        """The scores of corresponding points in any pose and either hand: an array, or anything with `.points`.
+        """Returns the scores of corresponding points in any pose and either hand: an array, or a shape.
 
         Parameters
         ----------
         shape
             (points, dim), or several of those.
         """
+        return self.gaussian.project(self._aligned_rows(shape))
+
+    def _aligned_rows(self, shape: Any) -> FloatArray:
+        """Returns the superimposed coordinates (..., points · dim) of a user's corresponding points."""
         points = np.asarray(getattr(shape, "points", shape), dtype=float)
         if points.shape[-2:] != self.pole.shape or not np.isfinite(points).all():
             raise InputError(
                 f"the model needs finite points of shape {self.pole.shape} in its own order, not {points.shape}; "
                 "take them from the study's points folder"
             )
-        aligned = self.superimpose(points, mirrored=None)
-        return self.gaussian.project(aligned.reshape(*points.shape[:-2], -1))
+        return self.superimpose(points, mirrored=None).reshape(*points.shape[:-2], -1)
+
+    def log_density(self, points: Any, noise: float = 0.0) -> FloatArray:
+        """Returns the logarithm of the Gaussian density of corresponding points, once they are superimposed.
+
+        Size counts only if it is in the modes. With no `noise`, it is the density of their part within the modes.
+
+        Parameters
+        ----------
+        points
+            (points, dim), or several of those, in any pose and either hand.
+        noise
+            A standard deviation that is added to every coordinate, so that what the modes leave counts too.
+        """
+        if not 0 <= noise < np.inf:
+            raise InputError("noise is a standard deviation, and must be zero or more")
+        offsets = self._aligned_rows(points) - self.gaussian.mean
+        along, variances = offsets @ self.gaussian.modes.T, self.variances + noise**2
+        deviance = (along**2 / variances + np.log(2 * np.pi * variances)).sum(axis=-1)
+        if noise:
+            left = ((offsets - along @ self.gaussian.modes) ** 2).sum(axis=-1)
+            deviance += left / noise**2 + (self.pole.size - self.gaussian.rank) * np.log(2 * np.pi * noise**2)
+        return -deviance / 2
+
+    def augment(self, scale: float, length: float) -> PointModel:
+        """Returns the model with smooth deformations added, so that it fits shapes that a small cohort lacked.
+
+        Each coordinate gains the covariance scale² · exp(−d² / length²), where d is the distance between two points
+        of the mean (Lüthi et al. 2018).
+
+        Parameters
+        ----------
+        scale
+            The standard deviation of the added moves, in the input's units.
+        length
+            How far they reach, in the same units.
+        """
+        if not (0 < scale < np.inf and 0 < length < np.inf):
+            raise InputError("scale and length are in the input's units, and must be above zero")
+        rows, left_out = smooth_factor(self.mean, length, MOST_SMOOTH_MODES)
+        if left_out > MOST_LEFT_OUT:
+            raise InputError(f"a length of {length:g} needs over {MOST_SMOOTH_MODES} modes an axis; give a longer one")
+        factor = np.vstack([self.gaussian.factor, np.kron(scale * rows, np.eye(self.pole.shape[1]))])
+        gaussian, size = LowRankGaussian.from_factor(self.gaussian.mean, factor), self.size
+        if size is not None:
+            # Size keeps its variance, and its covariance with each point.
+            slopes = gaussian.modes @ (size.slopes @ self.gaussian.factor) / gaussian.variances**0.5
+            unexplained = size.spread**2 + size.slopes @ size.slopes - slopes @ slopes
+            size = SizeModel(size.log_mean, slopes, float(np.sqrt(max(unexplained, 0))))
+        return replace(self, gaussian=gaussian, size=size, members=None)
 
     def superimpose(self, shapes: FloatArray, mirrored: bool | None = False) -> FloatArray:
-        """Shapes (..., points, dim) in the model's frame.
+        """Returns shapes (..., points, dim) in the model's frame.
 
         Parameters
         ----------
@@ -153,11 +220,11 @@ class PointModel:
         return turned + self.pole.mean(axis=0) if self.size is None else _in_tangent_plane(turned, self.pole)
 
     def transform_to(self, points: FloatArray, mirrored: bool) -> Similarity:
-        """From the model's frame to the space of these corresponding points."""
+        """Returns the transform from the model's frame to the space of these corresponding points."""
         return Similarity.between(self.superimpose(points, mirrored), points, mirrored)
 
     def sample(self, rng: np.random.Generator, count: int | None = None) -> FloatArray:
-        """One shape (points, dim), or `count` of them, with size drawn jointly with shape.
+        """Returns one shape (points, dim), or `count` of them, with size drawn jointly with shape.
 
         Parameters
         ----------
@@ -174,7 +241,7 @@ class PointModel:
         return shapes[0] if count is None else shapes
 
     def truncate(self, modes: int) -> PointModel:
-        """The model of the first `modes` modes. Size keeps its whole variance.
+        """Returns the model of the first `modes` modes. Size keeps its whole variance.
 
         Parameters
         ----------
@@ -190,7 +257,7 @@ class PointModel:
         return replace(self, gaussian=self.gaussian.truncate(modes), size=size, members=None)
 
     def marginal(self, points: ArrayLike) -> PointModel:
-        """The model of some points alone, given by their numbers or as a mask, aligned again on just those.
+        """Returns the model of some points alone, given by their numbers or as a mask, aligned again on just those.
 
         The cells that have all their corners among them stay. Size is then that of those points.
 
@@ -221,9 +288,9 @@ class PointModel:
         )
 
     def posterior(
-        self, known: Mapping[int, ArrayLike], noise: float | None = None, mirrored: bool = False
+        self, known: Mapping[int, ArrayLike], noise: float | None = None, mirrored: bool = False, plain: bool = False
     ) -> PointModel:
-        """The model given where some points are.
+        """Returns the model given where some points are.
 
         The result lies in their frame, and its modes hold what is left of pose and size too. Points that are too few to
         fix a pose are taken to be in the frame of `mean`. Its spread is set so that 95% intervals hold for the model's
@@ -237,6 +304,8 @@ class PointModel:
             The standard deviation of each known coordinate. By default 0.3% of the radius.
         mirrored
             Whether the subject is of the other hand.
+        plain
+            Gives the Gaussian's own conditional, with no pose, size or calibration. Places are in the frame of `mean`.
         """
         count, dim = self.pole.shape
         indices = np.array(list(known), dtype=int)
@@ -248,12 +317,16 @@ class PointModel:
         noise = 0.003 * float(rms_radius(self.pole)) if noise is None else noise
         if not noise > 0:
             raise InputError("noise must be above zero")
+        observed = (dim * indices[:, None] + np.arange(dim)).ravel()
+        if plain:
+            conditional = self.gaussian.posterior(observed, np.ravel(places), noise)
+            return PointModel(conditional, self.cells, conditional.mean.reshape(count, dim), None)
         evidence, prior = KnownPoints(indices, np.array(places), np.full(len(places), noise)), self._prior()
         prior = replace(prior, free_pose=bool(evidence.extents(prior)[dim - 2] > 0.01))
         persons = self.members.persons if self.members else np.arange(len(prior.factor))
         prior, widening = evidence.calibrated(prior, persons)
-        found, to_model = evidence.fitted(prior, mirrored)
-        rows, observed = prior.low_rank().reshape(-1, count * dim), (dim * indices[:, None] + np.arange(dim)).ravel()
+        fitted, to_model = evidence.fitted(prior, mirrored)
+        rows = prior.low_rank().reshape(-1, count * dim)
         left = LowRankGaussian.from_factor(prior.mean.ravel(), rows).posterior(
             observed, prior.mean.ravel()[observed], noise
         )
@@ -261,13 +334,13 @@ class PointModel:
         if len(errors := evidence.held_out_errors(prior, persons)):
             spreads = np.maximum(np.linalg.norm(left.factor, axis=0), 1e-9 * prior.radius)
             widening = widening_from(list(np.abs(errors).reshape(len(errors), -1) / spreads), caution=8) / NORMAL_95
-        to_own, mean = to_model.inverse(), to_model.inverse()(found.form)
+        to_own, mean = to_model.inverse(), to_model.inverse()(fitted.form)
         factor = left.factor.reshape(-1, count, dim) @ to_own.rotation.T * (to_own.scale * widening)
         cells = self.cells[:, ::-1] if to_own.mirrored and dim == 3 else self.cells
         return PointModel(LowRankGaussian.from_factor(mean.ravel(), factor.reshape(len(factor), -1)), cells, mean, None)
 
     def _prior(self) -> FormPrior:
-        """Of the real members, or else of made-up ones that have just the model's mean and covariance."""
+        """Returns the prior of the real members, or else of made-up ones with just the model's mean and covariance."""
         if members := self.members:
             forms = self.instance(members.scores)
             return FormPrior.of(forms * (members.sizes / rms_radius(forms))[:, None, None], False)
@@ -284,6 +357,42 @@ class PointModel:
         return FormPrior(self.mean + (scale - 1) * centred_mean, np.tensordot(mixing, rows, 1), False)
 
 
+def checked_cohort(points: Any) -> FloatArray:
+    """Returns a user's corresponding points as an array (subjects, points, dim)."""
+    try:
+        arrays = [np.asarray(getattr(shape, "points", shape), dtype=float) for shape in points]
+    except (TypeError, ValueError):
+        raise InputError(
+            "the points must be numbers, in an array (subjects, points, dim) or a list of shapes"
+        ) from None
+    sizes = list(dict.fromkeys(shape.shape for shape in arrays))
+    if len(arrays) < 2 or any(len(size) != 2 or size[0] < 2 or size[1] not in {2, 3} for size in sizes):
+        raise InputError("give two or more shapes, each an array (points, 2) or (points, 3)")
+    if len({dim for _, dim in sizes}) > 1:
+        raise InputError("2D shapes are mixed with 3D ones; give shapes of one kind")
+    if len(sizes) > 1:
+        raise InputError(
+            f"some shapes have {sizes[0][0]} points and some {sizes[1][0]}, so they do not correspond; use `build`"
+        )
+    # An array keeps its layout in memory, and so the rounding of what follows.
+    shapes = np.asarray(points, dtype=float) if isinstance(points, np.ndarray) else np.array(arrays)
+    if not (is_finite := np.isfinite(shapes).all(axis=(1, 2))).all():
+        raise InputError(f"shape {is_finite.argmin()} has NaN or infinite coordinates; correct or remove it")
+    if not (has_extent := np.ptp(shapes, axis=1).any(axis=1)).all():
+        raise InputError(f"all points of shape {has_extent.argmin()} coincide; correct or remove it")
+    return shapes
+
+
+def _checked_cells(cells: ArrayLike | None, count: int, dim: int) -> IntArray:
+    if cells is None:
+        return np.zeros((0, dim), dtype=int)
+    corners = np.asarray(cells)
+    is_table = corners.ndim == 2 and corners.shape[1] == dim and corners.dtype.kind in "iu"
+    if corners.size and not (is_table and corners.min() >= 0 and corners.max() < count):
+        raise InputError(f"each cell must be {dim} whole numbers from 0 to {count - 1}")
+    return corners
+
+
 def checked_scores(given: ArrayLike, modes: int) -> FloatArray:
     scores = np.atleast_1d(np.asarray(given, dtype=float))
     if scores.shape[-1] > modes:
@@ -294,7 +403,7 @@ def checked_scores(given: ArrayLike, modes: int) -> FloatArray:
 
 
 def superimposed(shapes: FloatArray, keep_size: bool = False) -> FloatArray:
-    """A cohort (subjects, points, dim) in one pose: each at its own size, or all at the mean size."""
+    """Returns a cohort (subjects, points, dim) in one pose: each at its own size, or all at the mean size."""
     sizes = rms_radius(shapes)
     aligned = generalised_procrustes(shapes) * np.sqrt(shapes.shape[1])
     # Scaling changes the mean a little, and with it the best rotations, so the two are settled together.

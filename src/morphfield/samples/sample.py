@@ -13,8 +13,8 @@ from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray
 from morphfield.io.folder import checked_output
+from morphfield.io.scores import scores_in
 from morphfield.io.shapes.solver_meshes import FORMATS, SURFACE_FORMATS
-from morphfield.io.tables.scores import scores_in
 from morphfield.io.tables.table import table_files, table_of
 from morphfield.models.point_model import PointModel
 from morphfield.options.declaration import check_choice, task

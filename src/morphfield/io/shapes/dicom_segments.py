@@ -15,8 +15,8 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.volume import Volume
 from morphfield.io.limits import MOST_MESH_BYTES, check_file, check_size
+from morphfield.io.segments import Segment, Segments
 from morphfield.io.shapes.planes import Planes, distinct_planes
-from morphfield.io.shapes.segments import Segment, Segments
 
 # Contours are filled at this many pixels across the widest.
 PIXELS_ACROSS = 160

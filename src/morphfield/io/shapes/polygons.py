@@ -13,8 +13,8 @@ from morphfield.grooming.subject import PIXELS
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.landmarks.markups import read_markups_json
 from morphfield.io.landmarks.programs import scalismo_landmarks
+from morphfield.io.segments import Segments
 from morphfield.io.shapes.run_lengths import run_length_mask
-from morphfield.io.shapes.segments import Segments
 from morphfield.io.specimens import CLASS, Specimen
 from morphfield.io.text import text_of
 from morphfield.wording import counted, listed

@@ -13,8 +13,8 @@ from morphfield.errors import InputError, NotASubject
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.grooming.subject import AS_STORED, PIXELS
 from morphfield.grooming.tracings import Tracing
-from morphfield.io.limits import MOST_TEXT_BYTES, MOST_UNPACKED_BYTES, check_file, check_subjects
-from morphfield.io.specimens import Specimen, checked_archive
+from morphfield.io.limits import MOST_TEXT_BYTES, MOST_UNPACKED_BYTES, check_file, check_subjects, checked_archive
+from morphfield.io.specimens import Specimen
 
 _IN_IMAGEJ = replace(PIXELS, space=AS_STORED)
 

@@ -20,7 +20,7 @@ from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import SCANNER, Coordinates
 from morphfield.io.length_units import in_unknown_unit, millimetres_in
 from morphfield.io.limits import check_file, check_size
-from morphfield.io.shapes.segments import Segments
+from morphfield.io.segments import Segments
 
 # How closely two statements of a header have to agree.
 AGREEMENT = 0.01

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from morphfield.errors import InputError
-from morphfield.io.limits import MOST_UNPACKED_BYTES
-from morphfield.io.specimens import checked_archive
+from morphfield.io.limits import MOST_UNPACKED_BYTES, checked_archive
 from morphfield.io.tables.delimited import Row
 
 

@@ -18,8 +18,8 @@ from morphfield.grooming.tracings import Tracing, without_missing_codes
 from morphfield.io.formats import MANY_SPECIMENS, TRACINGS, extension_of, opening, read_specimens, read_subject
 from morphfield.io.ids import subjects_named
 from morphfield.io.landmarks.named_points import landmarks_for
+from morphfield.io.segments import Segments
 from morphfield.io.shapes import meshes
-from morphfield.io.shapes.segments import Segments
 from morphfield.io.tables.table import TABLE_EXTENSIONS, Table, read_table
 from morphfield.wording import listed, log
 
