@@ -19,7 +19,7 @@ from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.medial.fitting import mended
 from morphfield.medial.tree import FigureTree
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 every_stored_study = pytest.mark.parametrize("path", sorted(STORED.glob("*.h5")), ids=lambda path: path.stem)
 
 

@@ -159,7 +159,7 @@ def test_no_changed_byte_loads_as_another_value(earlier, rng):
     "name", ["objects/0/points", "objects/0/model/variances", "objects/0/reference/template", "transforms/scale"]
 )
 def test_an_array_of_the_wrong_length_is_damage_even_in_a_format_with_no_checksum(name, tmp_path):
-    path = Path(shutil.copy(Path(__file__).with_name("stored") / "format-2-outlines.h5", tmp_path))
+    path = Path(shutil.copy(Path(__file__).parents[1] / "stored" / "format-2-outlines.h5", tmp_path))
     with h5py.File(path, "r+") as file:
         file[name] = file.pop(name)[:-1]
     result = run("sample", path, "-o", tmp_path / "samples")

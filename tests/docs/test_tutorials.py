@@ -16,7 +16,7 @@ from morphfield.io.shapes.volumes import write_volume
 from morphfield.reconstruction import training
 from morphfield.synthetic.cohorts import bean
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):
