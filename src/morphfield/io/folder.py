@@ -21,7 +21,7 @@ from morphfield.errors import InputError
 from morphfield.options.groups import PathName
 
 SUMMARY = "summary.json"
-_OURS = ".morphfield-"
+_HIDDEN_PREFIX = ".morphfield-"
 CACHE = ".morphfield-cache"
 _LOCK = ".morphfield-lock"
 _UNFINISHED = ".morphfield-unfinished-"
@@ -31,7 +31,7 @@ _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    """The summary of a result in this folder, or nothing if there is none of ours."""
+    """Returns the summary of the morphfield result in this folder, or an empty dictionary if there is none."""
     try:
         summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
     except (OSError, ValueError):
@@ -50,11 +50,13 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
             return
         finish_pending(folder)
         summary = read_summary(folder)
-        in_use = any(entry.name not in _CLUTTER and not entry.name.startswith(_OURS) for entry in folder.iterdir())
+        in_use = any(
+            entry.name not in _CLUTTER and not entry.name.startswith(_HIDDEN_PREFIX) for entry in folder.iterdir()
+        )
     if in_use and summary.get("kind") != kind:
         holds = f"holds a morphfield {summary['kind']}, which" if summary.get("kind") else "is not empty and"
         raise InputError(f"{folder} {holds} is not a morphfield {kind}; choose a new folder with `output`")
-    owned = {path.resolve() for path in _owned(folder, summary)}
+    owned = {path.resolve() for path in _owned_files(folder, summary)}
     for path in inputs:
         if path.resolve() in owned:
             raise InputError(
@@ -64,8 +66,12 @@ def check_output(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
 
 @contextmanager
 def claimed(folder: Path, patience: float = 0) -> Iterator[None]:
-    """Keeps other runs out. The system releases the lock of a run that is killed, and its cache stays for the next."""
-    is_new, resumable = not folder.exists(), False
+    """Keeps other runs out of the folder, after waiting up to `patience` seconds for one that is there.
+
+    The system releases the lock of a run that is killed, and its cache stays for the next.
+    """
+    is_new = not folder.exists()
+    resumable = False
     lock = FileLock(folder.absolute() / _LOCK, is_singleton=True)
     with _errors_named(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -82,15 +88,23 @@ def claimed(folder: Path, patience: float = 0) -> Iterator[None]:
         resumable = not isinstance(error, InputError) or isinstance(error.__cause__, OSError | CancelledError)
         raise
     finally:
-        if outermost := lock.lock_counter == 1:
-            for leftover in [*folder.glob(f"{_UNFINISHED}*"), *[folder / CACHE] * (not resumable and not patience)]:
+        is_outermost = lock.lock_counter == 1
+        if is_outermost:
+            leftovers = list(folder.glob(f"{_UNFINISHED}*"))
+            if not resumable and not patience:
+                leftovers.append(folder / CACHE)
+            for leftover in leftovers:
                 shutil.rmtree(leftover, ignore_errors=True)
             with suppress(OSError):
                 (folder / _LOCK).unlink()
         lock.release()
-        for empty in [folder / CACHE, *[folder] * is_new] * outermost:
+        if is_outermost:
+            # These are removed only if they are empty.
             with suppress(OSError):
-                empty.rmdir()
+                (folder / CACHE).rmdir()
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()
 
 
 @contextmanager
@@ -99,7 +113,8 @@ def replacing(folder: Path, kind: str, summary: dict[str, Any]) -> Iterator[Path
     check_output(folder, kind)
     with claimed(folder), _errors_named(folder):
         # A temporary folder would be its owner's alone, and on Windows its files would keep that when they move.
-        (staging := folder / f"{_UNFINISHED}{secrets.token_hex(4)}").mkdir()
+        staging = folder / f"{_UNFINISHED}{secrets.token_hex(4)}"
+        staging.mkdir()
         yield staging
         files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
         _check_nothing_in_the_way(folder, files)
@@ -114,7 +129,8 @@ def replacing(folder: Path, kind: str, summary: dict[str, Any]) -> Iterator[Path
 
 
 def _check_nothing_in_the_way(folder: Path, files: list[str]) -> None:
-    owned = {str(path).casefold() for path in _owned(folder, read_summary(folder))}
+    """Refuses to replace a file that the earlier result does not own."""
+    owned = {str(path).casefold() for path in _owned_files(folder, read_summary(folder))}
     for path in (folder / name for name in files):
         if path.exists() and str(path).casefold() not in owned:
             raise InputError(f"{path} was not written by morphfield and would be replaced; move it, or change `output`")
@@ -126,8 +142,8 @@ def finish_pending(folder: Path) -> None:
         return
     with claimed(folder, patience=60):
         if summary := read_summary(ready):
-            new = _owned(folder, summary)
-            for stale in set(_owned(folder, read_summary(folder))) - set(new):
+            new = _owned_files(folder, summary)
+            for stale in set(_owned_files(folder, read_summary(folder))) - set(new):
                 stale.unlink(missing_ok=True)
             for target in new:
                 source = ready / target.relative_to(folder)
@@ -137,14 +153,15 @@ def finish_pending(folder: Path) -> None:
         shutil.rmtree(ready, ignore_errors=True)
 
 
-def _owned(folder: Path, summary: dict[str, Any]) -> list[Path]:
-    """With summary.json last. A name that leads out of the folder is not believed."""
+def _owned_files(folder: Path, summary: dict[str, Any]) -> list[Path]:
+    """Returns a result's files, with summary.json last. A name that leads out of the folder is not believed."""
     names = [Path(name) for name in (*summary.get("files", ()), SUMMARY)] if summary else []
     return [folder / name for name in names if not name.anchor and ".." not in name.parts]
 
 
 @contextmanager
 def _errors_named(folder: Path) -> Iterator[None]:
+    """Turns an `OSError` into an `InputError` that names the folder."""
     try:
         yield
     except OSError as error:
@@ -153,7 +170,7 @@ def _errors_named(folder: Path) -> Iterator[None]:
 
 
 def checked_output(output: PathName | None, kind: str, inputs: Iterable[Path] = ()) -> Path | None:
-    """Refuses a folder before the work, not after it."""
+    """Returns the output folder as a path, or None. An unfit one is refused here, before the work."""
     if output is None:
         return None
     check_output(Path(output).expanduser(), kind, inputs)

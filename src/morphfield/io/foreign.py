@@ -31,7 +31,10 @@ _EXTENSIONS = {
 
 
 def is_stata(start: bytes) -> bool:
-    """Stata and NTS both use .dta. An earlier Stata file starts with its release, its byte order and a one."""
+    """Returns whether a file that starts with these bytes is Stata's, since Stata and NTS both use .dta.
+
+    An earlier Stata file starts with its release, its byte order and a one.
+    """
     return start.startswith(b"<stata_dta>") or (b"f" <= start[:1] <= b"s" and start[1:3] in {b"\1\1", b"\2\1"})
 
 

@@ -66,7 +66,7 @@ EXTENSIONS = (
 
 
 def extension_of(name: str, known: Sequence[str] = EXTENSIONS) -> str:
-    """The extension in lower case, or nothing if no reader takes it."""
+    """Returns the extension in lower case, or an empty string if it is not among the `known` ones."""
     return next((extension for extension in known if name.lower().endswith(extension)), "")
 
 
@@ -75,12 +75,16 @@ def without_extension(name: str) -> str:
 
 
 def needs_native_reader(path: Path) -> bool:
-    """VTK and ITK parse in C++, where a damaged file can end the process. A folder is a DICOM series."""
+    """Returns whether VTK or ITK reads this path. A folder is a DICOM series.
+
+    They parse in C++, where a damaged file can end the process.
+    """
     return extension_of(path.name, (*volumes.ITK, *meshes.EXTENSIONS, SREP_HEADER)) != "" or path.is_dir()
 
 
 @contextmanager
 def opening() -> Iterator[None]:
+    """Turns an `OSError` into an `InputError` that says why the file cannot be opened."""
     try:
         yield
     except OSError as error:
@@ -95,6 +99,7 @@ def read_specimens(path: Path) -> list[Specimen]:
 
 
 def read_subject(path: Path) -> tuple[Data, Coordinates]:
+    """Returns the one subject in a file, and the coordinates that it is in."""
     extension = extension_of(path.name)
     if extension in TRACINGS:
         specimen, *more = read_specimens(path)
@@ -115,8 +120,10 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
             return volumes.read_labels(path, extension)
         if extension == SREP_JSON:
             return FigureTree((read_srep_json(path),)), SCANNER
-        if extension in {".m3d", SREP_HEADER}:
-            return m3d.read_m3d(path) if extension == ".m3d" else FigureTree((srep.read_srep(path),)), Coordinates()
+        if extension == ".m3d":
+            return m3d.read_m3d(path), Coordinates()
+        if extension == SREP_HEADER:
+            return FigureTree((srep.read_srep(path),)), Coordinates()
         if extension in meshes.EXTENSIONS:
             shape, space = meshes.read_shape(path, extension)
             return shape, Coordinates("mm" if space else UNKNOWN_UNIT, space)
@@ -126,13 +133,14 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
 
 
 def write_shape(folder: Path, id_: str, shape: Shape, space: str = "", names: Sequence[str] = ()) -> None:
-    """The `names` are those of its points, if they are landmarks."""
+    """Writes a shape as VTK in 3D, or as CSV in 2D. The `names` are those of its points, if they are landmarks."""
     folder.mkdir(parents=True, exist_ok=True)
     if shape.points.shape[1] == 3:
         meshes.write_mesh(folder / file_name(id_, ".vtk"), shape, space, names=names)
         return
     rows = [["x", "y"], *shape.points.tolist()]
-    for row, name in zip(rows, ["landmark", *names] if names else (), strict=False):
-        row.append(spreadsheet_text(name))
+    if names:
+        for row, name in zip(rows, ["landmark", *names], strict=False):
+            row.append(spreadsheet_text(name))
     with (folder / file_name(id_, ".csv")).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)

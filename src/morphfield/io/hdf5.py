@@ -15,7 +15,10 @@ Entries: TypeAlias = dict[str, Any]
 
 @contextmanager
 def new_hdf5(path: Path, **options: Any) -> Iterator[Any]:
-    """It is put together in memory, since the library ends the process if the disk fills under it."""
+    """Yields an HDF5 file, which is written to `path` when the block ends.
+
+    It is put together in memory, since the library ends the process if the disk fills under it.
+    """
     image = io.BytesIO()
     with h5py.File(image, "w", **options) as file:
         yield file
@@ -23,7 +26,10 @@ def new_hdf5(path: Path, **options: Any) -> Iterator[Any]:
 
 
 def write_group(group: Any, entries: Entries) -> None:
-    """Entries that are None are left out. Text has a fixed length, so that a damaged file cannot mislead its reader."""
+    """Writes the entries into an HDF5 group, less those that are None.
+
+    Text has a fixed length, so that a damaged file cannot mislead its reader.
+    """
     for name, value in entries.items():
         if isinstance(value, dict):
             write_group(group.create_group(name), value)
@@ -36,7 +42,7 @@ def read_group(group: Any) -> Entries:
 
 
 def checksum(entries: Entries) -> str:
-    """Of the names, sizes and values that `write_group` writes, which `read_group` gives back."""
+    """Returns a hash of the names, sizes and values that `write_group` writes and `read_group` gives back."""
     hasher = hashlib.sha256()
     for name, value in sorted(entries.items()):
         if isinstance(value, dict):
@@ -48,4 +54,5 @@ def checksum(entries: Entries) -> str:
 
 
 def numbered(entries: Entries) -> list[Any]:
+    """Returns the entries that are named "0", "1" and so on, in order."""
     return [entries[str(number)] for number in range(len(entries))]

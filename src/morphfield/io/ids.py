@@ -15,36 +15,46 @@ _BIDS_ENTITY = re.compile(r"(?:^|_)(sub|ses|run|hemi)-([a-zA-Z0-9]+)(?=_|$)")
 
 
 def id_key(text: str) -> str:
-    """Ids are compared without letter case or accent encoding, as some file systems do, and with all spaces alike."""
+    """Returns the form in which ids are compared.
+
+    It has no letter case or accent encoding, as on some file systems, and all spaces are alike.
+    """
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def bids_entities(id_: str) -> dict[str, str]:
+    """Returns the BIDS entities sub, ses, run and hemi that an id holds, by name."""
     return dict(_BIDS_ENTITY.findall(id_))
 
 
 def _endings(keys: Sequence[str]) -> list[str]:
-    """Those that all the keys share, such as _dseg, from the longest to none."""
+    """Returns the endings that all the keys share, such as _dseg, from the longest to the empty one."""
     shared = os.path.commonprefix([key[::-1] for key in keys if key])[::-1]  # noqa: RUF071 - these are not paths
     return [shared[match.start() :] for match in _SEPARATOR.finditer(shared)] + [""]
 
 
 def subjects_named(cells: Sequence[str], ids: Sequence[str], own_endings: bool = False) -> list[str | None]:
-    """The id that each cell names: with or without an extension, or an ending that all the ids or all the cells share.
+    """Returns the id that each cell names, or None where it names none.
 
-    With `own_endings`, the two may each have one, as _dseg and _T1w.
+    A name counts with or without an extension, or an ending that all the ids or all the cells share. With
+    `own_endings`, the two may each have one, as _dseg and _T1w.
     """
-    whole, keys = [id_key(cell) for cell in cells], [id_key(without_extension(cell)) for cell in cells]
-    exact, shortened = {id_key(id_): id_ for id_ in ids}, defaultdict(set)
+    full_keys, keys = [id_key(cell) for cell in cells], [id_key(without_extension(cell)) for cell in cells]
+    exact = {id_key(id_): id_ for id_ in ids}
+    shortened = defaultdict(set)
     for ending in _endings(list(exact)):
         for key, id_ in exact.items():
             shortened[key.removesuffix(ending)].add(id_)
-    endings, found = _endings(keys), []
-    for cell, full, key in zip(cells, whole, keys, strict=True):
+    endings = _endings(keys)
+    matched_ids = []
+    for cell, full_key, key in zip(cells, full_keys, keys, strict=True):
         stems = [key.removesuffix(ending) for ending in endings]
-        named = shortened[full] or shortened[key] or {exact[stem] for stem in stems if stem in exact}
-        named = named or {id_ for stem in stems if own_endings for id_ in shortened[stem]}
-        if len(named) > 1 and cell:
-            raise InputError(f"'{cell}' could be {listed(sorted(named))}; write the whole id, or rename one of them")
-        found.append(min(named) if named and cell else None)
-    return found
+        candidates = shortened[full_key] or shortened[key] or {exact[stem] for stem in stems if stem in exact}
+        if not candidates and own_endings:
+            candidates = {id_ for stem in stems for id_ in shortened[stem]}
+        if len(candidates) > 1 and cell:
+            raise InputError(
+                f"'{cell}' could be {listed(sorted(candidates))}; write the whole id, or rename one of them"
+            )
+        matched_ids.append(min(candidates) if candidates and cell else None)
+    return matched_ids

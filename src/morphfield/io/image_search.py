@@ -11,15 +11,15 @@ from morphfield.io.images import EXTENSIONS
 
 
 def find_images(place: Path, inputs: Sequence[Path] = (), match: str | None = None) -> dict[str, Path]:
-    """By id, from a folder or a pattern. A pattern may also start inside the folders of the `inputs`.
+    """Returns images by id, from a folder or a pattern. A pattern may also start inside the folders of the `inputs`.
 
     In a folder, they are its files; or else what `match` finds, a BIDS tree's T1w scans, or folders of DICOM slices.
     """
     if not place.is_dir():
         roots = [Path(place.anchor)] if place.anchor else [*inputs, Path()]
         match = place.relative_to(place.anchor).as_posix()
-        found = [matching(root, match) for root in roots] if re.search(r"[*?\[]", match) else []
-        files = next(filter(None, found), [])
+        matches_by_root = [matching(root, match) for root in roots] if re.search(r"[*?\[]", match) else []
+        files = next(filter(None, matches_by_root), [])
         if not files:
             raise InputError(
                 f"{place} is not a folder, and matches no file; `images` takes a folder, or a pattern in quotes"
@@ -35,7 +35,7 @@ def find_images(place: Path, inputs: Sequence[Path] = (), match: str | None = No
 
 
 def image_files(inputs: Sequence[Path]) -> dict[str, Path]:
-    """From folders and files."""
+    """Returns the images in these folders and files, by id."""
     files: list[tuple[str, Path]] = []
     for path in inputs:
         if not path.exists():
@@ -48,5 +48,6 @@ def image_files(inputs: Sequence[Path]) -> dict[str, Path]:
 
 
 def _is_series(folder: Path) -> bool:
+    """Returns whether a folder holds only DICOM slices."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
     return bool(files) and all(path.suffix.lower() in {".dcm", ".ima", ""} for path in files)

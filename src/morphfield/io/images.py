@@ -15,7 +15,7 @@ EXTENSIONS = (*pictures.EXTENSIONS, *volumes.EXTENSIONS, ".dcm")
 
 
 def write_mask(folder: Path, id_: str, mask: Volume, as_picture: bool) -> None:
-    """In a picture, a lone object is white."""
+    """Writes a mask as PNG or as NIfTI. In a picture, a lone object is white."""
     from PIL import Image
 
     folder.mkdir(exist_ok=True)

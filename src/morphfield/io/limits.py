@@ -24,6 +24,7 @@ def check_subjects(count: int) -> None:
 
 
 def check_file(path: Path, most_bytes: int | None = None) -> None:
+    """Refuses a file that is empty, or larger than `most_bytes`."""
     size = path.stat().st_size
     if not size:
         raise InputError("the file is empty; export it again")
@@ -32,6 +33,7 @@ def check_file(path: Path, most_bytes: int | None = None) -> None:
 
 
 def check_size(size: Sequence[int]) -> None:
+    """Refuses an image of this shape if it has too many voxels."""
     if math.prod(size) > MOST_VOXELS:
         raise InputError(f"the image has {' × '.join(map(str, size))} voxels and the limit is {MOST_VOXELS:,}; crop it")
 

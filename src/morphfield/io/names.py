@@ -10,7 +10,10 @@ _LONGEST_BYTES = 200
 
 
 def file_name(id_: str, extension: str) -> str:
-    """Ordinary ids are unchanged. In others, unsafe characters are written as in a URL, so no two ids collide."""
+    """Returns the name of the file for an id.
+
+    Ordinary ids are unchanged. In others, unsafe characters are written as in a URL, so no two ids collide.
+    """
     name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", id_)
     if _WINDOWS_DEVICE.fullmatch(name):
         name = f"%{ord(name[0]):02X}{name[1:]}"

@@ -39,7 +39,7 @@ class Specimen:
 
 
 def numbers_in(words: Sequence[str], where: str) -> FloatArray:
-    """For numbers that spaces separate, so that a comma in one is its decimal mark."""
-    if odd := [word for word in words if not is_number(word)]:
-        raise InputError(f"{where}: '{odd[0][:40]}' is not a number; correct it, or export the file again")
+    """Returns the words as numbers. Spaces separated them, so a comma in one is its decimal mark."""
+    if not_numbers := [word for word in words if not is_number(word)]:
+        raise InputError(f"{where}: '{not_numbers[0][:40]}' is not a number; correct it, or export the file again")
     return np.array(parse_numbers(words, ";"), dtype=float)

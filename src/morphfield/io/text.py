@@ -12,7 +12,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def text_of(path: Path) -> str:
-    """With its lines ended by line feeds."""
+    """Returns the text of a file, with its lines ended by line feeds."""
     check_file(path, MOST_TEXT_BYTES)
     # Columns of numbers look like no language, so none of the encodings is ruled out for how its text looks.
     if not (readings := from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100)):
