@@ -10,14 +10,17 @@ from morphfield.reconstruction.localiser import Localiser
 
 
 def appearance_entries(appearance: Appearance) -> dict[str, Any]:
-    localiser, layers = appearance.localiser, zip(appearance.network.weights, appearance.network.biases, strict=True)
+    localiser = appearance.localiser
+    layers = zip(appearance.network.weights, appearance.network.biases, strict=True)
     return {
         "voxel": appearance.voxel,
         "profiles": appearance.profiles,
         "usual_likeness": appearance.usual_correlation,
         "usual_agreement": appearance.usual_agreement,
         "balances": [appearance.balance, appearance.medial_balance],
-        "layers": {str(number): {"weights": w, "biases": b} for number, (w, b) in enumerate(layers)},
+        "layers": {
+            str(number): {"weights": weights, "biases": biases} for number, (weights, biases) in enumerate(layers)
+        },
         "finder": {
             "template": localiser.template.values,
             "axes": localiser.template.axes,
@@ -32,12 +35,14 @@ def appearance_entries(appearance: Appearance) -> dict[str, Any]:
 
 
 def appearance_model(entries: dict[str, Any]) -> Appearance:
-    found, layers = entries["finder"], numbered(entries["layers"])
-    template, (radius, scale, breadth) = Volume(found["template"], found["axes"], found["origin"]), found["lengths"]
+    """Returns the appearance model that `appearance_entries` stored."""
+    finder, layers = entries["finder"], numbered(entries["layers"])
+    template = Volume(finder["template"], finder["axes"], finder["origin"])
+    radius, scale, breadth = finder["lengths"]
     return Appearance(
         float(entries["voxel"]),
         Localiser(
-            template, radius, found["turns"], found["places"], found["scatters"], found["rarities"], scale, breadth
+            template, radius, finder["turns"], finder["places"], finder["scatters"], finder["rarities"], scale, breadth
         ),
         Network(tuple(layer["weights"] for layer in layers), tuple(layer["biases"] for layer in layers)),
         entries["profiles"],

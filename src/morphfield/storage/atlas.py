@@ -32,13 +32,15 @@ def model_entries(model: PointModel) -> dict[str, Any]:
 
 
 def point_model(entries: dict[str, Any]) -> PointModel:
+    """Returns the point model that `model_entries` stored."""
     model, size = entries["model"], entries["model"].get("size")
     sizes = SizeModel(float(size["log_mean"]), size["slopes"], float(size["spread"])) if size else None
     return PointModel(_gaussian(model), entries["cells"], model["pole"], sizes)
 
 
 def atlas_entries(atlas: ObjectAtlas) -> Entries:
-    reference, images, objective = atlas.reference, atlas.features, atlas.reference.objective
+    reference, images = atlas.reference, atlas.features
+    objective = reference.objective
     return {
         **_gaussian_entries(reference.shapes),
         "matcher": json.dumps([atlas.matcher.kind, asdict(cast(Any, atlas.matcher))]),
@@ -61,13 +63,16 @@ def atlas_entries(atlas: ObjectAtlas) -> Entries:
 
 
 def object_atlas(entries: Entries, cells: IntArray, shared_pose: bool) -> ObjectAtlas:
+    """Returns the atlas that `atlas_entries` stored."""
     weights = (entries[name] for name in ("node_target", "curvature_weights", "image_weights"))
     objective = Objective(float(entries["cut"]), float(entries["node_weight"]), *weights)
     means = (entries[name] for name in ("node_mean", "feature_mean", "feature_counts"))
-    beside = entries.get("neighbourhood")
-    images, (kind, schedule) = entries.get("images"), json.loads(entries["matcher"])
+    neighbourhood = entries.get("neighbourhood")
+    images = entries.get("images")
+    kind, schedule = json.loads(entries["matcher"])
+    matchers = {matcher.kind: matcher for matcher in (GivenMatcher, OutlineMatcher, SurfaceMatcher)}
     return ObjectAtlas(
-        _from_json({each.kind: each for each in (GivenMatcher, OutlineMatcher, SurfaceMatcher)}[kind], schedule),
+        _from_json(matchers[kind], schedule),
         shape_from_cells(entries["template"], cells),
         Reference(objective, int(entries["count"]), _gaussian(entries), *means),
         images
@@ -75,12 +80,15 @@ def object_atlas(entries: Entries, cells: IntArray, shared_pose: bool) -> Object
         json.loads(entries["anchors"]),
         shared_pose,
         entries.get("pairing"),
-        beside and Neighbourhood(tuple(beside["labels"].tolist()), beside["centres"], bool(beside["is_round"])),
+        neighbourhood
+        and Neighbourhood(
+            tuple(neighbourhood["labels"].tolist()), neighbourhood["centres"], bool(neighbourhood["is_round"])
+        ),
     )
 
 
 def _from_json(kind: Any, value: Any) -> Any:
     """Undoes `asdict`, for dataclasses of plain values, tuples and other such dataclasses."""
     if isinstance(value, dict):
-        return kind(**{name: _from_json(get_type_hints(kind)[name], each) for name, each in value.items()})
-    return tuple(_from_json(get_args(kind)[0], each) for each in value) if isinstance(value, list) else value
+        return kind(**{name: _from_json(get_type_hints(kind)[name], part) for name, part in value.items()})
+    return tuple(_from_json(get_args(kind)[0], part) for part in value) if isinstance(value, list) else value

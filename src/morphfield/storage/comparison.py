@@ -18,7 +18,10 @@ MAPPED = ["effect", "low", "high", "statistic", "p", "p_corrected"]
 
 
 def write_maps(folder: Path, canvas: Canvas, tables: Mapping[str, pd.DataFrame]) -> None:
-    """From rows as tests.csv has them, by the name that their maps get."""
+    """Writes a mesh of the test results for each level and object.
+
+    `tables` holds rows as tests.csv has them, by the name that their maps get.
+    """
     for label, rows in tables.items():
         for level in canvas.maps_in(rows):
             surface, values = canvas.surfaces[level], canvas.values_on(level, rows)[MAPPED].dropna(axis=1)
@@ -30,13 +33,14 @@ def write_maps(folder: Path, canvas: Canvas, tables: Mapping[str, pd.DataFrame])
                     path,
                     shape,
                     canvas.space,
-                    {key: own.to_numpy() for key, own in values[surface.objects == number].items()},
+                    {key: column.to_numpy() for key, column in values[surface.objects == number].items()},
                     canvas.landmarks_of(number) if level in {"point", "displacement"} else (),
                 )
 
 
 def write_means(folder: Path, canvas: Canvas, means: Mapping[str, FloatArray]) -> None:
+    """Writes each mean shape under its label, with a file for each object."""
     for label, points in means.items():
         for number, (name, shape) in enumerate(zip(canvas.names, canvas.mean.parts(points), strict=True)):
-            own = object_folder(folder / "means", name, canvas.names)
-            write_shape(own, label, shape, canvas.space, canvas.landmarks_of(number))
+            destination = object_folder(folder / "means", name, canvas.names)
+            write_shape(destination, label, shape, canvas.space, canvas.landmarks_of(number))

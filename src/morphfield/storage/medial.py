@@ -37,14 +37,19 @@ def _sparse(entries: dict[str, Any], columns: int) -> sparse.csr_array:
 
 def medial_entries(medial: MedialModel) -> dict[str, Any]:
     tree, skin = medial.mean_tree, medial.mean_tree.skin
-    sets = {"mean": tree.atoms, "subjects": medial.atoms, "reference": medial.reference.mean.atoms}
-    return {name: dict(zip(_ATOM_PARTS, atoms.parts, strict=True)) for name, atoms in sets.items()} | {
+    atom_sets = {"mean": tree.atoms, "subjects": medial.atoms, "reference": medial.reference.mean.atoms}
+    return {name: dict(zip(_ATOM_PARTS, atoms.parts, strict=True)) for name, atoms in atom_sets.items()} | {
         "grid": [tree.main.rows, tree.main.columns],
         "displacements": medial.displacements,
         "probes": _sparse_entries(medial.reference.carrier) | {"offsets": medial.reference.offsets},
         "subfigures": {
-            str(k): {"grid": [f.rows, f.columns], "parent": j.parent, "hinge": j.hinge, "indentation": j.indentation}
-            for k, (f, j) in enumerate(zip(tree.figures[1:], tree.joints, strict=True))
+            str(k): {
+                "grid": [figure.rows, figure.columns],
+                "parent": joint.parent,
+                "hinge": joint.hinge,
+                "indentation": joint.indentation,
+            }
+            for k, (figure, joint) in enumerate(zip(tree.figures[1:], tree.joints, strict=True))
         },
         "skin": skin
         and {
@@ -59,13 +64,17 @@ def medial_entries(medial: MedialModel) -> dict[str, Any]:
 
 
 def medial_model(entries: dict[str, Any], points: int) -> MedialModel:
+    """Returns the medial model that `medial_entries` stored, for an object with this many `points`."""
     mean, subjects, frozen = (
         Atoms(*(entries[name][part] for part in _ATOM_PARTS)) for name in ("mean", "subjects", "reference")
     )
     subfigures, probes = numbered(entries.get("subfigures", {})), entries["probes"]
     layout = FigureTree(
-        tuple(Figure(int(each["grid"][0]), int(each["grid"][1]), mean) for each in (entries, *subfigures)),
-        tuple(Joint(int(s["parent"]), tuple(s["hinge"].tolist()), bool(s["indentation"])) for s in subfigures),
+        tuple(Figure(int(figure["grid"][0]), int(figure["grid"][1]), mean) for figure in (entries, *subfigures)),
+        tuple(
+            Joint(int(subfigure["parent"]), tuple(subfigure["hinge"].tolist()), bool(subfigure["indentation"]))
+            for subfigure in subfigures
+        ),
         _skin(entries["skin"]) if subfigures else None,
     )
     reference = MedialReference(layout.with_atoms(frozen), _sparse(probes, points), probes["offsets"])
@@ -73,53 +82,61 @@ def medial_model(entries: dict[str, Any], points: int) -> MedialModel:
 
 
 def _skin(entries: dict[str, Any]) -> Skin:
-    template, under = Template(Mesh.of(entries["points"], entries["faces"])), entries["figure_points"]
-    return Skin(template, under, _sparse(entries["carrier"], len(under)), entries["owners"], entries["coordinates"])
+    template, figure_points = Template(Mesh.of(entries["points"], entries["faces"])), entries["figure_points"]
+    return Skin(
+        template,
+        figure_points,
+        _sparse(entries["carrier"], len(figure_points)),
+        entries["owners"],
+        entries["coordinates"],
+    )
 
 
 def multiscale_entries(model: MultiscaleModel) -> dict[str, Any]:
     fields = {
         str(number): {
             "key": json.dumps(key),
-            "exact": isinstance(each, ExactField),
-            "edges": each.level.edges,
-            "present": each.level.present,
-            "mean": each.mean,
-            "precisions": each.field.markov.precisions,
-            "modes": each.field.modes,
-            "holds": each.field.holds,
-            "unseen": each.field.unseen,
+            "exact": isinstance(node_field, ExactField),
+            "edges": node_field.level.edges,
+            "present": node_field.level.present,
+            "mean": node_field.mean,
+            "precisions": node_field.field.markov.precisions,
+            "modes": node_field.field.modes,
+            "holds": node_field.field.holds,
+            "unseen": node_field.field.unseen,
         }
-        for number, (key, each) in enumerate(model.fields.items())
+        for number, (key, node_field) in enumerate(model.fields.items())
     }
     boundaries = {
         str(number): {
-            "edges": each.sections.graph.edges,
-            "sections": each.sections.of_vertex,
-            "parameters": each.parameters,
-            "whole": each.whole,
-            "modes": each.mode_vectors,
+            "edges": boundary.sections.graph.edges,
+            "sections": boundary.sections.of_vertex,
+            "parameters": boundary.parameters,
+            "whole": boundary.whole,
+            "modes": boundary.mode_vectors,
         }
-        for number, each in enumerate(model.boundaries.values())
+        for number, boundary in enumerate(model.boundaries.values())
     }
     return {"fields": fields, "boundaries": boundaries}
 
 
 def multiscale_model(entries: dict[str, Any], hierarchy: Hierarchy, neighbours: Neighbours) -> MultiscaleModel:
+    """Returns the multi-scale model that `multiscale_entries` stored."""
     fields = {}
-    for each in numbered(entries["fields"]):
-        level, (kind, name) = NodeGraph(each["edges"], each["present"]), json.loads(each["key"])
+    for stored in numbered(entries["fields"]):
+        level = NodeGraph(stored["edges"], stored["present"])
+        kind, name = json.loads(stored["key"])
         field = ModalField(
-            MarkovField(level.graph, each["precisions"]), each["modes"], each["unseen"], each.get("holds")
+            MarkovField(level.graph, stored["precisions"]), stored["modes"], stored["unseen"], stored.get("holds")
         )
-        fields[kind, name] = (ExactField if each["exact"] else NodeField)(level, each["mean"], field)
+        fields[kind, name] = (ExactField if stored["exact"] else NodeField)(level, stored["mean"], field)
     boundaries = {
         name: BoundaryField(
-            Sections(Graph(len(each["sections"]), each["edges"]), each["sections"]),
-            each["parameters"],
-            each["whole"],
-            each["modes"],
+            Sections(Graph(len(stored["sections"]), stored["edges"]), stored["sections"]),
+            stored["parameters"],
+            stored["whole"],
+            stored["modes"],
         )
-        for name, each in zip(hierarchy.parents, numbered(entries["boundaries"]), strict=True)
+        for name, stored in zip(hierarchy.parents, numbered(entries["boundaries"]), strict=True)
     }
     return MultiscaleModel(hierarchy, neighbours, fields, boundaries)

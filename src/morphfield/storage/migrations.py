@@ -23,49 +23,53 @@ BY_THE_CUT = {"cuts": [0.002, 0.006, 0.01], "says": [0.03, 0.03, 8.0], "smoothne
 
 
 def up_to_date(entries: Entries, version: int) -> Entries:
+    """Returns the entries of a file of format `version` as the present format has them."""
     entries = entries if version >= 3 else _as_format_3(entries)
-    for each in numbered(entries["objects"]):
-        each["reference"]["matcher"] = _with_one_weight(each["reference"])
+    for stored_object in numbered(entries["objects"]):
+        stored_object["reference"]["matcher"] = _with_one_weight(stored_object["reference"])
     return entries
 
 
 def _with_one_weight(reference: Entries) -> str:
-    """A surface matcher used to look up its weight and its steps by the cut."""
+    """Returns a reference's matcher as JSON, with one weight and one set of steps.
+
+    In earlier files, a surface matcher looks up its weight and its steps by the cut.
+    """
     kind, schedule = json.loads(reference["matcher"])
     if "cuts" in schedule:
         weight, scale = (np.interp(reference["cut"], schedule["cuts"], schedule[key]) for key in ("says", "smoothness"))
         schedule = {key: value for key, value in schedule.items() if key not in BY_THE_CUT}
         schedule["description_weight"] = float(weight * min(USUAL_VERTICES / len(reference["template"]), 1) ** 2)
-        schedule["rounds"] = [{key: float(scale * value) for key, value in each.items()} for each in schedule["rounds"]]
+        schedule["rounds"] = [{key: float(scale * value) for key, value in step.items()} for step in schedule["rounds"]]
     return json.dumps([kind, schedule])
 
 
 def _as_format_3(entries: Entries) -> Entries:
+    """Returns the entries of format 1 or 2 with the matchers, settings and types of covariates that format 3 has."""
     summary, table = json.loads(entries["summary"]), table_from(entries["subjects"], ["id"])
     settings, objects = summary["settings"], numbered(entries["objects"])
     # The user's columns were those after the scores.
     modes = score_columns(len(entries.get("complex", objects[0])["model"]["variances"]))
     first = table.columns.get_loc("mode_1")
-    covariates = table.iloc[
-        :, first + sum(1 for _ in takewhile(bool, map(operator.eq, table.columns[first:], modes))) :
-    ]
+    score_count = sum(1 for _ in takewhile(bool, map(operator.eq, table.columns[first:], modes)))
+    covariates = table.iloc[:, first + score_count :]
     summary.setdefault("y_down", summary["unit"] == "px")
     settings.setdefault("pair", False)
     settings["person"] = person_column(covariates.loc[json.loads(entries["ids"])], None, "`person`")
-    for each in objects:
+    for stored_object in objects:
         matcher = matcher_for(
             Settings(**{name: settings[name] for name in ("method", "curvature", "invariants", "optimiser")}),
-            *each["points"].shape[1:],
+            *stored_object["points"].shape[1:],
         )
         schedule = asdict(cast(Any, matcher))
         if matcher.kind == "surfaces":
             schedule |= BY_THE_CUT | {"rounds": [{"membrane": 0.005, "bending": 0.02}] * len(schedule["rounds"])}
-        each["reference"]["matcher"] = json.dumps([matcher.kind, schedule])
+        stored_object["reference"]["matcher"] = json.dumps([matcher.kind, schedule])
     return entries | {"summary": json.dumps(summary), "covariates": types_text(covariates)}
 
 
 def with_fields(study: Study) -> Study:
-    """Format 1 had no multi-scale model."""
+    """Returns the study with a multi-scale model, which is learned here for a medial study of format 1."""
     if study.stored_multiscale or not study.is_medial:
         return study
     subjects, rng = list(map(study.medial_shapes, study.ids)), np.random.default_rng(0)

@@ -35,27 +35,33 @@ FORMAT_VERSION = 4
 
 
 def write_model_file(path: Path, study: Study) -> None:
-    whole, moves = study.complex, study.transforms.values()
+    whole, transforms = study.complex, study.transforms.values()
+    fitted = None
+    if study.maps:
+        fitted = {
+            "names": json.dumps([list(study.measures), list(study.maps)]),
+            "maps": np.array([*study.maps.values()]),
+        }
+    runners_up = None
+    if study.runners_up:
+        poses = study.runners_up.values()
+        runners_up = {
+            "ids": json.dumps(list(study.runners_up)),
+            "rotation": np.reshape([pose.rotation for pose in poses], (-1, study.dim, study.dim)),
+            "probability": np.array([pose.probability for pose in poses]),
+        }
     entries = {
         "summary": json.dumps(study.summary),
         "subjects": table_text(study.subjects),
         "covariates": types_text(study.covariates),
         "missing_words": json.dumps(study.missing_words),
-        "fitted": {
-            "names": json.dumps([list(study.measures), list(study.maps)]),
-            "maps": np.array([*study.maps.values()]),
-        }
-        if study.maps
-        else None,
+        "fitted": fitted,
         "ids": json.dumps(study.ids),
-        "transforms": {name: [getattr(each, name) for each in moves] for name in ("rotation", "scale", "translation")},
-        "runners_up": {
-            "ids": json.dumps(list(study.runners_up)),
-            "rotation": np.reshape([each.rotation for each in study.runners_up.values()], (-1, study.dim, study.dim)),
-            "probability": np.array([each.probability for each in study.runners_up.values()]),
-        }
-        if study.runners_up
-        else None,
+        "transforms": {
+            name: [getattr(transform, name) for transform in transforms]
+            for name in ("rotation", "scale", "translation")
+        },
+        "runners_up": runners_up,
         "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
         "complex": whole
         and model_entries(whole.model) | {"neighbours": asdict(whole.neighbours), "objects": table_text(whole.table)},
@@ -112,7 +118,7 @@ def read_study(study: PathName) -> Study:
             entries = read_group(file)
             if version >= 3 and file.attrs["checksum"] != checksum(entries).encode():
                 raise ValueError("the checksum differs")
-        return with_fields(_checked(_study(up_to_date(entries, version))).with_members())
+        return with_fields(_checked(_stored_study(up_to_date(entries, version))).with_members())
     except InputError:
         raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -122,67 +128,75 @@ def read_study(study: PathName) -> Study:
 
 
 def opened(study: Study | PathName) -> Study:
+    """Returns the study itself, or the one that is read from this path."""
     return study if isinstance(study, Study) else read_study(study)
 
 
-def _study(entries: Entries) -> Study:
-    ids, moves, summary = list(json.loads(entries["ids"])), entries["transforms"], json.loads(entries["summary"])
-    space, dim = Coordinates(summary["unit"], summary["space"], y_down=summary["y_down"]), summary["dim"]
+def _stored_study(entries: Entries) -> Study:
+    """Returns the study that entries of the present format describe."""
+    ids = list(json.loads(entries["ids"]))
+    transforms = entries["transforms"]
+    summary = json.loads(entries["summary"])
+    space = Coordinates(summary["unit"], summary["space"], y_down=summary["y_down"])
+    dim = summary["dim"]
     table = table_from(entries["subjects"], ["id"])
     covariates = typed_columns(table, entries["covariates"])
-    table, whole = table.drop(columns=covariates.columns), entries.get("complex")
+    table = table.drop(columns=covariates.columns)
+    whole = entries.get("complex")
     parts = table_from(whole["objects"], ["id", "object"]) if whole else pd.DataFrame()
 
-    def modelled(stored: Entries, rows: pd.DataFrame, own: dict[str, Any]) -> dict[str, Any]:
+    def model_fields(stored: Entries, rows: pd.DataFrame, part_summary: dict[str, Any]) -> dict[str, Any]:
+        """Returns the fields that an object and a complex of objects both have."""
         model = point_model(stored)
         scores = rows[[name for name in score_columns(len(model.variances)) if name in rows]].to_numpy(dtype=float)
         return {
             "model": model,
             "records": records_in(rows, space, dim),
             "scores": scores,
-            "diagnostics": _diagnostics(own),
+            "diagnostics": _diagnostics(part_summary),
         }
 
     objects = {}
-    for each in numbered(entries["objects"]):
-        name, grooming = json.loads(each["name"]), json.loads(each["reference"]["grooming"])
-        own, rows = (summary["objects"][name], parts.xs(name, level="object")) if whole else (summary, table)
+    for stored_object in numbered(entries["objects"]):
+        name, grooming = json.loads(stored_object["name"]), json.loads(stored_object["reference"]["grooming"])
+        part_summary, rows = (summary["objects"][name], parts.xs(name, level="object")) if whole else (summary, table)
+        sliding = stored_object.get("semilandmarks")
         objects[name] = StudyObject(
-            **modelled(each, rows.loc[ids], own),
-            points=each["points"],
-            atlas=object_atlas(each["reference"], each["cells"], own["shared_pose"]),
+            **model_fields(stored_object, rows.loc[ids], part_summary),
+            points=stored_object["points"],
+            atlas=object_atlas(stored_object["reference"], stored_object["cells"], part_summary["shared_pose"]),
             grooming=GroomingSettings(
                 **grooming | {key: tuple(grooming.get(key, ())) for key in ("labels", "names", "curve_points")}
             ),
-            partners=each.get("partners"),
-            semilandmarks=(sliding := each.get("semilandmarks"))
-            and Semilandmarks(**sliding | {"rule": sliding["rule"].decode()}),
-            region=stored_region(each["region"]) if "region" in each else None,
-            medial=medial_model(each["medial"], each["points"].shape[1]) if "medial" in each else None,
+            partners=stored_object.get("partners"),
+            semilandmarks=sliding and Semilandmarks(**sliding | {"rule": sliding["rule"].decode()}),
+            region=stored_region(stored_object["region"]) if "region" in stored_object else None,
+            medial=medial_model(stored_object["medial"], stored_object["points"].shape[1])
+            if "medial" in stored_object
+            else None,
         )
+    setting_names = [field.name for field in fields(Settings) if field.name in summary["settings"]]
     study = Study(
         space,
-        Settings(
-            **{
-                each.name: summary["settings"][each.name]
-                for each in fields(Settings)
-                if each.name in summary["settings"]
-            }
-        ),
+        Settings(**{name: summary["settings"][name] for name in setting_names}),
         objects,
         whole
         and Complex(
-            **modelled(whole, table.loc[ids], summary),
+            **model_fields(whole, table.loc[ids], summary),
             neighbours=Neighbours(**whole["neighbours"]),
             shared_pose=summary["shared_pose"],
             table=parts,
         ),
         summary["settings"]["pair"],
         appearance=appearance_model(entries["appearance"]) if "appearance" in entries else None,
-        provenance=Provenance(**{each.name: summary.get(each.name) for each in fields(Provenance)}),
+        provenance=Provenance(**{field.name: summary.get(field.name) for field in fields(Provenance)}),
         ids=tuple(ids),
         transforms=dict(
-            zip(ids, map(Similarity, moves["rotation"], moves["scale"].tolist(), moves["translation"]), strict=True)
+            zip(
+                ids,
+                map(Similarity, transforms["rotation"], transforms["scale"].tolist(), transforms["translation"]),
+                strict=True,
+            )
         ),
         excluded={id_: Record(row["status"], row["note"], row["file"]) for id_, row in table.drop(ids).iterrows()},
         doubted=summary.get("kept_against_verdict", {}),
@@ -190,9 +204,9 @@ def _study(entries: Entries) -> Study:
         covariates=covariates,
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )
-    if others := entries.get("runners_up"):
-        poses = map(RunnerUp, others["rotation"], others["probability"].tolist())
-        study = replace(study, runners_up=dict(zip(json.loads(others["ids"]), poses, strict=True)))
+    if runners_up := entries.get("runners_up"):
+        poses = map(RunnerUp, runners_up["rotation"], runners_up["probability"].tolist())
+        study = replace(study, runners_up=dict(zip(json.loads(runners_up["ids"]), poses, strict=True)))
     if fitted := entries.get("fitted"):
         measures, maps = json.loads(fitted["names"])
         study = replace(
@@ -206,12 +220,14 @@ def _study(entries: Entries) -> Study:
 
 
 def _diagnostics(summary: dict[str, Any]) -> Diagnostics | None:
+    """Returns the diagnostics in the summary of an object or a complex, or None if it has none."""
     if "costs" not in summary:
         return None
 
-    def quality(own: dict[str, Any]) -> Quality:
+    def quality(stored: dict[str, Any]) -> Quality:
         return Quality(
-            own["description_length"], QualityCurves(**{name: np.array(v) for name, v in own["curves"].items()})
+            stored["description_length"],
+            QualityCurves(**{name: np.array(values) for name, values in stored["curves"].items()}),
         )
 
     medial = summary.get("medial", {})
@@ -220,17 +236,17 @@ def _diagnostics(summary: dict[str, Any]) -> Diagnostics | None:
         quality(summary["quality"]),
         quality(summary["quality_of_equal"]) if "quality_of_equal" in summary else None,
         summary.get("images", {}).get("used", 0),
-        {(each["rows"], each["columns"]): each["error"] for each in medial.get("grids_tried", ())},
+        {(grid["rows"], grid["columns"]): grid["error"] for grid in medial.get("grids_tried", ())},
         medial.get("note", ""),
         medial.get("tolerance", 0.0),
     )
 
 
 def _checked(study: Study) -> Study:
-    """That its arrays fit each other, since the earlier formats have no checksum."""
+    """Returns the study if its arrays fit each other. This is checked since the earlier formats have no checksum."""
     count, dim = len(study.ids), study.dim
     shapes: list[tuple[Any, Any]] = [
-        (each.rotation.shape + each.translation.shape, (dim,) * 3) for each in study.transforms.values()
+        (transform.rotation.shape + transform.translation.shape, (dim,) * 3) for transform in study.transforms.values()
     ]
     shapes.append((study.model.pole.shape[:1], (sum(len(item.model.pole) for item in study.objects.values()),)))
     for model in (study.model, *(item.model for item in study.objects.values())):
@@ -240,19 +256,19 @@ def _checked(study: Study) -> Study:
         ]
         shapes += [(model.size.slopes.shape, model.variances.shape)] if model.size else []
     for item in study.objects.values():
-        own, reference = item.model.mean.shape, item.atlas.reference
+        mean_shape, reference = item.model.mean.shape, item.atlas.reference
         shapes += [
-            (item.points.shape, (count, *own)),
-            (item.atlas.template.points.shape, own),
-            (reference.mean.shape, own),
+            (item.points.shape, (count, *mean_shape)),
+            (item.atlas.template.points.shape, mean_shape),
+            (reference.mean.shape, mean_shape),
         ]
         shapes += [(reference.shapes.modes.shape, (reference.shapes.rank, item.model.mean.size))]
-        shapes += [(reference.feature_mean.shape, (own[0], len(reference.feature_counts)))]
+        shapes += [(reference.feature_mean.shape, (mean_shape[0], len(reference.feature_counts)))]
         shapes += [(reference.objective.feature_weights.shape, reference.feature_counts.shape)]
         shapes += [(reference.objective.node_target.shape, reference.node_mean.shape)]
         if medial := item.medial:
             shapes += [(part.shape[:2], (count, len(medial.mean_tree.atom_names))) for part in medial.atoms.parts]
             shapes.append((medial.displacements.shape, (count, len(medial.mean_tree.boundary.radii))))
-    if any(found != expected for found, expected in shapes):
+    if any(actual != expected for actual, expected in shapes):
         raise ValueError("an array has the wrong size")
     return study

@@ -11,7 +11,7 @@ from morphfield.registration.oriented_points import REACH_IN_RADII, OrientedPoin
 
 
 def region_entries(region: Region) -> Entries:
-    planes = np.reshape([(each.point, each.normal) for each in region.planes], (-1, 2, region.host.points.shape[1]))
+    planes = np.reshape([(plane.point, plane.normal) for plane in region.planes], (-1, 2, region.host.points.shape[1]))
     surface = region.surface and {"points": region.surface.points, "faces": region.surface.faces}
     host = {"points": region.host.points, "normals": region.host.normals}
     return host | {
@@ -24,9 +24,10 @@ def region_entries(region: Region) -> Entries:
 
 
 def stored_region(entries: Entries) -> Region:
+    """Returns the region that `region_entries` stored."""
     return Region(
         OrientedPoints(entries["points"], entries["normals"], REACH_IN_RADII * float(rms_radius(entries["points"]))),
-        tuple(Plane(*each) for each in entries["planes"]),
+        tuple(Plane(*point_and_normal) for point_and_normal in entries["planes"]),
         Mesh.of(**entries["surface"]) if "surface" in entries else None,
         entries.get("painted"),
         tuple(entries["kept"].tolist()),

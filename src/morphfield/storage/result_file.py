@@ -16,29 +16,24 @@ from morphfield.io.hdf5 import Entries, new_hdf5, read_group, write_group
 from morphfield.study.canvas import Canvas, Surface
 
 RESULT_FILE = "result.h5"
-_CLASSES = {each.__name__: each for each in (Canvas, Surface)}
+_CLASSES = {cls.__name__: cls for cls in (Canvas, Surface)}
 
 
 def write_result_file(folder: Path, result: Any, *skipped: str) -> None:
-    """Of a dataclass, less the `skipped` fields. Its summary is in summary.json."""
+    """Writes the fields of a dataclass, less the `skipped` ones and its summary, which is in summary.json."""
     arrays: Entries = {}
 
     def described(value: Any) -> Any:
+        """Returns a description of the value that JSON can hold, and puts its arrays in `arrays`."""
         if isinstance(value, np.ndarray):
-            arrays[name := str(len(arrays))] = value
+            name = str(len(arrays))
+            arrays[name] = value
             return {"array": name}
         if isinstance(value, pd.Series):
             return {"series": described(value.to_frame())}
         if isinstance(value, pd.DataFrame):
             flat = value.reset_index(names=[f"index {k}" for k in range(value.index.nlevels)])
-            columns = [
-                described(
-                    own.to_numpy()
-                    if isinstance(own.dtype, np.dtype) and own.dtype.kind in "biuf"
-                    else own.astype(object).where(own.notna(), None).tolist()
-                )
-                for _, own in flat.items()
-            ]
+            columns = [described(_cells(column)) for _, column in flat.items()]
             return {
                 "table": columns,
                 "names": [*value.index.names, *value.columns],
@@ -48,17 +43,17 @@ def write_result_file(folder: Path, result: Any, *skipped: str) -> None:
         if type(value).__name__ in _CLASSES:
             return {
                 "class": type(value).__name__,
-                "fields": described({each.name: getattr(value, each.name) for each in fields(value)}),
+                "fields": described({field.name: getattr(value, field.name) for field in fields(value)}),
             }
         if isinstance(value, dict):
-            return {"items": [[key, described(own)] for key, own in value.items()]}
+            return {"items": [[key, described(item)] for key, item in value.items()]}
         return {"tuple": list(map(described, value))} if isinstance(value, tuple) else {"plain": value}
 
     text = json.dumps(
         {
-            each.name: described(getattr(result, each.name))
-            for each in fields(result)
-            if each.name not in {"summary", *skipped}
+            field.name: described(getattr(result, field.name))
+            for field in fields(result)
+            if field.name not in {"summary", *skipped}
         },
         default=str,
     )
@@ -66,33 +61,42 @@ def write_result_file(folder: Path, result: Any, *skipped: str) -> None:
         write_group(file, arrays | {"fields": text})
 
 
+def _cells(column: pd.Series) -> Any:
+    """Returns a column of plain numbers as an array, and any other as a list with None where a cell is missing."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return column.to_numpy()
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
 def read_result_file(folder: Path) -> dict[str, Any]:
-    def value(own: dict[str, Any]) -> Any:
-        if "table" in own:
+    """Returns the fields that `write_result_file` stored, by name."""
+
+    def restored(description: dict[str, Any]) -> Any:
+        if "table" in description:
             columns = [
-                pd.Series(value(each), dtype=kind) for each, kind in zip(own["table"], own["types"], strict=True)
+                pd.Series(restored(column), dtype=kind)
+                for column, kind in zip(description["table"], description["types"], strict=True)
             ]
-            table = pd.concat(columns, axis=1).set_index(list(range(own["levels"])))
-            return table.rename_axis(own["names"][: own["levels"]]).set_axis(own["names"][own["levels"] :], axis=1)
-        if "class" in own:
-            return _CLASSES[own["class"]](**value(own["fields"]))
-        ((kind, held),) = own.items()
+            names, levels = description["names"], description["levels"]
+            table = pd.concat(columns, axis=1).set_index(list(range(levels)))
+            return table.rename_axis(names[:levels]).set_axis(names[levels:], axis=1)
+        if "class" in description:
+            return _CLASSES[description["class"]](**restored(description["fields"]))
+        ((kind, content),) = description.items()
         if kind == "items":
-            return {key: value(each) for key, each in held}
-        return (
-            entries[held]
-            if kind == "array"
-            else value(held).iloc[:, 0]
-            if kind == "series"
-            else tuple(map(value, held))
-            if kind == "tuple"
-            else held
-        )
+            return {key: restored(item) for key, item in content}
+        if kind == "array":
+            return entries[content]
+        if kind == "series":
+            return restored(content).iloc[:, 0]
+        if kind == "tuple":
+            return tuple(map(restored, content))
+        return content
 
     try:
         with h5py.File(folder / RESULT_FILE, "r") as file:
             entries = read_group(file)
-        return {name: value(own) for name, own in json.loads(entries["fields"]).items()}
+        return {name: restored(description) for name, description in json.loads(entries["fields"]).items()}
     except (OSError, LookupError, ValueError, TypeError) as error:
         raise InputError(
             f"{folder / RESULT_FILE} is missing or damaged; run the command that made {folder} again"

@@ -20,11 +20,12 @@ from morphfield.version import __version__
 
 
 def summary_of(settings: dict[str, Any], **more: Any) -> dict[str, Any]:
+    """Returns a result's summary: the program's version, the settings and any more entries."""
     return {"versions": {"morphfield": __version__}, "settings": settings, **more}
 
 
 def object_folder(folder: Path, name: str, objects: Sized) -> Path:
-    """Several objects have a subfolder each."""
+    """Returns the folder for an object's files, which is a subfolder if there are several objects."""
     return folder / file_name(name, "") if len(objects) > 1 else folder
 
 
@@ -43,41 +44,51 @@ def write_report(folder: Path, page: str) -> None:
 def write_subject(
     folder: Path, study: Study, id_: str, shapes: Mapping[str, Shape], medial: Mapping[str, MedialShape], space: str
 ) -> None:
+    """Writes one subject's points and, for each medial shape, its atoms and its implied and detailed boundaries."""
     for name, shape in shapes.items():
         write_shape(
             object_folder(folder / "points", name, shapes), id_, shape, space, study.objects[name].grooming.names
         )
-    for name, own in medial.items():
+    for name, medial_shape in medial.items():
         atoms, implied, detailed = (
             object_folder(folder / kind, name, shapes) for kind in ("atoms", "implied", "detailed")
         )
-        boundary, file = own.tree.boundary, file_name(id_, ".vtk")
+        boundary, file = medial_shape.tree.boundary, file_name(id_, ".vtk")
         arrays = {"thickness": 2 * boundary.radii, "uvt": boundary.coordinates}
-        arrays |= {"figure": own.tree.skin.owners.astype(float)} if own.tree.skin else {}
-        if own.tree.atoms.dim == 2:
-            write_chain(atoms / file_name(id_, ".csv"), own.tree.main)
+        if medial_shape.tree.skin:
+            arrays["figure"] = medial_shape.tree.skin.owners.astype(float)
+        if medial_shape.tree.atoms.dim == 2:
+            write_chain(atoms / file_name(id_, ".csv"), medial_shape.tree.main)
             write_shape(implied, id_, boundary.mesh)
-            write_shape(detailed, id_, own.detailed)
+            write_shape(detailed, id_, medial_shape.detailed)
             continue
-        write_m3d(atoms / file_name(id_, ".m3d"), own.tree)
+        write_m3d(atoms / file_name(id_, ".m3d"), medial_shape.tree)
         write_mesh(implied / file, boundary.mesh, space, arrays | {"normal": boundary.normals})
-        write_mesh(detailed / file, own.detailed, space, arrays | {"displacement": own.displacements * boundary.radii})
+        write_mesh(
+            detailed / file,
+            medial_shape.detailed,
+            space,
+            arrays | {"displacement": medial_shape.displacements * boundary.radii},
+        )
 
 
 def write_subjects(folder: Path, study: Study) -> None:
-    """Each in the space and the units of its own file, with any maps, and then their tables."""
+    """Writes each subject in the space and the units of its own file, with any maps, and then their tables."""
     for number, (id_, record) in enumerate(zip(study.ids, study.whole.records, strict=True)):
-        own = record.coordinates or study.space
-        shapes = study.shapes_of(study.points[id_] / own.scale, record.mirrored)
+        coordinates = record.coordinates or study.space
+        shapes = study.shapes_of(study.points[id_] / coordinates.scale, record.mirrored)
         medial = study.medial_shapes(id_) if study.is_medial else {}
         medial = {
-            name: shape.transformed(Similarity.scaling(study.dim, 1 / own.scale)) for name, shape in medial.items()
+            name: shape.transformed(Similarity.scaling(study.dim, 1 / coordinates.scale))
+            for name, shape in medial.items()
         }
-        write_subject(folder, study, id_, shapes, medial, own.space)
-        for name, shape in shapes.items() if study.maps else ():
+        write_subject(folder, study, id_, shapes, medial, coordinates.space)
+        if not study.maps:
+            continue
+        for name, shape in shapes.items():
             arrays = {key: study.by_object(values[number])[name] for key, values in study.maps.items()}
             path = object_folder(folder / "maps", name, shapes) / file_name(id_, ".vtk")
-            write_mesh(path, shape, own.space, arrays, study.objects[name].grooming.names)
+            write_mesh(path, shape, coordinates.space, arrays, study.objects[name].grooming.names)
     write_table(folder / "subjects.csv", study.subjects)
     if study.is_medial:
         write_table(folder / "radii.csv", study.radii)

@@ -13,34 +13,34 @@ from morphfield.study.records import MEASURES, Record, enclosed_name
 
 
 def table_text(table: pd.DataFrame) -> str:
-    """A list of columns, each a name and its cells."""
+    """Returns a table as JSON: a list of columns, each a name and its cells."""
     flat = table.reset_index()
     flat = flat.astype({name: str for name, kind in flat.dtypes.items() if kind.kind == "M"}).where(flat.notna())
     return json.dumps([[name, flat[name].astype(object).where(flat[name].notna(), None).tolist()] for name in flat])
 
 
 def table_from(text: str, index: list[str]) -> pd.DataFrame:
+    """Returns the table that `table_text` wrote, with these columns as its index."""
     columns = {name: [np.nan if cell is None else cell for cell in cells] for name, cells in json.loads(text)}
     return pd.DataFrame(columns).set_index(index)
 
 
 def types_text(table: pd.DataFrame) -> str:
-    """For each column: its categories and whether they are ordered, or the type of its dates, or null."""
+    """Returns the types of a table's columns as JSON.
+
+    Each column has its categories and whether they are ordered, or the type of its dates, or null.
+    """
 
     def described(kind: Any) -> Any:
-        return (
-            [kind.categories.tolist(), bool(kind.ordered)]
-            if kind == "category"
-            else str(kind)
-            if kind.kind == "M"
-            else None
-        )
+        if kind == "category":
+            return [kind.categories.tolist(), bool(kind.ordered)]
+        return str(kind) if kind.kind == "M" else None
 
     return json.dumps({name: described(kind) for name, kind in table.dtypes.items()})
 
 
 def typed_columns(table: pd.DataFrame, text: str) -> pd.DataFrame:
-    """Those that `types_text` described."""
+    """Returns the columns that `types_text` described in `text`, with those types."""
 
     def column(name: str, kind: Any) -> pd.Series:
         if isinstance(kind, str):
@@ -51,18 +51,18 @@ def typed_columns(table: pd.DataFrame, text: str) -> pd.DataFrame:
 
 
 def records_in(table: pd.DataFrame, space: Coordinates, dim: int) -> tuple[Record, ...]:
-    """From the rows of subjects in the model, less the user's columns."""
+    """Returns a record for each row. The table has the subjects in the model, less the user's columns."""
 
     def record(row: dict[str, Any]) -> Record:
         scale = row.get("pixel_length", np.nan)
-        own = replace(space, unit=row["unit"], scale=scale if scale > 0 else 1.0, scaled=scale > 0)
+        coordinates = replace(space, unit=row["unit"], scale=scale if scale > 0 else 1.0, scaled=scale > 0)
         measures = {name: row[name] for name in (*MEASURES, "outlier") if pd.notna(row.get(name))}
         return Record(
             row["status"],
             row["note"],
             row["file"],
             row["mirrored"],
-            own,
+            coordinates,
             row["size"],
             row[enclosed_name(dim)],
             **measures,
