@@ -15,11 +15,12 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def printable(text: str) -> str:
-    """Control characters in a file's name must not reach the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """Returns the text with control characters escaped, since those in a file's name must not reach the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def say(text: str) -> None:
+    """Prints a line to standard error, with its options spelled as flags."""
     print(printable(spelled(text)), file=sys.stderr, flush=True)
 
 
@@ -28,20 +29,23 @@ class _Warnings(logging.Handler):
         say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-class _Lines:
+class _ProgressLines:
+    """Shows progress as plain lines, for a log file."""
+
     def __init__(self) -> None:
-        self._stage, self._said = "", 0.0
+        self._stage, self._last_printed = "", 0.0
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        if stage != self._stage or time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
+        if stage != self._stage or time.monotonic() - self._last_printed > _SECONDS_BETWEEN_LINES:
             say(f"{stage}: {done} of {total}" if done else f"{stage} ...")
-            self._stage, self._said = stage, time.monotonic()
+            self._stage, self._last_printed = stage, time.monotonic()
 
 
 @contextmanager
 def _progress() -> Iterator[Progress]:
+    """Yields a progress callback, which draws a bar on a terminal and prints lines elsewhere."""
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield _ProgressLines()
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn

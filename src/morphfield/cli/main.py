@@ -44,8 +44,8 @@ def command(group: type) -> Callable[[Announcement], Announcement]:
 
     def add(announce: Announcement) -> Announcement:
         def run(**arguments: Any) -> None:
-            options = (each for other in app.commands.values() for each in other.params)
-            flags = {each.name or "": each.opts[0] for each in options if isinstance(each, click.Option)}
+            options = (option for other in app.commands.values() for option in other.params)
+            flags = {option.name or "": option.opts[0] for option in options if isinstance(option, click.Option)}
             with running(flags) as progress:
                 watched = {"progress": progress} if issubclass(group, Watched) else {}
                 function = getattr(morphfield, announce.__name__)
@@ -59,6 +59,7 @@ def command(group: type) -> Callable[[Announcement], Announcement]:
 
 
 def _finish(result: str, folder: Path, caveat: str = "") -> None:
+    """Prints the result and any caveat to standard error, and the report's path to standard output."""
     say(" ".join(filter(None, [result, caveat, "The report is:"])))
     click.echo(click.format_filename(folder / "report.html"))
 
@@ -70,9 +71,10 @@ def demo(study: Any, folder: Path) -> None:
 
 @command(CheckOptions)
 def check(table: Any, _: Path) -> None:
-    measure, width = "area" if "area" in table else "volume", min(max(map(len, table.index)), 40)
+    measure = "area" if "area" in table else "volume"
+    width = min(max(map(len, table.index)), 40)
     for id_, row in table.iterrows():
-        size = f"{measure} {row[measure]:.6g}" if row[measure] == row[measure] else ""
+        size = f"{measure} {row[measure]:.6g}" if row[measure] == row[measure] else ""  # NaN differs from itself
         click.echo(printable(f"{id_:<{width}}  {row.status:<8}  {size:<18}  {row.note}".rstrip()))
     counts, units = table.status.value_counts(), ", ".join(table.unit.dropna().unique())
     say(", ".join(f"{count} {status}" for status, count in counts.items()) + f"; the unit is {units}.")
@@ -131,7 +133,7 @@ def segment(result: Any, folder: Path) -> None:
 @command(TransferOptions)
 def transfer(result: Any, folder: Path) -> None:
     carried = {"landmark": result.summary["landmarks"], "array": result.arrays}
-    names = " and ".join(counted(len(each), kind) for kind, each in carried.items() if each)
+    names = " and ".join(counted(len(items), kind) for kind, items in carried.items() if items)
     _finish(f"Carried {names or 'the intensities of the images'} to every subject.", folder)
 
 

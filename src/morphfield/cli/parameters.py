@@ -11,6 +11,7 @@ from morphfield.options.declaration import declared
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
+    """Returns the numbers in a text that has commas between them."""
     try:
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
@@ -18,6 +19,7 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
 
 
 def _scores(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | Path | None:
+    """Returns a path if the text names a file, and otherwise the numbers in it."""
     is_file = text and (Path(text).is_file() or Path(text).suffix[1:].isalpha())
     return Path(text) if text and is_file else _numbers(context, option, text)
 
@@ -27,22 +29,23 @@ def _none_if_empty(_context: click.Context, _option: click.Parameter, values: tu
 
 
 def parameters(group: type) -> Iterator[click.Parameter]:
-    for each, rule in declared(group):
-        shared: dict[str, Any] = {"metavar": rule.metavar, "required": rule.required}
+    """Yields an argument or an option for each field of the group that is on the command line."""
+    for field, rule in declared(group):
+        keywords: dict[str, Any] = {"metavar": rule.metavar, "required": rule.required}
         if isinstance(rule.reads, str):
-            shared["callback"] = {"numbers": _numbers, "scores": _scores}[rule.reads]
+            keywords["callback"] = {"numbers": _numbers, "scores": _scores}[rule.reads]
         elif rule.choices:
-            shared["type"] = click.Choice(rule.choices)
+            keywords["type"] = click.Choice(rule.choices)
         else:
-            shared["type"] = click.Path(path_type=Path, readable=False) if rule.reads is Path else rule.reads
-        if not each.kw_only and not rule.flags:
-            yield click.Argument([each.name], nargs=-1 if rule.many else 1, **shared)
+            keywords["type"] = click.Path(path_type=Path, readable=False) if rule.reads is Path else rule.reads
+        if not field.kw_only and not rule.flags:
+            yield click.Argument([field.name], nargs=-1 if rule.many else 1, **keywords)
             continue
-        if each.default is False:
-            shared["is_flag"] = True
-        elif rule.many and each.default is None:
-            shared["callback"] = _none_if_empty
-        elif each.default not in (None, (), MISSING):
-            shared |= {"default": each.default, "show_default": True}
-        flags = rule.flags or ["--" + each.name.replace("_", "-")]
-        yield click.Option([*flags, each.name], help=rule.help, multiple=rule.many, **shared)
+        if field.default is False:
+            keywords["is_flag"] = True
+        elif rule.many and field.default is None:
+            keywords["callback"] = _none_if_empty
+        elif field.default not in (None, (), MISSING):
+            keywords |= {"default": field.default, "show_default": True}
+        flags = rule.flags or ["--" + field.name.replace("_", "-")]
+        yield click.Option([*flags, field.name], help=rule.help, multiple=rule.many, **keywords)

@@ -19,7 +19,7 @@ _SIGNATURE_BYTES = 32
 
 
 def _secret() -> bytes:
-    """If none can be kept, the next run will have another and start afresh."""
+    """Returns this user's secret for signing. If none can be kept, the next run has another and starts afresh."""
     try:
         path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "morphfield" / "key"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,6 +34,8 @@ def _secret() -> bytes:
 
 
 class Cache:
+    """A folder of signed results, by the digest of the work that gave them."""
+
     def __init__(self, folder: Path) -> None:
         self.resumed = folder.is_dir()
         self._folder = folder
@@ -44,7 +46,7 @@ class Cache:
         return hmac.digest(self._key, key.encode() + data, "sha256")
 
     def get(self, key: str) -> list[Any]:
-        """The result in a list, which is empty if there is none. One that was cut short fails its signature."""
+        """Returns the result in a list, which is empty if there is none. One cut short fails its signature."""
         try:
             data = (self._folder / key).read_bytes()
         except OSError:
@@ -53,7 +55,7 @@ class Cache:
         return [pickle.loads(data)] if hmac.compare_digest(signature, self._signature(key, data)) else []
 
     def put(self, key: str, result: Any) -> None:
-        """A full disk costs only the cache."""
+        """Keeps the result if it can be written, so that a full disk costs only the cache."""
         data = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
         try:
             (self._folder / key).write_bytes(self._signature(key, data) + data)

@@ -16,16 +16,18 @@ _HEADERS = (".hdr", ".mhd", ".nhdr", ".asf", ".xml")
 
 
 class Undigestible(TypeError):
-    """It holds something whose state cannot be seen."""
+    """A value holds something whose state cannot be seen."""
 
 
 def digest(value: Any) -> str:
+    """Returns the SHA-256 fingerprint of a value in hexadecimal, or raises `Undigestible`."""
     hasher = hashlib.sha256()
     _feed(hasher, value)
     return hasher.hexdigest()
 
 
 def _feed(hasher: Any, value: Any) -> None:
+    """Adds a value's type and contents to the hash."""
     hasher.update(f"<{type(value).__qualname__}>".encode())
     if value is None or isinstance(value, str | bytes | int | float | np.generic | slice):
         hasher.update(repr(value).encode(errors="backslashreplace"))
@@ -44,6 +46,7 @@ def _feed(hasher: Any, value: Any) -> None:
 
 
 def _parts(value: Any) -> list[Any]:
+    """Returns the values that make up the state of a compound value."""
     if dataclasses.is_dataclass(value):
         # Fields that start with an underscore are caches.
         return [getattr(value, field.name) for field in dataclasses.fields(value) if not field.name.startswith("_")]
@@ -65,17 +68,20 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _feed_files(hasher: Any, path: Path) -> None:
-    """A header's companions count by their size and time, since any file in its folder could be one."""
+    """Adds a path and its file's contents to the hash.
+
+    A header's companions count by their size and time, since any file in its folder could be one.
+    """
     hasher.update(str(path).encode(errors="backslashreplace"))
     try:
         if path.is_file():
             with path.open("rb") as file:
                 hasher.update(hashlib.file_digest(file, "sha256").digest())
         if path.is_dir() or any(suffix.lower() in _HEADERS for suffix in path.suffixes):
-            for other in sorted((path if path.is_dir() else path.parent).iterdir()):
-                if other.is_file():
+            for companion in sorted((path if path.is_dir() else path.parent).iterdir()):
+                if companion.is_file():
                     hasher.update(
-                        repr((other.name, other.stat().st_size, other.stat().st_mtime_ns)).encode(
+                        repr((companion.name, companion.stat().st_size, companion.stat().st_mtime_ns)).encode(
                             errors="backslashreplace"
                         )
                     )

@@ -68,26 +68,37 @@ class Runner:
         self._cleanup.__exit__(error_type, *error)
 
     def __call__(self, stage: str, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-        return self._run(stage, function, list(zip(*columns, strict=True)), False, isolated=False)
+        return self._run(stage, function, list(zip(*columns, strict=True)), may_crash=False, isolated=False)
 
     def guarded(self, stage: str, function: Callable[[S], T], items: Sequence[S], risky: bool) -> list[T | None]:
-        """If the work is `risky`, as a native reader is with a damaged file, it is always done in another process.
+        """Returns the result for each item, or None for one that brings its process down.
 
-        The result for an item that brings its process down is None.
+        If the work is `risky`, as a native reader is with a damaged file, it is always done in another process.
         """
-        return list(self._run(stage, function, [(item,) for item in items], True, risky))
+        return list(self._run(stage, function, [(item,) for item in items], may_crash=True, isolated=risky))
 
     def alone(self, stage: str, function: Callable[..., T], path: Path, *arguments: Any) -> T:
         """Reads one file, in another process if a native reader does that."""
         try:
-            return self._run(stage, function, [(path, *arguments)], False, needs_native_reader(path))[0]
+            return self._run(
+                stage, function, [(path, *arguments)], may_crash=False, isolated=needs_native_reader(path)
+            )[0]
         except Crashed:
             raise InputError(f"{path} is damaged or too large, and crashed its reader; export it again") from None
 
     def _run(self, stage: str, function: Callable[..., T], rows: list[Row], may_crash: bool, isolated: bool) -> list[T]:
-        started, key_of, results = time.perf_counter(), self._keys(function), {}
+        """Returns the result for each row, from the cache where it is there.
+
+        With `isolated`, no work is done in this process. With `may_crash`, a row that crashes gives None.
+        """
+        started = time.perf_counter()
+        key_of = self._keys(function)
+        results: dict[int, Any] = {}
         if self._cache and self._cache.resumed:
-            results = {k: found for k, row in enumerate(rows) if (key := key_of(row)) for found in self._cache.get(key)}
+            for number, row in enumerate(rows):
+                key = key_of(row)
+                if key and (cached := self._cache.get(key)):
+                    results[number] = cached[0]
             # The earlier run may have died of one subject, which must not bring this one down too.
             isolated = isolated or len(rows) > 1
         self._progress(stage, len(results), len(rows))
@@ -104,12 +115,14 @@ class Runner:
 
     @staticmethod
     def _keys(function: Callable[..., Any]) -> Callable[[Row], str]:
-        shared: list[str] = []
+        """Returns a function that gives a row's key in the cache, which is empty if it has no digest."""
+        function_digest = ""
 
         def key_of(row: Row) -> str:
+            nonlocal function_digest
             try:
-                shared[:] = shared or [digest(function)]
-                return digest((shared[0], row))
+                function_digest = function_digest or digest(function)
+                return digest((function_digest, row))
             except Undigestible:
                 return ""
 
@@ -118,7 +131,7 @@ class Runner:
     def _outcomes(
         self, function: Callable[..., T], rows: list[Row], waiting: deque[int], isolated: bool
     ) -> Iterator[tuple[int, tuple[T, float] | None]]:
-        """Each row's number, with its result and its seconds, or with None if it crashes even alone."""
+        """Yields each row's number, with its result and its seconds, or with None if it crashes even alone."""
         quickest, done = math.inf, 0
         while waiting and not (isolated or self._worth_sending(len(waiting), quickest if done >= 2 else 0)):
             (outcome,) = _run_batch(function, [rows[waiting[0]]])
@@ -128,19 +141,25 @@ class Runner:
         suspects = 0
         while waiting:
             workers = self._workers()
-            count, flying = workers.count, deque[tuple[list[int], Any]]()
+            count = workers.count
+            in_flight: deque[tuple[list[int], Any]] = deque()
             try:
-                while waiting or flying:
+                while waiting or in_flight:
                     # A crash fails everything in flight, so those rows are then tried one at a time.
-                    while waiting and len(flying) < (1 if suspects > 0 else 2 * count):
+                    while waiting and len(in_flight) < (1 if suspects > 0 else 2 * count):
                         size = 1 if suspects > 0 else min(LARGEST_BATCH, math.ceil(len(waiting) / (2 * count)))
-                        flying.append((batch := [waiting.popleft() for _ in range(size)], None))
+                        batch = [waiting.popleft() for _ in range(size)]
+                        # It is listed before it is sent, so that its rows are tried again if sending fails.
+                        in_flight.append((batch, None))
                         with warnings.catch_warnings(action="ignore"):
-                            flying[-1] = batch, workers.submit(_run_batch, function, [rows[number] for number in batch])
-                    yield from zip(flying[0][0], workers.result(flying[0][1]), strict=True)
-                    suspects -= len(flying.popleft()[0])
+                            in_flight[-1] = (
+                                batch,
+                                workers.submit(_run_batch, function, [rows[number] for number in batch]),
+                            )
+                    yield from zip(in_flight[0][0], workers.result(in_flight[0][1]), strict=True)
+                    suspects -= len(in_flight.popleft()[0])
             except Lost:
-                lost = [number for batch, _ in flying for number in batch]
+                lost = [number for batch, _ in in_flight for number in batch]
                 if suspects > 0:
                     suspects -= 1
                     yield lost[0], None
@@ -160,6 +179,7 @@ class Runner:
 
 
 def _run_batch(function: Callable[..., T], rows: list[Row]) -> list[tuple[T, float]]:
+    """Returns each row's result and the seconds that it took."""
     outcomes = []
     for row in rows:
         started = time.perf_counter()

@@ -41,12 +41,15 @@ class Workers(Protocol):
 
 
 def process_count(jobs: int | None) -> int:
+    """Returns `jobs`, or by default one process for each core, up to `MOST_AUTOMATIC_JOBS`."""
     import loky
 
     return jobs or int(min(loky.cpu_count(), MOST_AUTOMATIC_JOBS))
 
 
 class Processes:
+    """A pool of processes on this machine, which starts on first use and again after a crash."""
+
     def __init__(self, count: int) -> None:
         self.count = count
         self._pool: Any = None
@@ -77,7 +80,10 @@ class Processes:
 
 
 def _prepare_process() -> None:
-    """The parent handles Ctrl-C, and names the file that a native reader would complain about here."""
+    """Makes a worker ignore Ctrl-C, write no errors, and end with its parent.
+
+    The parent handles Ctrl-C, and names the file that a native reader would complain about here.
+    """
     collect_garbage_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -85,7 +91,10 @@ def _prepare_process() -> None:
 
 
 def _end_with_parent(parent: int) -> None:
-    """On Windows a process keeps its parent's number after that has ended, so the number alone does not tell."""
+    """Waits until the parent has ended, and then ends this process.
+
+    On Windows a process keeps its parent's number after that has ended, so the number alone does not tell.
+    """
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
         while os.getppid() == parent and process.is_running():
@@ -94,7 +103,7 @@ def _end_with_parent(parent: int) -> None:
 
 
 class Cluster:
-    """Dask gives a lost worker's tasks to another, and gives up on a task that keeps killing them."""
+    """A dask cluster. It gives a lost worker's tasks to another, and gives up on a task that keeps killing them."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -136,6 +145,7 @@ class Cluster:
 
 
 def _on_cluster(version: str, work: bytes) -> Any:
+    """Runs pickled work on a cluster's worker, which must have the same version of morphfield."""
     if version != __version__:
         raise InputError(f"a worker has morphfield {__version__} and this is {version}; install the same on both")
     function, arguments = pickle.loads(work)

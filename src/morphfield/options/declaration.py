@@ -39,21 +39,26 @@ def option(
     required: bool = False,
     positional: bool = False,
 ) -> Any:
-    """A field of a group of options. `choices` is a Literal, and a `default` of MISSING must be given."""
-    reads, required = int if least is not None else reads, required or default is MISSING
+    """Returns a field of a group of options. `choices` is a Literal, and a `default` of MISSING must be given."""
+    if least is not None:
+        reads = int
+    required = required or default is MISSING
     declared = Option(help, metavar, reads, many, get_args(choices), least, flags, required)
     return field(default=default, kw_only=not positional, metadata={"option": declared})
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 def options(cls: type[T]) -> type[T]:
-    """scikit-learn needs its parameters to be writable, and to compare and print them itself."""
+    """Makes a class a group of options: a dataclass of keyword-only fields.
+
+    scikit-learn needs its parameters to be writable, and to compare and print them itself.
+    """
     return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
 def declared(group: Any) -> Iterator[tuple[Any, Option]]:
-    """Each field that is on the command line too."""
-    return ((each, each.metadata["option"]) for each in fields(group) if each.metadata)
+    """Yields each field of a group that is on the command line too, with its declaration."""
+    return ((member, member.metadata["option"]) for member in fields(group) if member.metadata)
 
 
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
@@ -67,19 +72,20 @@ def task(group: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
     def decorate(run: Callable[[T], R]) -> Callable[P, R]:
         @wraps(run)
         def function(*positional: P.args, **named: P.kwargs) -> R:
-            given = group(*positional, **named)
-            for each, rule in declared(given):
-                if (value := getattr(given, each.name)) is None and each.default is None:
+            arguments = group(*positional, **named)
+            for member, rule in declared(arguments):
+                value = getattr(arguments, member.name)
+                if value is None and member.default is None:
                     continue
                 if rule.choices:
-                    check_choice(each.name, value, rule.choices)
+                    check_choice(member.name, value, rule.choices)
                 if rule.least is not None and not (isinstance(value, Integral) and int(value) >= rule.least):
-                    raise InputError(f"`{each.name}` is {value}; use a whole number of {rule.least} or more")
-            return run(given)
+                    raise InputError(f"`{member.name}` is {value}; use a whole number of {rule.least} or more")
+            return run(arguments)
 
         signature = inspect.signature(group).replace(return_annotation=inspect.signature(run).return_annotation)
         vars(function)["__signature__"] = signature
-        lines = "".join(f"\n{each.name}\n    {rule.help}" for each, rule in declared(group))
+        lines = "".join(f"\n{member.name}\n    {rule.help}" for member, rule in declared(group))
         function.__doc__ = f"{inspect.getdoc(run)}\n\nParameters\n----------{lines}"
         return function
 
