@@ -14,18 +14,24 @@ FLAGS: ContextVar[Mapping[str, str]] = ContextVar("flags")
 
 
 def spelled(text: str) -> str:
-    """With its options as the present user would type them."""
+    """Returns the text with its options as the present user would type them."""
     flags = FLAGS.get({})
 
     def flag(match: re.Match[str]) -> str:
         name, value = match.groups("True")
-        return match[0] if name not in flags else flags[name] + (value != "True") * (" " + value.strip("'"))
+        if name not in flags:
+            return match[0]
+        if value == "True":
+            return flags[name]
+        return flags[name] + " " + value.strip("'")
 
     return re.sub(r"`([a-z_]+)(?:=([^`]*))?`", flag, text)
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count} {singular if count == 1 else plural or singular + 's'}"
+    """Returns the count with its noun, such as "1 subject" or "3 subjects"."""
+    plural = plural or singular + "s"
+    return f"{count} {singular if count == 1 else plural}"
 
 
 def percent(share: float) -> str:
@@ -33,4 +39,5 @@ def percent(share: float) -> str:
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
+    """Returns the first `most` names with commas between, and how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

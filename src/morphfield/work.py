@@ -31,7 +31,7 @@ class _Labelled:
 
 
 def labelled(map_: Map, label: str) -> Map:
-    """With the label after the name of every stage."""
+    """Returns a map that puts the label after the name of every stage."""
     return _Labelled(map_, label)
 
 
@@ -49,17 +49,21 @@ class _OfSubjects:
 
 
 def among(map_: Map, numbers: Sequence[int]) -> Map:
-    """For stages whose rows are these subjects, so that a crash can be laid at one's door. It may be nested."""
+    """Returns a map for stages whose rows are these subjects, so that a crash names its subject. It may be nested."""
     if isinstance(map_, _OfSubjects):
         return _OfSubjects(map_.map_, [map_.numbers[k] for k in numbers])
     return _OfSubjects(map_, numbers)
 
 
-def map_some(map_: Map, stage: str, function: Callable[..., T], subjects: Sequence[Any], some: list[int]) -> list[T]:
-    return among(map_, some)(stage, function, [subjects[k] for k in some])
+def map_some(map_: Map, stage: str, function: Callable[..., T], subjects: Sequence[Any], numbers: list[int]) -> list[T]:
+    """Returns the results of the function for the subjects with these numbers."""
+    return among(map_, numbers)(stage, function, [subjects[k] for k in numbers])
 
 
 def collect_garbage_rarely() -> None:
-    """Imports make many objects and no garbage; searching them all, now and at the end, is a tenth of a short run."""
+    """Makes the garbage collector run less often, and not at exit.
+
+    Imports make many objects and no garbage; searching them all, now and at the end, is a tenth of a short run.
+    """
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

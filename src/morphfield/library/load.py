@@ -36,9 +36,9 @@ def load(study: PathName) -> Any:
     summary = read_summary(folder)
     if (kind := summary.get("kind")) not in _RESULTS:
         return read_study(folder)
-    result = resolve_name(f"morphfield.{_RESULTS[kind]}")
+    result_class = resolve_name(f"morphfield.{_RESULTS[kind]}")
     summary = {key: value for key, value in summary.items() if key not in {"program", "kind", "files"}}
     if kind != "segmentation":
-        return result(**read_result_file(folder), summary=summary)
+        return result_class(**read_result_file(folder), summary=summary)
     fitted = read_study(folder) if (folder / MODEL_FILE).exists() else None
-    return result(**read_result_file(folder), summary=summary, fitted=fitted, folder=folder)
+    return result_class(**read_result_file(folder), summary=summary, fitted=fitted, folder=folder)

@@ -49,9 +49,9 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
 
     def fit(self, X: Any, y: Any = None) -> Self:
         wanted = self.n_modes
-        if not (
-            wanted is None or (isinstance(wanted, Real) and wanted > 0 and (wanted < 1 or isinstance(wanted, Integral)))
-        ):
+        is_share = isinstance(wanted, Real) and 0 < wanted < 1
+        is_count = isinstance(wanted, Integral) and wanted > 0
+        if not (wanted is None or is_share or is_count):
             raise InputError(
                 f"n_modes is {wanted!r}; use a whole number, a share of the variance below 1, or None for all"
             )
@@ -60,7 +60,7 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
                 "`pair` makes two subjects of each input, and a transformer has one row for it; use `label`"
             )
         subjects = _subjects(X)
-        self.study_ = build(subjects, **{each.name: getattr(self, each.name) for each in fields(ModelOptions)})
+        self.study_ = build(subjects, **{option.name: getattr(self, option.name) for option in fields(ModelOptions)})
         shares = self.study_.model.variance_shares
         if wanted is not None and wanted < 1:
             wanted = int(np.searchsorted(shares.cumsum(), wanted)) + 1
@@ -72,7 +72,7 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> FloatArray:
-        """The inputs are gone through only once, so they may be a generator."""
+        """Fits the model and returns the features. The inputs are read only once, so they may be a generator."""
         return self.fit(X, y)._first_rows.copy()
 
     def __sklearn_tags__(self) -> Any:
@@ -82,11 +82,14 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
         return tags
 
     def _features(self, study: Study) -> dict[str, FloatArray]:
-        sizes = np.log(study.whole.column("size"))[:, None][:, : self._sized]
+        """Returns each subject's row of features, by id."""
+        sizes = np.log(study.whole.column("size"))[:, None]
+        if not self._sized:
+            sizes = sizes[:, :0]
         return dict(zip(study.ids, np.hstack([study.scores.to_numpy()[:, : self._modes], sizes]), strict=True))
 
     def transform(self, X: Any) -> FloatArray:
-        """One row for each input, in their order."""
+        """Returns one row of features for each input, in their order."""
         check_is_fitted(self)
         subjects = _subjects(X)
         rows = {id_: self._known.get(digest(item)) for id_, item in subjects.items()}
@@ -101,7 +104,7 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
         return np.array(list(rows.values())).reshape(len(rows), self._modes + self._sized)
 
     def inverse_transform(self, X: Any) -> FloatArray:
-        """Corresponding points (rows, points, dim), in the mean pose."""
+        """Returns corresponding points (rows, points, dim), in the mean pose."""
         check_is_fitted(self)
         rows, model = np.atleast_2d(np.asarray(X, dtype=float)), self.study_.model
         if rows.shape[1] != self._modes + self._sized:
@@ -110,21 +113,35 @@ class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
-        return np.array(score_columns(self._modes) + ["log_size"] * self._sized, dtype=object)
+        size_column = ["log_size"] if self._sized else []
+        return np.array(score_columns(self._modes) + size_column, dtype=object)
 
 
-def _subjects(given: Any) -> dict[str, Any]:
-    """By their keys, or by the names of their files where those differ, so that tables join; or else by position."""
-    if isinstance(given, str | PathLike):
+def _as_input(item: Any) -> Any:
+    """Returns a file's name as a path, a PyVista mesh as a mesh, and anything else as it is."""
+    if isinstance(item, str | PathLike):
+        return Path(item)
+    return mesh_from_pyvista(item) if hasattr(item, "n_cells") else item
+
+
+def _subjects(inputs: Any) -> dict[str, Any]:
+    """Returns the inputs by id.
+
+    The ids are their keys, or the names of their files where those differ, so that tables join; or else their
+    positions.
+    """
+    if isinstance(inputs, str | PathLike):
         raise InputError("give a list with one subject for each row, such as sorted(Path(folder).iterdir())")
-    rows = given.values() if isinstance(given, Mapping) else given.to_numpy() if hasattr(given, "to_numpy") else given
-    items = list(rows[:, 0] if isinstance(rows, np.ndarray) and rows.shape[1:] == (1,) else rows)
-    items = [
-        Path(i) if isinstance(i, str | PathLike) else mesh_from_pyvista(i) if hasattr(i, "n_cells") else i
-        for i in items
-    ]
-    if isinstance(given, Mapping):
-        return with_unique_ids(zip(map(str, given), items, strict=True))
+    rows: Any = inputs
+    if isinstance(inputs, Mapping):
+        rows = inputs.values()
+    elif hasattr(inputs, "to_numpy"):
+        rows = inputs.to_numpy()
+    if isinstance(rows, np.ndarray) and rows.shape[1:] == (1,):
+        rows = rows[:, 0]
+    items = [_as_input(row) for row in rows]
+    if isinstance(inputs, Mapping):
+        return with_unique_ids(zip(map(str, inputs), items, strict=True))
     ids = [without_extension(item.name) for item in items if isinstance(item, Path)]
     if len(set(map(id_key, ids))) < len(items):
         ids = [f"{number:0{len(str(len(items)))}}" for number in range(len(items))]
