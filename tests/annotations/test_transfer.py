@@ -1,6 +1,5 @@
 """Landmarks, regions and values are carried to every subject."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

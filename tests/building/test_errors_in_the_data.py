@@ -1,6 +1,5 @@
 """Errors in the data stay out of the model, and anatomy stays in."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

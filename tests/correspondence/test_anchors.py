@@ -4,6 +4,7 @@ from support import beans, by_id, fins, landmark_table, mirror, run, sharpest_cr
 
 import morphfield
 from morphfield import InputError, Outline
+from morphfield.correspondence.outlines.anchors import Anchors
 from morphfield.geometry.similarity import Similarity
 from morphfield.synthetic.cohorts import random_pose, sphere
 
@@ -112,3 +113,10 @@ def test_landmarks_in_ras_get_a_hint():
         morphfield.build(
             meshes, landmarks=landmark_table({id_: m.points[:2] * [-1, -1, 1] for id_, m in meshes.items()})
         )
+
+
+def test_a_last_landmark_may_hold_the_first_point():
+    values = np.linspace(0, 1, 20, endpoint=False)
+    anchors = Anchors(np.array([0.3, 0.6, 0.99]), np.array([0.32, 0.6, 0.98]), True)
+    pinned = anchors.pinning(values, values[[6, 12, 0]])
+    assert (np.diff(pinned) > 0).all() and pinned[[6, 12, 0]] % 1 == pytest.approx(anchors.fractions)

@@ -1,6 +1,5 @@
 """Thin plates, open crowns and lesions."""
 
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 from support import beans, by_id, mirror, sharpest_crease

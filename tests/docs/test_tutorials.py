@@ -86,3 +86,15 @@ def test_the_real_jobs_run(tmp_path, monkeypatch):
 
 def test_the_api_reference_is_that_of_the_docstrings():
     assert runpy.run_path(str(DOCS / "write_api.py"))["page"]() == (DOCS / "api.md").read_text(encoding="utf-8")
+
+
+def test_the_pieces_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("bones").mkdir()
+    for id_, mesh in by_id(beans(4)).items():
+        write_shape(Path("bones"), id_, mesh)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (DOCS / "pieces.md").read_text(encoding="utf-8"), re.S):
+        exec(block, names)
+    assert len(names["model"].variances) == 3 < len(names["wide"].variances)
+    assert names["laid"].gap < 0.01 * names["target"].centre_and_radius()[1]

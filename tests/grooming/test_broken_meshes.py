@@ -1,6 +1,5 @@
 """Meshes with holes, pieces and inner walls."""
 
-
 import numpy as np
 import pytest
 from support import beans, by_id, together

@@ -1,6 +1,5 @@
 """Sampled shapes, as meshes for simulation."""
 
-
 import meshio
 import numpy as np
 import pandas as pd

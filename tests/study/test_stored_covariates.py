@@ -1,6 +1,5 @@
 """A study keeps its covariates' types, and who is one person."""
 
-
 import pandas as pd
 import pytest
 from support import by_id, fins

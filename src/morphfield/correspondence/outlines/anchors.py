@@ -40,6 +40,8 @@ class Anchors:
             inner = (present > 0) & (present < 1)
             targets = np.clip(self.fractions[inner], AT_THE_END / 2, 1 - AT_THE_END / 2)
             return np.interp(values, [0, *present[inner], 1], [0, *targets, 1])
+        # A landmark just before the seam may hold the first point, which then counts as one turn on.
+        present = np.where(present < present[0], present + 1, present)
         targets = (
             present[0] + _wrapped(self.fractions[:1] - present[0], True) + (self.fractions - self.fractions[0]) % 1
         )
