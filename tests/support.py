@@ -1,5 +1,8 @@
 """Generated inputs and measures that several test files share."""
 
+import os
+import shutil
+
 import numpy as np
 import pandas as pd
 from click.testing import CliRunner
@@ -107,3 +110,8 @@ def together(*meshes):
     offsets = np.cumsum([0] + [len(mesh.points) for mesh in meshes])
     faces = [mesh.faces + offset for mesh, offset in zip(meshes, offsets, strict=False)]
     return Mesh.of(np.concatenate([mesh.points for mesh in meshes]), np.concatenate(faces))
+
+
+def may_skip_without(program):
+    """Says whether the program is missing where it is not required. CI requires what it could install."""
+    return not shutil.which(program) and not os.environ.get("MORPHFIELD_NEEDS_PROGRAMS")

@@ -122,7 +122,7 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
 @pytest.mark.parametrize(
     ("cohort", "options", "cause"),
     [
-        (fins(3), {"medial": True, "open": True}, "open curves; build them without"),
+        (fins(3), {"medial": True, "open": True}, "open curves; use a point model"),
         (fins(3), {"medial": True, "grid": "3x8"}, "such as 1x16"),
         ([torus(thickness) for thickness in (0.3, 0.35, 0.4)], {"medial": True}, "tunnel"),
         (beans(3), {"medial": True, "grid": "3 by 8"}, "such as 3x8"),

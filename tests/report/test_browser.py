@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import beans, by_id, fins
+from support import beans, by_id, fins, may_skip_without
 
 import morphfield
 from morphfield.geometry.arrays import lengths, rms_radius, unit
 from morphfield.geometry.raster import voxelised
 from morphfield.study.canvas import Canvas
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+pytestmark = pytest.mark.skipif(may_skip_without("chromium"), reason="needs chromium on the PATH")
 HAS_INK = "canvas => canvas.getContext('2d').getImageData(0, 0, 480, 360).data.some(Boolean)"
 
 

@@ -1,6 +1,5 @@
 """A finite-element deck survives being deformed, and still means the same to a solver."""
 
-import shutil
 import subprocess
 
 import meshio
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 import pyvista as pv
 from scipy.spatial.transform import Rotation
-from support import beans, by_id, mirror
+from support import beans, by_id, may_skip_without, mirror
 
 import morphfield
 from morphfield.errors import InputError
@@ -70,7 +69,7 @@ def own_sample(study, template, folder, **options):
 
 
 def solved(deck):
-    if not shutil.which("ccx"):
+    if may_skip_without("ccx"):
         pytest.skip("CalculiX is not installed")
     subprocess.run(["ccx", deck.stem], cwd=deck.parent, check=True, capture_output=True)
     return np.array(deck.with_suffix(".dat").read_text().split()[-3:], dtype=float)

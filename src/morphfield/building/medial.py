@@ -32,22 +32,22 @@ from morphfield.work import Map
 
 
 def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
-    """Before the long work, refuses what no figure could describe."""
+    """Refuses, before the long work, what no figure could describe."""
     if grid := parse_grid(settings.grid):
         check_grid(*grid, shapes[0].points.shape[1])
     if isinstance(shapes[0], Outline):
         if not shapes[0].closed:
-            raise InputError("`medial` needs closed outlines, and these are open curves; build them without it")
+            raise InputError("a medial model needs closed outlines, and these are open curves; use a point model")
         if settings.figures != 1:
             raise InputError("an outline gets one chain of atoms; leave out `figures`")
         return
     meshes = [shape.bare() for shape in shapes if isinstance(shape, Mesh)]
     if not meshes or len(meshes[0].topology.border):
         raise InputError(
-            "`medial` needs closed surfaces, and these are landmarks or have a border; build them without it"
+            "a medial model needs closed surfaces, and these are landmarks or have a border; use a point model"
         )
     if np.median([mesh.topology.genus for mesh in meshes[:: len(meshes) // 20 + 1]]) >= 1:
-        raise InputError("these shapes have a tunnel, which no medial slab can describe; build them without `medial`")
+        raise InputError("these shapes have a tunnel, which no medial slab can describe; use a point model")
 
 
 def _in_own_space(fit: MedialFit, to_unit: Similarity) -> MedialFit:

@@ -15,7 +15,7 @@ from morphfield.imaging.jets import Jet, gaussian_jet
 
 
 def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
-    """The smoothed image and its derivatives to third order, at `points` (n, dim) and the scale `sigma`.
+    """Returns the smoothed image and its derivatives to third order, at `points` (n, dim) and the scale `sigma`.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
 
 
 def invariants(image: Any, points: ArrayLike, sigma: float) -> FloatArray:
-    """The rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/images.md defines them.
+    """Returns the rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/images.md defines them.
 
     Parameters
     ----------

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
@@ -58,7 +59,9 @@ def register(
         raise InputError("one shape is an outline in 2D and the other a surface in 3D; give two of one kind")
     if isinstance(start, Outline) and isinstance(goal, Outline) and start.closed != goal.closed:
         raise InputError("one outline is open and the other closed; give two of one kind")
-    on_source, on_target, mirrored = matched_pair(start, goal, _checked_landmarks(landmarks, start, goal), mirror)
+    # As in a build: one thread is faster on matrices this small, and rounds alike everywhere.
+    with threadpool_limits(1):
+        on_source, on_target, mirrored = matched_pair(start, goal, _checked_landmarks(landmarks, start, goal), mirror)
     transform = Similarity.between(on_source.points, on_target, mirrored)
     if rigid:
         shift = on_target.mean(axis=0) - on_source.points.mean(axis=0) @ transform.rotation.T

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from threadpoolctl import threadpool_limits
+
 from morphfield.building.medial import check_slabs
 from morphfield.building.settings import checked_settings, parse_grid, rules_for
 from morphfield.cohort.norms import Norm
@@ -86,5 +88,7 @@ def fit_medial(shape: Any, grid: str | Sequence[int] = "auto", figures: int | Li
     )
     most_figures = None if settings.figures == "auto" else int(settings.figures)
     subject = CorrespondedSurface(unit_shape, coarse.points)
-    (fit,) = fit_cohort(coarse, [subject], parse_grid(settings.grid), most_figures, serial_map).fits
+    # Threads cost far more than they save on matrices this small.
+    with threadpool_limits(1):
+        (fit,) = fit_cohort(coarse, [subject], parse_grid(settings.grid), most_figures, serial_map).fits
     return fit.tree.transformed(to_unit.inverse())

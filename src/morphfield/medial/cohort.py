@@ -289,7 +289,7 @@ def fit_cohort(
             advice = "check the inputs"
         raise InputError(
             f"no legal medial figure comes near these shapes, which may branch or be hollow; {advice}, "
-            "or build them without `medial`"
+            "or use a point model"
         )
     fits = map_("Fitting medial models", partial(fit_subject, best.reference, True), subjects)
     return MedialCohort(best.reference, fits, errors, note)
