@@ -41,6 +41,7 @@ class OddSize:
 
     @property
     def words(self) -> str:
+        """Returns what is odd about the size, as the rest of a sentence about the subject."""
         size = f"is {self.ratio:.3g} times the usual size"
         if self.is_error:
             return f"{size} and of an ordinary shape, so it seems to be in another unit"

@@ -14,6 +14,8 @@ from morphfield.wording import listed, log
 
 @dataclass(frozen=True)
 class ScaleRule:
+    """How a cohort treats a subject's scale, or its lack of one."""
+
     inherited: bool = False  # the scale is a study's, and is only for subjects that have none of their own
     needed: bool = False  # pixels of unknown length will not do
 
@@ -66,6 +68,7 @@ def with_one_scale(subjects: Sequence[Subject]) -> list[Subject]:
     )
 
     def in_pixels(subject: Subject) -> Subject:
+        """Returns the subject and its image with their scale undone."""
         coordinates, image = subject.coordinates, subject.image
         if image is not None:
             image = SubjectImage(partial(_unscaled, image.read, coordinates.scale), image.pixel / coordinates.scale)
@@ -76,4 +79,5 @@ def with_one_scale(subjects: Sequence[Subject]) -> list[Subject]:
 
 
 def _unscaled(read: Callable[[], Volume], scale: float) -> Volume:
+    """Reads an image, and returns it in pixels again."""
     return read().scaled(1 / scale)

@@ -116,6 +116,7 @@ class Parent:
 
     @cached_property
     def hingings(self) -> list[Hinging]:
+        """Returns how each subfigure is hinged on its parent."""
         figures, joints = self.tree.figures, self.tree.joints
         return [
             Hinging(figures[joint.parent], figure, joint.hinge)

@@ -165,6 +165,7 @@ def _write_segmentation(folder: Path, result: Segmentation) -> None:
 
 
 def _sources(images: Any) -> Sources:
+    """Returns the images to segment, from paths, arrays or a dictionary of them."""
     if isinstance(images, Mapping):
         return Sources.of(images)
     items: list[Any] = [images] if isinstance(images, str | PathLike | Volume | np.ndarray) else list(images)

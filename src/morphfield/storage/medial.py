@@ -82,6 +82,7 @@ def medial_model(entries: dict[str, Any], points: int) -> MedialModel:
 
 
 def _skin(entries: dict[str, Any]) -> Skin:
+    """Returns the skin that these entries of model.h5 hold."""
     template, figure_points = Template(Mesh.of(entries["points"], entries["faces"])), entries["figure_points"]
     return Skin(
         template,

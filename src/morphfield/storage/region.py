@@ -11,6 +11,7 @@ from morphfield.registration.oriented_points import REACH_IN_RADII, OrientedPoin
 
 
 def region_entries(region: Region) -> Entries:
+    """Returns the entries of model.h5 that hold a region."""
     planes = np.reshape([(plane.point, plane.normal) for plane in region.planes], (-1, 2, region.host.points.shape[1]))
     surface = region.surface and {"points": region.surface.points, "faces": region.surface.faces}
     host = {"points": region.host.points, "normals": region.host.normals}

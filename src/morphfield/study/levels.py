@@ -146,6 +146,7 @@ class Level:
 
     @classmethod
     def joined(cls, parts: Sequence[Level]) -> Level:
+        """Returns one level that has the places of all the parts, in order."""
         values, edges = side_by_side([part.values for part in parts], [part.edges for part in parts])
         return cls(
             pd.concat([part.places for part in parts], ignore_index=True),

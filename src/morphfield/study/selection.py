@@ -136,6 +136,7 @@ class Selection:
         return pd.Series(numbers, self.rows.index)
 
     def terms(self, texts: Names) -> list[Term]:
+        """Returns the terms that the texts name, each once. Size is refused if the study has none."""
         terms = list(dict.fromkeys(Term.parse(text, self.rows) for text in several(texts)))
         if not self.study.has_size and (sizes := {name for term in terms for name in term.columns} & set(SIZE_COLUMNS)):
             raise InputError(f"'{min(sizes)}' cannot be used: {NO_SIZE}; build the study with `scale`")

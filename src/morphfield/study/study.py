@@ -193,6 +193,7 @@ class Study(Displayed):
 
     @cached_property
     def atlas(self) -> Atlas:
+        """Returns the atlas of all objects, to which new subjects are registered."""
         objects = self.objects.items()
         rotations = np.array([transform.rotation.T for transform in self.transforms.values()])
         return Atlas.of(
@@ -347,6 +348,7 @@ class Study(Displayed):
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
+        """Returns the stored hierarchy of scale levels, or else one made from the mean medial models."""
         if self.stored_multiscale:
             return self.stored_multiscale.hierarchy
         parents = {}

@@ -174,6 +174,7 @@ class OutlineMatcher:
         sample_features: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
+        """Returns the corresponding points of one more subject, which slide against the learned reference."""
         assert isinstance(template, Outline) and isinstance(subject, Outline)
         posed = subject.transformed(Similarity.turning(rotation))
         outline, warp = first_match.first_match(velocities(template, first_match.KNOTS), posed)
@@ -221,6 +222,7 @@ class OutlineMatcher:
     def learn(
         self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
     ) -> Correspondence:
+        """Returns the correspondence of a posed cohort: it is matched elastically, and its points then slide."""
         start = self.start(
             [subject.shape for subject in subjects if isinstance(subject.shape, Outline)], rotations, guides, cut, map_
         )

@@ -129,6 +129,7 @@ class BoundaryPoseSearch:
         return CoarseTemplate.of(subject)
 
     def candidates(self, template: CoarseTemplate, may_turn: bool, subject: OrientedPoints) -> list[BoundaryPose]:
+        """Returns the poses of the subject on the template that are worth weighing, each after a coarse warp."""
         lying = lying_poses(subject.dim)
         if not may_turn:
             return self._warped_candidates(template, subject, Placements.turning(lying), len(lying))

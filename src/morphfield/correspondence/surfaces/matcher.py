@@ -200,6 +200,7 @@ class SurfaceMatcher:
         sample_features: FeatureSampler | None,
         pins: Pins,
     ) -> FloatArray:
+        """Returns the corresponding points of one more subject, which slide against the learned reference."""
         assert isinstance(template, Mesh)
         shared = Template.shared(template)
         state = self.initialise(shared, self.sampled(len(template.points), subject).turned(rotation), pins)
@@ -216,6 +217,7 @@ class SurfaceMatcher:
     def learn(
         self, subjects: Sequence[Groomed], rotations: FloatArray, guides: Guides, cut: float, map_: Map
     ) -> Correspondence:
+        """Returns the correspondence of a posed cohort: a template is fitted to each, and its points then slide."""
         seed = seed_among(subjects)
         template = first_template(subjects[seed])
         sample = partial(self.sampled, self.points or len(template.mesh.points))

@@ -48,6 +48,7 @@ class Roles:
 
 
 def _names_points(name: str) -> bool:
+    """Returns whether a column's header suggests that it names or numbers points."""
     return bool(_OF_A_POINT.search(name)) and not re.search("(?i)time", name)
 
 

@@ -125,6 +125,7 @@ def read_m3d(path: Path) -> FigureTree:
 
 
 def _joint(node: _Block, parent: int, figure: Figure) -> Joint:
+    """Returns how a subfigure is attached to its parent, from its node of the file's tree."""
     hinge = tuple(int(node.block(f"link[{k}]").number("primitiveId")) for k in range(int(node.number("linkCount"))))
     mode = node.number("attachmentMode")
     if mode not in {PROTRUSION, INDENTATION} or len(set(hinge)) < 2 or set(hinge) - set(range(len(figure.atoms.radii))):
@@ -136,6 +137,7 @@ def _joint(node: _Block, parent: int, figure: Figure) -> Joint:
 
 
 def _figure(figure: _Block) -> Figure:
+    """Returns the figure that a block of the file describes."""
     rows, columns = (int(figure.number(key)) for key in ("numRows", "numColumns"))
     try:
         check_grid(rows, columns)

@@ -79,6 +79,7 @@ def _expanded_lines(path: Path, folder: Path, sizes: list[int], depth: int = 0) 
 
 
 def _cards(lines: Sequence[str]) -> list[_Card]:
+    """Returns each keyword with its rows of data. Rows before any keyword go to a card with no name."""
     cards = [_Card("", {})]
     for number, line in enumerate(lines):
         if _is_keyword(line):

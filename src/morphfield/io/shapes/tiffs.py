@@ -26,6 +26,7 @@ _OTHER_AXES = {"T": "times", "C": "channels", "S": "colours"}
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
+    """Yields the open TIFF file, and turns its reader's failures into InputError."""
     import tifffile
 
     check_file(path)
