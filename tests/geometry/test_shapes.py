@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.linalg import orthogonal_procrustes
 from support import sharpest_crease, slope
 
+from morphfield.geometry.contact import steps_out_of
 from morphfield.geometry.folds import eased
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
@@ -107,3 +108,9 @@ def test_spread_points_are_uniform_by_area():
     # By Archimedes' theorem, height is uniform on a sphere.
     heights = np.sort(sphere().spread_points(4000)[0][:, 2])
     assert np.abs(heights - np.linspace(-1, 1, 4000)).max() < 0.02
+
+
+def test_the_shortest_step_out_of_a_square():
+    square = Outline(np.array([[0.0, 0], [4, 0], [4, 4], [0, 4]]), True)
+    steps = steps_out_of(square, np.array([[1.0, 2], [2, 3.5], [5, 2]]))
+    np.testing.assert_allclose(steps, [[-1, 0], [0, 0.5], [0, 0]], atol=1e-12)

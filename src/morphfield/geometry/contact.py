@@ -77,6 +77,15 @@ def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatAr
     return moves
 
 
+def steps_out_of(shape: Shape, points: FloatArray) -> FloatArray:
+    """Returns each point's shortest step out of a closed shape, which is zero for a point outside."""
+    assert isinstance(shape, Mesh | Outline)
+    is_inside, steps = depths_in(shape, points) > 0, np.zeros_like(points)
+    if is_inside.any():
+        steps[is_inside] = shape.closest(points[is_inside])[0] - points[is_inside]
+    return steps
+
+
 def evened(values: FloatArray, cells: IntArray, passes: int = 2) -> FloatArray:
     """Returns the values at the vertices, averaged `passes` times over the cells around each vertex."""
     around = np.maximum(np.bincount(cells.ravel(), minlength=len(values)), 1)

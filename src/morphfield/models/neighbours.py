@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius
-from morphfield.geometry.contact import overlap, retreats
+from morphfield.geometry.contact import overlap, retreats, steps_out_of
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape, enclosed
@@ -57,10 +57,12 @@ class Neighbours:
             -retreat[:, None] * normal
             for retreat, normal in zip(retreats(shapes, self.exclusive, normals), normals, strict=True)
         ]
-        return [
-            moved_without_folding(shape, step) if isinstance(shape, Mesh) else shape.moved(shape.points + step)
-            for shape, step in zip(shapes, steps, strict=True)
-        ]
+        parted = [_stepped(shape, step) for shape, step in zip(shapes, steps, strict=True)]
+        # On a thin rim a normal need not lead out of the neighbour, so what is left takes the shortest way out.
+        for intruder, host in [*self.exclusive, *self.exclusive[:, ::-1]]:
+            if (step := steps_out_of(parted[host], parted[intruder].points)).any():
+                parted[intruder] = _stepped(parted[intruder], step)
+        return parted
 
     def parted_medial(self, shapes: Mapping[str, MedialShape]) -> dict[str, MedialShape]:
         """Returns the medial shapes, moved out of each other by their displacements alone."""
@@ -74,6 +76,11 @@ class Neighbours:
                     heights = np.maximum(shape.displacements - move / boundary.radii, -DEEPEST)
                     parted[name] = replace(shape, displacements=without_folds(boundary, heights))
         return parted
+
+
+def _stepped(shape: Shape, step: FloatArray) -> Shape:
+    """Returns the shape with each point moved by its step, as far as that makes no fold."""
+    return moved_without_folding(shape, step) if isinstance(shape, Mesh) else shape.moved(shape.points + step)
 
 
 def _gap_and_overlap(first: Shape, second: Shape) -> tuple[float, float]:
