@@ -26,9 +26,14 @@ def overlap(first: Shape, second: Shape) -> float:
 
 def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
     """Returns how far inside a closed shape each point lies, or zero for a point outside."""
+    return lengths(steps_out_of(shape, points))
+
+
+def steps_out_of(shape: Shape, points: FloatArray) -> FloatArray:
+    """Returns each point's shortest step out of a closed shape, which is zero for a point outside."""
     assert isinstance(shape, Mesh | Outline)
     near = ((points > shape.points.min(axis=0)) & (points < shape.points.max(axis=0))).all(axis=1)
-    depths = np.zeros(len(points))
+    steps = np.zeros(points.shape)
     if near.any():
         places, cells = shape.closest(points[near])
         gaps = places - points[near]
@@ -39,8 +44,8 @@ def depths_in(shape: Shape, points: FloatArray) -> FloatArray:
         is_doubtful = is_inside & (is_deep | (facing < SQUARELY))
         if is_doubtful.any():
             is_inside[is_doubtful] = _are_inside(shape, points[near][is_doubtful])
-        depths[near] = lengths(gaps) * is_inside
-    return depths
+        steps[near] = np.where(is_inside[:, None], gaps, 0.0)
+    return steps
 
 
 def _are_inside(shape: Mesh | Outline, points: FloatArray) -> BoolArray:
@@ -75,15 +80,6 @@ def retreats(shapes: Sequence[Shape], pairs: IntArray, normals: Sequence[FloatAr
                 moves[number] += np.maximum(evened(steps[number], shape.cells), least)
                 moved[number] = shape.moved(shape.points - moves[number][:, None] * normals[number])
     return moves
-
-
-def steps_out_of(shape: Shape, points: FloatArray) -> FloatArray:
-    """Returns each point's shortest step out of a closed shape, which is zero for a point outside."""
-    assert isinstance(shape, Mesh | Outline)
-    is_inside, steps = depths_in(shape, points) > 0, np.zeros_like(points)
-    if is_inside.any():
-        steps[is_inside] = shape.closest(points[is_inside])[0] - points[is_inside]
-    return steps
 
 
 def evened(values: FloatArray, cells: IntArray, passes: int = 2) -> FloatArray:
