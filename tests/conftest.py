@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
-from support import beans, by_id, fins, write_outlines
+from support import beans, by_id, fins, mirror, write_outlines
 
 import morphfield
+from morphfield.synthetic.cohorts import random_pose
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -62,3 +63,13 @@ def medial_study(tmp_path_factory):
     table = pd.DataFrame({"id": ids, "group": list("ab" * 6)})
     morphfield.build(by_id(shapes), table=table, points=300, medial=True, grid="3x5", output=folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def posed():
+    """A study of beans in random poses, one of them mirrored, and those beans."""
+    rng = np.random.default_rng(0)
+    shapes = by_id((mirror(b) if k == 1 else b).transformed(random_pose(rng, 3)) for k, b in enumerate(beans(6)))
+    return morphfield.build(
+        shapes, points=500, mirror="id2=x", table=pd.DataFrame({"id": list(shapes), "id2": list("oxoooo")})
+    ), shapes

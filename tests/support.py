@@ -115,3 +115,20 @@ def together(*meshes):
 def may_skip_without(program):
     """Says whether the program is missing where it is not required. CI requires what it could install."""
     return not shutil.which(program) and not os.environ.get("MORPHFIELD_NEEDS_PROGRAMS")
+
+
+def aged(age, female, rng=None):
+    x, y = fins(1)[0].points[::4].T
+    noise = np.zeros(4) if rng is None else rng.normal(0, 0.01, 4)
+    points = np.column_stack(
+        [x + (age / 8000 + noise[0] / 10) * y**2, y * (1 + 0.15 * female + noise[1]) + noise[2] * x]
+    )
+    return points * np.exp(age / 300 - 0.1 * female + noise[3])
+
+
+def shaft_picture(rng, length, rows):
+    """A bone with a head and a knob, whose shaft stops at the row `length`, or at the picture's edge."""
+    y, x = np.indices((rows, 110))
+    a, b = rng.normal(1, 0.04, 2)
+    shaft = (np.abs(x - 45 - 0.03 * y) < 12 * a) & (y > 40) & (y + 0.1 * rng.uniform(-1, 1) * (x - 45) < length)
+    return shaft | (np.hypot(x - 65, y - 40) < 23 * b) | (np.hypot(x - 30, y - 62) < 15)

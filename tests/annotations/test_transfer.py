@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import pyvista as pv
-from support import beans, by_id, mirror
 
 import morphfield
 from morphfield import InputError, Volume
@@ -12,19 +11,9 @@ from morphfield.geometry.arrays import lengths
 from morphfield.geometry.raster import voxelised
 from morphfield.io.shapes.meshes import write_mesh
 from morphfield.io.shapes.volumes import write_volume
-from morphfield.synthetic.cohorts import random_pose, sphere
+from morphfield.synthetic.cohorts import sphere
 
 MARKS = [5, 100, 400]
-
-
-@pytest.fixture(scope="module")
-def posed():
-    """A study of beans in random poses, one of them mirrored, and those beans."""
-    rng = np.random.default_rng(0)
-    shapes = by_id((mirror(b) if k == 1 else b).transformed(random_pose(rng, 3)) for k, b in enumerate(beans(6)))
-    return morphfield.build(
-        shapes, points=500, mirror="id2=x", table=pd.DataFrame({"id": list(shapes), "id2": list("oxoooo")})
-    ), shapes
 
 
 def test_landmarks_distances_and_angles_are_carried_to_every_subject(posed, tmp_path):

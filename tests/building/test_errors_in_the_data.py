@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import by_id, fins, run, write_outlines
+from support import by_id, fins, run, shaft_picture, write_outlines
 
 import morphfield
 from morphfield.geometry.plane import Plane
@@ -78,14 +78,6 @@ def test_limbs_in_any_posture_are_never_ok_and_wrong(rng, tmp_path):
         "as fitted" in (tmp_path / "study/report.html").read_text("utf-8")
         and not (tmp_path / "study/model.h5").exists()
     )
-
-
-def shaft_picture(rng, length, rows):
-    """A bone with a head and a knob, whose shaft stops at the row `length`, or at the picture's edge."""
-    y, x = np.indices((rows, 110))
-    a, b = rng.normal(1, 0.04, 2)
-    shaft = (np.abs(x - 45 - 0.03 * y) < 12 * a) & (y > 40) & (y + 0.1 * rng.uniform(-1, 1) * (x - 45) < length)
-    return shaft | (np.hypot(x - 65, y - 40) < 23 * b) | (np.hypot(x - 30, y - 62) < 15)
 
 
 def test_a_short_new_subject_with_everyones_base_is_no_error(rng):

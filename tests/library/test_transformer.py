@@ -9,19 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
-from support import by_id, fins, write_outlines
+from support import aged, by_id, fins, write_outlines
 
 from morphfield import InputError, ShapeModel
 from morphfield.geometry.similarity import Similarity
-
-
-def aged(age, female, rng=None):
-    x, y = fins(1)[0].points[::4].T
-    noise = np.zeros(4) if rng is None else rng.normal(0, 0.01, 4)
-    points = np.column_stack(
-        [x + (age / 8000 + noise[0] / 10) * y**2, y * (1 + 0.15 * female + noise[1]) + noise[2] * x]
-    )
-    return points * np.exp(age / 300 - 0.1 * female + noise[3])
 
 
 def test_the_transformer_clones_pickles_keeps_order_and_undoes_itself(tmp_path, monkeypatch):

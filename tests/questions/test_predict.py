@@ -6,21 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from support import by_id, fins
+from support import aged, by_id
 
 import morphfield
 from morphfield import InputError
 from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.similarity import Similarity
-
-
-def aged(age, female, rng=None):
-    x, y = fins(1)[0].points[::4].T
-    noise = np.zeros(4) if rng is None else rng.normal(0, 0.01, 4)
-    points = np.column_stack(
-        [x + (age / 8000 + noise[0] / 10) * y**2, y * (1 + 0.15 * female + noise[1]) + noise[2] * x]
-    )
-    return points * np.exp(age / 300 - 0.1 * female + noise[3])
 
 
 def test_shape_and_size_are_predicted_and_their_regions_cover(rng, tmp_path, caplog):

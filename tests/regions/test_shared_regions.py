@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import pyvista as pv
 from scipy.spatial.transform import Rotation
-from support import by_id, fins, mirror
+from support import by_id, fins, mirror, shaft_picture
 
 import morphfield
 from morphfield.errors import InputError
@@ -79,14 +79,6 @@ def test_a_flat_base_is_no_cut(rng):
     taller = [each.moved(each.points + rng.uniform(0, 0.6) * np.outer(each.points @ along, along)) for each in domes]
     study = morphfield.build(taller)
     assert len(study.ids) == 8 and "region" not in study.summary
-
-
-def shaft_picture(rng, length, rows):
-    """A bone with a head and a knob, whose shaft stops at the row `length`, or at the picture's edge."""
-    y, x = np.indices((rows, 110))
-    a, b = rng.normal(1, 0.04, 2)
-    shaft = (np.abs(x - 45 - 0.03 * y) < 12 * a) & (y > 40) & (y + 0.1 * rng.uniform(-1, 1) * (x - 45) < length)
-    return shaft | (np.hypot(x - 65, y - 40) < 23 * b) | (np.hypot(x - 30, y - 62) < 15)
 
 
 def test_pictures_are_cut_unasked_only_at_their_edge(rng):

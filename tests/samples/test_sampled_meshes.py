@@ -5,23 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import pyvista as pv
-from support import beans, by_id, fins, mirror, run
+from support import fins, run
 
 import morphfield
 from morphfield import InputError, Outline
 from morphfield.geometry.intersections import crossing_cells
 from morphfield.geometry.raster import voxelised
-from morphfield.synthetic.cohorts import random_pose, sphere
-
-
-@pytest.fixture(scope="module")
-def posed():
-    """A study of beans in random poses, one of them mirrored, and those beans."""
-    rng = np.random.default_rng(0)
-    shapes = by_id((mirror(b) if k == 1 else b).transformed(random_pose(rng, 3)) for k, b in enumerate(beans(6)))
-    return morphfield.build(
-        shapes, points=500, mirror="id2=x", table=pd.DataFrame({"id": list(shapes), "id2": list("oxoooo")})
-    ), shapes
+from morphfield.synthetic.cohorts import sphere
 
 
 def test_a_table_of_scores_gives_a_shape_for_each_row(fin_study, tmp_path):
