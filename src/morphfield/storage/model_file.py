@@ -26,6 +26,7 @@ from morphfield.storage.medial import medial_entries, medial_model, multiscale_e
 from morphfield.storage.migrations import up_to_date, with_fields
 from morphfield.storage.region import region_entries, stored_region
 from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
+from morphfield.study.corrections import Corrections
 from morphfield.study.parts import Complex, Diagnostics, Provenance, StudyObject
 from morphfield.study.records import Record, score_columns
 from morphfield.study.study import Study
@@ -201,6 +202,7 @@ def _stored_study(entries: Entries) -> Study:
         excluded={id_: Record(row["status"], row["note"], row["file"]) for id_, row in table.drop(ids).iterrows()},
         doubted=summary.get("kept_against_verdict", {}),
         outside_modes=tuple(summary.get("outside_modes", ())),
+        corrections=Corrections.from_json(summary.get("corrections", {})),
         covariates=covariates,
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )

@@ -20,6 +20,7 @@ from morphfield.medial.atoms import Atoms
 from morphfield.medial.cohort import MedialFit
 from morphfield.models.arrangement import Arrangement
 from morphfield.study.canvas import Canvas
+from morphfield.study.corrections import Corrections
 from morphfield.study.findings import departure_in_words
 from morphfield.study.parts import Modelled, Provenance, StudyObject
 from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
@@ -72,6 +73,7 @@ def assemble(
         outside_modes=tuple(
             id_ for id_, verdict in zip(ids, verdicts or (), strict=False) if members and not verdict.shapes_the_modes
         ),
+        corrections=Corrections(),
         missing_words={},
         measures={},
         maps={

@@ -45,6 +45,7 @@ class Provenance:
     multiscale: dict[str, Any] | None = None
     appearance: dict[str, Any] | None = None
     timings: dict[str, float] | None = None
+    updates: list[dict[str, Any]] | None = None  # what was done since, in order
 
 
 @dataclass(frozen=True, kw_only=True)

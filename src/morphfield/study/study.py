@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -29,6 +30,7 @@ from morphfield.models.point_model import Members, PointModel
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
 from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
+from morphfield.study.corrections import Corrections
 from morphfield.study.parts import Complex, Modelled, Provenance, StudyObject
 from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.summary import study_summary
@@ -56,6 +58,7 @@ class Study(Displayed):
     excluded: dict[str, Record] = field(default_factory=dict)
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
     outside_modes: tuple[str, ...] = ()  # the outliers that would each be a mode by itself
+    corrections: Corrections = field(default_factory=Corrections)  # all that updates have applied
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's columns, also for the excluded
     missing_words: dict[str, dict[str, str]] = field(default_factory=dict)  # what their empty cells held, such as NA
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
@@ -104,6 +107,12 @@ class Study(Displayed):
     @property
     def shared_pose(self) -> bool:
         return (self.complex or self._only.atlas).shared_pose
+
+    @property
+    def fingerprint(self) -> str:
+        """Returns a short name for the correspondence, which updates keep and another build changes."""
+        templates = np.vstack([item.atlas.template.points for item in self.objects.values()])
+        return hashlib.sha256(templates.astype("<f8").tobytes()).hexdigest()[:12]
 
     @property
     def cut(self) -> float:

@@ -15,8 +15,10 @@ def study_summary(study: Any) -> dict[str, Any]:
         "anchors": study.anchors or None,
         **study.verdicts,
         "outside_modes": list(study.outside_modes) or None,
+        "fingerprint": study.fingerprint,
+        "corrections": study.corrections.as_json() or None,
     }
-    summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings")}
+    summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings", "updates")}
     objects = {
         name: _common_entries(study, item) | _object_entries(study, name, item) for name, item in study.objects.items()
     }
