@@ -3,6 +3,7 @@ from .annotations.transfer import transfer as transfer
 from .building.build import build as build
 from .building.check import check as check
 from .building.demo import demo as demo
+from .building.updating.update import update as update
 from .errors import InputError as InputError
 from .geometry.mesh import Mesh as Mesh
 from .geometry.outline import Outline as Outline

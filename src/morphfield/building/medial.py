@@ -169,14 +169,20 @@ class MedialFitter:
 
 def figures_of_outlier(fitter: MedialFitter, are_given: bool, registered: Registered) -> Figures:
     """Returns an outlier's figures. If the points `are_given`, figures that came in its files stay as they are."""
-    subject = registered.subject
+    if are_given and (figures := given_figures(registered)):
+        return figures
     points = {name: match.points for name, match in registered.objects.items()}
-    trees = {
-        name: groomed.figures for name, groomed in subject.objects.items() if isinstance(groomed.figures, FigureTree)
+    return fitter(registered.subject.shapes, points, registered.mirrored)
+
+
+def given_figures(registered: Registered) -> Figures | None:
+    """Returns the figures that came in a subject's files, or None unless every object has some."""
+    fits = {
+        name: MedialFit(groomed.figures, 0.0, np.zeros(len(registered.objects[name].points)))
+        for name, groomed in registered.subject.objects.items()
+        if isinstance(groomed.figures, FigureTree)
     }
-    if are_given and len(trees) == len(points):
-        return {name: MedialFit(tree, 0.0, np.zeros(len(points[name]))) for name, tree in trees.items()}
-    return fitter(subject.shapes, points, registered.mirrored)
+    return fits if len(fits) == len(registered.objects) else None
 
 
 def parted(neighbours: Neighbours, fits: Figures) -> Figures:

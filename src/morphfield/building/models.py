@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from platform import python_version
 
 import numpy as np
@@ -77,10 +78,12 @@ def modelled(
     neighbours: Neighbours,
     is_sampled: bool,
     map_: Map,
+    earlier: Study | None = None,
 ) -> Study:
     """Returns a study with the models and no subjects yet. `registered` are those that shape the modes.
 
-    If the cohort `is_sampled`, the correspondence was `learned` on only some of them.
+    If the cohort `is_sampled`, the correspondence was `learned` on only some of them. The models take the frame
+    and the modes' signs of any `earlier` study with the same correspondence.
     """
     subjects = [member.subject for member in registered]
     objects = {}
@@ -88,6 +91,7 @@ def modelled(
         log.warning("the subjects' units differ (%s), so their sizes may not be comparable", ", ".join(sorted(units)))
     for name, learned_object in learned.objects.items():
         model = point_model_of(registered, name, learned_object.atlas.template.cells, settings.keep_size)
+        model = model.oriented_like(earlier.objects[name].model) if earlier else model
         if model.variances.sum() < SLIGHTEST_VARIATION**2 * (model.mean**2).sum():
             log.warning("the subjects hardly differ in shape, so the modes may be noise; %s", _advice(model))
         judged = [model.superimpose(_upright_points(registered, name))]
@@ -113,9 +117,12 @@ def modelled(
         )
     versions = {name: metadata.version(name) for name in ("numpy", "scipy", "libigl", "scikit-image")}
     versions = {"morphfield": __version__, "python": python_version(), **versions}
-    provenance = Provenance(versions, len(learned.registered) if is_sampled else None)
+    provenance = Provenance(versions, len(learned.registered) if is_sampled else None, working_folder=str(Path.cwd()))
     study = Study(shared_coordinates(subjects), settings, objects, provenance=provenance)
-    return replace(study, complex=_complex(study, learned, registered, neighbours)) if len(objects) > 1 else study
+    if len(objects) == 1:
+        return study
+    whole = _complex(study, learned, registered, neighbours)
+    return replace(study, complex=replace(whole, model=whole.model.oriented_like(earlier.model)) if earlier else whole)
 
 
 def _complex(study: Study, learned: Learned, registered: Sequence[Registered], neighbours: Neighbours) -> Complex:

@@ -21,11 +21,12 @@ from morphfield.cohort.source import Source
 from morphfield.cohort.units import ScaleRule
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.execution.runner import Runner
+from morphfield.geometry.arrays import even_subset
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.options.groups import NewSubjectOptions, SegmentOptions
-from morphfield.regions.cuts import GOES_ON, lost_beside
+from morphfield.regions.cuts import GOES_ON, WITNESSES, lost_beside
 from morphfield.regions.ends import BoundaryWithEnds
 from morphfield.study.assembly import Figures
 from morphfield.study.study import Study
@@ -118,7 +119,12 @@ def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tupl
 
     By default they take its scale, and its rule for mirrors.
     """
-    enrolment, settings = Enrolment.of(inputs, options, study.is_paired), study.settings
+    return read_like(study, Enrolment.of(inputs, options, study.is_paired), options)
+
+
+def read_like(study: Study, enrolment: Enrolment, options: NewSubjectOptions) -> tuple[Enrolment, Rules]:
+    """Returns the enrolment with the study's scale and sides, and the rules to read it by."""
+    settings = study.settings
     study_groomings = {name: study_object.grooming for name, study_object in study.objects.items()}
     groomings = groomings_like(
         study_groomings,
@@ -138,6 +144,12 @@ def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tupl
         },
         space=study.space.space,
     )
+
+
+def witnesses_in(study: Study) -> list[dict[str, Shape]]:
+    """Returns the shapes of some of a study's subjects, beside whom a new one may prove to be cut off."""
+    ids = even_subset(study.ids, WITNESSES)
+    return [study.shapes_of(study.points[id_], study.transforms[id_].mirrored) for id_ in ids]
 
 
 def mirror_rule(study: Study, asked: str | None) -> str:

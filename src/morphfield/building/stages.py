@@ -214,7 +214,10 @@ def _refine_matches(
     verdicts = as_included(registered, correspondence.verdicts, cohort.admission)
     if options.person is None:
         in_modes = [verdict.shapes_the_modes for verdict in verdicts]
-        _check_person(cohort.settings.person, enrolment, list(compress(registered, in_modes)))
+        modelled_members = list(compress(registered, in_modes))
+        table = enrolment.covariates.loc[[member.subject.id for member in modelled_members]]
+        points = np.array([member.points for member in modelled_members])
+        check_person(cohort.settings.person, table, points, enrolment.sources[0].side is not None)
     ordinary = [member for member, verdict in zip(registered, verdicts, strict=True) if not verdict.departure]
     means = visits.own_means(ordinary, enrolment.covariates, cohort.settings.person)
     landmarks = correspondence.membership.landmarks
@@ -279,15 +282,9 @@ def _sample(sources: Sequence[Source], host: str | None) -> list[Source]:
     return [source for source in sources if source.owner in chosen]
 
 
-def _check_person(column: str | None, enrolment: Enrolment, registered: Sequence[Registered]) -> None:
-    """Checks the column that says which rows are of one individual, against the table and the shapes."""
-
-    def shapes() -> FloatArray:
-        points = np.array([np.vstack([match.points for match in member.objects.values()]) for member in registered])
-        return Superimposed.of(points, len(points)).offsets
-
-    table = enrolment.covariates.loc[[member.subject.id for member in registered]]
-    check_person_column(table, column, shapes, "`person`", enrolment.sources[0].side is not None)
+def check_person(column: str | None, table: pd.DataFrame, points: FloatArray, is_paired: bool) -> None:
+    """Checks the column that says which rows are of one individual, against the table and the rows' points."""
+    check_person_column(table, column, lambda: Superimposed.of(points, len(points)).offsets, "`person`", is_paired)
 
 
 def membership_for(

@@ -25,6 +25,7 @@ from morphfield.options.groups import (
     SampleOptions,
     SegmentOptions,
     TransferOptions,
+    UpdateOptions,
     Watched,
 )
 from morphfield.wording import counted
@@ -87,6 +88,12 @@ def build(study: Any, folder: Path) -> None:
     if outliers := study.verdicts["outliers"]:
         changes += f", {counted(len(outliers), 'outlier')}"
     _finish(f"Built a model of {counts['used']} subjects: {changes}.", folder)
+
+
+@command(UpdateOptions)
+def update(study: Any, folder: Path) -> None:
+    done = " ".join(study.provenance.updates[-1]["done"])
+    _finish(f"{done} The model has {counted(len(study.ids), 'subject')}.", folder)
 
 
 @command(SampleOptions)

@@ -10,6 +10,7 @@ from morphfield.grooming.subject import Subject
 
 # Of the object, for a repair that few others needed.
 LARGEST_REPAIR = 0.2
+SUSPECTED_CUT = "has what may be a flat cut"
 
 
 def cut_off(share: float, is_shown: bool) -> Finding:
@@ -17,7 +18,7 @@ def cut_off(share: float, is_shown: bool) -> Finding:
 
     It is an error if the cut `is_shown` by its file. Otherwise the flat end may be the subject's own.
     """
-    end = "ends at a flat cut" if is_shown else "has what may be a flat cut"
+    end = "ends at a flat cut" if is_shown else SUSPECTED_CUT
     text = f"{end}, and lacks about {share:.0%} of what the others have"
     return Finding(text, repaired=False, is_error=is_shown, is_suspect=not is_shown)
 

@@ -115,13 +115,13 @@ def anchoring_landmarks(subjects: Sequence[Subject], landmarks: TableLike) -> di
     for subject, subject_places, is_placed in zip(subjects, places, placed, strict=True):
         for number, shape in enumerate(subject.shapes.values()):
             if (on_it := is_placed & (nearest == number)).any():
-                subject_places[on_it] = _moved_onto(
+                subject_places[on_it] = moved_onto(
                     shape, subject_places[on_it], f"{table.name}: landmark", names[on_it], subject.id
                 )
     return {name: (names[nearest == k].tolist(), places[:, nearest == k]) for k, name in enumerate(objects)}
 
 
-def _moved_onto(shape: Shape, places: FloatArray, prefix: str, names: Any, id_: str) -> FloatArray:
+def moved_onto(shape: Shape, places: FloatArray, prefix: str, names: Any, id_: str) -> FloatArray:
     """Returns the nearest places on the shape, or raises InputError if a landmark is too far from it."""
     nearest = shape.closest(places)[0]
     distances = lengths(nearest - places)

@@ -14,10 +14,11 @@ from morphfield.correspondence.objective import Reference
 from morphfield.correspondence.poses.decision import PoseDecision
 from morphfield.correspondence.poses.neighbourhood import Contacts, Neighbourhood, samples_of
 from morphfield.correspondence.poses.reference import PoseReference
+from morphfield.correspondence.poses.stated import Marks, decided
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, centred, evenly_chosen
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes, preshapes, turned_onto
-from morphfield.geometry.shape import Gap, Shape, gap_between, moved_together
+from morphfield.geometry.shape import Gap, Shape, gap_between, joint_centre_and_radius, moved_together
 from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.grooming.subject import Subject
 from morphfield.imaging.features import ImageFeatures, SubjectImage, boundary_invariants
@@ -82,6 +83,11 @@ class Registered:
     @property
     def mirrored(self) -> bool:
         return bool(np.linalg.det(self.rotation) < 0)
+
+    @property
+    def points(self) -> FloatArray:
+        """Returns the points of all the objects in turn, (points, dim)."""
+        return np.vstack([match.points for match in self.objects.values()])
 
 
 def at_unit_size(shape: Shape, laid: FloatArray) -> tuple[Shape, Similarity]:
@@ -189,6 +195,7 @@ class Atlas:
     objects: dict[str, ObjectAtlas]
     poses: dict[str, PoseReference]  # of each object
     complex_poses: PoseReference | None
+    points: FloatArray  # (points, dim): the templates, as they lie where a whole subject's pose is searched
 
     @classmethod
     def of(
@@ -223,6 +230,7 @@ class Atlas:
 
         laid: FloatArray = np.broadcast_to(np.eye(rotations.shape[1]), rotations.shape)
         whole = None
+        mean = next(iter(objects.values())).template.points
         if len(objects) > 1:
             together = np.hstack([*points.values()])
             mean = generalised_procrustes(together @ rotations.mT).mean(axis=0)
@@ -238,31 +246,53 @@ class Atlas:
             )
             for name, atlas in objects.items()
         }
-        return cls(objects, poses, whole)
+        return cls(objects, poses, whole, mean)
 
-    def register(self, subject: Subject, rule: PoseRule = "auto", landmarks: NamedPlaces | None = None) -> Registered:
+    def register(
+        self,
+        subject: Subject,
+        rule: PoseRule = "auto",
+        landmarks: NamedPlaces | None = None,
+        pose: FloatArray | None = None,
+    ) -> Registered:
         """Returns the subject's pose and corresponding points.
 
-        It is a pure function of a subject that has been made like the templates.
+        It is a pure function of a subject that has been made like the templates. A stated `pose` is the rotation that
+        lays it on `points`, and none is then searched for.
         """
         shapes, mirrored = subject.shapes, subject.mirrored
         laid = np.eye(subject.dim)
         whole = None
         objects = {}
+        pins_by_object = {
+            name: atlas.pins_at(landmarks[name] if landmarks else {}) for name, atlas in self.objects.items()
+        }
         if self.complex_poses:
-            whole = self.complex_poses.decision([*shapes.values()], rule, mirrored)
+            marks = self._marks_on_complex([*shapes.values()], pins_by_object)
+            whole = decided(self.complex_poses, [*shapes.values()], rule, mirrored, marks, pose)
             matcher = next(iter(self.objects.values())).matcher
             (laid,), (mirrored,), rule = within_complex(matcher, whole.pose.rotation[None], rule)
         for name, atlas in self.objects.items():
             shape, to_unit = at_unit_size(shapes[name], laid)
-            pins = atlas.pins_at(landmarks[name] if landmarks else {})
+            pins = pins_by_object[name]
             marks = (to_unit(pins.places), atlas.template.points[list(pins.vertices)]) if pins.vertices else None
-            decision = self.poses[name].decision([shape], rule, mirrored, marks)
+            decision = decided(self.poses[name], [shape], rule, mirrored, marks, None if whole else pose)
             neighbours = subject.objects[name].neighbours
-            if atlas.neighbourhood and rule != "keep" and not marks:
+            if atlas.neighbourhood and rule != "keep" and not marks and (whole or pose is None):
                 contacts = Contacts.of(shape, {label: to_unit(points) for label, points in neighbours.items()})
                 decision = atlas.neighbourhood.decided(decision, contacts, samples_of(atlas.template))
             points = atlas.points_on(shape, decision.pose.rotation, to_unit, subject.image, pins, neighbours)
             gap = gap_between(shapes[name], atlas.shape(points))
             objects[name] = RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)
         return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision, self.objects)
+
+    def _marks_on_complex(self, shapes: Sequence[Shape], pins: Mapping[str, Pins]) -> Marks | None:
+        """Returns the pinned places on a whole complex and on the templates, each centred and of unit radius."""
+        if not any(object_pins.vertices for object_pins in pins.values()):
+            return None
+        templates = moved_together([atlas.template for atlas in self.objects.values()], self.points)
+        rows = [row for row in zip(pins.values(), templates, strict=True) if row[0].vertices]
+        places = np.vstack([object_pins.places for object_pins, _ in rows])
+        targets = np.vstack([template.points[list(object_pins.vertices)] for object_pins, template in rows])
+        to_unit, template_to_unit = (Similarity.about(*joint_centre_and_radius(side)) for side in (shapes, templates))
+        return to_unit(places), template_to_unit(targets)

@@ -156,22 +156,24 @@ def points_of(registered: Registered) -> FloatArray:
 
 
 def register_both_ways(
-    atlas: Atlas, rule: PoseRule, subject: Subject, landmarks: NamedPlaces | None = None
+    atlas: Atlas, rule: PoseRule, subject: Subject, landmarks: NamedPlaces | None = None, pose: FloatArray | None = None
 ) -> Registered:
     """Registers a subject as `Atlas.register` does, with the partners of the points if the object is bilateral.
 
-    Landmarks then pin nothing, since they would hold one side and not its mirror image.
+    Landmarks then give only the pose, since they would hold one side and not its mirror image.
     """
     object_atlas = next(iter(atlas.objects.values()))
     if object_atlas.pairing is None:
-        return atlas.register(subject, rule, landmarks)
+        return atlas.register(subject, rule, landmarks, pose)
     if len(object_atlas.pairing):
         registered = atlas.register(subject, rule)
         return with_partners(registered, points_of(registered)[object_atlas.pairing])
     subject = replace(subject, mirrored=bool(subject.mirrored))
+    if pose is None and any((landmarks or {}).values()):
+        pose = atlas.register(subject, rule, landmarks).rotation
     reflection, _ = reflection_of(next(iter(subject.shapes.values())))
-    image = atlas.register(mirror_image(subject, reflection), rule)
-    return with_partners(atlas.register(subject, rule), reflection.inverse()(points_of(image)))
+    image = atlas.register(mirror_image(subject, reflection), rule, pose=pose)
+    return with_partners(atlas.register(subject, rule, pose=pose), reflection.inverse()(points_of(image)))
 
 
 def _with_pairing(learned: LearnedObject, pairing: IntArray | None) -> LearnedObject:

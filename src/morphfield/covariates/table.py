@@ -1,7 +1,7 @@
 """The user's columns for each subject."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -13,11 +13,20 @@ from morphfield.io.tables.table import Joined, Table, join
 from morphfield.options.groups import Names
 from morphfield.wording import counted, listed, log
 
+RENAMED = " (table)"
+
 
 def covariates_for(
-    ids: Sequence[str], manifest: Table | None, table: Table | None, id_column: str | None
+    ids: Sequence[str],
+    manifest: Table | None,
+    table: Table | None,
+    id_column: str | None,
+    may_lack: Collection[str] | None = None,
 ) -> pd.DataFrame:
-    """Returns one row for each id. Where the table and the list of files have the same column, the table's counts."""
+    """Returns one row for each id. Where the table and the list of files have the same column, the table's counts.
+
+    With `may_lack`, ids that have no row in the table get none here, and those among them are not warned of.
+    """
     frame = join(manifest, ids, "id").covariates if manifest else pd.DataFrame(index=list(ids))
     entities = pd.DataFrame(map(bids_entities, ids), list(ids))
     is_bids = "sub" in entities and entities["sub"].notna().all() and any("_" in id_ for id_ in ids)
@@ -32,14 +41,14 @@ def covariates_for(
         joined = join(table, ids, id_column)
     if joined.id_column.lower() != "id":
         log.info("%s: ids are in the column '%s'", table.name, joined.id_column)
-    if missing := joined.without_row:
+    if missing := [id_ for id_ in joined.without_row if id_ not in (may_lack or ())]:
         log.warning("%s has no row for %s: %s", table.name, counted(len(missing), "subject"), listed(missing))
     if spare := joined.without_subject:
         log.warning("%s has %s for no subject: %s", table.name, counted(len(spare), "row"), listed(spare))
     _say_how_it_was_read(table.name, joined)
     frame = frame.drop(columns=joined.covariates.columns, errors="ignore").join(joined.covariates)
     frame.attrs["missing_words"] = joined.missing_words
-    return frame
+    return frame if may_lack is None else frame.drop(joined.without_row)
 
 
 def _say_how_it_was_read(name: str, joined: Joined) -> None:
@@ -93,6 +102,7 @@ def _by_participant(table: Table, entities: pd.DataFrame, id_column: str | None)
     return replace(
         joined,
         covariates=joined.covariates.loc[keys].set_axis(entities.index).drop(columns=["sub", "ses"], errors="ignore"),
+        without_row=list(keys.index[keys.isin(joined.without_row)]),
         missing_words={
             column: {id_: word_by_key[key] for id_, key in keys.items() if key in word_by_key}
             for column, word_by_key in joined.missing_words.items()
@@ -106,6 +116,6 @@ def apart_from(covariates: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
     for name in covariates.columns:
         free = name
         while free in taken or free in names or (free != name and free in covariates.columns):
-            free += " (table)"
+            free += RENAMED
         names.append(free)
     return covariates.set_axis(names, axis=1)

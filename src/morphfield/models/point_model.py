@@ -109,7 +109,7 @@ class PointModel:
 
     @property
     def modes(self) -> FloatArray:
-        """The orthonormal modes (modes, points, dim). The largest coordinate of each is positive."""
+        """The orthonormal modes (modes, points, dim). As fitted, the largest coordinate of each is positive."""
         return self.gaussian.modes.reshape(-1, *self.pole.shape)
 
     @property
@@ -255,6 +255,25 @@ class PointModel:
             spread = float(np.linalg.norm(np.append(size.slopes[modes:], size.spread)))
             size = SizeModel(size.log_mean, size.slopes[:modes], spread)
         return replace(self, gaussian=self.gaussian.truncate(modes), size=size, members=None)
+
+    def oriented_like(self, other: PointModel) -> PointModel:
+        """Returns the model in the frame of another, with each mode pointing as the other's most like it does.
+
+        Parameters
+        ----------
+        other
+            A model of the same points.
+        """
+        turn = Similarity.between(self.mean, other.mean).rotation.T
+        modes = (self.modes @ turn).reshape(self.gaussian.modes.shape)
+        cosines = modes @ other.gaussian.modes.T
+        signs = np.where(cosines[np.arange(len(modes)), np.abs(cosines).argmax(axis=1)] < 0, -1.0, 1.0)
+        gaussian = LowRankGaussian((self.mean @ turn).ravel(), modes * signs[:, None], self.variances)
+        size = self.size and replace(self.size, slopes=self.size.slopes * signs)
+        members = self.members and replace(
+            self.members, scores=self.members.scores * signs[: self.members.scores.shape[1]]
+        )
+        return PointModel(gaussian, self.cells, self.pole @ turn, size, members)
 
     def marginal(self, points: ArrayLike) -> PointModel:
         """Returns the model of some points alone, given by their numbers or as a mask, aligned again on just those.

@@ -9,7 +9,7 @@ import pandas as pd
 from morphfield.annotations.hosts import marked_subjects
 from morphfield.building import visits
 from morphfield.building.medial import MedialFitter
-from morphfield.building.registrar import Registrar, enrolled_like, held_inputs, mirror_rule
+from morphfield.building.registrar import Registrar, enrolled_like, held_inputs, mirror_rule, witnesses_in
 from morphfield.building.stages import MOST_LEARNED
 from morphfield.cohort.intake import Admission, included
 from morphfield.correspondence.atlas import Registered
@@ -19,14 +19,12 @@ from morphfield.covariates.selection import column_of, several
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
-from morphfield.geometry.arrays import even_subset
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
 from morphfield.new_subjects.completion import Completer, NamedPoints
 from morphfield.new_subjects.typicality import adjusting_design, built_study, judged, verdicts_on_new
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions, PoseRule
-from morphfield.regions.cuts import WITNESSES
 from morphfield.report.fit import fit_page
 from morphfield.storage.model_file import MODEL_FILE, write_model_file
 from morphfield.storage.results import result_folder, summary_of, write_subjects
@@ -63,16 +61,13 @@ def fit(options: FitOptions) -> Study:
     rule = options.pose or study.settings.pose
     sources = enrolment.sources
     holds_inputs = len(sources) <= MOST_LEARNED
-    witnesses = [
-        study.shapes_of(study.points[id_], study.transforms[id_].mirrored) for id_ in even_subset(study.ids, WITNESSES)
-    ]
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
         registrar = Registrar.of(
             rules,
             atlases,
             _registration_for(whole, rule, options, enrolment.covariates, runner),
             MedialFitter.of(study),
-            witnesses,
+            witnesses_in(study),
         )
         registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
         inputs = held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner)

@@ -336,6 +336,25 @@ class FitOptions(Including, Adjusted, Strict, Located, OfInputs, NewSubjectOptio
 
 
 @options
+class UpdateOptions(Including, Strict, Located, NewSubjectOptions):
+    """Add to a study, or correct it. Its points keep their numbering.
+
+    INPUT is more subjects, a folder that fit wrote, or the new place of inputs that have moved. DIR may be the study.
+    """
+
+    inputs: Any = option(
+        None,
+        "More subjects, a result of fit, or the new place of the study's own.",
+        "[INPUT...]",
+        reads=Path,
+        many=True,
+        positional=True,
+    )
+    exclude: Names = option((), "Leave this subject out.", "ID", many=True)
+    corrections: Any = option(None, "What the review in the study's report saved.", "FILE", reads=Path)
+
+
+@options
 class SegmentOptions(Including, NewSubjectOptions):
     """Find a study's objects in new images."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import floor
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -60,7 +61,7 @@ def assemble(
     study = replace(
         models,
         objects=objects,
-        provenance=models.provenance if members else Provenance(),
+        provenance=models.provenance if members else Provenance(working_folder=str(Path.cwd())),
         ids=ids,
         transforms=transforms,
         runners_up={

@@ -27,7 +27,9 @@ def say_what_was_found(study: Study, registered: Sequence[Registered], admission
         listing = ", ".join(f"{kind} in {subjects}" for kind, subjects in kinds.most_common())
         log.info("repaired %s: %s; subjects.csv has each", counted(count, "subject"), listing)
     names: dict[str, list[str]] = {}
-    for registration, record in zip(registered, study.whole.records, strict=True):
+    records = dict(zip(study.ids, study.whole.records, strict=True))
+    for registration in registered:
+        record = records[registration.subject.id]
         note = record.note
         for text in repairs[registration.subject.id]:
             note = re.sub(rf"(^|; )([^;:]+: )?{re.escape(text)}", "", note, count=1)

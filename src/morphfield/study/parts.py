@@ -38,13 +38,14 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Provenance says how a build went. It is shown in summary.json and the report; nothing is computed from it."""
+    """Provenance says how a build went. It is shown in summary.json; no result depends on it."""
 
     versions: dict[str, str] = field(default_factory=lambda: {"morphfield": __version__})
     learned_on: int | None = None  # subjects, if that was not all of them
     multiscale: dict[str, Any] | None = None
     appearance: dict[str, Any] | None = None
     timings: dict[str, float] | None = None
+    working_folder: str | None = None  # of the build, from which its inputs' relative paths lead
     updates: list[dict[str, Any]] | None = None  # what was done since, in order
 
 

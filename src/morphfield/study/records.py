@@ -95,7 +95,8 @@ class Record:
         )
 
     def noting(self, *notes: str) -> Record:
-        """Returns the record with these notes added, apart from the empty ones."""
+        """Returns the record with these notes added, apart from the empty ones and those that it has."""
+        notes = tuple(note for note in notes if f"; {spelled(note)}; " not in f"; {self.note}; ")
         return replace(self, note=spelled("; ".join(filter(None, [self.note, *notes]))))
 
 

@@ -14,13 +14,28 @@ from morphfield.grooming.subject import Excluded, Subject
 from morphfield.study.study import Study
 
 
+def recorded_files(study: Study, id_: str) -> dict[str, Path]:
+    """Returns by object the file that a subject came from, whether it is in the model or was left out.
+
+    A relative path leads from the folder that the study was built in, or else from the present one.
+    """
+    if id_ in study.excluded:
+        names = study.excluded[id_].file.split("; ")
+        names = names if len(names) == len(study.objects) else [study.excluded[id_].file] * len(study.objects)
+    else:
+        number = study.ids.index(id_)
+        names = [item.records[number].file for item in study.objects.values()]
+    folder = Path(study.provenance.working_folder or "")
+    is_elsewhere = folder != Path.cwd() and all(name and (folder / name).exists() for name in names)
+    return {key: folder / name if is_elsewhere else Path(name) for key, name in zip(study.objects, names, strict=True)}
+
+
 def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
     """Returns the source of a subject: this `item`, or else its recorded files. None if those are gone."""
     side = SIDES.index(id_.rpartition("_")[2]) if study.is_paired else None
     if item is not None:
         return Source(id_, Path(item) if isinstance(item, str) else item, side)
-    number = study.ids.index(id_)
-    files = {name: Path(study_object.records[number].file) for name, study_object in study.objects.items()}
+    files = recorded_files(study, id_)
     if not all(path.name and path.exists() for path in files.values()):
         return None
     if len(set(files.values())) > 1:

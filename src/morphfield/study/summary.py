@@ -18,7 +18,10 @@ def study_summary(study: Any) -> dict[str, Any]:
         "fingerprint": study.fingerprint,
         "corrections": study.corrections.as_json() or None,
     }
-    summary |= {name: getattr(study.provenance, name) for name in ("multiscale", "appearance", "timings", "updates")}
+    summary |= {
+        name: getattr(study.provenance, name)
+        for name in ("multiscale", "appearance", "timings", "working_folder", "updates")
+    }
     objects = {
         name: _common_entries(study, item) | _object_entries(study, name, item) for name, item in study.objects.items()
     }

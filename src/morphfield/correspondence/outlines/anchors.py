@@ -32,6 +32,12 @@ class Anchors:
     fractions: FloatArray  # on the subject
     closed: bool
 
+    @property
+    def are_in_order(self) -> bool:
+        """Returns whether the landmarks are distinct, and run along the subject as they do along the template."""
+        onward = (self.fractions - self.fractions[:1]) % 1 if self.closed else self.fractions
+        return bool((np.diff(onward) >= 1e-6).all())
+
     def pinning(self, values: FloatArray, present: FloatArray) -> FloatArray:
         """Returns rising fractions `values`, stretched piecewise so that those at `present` meet the landmarks."""
         if not len(present):
@@ -87,8 +93,7 @@ class CohortAnchors:
 
         anchors = cls(mean, fractions, closed)
         for name, subject in zip(names, anchors.by_subject(), strict=True):
-            onward = (subject.fractions - subject.fractions[:1]) % 1 if closed else subject.fractions
-            if (np.diff(onward) < 1e-6).any():
+            if not subject.are_in_order:
                 raise InputError(
                     f"the landmarks of {name} coincide, or run along its outline in another order than the other "
                     "subjects'; correct them, or if it is of the other hand, allow for that with `mirror`"

@@ -31,6 +31,7 @@ from morphfield.correspondence.outlines.problem import Fractions, Problem
 from morphfield.correspondence.outlines.sliding import Slide, in_order
 from morphfield.correspondence.outlines.track import IMAGE_STEPS, Track
 from morphfield.correspondence.poses.boundaries import BoundaryPoseSearch
+from morphfield.errors import InputError
 from morphfield.geometry.arrays import ComplexArray, FloatArray, IntArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
@@ -188,6 +189,9 @@ class OutlineMatcher:
         anchors = (
             Anchors(places[list(pinned)], outline.fractions_of(pins.places[order]), outline.closed) if pinned else None
         )
+
+        if anchors and not anchors.are_in_order:
+            raise InputError("they coincide, or run along the outline in another order than on the mean; correct them")
 
         def at_landmarks(fractions: FloatArray) -> FloatArray:
             return anchors.pinning(fractions, fractions[list(pinned)]) if anchors else fractions

@@ -55,12 +55,6 @@ def agreeing_with_landmarks(
     return kept
 
 
-def agreeing_with_template(candidates: Sequence[P], landmarks: FloatArray, targets: FloatArray) -> list[P]:
-    """Returns the candidates of one subject that lay its landmarks about as near their `targets` as any does."""
-    misses = np.array([_rms_distance(landmarks @ candidate.attitude.T, targets) for candidate in candidates])
-    return [candidate for candidate, miss in zip(candidates, misses, strict=True) if miss <= misses.min() + AGREEMENT]
-
-
 def check_agreement(posed: FloatArray, names: Sequence[str]) -> None:
     """Refuses a posed subject's landmark that lies a radius from the others', as when two names are swapped."""
     for places in posed.transpose(1, 0, 2):

@@ -12,7 +12,6 @@ from scipy.special import log_softmax
 from morphfield.correspondence.poses.cost import TEMPER, MatchModel, descriptions_of, weights_for
 from morphfield.correspondence.poses.decision import PoseDecision, allowed_by, in_proportion
 from morphfield.correspondence.poses.folding import MIRRORING, TURNING, Change, Clarity
-from morphfield.correspondence.poses.landmarks import agreeing_with_template
 from morphfield.correspondence.poses.prior import PosePrior, commonest_pose, lie_as
 from morphfield.correspondence.poses.search import PoseSearch
 from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
@@ -79,20 +78,10 @@ class PoseReference:
         usual = commonest_pose(cohort_attitudes) if shared else None
         return cls(search, coarse, model, PosePrior.of(cohort_attitudes), usual, of_hand, of_pose)
 
-    def decision(
-        self,
-        shapes: Sequence[Shape],
-        rule: PoseRule,
-        mirrored: bool | None,
-        landmarks: tuple[FloatArray, FloatArray] | None = None,
-    ) -> PoseDecision[Any]:
-        """Returns the decision on the pose of one subject's objects. `mirrored` is None to go by the evidence.
-
-        Any `landmarks` are places on the subject, and the same on the template.
-        """
+    def decision(self, shapes: Sequence[Shape], rule: PoseRule, mirrored: bool | None) -> PoseDecision[Any]:
+        """Returns the decision on the pose of one subject's objects. `mirrored` is None to go by the evidence."""
         searched = self.search.candidates(self.template, rule != "keep", self.search.sampled(shapes))
         candidates = allowed_by(searched, mirrored)
-        candidates = agreeing_with_template(candidates, *landmarks) if landmarks else candidates
         attitudes = np.array([candidate.attitude for candidate in candidates])
         match_costs = self.model.costs(descriptions_of(candidates), np.full(len(candidates), -1))
         prior_costs = (replace(self.prior, spread=np.inf) if rule == "free" else self.prior).costs(attitudes)

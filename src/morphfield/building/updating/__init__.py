@@ -1,0 +1,1 @@
+"""`update`: changing a study while its correspondence stays."""

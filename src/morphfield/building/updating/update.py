@@ -1,0 +1,79 @@
+"""Updating a study."""
+
+from dataclasses import replace
+
+from morphfield.building.updating.arrivals import Arrivals, already_there
+from morphfield.building.updating.history import with_history
+from morphfield.building.updating.matching import Matching
+from morphfield.building.updating.members import as_excluded
+from morphfield.building.updating.requests import asked_corrections
+from morphfield.building.updating.subjects import with_places, with_subjects
+from morphfield.building.updating.table import with_columns, with_person
+from morphfield.errors import InputError
+from morphfield.execution.runner import Runner
+from morphfield.grooming.subject import Excluded
+from morphfield.io.folder import checked_output
+from morphfield.io.tables.table import table_files
+from morphfield.options.declaration import task
+from morphfield.options.groups import UpdateOptions
+from morphfield.report.study import study_page
+from morphfield.report.verdicts import MOST_PICTURES
+from morphfield.storage.model_file import MODEL_FILE, opened, write_model_file
+from morphfield.storage.results import result_folder, write_subjects
+from morphfield.study.study import Study
+from morphfield.wording import counted, listed, log
+
+
+@task(UpdateOptions)
+def update(options: UpdateOptions) -> Study:
+    """Adds or drops subjects, adds or replaces columns, and applies corrections. Returns the updated study.
+
+    The points keep their numbering, and a subject that is not corrected keeps its points exactly. `inputs` is as in
+    `build`, and may hold what `fit` wrote or returned. `output` may be the study's own folder.
+    """
+    folder = checked_output(options.output, "study", table_files(options.table))
+    # The folder is claimed before the study is read, so that two updates cannot undo each other.
+    with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
+        earlier = opened(options.study)
+        if earlier.maps:
+            raise InputError("these are subjects that were fitted to another study; update that, with them as an INPUT")
+        arrivals = Arrivals.of(earlier, options)
+        checked_output(folder, "study", arrivals.enrolment.files)
+        study, columns = with_columns(earlier, arrivals, options)
+        asked = asked_corrections(study, options)
+        study = replace(study, corrections=earlier.corrections.followed_by(asked))
+        _check_something_to_do(earlier, arrivals, options)
+        matching = Matching.of(study, arrivals, options, runner)
+        matching.check_moved(arrivals.moved)
+        study = with_subjects(with_places(study, arrivals.moved), earlier, arrivals, matching, options.strict)
+        study = with_history(with_person(study, earlier), earlier, arrivals, columns)
+        if folder is not None:
+            if lost := [id_ for id_ in study.ids if id_ not in matching.sources]:
+                log.warning(
+                    "the inputs of %s have moved or were never files, so the report lacks them; "
+                    "give their new place as an INPUT",
+                    listed(lost),
+                )
+            page = study_page(study, matching.inputs, None, _pictured_exclusions(study, matching))
+            with result_folder(folder, "study", study.summary, page) as staging:
+                write_subjects(staging, study)
+                write_model_file(staging / MODEL_FILE, study)
+    return study
+
+
+def _check_something_to_do(study: Study, arrivals: Arrivals, options: UpdateOptions) -> None:
+    """Refuses inputs that the study has already, unless they come with something new."""
+    asks = options.table is not None or options.corrections is not None or options.exclude or options.include
+    repeated = [*arrivals.known, *(source for source in arrivals.moved if not source.paths)]
+    if repeated and not (asks or arrivals.ids or any(source.paths for source in arrivals.moved)):
+        raise InputError(already_there(repeated[0].name, repeated[0].id, study))
+    if arrivals.known:
+        log.info("passed over %s that the study has already", counted(len(arrivals.known), "file"))
+
+
+def _pictured_exclusions(study: Study, matching: Matching) -> list[Excluded]:
+    """Returns some of the subjects that are left out, with their shapes."""
+    return [
+        replace(as_excluded(subject.id, study.excluded[subject.id]), shapes=tuple(subject.shapes.values()))
+        for subject in matching.inputs(list(study.excluded)[:MOST_PICTURES])
+    ]
