@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from morphfield.building.membership import NoCorrespondence
+from morphfield.building.previews import Previews
 from morphfield.building.settings import as_landmarks, checked_settings, rules_for
 from morphfield.building.stages import build_study, images_guide
+from morphfield.building.writing import write_study
 from morphfield.cohort.enrolment import Enrolment
 from morphfield.covariates.persons import person_column
 from morphfield.errors import InputError
@@ -14,10 +16,9 @@ from morphfield.execution.runner import Runner
 from morphfield.io.folder import checked_output
 from morphfield.options.declaration import task
 from morphfield.options.groups import BuildOptions, Settings
-from morphfield.report.study import study_page
 from morphfield.report.verdicts import failure_page
-from morphfield.storage.model_file import MODEL_FILE, write_model_file
-from morphfield.storage.results import result_folder, summary_of, write_subjects
+from morphfield.storage.model_file import MODEL_FILE
+from morphfield.storage.results import result_folder, summary_of
 from morphfield.study.study import Study
 from morphfield.wording import log, spelled
 
@@ -58,11 +59,7 @@ def build(options: BuildOptions) -> Study:
             provenance=replace(built.study.provenance, timings=timings),
         )
         if folder is not None:
-            with result_folder(
-                folder, "study", study.summary, study_page(study, built.inputs, built.moved_by_images, built.excluded)
-            ) as staging:
-                write_subjects(staging, study)
-                write_model_file(staging / MODEL_FILE, study)
+            write_study(folder, study, Previews(study, built.inputs), built.moved_by_images, built.excluded)
     return study
 
 

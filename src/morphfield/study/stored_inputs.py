@@ -30,6 +30,13 @@ def recorded_files(study: Study, id_: str) -> dict[str, Path]:
     return {key: folder / name if is_elsewhere else Path(name) for key, name in zip(study.objects, names, strict=True)}
 
 
+def recorded_place(study: Study, id_: str) -> str:
+    """Returns the files that a subject came from, for a message. It is empty if there were none."""
+    if id_ not in study.transforms and id_ not in study.excluded:
+        return ""
+    return ", ".join(sorted({str(path) for path in recorded_files(study, id_).values() if path.name}))
+
+
 def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
     """Returns the source of a subject: this `item`, or else its recorded files. None if those are gone."""
     side = SIDES.index(id_.rpartition("_")[2]) if study.is_paired else None

@@ -20,9 +20,8 @@ from morphfield.io.ids import id_key
 from morphfield.io.tables.table import table_files, table_of
 from morphfield.options.groups import UpdateOptions
 from morphfield.storage.model_file import opened
-from morphfield.study.stored_inputs import recorded_files, stored_source
+from morphfield.study.stored_inputs import recorded_place, stored_source
 from morphfield.study.study import Study
-from morphfield.wording import listed
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def already_there(name: str, id_: str, study: Study) -> str:
     """Returns the message for an input whose id is taken."""
     if id_ not in study.ids and id_ not in study.excluded:
         return f"{name} has the same id as another input; rename one of them"
-    files = listed(sorted({str(path) for path in recorded_files(study, id_).values() if path.name}))
+    files = recorded_place(study, id_)
     return f"{name}: the study already has the id {id_}{files and f', from {files}'}; rename it, or leave it out"
 
 

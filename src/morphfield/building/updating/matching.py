@@ -21,7 +21,7 @@ from morphfield.geometry.shape import gap_between
 from morphfield.grooming.subject import Subject
 from morphfield.io.tables.table import Table
 from morphfield.options.groups import UpdateOptions
-from morphfield.study.stored_inputs import recorded_files, stored_source
+from morphfield.study.stored_inputs import recorded_place, stored_source
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
 
@@ -119,9 +119,7 @@ class Matching:
 
     def _check_found(self, ids: Sequence[str]) -> None:
         if lost := [id_ for id_ in ids if id_ not in self.sources]:
-            is_recorded = lost[0] in self.study.ids or lost[0] in self.study.excluded
-            files = recorded_files(self.study, lost[0]).values() if is_recorded else ()
-            place = listed(sorted({str(path) for path in files if path.name}))
+            place = recorded_place(self.study, lost[0])
             where = f"is no longer at {place}" if place else "is in no file that the study knows"
             raise InputError(
                 f"{listed(lost)} must be matched again, and the input of {lost[0]} {where}; "

@@ -11,6 +11,7 @@ from morphfield.errors import InputError
 from morphfield.io.ids import subjects_named
 from morphfield.options.groups import Names, UpdateOptions
 from morphfield.study.corrections import Correction, Corrections
+from morphfield.study.stored_inputs import stored_source
 from morphfield.study.study import Study
 from morphfield.wording import listed
 
@@ -21,6 +22,10 @@ def asked_corrections(study: Study, options: UpdateOptions) -> Corrections:
     ids = list(owners.index)
     asked = Corrections() if options.corrections is None else read_corrections(options.corrections, study, ids)
     dropped, kept = _named(options.exclude, owners, "exclude"), _named(options.include, owners, "include")
+    if "all" in several(options.include):
+        # Those that cannot be read have no note that offers `include`.
+        lost = {id_ for id_, record in study.excluded.items() if "include" not in record.note}
+        kept = [id_ for id_ in kept if id_ not in lost and (id_ not in study.excluded or stored_source(study, id_))]
     if both := [id_ for id_ in dropped if id_ in kept and "all" not in several(options.include)]:
         raise InputError(f"{listed(both)} is named by both `exclude` and `include`; keep one")
     uses = dict.fromkeys(kept, True) | dict.fromkeys(dropped, False)

@@ -1,7 +1,9 @@
 """Updating a study."""
 
 from dataclasses import replace
+from pathlib import Path
 
+from morphfield.building.previews import Previews, read_previews
 from morphfield.building.updating.arrivals import Arrivals, already_there
 from morphfield.building.updating.history import with_history
 from morphfield.building.updating.matching import Matching
@@ -9,17 +11,17 @@ from morphfield.building.updating.members import as_excluded
 from morphfield.building.updating.requests import asked_corrections
 from morphfield.building.updating.subjects import with_places, with_subjects
 from morphfield.building.updating.table import with_columns, with_person
+from morphfield.building.writing import write_study
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.subject import Excluded
 from morphfield.io.folder import checked_output
 from morphfield.io.tables.table import table_files
 from morphfield.options.declaration import task
-from morphfield.options.groups import UpdateOptions
-from morphfield.report.study import study_page
+from morphfield.options.groups import PathName, UpdateOptions
 from morphfield.report.verdicts import MOST_PICTURES
-from morphfield.storage.model_file import MODEL_FILE, opened, write_model_file
-from morphfield.storage.results import result_folder, write_subjects
+from morphfield.storage.model_file import opened
+from morphfield.study.stored_inputs import recorded_place
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed, log
 
@@ -48,16 +50,8 @@ def update(options: UpdateOptions) -> Study:
         study = with_subjects(with_places(study, arrivals.moved), earlier, arrivals, matching, options.strict)
         study = with_history(with_person(study, earlier), earlier, arrivals, columns)
         if folder is not None:
-            if lost := [id_ for id_ in study.ids if id_ not in matching.sources]:
-                log.warning(
-                    "the inputs of %s have moved or were never files, so the report lacks them; "
-                    "give their new place as an INPUT",
-                    listed(lost),
-                )
-            page = study_page(study, matching.inputs, None, _pictured_exclusions(study, matching))
-            with result_folder(folder, "study", study.summary, page) as staging:
-                write_subjects(staging, study)
-                write_model_file(staging / MODEL_FILE, study)
+            previews = _previews(study, options.study, arrivals, matching)
+            write_study(folder, study, previews, None, _pictured_exclusions(study, matching))
     return study
 
 
@@ -69,6 +63,21 @@ def _check_something_to_do(study: Study, arrivals: Arrivals, options: UpdateOpti
         raise InputError(already_there(repeated[0].name, repeated[0].id, study))
     if arrivals.known:
         log.info("passed over %s that the study has already", counted(len(arrivals.known), "file"))
+
+
+def _previews(study: Study, stored: Study | PathName, arrivals: Arrivals, matching: Matching) -> Previews:
+    """Returns the inputs for the report, from the `stored` study's folder where it has them."""
+    held = {}
+    if not isinstance(stored, Study):
+        path = Path(stored).expanduser()
+        held = read_previews(path.parent if path.is_file() else path, study, arrivals.ids)
+    if lost := [id_ for id_ in study.ids if id_ not in matching.sources and recorded_place(study, id_)]:
+        log.warning(
+            "the inputs of %s have moved (one was %s); to record their new place, give it as an INPUT",
+            listed(lost),
+            recorded_place(study, lost[0]),
+        )
+    return Previews(study, matching.inputs, held)
 
 
 def _pictured_exclusions(study: Study, matching: Matching) -> list[Excluded]:

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Adding subjects to a study, and correcting a wrong match with pins."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import against, built, print_row, run_cases, run_morphfield, second_run
+from scipy.linalg import subspace_angles
+from scipy.spatial.transform import Rotation
+
+import morphfield
+from morphfield.geometry.arrays import lengths
+from morphfield.geometry.shape import weights_at
+
+
+def added(data: Path, work: Path) -> None:
+    files = sorted((data / "hippocampus" / "labels").iterdir())
+    new = files[12::13]
+    study = built(work / "hippocampi-120", *(file for file in files if file not in new))
+    build = second_run("build", *files, "--jobs", 1, "-o", work / "hippocampi-130").cpu_seconds
+    update = second_run("update", study, *new, "--jobs", 1, "-o", work / "hippocampi-updated").cpu_seconds
+    scores = [morphfield.load(work / name).scores.iloc[:, :5] for name in ("hippocampi-130", "hippocampi-updated")]
+    angle = np.degrees(subspace_angles(*(table - table.mean() for table in scores)).max())
+    print_row(
+        "10 hippocampi added to 120",
+        f"{update:.1f} s against {build:.1f} s: {against(update / build, '≤ 0.2')}; angle {against(angle, '≤ 10')}",
+    )
+
+
+def corrected(data: Path, work: Path) -> None:
+    """Each pin joins a landmark on the subject to the point nearest that landmark on the subjects that are right."""
+    folder = built(work / "molars", data / "molars" / "meshes")
+    study, rng = morphfield.load(folder), np.random.default_rng(0)
+    table = pd.read_csv(data / "molars" / "landmarks.csv").set_index(["id", "landmark"]).sort_index()
+    marks = {id_: table.loc[id_].to_numpy() for id_ in study.ids}
+    chosen = rng.choice(study.ids, 10, replace=False).tolist()
+    others = [id_ for id_ in study.ids if id_ not in chosen]
+    weights = {id_: weights_at(study.shape(id_), marks[id_]) for id_ in others}
+
+    def errors(result: morphfield.Study, id_: str) -> np.ndarray:
+        carried = np.mean([weights[other] @ result.points[id_] for other in others if other != id_], axis=0)
+        return lengths(carried - marks[id_])
+
+    def updated(source: Path, name: str, subjects: dict) -> morphfield.Study:
+        (work / f"{name}.json").write_text(json.dumps({"subjects": subjects}))
+        run_morphfield("update", source, "--corrections", work / f"{name}.json", "-o", work / name)
+        return morphfield.load(work / name)
+
+    def wrong_pose(id_: str) -> list:
+        axis = rng.normal(size=3)
+        turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rng.uniform(np.pi / 2, np.pi)).as_matrix()
+        return (rng.choice([-1, 1]) * study.transforms[id_].rotation @ turn).tolist()
+
+    wrong = updated(folder, "molars-wrong", {id_: {"pose": wrong_pose(id_), "use": True} for id_ in chosen})
+    on_mean = np.mean([weights[id_] @ study.model.mean for id_ in others], axis=0)
+    points = lengths(on_mean[:, None] - study.model.mean).argmin(axis=1)
+    pinned = {id_: rng.choice(len(points), 4, replace=False) for id_ in chosen}
+    pins = {
+        id_: {"pins": [{"point": int(points[k]), "at": marks[id_][k].tolist()} for k in pinned[id_]]} for id_ in chosen
+    }
+    right = updated(work / "molars-wrong", "molars-right", pins)
+    median = np.median([errors(study, id_).mean() for id_ in others])
+    as_built, forced, after = (
+        np.array([np.delete(errors(result, id_), pinned[id_]).mean() for id_ in chosen]) / median
+        for result in (study, wrong, right)
+    )
+    print_row(
+        "Ten molars, corrected with four pins",
+        f"error over the cohort's median: mean {after.mean():.2f}, worst {against(after.max(), '≤ 1.5')}; "
+        f"in the wrong pose {forced.mean():.1f}; as built {as_built.mean():.2f}, worst {as_built.max():.2f}",
+    )
+
+
+if __name__ == "__main__":
+    run_cases(__doc__, added, corrected)
