@@ -42,7 +42,8 @@ def study_page(
         models = {name: item.model for name, item in study.objects.items()}
         sections["objects"] = objects_data(models, study.neighbours.edges, study.complex.table)
     if study.is_medial:
-        sections |= medial_sections(study, inputs([worst[(len(worst) - 1) // 2]])[0])
+        typical = worst[(len(worst) - 1) // 2]
+        sections |= medial_sections(study, typical, next((subject.shapes for subject in inputs([typical])), None))
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
     steps = model.gaussian.factor.reshape(model.modes.shape)

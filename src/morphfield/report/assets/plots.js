@@ -120,6 +120,7 @@ function pickingSubjects(picture, traces) {
   const cards = [...document.querySelectorAll("figure[data-subject]")];
   let chosen = data.drawn[0];
   function draw(subject = chosen) {
+    if (!subject) return null;
     chosen = subject;
     cards.forEach((card, k) => card.classList.toggle("chosen", data.drawn[k] === subject));
     element("subject-name").textContent = subject.id;
