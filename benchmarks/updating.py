@@ -2,6 +2,7 @@
 """Adding subjects to a study, and correcting a wrong match with pins."""
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,17 +16,38 @@ from morphfield.geometry.arrays import lengths
 from morphfield.geometry.shape import weights_at
 
 
+def cpu_seconds(function, *arguments, **options) -> float:
+    start = time.process_time()
+    function(*arguments, **options)
+    return time.process_time() - start
+
+
+def score_angles(study: morphfield.Study, other: morphfield.Study) -> np.ndarray:
+    """Returns the principal angles in degrees between the spans of the first five scores of the study's subjects."""
+    scores = [model.scores.loc[list(study.ids)].iloc[:, :5] for model in (study, other)]
+    return np.degrees(subspace_angles(*(table - table.mean() for table in scores)))
+
+
 def added(data: Path, work: Path) -> None:
     files = sorted((data / "hippocampus" / "labels").iterdir())
     new = files[12::13]
     study = built(work / "hippocampi-120", *(file for file in files if file not in new))
     build = second_run("build", *files, "--jobs", 1, "-o", work / "hippocampi-130").cpu_seconds
     update = second_run("update", study, *new, "--jobs", 1, "-o", work / "hippocampi-updated").cpu_seconds
-    scores = [morphfield.load(work / name).scores.iloc[:, :5] for name in ("hippocampi-130", "hippocampi-updated")]
-    angle = np.degrees(subspace_angles(*(table - table.mean() for table in scores)).max())
+    rebuilt, updated = (morphfield.load(work / name) for name in ("hippocampi-130", "hippocampi-updated"))
+    in_python = cpu_seconds(morphfield.update, study, new, jobs=1, output=work / "hippocampi-updated")
+    in_python /= cpu_seconds(morphfield.build, files, jobs=1, output=work / "hippocampi-in-python")
     print_row(
         "10 hippocampi added to 120",
-        f"{update:.1f} s against {build:.1f} s: {against(update / build, '≤ 0.2')}; angle {against(angle, '≤ 10')}",
+        f"{update:.1f} s against {build:.1f} s: {against(update / build, '≤ 0.2')}; "
+        f"with the libraries loaded {in_python:.2f}",
+    )
+    angles = score_angles(updated, rebuilt)
+    print_row(
+        "Their first five scores, against a new build's",
+        f"largest angle {against(angles.max(), '≤ 10')}, median {np.median(angles):.0f}; "
+        f"between the builds of 120 and 130 {score_angles(morphfield.load(study), rebuilt).max():.0f}; "
+        f"variances of modes 5 to 7 {rebuilt.model.variances[4:7].round()}",
     )
 
 

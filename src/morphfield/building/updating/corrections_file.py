@@ -118,7 +118,7 @@ def _rotation(value: Any, id_: str, dim: int) -> FloatArray:
 def _point(value: Any, what: str, study: Study) -> int:
     count = len(study.model.mean)
     if isinstance(value, bool) or not isinstance(value, int | float | np.number) or value not in range(count):
-        raise InputError(f"{what} is at point {value!r}, and the study's points are 0 to {count - 1}; correct it")
+        raise InputError(f"{what} is at point {value!r}; use a whole number from 0 to {count - 1}, with no quotes")
     return int(value)
 
 
