@@ -1,7 +1,6 @@
 """Every kind of report, offline, in a real browser."""
 
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -16,37 +15,6 @@ from morphfield.study.canvas import Canvas
 
 pytestmark = pytest.mark.skipif(may_skip_without("chromium"), reason="needs chromium on the PATH")
 HAS_INK = "canvas => canvas.getContext('2d').getImageData(0, 0, 480, 360).data.some(Boolean)"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-
-
-@pytest.fixture
-def opened(browser):
-    """Opens a folder's report. Any error in the console fails the test."""
-    page, errors = browser.new_page(offline=True, viewport={"width": 1024, "height": 700}), []
-    page.set_default_timeout(120_000)
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
-
-    def open_report(folder, whole=True):
-        page.goto((folder / "report.html").as_uri())
-        assert page.inner_text("#finding").strip().endswith(".")
-        for chart in page.query_selector_all(".plot:visible") if whole else ():
-            chart.scroll_into_view_if_needed()
-            page.wait_for_function("chart => chart._fullLayout", arg=chart)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1024
-        return page
-
-    yield open_report
-    page.close()
-    assert not errors
 
 
 def shown(page, plot):

@@ -6,7 +6,7 @@ import pandas as pd
 
 from morphfield.errors import InputError
 
-_LIKE_A_DATE = re.compile(
+LIKE_A_DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b|\d{1,2}[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d{1,2},? \d{4}", re.I
 )
 _ORDERS = (
@@ -30,7 +30,7 @@ def as_years(values: pd.Series) -> pd.Series | None:
     """
     if values.dtype.kind != "M":
         text = values.dropna().astype(str)
-        if values.dtype == "category" or text.empty or not text.str.match(_LIKE_A_DATE.pattern, case=False).all():
+        if values.dtype == "category" or text.empty or not text.str.match(LIKE_A_DATE.pattern, case=False).all():
             return None
         values = _parsed_dates(text).reindex(values.index)
     return 1970 + (pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=365.25)

@@ -228,7 +228,14 @@ def _fluctuation_in_words(anova: pd.DataFrame, individuals: pd.DataFrame, summar
 
 def _write(folder: Path, result: Asymmetry) -> None:
     page = asymmetry_page(
-        result.canvas, result.summary, result.anova, result.individuals, result.tests, result.regions, result.means
+        result.canvas,
+        result.summary,
+        result.anova,
+        result.individuals,
+        result.tests,
+        result.regions,
+        result.means,
+        result.subjects.index,
     )
     with result_folder(folder, "asymmetry", result.summary, page) as staging:
         for name in ("anova", "individuals", "subjects"):

@@ -9,6 +9,7 @@ import pandas as pd
 from morphfield.geometry.arrays import FloatArray, even_subset
 from morphfield.report.maps import maps_data, means_data
 from morphfield.report.page import render
+from morphfield.report.privacy import individuals_shown
 from morphfield.study.canvas import Canvas
 from morphfield.study.findings import ALPHA
 from morphfield.study.study import Study
@@ -62,8 +63,12 @@ def comparison_page(
     if plain:
         counts["found_plain"] = ("p_corrected_plain", lambda p: (p < ALPHA).sum())
     nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "displacement", "boundary"])]
+    if change:
+        shown_as = individuals_shown([row[0] for row in change["rates"]], study.ids)
+        change = change | {"rates": [[label, *row[1:]] for label, row in zip(shown_as, change["rates"], strict=True)]}
     return render(
         "comparison.html",
+        study.subjects.file,
         data=maps_data(canvas, drawn, regions, titles) | {"means": shown, "relative": relative, "change": change},
         study=study.summary,
         summary=summary,

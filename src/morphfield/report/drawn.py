@@ -10,6 +10,7 @@ from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape, rough_gaps, shape_from_cells, side_by_side
+from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Subject
 from morphfield.report.page import packed
 from morphfield.study.study import Study
@@ -18,12 +19,24 @@ DRAWN_VERTICES = 1800
 DRAWN_OUTLINE_POINTS = 400
 
 
-def light_copy(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
-    """Returns the points and cells of the shapes together, coarse enough to draw quickly."""
+def light_shapes(shapes: Sequence[Shape], vertices: int) -> list[Shape]:
+    """Returns the shapes coarse enough to draw quickly."""
     share = int(vertices / np.sqrt(len(shapes)))
     light = [_clustered(shape.bare(), share) if isinstance(shape, Mesh) else shape for shape in shapes]
-    light = [shape.resampled(DRAWN_OUTLINE_POINTS) if isinstance(shape, Outline) else shape for shape in light]
+    return [shape.resampled(DRAWN_OUTLINE_POINTS) if isinstance(shape, Outline) else shape for shape in light]
+
+
+def light_copy(shapes: Sequence[Shape], vertices: int) -> tuple[FloatArray, IntArray]:
+    """Returns the points and cells of the shapes together, coarse enough to draw quickly."""
+    light = light_shapes(shapes, vertices)
     return side_by_side([shape.points for shape in light], [shape.cells for shape in light])
+
+
+def drawn_input(shapes: Sequence[Shape], to_page: Similarity) -> dict[str, Any]:
+    """Returns shapes that are light already, packed for a page, with the vertex at which each one ends."""
+    points, cells = side_by_side([shape.points for shape in shapes], [shape.cells for shape in shapes])
+    ends = np.cumsum([len(shape.points) for shape in shapes]).tolist()
+    return {"input": packed(to_page(points)), "cells": packed(cells), "ends": ends}
 
 
 def drawn_objects(shapes: Sequence[Shape], vertices: int = DRAWN_VERTICES) -> dict[str, Any]:
@@ -37,13 +50,11 @@ def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
     points = study.points[subject.id]
     to_subject = study.transforms[subject.id]
     to_model = to_subject.inverse()
-    light, cells = light_copy([*subject.shapes.values()], DRAWN_VERTICES)
+    light = light_shapes([*subject.shapes.values()], DRAWN_VERTICES)
     fitted = shape_from_cells(points, study.model.cells)
-    gaps, nearest = rough_gaps(fitted, light)
-    return {
+    gaps, nearest = rough_gaps(fitted, np.vstack([shape.points for shape in light]))
+    return drawn_input(light, to_model) | {
         "id": subject.id,
-        "input": packed(to_model(light)),
-        "cells": packed(cells),
         "points": packed(to_model(points)),
         "nearest": packed(nearest),
         "gaps": packed(gaps),

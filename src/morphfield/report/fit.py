@@ -28,6 +28,7 @@ def fit_page(study: Study, adjusted: list[str], inputs: Callable[[Sequence[str]]
         )
     return render(
         "fit.html",
+        subjects.file,
         data=model_data(canvas) | {"partial": partial, "drawn": drawn},
         summary=study.summary,
         finding=fit_in_words(canvas, study),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.report.maps import maps_data, means_data
 from morphfield.report.page import model_data, packed, render
+from morphfield.report.privacy import individuals_shown
 from morphfield.study.canvas import Canvas
 
 
@@ -21,10 +22,16 @@ def asymmetry_page(
     tests: pd.DataFrame,
     regions: pd.DataFrame,
     means: Mapping[str, FloatArray],
+    ids: Iterable[str],
 ) -> str:
+    """Returns the HTML of the report on the asymmetry of individuals, whose subjects have these `ids`."""
+    labels = individuals_shown(individuals.index, ids)
+    most = int(individuals.asymmetry.argmax())
+    finding = summary["finding"].replace(f" is {individuals.index[most]}, at ", f" is {labels[most]}, at ")
+    summary = summary | {"finding": finding}
     titles = {"displacement": "displacement, size included", "point": "shape"}
     data = maps_data(canvas, {(tests.test.iloc[0], summary["contrast"]): tests}, regions, titles)
-    data |= {"means": means_data(means), "ids": list(individuals.index), "scores": individuals.asymmetry.tolist()}
+    data |= {"means": means_data(means), "ids": labels, "scores": individuals.asymmetry.tolist()}
     return render("asymmetry.html", data=data, summary=summary, anova=anova, titles=titles)
 
 

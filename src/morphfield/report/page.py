@@ -1,29 +1,38 @@
 """Filling a page's template, and packing arrays for its scripts."""
 
 import base64
-from importlib.resources import files
+from collections.abc import Iterable
+from importlib import resources
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.report.privacy import Scrubber
 from morphfield.study.canvas import Canvas
 from morphfield.study.findings import figure
 from morphfield.version import __version__
 
 
-def render(template: str, **values: Any) -> str:
-    """Returns the filled template. Every value is escaped, so that an id or a column's name stays text."""
+def render(template: str, files: Iterable[str] = (), **values: Any) -> str:
+    """Returns the filled template. Every value is escaped, so that an id or a column's name stays text.
+
+    No folder gets into the page. `files` are the subjects' files, whose folders its notes may name.
+    """
+    scrubbed = Scrubber(files)
     environment = Environment(
         loader=PackageLoader(__package__, "assets"),
         autoescape=True,
+        finalize=scrubbed,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["figure"] = figure
+    environment.filters["tojson"] = lambda value: htmlsafe_json_dumps(scrubbed(value), separators=(",", ":"))
     return environment.get_template(template).render(asset=_asset, version=__version__, **values)
 
 
@@ -32,14 +41,18 @@ def _asset(name: str) -> Markup:
         from plotly.offline import get_plotlyjs
 
         return Markup(get_plotlyjs())
-    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+    return Markup((resources.files(__package__) / "assets" / name).read_text(encoding="utf-8"))
 
 
-def packed(values: FloatArray | IntArray) -> dict[str, Any]:
-    """Returns an array as base64. Real numbers become 16-bit multiples of `step`, which is finer than any screen."""
+def packed(values: FloatArray | IntArray, coarse: bool = False) -> dict[str, Any]:
+    """Returns an array as base64.
+
+    Real numbers become 16-bit multiples of `step`, which is finer than any screen, or 8-bit ones if `coarse`.
+    """
     if values.dtype.kind == "f":
-        step = float(np.abs(values).max(initial=0)) / 32767 or 1.0
-        kind, stored = "Int16", np.rint(values / step).astype("<i2")
+        kind, dtype = ("Int8", "i1") if coarse else ("Int16", "<i2")
+        step = float(np.abs(values).max(initial=0)) / np.iinfo(dtype).max or 1.0
+        stored = np.rint(values / step).astype(dtype)
     else:
         small = values.max(initial=0) < 2**16
         step = 1

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 from scipy import ndimage
 
 from morphfield.geometry.raster import inside
@@ -62,9 +63,10 @@ def segmentation_page(summary: dict[str, Any], subjects: pd.DataFrame, pictures:
     drawn = segmented.sort_values(["status", "confidence"], kind="stable")[:MOST_DRAWN]
     return render(
         "segmentation.html",
+        subjects.file,
         data={},
         summary=summary,
         drawn=drawn,
-        pictures=pictures,
+        pictures={id_: Markup(picture) for id_, picture in pictures.items()},  # base64, whose slashes are no folders
         noted=subjects[subjects.note != ""],
     )

@@ -12,6 +12,8 @@ from morphfield.report.drawn import drawn_subject
 from morphfield.report.levels import medial_sections
 from morphfield.report.objects import objects_data
 from morphfield.report.page import model_data, packed, render
+from morphfield.report.privacy import columns_to_draw
+from morphfield.report.review import doubts_of, review_data
 from morphfield.report.verdicts import errors_drawn
 from morphfield.study.canvas import Canvas
 from morphfield.study.findings import study_in_words, worst_first
@@ -34,9 +36,10 @@ def study_page(
     model, summary, subjects = study.model, study.summary, study.subjects
     canvas = Canvas.of(study)
     worst = worst_first(study)
-    drawn = [
-        drawn_subject(study, subject) for subject in inputs(worst[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])
-    ]
+    doubts = doubts_of(study)
+    wanted = sorted(doubts, key=lambda id_: not doubts[id_] and id_ not in study.corrections.subjects)
+    held = set(wanted[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])
+    drawn = [drawn_subject(study, subject) for subject in inputs([id_ for id_ in worst if id_ in held])]
     sections: dict[str, Any] = {"objects": None, "medial": None, "levels": None}
     if study.complex:
         models = {name: item.model for name, item in study.objects.items()}
@@ -47,8 +50,9 @@ def study_page(
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
     steps = model.gaussian.factor.reshape(model.modes.shape)
-    # The first one colours the scores, and a column of names would show nothing.
-    covariates = sorted(study.covariates, key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
+    covariates = columns_to_draw(used[study.covariates.columns], study.settings.person)
+    # The first one colours the scores, and many levels would show little.
+    covariates.sort(key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
     data = model_data(canvas) | {
         "modes": [packed(step) for step in steps[:plotted]],
         "shares": model.variance_shares[:plotted].tolist(),
@@ -70,7 +74,11 @@ def study_page(
     }
     return render(
         "study.html",
+        subjects.file,
         data=data,
+        review=review_data(study, doubts, [subject["id"] for subject in drawn], excluded),
+        updates=study.provenance.updates,
+        withheld=len(study.covariates.columns) - len(covariates),
         summary=summary,
         finding=study_in_words(canvas, study),
         errors=errors_drawn(study, excluded),

@@ -46,4 +46,5 @@ def failure_page(message: str, failed: Sequence[tuple[Registered, str]], cells: 
         {"id": registration.subject.id, "cause": cause, "pictures": pictures(registration)}
         for registration, cause in failed[:MOST_PICTURES]
     ]
-    return render("failure.html", data={}, message=message, errors=errors)
+    files = [file for registration, _ in failed for file in registration.subject.files.values()]
+    return render("failure.html", files, data={}, message=message, errors=errors)

@@ -116,6 +116,15 @@ const watcher = new IntersectionObserver((entries) => {
   }
 }, { rootMargin: "150px" });
 
+// The view after a drag of so many pixels.
+function turnedView([right, up, out], across, down) {
+  const spin = (a, b, angle) => [1, -1].map((sign, k) =>
+    [a, b][k].map((x, axis) => x * Math.cos(angle) + sign * [b, a][k][axis] * Math.sin(angle)));
+  [right, out] = spin(right, out, across / 70);
+  [up, out] = spin(up, out, -down / 70);
+  return [right, up, out];
+}
+
 // `describe` gives { points, cells, colours, extent } and perhaps a `turn` and, in 2D, a shape to draw `under` it.
 function addPicture(canvas, describe) {
   pictures.set(canvas, describe);
@@ -128,12 +137,7 @@ function addPicture(canvas, describe) {
   });
   canvas.addEventListener("pointermove", (event) => {
     if (!canvas.hasPointerCapture(event.pointerId)) return;
-    const spin = (a, b, angle) => [1, -1].map((sign, k) =>
-      [a, b][k].map((x, axis) => x * Math.cos(angle) + sign * [b, a][k][axis] * Math.sin(angle)));
-    let [right, up, out] = camera.view;
-    [right, out] = spin(right, out, event.movementX / 70);
-    [up, out] = spin(up, out, -event.movementY / 70);
-    camera.view = [right, up, out];
+    camera.view = turnedView(camera.view, event.movementX, event.movementY);
     paint(canvas);
   });
   canvas.addEventListener("pointerup", () => camera.view !== before && moveCamera({}));

@@ -126,6 +126,7 @@ element("mode-score").addEventListener("input", drawMode);
 element("frame").value = data.sharedPose ? "own" : "model";
 element("frame").addEventListener("change", repaint);
 const drawSubject = pickingSubjects(subjectPicture, subjectTraces);
+if (!data.drawn.length) drawSubject(subjectOf(0));
 element("subject-colour").addEventListener("change", () => [repaint(), drawSubject()]);
 addModePictures();
 if (element("compactness")) drawQuality();
