@@ -4,6 +4,8 @@ A model fits its own subjects too well for any formula to be trusted. So each in
 others, just as a new subject is measured against all, and the answer is the new subject's rank among them.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -20,6 +22,57 @@ RIDGE = 0.02
 LOCAL_MODES = 20
 # Passes of smoothing. A lesion is narrower than the one, and broader than the other.
 BROAD, NARROW = 30, 3
+# Shared ranks are means over this many individuals' scores or more.
+POOLED = 3
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The share of a population that scores above each of some scores."""
+
+    scores: FloatArray  # rising
+    above: FloatArray  # falling
+    tail: float  # how far beyond the highest score that share falls by a factor of e
+
+    @classmethod
+    def of(cls, scores: FloatArray, persons: IntArray) -> Ranks:
+        """Returns the ranks of a cohort's scores (rows,). Individuals count alike, however many rows they have."""
+        order, shares = np.argsort(scores), 1 / np.bincount(persons)[persons]
+        scores, shares = scores[order], shares[order]
+        above = (shares[::-1].cumsum()[::-1] + (1 - shares) / 2) / (shares.sum() + 1)
+        top = scores[-max(len(scores) // 4, 2) - 1 :]
+        return cls(scores, above, float(np.mean(top[1:] - top[0]) + 1e-12))
+
+    def pooled(self, persons: IntArray) -> Ranks:
+        """Returns nearly the same ranks, from means of neighbouring scores, so that none is an individual's own."""
+        count = len(set(persons.tolist())) // POOLED
+        scores, above = (
+            np.array([group.mean() for group in np.array_split(values, count)]) for values in (self.scores, self.above)
+        )
+        # The highest group's mean lies farther out in an exponential tail than its mean rank.
+        above[-1] = np.exp(np.log(np.array_split(self.above, count)[-1]).mean())
+        least = scores[0] - (scores[1] - scores[0]) * (1 - above[0]) / (above[0] - above[1])
+        return Ranks(np.append(least, scores), np.append(1, above), self.tail)
+
+    @property
+    def middle_and_high(self) -> FloatArray:
+        """Returns the median and the ninth decile."""
+        middle, high = np.interp([-0.5, -0.1], -self.above, self.scores)
+        return np.array([middle, high + self.tail * np.log(max(self.above[-1] / 0.1, 1))])
+
+    def typicality(self, scores: FloatArray) -> FloatArray:
+        """Returns the probability of each score or a higher one.
+
+        It is interpolated between the ranks, and falls exponentially beyond the highest, as the top quarter does.
+        """
+        beyond = np.maximum(scores - self.scores[-1], 0) / self.tail
+        return np.interp(scores, self.scores, self.above, left=1) * np.exp(-np.minimum(beyond, 600))
+
+
+def joint_scores(scores: Sequence[FloatArray], quantiles: Sequence[FloatArray]) -> FloatArray:
+    """Returns the most extreme of several scores, once each one's median and ninth decile are at zero and one."""
+    middle, high = np.array(quantiles).T[..., None]
+    return np.max((np.array(scores) - middle) / (high - middle + 1e-12 * high + 1e-300), axis=0)
 
 
 @dataclass(frozen=True)
@@ -111,22 +164,10 @@ class Population:
         return heights.max(axis=1) / (np.quantile(heights, 0.75, axis=1) + 1e-12)
 
     def typicality(self, scores: FloatArray) -> FloatArray:
-        """Returns the probability for each new row, from every row's score.
-
-        Individuals count alike, however many rows they have.
-
-        It is interpolated between the ranks, and falls exponentially beyond the highest, as the top quarter does.
-        """
+        """Returns the probability for each new row, from every row's score."""
         known, new = np.split(scores, [len(self.persons)])
-        order, shares = np.argsort(known), 1 / np.bincount(self.persons)[self.persons]
-        known, shares = known[order], shares[order]
-        above = (shares[::-1].cumsum()[::-1] + (1 - shares) / 2) / (shares.sum() + 1)
-        top = known[-max(len(known) // 4, 2) - 1 :]
-        beyond = np.maximum(new - known[-1], 0) / (np.mean(top[1:] - top[0]) + 1e-12)
-        return np.interp(new, known, above, left=1) * np.exp(-np.minimum(beyond, 600))
+        return Ranks.of(known, self.persons).typicality(new)
 
     def jointly(self, scores: Sequence[FloatArray]) -> FloatArray:
         """Returns one score for each row: the most extreme of several, once their upper tails are on one scale."""
-        quantiles = np.array([np.quantile(score[: len(self.persons)], [0.5, 0.9]) for score in scores])
-        middle, high = quantiles.T[..., None]
-        return np.max((np.array(scores) - middle) / (high - middle + 1e-12 * high + 1e-300), axis=0)
+        return joint_scores(scores, [np.quantile(score[: len(self.persons)], [0.5, 0.9]) for score in scores])

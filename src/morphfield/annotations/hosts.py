@@ -38,6 +38,7 @@ class Host:
         """Returns the study's subject of this name, or its mean for "mean"."""
         (id_,) = subjects_named([name], study.ids)
         if id_ is None and name.casefold() != "mean":
+            study.need_subjects(f"the subject '{name}'")
             raise InputError(f"the model has no subject '{name}'; use mean, or one of {listed(study.ids)}")
         points = study.model.mean if id_ is None else study.points[id_] / study.scales[id_]
         mirrored = id_ is not None and study.transforms[id_].mirrored

@@ -40,7 +40,8 @@ class MedialModel:
     @property
     def mean_thickness(self) -> FloatArray:
         """Returns twice the subjects' mean radius (vertices,) at each vertex of the boundary."""
-        tree, logs = self.mean_tree, np.log(self.atoms.radii)
+        tree = self.mean_tree
+        logs = np.log(self.atoms.radii if len(self.displacements) else tree.atoms.radii[None])
         figure_radii = [
             np.exp(logs[:, span] @ figure.cage.written.from_atoms.T)
             for figure, span in zip(tree.figures, tree.spans, strict=True)

@@ -30,6 +30,7 @@ from morphfield.storage.model_file import MODEL_FILE, write_model_file
 from morphfield.storage.results import result_folder, summary_of, write_subjects
 from morphfield.study.assembly import assemble
 from morphfield.study.messages import say_what_was_found
+from morphfield.study.stand_ins import without_stand_ins
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
 
@@ -43,6 +44,8 @@ def fit(options: FitOptions) -> Study:
     """
     whole = built_study(options.study)
     study = whole.modelled_subjects
+    if options.adjust:
+        study.need_subjects("`adjust`")
     enrolment, rules = enrolled_like(study, options.inputs, options)
     admission = Admission(options.strict, fewest=1, include=included(enrolment.sources, options.include))
     design = adjusting_design(study, options.adjust, options.categorical)
@@ -121,7 +124,10 @@ def _registration_for(
         if options.landmarks is not None:
             raise InputError("`landmarks` is for completing subjects from their landmarks; add `partial=True`")
         return partial(register_both_ways, members.atlas, rule)
-    marked = [] if options.landmarks is None else marked_subjects(study, options.landmarks, [], runner)
+    hosts = ["mean"] if study.shared else []
+    marked = (
+        [] if options.landmarks is None else marked_subjects(without_stand_ins(study), options.landmarks, hosts, runner)
+    )
     named = (
         NamedPoints.of(study, [(host, file, markings.landmarks) for host, file, markings in marked]) if marked else None
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.typicality import Population
+from morphfield.analysis.typicality import Population, joint_scores
 from morphfield.building.membership import as_included
 from morphfield.cohort.intake import Admission
 from morphfield.cohort.verdict import Verdict, verdicts_on
@@ -16,11 +16,13 @@ from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, evenly_chosen
 from morphfield.options.groups import Names, PathName
-from morphfield.storage.model_file import opened
+from morphfield.storage.model_file import opened_model
 from morphfield.study.assembly import with_covariates
-from morphfield.study.levels import gross_shapes, level_rows, local_values, outward
+from morphfield.study.levels import local_values, outward
 from morphfield.study.selection import Selection, columns_of
+from morphfield.study.stand_ins import with_stand_ins
 from morphfield.study.study import Study
+from morphfield.study.unusualness import JOINED_LEVELS, JOINT, level_scores, scores_beside_stand_ins
 from morphfield.wording import listed
 
 MOST_INDIVIDUALS = 1500
@@ -61,19 +63,16 @@ def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> S
     new = replace(new, maps=maps | new.maps)
     if not is_whole:
         return with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
-    cohort_levels = level_rows(study) | {"shape": gross_shapes(study)}
-    new_levels = level_rows(new) | {"shape": gross_shapes(new)}
-    scores = {
-        level: population.distances(np.vstack([values[rows], new_levels[level]]))
-        for level, values in cohort_levels.items()
-    }
-    # Each of the user's own points means something alone.
-    cells = study.model.cells[:0] if study.settings.method == "given" else study.model.cells
-    scores["local"] = population.largest_lesion(both(local_values), cells)
-    joint = population.jointly([scores[level] for level in ("size", "shape", "local") if level in scores])
-    measures = {"typicality": population.typicality(joint)} | {
-        f"typicality_{level}": population.typicality(score) for level, score in scores.items()
-    }
+    if study.shared:
+        ranks, scores = study.shared.ranks, scores_beside_stand_ins(study, new)
+        joined = [level for level in JOINED_LEVELS if level in scores]
+        joint = joint_scores([scores[level] for level in joined], [ranks[level].middle_and_high for level in joined])
+        by_level = {level: ranks[level].typicality(score) for level, score in ({JOINT: joint} | scores).items()}
+    else:
+        scores = level_scores(population, study, rows, new)
+        joint = population.jointly([scores[level] for level in JOINED_LEVELS if level in scores])
+        by_level = {level: population.typicality(score) for level, score in ({JOINT: joint} | scores).items()}
+    measures = {"typicality" if level == JOINT else f"typicality_{level}": p for level, p in by_level.items()}
     return with_measures(new, measures | {"peak_z": np.abs(z[count:]).max(axis=1)})
 
 
@@ -82,15 +81,15 @@ def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:
 
 
 def built_study(study: Study | PathName) -> Study:
-    """Opens the study that new subjects are to be judged against."""
-    loaded = opened(study)
+    """Opens the study that new subjects are to be judged against. A shared model is given stand-ins."""
+    loaded = opened_model(study)
     if loaded.maps:
         name = "the study" if isinstance(study, Study) else study
         raise InputError(
             f"{name} holds subjects that were fitted to another study, and they cannot stand for its cohort; "
             "give the study that they were fitted to"
         )
-    return loaded
+    return with_stand_ins(loaded)
 
 
 def verdicts_on_new(study: Study, registered: Sequence[Registered], admission: Admission) -> list[Verdict]:

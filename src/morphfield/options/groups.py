@@ -218,7 +218,7 @@ class Settings(Strict, Seeded, Groomings):
     )
 
 
-ExportFormat: TypeAlias = Literal["csv", "shapeworks", "statismo", "tps", "markups", "m3d", "srep", "srep-xml"]
+ExportFormat: TypeAlias = Literal["model", "csv", "shapeworks", "statismo", "tps", "markups", "m3d", "srep", "srep-xml"]
 
 
 @options
@@ -393,6 +393,7 @@ class ExportOptions(OfStudy):
 
     to: ExportFormat = option(
         MISSING,
+        "model holds no subject, and is for sharing. "
         "statismo is for Scalismo, tps for geomorph, markups for 3D Slicer, m3d for Pablo and srep for SlicerSALT.",
         choices=ExportFormat,
     )

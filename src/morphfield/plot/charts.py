@@ -73,7 +73,7 @@ def scores(study: Any, x: int = 1, y: int = 2, colour: str | None = None, ax: Ax
     ax
         Axes to draw on.
     """
-    study = result_of(study, "model")
+    study = result_of(study, "model").need_subjects("a plot of scores")
     rows, model = study.subjects.loc[list(study.ids)], study.model
     colour = colour or next(
         (name for name in study.covariates if 1 < rows[name].nunique() <= min(8, len(rows) // 2)), None

@@ -31,9 +31,13 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
     kind = type(result).__name__
     if isinstance(result, Study):
         drawers: list[Callable[..., Figure]] = []
+        has_modes = bool(len(result.model.variances))
         if result.maps:
-            drawers.append(charts.scores)
+            drawers.extend([charts.scores] if has_modes else [])
             ids = least_usual_first(result)[: 4 * MOST_SUBJECTS]
+        elif result.shared:
+            drawers.extend([shapes.mean, shapes.modes, differences.deformation] if has_modes else [shapes.mean])
+            ids = []
         else:
             drawers.extend([shapes.mean, shapes.modes, charts.scores, differences.deformation, charts.quality])
             ids = worst_first(result)[:MOST_SUBJECTS]

@@ -49,7 +49,7 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
     ax
         Axes to draw on: one, or one for each view.
     """
-    study = result_of(study, "model")
+    study = result_of(study, "model").need_subjects("a picture of a subject")
     check_choice("id", id, study.ids)
     canvas = Canvas.of(study)
     number = study.ids.index(id)

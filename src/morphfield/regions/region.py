@@ -10,16 +10,16 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import BoolArray, FloatArray
+from morphfield.geometry.arrays import BoolArray, FloatArray, evenly_chosen
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.plane import Plane
-from morphfield.geometry.shape import extent
+from morphfield.geometry.shape import Shape, extent
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import Finding, Groomed, GroomingSettings
 from morphfield.grooming.meshes import with_lids
-from morphfield.regions.ends import BoundaryWithEnds
+from morphfield.regions.ends import BoundaryWithEnds, boundary_of
 from morphfield.regions.overlap import best_overlap, overlap_on, starts_as_wholes
 from morphfield.regions.scans import Scan, laid_on
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
@@ -46,6 +46,7 @@ class Region:
     painted: FloatArray | None = None  # from 0 to 1, at the vertices of that, or else at the host's points
     kept: tuple[float, float] = (1.0, 1.0)  # the least and the most of a study's subjects that lay in it
     at_border: BoolArray | None = None  # of the host's points, if it is one of several scans with ragged borders
+    is_mean: bool = False  # the host is the mean of the parts that were cut out, and so is smaller than a scan
 
     def cut_from(self, subject: Groomed, has_size: bool) -> Groomed:
         """Returns the subject cut down to the region, with an error among its findings if it stops well short."""
@@ -53,7 +54,7 @@ class Region:
         boundary_with_ends = BoundaryWithEnds.of(subject, has_size)
         assert isinstance(shape, Mesh | Outline)
         if self.at_border is not None and isinstance(shape, Mesh):
-            return self._within_borders(subject, shape, Scan(self.host, self.at_border))
+            return self._within_borders(subject, shape, Scan(self.host, self.at_border), has_size)
         starts = starts_as_wholes(self.host, boundary_with_ends.boundary)
         if self.painted is not None:
             move = best_overlap(self.host, boundary_with_ends.boundary, starts).transform
@@ -73,10 +74,28 @@ class Region:
             )
         return cut
 
-    def _within_borders(self, subject: Groomed, shape: Mesh, host: Scan) -> Groomed:
+    def on_mean(self, mean: Shape) -> Region:
+        """Returns the region with the mean of what it cut out for a host, so that it holds no subject's shape."""
+        assert isinstance(mean, Mesh | Outline)
+        if self.at_border is not None and isinstance(mean, Mesh):
+            return _with_skirt(mean)
+        if self.painted is not None:
+            raise InputError(
+                "the study's region is painted on one subject, and cannot be found on others without that subject's "
+                "shape; to share a model, give the region as planes, or build from shapes that are cut already"
+            )
+        boundary, part = boundary_of(mean), self.host[self.host.within(self.planes)]
+        subject = BoundaryWithEnds.of(Groomed.of(mean), False)
+        move = overlap_on(subject, part, self.planes, starts_as_wholes(part, boundary)).transform
+        planes = tuple(_along_end(plane.transformed(move), boundary) for plane in self.planes)
+        # The faces of the cuts are not on a whole subject.
+        is_cut = [_lies_in(plane, boundary) for plane in planes]
+        return Region(boundary[~np.any(is_cut, axis=0)], planes, is_mean=True)
+
+    def _within_borders(self, subject: Groomed, shape: Mesh, host: Scan, has_size: bool) -> Groomed:
         """Returns the part of an open scan that lies under the paint, once the host has been warped onto it."""
         assert self.painted is not None
-        laid = laid_on(host, Scan.of(shape))
+        laid = laid_on(host, Scan.of(shape), same_size=self.is_mean and has_size)
         values = self.painted[laid.points.neighbours(shape.points, shape.vertex_normals, None, 4)].mean(axis=1)
         cut = _with_cut_shape(subject, _where_painted(shape, values), True)
         if (lacking := 1 - laid.covered[self.painted > 0.5].mean()) > MOST_LACKING:
@@ -100,6 +119,34 @@ class Region:
             mesh = warp.applied(mesh, target, NO_PINS)
         mesh = nonrigid_icp_step(template, mesh, target, SUPPLE, NO_PINS)
         return _where_painted(shape, mesh.interpolation(laid.points) @ self.painted)
+
+
+def _lies_in(plane: Plane, boundary: OrientedPoints) -> BoolArray:
+    """Returns which points are near the plane, and face as it does."""
+    return (boundary.normals @ plane.normal > 0.9) & (np.abs(plane.heights(boundary.points)) < 0.15 * boundary.radius)
+
+
+def _along_end(plane: Plane, boundary: OrientedPoints) -> Plane:
+    """Returns the plane moved onto the flat end that is near it, or else to where the boundary stops."""
+    if (on_end := _lies_in(plane, boundary)).sum() < 4:
+        return plane.raised(float(plane.heights(boundary.points).max()))
+    normal = np.median(boundary.normals[on_end], axis=0)
+    level = Plane(boundary.points[on_end].mean(axis=0), normal / np.linalg.norm(normal))
+    return level.raised(float(np.median(level.heights(boundary.points[on_end]))))
+
+
+def _with_skirt(mesh: Mesh) -> Region:
+    """Returns the region that is all of an open surface. Its host goes on a little past the border, unpainted."""
+    inner = Scan.of(mesh).points
+    vertices, outward = mesh.rim()
+    step = np.sqrt(mesh.area / len(inner.points))
+    skirt = np.vstack([mesh.points[vertices] + steps * step * outward for steps in (0.5, 1.5)])
+    normals = np.vstack([inner.normals, *[mesh.vertex_normals[vertices]] * 2])
+    # A scan always has the same number of points.
+    chosen = np.array(evenly_chosen(len(normals), len(inner.points)))
+    host = OrientedPoints(np.vstack([inner.points, skirt]), normals, inner.reach)[chosen]
+    is_skirt = chosen >= len(inner.points)
+    return Region(host, painted=1.0 * ~is_skirt, at_border=is_skirt, is_mean=True)
 
 
 def _where_painted(mesh: Mesh, paint: FloatArray) -> Mesh:

@@ -59,9 +59,12 @@ class Laid:
     cost: float  # the mean squared distance, over the squared radius
 
 
-def laid_on(host: Scan, subject: Scan) -> Laid:
+def laid_on(host: Scan, subject: Scan, same_size: bool = False) -> Laid:
     """Returns the host on the subject. A point that lies past the other's border pulls on nothing."""
     starts = starts_as_wholes(host.points, subject.points)
+    if same_size:
+        centre, target = host.points.points.mean(axis=0), subject.points.points.mean(axis=0)
+        starts = [Similarity(start.rotation, 1.0, target - start.rotation @ centre) for start in starts]
     as_it_lies, turned = (
         warped(host, subject, start)
         for start in (starts[0], best_overlap(host.points, subject.points, starts).transform)

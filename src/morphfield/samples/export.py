@@ -2,19 +2,28 @@
 
 from pathlib import Path
 
-from morphfield.io.folder import replacing
+from morphfield.io.folder import check_output, replacing
 from morphfield.options.declaration import task
 from morphfield.options.groups import ExportOptions
+from morphfield.samples.sharing import shared_model
 from morphfield.storage.exports import EXPORTS
-from morphfield.storage.model_file import opened
+from morphfield.storage.model_file import MODEL_FILE, opened, write_shared_model
 from morphfield.storage.results import summary_of
 
 
 @task(ExportOptions)
 def export(options: ExportOptions) -> None:
-    """Writes the study in another program's format. m3d and srep need a medial study."""
-    study = opened(options.study)
-    with replacing(
-        Path(options.output).expanduser(), "export", summary_of({"to": options.to}, **study.verdicts)
-    ) as staging:
+    """Writes the study in another program's format. m3d and srep need a medial study.
+
+    With `to="model"` it writes a model that holds no subject, for `fit`, `sample` and `segment` elsewhere.
+    """
+    study, folder = opened(options.study), Path(options.output).expanduser()
+    if options.to == "model":
+        # It is a kind of its own, so that it never lands among the files of an export that names subjects.
+        check_output(folder, "shared model")
+        shared = shared_model(study)
+        with replacing(folder, "shared model", shared.summary) as staging:
+            write_shared_model(staging / MODEL_FILE, shared)
+        return
+    with replacing(folder, "export", summary_of({"to": options.to}, **study.verdicts)) as staging:
         EXPORTS[options.to](staging, study)

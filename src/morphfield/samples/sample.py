@@ -23,7 +23,7 @@ from morphfield.samples.draws import drawn_samples, given_samples
 from morphfield.samples.files import Meshes, sample_ids, write_samples
 from morphfield.samples.mesh_templates import MeshTemplate
 from morphfield.samples.regression import model_at
-from morphfield.storage.model_file import opened
+from morphfield.storage.model_file import opened, opened_model
 from morphfield.storage.results import summary_of
 from morphfield.study.study import Study
 from morphfield.wording import log
@@ -59,7 +59,9 @@ def sample(options: SampleOptions) -> FloatArray:
     if scores is not None and (count is not None or values):
         raise InputError("`scores` gives particular shapes; leave out `count` and `at`, or leave it out")
     folder = checked_output(options.output, "set of samples", table_files(scores, options.template))
-    study = opened(options.study)
+    study = opened_model(options.study)
+    if values:
+        study.need_subjects("`at`")
     most = MOST_COORDINATES // study.model.mean.size // (10 if study.is_medial else 1)
     if count is not None and count > most:
         raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")

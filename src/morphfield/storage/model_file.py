@@ -11,28 +11,28 @@ import pandas as pd
 
 from morphfield.analysis.quality import Quality, QualityCurves
 from morphfield.correspondence.atlas import RunnerUp
-from morphfield.correspondence.semilandmarks import Semilandmarks
 from morphfield.errors import InputError
 from morphfield.geometry.similarity import Similarity
-from morphfield.grooming.groomed import GroomingSettings
 from morphfield.grooming.subject import Coordinates
 from morphfield.io.folder import finish_pending
 from morphfield.io.hdf5 import Entries, checksum, new_hdf5, numbered, read_group, write_group
 from morphfield.models.neighbours import Neighbours
 from morphfield.options.groups import PathName, Settings
 from morphfield.storage.appearance import appearance_entries, appearance_model
-from morphfield.storage.atlas import atlas_entries, model_entries, object_atlas, point_model
-from morphfield.storage.medial import medial_entries, medial_model, multiscale_entries, multiscale_model
+from morphfield.storage.atlas import model_entries, point_model
+from morphfield.storage.medial import multiscale_entries, multiscale_model
 from morphfield.storage.migrations import up_to_date, with_fields
-from morphfield.storage.region import region_entries, stored_region
+from morphfield.storage.objects import object_entries, study_object
+from morphfield.storage.shared_model import shared_entries, stored_shared_model
 from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
 from morphfield.study.corrections import Corrections
-from morphfield.study.parts import Complex, Diagnostics, Provenance, StudyObject
+from morphfield.study.parts import Complex, Diagnostics, Provenance
 from morphfield.study.records import Record, score_columns
 from morphfield.study.study import Study
 
 MODEL_FILE = "model.h5"
 FORMAT_VERSION = 4
+SHARED_FORMAT = "morphfield shared model"
 
 
 def write_model_file(path: Path, study: Study) -> None:
@@ -63,50 +63,28 @@ def write_model_file(path: Path, study: Study) -> None:
             for name in ("rotation", "scale", "translation")
         },
         "runners_up": runners_up,
-        "objects": {str(number): _object_entries(*pair) for number, pair in enumerate(study.objects.items())},
+        "objects": {str(number): object_entries(*pair) for number, pair in enumerate(study.objects.items())},
         "complex": whole
         and model_entries(whole.model) | {"neighbours": asdict(whole.neighbours), "objects": table_text(whole.table)},
         "appearance": study.appearance and appearance_entries(study.appearance),
         "multiscale": study.stored_multiscale and multiscale_entries(study.stored_multiscale),
     }
+    _write_entries(path, entries, "morphfield study")
+
+
+def write_shared_model(path: Path, study: Study) -> None:
+    _write_entries(path, shared_entries(study), SHARED_FORMAT)
+
+
+def _write_entries(path: Path, entries: Entries, kind: str) -> None:
     # From this version of HDF5 on, the file's own structure has checksums too.
     with new_hdf5(path, libver=("v108", "v108")) as file:
-        file.attrs.update(
-            format=np.bytes_("morphfield study"), format_version=FORMAT_VERSION, checksum=np.bytes_(checksum(entries))
-        )
+        file.attrs.update(format=np.bytes_(kind), format_version=FORMAT_VERSION, checksum=np.bytes_(checksum(entries)))
         write_group(file, entries)
 
 
-def _object_entries(name: str, item: StudyObject) -> Entries:
-    grooming = {
-        key: getattr(item.grooming, key)
-        for key in (
-            "labels",
-            "piece",
-            "open",
-            "as_given",
-            "as_landmarks",
-            "names",
-            "curve_points",
-            "ends_at_edge",
-            "jump_limit",
-            "segment_name",
-        )
-    }
-    return {
-        "name": json.dumps(name),
-        "points": item.points,
-        **model_entries(item.model),
-        "medial": item.medial and medial_entries(item.medial),
-        "partners": item.partners,
-        "semilandmarks": item.semilandmarks and asdict(item.semilandmarks),
-        "region": item.region and region_entries(item.region),
-        "reference": atlas_entries(item.atlas) | {"grooming": json.dumps(grooming)},
-    }
-
-
 def read_study(study: PathName) -> Study:
-    """Opens a study from its folder, or from its model.h5."""
+    """Opens a study or a shared model from its folder, or from its model.h5."""
     folder = Path(study).expanduser()
     path = folder if folder.is_file() else folder / MODEL_FILE
     try:
@@ -119,6 +97,8 @@ def read_study(study: PathName) -> Study:
             entries = read_group(file)
             if version >= 3 and file.attrs["checksum"] != checksum(entries).encode():
                 raise ValueError("the checksum differs")
+            if file.attrs.get("format") == SHARED_FORMAT.encode():
+                return stored_shared_model(entries)
         return with_fields(_checked(_stored_study(up_to_date(entries, version))).with_members())
     except InputError:
         raise
@@ -129,7 +109,12 @@ def read_study(study: PathName) -> Study:
 
 
 def opened(study: Study | PathName) -> Study:
-    """Returns the study itself, or the one that is read from this path."""
+    """Returns the study itself, or the one that is read from this path. A shared model is refused."""
+    return opened_model(study).need_subjects("this command")
+
+
+def opened_model(study: Study | PathName) -> Study:
+    """Returns what `opened` does, or else a shared model."""
     return study if isinstance(study, Study) else read_study(study)
 
 
@@ -159,22 +144,11 @@ def _stored_study(entries: Entries) -> Study:
 
     objects = {}
     for stored_object in numbered(entries["objects"]):
-        name, grooming = json.loads(stored_object["name"]), json.loads(stored_object["reference"]["grooming"])
+        name = json.loads(stored_object["name"])
         part_summary, rows = (summary["objects"][name], parts.xs(name, level="object")) if whole else (summary, table)
-        sliding = stored_object.get("semilandmarks")
-        objects[name] = StudyObject(
+        objects[name] = replace(
+            study_object(stored_object, part_summary["shared_pose"]),
             **model_fields(stored_object, rows.loc[ids], part_summary),
-            points=stored_object["points"],
-            atlas=object_atlas(stored_object["reference"], stored_object["cells"], part_summary["shared_pose"]),
-            grooming=GroomingSettings(
-                **grooming | {key: tuple(grooming.get(key, ())) for key in ("labels", "names", "curve_points")}
-            ),
-            partners=stored_object.get("partners"),
-            semilandmarks=sliding and Semilandmarks(**sliding | {"rule": sliding["rule"].decode()}),
-            region=stored_region(stored_object["region"]) if "region" in stored_object else None,
-            medial=medial_model(stored_object["medial"], stored_object["points"].shape[1])
-            if "medial" in stored_object
-            else None,
         )
     setting_names = [field.name for field in fields(Settings) if field.name in summary["settings"]]
     study = Study(

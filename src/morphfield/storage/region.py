@@ -21,6 +21,7 @@ def region_entries(region: Region) -> Entries:
         "painted": region.painted,
         "kept": region.kept,
         "at_border": region.at_border,
+        "is_mean": region.is_mean,
     }
 
 
@@ -33,4 +34,5 @@ def stored_region(entries: Entries) -> Region:
         entries.get("painted"),
         tuple(entries["kept"].tolist()),
         entries.get("at_border"),
+        bool(entries.get("is_mean", False)),
     )

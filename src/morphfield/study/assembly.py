@@ -76,6 +76,7 @@ def assemble(
         ),
         corrections=Corrections(),
         missing_words={},
+        shared=None,
         measures={},
         maps={
             key: np.array(

@@ -90,7 +90,9 @@ class StudyObject(Modelled):
     def of_subjects(self, rows: list[int]) -> Self:
         medial = self.medial
         if medial:
-            medial = replace(medial, atoms=medial.atoms[np.array(rows)], displacements=medial.displacements[rows])
+            medial = replace(
+                medial, atoms=medial.atoms[np.array(rows, dtype=int)], displacements=medial.displacements[rows]
+            )
         return replace(
             super().of_subjects(rows),
             points=self.points[rows],

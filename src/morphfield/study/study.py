@@ -33,6 +33,7 @@ from morphfield.reconstruction.appearance import Appearance
 from morphfield.study.corrections import Corrections
 from morphfield.study.parts import Complex, Modelled, Provenance, StudyObject
 from morphfield.study.records import Record, record_table, score_table
+from morphfield.study.shared import Aggregates
 from morphfield.study.summary import study_summary
 from morphfield.wording import listed
 
@@ -63,11 +64,26 @@ class Study(Displayed):
     missing_words: dict[str, dict[str, str]] = field(default_factory=dict)  # what their empty cells held, such as NA
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
     maps: dict[str, FloatArray] = field(default_factory=dict)  # likewise: values (subjects, points)
+    shared: Aggregates | None = None  # what a shared model has in place of subjects
 
     def __repr__(self) -> str:
         points, dim = self.model.mean.shape
         of = f" of {len(self.objects)} objects" if self.complex else ""
-        return f"<Study of {len(self.ids)} subjects: {points} points{of} in {dim}D, {len(self.model.variances)} modes>"
+        kind = (
+            f"Shared model of {self.shared.individuals} individuals"
+            if self.shared
+            else f"Study of {len(self.ids)} subjects"
+        )
+        return f"<{kind}: {points} points{of} in {dim}D, {len(self.model.variances)} modes>"
+
+    def need_subjects(self, what: str = "this") -> Study:
+        """Returns the study, and refuses a shared model. `what` names whatever needs the subjects."""
+        if self.shared:
+            raise InputError(
+                f"{what} needs a study's subjects, and a shared model holds none; use the study that it was exported "
+                "from, or bring your own subjects into it with morphfield fit, and use that result"
+            )
+        return self
 
     def _shown(self) -> pd.DataFrame:
         return self.subjects
@@ -161,9 +177,10 @@ class Study(Displayed):
     @property
     def modelled_subjects(self) -> Study:
         """Returns the study of the subjects that shape the modes, who stand for the population in any prior."""
-        if not self.outside_modes:
-            return self
-        rows = self._rows_in_modes
+        return self.of_subjects(self._rows_in_modes) if self.outside_modes else self
+
+    def of_subjects(self, rows: list[int]) -> Study:
+        """Returns the same models with only the subjects in these rows."""
         ids = tuple(self.ids[k] for k in rows)
         return replace(
             self,
@@ -245,7 +262,7 @@ class Study(Displayed):
             raise InputError(f"the study has no object '{name}'; its objects are {listed(list(self.objects), 40)}")
         if self.complex is None:
             return self
-        item = self.objects[name]
+        item = self.need_subjects("taking one object's study").objects[name]
         records = (
             replace(record, outlier=whole.outlier)
             for record, whole in zip(item.records, self.whole.records, strict=True)
@@ -273,7 +290,7 @@ class Study(Displayed):
     @property
     def scores(self) -> pd.DataFrame:
         """Returns the mode scores in standard deviations, indexed by id."""
-        if self.whole.scores.shape[1] == len(self.model.variances):
+        if self.need_subjects("a table of scores").whole.scores.shape[1] == len(self.model.variances):
             return score_table(self.whole.scores, self.ids)
         aligned = np.array(list(map(self.model.superimpose, self.modelled_points, self.mirrored)))
         return score_table(self.model.gaussian.project(aligned.reshape(len(aligned), -1)), self.ids)
@@ -286,6 +303,7 @@ class Study(Displayed):
     @property
     def procrustes_distances(self) -> pd.DataFrame:
         """Returns the distance between every two subjects, at unit centroid size and in the tangent plane."""
+        self.need_subjects("a table of distances")
         rows = tangent_coordinates(np.array(list(map(self.model.superimpose, self.modelled_points, self.mirrored))))
         rows = rows - rows.mean(axis=0)
         gram = rows @ rows.T
@@ -295,6 +313,7 @@ class Study(Displayed):
     @property
     def quality(self) -> pd.DataFrame:
         """Returns compactness, generalisation and specificity, indexed by the number of modes."""
+        self.need_subjects("a quality curve")
         if self.whole.diagnostics is None:
             raise InputError("fitted subjects have no quality curves; take those of the study that they were fitted to")
         frame = pd.DataFrame(asdict(self.whole.diagnostics.quality.curves))
@@ -305,7 +324,7 @@ class Study(Displayed):
         return self.complex.neighbours if self.complex else Neighbours.none()
 
     def _number(self, id_: str) -> int:
-        if id_ not in self.transforms:
+        if id_ not in self.need_subjects().transforms:
             raise InputError(f"the model has no subject '{id_}'; its ids are in study.ids")
         return self.ids.index(id_)
 
@@ -360,14 +379,19 @@ class Study(Displayed):
         """Returns the stored hierarchy of scale levels, or else one made from the mean medial models."""
         if self.stored_multiscale:
             return self.stored_multiscale.hierarchy
+        rows = self._rows_in_modes
+        return self.hierarchy_with(
+            {name: medial.displacements[rows].mean(axis=0) for name, medial in self.medial_models.items()}
+        )
+
+    def hierarchy_with(self, displacements: dict[str, FloatArray]) -> Hierarchy:
+        """Returns the hierarchy of the mean medial models, with each object's mean `displacements`."""
         parents = {}
         for (name, medial), mean in zip(
             self.medial_models.items(), self.by_object(self.model.mean).values(), strict=True
         ):
             place = Similarity.between(self.objects[name].model.mean, mean)
-            parents[name] = Parent(
-                medial.mean_tree.transformed(place), medial.displacements[self._rows_in_modes].mean(axis=0)
-            )
+            parents[name] = Parent(medial.mean_tree.transformed(place), displacements[name])
         return Hierarchy(parents)
 
     @cached_property

@@ -9,6 +9,8 @@ from morphfield.study.parts import Modelled, StudyObject
 
 def study_summary(study: Any) -> dict[str, Any]:
     """Returns the contents of summary.json. `study` is a `Study`, whose module imports this one."""
+    if study.shared:
+        return _shared_summary(study)
     summary: dict[str, Any] = _common_entries(study, study.whole) | {
         "shared_pose": study.shared_pose,
         "cut": study.cut,
@@ -38,6 +40,19 @@ def study_summary(study: Any) -> dict[str, Any]:
             "objects": {name: _without_none(entries) for name, entries in objects.items()},
         }
     )
+
+
+def _shared_summary(study: Any) -> dict[str, Any]:
+    """Returns the summary of a shared model, which has only what is named here."""
+    common = _common_entries(study, study.whole)
+    return {name: common[name] for name in ("versions", "settings", "dim", "unit", "space", "y_down")} | {
+        "objects": list(study.objects),
+        "subjects": {"used": study.shared.subjects},
+        "individuals": study.shared.individuals,
+        "modes": len(study.model.variances),
+        "variance_kept": study.shared.variance_kept,
+        "membership_auc": study.shared.membership_auc,
+    }
 
 
 def _without_none(summary: dict[str, Any]) -> dict[str, Any]:
