@@ -113,6 +113,17 @@ def test_pins_find_the_hand_and_pose_of_a_surface(posed):
     assert not mended.subjects.mirrored["s02"] and miss(mended, right, "s02") < 0.03
 
 
+def test_pins_that_are_a_little_off_and_nearly_in_a_plane_keep_a_good_match(posed):
+    right, shapes = posed
+    points, normals = right.points["s03"], right.shape("s03").vertex_normals
+    top = np.flatnonzero(normals @ np.linalg.svd(points - points.mean(axis=0))[2][2] > 0.9)
+    chosen = top[np.linspace(0, len(top) - 1, 4).astype(int)]
+    clicks = points[chosen] + 0.03 * rms_radius(points) * np.random.default_rng(1).normal(size=(4, 3))
+    pins = [{"point": int(k), "at": at.tolist()} for k, at in zip(chosen, clicks, strict=True)]
+    after = morphfield.update(right, {"s03": shapes["s03"]}, corrections={"subjects": {"s03": {"pins": pins}}})
+    assert miss(after, right, "s03") < 0.04
+
+
 def test_a_complex_is_corrected_as_a_whole():
     def pair(shape):
         return {"large": shape.points, "small": 0.5 * shape.points[:, ::-1] + 1.2 * np.ptp(shape.points, axis=0)}
@@ -124,6 +135,7 @@ def test_a_complex_is_corrected_as_a_whole():
     mended = morphfield.update(wrong, inputs, corrections=pinned(right, "s01", [2, 25, 60, 80]))
     assert miss(wrong, right, "s01") > 0.1 and miss(mended, right, "s01") < 0.02
     pd.testing.assert_series_equal(mended.subjects.note.drop("s01"), right.subjects.note.drop("s01"))
+    assert "s02" not in morphfield.update(right, exclude="s02").ids
 
 
 @pytest.mark.parametrize(

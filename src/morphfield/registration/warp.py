@@ -25,6 +25,8 @@ from morphfield.registration.pins import PIN_WEIGHT, Pins
 NEAREST_CONTROLS = 10
 # The weight of the distance between matched points, beside that to the tangent plane.
 GRIP = 0.02
+# Held firmly, a few pins would fix an affine map by themselves, and shear it by their own small errors.
+AFFINE_PIN_WEIGHT = 0.05
 
 COARSE_SOLVER_STEPS, FINE_SOLVER_STEPS = 8, 12
 # How many of the subject's points are matched back for each probe.
@@ -132,10 +134,11 @@ class Warp:
         moves = np.zeros((strain.shape[0], 3))
         moved = mesh
         stiffness = strain
+        pin_weight = PIN_WEIGHT if level.control_points else AFFINE_PIN_WEIGHT
         if pins.vertices:
             pinned = controls.basis[list(pins.vertices)]
-            stiffness = strain + PIN_WEIGHT * (pinned.T @ pinned)
-            diagonal = diagonal + PIN_WEIGHT * (pinned**2).sum(axis=0)
+            stiffness = strain + pin_weight * (pinned.T @ pinned)
+            diagonal = diagonal + pin_weight * (pinned**2).sum(axis=0)
         inverse = np.repeat(1 / (diagonal[:, None] + 1e-12), 3, axis=1)
         subject = subject.thinned(4 * len(self.faces)).reaching(min(subject.reach, REACH * controls.spacing))
         for _ in range(level.iterations):
@@ -148,7 +151,7 @@ class Warp:
             )
             gradient = back @ contact.gradient + strain @ moves
             if pins.vertices:
-                gradient += PIN_WEIGHT * (pinned.T @ (moved.points[list(pins.vertices)] - pins.places))
+                gradient += pin_weight * (pinned.T @ (moved.points[list(pins.vertices)] - pins.places))
             moves = moves + conjugate_gradients(
                 lambda move, contact=contact: back @ contact.resistance(basis @ move) + stiffness @ move,  # type: ignore[misc]
                 gradient,

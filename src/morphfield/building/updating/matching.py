@@ -21,6 +21,7 @@ from morphfield.geometry.shape import gap_between
 from morphfield.grooming.subject import Subject
 from morphfield.io.tables.table import Table
 from morphfield.options.groups import UpdateOptions
+from morphfield.study.corrections import Correction
 from morphfield.study.stored_inputs import recorded_place, stored_source
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
@@ -46,6 +47,9 @@ class Matching:
         enrolment = replace(
             arrivals.enrolment, sources=list(found.values()), covariates=study.covariates.loc[list(found)]
         )
+        if study.complex and not enrolment.objects and not (arrivals.new or arrivals.moved):
+            has_labels = all(item.grooming.labels for item in study.objects.values())
+            enrolment = replace(enrolment, objects=() if has_labels else tuple(study.objects))
         mirror_column = study.settings.mirror.partition("=")[0].strip()
         is_stated = "=" in study.settings.mirror and Table("", study.covariates).column(mirror_column)
         enrolment, rules = read_like(
@@ -109,6 +113,12 @@ class Matching:
         registered = visits.parted(registered, atlases, study.neighbours, self.runner)
         verdicts = verdicts_on(registered, atlases, {name: item.points for name, item in study.objects.items()})
         errors = [verdict.error for verdict in as_included(registered, verdicts, admission)]
+        for member, error in zip(registered, errors, strict=True):
+            if error and self.study.corrections.subjects.get(member.subject.id, Correction()).guides_the_match:
+                raise InputError(
+                    f"as it is corrected, {member.subject.id} {error}; check its pins and its hand, "
+                    "or keep it all the same with `include`"
+                )
         kept = {subject.id for subject in admission.judged([member.subject for member in registered], errors)}
         are_given = study.settings.method == "given" and study.is_medial
         return [
