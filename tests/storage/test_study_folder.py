@@ -60,7 +60,7 @@ def test_a_run_that_fails_while_writing_leaves_the_earlier_study_whole(earlier, 
         raise failure
 
     before = snapshot(earlier)
-    monkeypatch.setattr("morphfield.building.build.write_model_file", fail)
+    monkeypatch.setattr("morphfield.building.writing.write_model_file", fail)
     assert run("build", outlines, "-o", earlier).exit_code == status
     assert snapshot(earlier) == before
 
@@ -78,7 +78,7 @@ def test_a_run_killed_while_moving_files_is_finished_by_whoever_opens_the_study(
         patch.setattr(Path, "replace", replace_until_killed)
         morphfield.build(outlines, output=earlier, method="equal")
     assert len(morphfield.load(earlier).ids) == len(list((earlier / "points").iterdir())) == 5
-    assert len(snapshot(earlier)) == 9
+    assert len(snapshot(earlier)) == 10
 
 
 @pytest.mark.parametrize("keep_size", [False, True])
@@ -88,7 +88,7 @@ def test_a_moved_study_opens_as_it_was_built(tmp_path, keep_size):
     subjects = dict(zip(ids, [*fins(4), np.zeros((0, 2))], strict=True))
     built = morphfield.build(subjects, table=table, keep_size=keep_size, output=tmp_path / "a")
     loaded = morphfield.load((tmp_path / "a").rename(tmp_path / "b"))
-    assert len(snapshot(tmp_path)) == 8
+    assert len(snapshot(tmp_path)) == 9
     pd.testing.assert_frame_equal(loaded.subjects, built.subjects, check_dtype=False, check_exact=True)
     assert loaded.subjects["size (table)"]["Müller 01"] == 4
     assert (loaded.ids, loaded.summary) == (built.ids, built.summary)
