@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths, rms_r
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.subject import Subject
 from morphfield.io.formats import needs_native_reader
+from morphfield.models.places import Place
 from morphfield.study.stored_inputs import read_again, rules_of, stored_source
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
@@ -26,6 +29,11 @@ from morphfield.wording import listed, log
 # A proposal counts half when it is this many times as far from the consensus as the typical one.
 OUTLYING = 2.5
 CONSENSUS_STEPS = 8
+# How far a landmark lies from its corresponding point, where only one subject shows it, as a share of the radius.
+LANDMARK_NOISE = 0.015
+
+HostLandmarks: TypeAlias = tuple[Host, str, dict[str, FloatArray]]
+"""A subject with landmarks, the name of its file, and its landmarks."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,7 @@ def consensus(proposals: FloatArray) -> FloatArray:
     return np.where(proposed.any(axis=0), centre, np.nan)
 
 
-def carried_from(
-    marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], dim: int
-) -> tuple[list[str], FloatArray, sparse.csr_array]:
+def carried_from(marked: Sequence[HostLandmarks], dim: int) -> tuple[list[str], FloatArray, sparse.csr_array]:
     """Returns the landmarks' names, their places, and the matrix that carries those from the corresponding points.
 
     The places are (marked, landmarks, dim), with NaN where a subject lacks a landmark.
@@ -77,13 +83,47 @@ def carried_from(
     return names, marked_places, sparse.vstack(carriers, "csr")
 
 
-def placed_everywhere(
-    study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]], runner: Runner
-) -> Placed:
-    """Returns the landmarks on every subject of the study.
+def places_on_template(study: Study, marked: Sequence[HostLandmarks]) -> dict[str, Place]:
+    """Returns each landmark where the marked subjects put it on the mean, as uncertain as they disagree."""
+    return _agreed_places(study, *_proposals_on_mean(study, marked))
 
-    `marked` has each subject with landmarks, the name of its file, and its landmarks. Those stay as they were given.
-    """
+
+def held_out_places(study: Study, marked: Sequence[HostLandmarks]) -> list[dict[str, Place]]:
+    """Returns for each marked subject the places that the others give."""
+    if len(marked) < 2:
+        return [{} for _ in marked]
+    names, proposals = _proposals_on_mean(study, marked)
+    return [_agreed_places(study, names, np.delete(proposals, k, axis=0)) for k in range(len(marked))]
+
+
+def place_at(study: Study, point: int) -> Place:
+    """Returns the landmark that lies at one of the study's points."""
+    return Place((point,), (1.0,), LANDMARK_NOISE * float(rms_radius(study.model.mean)))
+
+
+def _proposals_on_mean(study: Study, marked: Sequence[HostLandmarks]) -> tuple[list[str], FloatArray]:
+    """Returns the landmarks' names, and where each subject puts them on the mean, (marked, landmarks, dim) or NaN."""
+    names, marked_places, carrier = carried_from(marked, study.dim)
+    return names, np.where(np.isnan(marked_places), np.nan, (carrier @ study.model.mean).reshape(marked_places.shape))
+
+
+def _agreed_places(study: Study, names: list[str], proposals: FloatArray) -> dict[str, Place]:
+    counts = (~np.isnan(proposals[..., 0])).sum(axis=0)
+    proposals = proposals[:, counts > 0]
+    places, mean = consensus(proposals), study.model.mean
+    squares = np.nansum((proposals - places) ** 2, axis=(0, 2)) / study.dim
+    noise = np.sqrt((squares + (LANDMARK_NOISE * rms_radius(mean)) ** 2) / counts[counts > 0])
+    carrier = carrier_to(Host("the mean", mean, False, [*study.shapes_of(mean).values()]), places)
+    carrier.eliminate_zeros()
+    corners, weights = (np.split(entries, carrier.indptr[1:-1]) for entries in (carrier.indices, carrier.data))
+    return {
+        name: Place(tuple(corners[k].tolist()), tuple(weights[k].tolist()), float(noise[k]))
+        for k, name in enumerate(compress(names, counts))
+    }
+
+
+def placed_everywhere(study: Study, marked: Sequence[HostLandmarks], runner: Runner) -> Placed:
+    """Returns the landmarks on every subject of the study. Those of the marked ones stay as they were given."""
     names, marked_places, carrier = carried_from(marked, study.dim)
     hosts = {host.name: k for k, (host, _, _) in enumerate(marked)}
     carried = []

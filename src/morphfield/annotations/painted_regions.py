@@ -30,12 +30,10 @@ def carrier_to(host: Host, places: FloatArray) -> sparse.csr_array:
     )
 
 
-def painted(
-    host: Host, painting: Painting, name: str, points: FloatArray, measures: dict[str, FloatArray]
-) -> dict[str, FloatArray]:
-    """Returns the painting's arrays at the host's points.
+def painted(host: Host, painting: Painting, name: str) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
+    """Returns the painting's arrays at the host's points, and by region the share of each cell that it covers.
 
-    Each region's area, or length on an outline, is added to `measures`, for every subject in `points`.
+    A region is named as its array, followed by its number if the array has several.
     """
     sampled = painting.points[:: len(painting.points) // 5000 + 1]
     quantile = 0.0 if painting.is_solid else 0.5
@@ -58,18 +56,14 @@ def painted(
 
     # A cell is probed at several places, so that a region may end inside it.
     shares = np.random.default_rng(0).dirichlet(np.ones(cells.shape[1]), 24)
-    sides = points[:, cells[:, 1:]] - points[:, cells[:, :1]]
-    extents = np.sqrt(np.abs(np.linalg.det(sides @ sides.mT))) / (cells.shape[1] - 1)
+    regions = {}
     for key in filter(painting.is_regions, painting.arrays if len(cells) else ()):
-        probes = ((shares @ vectors[cells]).reshape(-1, points.shape[2]) for vectors in (host.points, normals))
+        probes = ((shares @ vectors[cells]).reshape(-1, host.points.shape[1]) for vectors in (host.points, normals))
         labels = at(key, *probes).reshape(len(cells), -1)
         present = np.setdiff1d(painting.arrays[key], [0])
         for label in present:
-            title = f"{'area' if points.shape[2] == 3 else 'length'} {key}"
-            if len(present) > 1:
-                title += f" {label:.0f}"
-            measures[title] = extents @ (labels == label).mean(axis=1)
-    return {key: at(key, host.points, normals) for key in painting.arrays}
+            regions[f"{key} {label:.0f}" if len(present) > 1 else key] = (labels == label).mean(axis=1)
+    return {key: at(key, host.points, normals) for key in painting.arrays}, regions
 
 
 def intensities_at(space: str, task: tuple[Any, FloatArray]) -> FloatArray | str:

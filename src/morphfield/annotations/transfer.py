@@ -14,20 +14,18 @@ from morphfield.annotations.landmarks import Placed, placed_everywhere
 from morphfield.annotations.painted_regions import MOST_MEASURED, intensities_at, painted
 from morphfield.cohort.images import images_by_id, paired_images
 from morphfield.covariates.selection import several
-from morphfield.covariates.table import apart_from
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
-from morphfield.geometry.shape import Shape
 from morphfield.grooming.subject import Y_UP
 from morphfield.io.folder import checked_output
-from morphfield.io.formats import needs_native_reader
+from morphfield.io.formats import needs_native_reader, write_shape
 from morphfield.io.landmarks.markups import write_markups
 from morphfield.io.markings import Markings
 from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
-from morphfield.io.shapes.meshes import write_mesh
 from morphfield.io.tables.table import table_files, write_table
+from morphfield.models.places import cell_extents
 from morphfield.options.declaration import task
 from morphfield.options.groups import TransferOptions
 from morphfield.report.transfer import transfer_page
@@ -130,7 +128,11 @@ def _transferred(
     for host, file, markings in marked:
         for painting in markings.paintings:
             if painting.arrays and len(painting.points):
-                arrays |= painted(host, painting, file, points, measures)
+                values, regions = painted(host, painting, file)
+                arrays |= values
+                extents = np.array([cell_extents(subject_points[host.cells]) for subject_points in points if regions])
+                kind = "area" if study.dim == 3 else "length"
+                measures |= {f"{kind} {name}": extents @ shares for name, shares in regions.items()}
 
     rows = pd.MultiIndex.from_product([index, names], names=["id", "landmark"])
     landmarks = pd.DataFrame(placed.places.reshape(-1, study.dim), rows, list("xyz"[: study.dim]))
@@ -156,21 +158,6 @@ def _transferred(
         canvas = replace(canvas, y_down=True)
     return Transfer(
         landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors, on_mean, canvas
-    )
-
-
-def _write_points(path: Path, shape: Shape, space: str, arrays: dict[str, FloatArray]) -> None:
-    """Writes a shape with arrays at its points, as VTK in 3D and as CSV in 2D. `path` has no extension."""
-    if shape.points.shape[1] == 3:
-        write_mesh(path.with_name(f"{path.name}.vtk"), shape, space, arrays)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    columns = {name: values for name, values in arrays.items() if values.ndim == 1}
-    write_table(
-        path.with_name(f"{path.name}.csv"),
-        pd.DataFrame(shape.points, columns=["x", "y"])
-        .join(apart_from(pd.DataFrame(columns, range(len(shape.points))), {"x", "y"}))
-        .set_index("x"),
     )
 
 
@@ -200,6 +187,6 @@ def _write_transfer(folder: Path, study: Study, result: Transfer) -> None:
                 if id_ in result.intensities.index:
                     arrays["intensity"] = result.intensities.loc[id_].to_numpy()
                 for name, shape in study.shapes_of(points / study.scales[id_], study.transforms[id_].mirrored).items():
-                    path = object_folder(staging / "points", name, study.objects) / file_name(id_, "")
+                    place = object_folder(staging / "points", name, study.objects)
                     object_arrays = {key: study.by_object(values)[name] for key, values in arrays.items()}
-                    _write_points(path, shape, study.space.space, object_arrays)
+                    write_shape(place, id_, shape, study.space.space, arrays=object_arrays)

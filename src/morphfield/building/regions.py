@@ -190,7 +190,7 @@ def _paint_on(host: Host, paintings: Sequence[Painting], path: Path) -> FloatArr
         values
         for painting in paintings
         if painting.arrays and len(painting.points)
-        for key, values in painted(host, painting, str(path), host.points[None], {}).items()
+        for key, values in painted(host, painting, str(path))[0].items()
         if painting.is_regions(key)
     ]
     if not arrays:

@@ -58,6 +58,7 @@ class Registered:
     notes: Sequence[str] = ()  # on the pose of a whole complex
     pose_probability: float | None = None  # likewise
     runner_up: RunnerUp | None = None  # as a turn of its own space, which would come before `rotation`
+    margins: Mapping[str, float] = field(default_factory=dict)  # of a completed subject's measures, at 95%
 
     @classmethod
     def posed(

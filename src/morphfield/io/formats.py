@@ -1,12 +1,13 @@
 """Choosing a reader by a file's extension, and writing corresponded points."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 from morphfield.errors import InputError
+from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.subject import PIXELS, SCANNER, UNKNOWN_UNIT, Coordinates
@@ -132,15 +133,29 @@ def read_subject(path: Path) -> tuple[Data, Coordinates]:
     )
 
 
-def write_shape(folder: Path, id_: str, shape: Shape, space: str = "", names: Sequence[str] = ()) -> None:
-    """Writes a shape as VTK in 3D, or as CSV in 2D. The `names` are those of its points, if they are landmarks."""
+def write_shape(
+    folder: Path,
+    id_: str,
+    shape: Shape,
+    space: str = "",
+    names: Sequence[str] = (),
+    arrays: Mapping[str, FloatArray] | None = None,
+) -> None:
+    """Writes a shape as VTK in 3D, or as CSV in 2D, with any `arrays` of values at its points.
+
+    The `names` are those of its points, if they are landmarks.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     if shape.points.shape[1] == 3:
-        meshes.write_mesh(folder / file_name(id_, ".vtk"), shape, space, names=names)
+        meshes.write_mesh(folder / file_name(id_, ".vtk"), shape, space, arrays, names)
         return
-    rows = [["x", "y"], *shape.points.tolist()]
+    columns: dict[str, Sequence[object]] = dict(zip("xy", shape.points.T.tolist(), strict=True))
     if names:
-        for row, name in zip(rows, ["landmark", *names], strict=False):
-            row.append(spreadsheet_text(name))
+        columns["landmark"] = [*map(spreadsheet_text, names), *[""] * (len(shape.points) - len(names))]
+    for name, values in (arrays or {}).items():
+        if values.ndim == 1:
+            title = f"{name} (array)" if name.casefold() in {"x", "y", "z", "id", "landmark"} else name
+            columns[spreadsheet_text(title)] = values.tolist()
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
     with (folder / file_name(id_, ".csv")).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)

@@ -21,9 +21,9 @@ from morphfield.io.landmarks.named_points import landmarks_for
 from morphfield.io.segments import Segments
 from morphfield.io.shapes import meshes
 from morphfield.io.tables.table import TABLE_EXTENSIONS, Table, read_table
+from morphfield.models.places import are_regions
 from morphfield.wording import listed, log
 
-MOST_REGIONS = 1000
 _LANDMARK_FILES = (*TRACINGS, *TABLE_EXTENSIONS)
 
 
@@ -36,8 +36,7 @@ class Painting:
     is_solid: bool = False  # the places are voxels, and only the painted ones are given
 
     def is_regions(self, name: str) -> bool:
-        values = self.arrays[name]
-        return values.ndim == 1 and bool((values == np.rint(values)).all()) and len(np.unique(values)) <= MOST_REGIONS
+        return are_regions(self.arrays[name])
 
 
 @dataclass(frozen=True)

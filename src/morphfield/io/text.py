@@ -11,9 +11,9 @@ from morphfield.io.limits import MOST_TEXT_BYTES, check_file
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
-def text_of(path: Path) -> str:
+def text_of(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
     """Returns the text of a file, with its lines ended by line feeds."""
-    check_file(path, MOST_TEXT_BYTES)
+    check_file(path, most_bytes)
     # Columns of numbers look like no language, so none of the encodings is ruled out for how its text looks.
     if not (readings := from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100)):
         raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252; save it as 'CSV UTF-8'")

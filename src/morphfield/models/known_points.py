@@ -66,18 +66,24 @@ class KnownPoints:
 
     def held_out_errors(self, prior: FormPrior, persons: IntArray) -> FloatArray:
         """Returns the errors (rehearsals, points, dim) of some members, when the other individuals complete them."""
+        true, rehearsed = self.rehearsals(prior, persons)
+        return rehearsed - true
+
+    def rehearsals(self, prior: FormPrior, persons: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Returns some members' forms (rehearsals, points, dim), and those when the other individuals complete them."""
         rng = np.random.default_rng(0)
         rehearsed = evenly_chosen(len(self.points), MOST_REHEARSED_POINTS)
         points, noise = self.points[rehearsed], self.noise[rehearsed]
         forms = prior.forms
-        errors = []
+        members, completed = [], []
         for member in evenly_chosen(len(forms), REHEARSALS):
             if (persons != persons[member]).sum() > 1:
                 places = forms[member, points] + rng.normal(size=(len(points), forms.shape[2])) * noise[:, None]
                 others = prior.without(np.flatnonzero(persons == persons[member]))
                 posterior, to_model = KnownPoints(points, places, noise).fitted(others, False, 2)
-                errors.append(to_model.inverse()(posterior.form) - forms[member])
-        return np.reshape(errors, (-1, *prior.mean.shape))
+                members.append(member)
+                completed.append(to_model.inverse()(posterior.form))
+        return forms[members], np.reshape(completed, (-1, *prior.mean.shape))
 
     def calibrated(self, prior: FormPrior, persons: IntArray, judged: slice = slice(None)) -> tuple[FormPrior, float]:
         """Returns the prior that best completes each individual of the cohort from the others, given the same points.

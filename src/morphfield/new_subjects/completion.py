@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from morphfield.analysis.ridge import ridge_slopes
-from morphfield.annotations.hosts import Host
-from morphfield.annotations.landmarks import carried_from, consensus
-from morphfield.annotations.painted_regions import carrier_to
 from morphfield.cohort.sizes import SIZE_GAP
 from morphfield.cohort.source import SIDES
 from morphfield.correspondence.atlas import Atlas, Registered, RegisteredObject
@@ -26,8 +22,11 @@ from morphfield.geometry.shape import enclosed
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
+from morphfield.models.annotations import Annotations
 from morphfield.models.form_prior import FormPrior
 from morphfield.models.known_points import KnownPoints
+from morphfield.models.margins import Doubts
+from morphfield.models.places import Place
 from morphfield.models.point_model import superimposed
 from morphfield.new_subjects.typicality import adjusting_design
 from morphfield.options.groups import Names, PoseRule
@@ -39,35 +38,11 @@ from morphfield.wording import listed, log
 # A cut face can be a third of a fragment. Beyond this share, it is the fit that failed.
 MOST_UNEXPLAINED = 0.45
 FEWEST_IN_A_CLOUD = 20
-# As shares of the radius: landmarks that are thinner than this lie on a line or a plane.
+# As a share of the radius: landmarks that are thinner than this lie on a line or a plane.
 THIN = 0.03
-# How far a landmark lies from its corresponding point, where only one subject shows it.
-LANDMARK_NOISE = 0.015
 # The squared Mahalanobis distance for each coordinate, beyond which no plausible shape explains them.
 IMPLAUSIBLE = 12.0
 POINTS_OF_A_SIDE = 200
-
-
-@dataclass(frozen=True)
-class NamedPoints:
-    """Where a study's landmarks lie among its corresponding points."""
-
-    names: tuple[str, ...]
-    carrier: sparse.csr_array  # (landmarks, points)
-    noise: FloatArray  # (landmarks,)
-
-    @classmethod
-    def of(cls, study: Study, marked: Sequence[tuple[Host, str, dict[str, FloatArray]]]) -> NamedPoints:
-        """Places each landmark where the marked subjects put it on the mean, as uncertain as they disagree."""
-        names, marked_places, carrier = carried_from(marked, study.dim)
-        proposals = np.where(np.isnan(marked_places), np.nan, (carrier @ study.model.mean).reshape(marked_places.shape))
-        places, counts = consensus(proposals), (~np.isnan(marked_places[..., 0])).sum(axis=0)
-        squares = np.nansum((proposals - places) ** 2, axis=(0, 2)) / study.dim
-        guess = (LANDMARK_NOISE * rms_radius(study.model.mean)) ** 2
-        mean = Host("the mean", study.model.mean, False, [*study.shapes_of(study.model.mean).values()])
-        return cls(
-            tuple(name.casefold() for name in names), carrier_to(mean, places), np.sqrt((squares + guess) / counts)
-        )
 
 
 @dataclass(frozen=True)
@@ -77,7 +52,8 @@ class Completer:
     model: FragmentModel
     names: tuple[str, ...]  # of the objects
     keep_pose: bool
-    landmarks: NamedPoints | None
+    annotations: Annotations
+    landmarks: Mapping[str, Place]  # by name in lower case
     covariates: Mapping[str, FloatArray]  # by id: how those of the prior's members differ from the new subject's
     pairs: tuple[Atlas, FloatArray] | None  # the points (individuals, 2 · points, dim) of the left and then the right
 
@@ -86,7 +62,7 @@ class Completer:
         cls,
         study: Study,
         rule: PoseRule,
-        landmarks: NamedPoints | None,
+        landmarks: Mapping[str, Place],
         design: Design,
         new: pd.DataFrame,
         categorical: Names,
@@ -116,7 +92,8 @@ class Completer:
             both = [np.vstack([study.points[id_] for id_ in pair]) for pair in sides if set(pair) <= set(study.ids)]
             if len(both) > 2:
                 pairs = study.atlas, superimposed(np.array(even_subset(both, PRIOR_SUBJECTS)), keep_size=True)
-        return cls(model, tuple(study.objects), rule == "keep", landmarks, covariates, pairs)
+        named = {name.casefold(): place for name, place in (study.annotations.landmarks | dict(landmarks)).items()}
+        return cls(model, tuple(study.objects), rule == "keep", study.annotations, named, covariates, pairs)
 
     def __call__(self, subject: Subject) -> Registered | Excluded:
         """Returns the completed subject, or why it failed.
@@ -142,18 +119,19 @@ class Completer:
             is_boundary = part is not None and not isinstance(part.shape, Points)
             groomed[name] = replace(part if part and is_boundary else Groomed.of(whole), enclosed=enclosed(whole))
         rotation = Similarity.between(completion.points, model.prior.mean, completion.mirrored).rotation
-        return Registered(replace(subject, objects=groomed), rotation, objects)
+        margins = completion.doubts.margins(self.annotations) if completion.doubts else {}
+        return Registered(replace(subject, objects=groomed), rotation, objects, margins=margins)
 
     def _from_own_parts(self, model: FragmentModel, subject: Subject) -> Completion:
         """Completes a subject from its own fragment, landmarks or cloud."""
         first, shapes = next(iter(subject.objects.values())), subject.shapes
         if isinstance(first.shape, Points):
             if self.landmarks and first.names:
-                return _from_landmarks(model, self.landmarks, first, subject.mirrored)
+                return _from_landmarks(model, self.landmarks, first, subject.mirrored, bool(self.annotations.measures))
             if len(first.shape.points) < FEWEST_IN_A_CLOUD:
                 raise InputError(
                     f"a cloud needs {FEWEST_IN_A_CLOUD} points, and it has {len(first.shape.points)}; if they are "
-                    "named landmarks, say where those lie on the study's subjects with `landmarks`"
+                    "named landmarks, say where those lie on the study's subjects with `landmarks`, or store them in it"
                 )
             shapes = {self.names[0]: first.shape}
         resolution = max(groomed.resolution for groomed in subject.objects.values())
@@ -182,8 +160,8 @@ class Completer:
         # What one side does not share with the other is like noise, and far larger than that of the scan.
         known = KnownPoints(chosen + seen_start, points[chosen], np.full(len(chosen), prior.spread / 2))
         wanted = slice(wanted_start, wanted_start + count)
-        predicted, uncertainty = _posterior_points(known, prior, np.arange(len(both)), False, wanted)
-        return Completion(predicted, not seen.mirrored, np.zeros(count, dtype=bool), uncertainty, 0.0)
+        completion = _completion(known, prior, np.arange(len(both)), False, wanted, bool(self.annotations.measures))
+        return replace(completion, mirrored=not seen.mirrored)
 
 
 def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> dict[tuple[str, ...], pd.Index]:
@@ -210,30 +188,34 @@ def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> d
     return {names: pd.Index(ids) for names, ids in groups.items()}
 
 
-def _posterior_points(
-    known: KnownPoints, prior: FormPrior, persons: IntArray, mirrored: bool, wanted: slice
-) -> tuple[FloatArray, FloatArray]:
-    """Returns the `wanted` points of the likeliest form through the known ones, and their uncertainty.
-
-    Both are in the subject's own space and units.
-    """
+def _completion(
+    known: KnownPoints, prior: FormPrior, persons: IntArray, mirrored: bool, wanted: slice, is_measured: bool
+) -> Completion:
+    """Returns the `wanted` points of the likeliest form through the known ones, with none of them observed."""
     prior, widening = known.calibrated(prior, persons, wanted)
     posterior, to_model = known.fitted(prior, mirrored)
-    return to_model.inverse()(posterior.form[wanted]), widening * posterior.spreads()[wanted] / to_model.scale
+    points, doubts = to_model.inverse()(posterior.form[wanted]), None
+    if is_measured:
+        true, rehearsed = (forms[:, wanted] / to_model.scale for forms in known.rehearsals(prior, persons))
+        doubts = Doubts(true, rehearsed, true[:0], np.zeros(0))
+    uncertainty = widening * posterior.spreads()[wanted] / to_model.scale
+    return Completion(points, mirrored, np.zeros(len(points), dtype=bool), uncertainty, 0.0, doubts=doubts)
 
 
-def _from_landmarks(model: FragmentModel, named: NamedPoints, groomed: Groomed, mirrored: bool | None) -> Completion:
+def _from_landmarks(
+    model: FragmentModel, named: Mapping[str, Place], groomed: Groomed, mirrored: bool | None, is_measured: bool
+) -> Completion:
     """Completes a subject from its named landmarks, in whichever hand fits if that is not known."""
-    if strangers := [name for name in groomed.names if name not in named.names]:
-        raise InputError(f"the study has no landmark {listed(strangers)}; it has {listed(named.names, 60)}")
-    rows = [named.names.index(name) for name in groomed.names]
+    if strangers := [name for name in groomed.names if name not in named]:
+        raise InputError(f"the study has no landmark {listed(strangers)}; it has {listed(list(named), 60)}")
+    places = [named[name] for name in groomed.names]
     count, dim = model.prior.mean.shape
     # The landmarks join the form as further points.
     forms = model.prior.forms
-    prior = FormPrior.of(
-        np.concatenate([forms, [named.carrier[rows] @ form for form in forms]], axis=1), model.prior.free_size
+    prior = FormPrior.of(np.hstack([forms, *(place.on(forms)[:, None] for place in places)]), model.prior.free_size)
+    known = KnownPoints(
+        count + np.arange(len(places)), groomed.shape.points, np.array([place.noise for place in places])
     )
-    known = KnownPoints(count + np.arange(len(rows)), groomed.shape.points, named.noise[rows])
     extents = known.extents(prior)
     if extents[dim - 2] < THIN:
         condition = " that are not in a line" if dim == 3 else ""
@@ -255,10 +237,8 @@ def _from_landmarks(model: FragmentModel, named: NamedPoints, groomed: Groomed, 
     is_of_a_size = prior.free_size or sizes.min() / SIZE_GAP < 1 < sizes.max() * SIZE_GAP
     if misfits[hand] > IMPLAUSIBLE * groomed.shape.points.size or not is_of_a_size:
         raise InputError("no plausible shape passes through its landmarks; check their names, their unit and its side")
-    points, uncertainty = _posterior_points(known, prior, model.persons, hand, slice(count))
-    observed = np.zeros(count, dtype=bool)
-    observed[named.carrier[rows].argmax(axis=1)] = True
-    return Completion(points, hand, observed, uncertainty, 0.0)
+    observed = np.isin(np.arange(count), [place.corners[np.argmax(place.weights)] for place in places])
+    return replace(_completion(known, prior, model.persons, hand, slice(count), is_measured), observed=observed)
 
 
 def adjusted_to(prior: FormPrior, covariates: FloatArray) -> FormPrior:

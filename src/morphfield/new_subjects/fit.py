@@ -1,12 +1,13 @@
 """Fitting new subjects, whole or in part, to a study."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from morphfield.annotations.hosts import marked_subjects
+from morphfield.annotations.landmarks import places_on_template
 from morphfield.building import visits
 from morphfield.building.medial import MedialFitter
 from morphfield.building.registrar import Registrar, enrolled_like, held_inputs, mirror_rule, witnesses_in
@@ -21,8 +22,8 @@ from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
-from morphfield.new_subjects.completion import Completer, NamedPoints
-from morphfield.new_subjects.typicality import adjusting_design, built_study, judged, verdicts_on_new
+from morphfield.new_subjects.completion import Completer
+from morphfield.new_subjects.typicality import adjusting_design, built_study, judged, verdicts_on_new, with_measures
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions, PoseRule
 from morphfield.report.fit import fit_page
@@ -49,7 +50,7 @@ def fit(options: FitOptions) -> Study:
     enrolment, rules = enrolled_like(study, options.inputs, options)
     admission = Admission(options.strict, fewest=1, include=included(enrolment.sources, options.include))
     design = adjusting_design(study, options.adjust, options.categorical)
-    for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION}:
+    for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION, *study.measured}:
         column_of(enrolment.covariates, name, "`adjust`")
     folder = checked_output(options.output, "fit", enrolment.files)
     atlases = {name: study_object.atlas for name, study_object in study.objects.items()}
@@ -101,7 +102,7 @@ def fit(options: FitOptions) -> Study:
             verdicts,
         )
         say_what_was_found(new, registered, admission)
-        new = judged(study, new, design, is_whole=not options.partial)
+        new = judged(study, _with_intervals(new, registered), design, is_whole=not options.partial)
         if folder is not None:
             page = fit_page(new, several(options.adjust), inputs)
             summary = summary_of(
@@ -113,6 +114,17 @@ def fit(options: FitOptions) -> Study:
                 write_subjects(staging, new)
                 write_model_file(staging / MODEL_FILE, new)
     return new
+
+
+def _with_intervals(new: Study, registered: Sequence[Registered]) -> Study:
+    """Returns the study with the ends of each completed subject's 95% interval for each measure."""
+    margins = pd.DataFrame([member.margins for member in registered])
+    ends = {
+        f"{name}_{end}": new.measured[name].to_numpy() + sign * margins[name].to_numpy()
+        for name in margins
+        for end, sign in {"low": -1, "high": 1}.items()
+    }
+    return with_measures(new, ends)
 
 
 def _registration_for(
@@ -128,9 +140,7 @@ def _registration_for(
     marked = (
         [] if options.landmarks is None else marked_subjects(without_stand_ins(study), options.landmarks, hosts, runner)
     )
-    named = (
-        NamedPoints.of(study, [(host, file, markings.landmarks) for host, file, markings in marked]) if marked else None
-    )
+    named = places_on_template(study, [(host, file, found.landmarks) for host, file, found in marked]) if marked else {}
     if terms := several(options.adjust):
         log.info("completing with the help of %s", listed(terms))
     design = adjusting_design(members, terms, options.categorical)

@@ -251,12 +251,20 @@ class BuildOptions(ModelOptions, Written, OfInputs):
 
 
 @options
-class SampleOptions(Seeded, Coded, Written, OfStudy):
+class SampleOptions(Seeded, Coded, Tabled, Written, OfStudy):
     """Draw shapes from a study's model."""
 
     count: int | None = option(None, "How many random shapes. Default: 10.", "N", least=1)
     scores: Any = option(None, "In standard deviations; or a table, a shape a row.", "2,0,-1|FILE", reads="scores")
-    at: Conditions = option((), "The shape expected with these covariates.", "COLUMN=VALUE", many=True)
+    at: Conditions = option(
+        (), "The shape with these measures, or expected with these covariates.", "COLUMN=VALUE", many=True
+    )
+    table: TableLike = option(
+        None,
+        "Covariates for --at, joined on the id. With no --at, the values of a shape in each row.",
+        "FILE",
+        reads=Path,
+    )
     template: PathName | None = option(
         None, "Your own mesh of one subject, to deform into each sample.", "MESH", reads=Path
     )
@@ -352,6 +360,17 @@ class UpdateOptions(Including, Strict, Located, NewSubjectOptions):
     )
     exclude: Names = option((), "Leave this subject out.", "ID", many=True)
     corrections: Any = option(None, "What the review in the study's report saved.", "FILE", reads=Path)
+    annotate: Any = option(
+        None, "Landmarks, regions or values to store, as transfer takes them.", "FILE|DIR", reads=Path
+    )
+    subject: Names | None = option(
+        None,
+        "Whose markings those are; repeat for several. Default: all that a table or folder names.",
+        "ID|mean",
+        flags=("--from",),
+        many=True,
+    )
+    measures: Any = option(None, "Lengths and angles to take of every shape, declared in TOML.", "FILE", reads=Path)
 
 
 @options

@@ -17,6 +17,7 @@ from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.models.form_prior import FormPrior, Planes
 from morphfield.models.known_points import widening_from
+from morphfield.models.margins import Doubts
 from morphfield.regions.ends import MOST_ENDS, SMALLEST_END, flat_faces
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pose import are_alike, lying_poses
@@ -82,6 +83,7 @@ class Completion:
     uncertainty: FloatArray  # (points,): the radius of each one's 95% region
     unexplained: float  # the share of the fragment that the result does not pass through
     pose_probability: float | None = None  # where poses were searched: the share of the odds that this one has
+    doubts: Doubts | None = None
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,19 @@ class FragmentModel:
         spreads = self.prior.given(planes).spreads()
         fit = self._snapped(fit, fragment)
         observed, unexplained = self._coverage(fit, fragment)
-        widening = self._widening(observed, spreads, fragment) if unexplained < 1 else 1.0
+        true, rehearsed = self._rehearsals(observed, fragment, REHEARSALS if unexplained < 1 else 0)
+        missing = ~observed if (~observed).sum() > 10 else np.ones_like(observed)
+        widening = widening_from(list((lengths(rehearsed - true) / spreads)[:, missing])) if len(true) else 1.0
         # The Gaussian knows only its own pose. A fragment that fits about as well elsewhere is that much less sure.
         odds = np.exp([(1 - candidate.cost / fits[0].cost) / AS_GOOD for candidate in fits])
         apart = np.array([lengths(candidate.points - fits[0].points) for candidate in fits])
         doubt = np.sqrt(odds @ apart**2 / odds.sum())
         uncertainty = np.hypot(widening * spreads / fit.to_model.scale, 2 * doubt)
         alike = are_alike(np.array([candidate.to_model.rotation for candidate in fits]), fit.to_model.rotation)
+        rivals = np.array([candidate.points for candidate in fits])
+        doubts = Doubts(true / fit.to_model.scale, rehearsed / fit.to_model.scale, rivals, odds)
         return Completion(
-            fit.points, fit.to_model.mirrored, observed, uncertainty, unexplained, odds @ alike / odds.sum()
+            fit.points, fit.to_model.mirrored, observed, uncertainty, unexplained, odds @ alike / odds.sum(), doubts
         )
 
     def candidates(
@@ -223,15 +229,14 @@ class FragmentModel:
             fit = replace(fit, form=fit.form + steps[:, None] * self._oriented_points(fit.form).normals)
         return fit
 
-    def _widening(self, observed: BoolArray, spreads: FloatArray, like: OrientedPoints) -> float:
-        """Returns the multiple of the posterior's spread that holds 95% of the missing points.
+    def _rehearsals(self, observed: BoolArray, like: OrientedPoints, most: int) -> tuple[FloatArray, FloatArray]:
+        """Returns some members' forms, and those when the same part of each is completed from the other individuals.
 
-        The same part is taken from some of the cohort's own subjects, and each is completed from the others.
+        Their errors say how far to widen the posterior's spread.
         """
-        missing = ~observed if (~observed).sum() > 10 else np.ones_like(observed)
         forms = self.prior.forms
-        ratios = []
-        for member in evenly_chosen(len(forms), REHEARSALS):
+        members, completed = evenly_chosen(len(forms), most), []
+        for member in members:
             others = self.prior.without(np.flatnonzero(self.persons == self.persons[member]))
             fragment = self._oriented_points(forms[member])[observed].thinned(min(REHEARSAL_PLANES, len(like.points)))
             if not like.normals.any():
@@ -239,5 +244,5 @@ class FragmentModel:
             fit = self.fitted(
                 others, Fit(Similarity.identity(forms.shape[2]), others.mean), fragment, TRYING[:1] + SLIDING + SETTLING
             )
-            ratios.append((lengths(fit.points - forms[member]) / spreads)[missing])
-        return widening_from(ratios)
+            completed.append(fit.points)
+        return forms[members], np.reshape(completed, (-1, *forms.shape[1:]))

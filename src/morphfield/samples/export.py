@@ -8,7 +8,7 @@ from morphfield.options.groups import ExportOptions
 from morphfield.samples.sharing import shared_model
 from morphfield.storage.exports import EXPORTS
 from morphfield.storage.model_file import MODEL_FILE, opened, write_shared_model
-from morphfield.storage.results import summary_of
+from morphfield.storage.results import summary_of, write_annotated_mean
 
 
 @task(ExportOptions)
@@ -24,6 +24,7 @@ def export(options: ExportOptions) -> None:
         shared = shared_model(study)
         with replacing(folder, "shared model", shared.summary) as staging:
             write_shared_model(staging / MODEL_FILE, shared)
+            write_annotated_mean(staging, shared)
         return
     with replacing(folder, "export", summary_of({"to": options.to}, **study.verdicts)) as staging:
         EXPORTS[options.to](staging, study)

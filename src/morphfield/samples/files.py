@@ -18,6 +18,7 @@ from morphfield.io.tables.table import write_table
 from morphfield.report.samples import samples_page
 from morphfield.samples.draws import Sample
 from morphfield.samples.mesh_templates import MeshTemplate
+from morphfield.storage.annotations import write_landmarks
 from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import object_folder, write_report, write_subject
 from morphfield.study.canvas import Canvas
@@ -60,6 +61,8 @@ def write_samples(
         points = np.array([sample.points for sample in written])
         summary["invalid"] = list(table.index[table.status == "invalid"])
         write_table(staging / "subjects.csv", table)
+        sound = {id_: sample.points for id_, sample in samples.items() if sample.status != "invalid"}
+        write_landmarks(staging / "landmarks.csv", study.annotations, sound)
         result = Samples(points, table, summary, Canvas.of(study))
         write_result_file(staging, result)
         write_report(staging, samples_page(study, result.canvas, points, table, summary))
@@ -100,6 +103,7 @@ def _sample_table(study: Study, samples: dict[str, Sample]) -> pd.DataFrame:
             sum(map(enclosed, study.shapes_of(sample_points).values())) for sample_points in points
         ],
     }
+    columns |= dict(zip(study.annotations.measures, study.annotations.measured(points).T, strict=True))
     table = pd.DataFrame(columns, pd.Index(samples, name="id")).join(
         score_table(study.model.project(points)[:, :MOST_SCORES], list(samples))
     )

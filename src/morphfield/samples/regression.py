@@ -10,6 +10,7 @@ from morphfield.analysis.regression import predicted
 from morphfield.covariates.selection import column_of, number_in
 from morphfield.covariates.variables import SIZE_COLUMNS, Variable
 from morphfield.errors import InputError
+from morphfield.io.tables.table import Table
 from morphfield.models.point_model import PointModel
 from morphfield.study.levels import aligned_points
 from morphfield.study.selection import Selection
@@ -20,13 +21,19 @@ from morphfield.wording import listed, log
 FARTHEST = 10
 
 
-def model_at(study: Study, values: list[tuple[str, str]], categorical: list[str]) -> tuple[PointModel, dict[str, Any]]:
+def model_at(
+    study: Study,
+    values: list[tuple[str, str]],
+    categorical: list[str],
+    table: Table | None = None,
+    id_column: str | None = None,
+) -> tuple[PointModel, dict[str, Any]]:
     """Returns the model of a subject with these covariate `values`, and a summary.
 
     The summary says how well such predictions do, and has a note for each value that lies outside the cohort's range.
     """
     study = study.modelled_subjects
-    selection = Selection.of_study(study, categorical)
+    selection = Selection.of_study(study, categorical, table, id_column)
     wanted = {str(column_of(selection.rows, name, "`at`").name): value for name, value in values}
     if len(wanted) < len(values):
         raise InputError("`at` names a column twice; give one value for each")

@@ -23,6 +23,7 @@ from morphfield.samples.draws import drawn_samples, given_samples
 from morphfield.samples.files import Meshes, sample_ids, write_samples
 from morphfield.samples.mesh_templates import MeshTemplate
 from morphfield.samples.regression import model_at
+from morphfield.samples.wanted import shapes_at, shapes_of_rows
 from morphfield.storage.model_file import opened, opened_model
 from morphfield.storage.results import summary_of
 from morphfield.study.study import Study
@@ -52,16 +53,18 @@ def sample(options: SampleOptions) -> FloatArray:
     """Returns shapes (count, points, dim) in the mean pose and the input's units.
 
     They are `count` random ones, those with these `scores`, or what is expected `at` some covariates; with a `count`,
-    random ones around that. A medial study's random shapes are from its multi-scale model.
+    random ones around that. Stored measures in `at` are met exactly. With no `at`, each row of a `table` gives the
+    values of one shape. A medial study's random shapes are from its multi-scale model.
     """
     count, scores = options.count, options.scores
     values = conditions(options.at, "`at`")
-    if scores is not None and (count is not None or values):
-        raise InputError("`scores` gives particular shapes; leave out `count` and `at`, or leave it out")
-    folder = checked_output(options.output, "set of samples", table_files(scores, options.template))
+    table, rng = table_of(options.table), np.random.default_rng(options.seed)
+    if scores is not None and (count is not None or values or table):
+        raise InputError("`scores` gives particular shapes; leave out `count`, `at` and `table`, or leave it out")
+    if table and not values and count is not None:
+        raise InputError("with no `at`, each row of `table` gives one shape; leave out `count`, or add `at`")
+    folder = checked_output(options.output, "set of samples", table_files(scores, options.template, options.table))
     study = opened_model(options.study)
-    if values:
-        study.need_subjects("`at`")
     most = MOST_COORDINATES // study.model.mean.size // (10 if study.is_medial else 1)
     if count is not None and count > most:
         raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")
@@ -69,25 +72,22 @@ def sample(options: SampleOptions) -> FloatArray:
     model = study.model
     ids = None
     summary: dict[str, Any] = {}
-    if values:
-        model, summary["prediction"] = model_at(study, values, several(options.categorical))
-
     with Runner(progress=options.progress) as runner:
         if scores is not None:
             shapes, ids = _instances(model, scores, meshes.template.size if meshes.template and model.size else None)
             samples = given_samples(study, shapes, runner)
-        elif values and count is None:
-            samples = given_samples(
-                study, model.instance(size=np.exp(model.size.log_mean) if model.size else None)[None], runner
-            )
-        elif study.is_medial and not values:
+        elif values:
+            shapes, summary = shapes_at(study, values, options, table, rng)
+            samples = given_samples(study, shapes, runner)
+        elif table:
+            shapes, ids = shapes_of_rows(study, table, options, rng)
+            samples = given_samples(study, shapes, runner)
+        elif study.is_medial:
             samples = drawn_samples(study, count or DEFAULT_COUNT, options.seed, runner)
             summary["redrawn"] = float(np.mean([drawn.redrawn or 0 for drawn in samples]))
             log.info("%.0f%% of the figures had to be redrawn", 100 * summary["redrawn"])
         else:
-            samples = given_samples(
-                study, model.sample(np.random.default_rng(options.seed), count or DEFAULT_COUNT), runner
-            )
+            samples = given_samples(study, model.sample(rng, count or DEFAULT_COUNT), runner)
         named = dict(zip(ids or sample_ids(len(samples)), samples, strict=True))
         if folder is not None:
             given_scores = (

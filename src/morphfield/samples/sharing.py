@@ -70,6 +70,7 @@ def shared_model(whole: Study) -> Study:
         study.is_paired,
         shared_multiscale(study, persons) if study.is_medial else None,
         shared_appearance(study, len(persons) / individuals),
+        study.annotations.without_values(),
         Provenance(),
     )
     # What the modes leave of a newcomer is more than what they leave of a member.

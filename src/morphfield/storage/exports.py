@@ -27,6 +27,7 @@ from morphfield.study.study import Study
 
 # The table of distances grows with the square of the cohort.
 MOST_IN_DISTANCES = 3000
+STORED = "stored_landmarks"
 
 
 def _solid_models(study: Study) -> dict[str, MedialModel]:
@@ -68,7 +69,7 @@ def _export_tps(folder: Path, study: Study) -> None:
 
     All are of one hand, since geomorph's Procrustes analysis does not mirror, and y is up, as TPS has it.
     """
-    signs, specimens = np.ones(study.dim), {}
+    signs, specimens, stored = np.ones(study.dim), {}, study.annotations
     signs[1] = -1 if study.space.y_down else 1
     for id_, points in study.points.items():
         signs[0] = -1 if study.transforms[id_].mirrored else 1
@@ -76,10 +77,18 @@ def _export_tps(folder: Path, study: Study) -> None:
     write_tps(folder / "points.tps", specimens, study.has_size)
     write_table(folder / "subjects.csv", study.subjects.loc[list(study.ids)])
     if any(names := _landmark_names(study)):
-        write_table(
-            folder / "landmark_names.csv",
-            pd.DataFrame({"landmark": names}, pd.RangeIndex(1, len(names) + 1, name="number")),
-        )
+        _write_names(folder, names)
+    if stored.landmarks:
+        (folder / STORED).mkdir()
+        landmarks = {id_: stored.landmarks_on(points) for id_, points in specimens.items()}
+        write_tps(folder / STORED / "landmarks.tps", landmarks, study.has_size)
+        _write_names(folder / STORED, list(stored.landmarks))
+
+
+def _write_names(folder: Path, names: list[str]) -> None:
+    """Writes the names of a TPS file's landmarks, for which that format has no place."""
+    table = pd.DataFrame({"landmark": names}, pd.RangeIndex(1, len(names) + 1, name="number"))
+    write_table(folder / "landmark_names.csv", table)
 
 
 def _landmark_names(study: Study) -> list[str]:
@@ -98,6 +107,10 @@ def _export_markups(folder: Path, study: Study) -> None:
         for id_, points in zip(study.ids, item.points, strict=True):
             path = object_folder(folder, name, study.objects) / file_name(id_, ".mrk.json")
             write_markups(path, points / study.scales[id_], labels, study.space.space)
+    if names := list(study.annotations.landmarks):
+        for id_, points in study.points_in_files.items():
+            places = study.annotations.landmarks_on(points)
+            write_markups(folder / STORED / file_name(id_, ".mrk.json"), places, names, study.space.space)
 
 
 def _export_statismo(folder: Path, study: Study) -> None:
@@ -157,8 +170,12 @@ def _export_csv(folder: Path, study: Study) -> None:
         "scores": pd.concat(
             {name: by_mode.set_axis(modes, axis=1).stack() for name, by_mode in scores.items()}, axis=1
         ),
-        "subjects": study.subjects.loc[list(study.ids), ["size", "unit", "mirrored", *study.covariates]],
+        "subjects": study.subjects.loc[
+            list(study.ids), ["size", "unit", "mirrored", *study.measured, *study.covariates]
+        ],
     }
+    if study.annotations.landmarks:
+        tables["landmarks"] = study.landmarks
     if len(study.ids) <= MOST_IN_DISTANCES:
         tables["procrustes_distances"] = study.procrustes_distances.rename_axis("id_" if "id" in study.ids else "id")
     for name, table in tables.items():

@@ -18,6 +18,7 @@ from morphfield.io.folder import finish_pending
 from morphfield.io.hdf5 import Entries, checksum, new_hdf5, numbered, read_group, write_group
 from morphfield.models.neighbours import Neighbours
 from morphfield.options.groups import PathName, Settings
+from morphfield.storage.annotations import annotation_entries, stored_annotations
 from morphfield.storage.appearance import appearance_entries, appearance_model
 from morphfield.storage.atlas import model_entries, point_model
 from morphfield.storage.medial import multiscale_entries, multiscale_model
@@ -26,6 +27,7 @@ from morphfield.storage.objects import object_entries, study_object
 from morphfield.storage.shared_model import shared_entries, stored_shared_model
 from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
 from morphfield.study.corrections import Corrections
+from morphfield.study.marked import Marked
 from morphfield.study.parts import Complex, Diagnostics, Provenance
 from morphfield.study.records import Record, score_columns
 from morphfield.study.study import Study
@@ -57,6 +59,8 @@ def write_model_file(path: Path, study: Study) -> None:
         "covariates": types_text(study.covariates),
         "missing_words": json.dumps(study.missing_words),
         "fitted": fitted,
+        "annotations": annotation_entries(study.annotations),
+        "marked": json.dumps(asdict(study.marked)),
         "ids": json.dumps(study.ids),
         "transforms": {
             name: [getattr(transform, name) for transform in transforms]
@@ -177,6 +181,8 @@ def _stored_study(entries: Entries) -> Study:
         doubted=summary.get("kept_against_verdict", {}),
         outside_modes=tuple(summary.get("outside_modes", ())),
         corrections=Corrections.from_json(summary.get("corrections", {})),
+        annotations=stored_annotations(entries.get("annotations")),
+        marked=Marked(**json.loads(entries.get("marked", "{}"))),
         covariates=covariates,
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )

@@ -9,12 +9,14 @@ from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.folder import replacing
 from morphfield.io.formats import write_shape
+from morphfield.io.landmarks.markups import write_markups
 from morphfield.io.medial.chains import write_chain
 from morphfield.io.medial.m3d import write_m3d
 from morphfield.io.names import file_name
 from morphfield.io.shapes.meshes import write_mesh
 from morphfield.io.tables.table import write_table
 from morphfield.models.residues import MedialShape
+from morphfield.storage.annotations import write_landmarks
 from morphfield.study.study import Study
 from morphfield.version import __version__
 
@@ -46,9 +48,9 @@ def write_subject(
 ) -> None:
     """Writes one subject's points and, for each medial shape, its atoms and its implied and detailed boundaries."""
     for name, shape in shapes.items():
-        write_shape(
-            object_folder(folder / "points", name, shapes), id_, shape, space, study.objects[name].grooming.names
-        )
+        painted = {key: study.by_object(values)[name] for key, values in study.annotations.arrays.items()}
+        place = object_folder(folder / "points", name, shapes)
+        write_shape(place, id_, shape, space, study.objects[name].grooming.names, painted)
     for name, medial_shape in medial.items():
         atoms, implied, detailed = (
             object_folder(folder / kind, name, shapes) for kind in ("atoms", "implied", "detailed")
@@ -72,6 +74,18 @@ def write_subject(
         )
 
 
+def write_annotated_mean(folder: Path, study: Study) -> None:
+    """Writes the mean shape with its regions and landmarks into the folder `mean`, if the study has any."""
+    if not study.annotations:
+        return
+    folder, mean, space = folder / "mean", study.model.mean, study.space.space
+    write_subject(folder, study, "mean", study.shapes_of(mean), {}, space)
+    write_landmarks(folder / "landmarks.csv", study.annotations, {"mean": mean})
+    if study.annotations.landmarks and study.dim == 3:
+        places = study.annotations.landmarks_on(mean)
+        write_markups(folder / "landmarks.mrk.json", places, list(study.annotations.landmarks), space)
+
+
 def write_subjects(folder: Path, study: Study) -> None:
     """Writes each subject in the space and the units of its own file, with any maps, and then their tables."""
     for number, (id_, record) in enumerate(zip(study.ids, study.whole.records, strict=True)):
@@ -90,6 +104,7 @@ def write_subjects(folder: Path, study: Study) -> None:
             path = object_folder(folder / "maps", name, shapes) / file_name(id_, ".vtk")
             write_mesh(path, shape, coordinates.space, arrays, study.objects[name].grooming.names)
     write_table(folder / "subjects.csv", study.subjects)
+    write_landmarks(folder / "landmarks.csv", study.annotations, study.points_in_files)
     if study.is_medial:
         write_table(folder / "radii.csv", study.radii)
     if study.complex:

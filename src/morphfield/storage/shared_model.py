@@ -13,6 +13,7 @@ from morphfield.models.neighbours import Neighbours
 from morphfield.models.placing import OtherSide, Poses
 from morphfield.models.remainder import Remainder
 from morphfield.options.groups import Settings
+from morphfield.storage.annotations import annotation_entries, stored_annotations
 from morphfield.storage.appearance import appearance_entries, appearance_model
 from morphfield.storage.atlas import model_entries, point_model
 from morphfield.storage.medial import multiscale_entries, multiscale_model
@@ -30,6 +31,9 @@ SHARED = {
     "aggregates/poses": "rotations spreads shares",
     "aggregates/other_side": "rotation shift spreads correlations",
     "aggregates/ranks/*": "scores above tail",
+    "annotations": "landmarks recipes",
+    "annotations/regions/*": "name cells shares is_tube heights",
+    "annotations/arrays/*": "name values",
     "objects/*": "name cells shared_pose",
     "objects/*/model": "mean modes variances pole",
     "objects/*/model/size": "log_mean slopes spread",
@@ -86,6 +90,7 @@ def shared_entries(study: Study) -> Entries:
             "summary": json.dumps(study.summary),
             "aggregates": asdict(study.shared) | {"ranks": ranks, "levels": json.dumps(list(study.shared.ranks))},
             "objects": objects,
+            "annotations": annotation_entries(study.annotations),
             "complex": whole
             and model_entries(whole.model) | {"neighbours": asdict(whole.neighbours), "shared_pose": whole.shared_pose},
             "appearance": study.appearance and appearance_entries(study.appearance),
@@ -119,6 +124,7 @@ def stored_shared_model(entries: Entries) -> Study:
         ),
         settings["pair"],
         appearance=appearance_model(entries["appearance"]) if "appearance" in entries else None,
+        annotations=stored_annotations(entries.get("annotations")),
         provenance=Provenance(summary["versions"]),
         shared=_aggregates(entries["aggregates"]),
     )

@@ -23,6 +23,7 @@ from morphfield.models.arrangement import Arrangement
 from morphfield.study.canvas import Canvas
 from morphfield.study.corrections import Corrections
 from morphfield.study.findings import departure_in_words
+from morphfield.study.marked import Marked
 from morphfield.study.parts import Modelled, Provenance, StudyObject
 from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
 from morphfield.study.study import Study
@@ -75,6 +76,7 @@ def assemble(
             id_ for id_, verdict in zip(ids, verdicts or (), strict=False) if members and not verdict.shapes_the_modes
         ),
         corrections=Corrections(),
+        marked=Marked(),
         missing_words={},
         shared=None,
         measures={},

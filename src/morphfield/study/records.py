@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -98,6 +99,14 @@ class Record:
         """Returns the record with these notes added, apart from the empty ones and those that it has."""
         notes = tuple(note for note in notes if f"; {spelled(note)}; " not in f"; {self.note}; ")
         return replace(self, note=spelled("; ".join(filter(None, [self.note, *notes]))))
+
+
+def is_own_column(name: str) -> bool:
+    """Returns whether subjects.csv of a study, a fit or a set of samples may have a column of this name."""
+    fixed = "id status note file mirrored size unit pixel_length area volume outlier subject side confidence peak_z"
+    return name.casefold() in (*fixed.split(), "observed_share", *MEASURES) or bool(
+        re.fullmatch(r"mode_\d+|typicality(_\w+)?", name.casefold())
+    )
 
 
 def enclosed_name(dim: int) -> str:

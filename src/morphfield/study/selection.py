@@ -43,7 +43,7 @@ def columns_of(
     """
     measured = [
         name
-        for name in (*SIZE_COLUMNS, "mirrored", RESOLUTION)
+        for name in (*SIZE_COLUMNS, "mirrored", RESOLUTION, *study.measured)
         if name in study.subjects and name not in study.covariates
     ]
     stored = study.covariates.join(study.subjects[measured]).loc[[*study.ids, *(study.excluded if excluded else ())]]
@@ -74,7 +74,7 @@ def selected_rows(study: Study, columns: pd.DataFrame, options: Selected) -> tup
 def check_person(study: Study, rows: pd.DataFrame, column: str | None) -> None:
     """Checks a column of the `rows` that is taken to identify individuals only because of its name."""
     rows = rows.drop(list(study.outside_modes), errors="ignore").drop(
-        columns=[*SIZE_COLUMNS, "mirrored", RESOLUTION], errors="ignore"
+        columns=[*SIZE_COLUMNS, "mirrored", RESOLUTION, *study.measured], errors="ignore"
     )
 
     def shapes() -> FloatArray:
@@ -94,8 +94,12 @@ class Selection:
     left_out: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows of those that the study could not use
 
     @classmethod
-    def of_study(cls, study: Study, categorical: Names) -> Selection:
-        return cls(study, columns_of(study), study.settings.person, categorical)
+    def of_study(
+        cls, study: Study, categorical: Names, table: Table | None = None, id_column: str | None = None
+    ) -> Selection:
+        return cls(
+            study, columns_of(study, table, id_column, categorical if table else ()), study.settings.person, categorical
+        )
 
     @classmethod
     def of(cls, study: Study, options: QuestionOptions, tested: Sequence[str]) -> Selection:
@@ -138,7 +142,9 @@ class Selection:
     def terms(self, texts: Names) -> list[Term]:
         """Returns the terms that the texts name, each once. Size is refused if the study has none."""
         terms = list(dict.fromkeys(Term.parse(text, self.rows) for text in several(texts)))
-        if not self.study.has_size and (sizes := {name for term in terms for name in term.columns} & set(SIZE_COLUMNS)):
+        recipes = self.study.annotations.recipes
+        sized = {*SIZE_COLUMNS, *(name for name in recipes.measures if recipes.power_of_length(name, self.study.dim))}
+        if not self.study.has_size and (sizes := {name for term in terms for name in term.columns} & sized):
             raise InputError(f"'{min(sizes)}' cannot be used: {NO_SIZE}; build the study with `scale`")
         return terms
 

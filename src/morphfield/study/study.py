@@ -23,6 +23,7 @@ from morphfield.grooming.subject import Coordinates
 from morphfield.io.notebook import Displayed
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import FigureTree
+from morphfield.models.annotations import Annotations
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.neighbours import Neighbours
@@ -31,6 +32,7 @@ from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
 from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.study.corrections import Corrections
+from morphfield.study.marked import Marked
 from morphfield.study.parts import Complex, Modelled, Provenance, StudyObject
 from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.shared import Aggregates
@@ -52,6 +54,7 @@ class Study(Displayed):
     is_paired: bool = False  # each input gave a left and a right subject
     stored_multiscale: MultiscaleModel | None = None
     appearance: Appearance | None = None
+    annotations: Annotations = field(default_factory=Annotations)
     provenance: Provenance = field(default_factory=Provenance)
     ids: tuple[str, ...] = ()  # the subjects in the model, in the order of every array
     transforms: dict[str, Similarity] = field(default_factory=dict)  # from the model's frame to each one's own space
@@ -60,6 +63,7 @@ class Study(Displayed):
     doubted: dict[str, str] = field(default_factory=dict)  # those that stayed against the verdict, and what it was
     outside_modes: tuple[str, ...] = ()  # the outliers that would each be a mode by itself
     corrections: Corrections = field(default_factory=Corrections)  # all that updates have applied
+    marked: Marked = field(default_factory=Marked)
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the user's columns, also for the excluded
     missing_words: dict[str, dict[str, str]] = field(default_factory=dict)  # what their empty cells held, such as NA
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
@@ -208,9 +212,29 @@ class Study(Displayed):
     def subjects(self) -> pd.DataFrame:
         """Returns the table of subjects.csv, indexed by id, with the excluded subjects too."""
         table = record_table(dict(zip(self.ids, self.whole.records, strict=True)) | self.excluded, self.dim)
-        return table.join(
-            [pd.DataFrame(self.measures, self.ids), score_table(self.whole.scores, self.ids), self.covariates]
-        ).rename_axis("id")
+        scores = score_table(self.whole.scores, self.ids)
+        return table.join([self.measured, pd.DataFrame(self.measures, self.ids), scores, self.covariates]).rename_axis(
+            "id"
+        )
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """Returns the columns that are computed from the points, such as the stored measures, indexed by id."""
+        names = self.annotations.measures
+        values = self.annotations.measured(list(self.points.values())) if names else None
+        return pd.DataFrame(values, pd.Index(self.ids, name="id"), names)
+
+    @property
+    def landmarks(self) -> pd.DataFrame:
+        """Returns the stored landmarks as in landmarks.csv: by id and landmark, in each file's own coordinates."""
+        if not self.annotations.landmarks:
+            raise InputError("the study has no stored landmarks; give them to update with `annotate`")
+        return self.annotations.landmark_table(self.need_subjects("a table of landmarks").points_in_files)
+
+    @property
+    def points_in_files(self) -> dict[str, FloatArray]:
+        """Returns each subject's points in the units of its own file."""
+        return {id_: points / self.scales[id_] for id_, points in self.points.items()}
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -273,6 +297,8 @@ class Study(Displayed):
             complex=None,
             stored_multiscale=self.stored_multiscale.part(name) if self.stored_multiscale else None,
             appearance=None,
+            annotations=Annotations(),
+            marked=Marked(),
             provenance=Provenance(self.provenance.versions, self.provenance.learned_on),
             transforms=dict(zip(self.ids, map(item.model.transform_to, item.points, self.mirrored), strict=True)),
             measures={},

@@ -19,6 +19,7 @@ def study_summary(study: Any) -> dict[str, Any]:
         "outside_modes": list(study.outside_modes) or None,
         "fingerprint": study.fingerprint,
         "corrections": study.corrections.as_json() or None,
+        **_annotation_entries(study),
     }
     summary |= {
         name: getattr(study.provenance, name)
@@ -52,6 +53,22 @@ def _shared_summary(study: Any) -> dict[str, Any]:
         "modes": len(study.model.variances),
         "variance_kept": study.shared.variance_kept,
         "membership_auc": study.shared.membership_auc,
+        **_without_none(_annotation_entries(study)),
+    }
+
+
+def _annotation_entries(study: Any) -> dict[str, Any]:
+    """Returns the names of what is stored on the template, and each measure's recipe and leave-one-out error."""
+    stored = study.annotations
+    measures: dict[str, dict[str, Any]] = {}
+    for name, recipe in stored.recipes.measures.items():
+        errors = [abs(row[name]) for row in study.marked.errors.values() if name in row]
+        measures[name] = {"recipe": str(recipe)}
+        measures[name] |= {"error": sum(errors) / len(errors), "marked": len(errors)} if errors else {}
+    return {
+        "landmarks": list(stored.landmarks) or None,
+        "regions": list(stored.regions) or None,
+        "measures": measures or None,
     }
 
 

@@ -13,17 +13,20 @@ from morphfield.wording import counted, listed
 MOST_NAMED = 8
 
 
-def with_history(study: Study, earlier: Study, arrivals: Arrivals, columns: Sequence[str]) -> Study:
+def with_history(
+    study: Study, earlier: Study, arrivals: Arrivals, columns: Sequence[str], marks: Sequence[str]
+) -> Study:
     """Returns the study with a record of this update, in sentences and in lists."""
     changed = changed_corrections(study, earlier)
-    landmarks = study.corrections.landmarks
+    is_declared = study.annotations.recipes != earlier.annotations.recipes
     lists = {
         "added": sorted(set(study.ids) - set(earlier.ids)),
         "left_out": sorted(set(study.excluded) - set(earlier.excluded)),
         "corrected": sorted(changed & set(study.ids) & set(earlier.ids)),
         "moved": [source.id for source in arrivals.moved if source.paths],
         "columns": list(columns),
-        "landmarks": [name for name, point in landmarks.items() if earlier.corrections.landmarks.get(name) != point],
+        "marks": list(marks),
+        "measures": study.annotations.measures if is_declared else [],
     }
     words = {
         "added": ("Added", "subject"),
@@ -31,7 +34,8 @@ def with_history(study: Study, earlier: Study, arrivals: Arrivals, columns: Sequ
         "corrected": ("Corrected", "subject"),
         "moved": ("Recorded a new place for", "subject"),
         "columns": ("Set", "column"),
-        "landmarks": ("Named", "landmark"),
+        "marks": ("Stored", "mark"),
+        "measures": ("Declared", "measure"),
     }
     done = [
         f"{verb} {counted(len(lists[key]), noun)}"

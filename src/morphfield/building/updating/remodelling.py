@@ -67,8 +67,9 @@ def remodelled(
         space=study.space,
         is_paired=study.is_paired,
         appearance=study.appearance,
+        annotations=study.annotations,
         provenance=replace(study.provenance, learned_on=learned_on if learned_on != len(members) else None),
     )
     updated = assemble(models, registered, figures, excluded, study.covariates, admission.doubted, verdicts)
-    updated = replace(updated, corrections=study.corrections, missing_words=study.missing_words)
+    updated = replace(updated, corrections=study.corrections, marked=study.marked, missing_words=study.missing_words)
     return with_multiscale(updated, map_) if updated.is_medial else updated

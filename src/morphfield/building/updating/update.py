@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from morphfield.building.previews import Previews, read_previews
+from morphfield.building.updating.annotating import annotated
 from morphfield.building.updating.arrivals import Arrivals, already_there
 from morphfield.building.updating.history import with_history
 from morphfield.building.updating.matching import Matching
@@ -28,7 +29,7 @@ from morphfield.wording import counted, listed, log
 
 @task(UpdateOptions)
 def update(options: UpdateOptions) -> Study:
-    """Adds or drops subjects, adds or replaces columns, and applies corrections. Returns the updated study.
+    """Adds or drops subjects and columns, applies corrections, and stores landmarks and measures. Returns the study.
 
     The points keep their numbering, and a subject that is not corrected keeps its points exactly. `inputs` is as in
     `build`, and may hold what `fit` wrote or returned. `output` may be the study's own folder.
@@ -48,7 +49,8 @@ def update(options: UpdateOptions) -> Study:
         matching = Matching.of(study, arrivals, options, runner)
         matching.check_moved(arrivals.moved)
         study = with_subjects(with_places(study, arrivals.moved), earlier, arrivals, matching, options.strict)
-        study = with_history(with_person(study, earlier), earlier, arrivals, columns)
+        study, marks = annotated(with_person(study, earlier), earlier, options, runner)
+        study = with_history(study, earlier, arrivals, columns, marks)
         if folder is not None:
             previews = _previews(study, options.study, arrivals, matching)
             write_study(folder, study, previews, None, _pictured_exclusions(study, matching))
@@ -57,7 +59,8 @@ def update(options: UpdateOptions) -> Study:
 
 def _check_something_to_do(study: Study, arrivals: Arrivals, options: UpdateOptions) -> None:
     """Refuses inputs that the study has already, unless they come with something new."""
-    asks = options.table is not None or options.corrections is not None or options.exclude or options.include
+    files = (options.table, options.corrections, options.annotate, options.measures)
+    asks = any(file is not None for file in files) or options.exclude or options.include
     repeated = [*arrivals.known, *(source for source in arrivals.moved if not source.paths)]
     if repeated and not (asks or arrivals.ids or any(source.paths for source in arrivals.moved)):
         raise InputError(already_there(repeated[0].name, repeated[0].id, study))
