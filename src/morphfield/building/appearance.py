@@ -34,7 +34,7 @@ def with_appearance(study: Study, subjects: Sequence[Subject], map_: Map) -> Stu
     appearance, summary = learn_appearance(
         segmenter_of(study),
         [*examples.values()],
-        forms(study)[[*examples]],
+        forms(study, as_posed=True)[[*examples]],
         study.model.gaussian.factor.reshape(study.model.modes.shape),
         study.settings.seed,
         map_,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.outliers import a_few
+from morphfield.building.posture import posture_among
 from morphfield.cohort.intake import Admission, crash_cause
 from morphfield.cohort.sizes import size_groups
 from morphfield.cohort.verdict import Verdict, verdicts_on
@@ -21,7 +22,8 @@ from morphfield.covariates.association import columns_going_with
 from morphfield.errors import Crashed, InputError
 from morphfield.geometry.arrays import BoolArray, IntArray, rms_radius
 from morphfield.grooming.subject import Subject
-from morphfield.options.groups import PoseRule
+from morphfield.models.posture import Posture
+from morphfield.options.groups import PoseRule, PostureRule
 from morphfield.wording import listed
 from morphfield.work import Map, among
 
@@ -51,6 +53,7 @@ class Matched:
     learned: Learned  # on its ordinary subjects
     registered: list[Registered]  # those and the outliers, in order
     verdicts: list[Verdict]
+    posture: Posture | None  # that was taken out for the verdicts
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Membership:
     landmarks: Mapping[str, NamedPlaces]  # by id
     covariates: pd.DataFrame
     admission: Admission
+    posture_rule: PostureRule
 
     def settled(self, subjects: list[Subject], map_: Map) -> Matched:
         """Returns the cohort in a correspondence that was learned without its errors and outliers.
@@ -91,7 +95,7 @@ class Membership:
             outliers = {member.subject.id for member, verdict in rows if verdict.departure}
             if ids >= {member.subject.id for member in matched.learned.registered} and outliers & ids <= set_aside:
                 verdicts = compress(matched.verdicts, (member.subject.id in ids for member in matched.registered))
-                return Matched(matched.learned, kept, list(verdicts))
+                return Matched(matched.learned, kept, list(verdicts), matched.posture)
             subjects = [subject for subject in subjects if subject.id in ids]
             set_aside = set_aside | outliers
 
@@ -132,7 +136,8 @@ class Membership:
             columns = [subjects[k] for k in others], [self.landmarks[subjects[k].id] for k in others]
             by_number |= dict(zip(others, among(map_, others)("Fitting the outliers", work, *columns), strict=True))
         registered = [by_number[k] for k in range(len(subjects))]
-        return Matched(learned, registered, verdicts_on(registered, learned.atlases))
+        posture = posture_among(learned.registered, learned.atlases, self.posture_rule)
+        return Matched(learned, registered, verdicts_on(registered, learned.atlases, posture), posture)
 
     def _mixed_units_message(self, registered: Sequence[Registered], odd: BoolArray) -> str:
         """Returns the message for a cohort whose `odd` subjects seem to be in other units."""

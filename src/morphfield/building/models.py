@@ -12,6 +12,7 @@ import pandas as pd
 
 from morphfield.analysis.quality import Quality
 from morphfield.building.medial import LearnedFigure
+from morphfield.building.posture import posture_among
 from morphfield.cohort.prepare import Rules
 from morphfield.cohort.units import shared_coordinates
 from morphfield.correspondence.atlas import Registered
@@ -23,9 +24,11 @@ from morphfield.geometry.procrustes import symmetric_part
 from morphfield.geometry.shape import side_by_side
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel, superimposed
+from morphfield.models.posture import Posture
 from morphfield.options.groups import Settings
 from morphfield.study.assembly import Figures
 from morphfield.study.parts import Complex, Diagnostics, Provenance, StudyObject
+from morphfield.study.postures import posture_in_words
 from morphfield.study.study import Study
 from morphfield.version import __version__
 from morphfield.wording import log
@@ -76,6 +79,7 @@ def modelled(
     registered: Sequence[Registered],
     figures: Sequence[Figures],
     neighbours: Neighbours,
+    posture: Posture | None,
     is_sampled: bool,
     map_: Map,
     earlier: Study | None = None,
@@ -83,7 +87,8 @@ def modelled(
     """Returns a study with the models and no subjects yet. `registered` are those that shape the modes.
 
     If the cohort `is_sampled`, the correspondence was `learned` on only some of them. The models take the frame
-    and the modes' signs of any `earlier` study with the same correspondence.
+    and the modes' signs of any `earlier` study with the same correspondence. The joints are those of the
+    `posture` that the subjects were judged without.
     """
     subjects = [member.subject for member in registered]
     objects = {}
@@ -121,18 +126,38 @@ def modelled(
     study = Study(shared_coordinates(subjects), settings, objects, provenance=provenance)
     if len(objects) == 1:
         return study
-    whole = _complex(study, learned, registered, neighbours)
-    return replace(study, complex=replace(whole, model=whole.model.oriented_like(earlier.model)) if earlier else whole)
+    rule = settings.posture if posture else "keep"
+    posture = posture_among(registered, learned.atlases, rule, posture)
+    whole = _complex(study, learned, registered, neighbours, posture, earlier)
+    study = replace(study, complex=whole)
+    if words := posture_in_words(study):
+        log.warning("%s To model it as shape, use `posture='keep'`", " ".join(words))
+    return study
 
 
-def _complex(study: Study, learned: Learned, registered: Sequence[Registered], neighbours: Neighbours) -> Complex:
+def _complex(
+    study: Study,
+    learned: Learned,
+    registered: Sequence[Registered],
+    neighbours: Neighbours,
+    posture: Posture | None,
+    earlier: Study | None,
+) -> Complex:
     """Returns the joint model of all the study's objects."""
     objects = study.objects.items()
     points, cells = side_by_side(
         [_upright_points(registered, name) for name, _ in objects],
         [study_object.model.cells for _, study_object in objects],
     )
+    posed, points = points, posture.posed(points) if posture else points
     model = PointModel.fit(points, cells, study.settings.keep_size)
     costs = pd.DataFrame([learned_object.costs for learned_object in learned.objects.values()]).sum().to_dict()
     diagnostics = Diagnostics(costs, Quality.of(model.superimpose(points), study.cut, study.settings.seed))
-    return Complex(model=model, neighbours=neighbours, shared_pose=learned.shared_pose, diagnostics=diagnostics)
+    model = model.oriented_like(earlier.model) if earlier else model
+    return Complex(
+        model=model,
+        neighbours=neighbours,
+        shared_pose=learned.shared_pose,
+        posture=posture and posture.in_frame_of(model.mean, posed),
+        diagnostics=diagnostics,
+    )

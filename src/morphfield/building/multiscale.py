@@ -22,7 +22,7 @@ def with_multiscale(study: Study, map_: Map) -> Study:
     """Returns the medial study with its multi-scale model, and a summary of that in its provenance."""
     kind = study.settings.atom_field
     rng = np.random.default_rng(study.settings.seed)
-    subjects = list(map(study.medial_shapes, study.modelled_subjects.ids))
+    subjects = list(map(study.modelled_medial_shapes, study.modelled_subjects.ids))
     learned = learn_multiscale(study.hierarchy, study.neighbours, subjects, kind, rng, map_)
     summary: dict[str, Any] = {
         "fields": [_field_summary(learned, key, kind) for key in learned.residues[0].values],

@@ -46,6 +46,7 @@ from morphfield.geometry.arrays import FloatArray, even_subset, rms_radius
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
 from morphfield.models.neighbours import Neighbours
+from morphfield.models.posture import Posture
 from morphfield.options.groups import Enrolled, ModelOptions, Settings, TableLike
 from morphfield.reconstruction import training
 from morphfield.regions.cuts import WITNESSES
@@ -90,6 +91,7 @@ class _Correspondence:
     figures: list[Figures]
     verdicts: list[Verdict]
     inputs: Inputs
+    posture: Posture | None
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,7 @@ def _learn_correspondence(
         figures=figures,
         verdicts=matched.verdicts,
         inputs=held_inputs(matched.registered),
+        posture=matched.posture,
     )
 
 
@@ -193,7 +196,7 @@ def _register_everyone(
     fitted, figures = registrar.everyone("Fitting every subject", sources, False, cohort.admission, runner)
     subjects = with_duplicates_noted([member.subject for member in fitted])
     registered = [replace(member, subject=subject) for member, subject in zip(fitted, subjects, strict=True)]
-    verdicts = verdicts_on(registered, of_sample.learned.atlases)
+    verdicts = verdicts_on(registered, of_sample.learned.atlases, of_sample.posture)
     membership = replace(of_sample.membership, admission=cohort.admission)
     kept_ids = {member.subject.id for member in membership.without_errors(registered, verdicts)}
     stays = [member.subject.id in kept_ids for member in registered]
@@ -217,6 +220,8 @@ def _refine_matches(
         modelled_members = list(compress(registered, in_modes))
         table = enrolment.covariates.loc[[member.subject.id for member in modelled_members]]
         points = np.array([member.points for member in modelled_members])
+        if correspondence.posture:
+            points = correspondence.posture.posed(points, [member.mirrored for member in modelled_members])
         check_person(cohort.settings.person, table, points, enrolment.sources[0].side is not None)
     ordinary = [member for member, verdict in zip(registered, verdicts, strict=True) if not verdict.departure]
     means = visits.own_means(ordinary, enrolment.covariates, cohort.settings.person)
@@ -240,6 +245,7 @@ def _fit_models(
         list(compress(refined.registered, in_modes)),
         list(compress(figures, in_modes)),
         refined.neighbours,
+        correspondence.posture,
         cohort.is_sampled,
         runner,
     )
@@ -297,7 +303,7 @@ def membership_for(
         for k, subject in enumerate(subjects)
     }
     learner = partial(_learned, settings, getattr(options, "symmetry", None), landmarks)
-    return Membership(learner, settings.pose, landmarks, covariates, admission)
+    return Membership(learner, settings.pose, landmarks, covariates, admission, settings.posture)
 
 
 def _learned(

@@ -17,6 +17,7 @@ from morphfield.cohort.sizes import odd_sizes
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.correspondence.trust import UNTRUSTED, untrusted
 from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, rms_radius
+from morphfield.models.posture import Posture
 
 # A fit has failed when it misses this share of the subject.
 MOST_MISSED = 0.2
@@ -58,22 +59,28 @@ class Verdict:
 
 
 def verdicts_on(
-    registered: Sequence[Registered], atlases: Mapping[str, ObjectAtlas], known: Mapping[str, FloatArray] | None = None
+    registered: Sequence[Registered],
+    atlases: Mapping[str, ObjectAtlas],
+    posture: Posture | None = None,
+    known: FloatArray | None = None,
 ) -> list[Verdict]:
     """Returns a verdict on each subject.
 
-    The subjects are judged against each other, or else each alone against a study's `known` points.
+    The subjects are judged against each other, or else each alone against a study's `known` points (subjects, points,
+    dim). A turn that the `posture` takes out makes no outlier, and those points are without it already.
     """
     subjects = [registration.subject for registration in registered]
     verdicts = [Verdict(defect=defect) for defect in defects_of(subjects, known is not None)]
     has_size = all(subject.coordinates.unit != "px" for subject in subjects)
-    parts = []
+    everyone = np.array([registration.points for registration in registered])
+    if posture:
+        everyone = posture.posed(everyone, [registration.mirrored for registration in registered])
+    if known is not None:
+        everyone = np.concatenate([known[evenly_chosen(len(known), MOST_COMPARED)], everyone])
     start = 0
     suspects: dict[int, Departure] = {}
     for name, atlas in atlases.items():
-        points = np.array([registration.objects[name].points for registration in registered])
-        if known is not None:
-            points = np.concatenate([known[name][evenly_chosen(len(known[name]), MOST_COMPARED)], points])
+        points = np.ascontiguousarray(everyone[:, start : start + len(atlas.template.points)])
         view = _View.of(points, atlas.template.cells, len(registered), has_size)
         verdicts = view.with_outliers(verdicts, start, atlas.matcher.takes_points_as_given)
         prefix = f"{name}: " if len(atlases) > 1 else ""
@@ -83,10 +90,9 @@ def verdicts_on(
                 suspects[number] = Departure(
                     start + view.shapes.place_of_departure(view.first + number, view.cells), None, None, True
                 )
-        parts.append(points)
         start += points.shape[1]
-    if len(parts) > 1:
-        whole_complex = _View.of(np.hstack(parts), np.zeros((0, 2), dtype=int), len(registered), has_size)
+    if len(atlases) > 1:
+        whole_complex = _View.of(everyone, np.zeros((0, 2), dtype=int), len(registered), has_size)
         verdicts = whole_complex.with_outliers(verdicts, first_point=0, may_swap=False)
     return [replace(verdict, departure=suspects.get(k, verdict.departure)) for k, verdict in enumerate(verdicts)]
 

@@ -95,5 +95,4 @@ def built_study(study: Study | PathName) -> Study:
 def verdicts_on_new(study: Study, registered: Sequence[Registered], admission: Admission) -> list[Verdict]:
     """Returns the verdict on each new subject, judged alone against the study's subjects."""
     atlases = {name: study_object.atlas for name, study_object in study.objects.items()}
-    points = {name: study_object.points for name, study_object in study.objects.items()}
-    return as_included(registered, verdicts_on(registered, atlases, points), admission)
+    return as_included(registered, verdicts_on(registered, atlases, study.posture, study.known_points), admission)

@@ -13,6 +13,7 @@ Kind: TypeAlias = Literal["auto", "landmarks"]
 Frame: TypeAlias = Literal["template", "mean"]
 Optimiser: TypeAlias = Literal["gradient", "nodes"]
 PoseRule: TypeAlias = Literal["auto", "keep", "free"]
+PostureRule: TypeAlias = Literal["auto", "keep", "remove"]
 Piece: TypeAlias = Literal["left", "right", "largest"]
 AtomFieldKind: TypeAlias = Literal["auto", "linear", "exact"]
 Slide: TypeAlias = Literal["bending", "procrustes", "none"]
@@ -200,6 +201,9 @@ class Settings(Strict, Seeded, Groomings):
     points: int | str | None = option(None, "Points on each subject. Default: as many as the anatomy needs.", "N|auto")
     pose: PoseRule = option("auto", "keep: they lie alike. free: they do not.", choices=PoseRule)
     mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
+    posture: PostureRule = option(
+        "auto", "keep: turns between objects are shape. remove: they are not.", choices=PostureRule
+    )
     keep_size: bool = option(False, "Model size and shape together.")
     curvature: float = option(1.0, "Weight of the curvature cost.", "W")
     compactness: float = option(1.0, "Weight of the description length. More gives a tighter, less true model.", "W")

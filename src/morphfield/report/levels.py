@@ -25,7 +25,7 @@ def medial_sections(study: Study, typical: str, inputs: Mapping[str, Shape] | No
     """
     rng = np.random.default_rng(study.settings.seed)
     hierarchy, model = study.hierarchy, study.multiscale
-    cohort = [hierarchy.split(study.medial_shapes(id_)) for id_ in even_subset(study.ids, HISTOGRAM_SUBJECTS)]
+    cohort = [hierarchy.split(study.modelled_medial_shapes(id_)) for id_ in even_subset(study.ids, HISTOGRAM_SUBJECTS)]
     medial = []
     for name, medial_model in study.medial_models.items():
         summary = study.summary.get("objects", {}).get(name, study.summary)["medial"]
@@ -38,7 +38,7 @@ def medial_sections(study: Study, typical: str, inputs: Mapping[str, Shape] | No
 
     real = [hierarchy.rebuild(subject_residues.unposed()) for subject_residues in even_subset(cohort, SIDE_BY_SIDE)]
     sampled = [model.sample(rng).shapes for _ in real] if model.can_sample else []
-    residues = hierarchy.split(study.medial_shapes(typical))
+    residues = hierarchy.split(study.modelled_medial_shapes(typical))
     to_model = residues.placing.inverse()
     shapes = (inputs or study.shapes_of(study.points[typical], study.transforms[typical].mirrored)).values()
     stages = [

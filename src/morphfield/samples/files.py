@@ -22,6 +22,7 @@ from morphfield.storage.annotations import write_landmarks
 from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import object_folder, write_report, write_subject
 from morphfield.study.canvas import Canvas
+from morphfield.study.postures import turn_columns
 from morphfield.study.records import MOST_SCORES, enclosed_name, score_table
 from morphfield.study.study import Study
 
@@ -104,6 +105,9 @@ def _sample_table(study: Study, samples: dict[str, Sample]) -> pd.DataFrame:
         ],
     }
     columns |= dict(zip(study.annotations.measures, study.annotations.measured(points).T, strict=True))
+    if study.posture:
+        turns, points = np.degrees(study.posture.turns(points)), study.posture.posed(points)
+        columns |= {name: turns[:, joint, axis] for name, (joint, axis) in turn_columns(study).items()}
     table = pd.DataFrame(columns, pd.Index(samples, name="id")).join(
         score_table(study.model.project(points)[:, :MOST_SCORES], list(samples))
     )

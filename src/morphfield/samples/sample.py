@@ -22,8 +22,9 @@ from morphfield.options.groups import Conditions, PathName, SampleOptions
 from morphfield.samples.draws import drawn_samples, given_samples
 from morphfield.samples.files import Meshes, sample_ids, write_samples
 from morphfield.samples.mesh_templates import MeshTemplate
+from morphfield.samples.postures import posed_samples, without_turns
 from morphfield.samples.regression import model_at
-from morphfield.samples.wanted import shapes_at, shapes_of_rows
+from morphfield.samples.wanted import rows_of, shapes_at, shapes_of_rows
 from morphfield.storage.model_file import opened, opened_model
 from morphfield.storage.results import summary_of
 from morphfield.study.study import Study
@@ -59,12 +60,12 @@ def sample(options: SampleOptions) -> FloatArray:
     count, scores = options.count, options.scores
     values = conditions(options.at, "`at`")
     table, rng = table_of(options.table), np.random.default_rng(options.seed)
-    if scores is not None and (count is not None or values or table):
-        raise InputError("`scores` gives particular shapes; leave out `count`, `at` and `table`, or leave it out")
     if table and not values and count is not None:
         raise InputError("with no `at`, each row of `table` gives one shape; leave out `count`, or add `at`")
     folder = checked_output(options.output, "set of samples", table_files(scores, options.template, options.table))
     study = opened_model(options.study)
+    if scores is not None and (count is not None or without_turns(study, values) or table):
+        raise InputError("`scores` gives particular shapes; leave out `count`, `at` and `table`, or leave it out")
     most = MOST_COORDINATES // study.model.mean.size // (10 if study.is_medial else 1)
     if count is not None and count > most:
         raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")
@@ -88,6 +89,7 @@ def sample(options: SampleOptions) -> FloatArray:
             log.info("%.0f%% of the figures had to be redrawn", 100 * summary["redrawn"])
         else:
             samples = given_samples(study, model.sample(rng, count or DEFAULT_COUNT), runner)
+        samples = posed_samples(study, samples, [*rows_of(table).values()] if table and not values else [values])
         named = dict(zip(ids or sample_ids(len(samples)), samples, strict=True))
         if folder is not None:
             given_scores = (

@@ -20,6 +20,7 @@ from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.placing import FEWEST_ALIKE
 from morphfield.models.point_model import PointModel
+from morphfield.models.posture import Posture
 from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.study.parts import StudyObject
@@ -31,6 +32,7 @@ from morphfield.wording import log
 SETTINGS = (
     *("scale", "piece", "open", "keep_slices", "kind", "method", "slide", "appearance", "points", "pose", "keep_size"),
     *("curvature", "compactness", "invariants", "image_scales", "optimiser", "medial", "grid", "figures", "atom_field"),
+    "posture",
 )
 
 
@@ -52,6 +54,16 @@ def shared_settings(study: Study) -> Settings:
 
 def shared_neighbours(neighbours: Neighbours) -> Neighbours:
     return Neighbours(neighbours.pairs, np.array(list(map(rounded, neighbours.gaps))), neighbours.overlaps)
+
+
+def shared_posture(study: Study) -> Posture | None:
+    """Returns the posture with the model's mean at rest, since a second mean could tell of its subjects."""
+    if (posture := study.posture) is None:
+        return None
+    spreads, distortions = (np.vectorize(rounded)(values) for values in (posture.spreads, posture.distortions))
+    return Posture(
+        study.model.mean, posture.counts, posture.joints, posture.turning, posture.centres, spreads, distortions
+    )
 
 
 def shared_object(item: StudyObject, modes: int, is_updated: bool, rows_each: float) -> StudyObject:

@@ -22,6 +22,7 @@ from morphfield.samples.shared_parts import (
     shared_multiscale,
     shared_neighbours,
     shared_object,
+    shared_posture,
     shared_settings,
 )
 from morphfield.study.parts import Complex, Provenance
@@ -66,6 +67,7 @@ def shared_model(whole: Study) -> Study:
             model=study.model.truncate(modes),
             neighbours=shared_neighbours(study.neighbours),
             shared_pose=study.shared_pose,
+            posture=shared_posture(study),
         ),
         study.is_paired,
         shared_multiscale(study, persons) if study.is_medial else None,

@@ -17,6 +17,7 @@ from morphfield.models.conditioning import Condition
 from morphfield.models.point_model import PointModel
 from morphfield.options.groups import SampleOptions
 from morphfield.samples.files import sample_ids
+from morphfield.samples.postures import posed_shapes, turns_in, without_turns
 from morphfield.samples.regression import model_at
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
@@ -35,6 +36,7 @@ def shapes_at(
 
     The shapes are (count, points, dim). Covariates choose the model, and measures are then met exactly.
     """
+    turns, values = turns_in(study, values), without_turns(study, values)
     spellings = {name.casefold(): name for name in study.annotations.measures}
     covariates = [(name, text) for name, text in values if name.casefold() not in spellings]
     wanted = {spellings[name.casefold()]: text for name, text in values if name.casefold() in spellings}
@@ -47,14 +49,19 @@ def shapes_at(
             study, covariates, several(options.categorical), table, options.id_column
         )
     if wanted:
-        return _meeting(study, model, wanted, options.count, rng), summary
+        return _meeting(study, model, wanted, turns, options.count, rng), summary
     if options.count is None:
         return model.instance(size=np.exp(model.size.log_mean) if model.size else None)[None], summary
     return model.sample(rng, options.count), summary
 
 
 def _meeting(
-    study: Study, model: PointModel, wanted: dict[str, str], count: int | None, rng: np.random.Generator
+    study: Study,
+    model: PointModel,
+    wanted: dict[str, str],
+    turns: FloatArray | None,
+    count: int | None,
+    rng: np.random.Generator,
 ) -> FloatArray:
     """Returns the model's likeliest shape with these measures, or random ones. Implausible values are refused."""
     numbers = np.array([number_in(text, name) for name, text in wanted.items()], dtype=float)
@@ -62,7 +69,9 @@ def _meeting(
     if not np.isfinite(numbers).all():
         raise InputError(f"`at` has {asked}; give a number for each measure, with no unit")
     columns = [study.annotations.measures.index(name) for name in wanted]
-    condition = Condition(model, lambda shapes: study.annotations.measured(shapes)[:, columns], numbers)
+    condition = Condition(
+        model, lambda shapes: study.annotations.measured(posed_shapes(study, shapes, turns))[:, columns], numbers
+    )
     scores = condition.likeliest()
     if scores is None or scores @ scores > chdtri(len(wanted), IMPLAUSIBLE):
         origin = np.zeros(model.gaussian.rank + 1)
@@ -83,7 +92,7 @@ def shapes_of_rows(
     study: Study, table: Table, options: SampleOptions, rng: np.random.Generator
 ) -> tuple[FloatArray, list[str]]:
     """Returns the likeliest shape for the values in each row of a table, (rows, points, dim), and their ids."""
-    shapes, rows = [], _rows_of(table)
+    shapes, rows = [], rows_of(table)
     for id_, values in rows.items():
         try:
             shapes.append(shapes_at(study, values, replace(options, id_column=None), None, rng)[0][0])
@@ -92,7 +101,7 @@ def shapes_of_rows(
     return np.array(shapes), list(rows)
 
 
-def _rows_of(table: Table) -> dict[str, Values]:
+def rows_of(table: Table) -> dict[str, Values]:
     """Returns by id the values that each row of a table asks for. Empty cells ask for nothing."""
     id_column = table.column("id")
     columns = pd.DataFrame({name: table.values(name) for name in table.cells if name != id_column}).dropna(how="all")

@@ -27,7 +27,9 @@ def up_to_date(entries: Entries, version: int) -> Entries:
     entries = entries if version >= 3 else _as_format_3(entries)
     for stored_object in numbered(entries["objects"]):
         stored_object["reference"]["matcher"] = _with_one_weight(stored_object["reference"])
-    return entries
+    summary = json.loads(entries["summary"])
+    summary["settings"].setdefault("posture", "keep")
+    return entries | {"summary": json.dumps(summary)}
 
 
 def _with_one_weight(reference: Entries) -> str:

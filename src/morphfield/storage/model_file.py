@@ -24,6 +24,7 @@ from morphfield.storage.atlas import model_entries, point_model
 from morphfield.storage.medial import multiscale_entries, multiscale_model
 from morphfield.storage.migrations import up_to_date, with_fields
 from morphfield.storage.objects import object_entries, study_object
+from morphfield.storage.posture import posture_entries, stored_posture
 from morphfield.storage.shared_model import shared_entries, stored_shared_model
 from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
 from morphfield.study.corrections import Corrections
@@ -69,7 +70,9 @@ def write_model_file(path: Path, study: Study) -> None:
         "runners_up": runners_up,
         "objects": {str(number): object_entries(*pair) for number, pair in enumerate(study.objects.items())},
         "complex": whole
-        and model_entries(whole.model) | {"neighbours": asdict(whole.neighbours), "objects": table_text(whole.table)},
+        and model_entries(whole.model)
+        | posture_entries(whole.posture)
+        | {"neighbours": asdict(whole.neighbours), "objects": table_text(whole.table)},
         "appearance": study.appearance and appearance_entries(study.appearance),
         "multiscale": study.stored_multiscale and multiscale_entries(study.stored_multiscale),
     }
@@ -163,6 +166,7 @@ def _stored_study(entries: Entries) -> Study:
         and Complex(
             **model_fields(whole, table.loc[ids], summary),
             neighbours=Neighbours(**whole["neighbours"]),
+            posture=stored_posture(whole),
             shared_pose=summary["shared_pose"],
             table=parts,
         ),

@@ -18,6 +18,7 @@ from morphfield.storage.appearance import appearance_entries, appearance_model
 from morphfield.storage.atlas import model_entries, point_model
 from morphfield.storage.medial import multiscale_entries, multiscale_model
 from morphfield.storage.objects import object_entries, study_object
+from morphfield.storage.posture import posture_entries, stored_posture
 from morphfield.study.parts import Complex, Provenance
 from morphfield.study.shared import Aggregates
 from morphfield.study.study import Study
@@ -54,6 +55,7 @@ SHARED = {
     "complex/model": "mean modes variances pole",
     "complex/model/size": "log_mean slopes spread",
     "complex/neighbours": "pairs gaps overlaps",
+    "complex/posture": "rest counts joints turning centres spreads distortions",
     "multiscale/fields/*": "key exact edges present mean precisions modes holds unseen",
     "multiscale/boundaries/*": "edges sections parameters whole modes",
     "appearance": "voxel profiles usual_likeness usual_agreement balances",
@@ -92,7 +94,9 @@ def shared_entries(study: Study) -> Entries:
             "objects": objects,
             "annotations": annotation_entries(study.annotations),
             "complex": whole
-            and model_entries(whole.model) | {"neighbours": asdict(whole.neighbours), "shared_pose": whole.shared_pose},
+            and model_entries(whole.model)
+            | posture_entries(whole.posture)
+            | {"neighbours": asdict(whole.neighbours), "shared_pose": whole.shared_pose},
             "appearance": study.appearance and appearance_entries(study.appearance),
             "multiscale": study.stored_multiscale and multiscale_entries(study.stored_multiscale),
         }
@@ -120,6 +124,7 @@ def stored_shared_model(entries: Entries) -> Study:
         and Complex(
             model=point_model(whole),
             neighbours=Neighbours(**whole["neighbours"]),
+            posture=stored_posture(whole),
             shared_pose=bool(whole["shared_pose"]),
         ),
         settings["pair"],

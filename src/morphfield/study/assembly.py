@@ -25,6 +25,7 @@ from morphfield.study.corrections import Corrections
 from morphfield.study.findings import departure_in_words
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Modelled, Provenance, StudyObject
+from morphfield.study.postures import without_notes_of_turns
 from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
 from morphfield.study.study import Study
 from morphfield.wording import spelled
@@ -53,11 +54,13 @@ def assemble(
     """
     ids = tuple(registration.subject.id for registration in registered)
     members = not models.ids
+    registered = list(map(without_notes_of_turns, registered)) if models.posture else registered
     objects = {
         name: _assembled_object(name, item, registered, figures, members) for name, item in models.objects.items()
     }
     points = np.hstack([item.modelled_points for item in objects.values()])
     hands = [registration.mirrored for registration in registered]
+    points = models.posture.posed(points, hands) if models.posture else points
     transforms = dict(zip(ids, map(models.model.transform_to, points, hands), strict=True))
     study = replace(
         models,
@@ -97,7 +100,9 @@ def assemble(
         ]
         study = replace(
             study,
-            complex=replace(_with_measurements(models.complex, points, records, members), table=_object_table(study)),
+            complex=replace(
+                _with_measurements(models.complex, points, records, members), table=_object_table(study, points)
+            ),
         )
     records = list(study.whole.records)
     if verdicts is not None:
@@ -211,13 +216,13 @@ def _medial_note(fit: MedialFit) -> str:
     return f"its medial model fits it badly (error {fit.error:.2f})" if fit.error > POOR_MEDIAL_FIT else ""
 
 
-def _object_table(study: Study) -> pd.DataFrame:
+def _object_table(study: Study, modelled: FloatArray) -> pd.DataFrame:
     """Returns a row for each object of each subject: its similarity relative to the complex's, and its shape."""
     means = list(study.by_object(study.model.mean).values())
     dim = study.dim
     arrangement = Arrangement.of(means)
     residues = []
-    for id_, points in study.points.items():
+    for id_, points in zip(study.ids, modelled, strict=True):
         pairs = zip(means, study.by_object(points).values(), strict=True)
         residues.append(
             arrangement.split([Similarity.between(*pair, study.transforms[id_].mirrored) for pair in pairs])[1]

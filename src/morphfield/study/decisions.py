@@ -16,6 +16,7 @@ from morphfield.covariates.association import ALPHA, association_with
 from morphfield.covariates.selection import as_numbers, as_text, several
 from morphfield.errors import InputError
 from morphfield.options.groups import Selected
+from morphfield.study.postures import turn_columns
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed, log
 
@@ -142,6 +143,9 @@ class Decisions:
                         f"The share{of_object} that was modelled goes with {column} (p = {p:.2g}), so a difference "
                         "may lie in the part that was cut away."
                     )
+        if study.posture:
+            words.append("Posture was taken out, so shape is that in the mean posture.")
+            words += _turns_going_with(study, columns)
         for warning in warnings:
             log.warning("%s", warning)
         return cls(words, warnings)
@@ -155,6 +159,17 @@ def _associated_columns(values: pd.Series, columns: pd.DataFrame) -> Sequence[tu
     """Returns the name and p of each column that is significantly associated with the values."""
     p_values = [(str(name), association_with(values, column)) for name, column in columns.items()]
     return [(name, p) for name, p in p_values if p < ALPHA]
+
+
+def _turns_going_with(study: Study, columns: pd.DataFrame) -> list[str]:
+    """Returns a sentence for each tested column that a turn goes with, with p corrected for the number of turns."""
+    turns = study.measured[list(turn_columns(study))].reindex(columns.index)
+    words = []
+    for name in columns.columns.difference(turns.columns):
+        p_values = {turn: len(turns.columns) * association_with(turns[turn], columns[name]) for turn in turns}
+        if found := [f"{turn} (p = {p:.2g})" for turn, p in p_values.items() if p < ALPHA]:
+            words.append(f"Posture goes with {name}: {listed(found)}.")
+    return words
 
 
 def _losses_by_group(values: pd.Series, left_out: Sequence[str]) -> str:

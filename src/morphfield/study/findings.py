@@ -16,6 +16,7 @@ from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.contact import evened
 from morphfield.grooming.subject import UNKNOWN_UNIT
 from morphfield.study.canvas import Canvas
+from morphfield.study.postures import posture_in_words
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed, percent
 
@@ -276,6 +277,7 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
             f"The points {closely}: they lie {figure(gap, 2)} {canvas.unit} from them on average, or "
             f"{percent(share)} of the radius."
         )
+    words += posture_in_words(study)
     poor = np.max([item.gap_scores for item in study.objects.values()], axis=0) > 1
     doubted = [id_ for id_, is_poor in zip(study.ids, poor, strict=True) if id_ in study.doubted or is_poor]
     if outliers := list(study.verdicts["outliers"]):

@@ -17,6 +17,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import ELONGATION
 from morphfield.models.point_model import PointModel
 from morphfield.registration.template import Stiffness, Template
+from morphfield.study.postures import turn_columns
 from morphfield.study.records import enclosed_name, move_columns
 from morphfield.study.study import Study
 
@@ -48,10 +49,14 @@ def aligned_points(study: Study) -> FloatArray:
     return _aligned(study, study.model, study.modelled_points)
 
 
-def forms(study: Study) -> FloatArray:
-    """Returns the aligned points, (subjects, points, dim), with each subject at its true size if it has one."""
-    aligned, sizes = aligned_points(study), rms_radius(study.modelled_points)
-    return aligned * (sizes / rms_radius(aligned))[:, None, None] if study.has_size else aligned
+def forms(study: Study, as_posed: bool = False) -> FloatArray:
+    """Returns the aligned points, (subjects, points, dim), with each subject at its true size if it has one.
+
+    With `as_posed` each keeps its own posture, as a prior needs that is to find subjects in theirs.
+    """
+    points = study.posed_points if as_posed else study.modelled_points
+    aligned = _aligned(study, study.model, points)
+    return aligned * (rms_radius(points) / rms_radius(aligned))[:, None, None] if study.has_size else aligned
 
 
 def object_points(study: Study, with_size: bool) -> list[FloatArray]:
@@ -195,6 +200,14 @@ def _level_parts(study: Study) -> Iterator[Level]:
             yield Level.of(sizes[:, None], level=kind, object=name, measure=kind, unit=unit + power)
     if (scores := _asymmetries(study)) is not None:
         yield Level.of(scores[:, None], level="asymmetry", object=whole, measure="procrustes_distance", unit="")
+    if study.posture:
+        turns = study.measured[list(columns := turn_columns(study))]
+        numbers = [int(study.posture.joints[joint, 1]) for joint, _ in columns.values()]
+        owners = [list(study.objects)[number] for number in numbers]
+        measures = [column.removeprefix(f"{owner}_") for column, owner in zip(columns, owners, strict=True)]
+        yield Level.of(
+            turns.to_numpy(), level="posture", object=owners, place=numbers, measure=measures, unit="degrees"
+        )
     if study.is_medial:
         yield from _medial_parts(study, whole, unit)
     elif study.complex:

@@ -18,6 +18,7 @@ from morphfield.medial.cohort import TOLERANCE
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
+from morphfield.models.posture import Posture
 from morphfield.regions.region import Region
 from morphfield.study.records import Record
 from morphfield.version import __version__
@@ -110,4 +111,5 @@ class Complex(Modelled):
 
     neighbours: Neighbours
     shared_pose: bool
+    posture: Posture | None = None  # what was taken out of the points before they were modelled
     table: pd.DataFrame = field(default_factory=pd.DataFrame)  # as objects.csv, indexed by id and object

@@ -25,7 +25,7 @@ def fragment_model(study: Study, rule: PoseRule, members: IntArray | None = None
         )
     rows = evenly_chosen(len(study.ids), PRIOR_SUBJECTS) if members is None else members
     return FragmentModel(
-        FormPrior.of(forms(study)[rows], not study.has_size),
+        FormPrior.of(forms(study, as_posed=True)[rows], not study.has_size),
         [*study.shapes_of(study.model.mean).values()],
         study.shared_pose and rule == "auto",
         bool(study.mirrored.mean() >= MIXED_HANDS),
@@ -35,5 +35,7 @@ def fragment_model(study: Study, rule: PoseRule, members: IntArray | None = None
 
 def segmenter_of(study: Study) -> Segmenter:
     """Returns a segmenter whose prior is made of the subjects that shape the modes."""
-    levels = LevelFitter(study.multiscale, study.medial_points, study.carrier) if study.is_medial else None
+    # The multi-scale model knows only the mean posture.
+    by_levels = study.is_medial and not study.posture
+    levels = LevelFitter(study.multiscale, study.medial_points, study.carrier) if by_levels else None
     return Segmenter(fragment_model(study.modelled_subjects, "auto"), study.neighbours, levels)

@@ -59,6 +59,8 @@ def among_stand_ins(study: Study, model: PointModel, shared: Aggregates, waves: 
     """Returns the study with subjects that are drawn from this `model` and these aggregates."""
     rng = np.random.default_rng(0)
     forms = _drawn_forms(model, shared, waves, rng)
+    if posture := study.posture:
+        forms = centred(posture.posed(forms, turns=rng.normal(0, posture.spreads, (STAND_INS, *posture.spreads.shape))))
     poses = list(map(Similarity.turning, shared.poses.sample(rng, STAND_INS)))
     ids = [f"stand-in {number:03}" for number in range(STAND_INS)]
     columns = {}

@@ -28,12 +28,14 @@ from morphfield.models.medial_model import MedialModel
 from morphfield.models.multiscale import MultiscaleModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import Members, PointModel
+from morphfield.models.posture import Posture
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
 from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.study.corrections import Corrections
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Complex, Modelled, Provenance, StudyObject
+from morphfield.study.postures import turn_table
 from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.shared import Aggregates
 from morphfield.study.summary import study_summary
@@ -222,7 +224,7 @@ class Study(Displayed):
         """Returns the columns that are computed from the points, such as the stored measures, indexed by id."""
         names = self.annotations.measures
         values = self.annotations.measured(list(self.points.values())) if names else None
-        return pd.DataFrame(values, pd.Index(self.ids, name="id"), names)
+        return pd.DataFrame(values, pd.Index(self.ids, name="id"), names).join(turn_table(self))
 
     @property
     def landmarks(self) -> pd.DataFrame:
@@ -245,7 +247,11 @@ class Study(Displayed):
     def atlas(self) -> Atlas:
         """Returns the atlas of all objects, to which new subjects are registered."""
         objects = self.objects.items()
-        rotations = np.array([transform.rotation.T for transform in self.transforms.values()])
+        transforms = list(self.transforms.values())
+        if self.posture:
+            # A new subject's pose is searched for in the posture that it comes in.
+            transforms = list(map(self.model.transform_to, self.posed_points, self.mirrored))
+        rotations = np.array([transform.rotation.T for transform in transforms])
         return Atlas.of(
             {name: item.atlas for name, item in objects},
             {name: item.points for name, item in objects},
@@ -258,10 +264,29 @@ class Study(Displayed):
         """Returns each subject's corresponding points, (points, dim), in its own space."""
         return dict(zip(self.ids, np.hstack([item.points for item in self.objects.values()]), strict=True))
 
+    @property
+    def posture(self) -> Posture | None:
+        """Returns the joints whose turns were taken out of a complex before it was modelled, if any were."""
+        return self.complex.posture if self.complex else None
+
+    def in_mean_posture(self, points: FloatArray) -> FloatArray:
+        """Returns the subjects' points (subjects, points, dim) without any turns that the study takes out."""
+        return self.posture.posed(points, self.mirrored) if self.posture else points
+
+    @property
+    def posed_points(self) -> FloatArray:
+        """Returns the points, (subjects, points, dim), or on a bilateral object their symmetric part, as they lie."""
+        return np.hstack([item.modelled_points for item in self.objects.values()])
+
     @cached_property
     def modelled_points(self) -> FloatArray:
-        """Returns the points, (subjects, points, dim), or on a bilateral object their symmetric part."""
-        return np.hstack([item.modelled_points for item in self.objects.values()])
+        """Returns the `posed_points` in the mean posture, which is what the model is of."""
+        return self.in_mean_posture(self.posed_points)
+
+    @property
+    def known_points(self) -> FloatArray:
+        """Returns the whole points in the mean posture, (subjects, points, dim), against which others are judged."""
+        return self.in_mean_posture(np.hstack([item.points for item in self.objects.values()]))
 
     def by_object(self, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Returns each object's part of values (points, ...) on the whole model."""
@@ -400,6 +425,14 @@ class Study(Displayed):
             for name, medial in self.medial_models.items()
         }
 
+    def modelled_medial_shapes(self, id_: str) -> dict[str, MedialShape]:
+        """Returns a subject's medial shapes in the mean posture, which is what the multi-scale model is of."""
+        shapes = self.medial_shapes(id_)
+        if self.posture is None:
+            return shapes
+        moves = self.posture.moves(self.points[id_], self.transforms[id_].mirrored)
+        return {name: shape.transformed(move) for (name, shape), move in zip(shapes.items(), moves, strict=True)}
+
     @cached_property
     def hierarchy(self) -> Hierarchy:
         """Returns the stored hierarchy of scale levels, or else one made from the mean medial models."""
@@ -442,4 +475,4 @@ class Study(Displayed):
 
     @cached_property
     def residues(self) -> dict[str, Residues]:
-        return {id_: self.hierarchy.split(self.medial_shapes(id_)) for id_ in self.ids}
+        return {id_: self.hierarchy.split(self.modelled_medial_shapes(id_)) for id_ in self.ids}

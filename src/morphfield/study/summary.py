@@ -5,6 +5,7 @@ from typing import Any
 
 from morphfield.analysis.quality import Quality
 from morphfield.study.parts import Modelled, StudyObject
+from morphfield.study.postures import posture_summary
 
 
 def study_summary(study: Any) -> dict[str, Any]:
@@ -33,6 +34,7 @@ def study_summary(study: Any) -> dict[str, Any]:
     names = list(objects)
     labels = {name: list(item.grooming.labels) for name, item in study.objects.items()}
     summary["settings"] |= {"labels": labels, "object": None}
+    summary["posture"] = posture_summary(study)
     summary["neighbours"] = [[names[first], names[second]] for first, second in study.neighbours.edges]
     return _without_none(
         summary

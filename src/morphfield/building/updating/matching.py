@@ -111,7 +111,7 @@ class Matching:
 
         registered = visits.from_own_means(registered, means, atlases, {}, with_images, self.runner)
         registered = visits.parted(registered, atlases, study.neighbours, self.runner)
-        verdicts = verdicts_on(registered, atlases, {name: item.points for name, item in study.objects.items()})
+        verdicts = verdicts_on(registered, atlases, study.posture, study.known_points)
         errors = [verdict.error for verdict in as_included(registered, verdicts, admission)]
         for member, error in zip(registered, errors, strict=True):
             if error and self.study.corrections.subjects.get(member.subject.id, Correction()).guides_the_match:

@@ -10,6 +10,7 @@ from morphfield.building.medial import LearnedFigure
 from morphfield.building.membership import as_included
 from morphfield.building.models import modelled
 from morphfield.building.multiscale import with_multiscale
+from morphfield.building.posture import posture_among
 from morphfield.building.updating.members import Member
 from morphfield.cohort.intake import Admission
 from morphfield.cohort.prepare import Rules
@@ -37,7 +38,9 @@ def remodelled(
     registered, figures = [member.registered for member in members], [member.figures for member in members]
     atlases = {name: item.atlas for name, item in study.objects.items()}
     admission = Admission(include=include, doubted=dict(doubted))
-    verdicts = [replace(verdict, defect="", wrong_unit="", failure="") for verdict in verdicts_on(registered, atlases)]
+    posture = posture_among(registered, atlases, study.settings.posture, study.posture)
+    verdicts = verdicts_on(registered, atlases, posture)
+    verdicts = [replace(verdict, defect="", wrong_unit="", failure="") for verdict in verdicts]
     verdicts = as_included(registered, verdicts, admission)
     in_modes = [verdict.shapes_the_modes for verdict in verdicts]
     objects, medial = {}, {}
@@ -57,6 +60,7 @@ def remodelled(
         list(compress(registered, in_modes)),
         list(compress(figures, in_modes)),
         study.neighbours,
+        posture,
         True,
         map_,
         earlier=study,

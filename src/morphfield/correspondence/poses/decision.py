@@ -15,6 +15,7 @@ from morphfield.registration.pose import P, are_alike
 
 # A pose that is less likely than this is pointed out.
 SURE = 0.9
+TURNED = "lies in another pose than the rest, and was turned"
 # In nats. If turning a subject a little gains less, the frame that the files share is the better guide to the warp.
 WORTH_A_TURN = 3.0
 
@@ -76,7 +77,7 @@ class PoseDecision(Generic[P]):
         of_hand = self.runner_up is not None and self.runner_up.mirrored != self.pose.mirrored
         of_pose = not of_hand
         notes = {
-            "lies in another pose than the rest, and was turned": self.turned,
+            TURNED: self.turned,
             "may be of the other hand, but not clearly; see `mirror`": in_doubt and of_hand,
             "its pose is in doubt, since a second one matches nearly as well; see `landmarks`": in_doubt and of_pose,
             "posed by its landmarks, against the search": self.overruled,
