@@ -8,7 +8,7 @@ from harness import against, built, print_row, run_cases
 from scipy.spatial.distance import squareform
 
 import morphfield
-from morphfield.geometry.arrays import unit
+from morphfield.geometry.arrays import rms_radius, unit
 from morphfield.geometry.contact import overlap
 from morphfield.geometry.shape import enclosed
 from morphfield.geometry.similarity import Similarity, rotations_by
@@ -87,6 +87,17 @@ def _print_volumes(study: morphfield.Study, case: str) -> None:
             cells.append("{} {:.0f} to {:.0f} cm³ (alone {:.0f} to {:.0f})".format(name, *_ends(ranges) / 1000))
         shared = max(overlap(*bones.values()) for bones in complexes)
         print_row(f"{case}, {kind}", f"{'; '.join(cells)}; overlap up to {shared:.2%}")
+    cells = []
+    for name, item in study.objects.items():
+        size, bones = item.model.size, [study.by_object(points)[name] for points in drawn["modes at ±3 SD"]]
+        sizes = np.exp(size.log_mean + np.array([-3, 3]) * np.hypot(size.spread, np.linalg.norm(size.slopes)))
+        rescaled = [enclosed(item.shape(bone * rms_radius(item.model.mean) / rms_radius(bone))) for bone in bones]
+        by_size = [enclosed(item.shape(item.model.instance(size=radius))) for radius in sizes]
+        ends = _ends([rescaled, by_size]) / 1000
+        cells.append(
+            "{} at its mean radius {:.0f} to {:.0f} cm³ (alone, size at ±3 SD {:.0f} to {:.0f})".format(name, *ends)
+        )
+    print_row(f"{case}, modes and size", "; ".join(cells))
     inputs = [overlap(*map(morphfield.read, files.split("; "))) for files in study.subjects.file]
     raw = [overlap(*study.shapes_of(points).values()) for points in study.model.instance(extremes)]
     print_row(f"{case}, overlaps", f"inputs up to {max(inputs):.2%}; modes before parting up to {max(raw):.2%}")
@@ -113,15 +124,29 @@ def rule(data: Path, work: Path) -> None:
         )
 
 
-def brains(data: Path, work: Path) -> None:
-    labels = {"caudate": 9, "putamen": 11, "pallidus": 13, "thalamus": 16, "hippocampus": 20, "amygdala": 22}
-    options = [word for name, label in labels.items() for word in ("--label", f"{name}={label}")]
-    files = sorted((data / "subcortical").rglob("*.nii*"))[:20]
-    study = morphfield.load(built(work / "brains", *files, *options, "--points", 300, "--jobs", 1))
+def _print_distortion(case: str, study: morphfield.Study) -> None:
     points = np.array([study.points[id_] @ transform.rotation for id_, transform in study.transforms.items()])
     posture = Posture.of(points, [item.atlas.template for item in study.objects.values()], always=True)
-    print_row("Six brain structures", f"largest distortion {against(posture.distortions.max(), '≤ 1')}")
+    largest = f"turns of SD up to {np.degrees(posture.spreads.max()):.1f}°, distortion {posture.distortions.max():.2f}"
+    print_row(case, f"{largest}; posture {'taken out' if study.posture else 'kept'}")
+
+
+def organs(data: Path, work: Path) -> None:
+    """Prints what auto makes of complexes that have no joint, and of the hips as they were scanned."""
+    cohorts = {
+        "subcortical": ["caudate=9", "putamen=11", "pallidus=13", "thalamus=16", "hippocampus=20", "amygdala=22"],
+        "hearts": ["rv=1", "wall=2", "cavity=3"],
+    }
+    for name, labels in cohorts.items():
+        files = sorted((data / name / "labels").glob("*.nii*"))[:20]
+        options = [word for label in labels for word in ("--label", label)]
+        _print_distortion(name, morphfield.load(built(work / name, *files, *options, "--points", 300, "--jobs", 1)))
+    folders = {"lung": "right-lungs", "heart": "heart-shadows"}
+    files = {name: sorted((data / folder / "outlines").resolve().iterdir()) for name, folder in folders.items()}
+    pd.DataFrame(files).to_csv(work / "chest.csv", index=False)
+    _print_distortion("lung and heart", morphfield.load(built(work / "chest", work / "chest.csv", "--jobs", 1)))
+    _print_distortion("hips", _hips(data, work, 0))
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, turned, modes, kept, rule, brains)
+    run_cases(__doc__, turned, modes, kept, rule, organs)

@@ -93,3 +93,15 @@ def test_each_row_of_a_table_is_posed(study):
 def test_a_turn_must_be_an_angle(study, text):
     with pytest.raises(morphfield.InputError, match="shin_turn"):
         morphfield.sample(study, at=f"shin_turn={text}")
+
+
+def test_a_bend_does_not_pass_for_the_other_hand():
+    turns = np.random.default_rng(0).uniform(-70, 70, (12, 2))
+    is_left = np.arange(12) % 4 == 3
+    legs = [
+        {name: points * [1, -1 if is_left[k] else 1] for name, points in leg(k, turns[k]).items()} for k in range(12)
+    ]
+    study = morphfield.build(legs, jobs=1)
+    assert study.mirrored.tolist() == is_left.tolist()
+    assert np.allclose(study.measured, turns - turns.mean(axis=0), atol=2)
+    assert not morphfield.fit(study, [leg(50, np.array([-85, -60]))], jobs=1).mirrored.any()

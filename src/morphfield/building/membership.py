@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 
@@ -16,6 +16,7 @@ from morphfield.cohort.intake import Admission, crash_cause
 from morphfield.cohort.sizes import size_groups
 from morphfield.cohort.verdict import Verdict, verdicts_on
 from morphfield.correspondence.atlas import Atlas, NamedPlaces, Registered
+from morphfield.correspondence.hands import hands_by_objects
 from morphfield.correspondence.learning import Learned
 from morphfield.correspondence.symmetry import register_both_ways
 from morphfield.covariates.association import columns_going_with
@@ -129,15 +130,24 @@ class Membership:
     def matched(self, subjects: list[Subject], set_aside: set[str], map_: Map) -> Matched:
         """Learns once, without the ids that are `set_aside`, then fits those and judges everyone."""
         ordinary = [k for k, subject in enumerate(subjects) if subject.id not in set_aside]
-        learned = self.learn([subjects[k] for k in ordinary], among(map_, ordinary))
+        learned, posture = self._learned([subjects[k] for k in ordinary], among(map_, ordinary))
         by_number = dict(zip(ordinary, learned.registered, strict=True))
         if others := [k for k, subject in enumerate(subjects) if subject.id in set_aside]:
-            work = partial(register_both_ways, atlas_of(learned), self.rule)
+            work = partial(register_both_ways, atlas_of(learned, posture), self.rule)
             columns = [subjects[k] for k in others], [self.landmarks[subjects[k].id] for k in others]
             by_number |= dict(zip(others, among(map_, others)("Fitting the outliers", work, *columns), strict=True))
         registered = [by_number[k] for k in range(len(subjects))]
-        posture = posture_among(learned.registered, learned.atlases, self.posture_rule)
         return Matched(learned, registered, verdicts_on(registered, learned.atlases, posture), posture)
+
+    def _learned(self, subjects: list[Subject], map_: Map) -> tuple[Learned, Posture | None]:
+        """Returns the correspondence and any posture. It is learned again if a posture passed for the other hand."""
+        learned = self.learn(subjects, map_)
+        posture = posture_among(learned.registered, learned.atlases, self.posture_rule)
+        is_open = self.rule != "keep" and all(subject.mirrored is None for subject in subjects)
+        if posture and is_open and (hands := hands_by_objects(learned, map_)) is not None:
+            rows = zip(subjects, hands.tolist(), strict=True)
+            return self._learned([replace(subject, mirrored=hand) for subject, hand in rows], map_)
+        return learned, posture
 
     def _mixed_units_message(self, registered: Sequence[Registered], odd: BoolArray) -> str:
         """Returns the message for a cohort whose `odd` subjects seem to be in other units."""
@@ -159,10 +169,11 @@ class Membership:
         )
 
 
-def atlas_of(learned: Learned) -> Atlas:
+def atlas_of(learned: Learned, posture: Posture | None) -> Atlas:
     registered = learned.registered
     points = {name: np.array([member.objects[name].points for member in registered]) for name in learned.objects}
-    return Atlas.of(learned.atlases, points, np.array([member.rotation for member in registered]), learned.shared_pose)
+    rotations = np.array([member.rotation for member in registered])
+    return Atlas.of(learned.atlases, points, rotations, learned.shared_pose, posture is not None)
 
 
 def as_included(registered: Sequence[Registered], verdicts: Sequence[Verdict], admission: Admission) -> list[Verdict]:

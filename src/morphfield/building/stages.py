@@ -192,7 +192,7 @@ def _register_everyone(
     cohort: _Cohort, of_sample: _Correspondence, sources: Sequence[Source], runner: Runner
 ) -> _Correspondence:
     """Fits every subject of a large cohort to what was learned on a sample, and leaves out those that are errors."""
-    registrar = _registrar(cohort.rules, cohort.settings, of_sample.learned, of_sample.medial)
+    registrar = _registrar(cohort.rules, cohort.settings, of_sample)
     fitted, figures = registrar.everyone("Fitting every subject", sources, False, cohort.admission, runner)
     subjects = with_duplicates_noted([member.subject for member in fitted])
     registered = [replace(member, subject=subject) for member, subject in zip(fitted, subjects, strict=True)]
@@ -378,12 +378,13 @@ def images_guide(settings: Settings) -> bool:
     return settings.method == "mdl" and settings.invariants != 0
 
 
-def _registrar(rules: Rules, settings: Settings, learned: Learned, medial: dict[str, LearnedFigure]) -> Registrar:
+def _registrar(rules: Rules, settings: Settings, correspondence: _Correspondence) -> Registrar:
     """Returns a `Registrar` that fits any subject to what was learned."""
+    learned = correspondence.learned
     atlases, registered = learned.atlases, learned.registered
-    fitter = MedialFitter.of_learned(medial)
+    fitter, whole = MedialFitter.of_learned(correspondence.medial), atlas_of(learned, correspondence.posture)
     shapes = [
         {name: atlas.shape(member.objects[name].points, member.mirrored) for name, atlas in atlases.items()}
         for member in even_subset(registered, WITNESSES)
     ]
-    return Registrar.of(rules, atlases, partial(register_both_ways, atlas_of(learned), settings.pose), fitter, shapes)
+    return Registrar.of(rules, atlases, partial(register_both_ways, whole, settings.pose), fitter, shapes)

@@ -11,7 +11,7 @@ import numpy as np
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.nearness import NeighbourPoints, nearness
 from morphfield.correspondence.objective import Reference
-from morphfield.correspondence.poses.decision import PoseDecision
+from morphfield.correspondence.poses.decision import PoseDecision, outvoted
 from morphfield.correspondence.poses.neighbourhood import Contacts, Neighbourhood, samples_of
 from morphfield.correspondence.poses.reference import PoseReference
 from morphfield.correspondence.poses.stated import Marks, decided
@@ -197,10 +197,16 @@ class Atlas:
     poses: dict[str, PoseReference]  # of each object
     complex_poses: PoseReference | None
     points: FloatArray  # (points, dim): the templates, as they lie where a whole subject's pose is searched
+    has_joints: bool = False  # if so, a posture can pass for the other hand
 
     @classmethod
     def of(
-        cls, objects: dict[str, ObjectAtlas], points: Mapping[str, FloatArray], rotations: FloatArray, shared_pose: bool
+        cls,
+        objects: dict[str, ObjectAtlas],
+        points: Mapping[str, FloatArray],
+        rotations: FloatArray,
+        shared_pose: bool,
+        has_joints: bool = False,
     ) -> Atlas:
         """Returns the atlas of a cohort, from its points on each object and its rotations as `Registered` has them.
 
@@ -247,7 +253,7 @@ class Atlas:
             )
             for name, atlas in objects.items()
         }
-        return cls(objects, poses, whole, mean)
+        return cls(objects, poses, whole, mean, has_joints)
 
     def register(
         self,
@@ -272,7 +278,11 @@ class Atlas:
             marks = self._marks_on_complex([*shapes.values()], pins_by_object)
             whole = decided(self.complex_poses, [*shapes.values()], rule, mirrored, marks, pose)
             matcher = next(iter(self.objects.values())).matcher
-            (laid,), (mirrored,), rule = within_complex(matcher, whole.pose.rotation[None], rule)
+            (laid,), (mirrored,), object_rule = within_complex(matcher, whole.pose.rotation[None], rule)
+            is_open = subject.mirrored is None and pose is None and marks is None and rule != "keep"
+            if self.has_joints and is_open and self._objects_are_against(shapes, laid, mirrored):
+                return self.register(replace(subject, mirrored=not whole.pose.mirrored), rule, landmarks)
+            rule = object_rule
         for name, atlas in self.objects.items():
             shape, to_unit = at_unit_size(shapes[name], laid)
             pins = pins_by_object[name]
@@ -286,6 +296,13 @@ class Atlas:
             gap = gap_between(shapes[name], atlas.shape(points))
             objects[name] = RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)
         return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision, self.objects)
+
+    def _objects_are_against(self, shapes: Mapping[str, Shape], laid: FloatArray, mirrored: bool) -> bool:
+        """Returns whether most objects, each by itself, are of the other hand than the whole was taken to be."""
+        decisions = (
+            poses.decision([at_unit_size(shapes[name], laid)[0]], "free", None) for name, poses in self.poses.items()
+        )
+        return outvoted([decision.is_surely_not(mirrored) for decision in decisions])
 
     def _marks_on_complex(self, shapes: Sequence[Shape], pins: Mapping[str, Pins]) -> Marks | None:
         """Returns the pinned places on a whole complex and on the templates, each centred and of unit radius."""

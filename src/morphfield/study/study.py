@@ -257,6 +257,7 @@ class Study(Displayed):
             {name: item.points for name, item in objects},
             rotations,
             self.shared_pose,
+            self.posture is not None,
         )
 
     @cached_property

@@ -70,6 +70,11 @@ class PoseDecision(Generic[P]):
         left_alone = self.pose.as_it_lies and lie_as(usual, self.pose.rotation[None])[0]
         return replace(self, turned=not (left_alone or lie_as(usual, self.pose.attitude[None])[0]))
 
+    def is_surely_not(self, mirrored: bool) -> bool:
+        """Returns whether the other hand than this was taken, and this one is no close runner-up."""
+        is_close = self.runner_up and self.runner_up.mirrored == mirrored and self.probability < SURE
+        return self.pose.mirrored != mirrored and not is_close
+
     @property
     def notes(self) -> list[str]:
         """Returns what the user should be told of this pose."""
@@ -104,6 +109,11 @@ class PoseChoice(Generic[P]):
     @property
     def attitudes(self) -> FloatArray:
         return np.array([decision.pose.attitude for decision in self.decisions])
+
+
+def outvoted(against: Sequence[bool]) -> bool:
+    """Returns whether most of a complex's objects are `against` the hand that was found for the whole."""
+    return 2 * int(sum(against)) > len(against)
 
 
 def allowed_by(candidates: Sequence[P], mirrored: bool | None) -> list[P]:
