@@ -43,6 +43,7 @@ class Placed:
     names: list[str]
     places: FloatArray  # (subjects, landmarks, dim)
     errors: pd.Series  # by id and landmark: from where it was given to where the other subjects put it
+    predicted: FloatArray  # (errors, dim): where they put it
 
 
 def consensus(proposals: FloatArray) -> FloatArray:
@@ -136,15 +137,18 @@ def placed_everywhere(study: Study, marked: Sequence[HostLandmarks], runner: Run
         carried.append(consensus(proposals))
     everywhere = _on_own_surfaces(study, np.array(carried), runner)
     errors: dict[tuple[str, str], float] = {}
+    predicted: list[FloatArray] = []
     for id_, places in zip(study.ids, everywhere, strict=True):
         if id_ in hosts:
             errors |= {
                 (id_, name): error
                 for name, error in zip(names, lengths(places - marked_places[hosts[id_]]), strict=True)
             }
+            predicted.extend(places[~np.isnan(lengths(places - marked_places[hosts[id_]]))])
             places[:] = np.where(np.isnan(marked_places[hosts[id_]]), places, marked_places[hosts[id_]])
     index = pd.MultiIndex.from_tuples(list(errors), names=["id", "landmark"])
-    return Placed(names, everywhere, pd.Series(list(errors.values()), index, float, name="error").dropna())
+    known_errors = pd.Series(list(errors.values()), index, float, name="error").dropna()
+    return Placed(names, everywhere, known_errors, np.reshape(predicted, (-1, study.dim)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Carrying what was marked on some subjects to every subject."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -28,7 +28,7 @@ from morphfield.io.tables.table import table_files, write_table
 from morphfield.models.places import cell_extents
 from morphfield.options.declaration import task
 from morphfield.options.groups import TransferOptions
-from morphfield.report.transfer import transfer_page
+from morphfield.report.transfer import subjects_data, transfer_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import object_folder, result_folder, summary_of
@@ -49,6 +49,8 @@ class Transfer(Displayed):
     errors: pd.Series  # as errors.csv, by id and landmark: each marked subject's, when the others place it
     on_mean: FloatArray  # (landmarks, dim): where they lie on the mean shape
     canvas: Canvas
+    # With the rows of `errors`: where the other marked subjects put each landmark, in each file's own coordinates.
+    predicted: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         return f"<Transfer of {len(self.summary['landmarks'])} landmarks and {len(self.arrays)} arrays>"
@@ -115,7 +117,7 @@ def _transferred(
     """Carries the markings to every subject, and measures the distances and regions on each."""
     points = np.array(list(study.points.values()))
     index = pd.Index(study.ids, name="id")
-    placed = Placed([], points[:, :0], pd.Series(name="error", dtype=float))
+    placed = Placed([], points[:, :0], pd.Series(name="error", dtype=float), points[0, :0])
     measures = {}
     if landmarked := [(host, file, markings.landmarks) for host, file, markings in marked if markings.landmarks]:
         placed = placed_everywhere(study, landmarked, runner)
@@ -136,15 +138,22 @@ def _transferred(
 
     rows = pd.MultiIndex.from_product([index, names], names=["id", "landmark"])
     landmarks = pd.DataFrame(placed.places.reshape(-1, study.dim), rows, list("xyz"[: study.dim]))
-    errors = {
+    figures: dict[str, Any] = {
         f"error_by_{key}": placed.errors.groupby(level=level, sort=False).mean().to_dict()
         for key, level in {"subject": "id", "landmark": "landmark"}.items()
         if len(placed.errors)
     }
+    predicted = pd.DataFrame()
+    if len(placed.errors):
+        predicted = pd.DataFrame(placed.predicted, placed.errors.index, landmarks.columns)
+        worst_id, worst_landmark = placed.errors.index[int(placed.errors.argmax())]
+        figures["worst"] = {"id": worst_id, "landmark": worst_landmark, "error": float(placed.errors.max())}
+    if len(intensities):
+        figures["images_sampled"] = len(intensities)
     hosts = [host.name for host, _, _ in marked]
     settings = {"from": hosts if len(hosts) > 1 else next(iter(hosts), None)}
     summary = summary_of(
-        settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **errors, **study.verdicts
+        settings, unit=study.space.unit, landmarks=names, arrays=list(arrays), **figures, **study.verdicts
     )
     on_mean = np.mean(
         [
@@ -157,7 +166,15 @@ def _transferred(
     if study.dim == 2 and len(intensities) and study.space.space != Y_UP:
         canvas = replace(canvas, y_down=True)
     return Transfer(
-        landmarks, pd.DataFrame(measures, index), arrays, intensities, summary, placed.errors, on_mean, canvas
+        landmarks,
+        pd.DataFrame(measures, index),
+        arrays,
+        intensities,
+        summary,
+        placed.errors,
+        on_mean,
+        canvas,
+        predicted,
     )
 
 
@@ -165,7 +182,10 @@ def _write_transfer(folder: Path, study: Study, result: Transfer) -> None:
     drawn = dict(result.arrays)
     if len(result.intensities):
         drawn["mean intensity"] = result.intensities.mean().to_numpy()
-    page = transfer_page(result.canvas, result.summary, result.on_mean, drawn, result.measurements)
+    subjects = subjects_data(study, result.landmarks, result.predicted, result.errors) if result.on_mean.size else None
+    page = transfer_page(
+        result.canvas, result.summary, result.on_mean, drawn, result.measurements, result.errors, subjects
+    )
     with result_folder(folder, "transfer", result.summary, page) as staging:
         write_result_file(staging, result)
         for name, table in {

@@ -141,7 +141,10 @@ def segment(result: Any, folder: Path) -> None:
 def transfer(result: Any, folder: Path) -> None:
     carried = {"landmark": result.summary["landmarks"], "array": result.arrays}
     names = " and ".join(counted(len(items), kind) for kind, items in carried.items() if items)
-    _finish(f"Carried {names or 'the intensities of the images'} to every subject.", folder)
+    sentences = [f"Carried {names} to every subject."] if names else []
+    if len(result.intensities):
+        sentences.append(f"Sampled the images of {len(result.intensities)} of {len(result.measurements)} subjects.")
+    _finish(" ".join(sentences) or "There was nothing to carry.", folder)
 
 
 @command(PlotOptions)

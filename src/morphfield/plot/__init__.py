@@ -2,6 +2,7 @@
 
 from morphfield.plot.charts import asymmetry, covariation, predictions, quality, scores, trajectories
 from morphfield.plot.differences import deformation, effect, means
+from morphfield.plot.measurements import measures
 from morphfield.plot.saving import save
 from morphfield.plot.shapes import landmarks, mean, modes, samples, thickness
 from morphfield.plot.subjects import subject
@@ -14,6 +15,7 @@ __all__ = [
     "landmarks",
     "mean",
     "means",
+    "measures",
     "modes",
     "predictions",
     "quality",

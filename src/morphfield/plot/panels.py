@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from itertools import compress
 from os import PathLike
@@ -209,6 +209,14 @@ class Frame:
         return Panel(self, ax, view)
 
 
+@dataclass(frozen=True)
+class Label:
+    text: str
+    at: FloatArray  # (2,): what it points at, in the panel's coordinates
+    colour: str = INK
+    is_strong: bool = False
+
+
 @dataclass
 class Panel:
     frame: Frame
@@ -216,6 +224,7 @@ class Panel:
     view: FloatArray
     depths: FloatArray | None = None  # of the last surface, in pixels
     pixel: float = 1.0
+    labels: list[Label] = field(default_factory=list)  # for `write_labels`
 
     def shape(
         self,
@@ -296,7 +305,7 @@ class Panel:
         self.depths = raster.image(depths, -np.inf)
 
     def marks(self, points: FloatArray, names: Sequence[str] = (), size: float = 14, colour: str = PALETTE[1]) -> None:
-        """Draws and names those of the points that the surface does not hide."""
+        """Draws those of the points that the surface does not hide, and gathers their names as labels."""
         projected = points @ self.view.T
         shown = np.ones(len(projected), dtype=bool)
         if self.depths is not None:
@@ -317,5 +326,4 @@ class Panel:
             linewidths=0.4 if size > 8 else 0.0,
             zorder=4,
         )
-        for name, place in compress(zip(names, projected, strict=False), shown):
-            self.ax.annotate(name, (place[0], place[1]), (3, 3), textcoords="offset points", size=6)
+        self.labels.extend(compress(map(Label, names, projected[:, :2]), shown))

@@ -17,7 +17,7 @@ from morphfield.io.names import file_name
 from morphfield.library.load import load
 from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
-from morphfield.plot import charts, differences, shapes, subjects
+from morphfield.plot import charts, differences, measurements, shapes, subjects
 from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.storage.results import summary_of
 from morphfield.study.findings import least_usual_first, worst_first
@@ -43,6 +43,12 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
             ids = worst_first(result)[:MOST_SUBJECTS]
         for id_ in ids:
             yield f"subject {id_}", partial(subjects.subject, result, id_)
+        names, rows = result.annotations.measures, measurements.MOST_ROWS
+        for start in range(0, len(names), rows):
+            name = f"measures {start // rows + 1}" if start else "measures"
+            yield name, partial(measurements.measures, result, names[start : start + rows])
+        if result.annotations.landmarks or result.annotations.regions:
+            drawers.append(shapes.landmarks)
         if result.is_medial:
             drawers.append(shapes.thickness)
     else:

@@ -7,16 +7,21 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths
 from morphfield.options.declaration import check_choice
+from morphfield.plot.labels import write_labels
 from morphfield.plot.layouts import MOST_PANELS, draw_map, draw_rows, panels_from, sides_of
 from morphfield.plot.panels import (
     INK,
     PALETTE,
+    PLAIN,
+    Panel,
     View,
     finish,
     grid_of,
@@ -25,8 +30,11 @@ from morphfield.plot.panels import (
     styled,
     view_of,
 )
+from morphfield.report.constructs import constructs_drawn, painted_share
 from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
+
+PAINTED = LinearSegmentedColormap.from_list("painted", [PLAIN, "#5fc4a5"])
 
 
 @styled
@@ -150,20 +158,22 @@ def thickness(study: Any, views: Sequence[View] | None = None, ax: Any = None) -
 
 @styled
 def landmarks(transfer: Any, array: str | None = None, views: Sequence[View] | None = None, ax: Any = None) -> Figure:
-    """Draws what `transfer` carried, on the mean shape.
+    """Draws what `transfer` carried, or the landmarks and regions that a study stores, on the mean shape.
 
     Parameters
     ----------
     transfer
-        Its result, or the folder.
+        Its result, a study, or the folder of either.
     array
-        Which of the carried arrays colours the shape. By default the first, or the mean intensity.
+        Which of the arrays colours the shape. By default the first or the mean intensity, or a study's regions.
     views
         Sides such as "left" or "back", or directions to look from. By default four.
     ax
         Axes to draw on: one, or one for each view.
     """
-    transfer = result_of(transfer, "on_mean")
+    transfer = result_of(transfer, "on_mean", "model")
+    if isinstance(transfer, Study):
+        return _stored_landmarks(transfer, array, views, ax)
     canvas = transfer.canvas
     arrays = {name: carried for name, carried in transfer.arrays.items() if carried.ndim == 1}
     if len(transfer.intensities):
@@ -177,7 +187,41 @@ def landmarks(transfer: Any, array: str | None = None, views: Sequence[View] | N
     for panel in panels:
         panel.shape(canvas.mean.points, canvas.mean.cells, None if values is None else np.nan_to_num(values), scale)
         panel.marks(transfer.on_mean, transfer.summary["landmarks"])
-    return finish(figure, [panel.ax for panel in panels], ax is None, "On the mean shape", scale, array)
+    finish(figure, [panel.ax for panel in panels], ax is None, "On the mean shape", scale, array)
+    write_labels(panels)
+    return figure
+
+
+def _stored_landmarks(study: Study, array: str | None, views: Sequence[View] | None, ax: Any) -> Figure:
+    """Draws a study's landmarks, on its regions or on one of its arrays."""
+    stored, canvas = study.annotations, Canvas.of(study)
+    if not stored:
+        raise InputError("the study has no stored landmarks or regions; give them to update with `annotate`")
+    if array is not None:
+        check_choice("array", array, [name for name, values in stored.arrays.items() if values.ndim == 1])
+    scale = None if array is None else scale_of(stored.arrays[array], False)
+    drawings = constructs_drawn(stored, study.model.mean)
+    figure, panels = panels_from(canvas, canvas.mean.points, sides_of(canvas, canvas.view, views, ax, 4), ax)
+    for panel in panels:
+        if array is None:
+            draw_regions(panel, study, list(stored.regions))
+        else:
+            panel.shape(canvas.mean.points, canvas.mean.cells, np.nan_to_num(stored.arrays[array]), scale)
+        for kind, size in {"landmark": 14, "region": 0}.items():
+            if chosen := {drawing.name: drawing.at for drawing in drawings if drawing.kind == kind}:
+                panel.marks(np.array(list(chosen.values())), list(chosen), size)
+    finish(figure, [panel.ax for panel in panels], ax is None, "On the mean shape", scale, array or "")
+    write_labels(panels)
+    return figure
+
+
+def draw_regions(panel: Panel, study: Study, names: Sequence[str]) -> None:
+    """Draws the mean shape, with these stored regions in green."""
+    canvas = panel.frame.canvas
+    shares = [painted_share(study.annotations.regions[name], canvas) for name in names]
+    values = np.max(shares, axis=0) if shares else None
+    scale, colour = ScalarMappable(Normalize(0, 1), PAINTED), PLAIN if len(canvas.mean.cells) else "#b8c0c8"
+    panel.shape(canvas.mean.points, canvas.mean.cells, values, scale, colour=colour)
 
 
 @styled

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import pandas as pd
+
 from morphfield.grooming.subject import Subject
 from morphfield.report.drawn import drawn_subject
+from morphfield.report.measures import listed_measures
 from morphfield.report.page import model_data, packed, render
 from morphfield.study.canvas import Canvas
 from morphfield.study.findings import departure_of, fit_in_words, least_usual_first, subject_in_words
@@ -12,8 +15,16 @@ from morphfield.study.study import Study
 MOST_DRAWN = 100
 
 
-def fit_page(study: Study, adjusted: list[str], inputs: Callable[[Sequence[str]], list[Subject]]) -> str:
-    """Returns the HTML of a fit's report. `inputs` reads the subjects with the given ids."""
+def fit_page(
+    study: Study,
+    adjusted: list[str],
+    inputs: Callable[[Sequence[str]], list[Subject]],
+    cohort: pd.DataFrame | None = None,
+) -> str:
+    """Returns the HTML of a fit's report. `inputs` reads the subjects with the given ids.
+
+    `cohort` has the measures of the study that they were fitted to.
+    """
     partial = "uncertainty" in study.maps
     subjects = study.subjects
     canvas = Canvas.of(study)
@@ -33,6 +44,7 @@ def fit_page(study: Study, adjusted: list[str], inputs: Callable[[Sequence[str]]
         summary=study.summary,
         finding=fit_in_words(canvas, study),
         adjusted=adjusted,
+        measured=listed_measures(study, canvas, subjects.loc[list(study.ids)], cohort),
         drawn=subjects.loc[[subject["id"] for subject in drawn]],
         levels=[name for name in study.measures if name.startswith("typicality_")],
         noted=subjects[subjects.note != ""],

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from morphfield.geometry.arrays import FloatArray
+from morphfield.report.measures import listed_measures
 from morphfield.report.page import model_data, packed, render
 from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
@@ -22,6 +23,7 @@ def samples_page(
         data=data,
         summary=study.summary,
         count=len(table),
+        measured=listed_measures(study, canvas, table, study.measured),
         own=samples_summary,
         drawn=table[:MOST_DRAWN],
     )

@@ -10,6 +10,7 @@ from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.report.drawn import drawn_subject
 from morphfield.report.levels import medial_sections
+from morphfield.report.measures import measures_data
 from morphfield.report.objects import objects_data
 from morphfield.report.page import model_data, packed, render
 from morphfield.report.privacy import columns_to_draw
@@ -53,6 +54,7 @@ def study_page(
     covariates = columns_to_draw(used[study.covariates.columns], study.settings.person)
     # The first one colours the scores, and many levels would show little.
     covariates.sort(key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
+    computed = ["size", enclosed_name(study.dim), *study.measured]
     data = model_data(canvas) | {
         "modes": [packed(step) for step in steps[:plotted]],
         "shares": model.variance_shares[:plotted].tolist(),
@@ -62,14 +64,15 @@ def study_page(
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],
         "columns": [
-            _colouring_column(used[name])
-            for name in (*covariates, "size", enclosed_name(study.dim), "mirrored", "outlier", "status")
+            _colouring_column(used[name], name in computed)
+            for name in (*covariates, *computed, "mirrored", "outlier", "status")
         ],
         "quality": summary["quality"]["curves"],
         "qualityOfEqual": summary.get("quality_of_equal", {}).get("curves"),
         "method": study.settings.method,
         "sharedPose": study.shared_pose,
         "drawn": drawn,
+        "annotations": measures_data(study, canvas),
         **sections,
     }
     return render(
@@ -104,13 +107,13 @@ def _why_ranked(study: Study, id_: str) -> str:
     return (f"{name}: " if study.complex else "") + f"gap to the input {gap:.2f} (the limit is 1)"
 
 
-def _colouring_column(values: pd.Series) -> dict[str, Any]:
+def _colouring_column(values: pd.Series, is_measure: bool) -> dict[str, Any]:
     """Returns a column to colour the scores by.
 
-    Numbers get a colour scale. Text, and numbers with a few levels, get a colour for each level.
+    Measures and numbers get a colour scale. Text, and other numbers with a few levels, get a colour for each level.
     """
     numeric = pd.api.types.is_float_dtype(values)
-    continuous = numeric and (values.nunique() > 5 or values.name in {"size", "area", "volume"})
+    continuous = numeric and (values.nunique() > 5 or is_measure)
     if numeric:
         values = values.where(np.isfinite(values))
 

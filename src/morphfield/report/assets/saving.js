@@ -19,7 +19,7 @@ async function pictureOf(figure) {
       await drawWaiting(panel);
       image = Object.assign(new Image(), { src: await Plotly.toImage(panel, { width, height, scale: zoom }) });
       await image.decode();
-    } else if (panel.matches("canvas:not(.key canvas)")) {
+    } else if (panel.matches("canvas:not(.key canvas, .marked)")) {
       paint(panel, (image = document.createElement("canvas")), (zoom * width) / WIDTH);
     }
     pen.drawImage(image, x, y, width, height);

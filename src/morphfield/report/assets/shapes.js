@@ -89,8 +89,8 @@ if (!SOLID) {
 }
 
 // The letter of each side of the body that lies across the picture, with its direction there.
-function sidesInView(turn) {
-  const seen = data.sides.map(([letter, direction]) => [letter, apply(camera.view, turn ? apply(turn, direction) : direction).slice(0, 2)]);
+function sidesInView(turn, view = camera.view) {
+  const seen = data.sides.map(([letter, direction]) => [letter, apply(view, turn ? apply(turn, direction) : direction).slice(0, 2)]);
   return seen.filter(([, step]) => Math.hypot(...step) > 0.6).map(([letter, step]) => [letter, ...step.map((x) => x / largest(step.map(Math.abs)))]);
 }
 
