@@ -73,3 +73,9 @@ def test_a_ball_whose_points_spin_has_no_posture(rng):
     ball, reach = sphere(2), np.ptp(bean().points)
     centre = np.array([reach, 0, 0])
     assert Posture.of(*turned_beside_a_bean(rng, ball.moved(0.3 * reach * ball.points + centre), centre)) is None
+
+
+def test_a_cavity_that_turns_inside_its_wall_has_no_posture(rng):
+    wall = bean(subdivisions=2)
+    centre = wall.points.mean(axis=0)
+    assert Posture.of(*turned_beside_a_bean(rng, wall.moved(centre + 0.5 * (wall.points - centre)), centre)) is None

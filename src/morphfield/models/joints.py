@@ -17,6 +17,8 @@ FACING_PLACES = 10
 MODE_RANGE = 3.0
 # The largest turns of this share of the subjects are no evidence of a joint, since they may be wrong matches.
 IGNORED_SHARE = 0.05
+# Objects whose centroids are within this share of the smaller one's radius lie one inside the other.
+CONCENTRIC = 0.5
 
 
 def attitudes_of(rest: FloatArray, points: FloatArray, mirrored: bool = False) -> FloatArray:
@@ -102,8 +104,12 @@ def distortion(parent: Shape, child: Shape, parents: FloatArray, children: Float
 
     A mode moves points along tangents, so a turn by θ stretches an object by √(1 + θ²) across the axis. This is that
     stretch at the end of the mode's range, as a root-mean-square distance, over the distance of the object's subjects
-    from its mean. It is zero if either object is so round that the turn does not show in its boundary.
+    from its mean. It is zero if either object is so round that the turn does not show in its boundary, or
+    if one lies in the middle of the other, as a cavity does in its wall.
     """
+    apart = lengths(parent.points.mean(axis=0) - child.points.mean(axis=0))
+    if apart < CONCENTRIC * min(rms_radius(parent.points), rms_radius(child.points)):
+        return 0.0
     pair = ((parent, parents), (child, children))
     attitudes = [attitudes_of(mean.points, points) for mean, points in pair]
     vectors = rotation_vectors(attitudes[0].mT @ attitudes[1])
