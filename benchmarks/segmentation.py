@@ -1,11 +1,12 @@
 """Prints how well images that a study has not seen are segmented, and how well damaged masks are mended.
 
-python benchmarks/segmentation.py DATA [hippocampus-5|hippocampus-10|hippocampus-40|lungs|callosum|harder|masks]...
+python benchmarks/segmentation.py DATA [hippocampus-{5,10,40}|lungs|callosum|harder|unseen|masks]...
 """
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -104,39 +105,52 @@ def shrunk(image: Volume, truth: np.ndarray, fluid: bool) -> tuple[Volume, np.nd
     return replace(image, values=values), mask > 0.5
 
 
-def harder_scans(data: Path) -> None:
-    """Every third of the test scans, with ten to learn from."""
-    images, masks, rng = (
-        find_images(data / "hippocampus/images"),
-        find_images(data / "hippocampus/labels"),
-        np.random.default_rng(0),
-    )
-    study = morphfield.build(
-        [masks[id_] for id_ in list(images)[:10]], images=data / "hippocampus/images", appearance=True
-    )
-    scans = {id_: (read_image(images[id_]), read_image(masks[id_]).values > 0) for id_ in list(images)[40::3]}
-    changes = {
-        "as they are": lambda *own: own,
-        "turned at random": partial(turned, rng=rng),
-        "shrunk": partial(shrunk, fluid=False),
-        "shrunk, in dark fluid": partial(shrunk, fluid=True),
-        "noise": lambda own, mask: (
-            replace(own, values=ndimage.gaussian_filter(rng.normal(size=mask.shape), rng.uniform(0, 3))),
-            mask,
-        ),
+def noise(image: Volume, truth: np.ndarray, rng: np.random.Generator) -> tuple[Volume, np.ndarray]:
+    return replace(image, values=ndimage.gaussian_filter(rng.normal(size=truth.shape), rng.uniform(0, 4))), truth
+
+
+def other_anatomy(data: Path) -> dict[str, tuple[Volume, np.ndarray]]:
+    """Each CT of a vertebra at its own size, and shrunk to the size of a hippocampus's scan."""
+    scans = {id_: read_image(path) for id_, path in find_images(data / "spine-ct/images").items()}
+    scans |= {f"{id_} small": image.scaled(0.5) for id_, image in scans.items()}
+    return {id_: (image, np.zeros(image.values.shape, bool)) for id_, image in scans.items()}
+
+
+def changed_scans(data: Path, case: str) -> None:
+    """With ten scans to learn from: all 90 test scans and images without the object, or 30 scans made harder."""
+    images, masks = find_images(data / "hippocampus/images"), find_images(data / "hippocampus/labels")
+    rng, ids = np.random.default_rng(0), list(images)
+    study = morphfield.build([masks[id_] for id_ in ids[:10]], images=images[ids[0]].parent, appearance=True, jobs=1)
+    print_row(case, "the ranking", str(study.appearance.ranking))
+
+    def scans(change: Callable, step: int = 1) -> dict[str, tuple[Volume, np.ndarray]]:
+        return {id_: change(read_image(images[id_]), read_image(masks[id_]).values > 0) for id_ in ids[40::step]}
+
+    sets = {
+        "unseen": {
+            "as they are": partial(scans, lambda *scan: scan),
+            "turned at random": partial(scans, partial(turned, rng=rng)),
+            "noise": partial(scans, partial(noise, rng=rng), 8),
+            "other anatomy": partial(other_anatomy, data),
+        },
+        "harder": {
+            "shrunk": partial(scans, partial(shrunk, fluid=False), 3),
+            "shrunk, in dark fluid": partial(scans, partial(shrunk, fluid=True), 3),
+        },
     }
-    for name, change in changes.items():
-        changed, started = (
-            {id_: change(*own) for id_, own in list(scans.items())[: 8 if name == "noise" else None]},
-            time.process_time(),
-        )
-        found = morphfield.segment(study, {id_: own for id_, (own, _) in changed.items()}, jobs=1)
+    for name, make in sets[case].items():
+        changed, started = make(), time.process_time()
+        found = morphfield.segment(study, {id_: image for id_, (image, _) in changed.items()}, jobs=1)
         ok, seconds = found.subjects.status == "ok", (time.process_time() - started) / len(changed)
-        scores = [dice(found.mask(id_).values > 0, mask) if ok[id_] else 0 for id_, (_, mask) in changed.items()]
+        scores = pd.Series(
+            {id_: dice(found.mask(id_).values > 0, mask) if ok[id_] else 0 for id_, (_, mask) in changed.items()}
+        )
+        doubtful = found.subjects.doubtful
         print_row(
-            "harder scans",
+            case,
             name,
-            f"dice {np.mean(scores):.3f}, {(~ok).sum()} of {len(ok)} refused, {seconds:.1f} CPU s each",
+            f"dice {scores.mean():.3f}, least {scores.min():.3f}, least unflagged {scores[ok & ~doubtful].min():.3f}, "
+            f"{(~ok).sum()} of {len(ok)} refused, {doubtful.sum()} doubtful, {seconds:.2f} CPU s each",
         )
 
 
@@ -184,12 +198,12 @@ def masks_case(data: Path, work: Path) -> None:
 def main() -> None:
     arguments = parser_with_cases(__doc__).parse_args()
     print_header("Case", "Method", "Figures (target)")
-    with cases_in_scratch(arguments, [*CASES, "harder", "masks"]) as (cases, work):
+    with cases_in_scratch(arguments, [*CASES, "harder", "unseen", "masks"]) as (cases, work):
         for name in cases:
             if name == "masks":
                 masks_case(arguments.data, work / name)
-            elif name == "harder":
-                harder_scans(arguments.data)
+            elif name in {"harder", "unseen"}:
+                changed_scans(arguments.data, name)
             else:
                 images_case(arguments.data, name, work / name)
 

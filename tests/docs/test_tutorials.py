@@ -23,6 +23,7 @@ def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):
     text = (DOCS / "tutorials.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(training, "VIEWS", 45)
+    monkeypatch.setattr(training, "DECOYS", 2)
     for command in re.findall(r"^morphfield (.*)$", text, re.M):
         result = run(*shlex.split(command))
         assert result.exit_code == 0, result.stderr

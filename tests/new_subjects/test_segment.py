@@ -9,11 +9,12 @@ from scipy import ndimage
 from support import beans, by_id, fins, run
 
 import morphfield
-from morphfield import InputError, Volume
+from morphfield import InputError, Volume, plot
 from morphfield.geometry.raster import inside, voxelised
 from morphfield.imaging.network import Trainer
 from morphfield.io.shapes.volumes import write_volume
 from morphfield.reconstruction import training
+from morphfield.report import segmentation as report
 
 
 def dice(one, other):
@@ -35,6 +36,7 @@ def trained(tmp_path_factory):
     images, labels = zip(*(scene(fin, rng) for fin in fins(8)), strict=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "VIEWS", 32)
+        patch.setattr(training, "DECOYS", 8)
         morphfield.build(by_id(labels), images=by_id(images), appearance=True, label=["fin=1", "disc=2"], output=folder)
     return folder
 
@@ -130,3 +132,27 @@ def test_an_object_is_found_however_it_is_turned(trained, rng):
     for quarters in (1, 2, 3):
         found = morphfield.segment(trained, [np.rot90(image, quarters)])
         assert dice(found.mask(found.subjects.index[0]).values.T > 0, np.rot90(labels, quarters) > 0) > 0.9
+
+
+def test_a_result_below_the_held_out_scans_keeps_its_mask_and_is_flagged(trained, rng, tmp_path):
+    study, (image, labels) = morphfield.load(trained), scene(fins(1, seed=4)[0], rng)
+    ranking = study.appearance.ranking
+    assert ranking.scans == 8 and ranking.decoys >= 16
+    strict = replace(study, appearance=replace(study.appearance, ranking=replace(ranking, true_floor=0.999)))
+    found = morphfield.segment(strict, {"a": image}, output=tmp_path)
+    assert found.subjects.doubtful["a"] and found.subjects.note["a"].startswith("doubtful")
+    assert found.summary["doubtful"] == ["a"] and "doubtful in a" in (tmp_path / "report.html").read_text()
+    assert dice(found.mask("a").values.T, labels) > 0.9
+    assert len(plot.slices(tmp_path, "a").axes[0].patches) == 2
+
+
+def test_the_page_draws_no_more_than_its_bytes_allow(fin_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MOST_BYTES", 1)
+    morphfield.segment(fin_study, [voxelised(fin) for fin in fins(2)], probabilities=True, output=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("data:image/jpeg") == 1 and "The first 1 of 2" in page
+
+
+def test_a_mask_of_noise_is_refused(fin_study, rng):
+    noise = ndimage.gaussian_filter(rng.normal(size=(150, 150)), 3) > 0
+    assert morphfield.segment(fin_study, [noise.astype(np.uint8)], probabilities=True).subjects.status["0"] == "failed"

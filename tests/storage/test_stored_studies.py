@@ -16,6 +16,7 @@ from support import lumpy_beans
 
 import morphfield
 from morphfield.geometry.arrays import lengths, rms_radius
+from morphfield.geometry.raster import voxelised
 from morphfield.medial.fitting import mended
 from morphfield.medial.tree import FigureTree
 
@@ -55,6 +56,16 @@ def test_it_opens_with_the_values_that_were_stored(path):
         np.testing.assert_allclose(volumes, study.subjects.volume, rtol=0.03)
     if "outlines" in path.stem:
         assert study.anchors.keys() == {"L0"} and (study.appearance is None) == path.stem.startswith("format-1")
+
+
+def test_an_appearance_without_decoys_still_segments_and_refuses(rng):
+    study = morphfield.load(STORED / "format-2-outlines.h5")
+    mask = voxelised(study.shapes_of(study.points[study.ids[0]])["shape"]).cropped(margin=15)
+    noise = rng.normal(0, 0.1, mask.values.shape)
+    images = {"scan": replace(mask, values=mask.values + noise), "noise": replace(mask, values=noise)}
+    found = morphfield.segment(study, images, jobs=1)
+    assert found.subjects.status.to_dict() == {"noise": "failed", "scan": "ok"}
+    assert (found.mask("scan").values != mask.values).sum() < 0.05 * mask.values.sum()
 
 
 @every_stored_study

@@ -1,7 +1,7 @@
 """Segmenting new images, with a study's model as the prior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ from morphfield.study.assembly import assemble
 from morphfield.study.priors import segmenter_of
 from morphfield.study.records import Record, record_table
 from morphfield.study.study import Study
+from morphfield.wording import listed, log
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +50,7 @@ class Segmentation(Displayed):
     outcomes: Sequence[Outcome] = ()
     labels: Sequence[tuple[int | str, ...]] = ()
     folder: Path | None = None  # that it was opened from
+    pictures: dict[str, str] = field(default_factory=dict)  # each image's slices, which `plot.slices` draws
 
     def __repr__(self) -> str:
         return f"<Segmentation of {len(self.subjects)} images: {(self.subjects.status == 'ok').sum()} found>"
@@ -133,23 +135,38 @@ def segment(options: SegmentOptions) -> Segmentation:
         )
         table = table.rename(columns={"confidence": "confidence (table)"})
         table.insert(3, "confidence", confidence.reindex(table.index, fill_value=0.0))
+        table = _with_doubts(table, outcomes)
         settings = {"probabilities": options.probabilities, "near": None if near is None else near.tolist()}
         counts = {status: int((table.status == status).sum()) for status in ("ok", "failed", "excluded")}
         summary = summary_of(
-            settings | {"mirror": mirror_rule(study, options.mirror)}, subjects=counts, **whole.verdicts
+            settings | {"mirror": mirror_rule(study, options.mirror)},
+            subjects=counts,
+            doubtful=table.index[table.doubtful].tolist(),
+            ranking=job.appearance and asdict(job.appearance.ranking),
+            **whole.verdicts,
         )
-        result = Segmentation(
-            table, fitted, summary, outcomes, [grooming.labels for grooming in rules.groomings.values()]
-        )
+        labels = [grooming.labels for grooming in rules.groomings.values()]
+        pictures = {outcome.source.id: outcome.picture for outcome in outcomes}
+        result = Segmentation(table, fitted, summary, outcomes, labels, pictures=pictures)
         if folder is not None:
             _write_segmentation(folder, result)
     return result
 
 
+def _with_doubts(table: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Returns the table with the column `doubtful` and each doubt in `note`, and warns of those results."""
+    doubts = {row.source.id: row.found.doubt for row in outcomes if row.found and row.found.doubt and not row.failure}
+    table = table.rename(columns={"doubtful": "doubtful (table)"})
+    table.insert(4, "doubtful", table.index.isin(list(doubts)))
+    for id_, doubt in doubts.items():
+        table.loc[id_, "note"] = "; ".join(filter(None, [f"doubtful: {doubt}", str(table.note[id_])]))
+    if doubts:
+        log.warning("the result is doubtful in %s; look at the contours before using it", listed(list(doubts)))
+    return table
+
+
 def _write_segmentation(folder: Path, result: Segmentation) -> None:
-    page = segmentation_page(
-        result.summary, result.subjects, {outcome.source.id: outcome.picture for outcome in result.outcomes}
-    )
+    page = segmentation_page(result.summary, result.subjects, result.pictures)
     with result_folder(folder, "segmentation", result.summary, page) as staging:
         if result.fitted:
             write_subjects(staging, result.fitted)

@@ -1,5 +1,6 @@
 """Segmenting one image with a study."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ from morphfield.grooming.subject import Coordinates, Excluded, Subject
 from morphfield.medial.cohort import MedialFit
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.reconstruction.segmentation import Segmented, Segmenter
-from morphfield.report.segmentation import slices
+from morphfield.report.slices import stacks_through
 from morphfield.study.assembly import Figures
 from morphfield.wording import listed
 
@@ -41,7 +42,7 @@ class Outcome:
     grid: Grid
     found: Segmented | None
     failure: str
-    picture: str
+    picture: str  # its stacks of slices, as JSON
 
     def registered(self, names: Sequence[str]) -> tuple[Registered, Figures] | Excluded:
         """Returns what was found as a registered subject with objects of these `names`, or why it failed."""
@@ -97,9 +98,8 @@ class SegmentationJob:
             ]
             segmented = replace(segmented, shapes=shapes)
         grid = Grid(image.values.shape, image.axes, image.origin)
-        return Outcome(
-            source, coordinates, grid, segmented, failure, slices(image, segmented.surfaces if segmented else [])
-        )
+        stacks = stacks_through(image, segmented.surfaces if segmented else [], coordinates.space)
+        return Outcome(source, coordinates, grid, segmented, failure, json.dumps(stacks, separators=(",", ":")))
 
     def _near_in(self, image: Volume, scale: float) -> FloatArray | None:
         """Returns `near` in the image's scaled coordinates, and refuses a place outside the image."""

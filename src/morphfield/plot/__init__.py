@@ -4,6 +4,7 @@ from morphfield.plot.charts import asymmetry, covariation, predictions, quality,
 from morphfield.plot.differences import deformation, effect, means
 from morphfield.plot.measurements import measures
 from morphfield.plot.saving import save
+from morphfield.plot.segmentations import slices
 from morphfield.plot.shapes import landmarks, mean, modes, samples, thickness
 from morphfield.plot.subjects import subject
 
@@ -22,6 +23,7 @@ __all__ = [
     "samples",
     "save",
     "scores",
+    "slices",
     "subject",
     "thickness",
     "trajectories",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
 from morphfield.plot import charts, differences, measurements, shapes, subjects
 from morphfield.plot.panels import DPI, STYLE, result_of
+from morphfield.plot.segmentations import slices
+from morphfield.report.segmentation import least_sure_first
 from morphfield.storage.results import summary_of
 from morphfield.study.findings import least_usual_first, worst_first
 from morphfield.study.study import Study
@@ -69,6 +72,13 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
             yield f"effect {test} {level}", partial(differences.effect, result, level, test)
 
 
+def _slices(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """Yields the name and the drawing function of each of a segmentation's least sure images."""
+    if getattr(result, "pictures", None):
+        for id_ in least_sure_first(result.subjects).index[: 4 * MOST_SUBJECTS]:
+            yield f"slices {id_}", partial(slices, result, id_)
+
+
 @task(PlotOptions)
 def save(options: PlotOptions) -> list[Path]:
     """Writes every figure of a result, each named for what it shows, and returns their paths."""
@@ -81,7 +91,7 @@ def save(options: PlotOptions) -> list[Path]:
     folder = Path(options.output).expanduser()
     names = []
     with replacing(folder, "set of figures", summary_of({"format": options.format})) as staging, mpl.rc_context(STYLE):
-        for name, draw in _figures(result):
+        for name, draw in chain(_figures(result), _slices(loaded)):
             names.append(file_name(name, f".{options.format}"))
             figure = draw()
             figure.savefig(staging / names[-1], dpi=DPI)

@@ -24,6 +24,7 @@ from morphfield.imaging.surroundings import surroundings
 from morphfield.imaging.views import resampled, standardised, values_at
 from morphfield.reconstruction.boundaries import SUREST, Logits
 from morphfield.reconstruction.localiser import Localiser
+from morphfield.reconstruction.ranking import Ranking
 from morphfield.registration.oriented_points import OrientedPoints
 
 # Voxels across the thinnest object's thickness, if the images are that fine.
@@ -36,6 +37,8 @@ DOUBT_COUNTS_IN = 0.4
 # In voxels.
 ALONG_THE_NORMAL = np.array([-6, -4, -2.5, -1.2, 1.2, 2.5, 4, 6])
 PROFILE = np.linspace(-0.6, 0.6, 7)
+# A flat region is padding if it fills more than this share of a view, and less than this share of the objects.
+PADDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,25 @@ class Frame:
         rims = np.any([solid != ndimage.binary_erosion(solid) for solid in solids], axis=0)
         near = ndimage.distance_transform_edt(~rims) * self.voxel <= self.reach
         view, covered = resampled(image, grid, to_own, moves)
+        if (padded := _padding(image, view, solids.sum(axis=0) > 0)) is not None:
+            # It is treated as whatever else lies beyond the image: as more of the nearest voxel.
+            nearest = ndimage.distance_transform_edt(padded, return_distances=False, return_indices=True)
+            view, covered = replace(view, values=view.values[tuple(nearest)]), covered & ~padded
         return Look(self, guess, standardised(view, near & covered), solids, near, covered)
+
+
+def _padding(image: Volume, view: Volume, solid: BoolArray) -> BoolArray | None:
+    """Returns the voxels of a view that show what was filled in around a turned image, or None if there are none.
+
+    Padding has the one value that most of the image's corners have. If it reaches the objects, it is their background.
+    """
+    corners = image.values[np.ix_(*[[0, -1]] * image.values.ndim)].astype(float)
+    value = np.median(corners)
+    flat = np.abs(view.values - value) <= 1e-9 * abs(value)
+    if np.mean(corners == value) <= 0.5 or flat.mean() <= PADDING:
+        return None
+    padded = ndimage.maximum_filter(flat, 3)
+    return padded if padded[solid].sum() < PADDING * solid.sum() else None
 
 
 @dataclass(frozen=True)
@@ -147,6 +168,6 @@ class Appearance:
     network: Network
     profiles: FloatArray  # the cohort's mean of `Look.profiles`, of length one
     usual_correlation: float  # how well held-out subjects correlate with that, once they are segmented
-    usual_agreement: float  # and how well their shapes then agree with the network
+    ranking: Ranking
     balance: float
     medial_balance: float

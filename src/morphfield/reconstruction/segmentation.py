@@ -10,7 +10,7 @@ from scipy.special import expit
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.raster import inside
-from morphfield.geometry.shape import Shape, enclosed, moved_together
+from morphfield.geometry.shape import Shape, moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.masks import voxel_surface
@@ -22,23 +22,13 @@ from morphfield.reconstruction.appearance import Appearance, Frame, Look
 from morphfield.reconstruction.boundaries import SUREST, Logits, model_fitted, with_remainder
 from morphfield.reconstruction.fragments import FragmentModel, fragment_of
 from morphfield.reconstruction.levels import LevelFitter
+from morphfield.reconstruction.ranking import MASK_RANKING
 
 LOOKS = 3
 # Individuals differ in size by more than a cohort shows. This is the standard deviation that is added, as a share.
 FURTHER_SIZE = 0.06
 # Another tool's mask is taken at its word wherever it shows an edge.
 MASK_BALANCE = 10.0
-# Below this share of the usual agreement with the logits.
-SECOND_TRY = 0.95
-# A result fails below this agreement, or this product of its shares of the usual correlation and agreement (cubed).
-LEAST_AGREEMENT, LEAST_RESEMBLANCE = 0.6, 1 / 3
-# A patient's scan can correlate poorly, but still agrees this well. Another object with like edges does the opposite.
-FAIR_AGREEMENT = 0.83
-# Or if its area or volume is this many times more or less than the mean's.
-WRONG_SIZE = 4.0
-# Below this product, other starts are tried.
-# Among several, one may resemble the object by chance, so a later one counts only if it reaches this.
-OTHER_STARTS = 0.6
 
 
 @dataclass(frozen=True)
@@ -49,7 +39,8 @@ class Segmented:
     medial: dict[str, MedialShape]
     to_own: Similarity
     confidence: float
-    failure: str
+    failure: str = ""  # why it is refused
+    doubt: str = ""  # or why it should be looked at
 
     @property
     def surfaces(self) -> list[Shape]:
@@ -58,19 +49,19 @@ class Segmented:
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class Attempt:
     """An attempt is the point model's fit from one start, with measures of how well it matches the image."""
 
     look: Look
     logits: Logits
-    found: Segmented
-    correlation: float  # this and the next are shares of what is usual
-    agreement: float
+    found: Segmented  # whose confidence is its agreement with the logits
+    correlation: float  # of the intensities around it with the cohort's
+    seen: float  # the share of it that lies in the image
 
     @property
-    def resemblance(self) -> float:
-        """Returns the correlation and the agreement as one score, which is one for a usual image."""
-        return self.correlation * min(self.agreement, 1) ** 3
+    def score(self) -> float:
+        """Returns the measures as one number from 0 to 1. A patient's scan may correlate poorly, but still agrees."""
+        return self.correlation * self.found.confidence**3 * self.seen
 
 
 @dataclass(frozen=True)
@@ -107,7 +98,7 @@ class Segmenter:
         else:
             shapes, medial = with_remainder(model_fitted(self._prior(to_own), guess, logits), logits), {}
             shapes = self.neighbours.parted(shapes)
-        result = Segmented(shapes, medial, to_own, 0.0, "")
+        result = Segmented(shapes, medial, to_own, 0.0)
         solids = [inside(surface, logits.views[0]) for surface in result.surfaces]
         probabilities = [expit(view.values) * (view.values > -SUREST) for view in logits.views]
         agreement = min(
@@ -119,55 +110,48 @@ class Segmenter:
     def in_image(
         self, appearance: Appearance, image: Volume, near: FloatArray | None, mirrored: bool | None
     ) -> Segmented:
-        """Returns the segmentation of a grey-level image. Its `failure` gives the reason if it is not to be trusted."""
-        starts = appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size)
-        best, least_resemblance = self._best_attempt(appearance, image, starts)
-        if least_resemblance <= best.resemblance < OTHER_STARTS:
-            # The edges of another contrast can pass for a patient's, but then its negative is the better likeness.
-            negative = replace(image, values=-image.values.astype(float))
-            start = appearance.localiser.poses_in(negative, near, mirrored, self.model.prior.free_size)[0]
-            least_resemblance = max(least_resemblance, self._attempt_from(appearance, negative, start).resemblance)
-        if best.agreement < SECOND_TRY:
-            # A poor first guess lingers in the guesses that follow it, so the mean is put where the answer is.
-            pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in best.found.shapes]))
-            best = max(
-                best,
-                self._attempt_from(appearance, image, pose.then(best.found.to_own)),
-                key=lambda attempt: attempt.agreement,
-            )
-        look, result = best.look, best.found
-        if self.levels:
+        """Returns the segmentation of a grey-level image, from the first start whose result is not refused."""
+        ranking, attempts = appearance.ranking, []
+        for start in appearance.localiser.poses_in(image, near, mirrored, self.model.prior.free_size):
+            attempts.append(self.attempt_from(appearance, image, start))
+            if not ranking.refuses(attempts[-1].score):
+                break
+        best = max(attempts, key=lambda attempt: attempt.score)
+        if not ranking.is_sure(best.score):
+            best = self.tried_again(appearance, image, best)
+        result = best.found
+        if ranking.refuses(best.score):
+            failure = "the image does not look like the study's: its best fit is no better than a wrong one"
+            result = replace(result, failure=failure)
+        elif self.levels:
             result = self.fitted(result.shapes, replace(best.logits, balance=appearance.medial_balance), result.to_own)
-        failure = self._failure(result, result.to_own.scale / starts[0].scale)
-        solids = [inside(shape, look.view) for shape in result.shapes]
-        if np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids]) < 0.5:
-            failure = "most of the object would lie outside the image"
-        if best.resemblance < least_resemblance:
-            failure = (
-                f"the image does not look like the study's there ({best.correlation:.0%} of the usual correlation)"
+        if not (result.failure or ranking.is_sure(best.score)):
+            doubt = (
+                "it fits less well than any of the study's held-out scans"
+                if best.score < ranking.true_floor
+                else "a fit in the wrong place can score as well"
             )
-        return _in_image_space(replace(result, confidence=result.confidence * best.correlation**0.5), failure)
+            result = replace(result, doubt=doubt)
+        likeness = min(best.correlation / appearance.usual_correlation, 1)
+        return _in_image_space(replace(result, confidence=result.confidence * likeness**0.5))
 
-    def _best_attempt(
-        self, appearance: Appearance, image: Volume, starts: Sequence[Similarity]
-    ) -> tuple[_Attempt, float]:
-        """Returns the attempt to go on with, and the resemblance that its result must reach."""
-        best = first = self._attempt_from(appearance, image, starts[0])
-        for start in starts[1:]:
-            if best.resemblance < OTHER_STARTS:
-                best = max(best, self._attempt_from(appearance, image, start), key=lambda attempt: attempt.resemblance)
-        if first.resemblance >= LEAST_RESEMBLANCE and first.agreement >= FAIR_AGREEMENT:
-            return (first if best.resemblance < OTHER_STARTS else best), LEAST_RESEMBLANCE
-        return best, OTHER_STARTS
+    def tried_again(self, appearance: Appearance, image: Volume, attempt: Attempt) -> Attempt:
+        """Returns the better of an attempt and one from the mean in its place, since a poor first guess lingers."""
+        pose = Similarity.between(self.model.prior.mean, np.vstack([shape.points for shape in attempt.found.shapes]))
+        again = self.attempt_from(appearance, image, pose.then(attempt.found.to_own))
+        return again if again.score > attempt.score else attempt
 
-    def _attempt_from(self, appearance: Appearance, image: Volume, start: Similarity) -> _Attempt:
-        """Returns the attempt from one start. It uses the point model, which is the quicker."""
-        look, logits, to_own = self.looked(appearance, image, start)
+    def attempt_from(self, appearance: Appearance, image: Volume, start: Similarity) -> Attempt:
+        """Returns the attempt from one start."""
+        return self.scored(appearance, *self.looked(appearance, image, start))
+
+    def scored(self, appearance: Appearance, look: Look, logits: Logits, to_own: Similarity) -> Attempt:
+        """Returns the attempt that ends with this look. It uses the point model, which is the quicker."""
         result = replace(self, levels=None).fitted(look.guess, logits, to_own)
-        correlation = np.clip(
-            np.vdot(look.profiles(result.shapes), appearance.profiles) / appearance.usual_correlation, 0, 1
-        )
-        return _Attempt(look, logits, result, float(correlation), result.confidence / appearance.usual_agreement)
+        correlation = max(float(np.vdot(look.profiles(result.shapes), appearance.profiles)), 0)
+        solids = [inside(shape, look.view) for shape in result.shapes]
+        seen = np.mean([look.covered[solid].sum() / max(solid.sum(), 1) for solid in solids])
+        return Attempt(look, logits, result, correlation, float(seen))
 
     def in_masks(self, probabilities: Sequence[Volume], mirrored: bool | None) -> Segmented | None:
         """Returns the segmentation from each object's probability on one grid, or None if one is nowhere likely."""
@@ -194,22 +178,18 @@ class Segmenter:
         whole_size = sum(volume.values.sum() for volume in probabilities) * voxel**dim
         seen_size = sum(view.values.sum() for view in views) * (frame.voxel * to_own.scale) ** dim
         result = replace(result, confidence=result.confidence * min(1, 2 * seen_size / (seen_size + whole_size)))
-        return _in_image_space(result, self._failure(result, 1.0 if self.model.prior.free_size else to_own.scale))
-
-    def _failure(self, result: Segmented, scale: float) -> str:
-        """Returns why the result is not to be trusted, or an empty string if there is no reason."""
-        dim = result.shapes[0].points.shape[1]
-        ratio = sum(map(enclosed, result.shapes)) * scale**dim / sum(map(enclosed, self.model.shapes))
-        if not 1 / WRONG_SIZE < ratio < WRONG_SIZE:
-            return f"the best fit is {ratio:.2g} times the usual size"
-        return "no plausible shape explains it" if result.confidence < LEAST_AGREEMENT else ""
+        if MASK_RANKING.refuses(result.confidence):
+            result = replace(result, failure="no plausible shape explains it")
+        elif not MASK_RANKING.is_sure(result.confidence):
+            result = replace(result, doubt="the nearest plausible shape is far from the mask")
+        return _in_image_space(result)
 
 
-def _in_image_space(result: Segmented, failure: str) -> Segmented:
-    """Returns the result carried from the frame of the logits to the image's space, with this `failure`."""
+def _in_image_space(result: Segmented) -> Segmented:
+    """Returns the result carried from the frame of the logits to the image's space."""
     shapes = [shape.moved(result.to_own(shape.points)) for shape in result.shapes]
     medial = {name: shape.transformed(result.to_own) for name, shape in result.medial.items()}
-    return replace(result, shapes=shapes, medial=medial, failure=failure)
+    return replace(result, shapes=shapes, medial=medial)
 
 
 def _rough_boundary(probabilities: Volume) -> Shape | None:

@@ -1,8 +1,8 @@
-"""Learning the appearance from a cohort's images, and the balance of prior and image from held-out subjects."""
+"""Learning the appearance from a cohort's images, and from held-out ones how far to trust it."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,8 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen, rms_radius
-from morphfield.geometry.raster import inside, voxelised
-from morphfield.geometry.shape import Shape, moved_together
+from morphfield.geometry.raster import voxelised
+from morphfield.geometry.shape import moved_together
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.imaging.network import Trainer
@@ -20,7 +20,9 @@ from morphfield.imaging.views import resampled, standardised, values_at
 from morphfield.models.form_prior import FormPrior
 from morphfield.reconstruction.appearance import Appearance, Frame
 from morphfield.reconstruction.localiser import Localiser, Sighting, template_grid
+from morphfield.reconstruction.ranking import RIGHT_DICE, Ranking
 from morphfield.reconstruction.segmentation import Segmenter
+from morphfield.reconstruction.trials import BALANCES, Example, Trial, trial_of
 from morphfield.registration.warp import farthest_first
 from morphfield.work import Map
 
@@ -32,25 +34,16 @@ WARP_POINTS, MOST_MODES = 80, 30
 WITH_A_GAP = 0.2
 # The standard deviation of the logarithm of its size, beside its surroundings.
 GROWTH = 0.07
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 5
-BALANCES = (0.3, 1.0, 3.0, 10.0)
+# Each fold of the individuals is held out in turn, and one scan of each is tried.
+FOLDS, MOST_TRIED = 3, 39
+# Decoys of each kind, and the most scans that they are made from.
+DECOYS, MOST_DECOY_SCANS = 20, 10
 # The Markov fields hold a shape more tightly than the point model does.
 LEAST_MEDIAL_BALANCE = 3.0
 # Learning rates and passes: before the held-out subjects join, and after.
 FIRST, LAST = (((0.002, 2), (0.0004, 1)), ((0.001, 2), (0.0002, 1)))
 # Standard deviations of a first guess's error: a shift as a share of the reach, radians, and a logarithm.
 SHIFT, TURN, ZOOM = 0.25, 0.08, 0.05
-
-
-@dataclass(frozen=True)
-class Example:
-    """An example is one subject to learn from: its image, its true shapes and its corresponding points."""
-
-    read: Callable[[], Volume]
-    pixel: float
-    shapes: list[Shape]  # as they were given, in its own space
-    points: FloatArray
-    to_own: Similarity
 
 
 def _image_summary(frame: Frame, example: Example) -> tuple[Sighting, FloatArray, FloatArray]:
@@ -130,23 +123,6 @@ def _training_samples(
     return np.vstack([features for features, _ in rows]), np.concatenate([labels for _, labels in rows])
 
 
-def overlap_of(fitted: Sequence[Shape], true: Sequence[Shape], grid: Volume) -> float:
-    """Returns the mean Dice coefficient of the fitted objects with the true ones, on this grid."""
-    solids = [(inside(shape, grid), inside(truth, grid)) for shape, truth in zip(fitted, true, strict=True)]
-    return float(np.mean([2 * (a & b).sum() / max(a.sum() + b.sum(), 1) for a, b in solids]))
-
-
-def _held_out_scores(segmenter: Segmenter, appearance: Appearance, example: Example) -> tuple[FloatArray, float, float]:
-    """Segments a held-out example, and returns the Dice at each balance, the correlation and the agreement."""
-    image = example.read()
-    start = appearance.localiser.pose_in(image, None, example.to_own.mirrored, segmenter.model.prior.free_size)
-    look, logits, to_own = segmenter.looked(appearance, image, start)
-    true = [shape.transformed(to_own.inverse()) for shape in example.shapes]
-    results = [segmenter.fitted(look.guess, replace(logits, balance=balance), to_own) for balance in BALANCES]
-    dice = [overlap_of(result.surfaces, true, look.view) for result in results]
-    return np.array(dice), float(np.vdot(look.profiles(results[1].shapes), appearance.profiles)), results[1].confidence
-
-
 def learn_appearance(
     segmenter: Segmenter, examples: Sequence[Example], forms: FloatArray, modes: FloatArray, seed: int, map_: Map
 ) -> tuple[Appearance, dict[str, Any]]:
@@ -161,12 +137,10 @@ def learn_appearance(
     summaries = map_("Looking at the images", partial(_image_summary, frame), examples)
     views = partial(_training_samples, frame, modes[:MOST_MODES], math.ceil(VIEWS / len(examples)))
     samples = map_("Sampling the images", views, examples, rng.spawn(len(examples)))
-    held_out = evenly_chosen(len(examples), int(np.clip(HELD_OUT_SHARE * len(examples), 1, MOST_HELD_OUT)))
-    trainer, radius = Trainer(len(frame.shapes) + 1, seed), float(rms_radius(frame.mean))
+    radius = float(rms_radius(frame.mean))
 
-    def learned(among: Sequence[int], schedule: Sequence[tuple[float, int]]) -> Appearance:
-        """Trains the network further on the examples `among`, and returns the appearance that they give."""
-        nonlocal trainer
+    def learned(trainer: Trainer, among: IntArray, schedule: Sequence[tuple[float, int]]) -> tuple[Trainer, Appearance]:
+        """Trains a network further on the examples `among`, and returns its trainer and the appearance."""
         features, labels = np.vstack([samples[k][0] for k in among]), np.concatenate([samples[k][1] for k in among])
         sightings, templates, profiles = zip(*(summaries[k] for k in among), strict=True)
         for rate, passes in schedule:
@@ -174,30 +148,48 @@ def learn_appearance(
         template = replace(template_grid(frame.mean, radius), values=np.mean(templates, axis=0))
         profile = np.mean(profiles, axis=0)
         profile /= max(float(np.linalg.norm(profile)), 1e-6)
-        return Appearance(
-            frame.voxel,
-            Localiser.of(template, radius, sightings),
-            trainer.network,
-            profile,
-            1.0,
-            1.0,
-            BALANCES[1],
-            BALANCES[1],
-        )
+        localiser, untried = Localiser.of(template, radius, sightings), Ranking.of([], [])
+        return trainer, Appearance(frame.voxel, localiser, trainer.network, profile, 1.0, untried, 1.0, 1.0)
 
-    rest = [k for k in range(len(examples)) if k not in held_out]
-    model = replace(segmenter.model, prior=FormPrior.of(forms[rest], segmenter.model.prior.free_size))
-    # The multi-scale model has seen the held-out subjects, and would be trusted too far if it were tried on them.
-    trial = partial(_held_out_scores, replace(segmenter, model=model, levels=None), learned(rest, FIRST))
-    dice, correlations, agreements = zip(
-        *map_("Segmenting held-out subjects", trial, [examples[k] for k in held_out]), strict=True
+    folds, tried, decoy_starts = _plan([example.individual for example in examples])
+    trials: list[Trial] = []
+    for fold in range(FOLDS):
+        rest, held_out = np.flatnonzero(folds != fold), tried[folds[tried] == fold]
+        trainer, appearance = learned(Trainer(len(frame.shapes) + 1, seed), rest, FIRST)
+        model = replace(segmenter.model, prior=FormPrior.of(forms[rest], segmenter.model.prior.free_size))
+        # The multi-scale model has seen the held-out subjects, and would be trusted too far if it were tried on them.
+        trial = partial(trial_of, replace(segmenter, model=model, levels=None), appearance)
+        arguments = [examples[k] for k in held_out], decoy_starts[held_out].tolist(), rng.spawn(len(held_out))
+        trials += map_("Segmenting held-out subjects", trial, *arguments)
+    dice = np.mean([trial.dice for trial in trials], axis=0)
+    best = int(dice.argmax())
+    ranking = Ranking.of(
+        [float(trial.scores[best]) for trial in trials if trial.dice[best] >= RIGHT_DICE],
+        [score for trial in trials for score in trial.decoy_scores],
     )
-    best = BALANCES[np.mean(dice, axis=0).argmax()]
     appearance = replace(
-        learned(range(len(examples)), LAST),
-        usual_correlation=max(float(np.median(correlations)), 0.1),
-        usual_agreement=max(float(np.median(agreements)), 0.1),
-        balance=best,
-        medial_balance=max(best, LEAST_MEDIAL_BALANCE),
+        learned(trainer, np.arange(len(examples)), LAST)[1],
+        usual_correlation=max(float(np.median([trial.correlations[best] for trial in trials])), 0.1),
+        ranking=ranking,
+        balance=BALANCES[best],
+        medial_balance=max(BALANCES[best], LEAST_MEDIAL_BALANCE),
     )
-    return appearance, {"held_out": len(held_out), "balances": BALANCES, "dice": np.mean(dice, axis=0).tolist()}
+    return appearance, {"held_out": len(trials), "balances": BALANCES, "dice": dice.tolist()}
+
+
+def _plan(individuals: Sequence[int]) -> tuple[IntArray, IntArray, IntArray]:
+    """Returns each example's fold, the examples that are tried, and how many decoys of a kind each example gives.
+
+    An individual's scans share a fold, unless there are fewer individuals than folds.
+    """
+    is_enough = len(set(individuals)) >= FOLDS
+    _, firsts, numbers = np.unique(
+        individuals if is_enough else range(len(individuals)), return_index=True, return_inverse=True
+    )
+    chosen = np.array(evenly_chosen(len(firsts), MOST_TRIED))
+    folds = np.arange(len(firsts)) % FOLDS
+    folds[chosen] = np.arange(len(chosen)) % FOLDS
+    sources = firsts[chosen][evenly_chosen(len(chosen), MOST_DECOY_SCANS)]
+    decoy_starts = np.zeros(len(individuals), int)
+    decoy_starts[sources] = math.ceil(DECOYS / len(sources))
+    return folds[numbers], firsts[chosen], decoy_starts

@@ -176,8 +176,11 @@ def shared_appearance(study: Study, rows_each: float) -> Appearance | None:
     for k in np.flatnonzero(is_rare):
         turns[k] = best_rotation(np.eye(study.dim), np.round(turns[k], 1).T, bool(np.linalg.det(turns[k]) < 0))
         places[k] = np.round(places[k], 1)
+    ranking = appearance.ranking
     return replace(
         appearance,
+        usual_correlation=rounded(appearance.usual_correlation),
+        ranking=replace(ranking, true_floor=rounded(ranking.true_floor), decoy_ceiling=rounded(ranking.decoy_ceiling)),
         localiser=replace(
             localiser, turns=turns, places=places, scale=rounded(localiser.scale), breadth=rounded(localiser.breadth)
         ),

@@ -1,5 +1,6 @@
 """The appearance model, as entries of model.h5."""
 
+from dataclasses import astuple
 from typing import Any
 
 from morphfield.geometry.volume import Volume
@@ -7,6 +8,7 @@ from morphfield.imaging.network import Network
 from morphfield.io.hdf5 import numbered
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.reconstruction.localiser import Localiser
+from morphfield.reconstruction.ranking import Ranking
 
 
 def appearance_entries(appearance: Appearance) -> dict[str, Any]:
@@ -16,7 +18,7 @@ def appearance_entries(appearance: Appearance) -> dict[str, Any]:
         "voxel": appearance.voxel,
         "profiles": appearance.profiles,
         "usual_likeness": appearance.usual_correlation,
-        "usual_agreement": appearance.usual_agreement,
+        "ranking": astuple(appearance.ranking),
         "balances": [appearance.balance, appearance.medial_balance],
         "layers": {
             str(number): {"weights": weights, "biases": biases} for number, (weights, biases) in enumerate(layers)
@@ -39,6 +41,7 @@ def appearance_model(entries: dict[str, Any]) -> Appearance:
     finder, layers = entries["finder"], numbered(entries["layers"])
     template = Volume(finder["template"], finder["axes"], finder["origin"])
     radius, scale, breadth = finder["lengths"]
+    true_floor, decoy_ceiling, scans, decoys = entries["ranking"].tolist()
     return Appearance(
         float(entries["voxel"]),
         Localiser(
@@ -47,6 +50,6 @@ def appearance_model(entries: dict[str, Any]) -> Appearance:
         Network(tuple(layer["weights"] for layer in layers), tuple(layer["biases"] for layer in layers)),
         entries["profiles"],
         float(entries["usual_likeness"]),
-        float(entries["usual_agreement"]),
+        Ranking(true_floor, decoy_ceiling, int(scans), int(decoys)),
         *entries["balances"].tolist(),
     )

@@ -27,9 +27,17 @@ def up_to_date(entries: Entries, version: int) -> Entries:
     entries = entries if version >= 3 else _as_format_3(entries)
     for stored_object in numbered(entries["objects"]):
         stored_object["reference"]["matcher"] = _with_one_weight(stored_object["reference"])
+    if "usual_agreement" in entries.get("appearance", ()):
+        entries["appearance"]["ranking"] = _ranking(entries["appearance"])
     summary = json.loads(entries["summary"])
     summary["settings"].setdefault("posture", "keep")
     return entries | {"summary": json.dumps(summary)}
+
+
+def _ranking(appearance: Entries) -> Any:
+    """Returns the ranking of an appearance that had no decoys: the shares of the usual score that it went by."""
+    usual = appearance["usual_likeness"] * appearance["usual_agreement"] ** 3
+    return np.array([0.6 * usual, usual / 3, 0, 0])
 
 
 def _with_one_weight(reference: Entries) -> str:

@@ -58,7 +58,7 @@ SHARED = {
     "complex/posture": "rest counts joints turning centres spreads distortions",
     "multiscale/fields/*": "key exact edges present mean precisions modes holds unseen",
     "multiscale/boundaries/*": "edges sections parameters whole modes",
-    "appearance": "voxel profiles usual_likeness usual_agreement balances",
+    "appearance": "voxel profiles usual_likeness ranking balances",
     "appearance/layers/*": "weights biases",
     "appearance/finder": "template axes origin turns places scatters rarities lengths",
 }
