@@ -13,7 +13,7 @@ from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.geometry.raster import grid_around
 from morphfield.geometry.similarity import Similarity, axis_mirrors, rotations_by, small_turns
 from morphfield.geometry.volume import Volume
-from morphfield.imaging.views import resampled, values_at
+from morphfield.imaging.views import resampled
 
 ROTATIONS = {2: 48, 3: 1800}
 COARSE_SAMPLES, FINE_SAMPLES = 320, 1500
@@ -103,8 +103,14 @@ class Scene:
         poses, dim = [pose.then(self.to_own.inverse()) for pose in poses], places.shape[1]
         columns = np.column_stack([slopes, (slopes[:, None] @ small_turns(places))[:, 0], values, np.ones(len(values))])
         for step in range(STEPS + 1):
-            points = np.array([pose(places) for pose in poses])
-            seen, weights = values_at(self.view, points), values_at(self.known, points) > 0.9
+            # The view's axes are those of the model, and coordinates come first, where sums are quicker.
+            points = np.stack([pose.scale * pose.rotation @ places.T + pose.translation[:, None] for pose in poses], 1)
+            indices = (points - self.view.origin[:, None, None]) / self.view.axes[0, 0]
+            seen, known = (
+                ndimage.map_coordinates(volume.values, indices, order=1, mode="nearest")
+                for volume in (self.view, self.known)
+            )
+            weights = known > 0.9
             if step < STEPS:
                 weighted = columns.T * weights[:, None]
                 solved = np.linalg.solve(

@@ -101,7 +101,9 @@ def _contours(solid: BoolArray) -> list[list[int]]:
 
     if not solid.any():
         return []
-    lines = find_contours(np.pad(ndimage.gaussian_filter(solid.astype(np.float32), 0.8), 1), 0.5)
+    rows, columns = np.flatnonzero(solid.any(axis=1)), np.flatnonzero(solid.any(axis=0))
+    box = np.pad(solid[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(np.float32), 1)
+    lines = [line + np.array([rows[0], columns[0]]) for line in find_contours(ndimage.gaussian_filter(box, 0.8), 0.5)]
     thinned = (line[:: min(4, len(line) // 12 + 1)] for line in lines)
     return [np.rint((line - 0.5) * UNITS / len(solid)).astype(int).ravel().tolist() for line in thinned]
 
