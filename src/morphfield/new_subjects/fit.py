@@ -104,7 +104,7 @@ def fit(options: FitOptions) -> Study:
         say_what_was_found(new, registered, admission)
         new = judged(study, _with_intervals(new, registered), design, is_whole=not options.partial)
         if folder is not None:
-            page = fit_page(new, several(options.adjust), inputs)
+            page = fit_page(new, several(options.adjust), inputs, whole.measured)
             summary = summary_of(
                 new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},
                 subjects=new.counts,
