@@ -11,6 +11,7 @@ from morphfield.cohort.reading import grey_image
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, rms_radius
 from morphfield.geometry.shape import weights_at
+from morphfield.geometry.volume import Volume
 from morphfield.imaging.views import values_at
 from morphfield.io.markings import Painting
 
@@ -69,14 +70,23 @@ def painted(host: Host, painting: Painting, name: str) -> tuple[dict[str, FloatA
 def intensities_at(space: str, task: tuple[Any, FloatArray]) -> FloatArray | str:
     """Returns an image's values at the points, with NaN beyond the image, or else why it cannot be used."""
     item, points = task
+    image = image_for(item, points.shape[1], space)
+    return image if isinstance(image, str) else values_within(image, points)
+
+
+def image_for(item: Any, dim: int, space: str) -> Volume | str:
+    """Returns the image in a study's space, or else why it cannot be used."""
     try:
-        image = grey_image(item, points.shape[1], space=space)
+        image = grey_image(item, dim, space=space)
     except InputError as error:
         return str(error)
-    if image.values.ndim != points.shape[1]:
-        return f"it is {image.values.ndim}D and the study is {points.shape[1]}D"
+    return image if image.values.ndim == dim else f"it is {image.values.ndim}D and the study is {dim}D"
+
+
+def values_within(image: Volume, points: FloatArray) -> FloatArray | str:
+    """Returns the values at points (..., dim), with NaN beyond the image, or else why most are beyond it."""
     indices = image.to_indices(points)
-    within = ((indices >= -0.5) & (indices <= np.array(image.values.shape) - 0.5)).all(axis=1)
+    within = ((indices >= -0.5) & (indices <= np.array(image.values.shape) - 0.5)).all(axis=-1)
     values = values_at(type(image)(image.values.astype(float), image.axes, image.origin), points)
     if within.mean() > 0.5:
         return np.where(within, values, np.nan)

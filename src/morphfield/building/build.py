@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from morphfield.annotations.values import asked_values, check_arrays, with_values
 from morphfield.building.membership import NoCorrespondence
 from morphfield.building.previews import Previews
 from morphfield.building.settings import as_landmarks, checked_settings, rules_for
@@ -20,6 +21,7 @@ from morphfield.report.verdicts import failure_page
 from morphfield.storage.model_file import MODEL_FILE
 from morphfield.storage.results import result_folder, summary_of
 from morphfield.study.study import Study
+from morphfield.study.values import INTENSITY
 from morphfield.wording import log, spelled
 
 
@@ -36,25 +38,28 @@ def build(options: BuildOptions) -> Study:
     if enrolment.holds_landmarks and not options.points_are_given:
         options = as_landmarks(options)
         settings = checked_settings(options)
-    rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings))
+    values = asked_values(options, enrolment.images is not None, settings.medial)
+    rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings, INTENSITY in values))
     folder = checked_output(options.output, "study", enrolment.files)
     settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))
     if rules.images:
         enrolment = enrolment.with_images()
     enrolment = enrolment.with_scales(settings.scale).with_sides(settings.mirror)
     with Runner(options.jobs, options.progress, options.scheduler, folder) as runner:
+        check_arrays(values, enrolment.sources, runner)
         try:
             built = build_study(enrolment, rules, settings, options, runner)
         except NoCorrespondence as failure:
             if folder is None:
                 raise
             raise InputError(f"{failure}. They are drawn in {_write_failure_report(failure, folder)}") from None
+        study = with_values(built.study, values, enrolment.sources, enrolment.images, runner, settings.strict)
         timings = {
             stage: round(seconds, 3)
             for stage, seconds in {**runner.timings, "total": time.perf_counter() - started}.items()
         }
         study = replace(
-            built.study,
+            study,
             missing_words=enrolment.missing_words,
             provenance=replace(built.study.provenance, timings=timings),
         )
@@ -76,7 +81,7 @@ def _write_failure_report(failure: NoCorrespondence, folder: Path) -> Path:
         return folder / "report.html"
 
 
-def _uses_images(enrolment: Enrolment, settings: Settings) -> bool:
+def _uses_images(enrolment: Enrolment, settings: Settings, are_sampled: bool) -> bool:
     """Returns whether the build reads grey-level images, and refuses settings that need them if there are none."""
     if enrolment.images is None:
         if settings.invariants or settings.image_scales or settings.appearance:
@@ -84,6 +89,6 @@ def _uses_images(enrolment: Enrolment, settings: Settings) -> bool:
                 "`invariants`, `image_scales` and `appearance` need grey-level images; give those with `images`"
             )
         return False
-    if settings.method != "mdl" and not settings.appearance:
+    if settings.method != "mdl" and not (settings.appearance or are_sampled):
         log.warning("`method=%r` does not use the images", settings.method)
     return images_guide(settings) or settings.appearance

@@ -128,6 +128,16 @@ class WithImages:
 
 
 @options
+class Valued:
+    values: Names = option(
+        (), "Numbers at each point: an array on the inputs, intensity, width or jacobian.", "NAME", many=True
+    )
+    depth: float | None = option(
+        None, "intensity is the mean down to this depth. Default: the value one voxel down.", "MM", reads=float
+    )
+
+
+@options
 class Located(Labelled, WithImages):
     match: str | None = option(None, "Which files in a tree, such as '*/mri/aseg.mgz'.", "GLOB")
 
@@ -222,7 +232,9 @@ class Settings(Strict, Seeded, Groomings):
     )
 
 
-ExportFormat: TypeAlias = Literal["model", "csv", "shapeworks", "statismo", "tps", "markups", "m3d", "srep", "srep-xml"]
+ExportFormat: TypeAlias = Literal[
+    "model", "csv", "gifti", "shapeworks", "statismo", "tps", "markups", "m3d", "srep", "srep-xml"
+]
 
 
 @options
@@ -247,7 +259,7 @@ class ModelOptions(Distributed, Settings, Enrolled, Watched):
 
 
 @options
-class BuildOptions(ModelOptions, Written, OfInputs):
+class BuildOptions(Valued, ModelOptions, Written, OfInputs):
     """Build a cohort's shape model and report.
 
     INPUT is a folder of outlines, masks or meshes, or such files, or a table with the columns id and path.
@@ -345,10 +357,14 @@ class FitOptions(Including, Adjusted, Strict, Located, OfInputs, NewSubjectOptio
     landmarks: TableLike = option(
         None, "Where named landmarks lie on some of the study's subjects.", "FILE|DIR", reads=Path
     )
+    site: str | None = option(None, "Where each subject was scanned. A new site widens the norm.", "COLUMN")
+    controls: Conditions = option(
+        (), "Which new subjects are healthy, to learn their site from, such as group=control.", "CONDITION", many=True
+    )
 
 
 @options
-class UpdateOptions(Including, Strict, Located, NewSubjectOptions):
+class UpdateOptions(Valued, Including, Strict, Located, NewSubjectOptions):
     """Add to a study, or correct it. Its points keep their numbering.
 
     INPUT is more subjects, a folder that fit wrote, or the new place of inputs that have moved. DIR may be the study.
@@ -411,18 +427,19 @@ class TransferOptions(WithImages, Written, OfStudy):
 
 
 @options
-class ExportOptions(OfStudy):
+class ExportOptions(Adjusted, OfStudy):
     """Write a study for another program."""
 
     to: ExportFormat = option(
         MISSING,
-        "model holds no subject, and is for sharing. "
+        "model holds no subject, and is for sharing. gifti is for nilearn, "
         "statismo is for Scalismo, tps for geomorph, markups for 3D Slicer, m3d for Pablo and srep for SlicerSALT.",
         choices=ExportFormat,
     )
     output: PathName = option(
         MISSING, "A new folder, or an earlier export to replace.", "DIR", reads=Path, flags=("-o", "--output")
     )
+    site: str | None = option(None, "Where each subject was scanned, for the norm that a model stores.", "COLUMN")
 
 
 @options

@@ -1,8 +1,10 @@
 """Figures for papers. Each function takes a result or its folder, and returns a matplotlib figure."""
 
+from morphfield.plot.centile_charts import centiles
 from morphfield.plot.charts import asymmetry, covariation, predictions, quality, scores, trajectories
 from morphfield.plot.differences import deformation, effect, means
 from morphfield.plot.measurements import measures
+from morphfield.plot.point_values import values
 from morphfield.plot.saving import save
 from morphfield.plot.segmentations import slices
 from morphfield.plot.shapes import landmarks, mean, modes, samples, thickness
@@ -10,6 +12,7 @@ from morphfield.plot.subjects import subject
 
 __all__ = [
     "asymmetry",
+    "centiles",
     "covariation",
     "deformation",
     "effect",
@@ -27,4 +30,5 @@ __all__ = [
     "subject",
     "thickness",
     "trajectories",
+    "values",
 ]

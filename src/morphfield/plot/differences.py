@@ -103,7 +103,7 @@ def effect(
     result
         Of `compare` or `asymmetry`, or its folder.
     level
-        displacement, point, thickness or boundary. By default the first that finds anything.
+        displacement, point, thickness, boundary or one of the study's values. By default the first that finds anything.
     test
         Which of several tested terms.
     contrast
@@ -131,14 +131,14 @@ def effect(
     contrasts = entries[0]["contrasts"] if entries else [result.summary["contrast"]]
     name = contrast or (contrasts[0] if len(contrasts) == 1 else f"largest difference by {test}")
     what = {"thickness": "thickness", "point": "shape", "boundary": "fine detail"}.get(level, "form")
+    what = level if level in canvas.value_units else what
     title = f"Difference in {what}: {name}\n" + (
         "Black lines mark corrected p < 0.05" if significant.any() else "No place has a corrected p < 0.05"
     )
-    label = "thicker" if level == "thickness" else "outward" if signed else "distance"
+    unsigned = "difference" if level in canvas.value_units else "distance"
+    label = canvas.labelled(canvas.ways_of(level)[1] if signed else unsigned, level)
     sides = sides_of(canvas, canvas.facing(surface, peak_of(canvas, level, rows)), views, ax, 4)
-    return draw_map(
-        canvas, surface, values.effect.to_numpy(), signed, sides, ax, title, f"{label} ({canvas.unit})", significant
-    )
+    return draw_map(canvas, surface, values.effect.fillna(0).to_numpy(), signed, sides, ax, title, label, significant)
 
 
 @styled

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.figure import Figure
 
 from morphfield.errors import InputError
@@ -18,7 +19,8 @@ from morphfield.io.names import file_name
 from morphfield.library.load import load
 from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
-from morphfield.plot import charts, differences, measurements, shapes, subjects
+from morphfield.plot import charts, differences, measurements, point_values, shapes, subjects
+from morphfield.plot.centile_charts import centiles
 from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.plot.segmentations import slices
 from morphfield.report.segmentation import least_sure_first
@@ -46,6 +48,9 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
             ids = worst_first(result)[:MOST_SUBJECTS]
         for id_ in ids:
             yield f"subject {id_}", partial(subjects.subject, result, id_)
+            if result.charts:
+                yield f"centiles {id_}", partial(centiles, result, id_)
+        yield from _values(result, ids if result.maps else [])
         names, rows = result.annotations.measures, measurements.MOST_ROWS
         for start in range(0, len(names), rows):
             name = f"measures {start // rows + 1}" if start else "measures"
@@ -70,6 +75,16 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
     for test, rows in result.tests.groupby("test", sort=False) if hasattr(result, "tests") else ():
         for level in result.canvas.maps_in(rows):
             yield f"effect {test} {level}", partial(differences.effect, result, level, test)
+
+
+def _values(study: Study, fitted: list[str]) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """Yields the name and the drawing function of each value's mean, and of its z scores in the `fitted` subjects."""
+    for name, stored in study.stored_values.items():
+        if stored.by_id or stored.norm is not None:
+            yield f"values {name}", partial(point_values.values, study, name)
+        for id_ in fitted if f"{name}_z" in study.maps else ():
+            if np.isfinite(study.maps[f"{name}_z"][study.ids.index(id_)]).any():
+                yield f"values {name} {id_}", partial(point_values.values, study, name, id_)
 
 
 def _slices(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:

@@ -114,7 +114,7 @@ def _main_score(study: Study, map_: Map, options: ClassifyOptions) -> dict[str, 
     """Returns only the main score, its interval and its p."""
     selection, hypothesis, _, _ = _question(study, options)
     problem = PredictionProblem.of(selection, hypothesis, None, options.seed)
-    rule = problem.rule
+    rule = problem.whole_rule
     name = "auc" if rule.classes else "r_squared"
     validation = problem.validated("Cross-validating again", partial(answers_by_rule, {name: rule}), REPEATS, map_)[
         name
@@ -137,10 +137,13 @@ def _in_words(summary: dict[str, Any], target: str) -> str:
     size_only = summary.get(f"{name}_size_only")
     verdict = "predicts" if summary["p"] < ALPHA else "was not found to predict"
     size = "" if size_only is None else f" Size alone gives {size_only:.3f}."
+    values = summary.get("values", [])
+    subject = f"Shape, with {listed(values)}," if values else "Shape"
+    alone = [f" The {key} alone gives {summary[f'{name}_{key}_only']:.3f}." for key in values]
     return (
-        f"Shape {verdict} {target} in subjects that it was not trained on: the {words} is "
+        f"{subject} {verdict} {target} in subjects that it was not trained on: the {words} is "
         f"{summary[name]:.3f} "
-        f"({low:.2f} to {high:.2f}, p = {summary['p']:.2g}).{size}"
+        f"({low:.2f} to {high:.2f}, p = {summary['p']:.2g}).{size}{''.join(alone)}"
     )
 
 
@@ -178,17 +181,24 @@ def _classified(
     study: Study, problem: PredictionProblem, plain: Hypothesis | None, summary: dict[str, Any], map_: Map
 ) -> Classification:
     """Returns the cross-validated result, and adds its scores to the `summary`."""
-    rule, design, known, unknown = problem.rule, problem.hypothesis.design, problem.known, problem.unknown
+    rule, design, known, unknown = problem.whole_rule, problem.hypothesis.design, problem.known, problem.unknown
     target = design.variables[str(problem.hypothesis.term)]
     score = "auc" if rule.classes else "r_squared"
     rules = {score: rule}
     notes = [] if study.has_size else [f"Size was not used: {NO_SIZE}. Build the study with `scale` to use it."]
     if study.has_size:
-        shape, size = np.split(rule.features, [-len(study.objects)], axis=1)
+        shape, size = np.split(problem.rule.features, [-len(study.objects)], axis=1)
         rules |= {
             f"{score}_shape_only": replace(rule, features=shape),
             f"{score}_size_only": replace(rule, features=size),
         }
+    elif problem.values:
+        rules[f"{score}_shape_only"] = problem.rule
+    rules |= {f"{score}_{name}_only": replace(rule, features=features) for name, features in problem.values.items()}
+    if unused := [name for name in study.values if name not in problem.values]:
+        notes.append(f"Some new subjects have no {listed(unused)}, so that was not used.")
+    if problem.values:
+        summary["values"] = list(problem.values)
     if plain:
         rules[f"{score}_plain"] = replace(rule, covariates=rule.covariates[:, : plain.model.nuisance.shape[1]])
     validations = problem.validated("Cross-validating", partial(answers_by_rule, rules), REPEATS, map_)

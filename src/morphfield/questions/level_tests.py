@@ -11,6 +11,7 @@ import pandas as pd
 
 from morphfield.analysis.anova import ordinary_f, sequential_anova, squared_distances_from_means
 from morphfield.analysis.bootstrap import Tested, bootstrap_test, corrected_p
+from morphfield.analysis.gaps import Filled
 from morphfield.analysis.linear_model import LinearModel, distances_from_fit
 from morphfield.analysis.resistant import Realignment, resistant_alignment
 from morphfield.analysis.tfce import tfce
@@ -98,9 +99,17 @@ def tested_levels(
     `signs` (draws, individuals) serve every hypothesis, so that all are corrected together.
     """
     jobs: dict[tuple[int, str], tuple[Level, tuple[Any, ...]]] = {}
+    filled: dict[tuple[int, str], Filled] = {}
     for number, hypothesis in enumerate(hypotheses):
+        rows, complete = selection.positions(hypothesis.design), dict(levels)
+        for name in selection.study.stored_values.keys() & levels.keys():
+            if np.isnan(levels[name].values[rows]).any():
+                gapless = Filled.of(hypothesis.model, hypothesis.fitted_rows, levels[name].values[rows, :, 0])
+                values = np.zeros_like(levels[name].values)
+                values[rows, :, 0] = gapless.values
+                filled[number, name], complete[name] = gapless, replace(levels[name], values=values)
         design_signs = signs[:, selection.persons[hypothesis.design.table.index].unique()]
-        for name, level in levels_for(hypothesis, levels, selection.positions(hypothesis.design)).items():
+        for name, level in levels_for(hypothesis, complete, rows).items():
             edges = level.edges if enhance else level.edges[:0]
             jobs[number, name] = level, (hypothesis.model, level.values, design_signs, edges)
 
@@ -121,6 +130,7 @@ def tested_levels(
     if realigned:
         results |= resampled(list(realigned))
         corrected = _corrected_by_level(results)
+    results |= {key: gapless.restored(results[key]) for key, gapless in filled.items()}
     tests, pairs = [], []
     for key, (level, _) in jobs.items():
         hypothesis = hypotheses[key[0]]
@@ -129,9 +139,9 @@ def tested_levels(
         if hypothesis.brownian and key[1] == "shape":
             tests[-1]["statistic"] = ordinary_f(hypothesis.model, level.values[:, 0])
         if count := len(results[key].f) - 1:
-            rows = _table_of_tests(places, results[key], corrected[key], np.arange(1, count + 1))
+            table = _table_of_tests(places, results[key], corrected[key], np.arange(1, count + 1))
             order = np.repeat(np.arange(count), len(places))
-            pairs.append(rows.assign(contrast=np.array(hypothesis.contrasts)[order]).set_axis(key[0] * 10**6 + order))
+            pairs.append(table.assign(contrast=np.array(hypothesis.contrasts)[order]).set_axis(key[0] * 10**6 + order))
     by_pair = pd.concat(pairs).sort_index(kind="stable").reset_index(drop=True) if pairs else pd.DataFrame()
     alignments_by_name = {
         (str(hypotheses[number].term), name): by_object for (number, name), by_object in realigned.items()

@@ -18,6 +18,12 @@ from morphfield.study.study import Study
 from morphfield.work import Map
 
 
+def _value_features(values: FloatArray, cohort: int) -> FloatArray:
+    """Returns features (rows, k) of values (rows, points). A gap takes the mean of the first `cohort` rows."""
+    means = np.ma.masked_invalid(values[:cohort]).mean(axis=0).filled(np.nan)
+    return features_of(np.nan_to_num(values - means), values[:, :0], cohort)
+
+
 @dataclass(frozen=True)
 class PredictionProblem:
     """A column to predict. Rows are the subjects that have a target, and then those to predict."""
@@ -27,7 +33,8 @@ class PredictionProblem:
     positions: IntArray  # of the rows, among all the subjects of those
     roles: pd.Series  # by id
     shapes: FloatArray
-    rule: RidgeRule
+    rule: RidgeRule  # its features are of the shape and the size
+    values: dict[str, FloatArray]  # the features (rows, k) of each stored value that every new subject has too
 
     @classmethod
     def of(cls, selection: Selection, hypothesis: Hypothesis, new: Study | None, seed: int) -> PredictionProblem:
@@ -66,7 +73,17 @@ class PredictionProblem:
             perturbations,
             seed,
         )
-        return cls(hypothesis, studies, positions, roles, shapes[positions], rule)
+        value_features = {
+            key: _value_features(np.vstack([cohort.values[key] for cohort in studies]), len(study.ids))[positions]
+            for key in study.values
+            if new is None or (key in new.values and np.isfinite(new.values[key]).any(axis=1).all())
+        }
+        return cls(hypothesis, studies, positions, roles, shapes[positions], rule, value_features)
+
+    @property
+    def whole_rule(self) -> RidgeRule:
+        """Returns the rule that also sees the stored values, each of which weighs as much as the shape."""
+        return replace(self.rule, features=np.hstack([self.rule.features, *self.values.values()]))
 
     @property
     def known(self) -> IntArray:

@@ -37,7 +37,9 @@ def maps_data(
                     "level": level,
                     "test": test,
                     "title": f"{titles.get(level, level)}: {title}",
-                    "effect": packed(values.effect.to_numpy()),
+                    "effect": packed(values.effect.fillna(0).to_numpy()),
+                    "label": canvas.labelled(f"effect on {level}" if level in canvas.value_units else "effect", level),
+                    "ways": canvas.ways_of(level),
                     "evidence": packed(-np.log10(values.p_corrected.to_numpy())),
                     "found": packed(significant.astype(int)),
                     **_peak_and_view(canvas, level, peak),
@@ -56,6 +58,7 @@ def maps_data(
                 key: row[key]
                 for key in ("test", "level", "object", "where", "direction", "share", "effect", "p_corrected")
             }
+            | {"unit": canvas.unit_of(row["level"])}
             | _peak_and_view(canvas, row["level"], row["vertex"])
             for row in regions.groupby(["test", "level"]).head(MOST_REGIONS).to_dict("records")
         ],

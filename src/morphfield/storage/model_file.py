@@ -23,10 +23,12 @@ from morphfield.storage.appearance import appearance_entries, appearance_model
 from morphfield.storage.atlas import model_entries, point_model
 from morphfield.storage.medial import multiscale_entries, multiscale_model
 from morphfield.storage.migrations import up_to_date, with_fields
+from morphfield.storage.norms import charts_entries, stored_charts
 from morphfield.storage.objects import object_entries, study_object
 from morphfield.storage.posture import posture_entries, stored_posture
 from morphfield.storage.shared_model import shared_entries, stored_shared_model
 from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
+from morphfield.storage.values import stored_values, value_entries
 from morphfield.study.corrections import Corrections
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Complex, Diagnostics, Provenance
@@ -60,7 +62,9 @@ def write_model_file(path: Path, study: Study) -> None:
         "covariates": types_text(study.covariates),
         "missing_words": json.dumps(study.missing_words),
         "fitted": fitted,
+        "charts": study.charts and charts_entries(study.charts),
         "annotations": annotation_entries(study.annotations),
+        "values": value_entries(study),
         "marked": json.dumps(asdict(study.marked)),
         "ids": json.dumps(study.ids),
         "transforms": {
@@ -188,6 +192,7 @@ def _stored_study(entries: Entries) -> Study:
         annotations=stored_annotations(entries.get("annotations")),
         marked=Marked(**json.loads(entries.get("marked", "{}"))),
         covariates=covariates,
+        stored_values=stored_values(entries.get("values"), ids),
         missing_words=json.loads(entries.get("missing_words", "{}")),
     )
     if runners_up := entries.get("runners_up"):
@@ -199,6 +204,7 @@ def _stored_study(entries: Entries) -> Study:
             study,
             measures={name: table[name][ids].to_numpy() for name in measures},
             maps=dict(zip(maps, fitted["maps"], strict=True)),
+            charts=stored_charts(entries["charts"]) if "charts" in entries else None,
         )
     if "multiscale" not in entries:
         return study

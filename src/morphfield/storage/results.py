@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.folder import replacing
@@ -44,11 +45,19 @@ def write_report(folder: Path, page: str) -> None:
 
 
 def write_subject(
-    folder: Path, study: Study, id_: str, shapes: Mapping[str, Shape], medial: Mapping[str, MedialShape], space: str
+    folder: Path,
+    study: Study,
+    id_: str,
+    shapes: Mapping[str, Shape],
+    medial: Mapping[str, MedialShape],
+    space: str,
+    taken: Mapping[str, FloatArray] | None = None,
 ) -> None:
     """Writes one subject's points and, for each medial shape, its atoms and its implied and detailed boundaries."""
     for name, shape in shapes.items():
-        painted = {key: study.by_object(values)[name] for key, values in study.annotations.arrays.items()}
+        painted = {
+            key: study.by_object(values)[name] for key, values in {**study.annotations.arrays, **(taken or {})}.items()
+        }
         place = object_folder(folder / "points", name, shapes)
         write_shape(place, id_, shape, space, study.objects[name].grooming.names, painted)
     for name, medial_shape in medial.items():
@@ -96,7 +105,8 @@ def write_subjects(folder: Path, study: Study) -> None:
             name: shape.transformed(Similarity.scaling(study.dim, 1 / coordinates.scale))
             for name, shape in medial.items()
         }
-        write_subject(folder, study, id_, shapes, medial, coordinates.space)
+        taken = {name: values[number] for name, values in study.values.items()}
+        write_subject(folder, study, id_, shapes, medial, coordinates.space, taken)
         if not study.maps:
             continue
         for name, shape in shapes.items():

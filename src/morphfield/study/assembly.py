@@ -83,6 +83,7 @@ def assemble(
         missing_words={},
         shared=None,
         measures={},
+        stored_values={},
         maps={
             key: np.array(
                 [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -17,6 +17,7 @@ from morphfield.geometry.shape import Shape, shape_from_cells, side_by_side
 from morphfield.geometry.viewing import broadest_view, line_of_sight, view_from
 from morphfield.grooming.subject import UNKNOWN_UNIT, Y_UP
 from morphfield.study.study import Study
+from morphfield.study.values import WIDTH
 
 # The two ends of each axis of LPS.
 SIDES = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
@@ -75,6 +76,7 @@ class Canvas:
     space: str
     y_down: bool
     oriented: bool  # whether the mean lies in the scanner's axes
+    value_units: dict[str, str] = field(default_factory=dict)  # by level of values; empty if it is not known
 
     @classmethod
     def of(cls, study: Study) -> Canvas:
@@ -87,6 +89,8 @@ class Canvas:
                 study.hierarchy.mean, [parent.tree.sections for parent in parents.values()]
             )
             surfaces["boundary"] = Surface.of(study.hierarchy.mean)
+        surfaces |= dict.fromkeys(study.stored_values, mean)
+        length = "input units" if space.unit == UNKNOWN_UNIT else space.unit
         # Outlines that lie on pictures are in the pictures' rows and columns.
         on_pictures = space.space != Y_UP and bool(
             study.appearance or any(item.atlas.features for item in study.objects.values())
@@ -96,11 +100,25 @@ class Canvas:
             surfaces,
             {name: parent.tree.atom_names for name, parent in parents.items()},
             [name for item in study.objects.values() for name in item.grooming.names],
-            "input units" if space.unit == UNKNOWN_UNIT else space.unit,
+            length,
             space.space,
             study.dim == 2 and (space.y_down or on_pictures),
             study.dim == 3 and space.space in {"LPS", "RAS"} and study.shared_pose,
+            {name: length if name == WIDTH else "" for name in study.stored_values},
         )
+
+    def unit_of(self, level: str) -> str:
+        return self.value_units.get(level, self.unit)
+
+    def labelled(self, words: str, level: str) -> str:
+        """Returns the words with a level's unit in brackets, if it has one."""
+        return f"{words} ({unit})" if (unit := self.unit_of(level)) else words
+
+    def ways_of(self, level: str) -> tuple[str, str]:
+        """Returns the words for a negative and a positive effect on a level's map."""
+        if level in {"thickness", WIDTH}:
+            return "thinner", "thicker"
+        return ("lower", "higher") if level in self.value_units else ("inward", "outward")
 
     @property
     def mean(self) -> Surface:

@@ -20,6 +20,7 @@ from morphfield.registration.template import Stiffness, Template
 from morphfield.study.postures import turn_columns
 from morphfield.study.records import enclosed_name, move_columns
 from morphfield.study.study import Study
+from morphfield.study.values import WIDTH
 
 DEGREES = 180 / np.pi
 # What is narrower than about twice this share of the root of the area is detail.
@@ -193,6 +194,7 @@ def _level_parts(study: Study) -> Iterator[Level]:
             yield replace(
                 Level.of(values.swapaxes(0, 1), edges, level=level, unit=unit, **labels), moves=(moves[name],)
             )
+    yield from _value_parts(study)
     for name, item in study.objects.items() if study.has_size else ():
         if np.isfinite(sizes := item.column("enclosed")).all():
             kind = enclosed_name(study.dim)
@@ -226,6 +228,18 @@ def _level_parts(study: Study) -> Iterator[Level]:
             )
 
 
+def _value_parts(study: Study) -> Iterator[Level]:
+    """Yields each of the stored values, object by object. These levels alone may have gaps."""
+    for level, rows in study.values.items():
+        unit = study.space.unit if level == WIDTH else ""
+        for name, values in study.by_object(rows.T).items():
+            shape = study.objects[name].atlas.template
+            edges = edges_of(shape) if len(shape.cells) else None
+            yield Level.of(
+                values.T, edges, level=level, object=name, place=range(len(values)), measure=level, unit=unit
+            )
+
+
 def with_mirror_images(study: Study) -> Study:
     """Returns a study of a bilateral study's subjects as they are, and then of their mirror images."""
     ((name, item),) = study.objects.items()
@@ -239,6 +253,7 @@ def with_mirror_images(study: Study) -> Study:
         study,
         objects={name: both},
         ids=ids,
+        stored_values={},
         covariates=pd.DataFrame(index=list(ids)),
         settings=replace(study.settings, person=None),
     )

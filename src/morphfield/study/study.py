@@ -32,6 +32,7 @@ from morphfield.models.posture import Posture
 from morphfield.models.residues import Hierarchy, MedialShape, Parent, Residues
 from morphfield.options.groups import Settings
 from morphfield.reconstruction.appearance import Appearance
+from morphfield.study.charts import Charts
 from morphfield.study.corrections import Corrections
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Complex, Modelled, Provenance, StudyObject
@@ -39,6 +40,7 @@ from morphfield.study.postures import turn_table
 from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.shared import Aggregates
 from morphfield.study.summary import study_summary
+from morphfield.study.values import PointValues
 from morphfield.wording import listed
 
 
@@ -71,6 +73,8 @@ class Study(Displayed):
     measures: dict[str, FloatArray] = field(default_factory=dict)  # for fitted subjects: values (subjects,)
     maps: dict[str, FloatArray] = field(default_factory=dict)  # likewise: values (subjects, points)
     shared: Aggregates | None = None  # what a shared model has in place of subjects
+    charts: Charts | None = None  # for subjects that were fitted with covariates or sites
+    stored_values: dict[str, PointValues] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         points, dim = self.model.mean.shape
@@ -90,6 +94,17 @@ class Study(Displayed):
                 "from, or bring your own subjects into it with morphfield fit, and use that result"
             )
         return self
+
+    def need_charts(self) -> Charts:
+        """Returns the centile charts, and refuses a study that has none."""
+        if self.charts is None:
+            raise InputError("there are no centiles here; they come from morphfield fit with `adjust` or `site`")
+        return self.charts
+
+    @property
+    def centiles(self) -> pd.DataFrame:
+        """Returns the table of centiles.csv, indexed by id, object and measure."""
+        return self.need_charts().table
 
     def _shown(self) -> pd.DataFrame:
         return self.subjects
@@ -226,6 +241,11 @@ class Study(Displayed):
         values = self.annotations.measured(list(self.points.values())) if names else None
         return pd.DataFrame(values, pd.Index(self.ids, name="id"), names).join(turn_table(self))
 
+    @cached_property
+    def values(self) -> dict[str, FloatArray]:
+        """Returns each stored value at every point, (subjects, points), with NaN where it is missing."""
+        return {name: stored.rows(self.ids, len(self.model.mean)) for name, stored in self.stored_values.items()}
+
     @property
     def landmarks(self) -> pd.DataFrame:
         """Returns the stored landmarks as in landmarks.csv: by id and landmark, in each file's own coordinates."""
@@ -328,6 +348,9 @@ class Study(Displayed):
             provenance=Provenance(self.provenance.versions, self.provenance.learned_on),
             transforms=dict(zip(self.ids, map(item.model.transform_to, item.points, self.mirrored), strict=True)),
             measures={},
+            stored_values={
+                key: stored.at(lambda row: self.by_object(row)[name]) for key, stored in self.stored_values.items()
+            },
             maps={key: self.by_object(values.T)[name].T for key, values in self.maps.items()},
         )
 

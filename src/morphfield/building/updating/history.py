@@ -14,7 +14,12 @@ MOST_NAMED = 8
 
 
 def with_history(
-    study: Study, earlier: Study, arrivals: Arrivals, columns: Sequence[str], marks: Sequence[str]
+    study: Study,
+    earlier: Study,
+    arrivals: Arrivals,
+    columns: Sequence[str],
+    marks: Sequence[str],
+    values: Sequence[str],
 ) -> Study:
     """Returns the study with a record of this update, in sentences and in lists."""
     changed = changed_corrections(study, earlier)
@@ -26,6 +31,7 @@ def with_history(
         "moved": [source.id for source in arrivals.moved if source.paths],
         "columns": list(columns),
         "marks": list(marks),
+        "values": list(values),
         "measures": study.annotations.measures if is_declared else [],
     }
     words = {
@@ -35,6 +41,7 @@ def with_history(
         "moved": ("Recorded a new place for", "subject"),
         "columns": ("Set", "column"),
         "marks": ("Stored", "mark"),
+        "values": ("Took", "value"),
         "measures": ("Declared", "measure"),
     }
     done = [

@@ -12,7 +12,9 @@ from morphfield.building.updating.members import as_excluded
 from morphfield.building.updating.requests import asked_corrections
 from morphfield.building.updating.subjects import with_places, with_subjects
 from morphfield.building.updating.table import with_columns, with_person
+from morphfield.building.updating.values import with_updated_values
 from morphfield.building.writing import write_study
+from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.subject import Excluded
@@ -50,7 +52,8 @@ def update(options: UpdateOptions) -> Study:
         matching.check_moved(arrivals.moved)
         study = with_subjects(with_places(study, arrivals.moved), earlier, arrivals, matching, options.strict)
         study, marks = annotated(with_person(study, earlier), earlier, options, runner)
-        study = with_history(study, earlier, arrivals, columns, marks)
+        study = with_updated_values(study, earlier, arrivals, matching, options)
+        study = with_history(study, earlier, arrivals, columns, marks, several(options.values))
         if folder is not None:
             previews = _previews(study, options.study, arrivals, matching)
             write_study(folder, study, previews, None, _pictured_exclusions(study, matching))
@@ -60,7 +63,7 @@ def update(options: UpdateOptions) -> Study:
 def _check_something_to_do(study: Study, arrivals: Arrivals, options: UpdateOptions) -> None:
     """Refuses inputs that the study has already, unless they come with something new."""
     files = (options.table, options.corrections, options.annotate, options.measures)
-    asks = any(file is not None for file in files) or options.exclude or options.include
+    asks = any(file is not None for file in files) or options.exclude or options.include or options.values
     repeated = [*arrivals.known, *(source for source in arrivals.moved if not source.paths)]
     if repeated and not (asks or arrivals.ids or any(source.paths for source in arrivals.moved)):
         raise InputError(already_there(repeated[0].name, repeated[0].id, study))
