@@ -25,7 +25,8 @@ def test_build_writes_the_study_folder_and_leaves_the_inputs_alone(tmp_path, out
     assert result.exit_code == 0 and "Shortening the description" in result.stderr
     assert result.stdout.strip() == str(tmp_path / "study" / "report.html")
     assert snapshot(outlines) == before
-    names = {"report.html", "subjects.csv", "summary.json", "model.h5", *(f"points/s0{k}.csv" for k in range(5))}
+    names = {"report.html", "subjects.csv", "summary.json", "model.h5", "previews.h5"}
+    names |= {f"points/s0{k}.csv" for k in range(5)}
     assert {path.as_posix() for path in snapshot(tmp_path / "study")} == names
     assert (tmp_path / "study/subjects.csv").read_text().startswith("id,status,note,file,mirrored,size,unit,area,")
     assert pd.read_csv(tmp_path / "study/points/s00.csv").shape == (40, 2)
