@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +25,7 @@ from morphfield.io.tables.table import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import CompareOptions
 from morphfield.questions.change import Change
+from morphfield.questions.effects import with_cohens_d, with_landmark_directions
 from morphfield.questions.level_tests import (
     TestedLevels,
     anova_table,
@@ -33,6 +34,7 @@ from morphfield.questions.level_tests import (
     expected_shapes,
     tested_levels,
 )
+from morphfield.questions.paper_table import paper_table, sides_in_words
 from morphfield.report.comparison import change_data, comparison_page
 from morphfield.storage.comparison import write_maps, write_means
 from morphfield.storage.model_file import opened
@@ -68,6 +70,7 @@ class Comparison(Displayed):
     disparity: pd.DataFrame  # as disparity.csv; empty unless groups are tested
     regions: pd.DataFrame  # as regions.csv
     canvas: Canvas
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # as table.csv: the short table for a paper
 
     def __repr__(self) -> str:
         return (
@@ -92,7 +95,8 @@ def compare(options: CompareOptions) -> Comparison:
         answer = _Answer.of(study, levels, runner, options)
         ids = {id_ for hypothesis in answer.hypotheses for id_ in hypothesis.design.table.index}
         without_outliers = WithoutOutliers.of(study, ids, options, partial(_Answer.of_possible, study, levels, runner))
-        selection, hypotheses, tested = answer.asked, answer.hypotheses, answer.tested
+        selection, hypotheses = answer.asked, answer.hypotheses
+        tested = with_cohens_d(answer.tested, hypotheses, selection, levels)
         tests, pairs = tested.tests, tested.pairs
         canvas = Canvas.of(study)
         if any(answer.plain):
@@ -147,7 +151,7 @@ def compare(options: CompareOptions) -> Comparison:
             summary |= _phylogenetic_signal(selection, selection.species, coordinates, levels, options)
         if change:
             summary["change"] = {"time": change.time, "groups": change.groups}
-        regions = regions_of(canvas, tests)
+        regions = answer.regions(canvas)
         summary["finding"] = _finding(canvas, tests, regions, answer, without_outliers)
         anova, disparity = (
             pd.concat(
@@ -172,6 +176,7 @@ def compare(options: CompareOptions) -> Comparison:
             disparity,
             regions,
             canvas,
+            paper_table(selection, hypotheses, levels, tested, answer.run, settings["reference"]),
         )
         if folder is not None:
             _write(
@@ -192,8 +197,9 @@ class _Answer:
     hypotheses: Sequence[Hypothesis]
     plain: Sequence[Hypothesis | None]  # where one was adjusted for the voxels' size
     caveats: Sequence[str]
-    run: Callable[[Sequence[Hypothesis]], TestedLevels]
+    run: Callable[..., TestedLevels]  # takes hypotheses, and perhaps other `levels`
     tested: TestedLevels
+    levels: dict[str, Level]
 
     @classmethod
     def of(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
@@ -207,7 +213,7 @@ class _Answer:
         signs = random_signs(np.random.default_rng(options.seed), options.permutations, selection.persons.max() + 1)
         enhance = options.correction == "tfce"
         run = partial(tested_levels, selection=selection, levels=levels, signs=signs, enhance=enhance, map_=map_)
-        return cls(selection, hypotheses, plain, caveats, run, run(hypotheses))
+        return cls(selection, hypotheses, plain, caveats, run, run(hypotheses), levels)
 
     @classmethod
     def of_possible(cls, study: Study, levels: dict[str, Level], map_: Map, options: CompareOptions) -> Self:
@@ -219,6 +225,13 @@ class _Answer:
                 selection.hypothesis(term, selection.terms(options.adjust))
                 possible.append(str(term))
         return cls.of(study, levels, map_, replace(options, test=possible or options.test))
+
+    def regions(self, canvas: Canvas) -> pd.DataFrame:
+        """Returns the regions that differ, each with its contrast and direction."""
+        regions = regions_of(canvas, self.tested.tests, self.tested.pairs)
+        first = {str(hypothesis.term): hypothesis.contrasts[0] for hypothesis in self.hypotheses}
+        regions["contrast"] = regions.contrast.where(regions.contrast.notna(), regions.test.map(first).astype(object))
+        return with_landmark_directions(regions, canvas, self.tested, self.hypotheses, self.asked, self.levels)
 
     def in_words(self, canvas: Canvas, regions: pd.DataFrame, number: int) -> str:
         """Returns the finding of the hypothesis at this position."""
@@ -240,11 +253,13 @@ def _finding(
     if without_outliers.result:
         answered = [str(hypothesis.term) for hypothesis in without_outliers.result.hypotheses]
         differing = [k for k, term in enumerate(answered) if tests_disagree(tests[tests.test == term])]
-        other_regions = regions_of(canvas, without_outliers.result.tested.tests)
+        other_regions = without_outliers.result.regions(canvas)
         other_finding = " ".join(without_outliers.result.in_words(canvas, other_regions, k) for k in differing)
         if lost := [str(term) for term in terms if str(term) not in answered]:
             other_finding = f"{other_finding} Too few subjects are left to test {listed(lost)}.".strip()
     findings = [answer.in_words(canvas, regions, k) for k in range(len(terms))]
+    if sides := sides_in_words(answer.asked, answer.hypotheses):
+        findings.append(sides)
     return answer.asked.decisions(terms).after(*findings, without_outliers.in_words(other_finding))
 
 
@@ -355,9 +370,12 @@ def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any]
         if change is None
         else change_data(change.time, change.groups, change.scans, change.trajectories, change.rates)
     )
-    page = comparison_page(study, result.canvas, result.summary, tests, pairs, result.regions, tables, means, curves)
+    page = comparison_page(
+        study, result.canvas, result.summary, tests, pairs, result.regions, tables, means, curves, result.table
+    )
     with result_folder(folder, "comparison", result.summary, page) as staging:
         write_table(staging / "tests.csv", tests.set_index("level"))
+        write_table(staging / "table.csv", result.table.set_index("object"))
         write_table(staging / "anova.csv", result.anova.set_index("term"))
         if len(result.disparity):
             write_table(staging / "disparity.csv", result.disparity.set_index("group"))

@@ -15,6 +15,7 @@ from morphfield.study.findings import ALPHA
 from morphfield.study.study import Study
 
 MOST_LISTED = 40
+MOST_TABLE_ROWS = 200
 MOST_CONTRASTS_DRAWN = 15
 MOST_INDIVIDUALS_DRAWN = 300
 WHOLE = ("size", "area", "volume", "shape", "spread", "asymmetry")
@@ -30,6 +31,7 @@ def comparison_page(
     tables: Mapping[tuple[str, str], pd.DataFrame],
     means: Mapping[str, Mapping[str, Mapping[str, FloatArray]]],
     change: dict[str, Any] | None,
+    paper_table: pd.DataFrame,
 ) -> str:
     """Returns the HTML of a comparison's report.
 
@@ -62,19 +64,29 @@ def comparison_page(
     counts: dict[str, Any] = {"tests": ("p", "size"), "found": ("found", "sum"), "least": ("p_corrected", "min")}
     if plain:
         counts["found_plain"] = ("p_corrected_plain", lambda p: (p < ALPHA).sum())
-    nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "displacement", "boundary"])]
+    nodes = tests[tests.found & ~whole & ~tests.level.isin(["point", "displacement", "boundary", *canvas.value_units])]
     if change:
         shown_as = individuals_shown([row[0] for row in change["rates"]], study.ids)
         change = change | {"rates": [[label, *row[1:]] for label, row in zip(shown_as, change["rates"], strict=True)]}
+    data = maps_data(canvas, drawn, regions, titles)
+    for entry in data["maps"]:
+        is_whole = entry["title"].endswith(f": {title(entry['test'], '')}")
+        entry["ofSeveral"] = is_whole and len(contrasts[entry["test"]]) > 1
+    by_peak = regions.set_index(["test", "level", "vertex"]).contrast
+    for entry in data["regions"]:
+        if len(contrasts[entry["test"]]) > 1:
+            entry["direction"] += f" ({by_peak[entry['test'], entry['level'], entry['peak']]})"
     return render(
         "comparison.html",
         study.subjects.file,
-        data=maps_data(canvas, drawn, regions, titles) | {"means": shown, "relative": relative, "change": change},
+        data=data | {"means": shown, "relative": relative, "change": change},
         study=study.summary,
         summary=summary,
         titles=titles,
         atoms=canvas.atoms,
         plain=plain,
+        table=paper_table.assign(unit=paper_table.unit.str.replace(study.space.unit, canvas.unit))[:MOST_TABLE_ROWS],
+        table_is_cut=len(paper_table) > MOST_TABLE_ROWS,
         overall=tests[whole],
         pairs=pairwise[pairwise.level.isin(WHOLE)] if len(pairwise) else pairwise,
         levels=tests[~whole].groupby(["test", "level", "object"], sort=False).agg(**counts).reset_index(),

@@ -21,6 +21,7 @@ from morphfield.io.shapes.statismo import write_statismo
 from morphfield.io.tables.table import write_table
 from morphfield.io.tables.workbooks import write_sheet
 from morphfield.models.medial_model import MedialModel
+from morphfield.storage.gifti import export_gifti
 from morphfield.storage.results import object_folder
 from morphfield.study.levels import aligned_points, forms
 from morphfield.study.study import Study
@@ -184,6 +185,7 @@ def _export_csv(folder: Path, study: Study) -> None:
 
 EXPORTS: dict[str, Callable[[Path, Study], None]] = {
     "csv": _export_csv,
+    "gifti": export_gifti,
     "shapeworks": _export_shapeworks,
     "statismo": _export_statismo,
     "tps": _export_tps,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,14 @@ from morphfield.analysis.quality import LARGE_GAP
 from morphfield.cohort.verdict import Departure
 from morphfield.correspondence.poses.decision import SURE
 from morphfield.correspondence.trust import UNTRUSTED
-from morphfield.geometry.contact import evened
 from morphfield.grooming.subject import UNKNOWN_UNIT
 from morphfield.study.canvas import Canvas
 from morphfield.study.postures import posture_in_words
 from morphfield.study.study import Study
+from morphfield.study.unusualness import FEWEST_TO_TELL
 from morphfield.wording import counted, listed, percent
 
 ALPHA = 0.05
-# A place is worth naming from this many standard deviations on.
-NOTABLE_Z = 4.0
 REGION_COLUMNS = [
     "test",
     "level",
@@ -35,6 +34,7 @@ REGION_COLUMNS = [
     "high",
     "p_corrected",
     "place",
+    "contrast",
     "vertex",
 ]
 
@@ -46,31 +46,34 @@ def figure(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
-def regions_of(canvas: Canvas, tests: pd.DataFrame) -> pd.DataFrame:
-    """Returns each connected patch with a corrected p under 0.05 and one sign, and its peak. The surest come first."""
+def regions_of(canvas: Canvas, tests: pd.DataFrame, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Returns each connected patch with a corrected p under 0.05 and one sign, and its peak. The surest come first.
+
+    Where a test has several contrasts in `pairs`, a peak has the effect and direction of the largest there.
+    """
     rows = []
     for test, test_rows in tests.groupby("test", sort=False):
         for level in canvas.maps_in(test_rows):
             surface, values = canvas.surfaces[level], canvas.values_on(level, test_rows)
             effects = values.effect.to_numpy()
-            signed = bool(values.low.notna().any())
             signs = np.where(values.p_corrected < ALPHA, np.sign(effects), 0)
             edges = np.column_stack([surface.cells.ravel(), np.roll(surface.cells, 1, axis=1).ravel()])
             edges = edges[signs[edges[:, 0]] == signs[edges[:, 1]]]
             pieces = connected_components(
                 sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), (len(signs),) * 2), directed=False
             )[1]
-            regions = []
+            regions: list[dict[str, Any]] = []
             for piece in np.unique(pieces[signs != 0]):
                 inside = np.flatnonzero(pieces == piece)
                 peak = int(inside[np.abs(effects[inside]).argmax()])
-                negative, positive = ("thinner", "thicker") if level == "thickness" else ("inward", "outward")
-                direction = positive if effects[peak] > 0 else negative
+                top = _largest_contrast(values.iloc[peak], pairs)
+                negative, positive = canvas.ways_of(level)
+                direction = positive if top["effect"] > 0 else negative
                 regions.append(
-                    values.iloc[peak].to_dict()
+                    top
                     | {
                         "test": test,
-                        "direction": direction if signed else "apart",
+                        "direction": direction if pd.notna(top["low"]) else "apart",
                         "where": canvas.place_in_words(surface, peak),
                         "share": surface.areas[inside].sum()
                         / surface.areas[surface.objects == surface.objects[peak]].sum(),
@@ -82,6 +85,15 @@ def regions_of(canvas: Canvas, tests: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=REGION_COLUMNS)
 
 
+def _largest_contrast(row: pd.Series, pairs: pd.DataFrame | None) -> dict[str, Any]:
+    """Returns the row of the largest contrast at the place of a test's row, or that row if the test has only one."""
+    if pairs is not None and len(pairs):
+        there = pairs[pairs.place == row.place]
+        there = there[(there.test == row.test) & (there.level == row.level) & (there.object == row.object)]
+        row = there.loc[there.effect.abs().idxmax()] if len(there) else row
+    return dict(row)
+
+
 def peak_of(canvas: Canvas, level: str, rows: pd.DataFrame) -> int:
     """Returns the vertex with the largest effect among those with the smallest corrected p."""
     values = canvas.values_on(level, rows)
@@ -90,7 +102,7 @@ def peak_of(canvas: Canvas, level: str, rows: pd.DataFrame) -> int:
 
 def leading_level(canvas: Canvas, rows: pd.DataFrame) -> str:
     """Returns the level to show first: true displacements, unless only another map finds anything."""
-    levels = canvas.maps_in(rows)
+    levels = [level for level in canvas.maps_in(rows) if level not in canvas.value_units]
     return next((level for level in levels if rows.p_corrected[rows.level == level].min() < ALPHA), levels[0])
 
 
@@ -104,7 +116,7 @@ def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFram
     words = [f"Overall shape {'differs' if p < ALPHA else 'was not found to differ'} by {test} (p = {p:.2g})."]
     if len(level_regions):
         top = level_regions.iloc[0]
-        contrast = contrasts[0] if len(contrasts) == 1 else "the largest contrast"
+        contrast = contrasts[0] if len(contrasts) == 1 else f"{top.contrast}, the largest contrast there"
         interval = (
             f"95% interval {' to '.join(figure(x, 2) for x in sorted(abs(top[['low', 'high']])))}, "
             if top.low * top.high > 0
@@ -141,13 +153,45 @@ def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFram
             f"The {size} is {figure(abs(row.effect))} {row.unit.replace(UNKNOWN_UNIT, canvas.unit)} "
             f"{'larger' if row.effect > 0 else 'smaller'} ({contrasts[0]}; p = {row.p_corrected:.2g})."
         )
-    return " ".join(words)
+    words += [_values_in_words(canvas, name, rows, regions, contrasts) for name in canvas.value_units]
+    return " ".join(filter(None, words))
+
+
+def _values_in_words(
+    canvas: Canvas, level: str, rows: pd.DataFrame, regions: pd.DataFrame, contrasts: Sequence[str]
+) -> str:
+    """Returns a sentence on where one of the stored values differs, or nothing if it was not tested."""
+    effects = rows.effect[rows.level == level]
+    found = regions[(regions.test == rows.test.iloc[0]) & (regions.level == level)]
+    gaps = int(effects.isna().sum())
+    untested = f" At {counted(gaps, 'point')}, too few subjects have it for a test." if gaps else ""
+    if not len(found):
+        return f"The {level} was not found to differ at any place.{untested}" if len(effects) else ""
+    top = found.iloc[0]
+    amount = f"{figure(abs(top.effect), 2)} {canvas.unit_of(level)}".strip()
+    contrast = contrasts[0] if len(contrasts) == 1 else f"{top.contrast}, the largest contrast there"
+    return (
+        f"The {level} differs most clearly {top['where']}: {amount} {top.direction} at its peak "
+        f"({contrast}; corrected p = {top.p_corrected:.2g}).{untested}"
+    )
 
 
 def departure_of(study: Study, id_: str) -> int:
-    """Returns the point at which a fitted subject departs most, over a patch and not at a lone point."""
-    z, cells = study.maps["z"][study.ids.index(id_)], study.model.cells
-    return int(np.abs(z + evened(z, cells) if len(cells) else z).argmax())
+    """Returns the point at which a fitted subject departs most."""
+    return int(np.abs(study.maps["z"][study.ids.index(id_)]).argmax())
+
+
+def z_limit_of(study: Study) -> float | None:
+    """Returns the absolute `z` beyond which a place stands out on fitted subjects, or None if none can be told."""
+    limit = float(study.measures.get("z_limit", [np.nan])[0])
+    return None if np.isnan(limit) else limit
+
+
+def flagged(study: Study) -> dict[str, list[str]]:
+    """Returns the fitted subjects that are `unusual`, and those on which a place `stands_out`, least typical first."""
+    order = least_usual_first(study)
+    marks = {name: pd.Series(study.measures.get(name, False), study.ids)[order] for name in ("unusual", "stands_out")}
+    return {name: list(marked.index[marked]) for name, marked in marks.items()}
 
 
 def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
@@ -166,35 +210,36 @@ def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
         return f"{id_} seems an error in the data: it {row.note.partition('; if it')[0].rpartition('; ')[2]}."
     z, height = study.maps["z"][number, point], study.maps["outward"][number, point]
     unusual_measures = [name for name in ("size", "shape") if row.get(f"typicality_{name}", 1) < ALPHA]
-    side = f"{figure(abs(height), 2)} {canvas.unit} {'outside' if height > 0 else 'inside'} the mean shape"
-    place = (
-        f"{canvas.place_in_words(canvas.mean, point)}, it lies {side if len(canvas.mean.cells) else 'off its place'}, "
-        f"{abs(z):.1f} standard deviations from what the rest of it predicts"
-    )
-    has_unusual_place = row.typicality_local < ALPHA or (abs(z) > NOTABLE_Z and row.typicality_local < 3 * ALPHA)
-    typicality = f"typicality {row.typicality:.2g}"
+    limit, stands_out = z_limit_of(study), row.get("stands_out", False)
+    how = ("bulges" if z > 0 else "is dented") if len(canvas.mean.cells) else "lies off its place"
+    place = f"{canvas.place_in_words(canvas.mean, point)}, it {how} by {abs(z):.1f} standard deviations"
+    if len(canvas.mean.cells):
+        side = "outside" if height > 0 else "inside"
+        place += f", and lies {figure(abs(height), 2)} {canvas.unit} {side} the mean shape"
+    typicality, local = f"typicality {row.typicality:.2g}", f"local typicality {row.typicality_local:.2g}"
     if row.typicality < ALPHA:
-        verdict = f"{id_} is unusual"
-        if unusual_measures:
-            verdict += f" in {' and '.join(unusual_measures)}"
-        elif has_unusual_place:
-            verdict += " in one place"
-        verdict += f" ({typicality})."
-        if has_unusual_place or "shape" in unusual_measures:
-            verdict += f" Where it departs most, {place}."
-        return verdict
-    if has_unusual_place:
+        kinds = " and ".join(unusual_measures) or ("one place" if stands_out else "")
+        verdict = f"{id_} is unusual{f' in {kinds}' if kinds else ''} ({typicality})."
+    elif stands_out:
         return (
-            f"{id_} has one place that stands out (local typicality {row.typicality_local:.2g}): {place}. "
-            f"As a whole it is not unusual ({typicality}), since one place counts for little beside its size and "
-            "overall shape."
+            f"{id_} has one place that stands out ({local}): {place}. As a whole it is not unusual ({typicality}), "
+            "since that test also allows for its size and overall shape."
         )
-    alone = (
-        f" Its {' and '.join(unusual_measures)} alone would be, but among several measures one often is by chance."
-        if unusual_measures
-        else ""
+    else:
+        verdict = f"{id_} is not unusual ({typicality})."
+        if unusual_measures:
+            kinds = " and ".join(unusual_measures)
+            verdict += f" Its {kinds} alone would be, but among several measures one often is by chance."
+    if limit is None:
+        return (
+            f"{verdict} The study is too small to tell whether a place stands out, which takes {FEWEST_TO_TELL} "
+            f"individuals, and a typicality under {ALPHA} is extrapolated. Where it departs most, {place}."
+        )
+    if stands_out:
+        return f"{verdict} A place stands out ({local}): {place}."
+    return (
+        f"{verdict} No place on it stands out ({local}): none is beyond the limit of {limit:.1f} standard deviations."
     )
-    return f"{id_} is not unusual ({typicality}), and no place on it stands out.{alone}"
 
 
 def departure_in_words(canvas: Canvas, departure: Departure, is_outside_modes: bool) -> str:
@@ -249,11 +294,14 @@ def fit_in_words(canvas: Canvas, study: Study) -> str:
     first = " ".join([subject_in_words(canvas, study, least_usual_first(study)[0]), *doubts_in_words(study)])
     if len(study.ids) == 1 or "uncertainty" in study.maps:
         return first
-    unusual = [
-        id_ for id_, typicality in zip(study.ids, study.measures["typicality"], strict=True) if typicality < ALPHA
-    ]
+    unusual, with_place = flagged(study).values()
     named = f" ({listed(unusual)}); one in twenty is by chance" if unusual else ""
-    return f"{len(unusual) or 'None'} of {len(study.ids)} {'is' if len(unusual) < 2 else 'are'} unusual{named}. {first}"
+    words = [f"{len(unusual) or 'None'} of {len(study.ids)} {'is' if len(unusual) < 2 else 'are'} unusual{named}."]
+    if with_place:
+        words.append(
+            f"A place stands out on {len(with_place)} ({listed(with_place)}); on one in twenty it does by chance."
+        )
+    return " ".join([*words, first])
 
 
 def study_in_words(canvas: Canvas, study: Study) -> str:

@@ -18,11 +18,14 @@ function drawMeans(means) {
   const factor = +element("exaggeration").value;
   element("exaggeration-text").textContent = `× ${factor}`;
   nameFigure("means-plot", `mean shapes, differences × ${factor}`);
+  element("means-title").textContent = factor === 1 ? "Mean shapes" : `Mean shapes, with their differences exaggerated ${factor} times`;
+  // Plotly's own button saves the plot alone.
+  const layout = { showlegend: true, title: { text: factor === 1 ? "" : `differences × ${factor}`, font: { size: 14 } } };
   const middle = data.mean.map((_, k) => means.reduce((sum, [, flat]) => sum + flat[k], 0) / means.length);
   const flats = means.map(([, flat]) => flat.map((x, k) => middle[k] + factor * (x - middle[k])));
   const named = (trace, k) => ({ ...trace, name: asText(means[k][0]), showlegend: true });
   if (!element("means")) {
-    return plotShape("means-plot", flats.map((flat, k) => named(line(inRows(flat, data.dim), PALETTE[k % PALETTE.length]), k)), flats, { showlegend: true });
+    return plotShape("means-plot", flats.map((flat, k) => named(line(inRows(flat, data.dim), PALETTE[k % PALETTE.length]), k)), flats, layout);
   }
   const heights = means.map(([, flat]) => outward(minus(flat, middle)));
   const sizes = MEAN.map((_, k) => largest(heights.map((own) => Math.abs(own[k]))));
@@ -34,7 +37,7 @@ function drawMeans(means) {
   const along = data.view.find((row) => Math.abs(dot(row, up)) < 0.7);
   const across = unit(minus(along, up.map((x) => x * dot(along, up))));
   const sections = flats.map((flat, k) => named(sectionOf(inRows(flat, 3), inRows(middle, 3)[peak], across, up), k));
-  plot("means-plot", sections, { xaxis: titled(data.unit, { zeroline: false }), yaxis: titled(data.unit, { zeroline: false, scaleanchor: "x" }), showlegend: true });
+  plot("means-plot", sections, { xaxis: titled(data.unit, { zeroline: false }), yaxis: titled(data.unit, { zeroline: false, scaleanchor: "x" }), ...layout });
 }
 
 // Draws what `choose` gives, now and whenever the exaggeration or one of these controls changes.

@@ -1,14 +1,21 @@
-// A button on each figure, which saves all its panels and their captions as one picture.
+// A button on each figure, which saves its title, all its panels and their captions as one picture.
 "use strict";
+
+const TITLE_HEIGHT = 32;
 
 async function pictureOf(figure) {
   const box = figure.getBoundingClientRect();
-  const zoom = Math.min(3, 16000 / box.height);
-  const sheet = Object.assign(document.createElement("canvas"), { width: zoom * box.width, height: zoom * box.height });
+  // A figure with no heading of its own gets its name above it.
+  const name = figure.querySelector("h3") ? "" : figure.dataset.figure;
+  const band = name ? TITLE_HEIGHT : 0;
+  const zoom = Math.min(3, 16000 / (box.height + band));
+  const sheet = Object.assign(document.createElement("canvas"), { width: zoom * box.width, height: zoom * (box.height + band) });
   const pen = sheet.getContext("2d");
-  pen.setTransform(zoom, 0, 0, zoom, -zoom * box.x, -zoom * box.y);
+  pen.setTransform(zoom, 0, 0, zoom, -zoom * box.x, zoom * (band - box.y));
   pen.fillStyle = "white";
-  pen.fillRect(box.x, box.y, box.width, box.height);
+  pen.fillRect(box.x, box.y - band, box.width, box.height + band);
+  Object.assign(pen, { font: "600 18px system-ui, sans-serif", fillStyle: "#1d2733", textBaseline: "middle" });
+  if (name) pen.fillText(name[0].toUpperCase() + name.slice(1), box.x, box.y - band / 2, box.width);
   const panels = [...figure.querySelectorAll(".plot, canvas, img")].filter((each) => !each.parentElement.closest(".plot"));
   const places = panels.map((panel) => panel.getBoundingClientRect());
   writeText(figure, pen);
