@@ -1,6 +1,6 @@
 """Prints how often unseen hippocampi are called unusual, with and without a lump, and how much of a lump is kept.
 
-python benchmarks/lesions.py DATA [typicality|repeats|height]...
+python benchmarks/lesions.py DATA [typicality|by_name|epilepsy|shared|repeats|height]...
 """
 
 import logging
@@ -11,7 +11,7 @@ import pandas as pd
 from harness import against, print_row, run_cases
 
 import morphfield
-from morphfield.geometry.arrays import lengths, unit
+from morphfield.geometry.arrays import lengths, rms_radius, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity
@@ -55,35 +55,63 @@ def top(surface: Mesh, foot: np.ndarray, normal: np.ndarray) -> float:
     return float(along[near].max(initial=0))
 
 
-def print_unseen(name: str, study: morphfield.Study, unseen: dict[str, Mesh]) -> None:
-    rng, plain = np.random.default_rng(0), morphfield.fit(study, unseen).subjects.typicality
+def print_unseen(
+    name: str,
+    study: morphfield.Study | Path,
+    unseen: dict[str, Mesh],
+    shares: tuple[float, float] | None = None,
+    target: str = "≥ 70",
+) -> None:
+    """`shares` are a lump's height and width over the subject's radius; without them it has the size in millimetres."""
+    rng, plain = np.random.default_rng(0), morphfield.fit(study, unseen, jobs=1).subjects
     print_row(
-        f"{name}: unseen, under 0.05", f"{(plain < 0.05).mean():.1%} (2% to 10%); the median is {plain.median():.2f}"
+        f"{name}: false alarms, %",
+        f"a place stands out {against(100 * plain.stands_out.mean(), '≤ 7')}; unusual {100 * plain.unusual.mean():.1f}",
     )
-    lumps = {id_: lumped(surface, rng) for id_, surface in unseen.items()}
-    found = morphfield.fit(study, {id_: each[0] for id_, each in lumps.items()})
-    peaks = [found.points[id_][np.abs(z).argmax()] for id_, z in zip(found.ids, found.maps["z"], strict=True)]
-    near = np.array(
-        [
-            lengths(peak - foot - HEIGHT * normal / 2) < 5
-            for peak, (_, foot, normal) in zip(peaks, lumps.values(), strict=True)
-        ]
-    )
-    noticed = (found.subjects.typicality < 0.05).to_numpy()
-    kept = np.mean([top(found.shape(id_), *own[1:]) for id_, own in lumps.items()]) / np.mean(
-        [top(*own) for own in lumps.values()]
-    )
+    sizes = {id_: np.multiply(shares, rms_radius(unseen[id_].points)) if shares else (HEIGHT, WIDTH) for id_ in unseen}
+    lumps = {id_: lumped(surface, rng, *sizes[id_]) for id_, surface in unseen.items()}
+    found = morphfield.fit(study, {id_: lump[0] for id_, lump in lumps.items()}, jobs=1)
+    near, far = [], []
+    for id_, z, chances in zip(found.ids, found.maps["z"], found.maps["p_local"], strict=True):
+        (_, foot, normal), (rise, width) = lumps[id_], sizes[id_]
+        distances = lengths(found.points[id_] - foot - rise * normal / 2) / width
+        near.append(distances[np.abs(z).argmax()] < 2.5)
+        far.append((distances[chances < 0.05] > 5).any())
+    noticed = found.measures["stands_out"]
     print_row(
-        "with a lump",
-        f"{against(100 * noticed.mean(), '≥ 50')}% noticed; the peak is at it in {near.mean():.0%}, "
-        f"and in {near[noticed].mean():.0%} of those",
+        "with a lump, %",
+        f"a place stands out {against(100 * noticed.sum() / len(unseen), target)}, {noticed.sum()} of {len(unseen)}; "
+        f"unusual {100 * found.measures['unusual'].sum() / len(unseen):.1f}; the peak is at the lump in "
+        f"{np.array(near)[noticed].mean():.0%} of the first; a place far from it stands out in {np.mean(far):.1%}",
     )
-    print_row("its height through fit", against(kept, "≥ 0.88"))
+    if not shares:
+        kept = np.mean([top(found.shape(id_), *lump[1:]) for id_, lump in lumps.items()])
+        print_row("its height through fit", against(kept / np.mean([top(*lump) for lump in lumps.values()]), "≥ 0.88"))
 
 
 def typicality(data: Path, work: Path) -> None:
     known, unseen = halves(data)
-    print_unseen("one scan each", morphfield.build(known), unseen)
+    print_unseen("every other one", morphfield.build(known, jobs=1), unseen)
+
+
+def by_name(data: Path, work: Path) -> None:
+    every = list(surfaces(data).items())
+    print_unseen("split by name", morphfield.build(dict(every[:65]), jobs=1), dict(every[65:]))
+
+
+def epilepsy(data: Path, work: Path) -> None:
+    """The first 44 controls, and the next 14 with lumps of the hippocampi's proportions and with broader ones."""
+    ids = pd.read_csv(data / "epilepsy/subjects.csv").query("group == 'control'").id[:58]
+    meshes = [(id_, morphfield.read(data / f"epilepsy/meshes/{id_}.ply")) for id_ in ids]
+    study = morphfield.build(dict(meshes[:44]), jobs=1)
+    for width in (0.1, 0.15):
+        print_unseen(f"epilepsy, σ {width:.0%}", study, dict(meshes[44:]), (0.15, width), "≥ 85.7")
+
+
+def shared(data: Path, work: Path) -> None:
+    known, unseen = halves(data)
+    morphfield.export(morphfield.build(known, jobs=1), to="model", output=work / "shared")
+    print_unseen("a shared model", work / "shared", unseen)
 
 
 def repeats(data: Path, work: Path) -> None:
@@ -146,4 +174,4 @@ def height(data: Path, work: Path) -> None:
 
 if __name__ == "__main__":
     logging.getLogger("morphfield").setLevel(logging.ERROR)
-    run_cases(__doc__, typicality, repeats, height)
+    run_cases(__doc__, typicality, by_name, epilepsy, shared, repeats, height)

@@ -6,12 +6,11 @@ others, just as a new subject is measured against all, and the answer is the new
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from morphfield.analysis.linear_model import person_means, rows_by_person
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
@@ -20,8 +19,6 @@ from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 RIDGE = 0.02
 # A local departure is the residual after about this many modes, or a third as many as there are individuals.
 LOCAL_MODES = 20
-# Passes of smoothing. A lesion is narrower than the one, and broader than the other.
-BROAD, NARROW = 30, 3
 # Shared ranks are means over this many individuals' scores or more.
 POOLED = 3
 
@@ -68,11 +65,21 @@ class Ranks:
         beyond = np.maximum(scores - self.scores[-1], 0) / self.tail
         return np.interp(scores, self.scores, self.above, left=1) * np.exp(-np.minimum(beyond, 600))
 
+    def limit(self, probability: float) -> float:
+        """Returns the score beyond which `typicality` is under this probability."""
+        beyond = self.tail * np.log(max(self.above[-1] / probability, 1))
+        return float(np.interp(-probability, -self.above, self.scores) + beyond)
+
 
 def joint_scores(scores: Sequence[FloatArray], quantiles: Sequence[FloatArray]) -> FloatArray:
-    """Returns the most extreme of several scores, once each one's median and ninth decile are at zero and one."""
+    """Returns the most extreme of several scores, once each one's median and ninth decile are at zero and one.
+
+    The last score is the local one. It is raised so that, with exponential tails, it gives half of the false alarms.
+    """
     middle, high = np.array(quantiles).T[..., None]
-    return np.max((np.array(scores) - middle) / (high - middle + 1e-12 * high + 1e-300), axis=0)
+    scaled = (np.array(scores) - middle) / (high - middle + 1e-12 * high + 1e-300)
+    scaled[-1] += np.log(max(len(scores) - 1, 1)) / np.log(0.5 / 0.1)
+    return scaled.max(axis=0)
 
 
 @dataclass(frozen=True)
@@ -120,48 +127,37 @@ class Population:
         ridge = RIDGE * (values[: len(self.persons)] ** 2).sum() + 1e-300
         return np.sqrt(np.maximum(self._kriging(values / np.sqrt(ridge))[1] / self._covariate_kriging[1] - 1, 0))
 
+    def residuals(self, values: FloatArray) -> FloatArray:
+        """Returns what the covariates and the other individuals' leading modes leave of values (rows, places, k)."""
+        flat, count = self._centred(values.reshape(len(values), -1)), len(self.persons)
+        spans = np.linalg.eigvalsh(flat[:count] @ flat[:count].T)[::-1]
+        modes = min(LOCAL_MODES, (int(self.persons.max()) + 1) // 3, flat.shape[1] // 4)
+        weights = self._kriging(flat / np.sqrt(max(spans[modes], 1e-6 * spans[0], 1e-300)))[0]
+        return (flat - weights @ flat[:count]).reshape(values.shape)
+
+    def spreads(self, squares: FloatArray, pooled: Callable[[FloatArray], FloatArray] = np.asarray) -> FloatArray:
+        """Returns for each row the root of the other individuals' mean of `squares`, (rows, places).
+
+        `pooled` may smooth the squares between places.
+        """
+        means = pooled(person_means(squares[: len(self.persons)], self.persons))
+        variances = np.vstack(
+            [
+                np.maximum(means.sum(axis=0) - means, 0)[self.persons] / max(len(means) - 1, 1),
+                np.tile(means.mean(axis=0), (len(squares) - len(self.persons), 1)),
+            ]
+        )
+        # A place's own variance is uncertain, and a tiny one would make much of nothing.
+        return np.sqrt(0.75 * variances + 0.25 * np.median(variances, axis=1, keepdims=True) + 1e-300)
+
     def local_z(self, values: FloatArray) -> FloatArray:
         """Returns the residual of values (rows, places, k) after the leading modes, in the others' standard deviations.
 
         For k above one it is a length, which is never negative.
         """
-        flat, count = self._centred(values.reshape(len(values), -1)), len(self.persons)
-        spans = np.linalg.eigvalsh(flat[:count] @ flat[:count].T)[::-1]
-        modes = min(LOCAL_MODES, (int(self.persons.max()) + 1) // 3, flat.shape[1] // 4)
-        weights = self._kriging(flat / np.sqrt(max(spans[modes], 1e-6 * spans[0], 1e-300)))[0]
-        residuals = (flat - weights @ flat[:count]).reshape(values.shape)
-        squares = person_means(dots(residuals, residuals)[:count], self.persons) / values.shape[2]
-        variances_of_others = np.vstack(
-            [
-                (squares.sum(axis=0) - squares)[self.persons] / (len(squares) - 1),
-                np.tile(squares.mean(axis=0), (len(values) - count, 1)),
-            ]
-        )
-        # A place's own variance is uncertain, and a tiny one would make much of nothing.
-        spreads = np.sqrt(
-            0.75 * variances_of_others + 0.25 * np.median(variances_of_others, axis=1, keepdims=True) + 1e-300
-        )
+        residuals = self.residuals(values)
+        spreads = self.spreads(dots(residuals, residuals) / values.shape[2])
         return (residuals[..., 0] if values.shape[2] == 1 else lengths(residuals)) / spreads
-
-    def largest_lesion(self, values: FloatArray, cells: IntArray) -> FloatArray:
-        """Returns the strength (rows,) of the strongest departure that is a few points wide.
-
-        One point alone is more often a slip of the hand.
-        """
-        if not len(cells):
-            return np.abs(self.local_z(values)).max(axis=1)
-        entries = np.ones(cells.size), cells.ravel(), np.arange(0, cells.size + 1, cells.shape[1])
-        corners = sparse.csr_array(entries, shape=(len(cells), values.shape[1]))
-        touching = corners.T @ corners
-        around = sparse.diags_array(1 / np.maximum(touching.sum(axis=1), 1)) @ touching
-
-        def smoothed(rows: FloatArray, passes: int) -> FloatArray:
-            return reduce(lambda columns, _: around @ columns, range(passes), rows.T).T
-
-        sharp = values[..., 0] - smoothed(values[..., 0], BROAD)
-        heights = np.abs(smoothed(self.local_z(sharp[..., None]), NARROW))
-        # Over the subject's own roughness, which depends on its scan and on the matcher.
-        return heights.max(axis=1) / (np.quantile(heights, 0.75, axis=1) + 1e-12)
 
     def typicality(self, scores: FloatArray) -> FloatArray:
         """Returns the probability for each new row, from every row's score."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.typicality import Population, joint_scores
+from morphfield.analysis.typicality import Population, Ranks, joint_scores
 from morphfield.building.membership import as_included
 from morphfield.cohort.intake import Admission
 from morphfield.cohort.verdict import Verdict, verdicts_on
@@ -18,11 +18,19 @@ from morphfield.geometry.arrays import FloatArray, evenly_chosen
 from morphfield.options.groups import Names, PathName
 from morphfield.storage.model_file import opened_model
 from morphfield.study.assembly import with_covariates
-from morphfield.study.levels import local_values, outward
+from morphfield.study.levels import outward
 from morphfield.study.selection import Selection, columns_of
 from morphfield.study.stand_ins import with_stand_ins
 from morphfield.study.study import Study
-from morphfield.study.unusualness import JOINED_LEVELS, JOINT, level_scores, scores_beside_stand_ins
+from morphfield.study.unusualness import (
+    FALSE_ALARMS,
+    JOINED_LEVELS,
+    JOINT,
+    level_scores,
+    local_map,
+    local_test,
+    scores_beside_stand_ins,
+)
 from morphfield.wording import listed
 
 MOST_INDIVIDUALS = 1500
@@ -52,7 +60,7 @@ def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> S
     def both(measure: Callable[[Study], FloatArray]) -> FloatArray:
         return np.concatenate([measure(study)[rows], measure(new)])
 
-    heights, z = population.adjusted(both(outward)), population.local_z(both(local_values))
+    heights, z = population.adjusted(both(outward)), local_map(population, study, rows, new)
     spread = np.sqrt((heights[:count] ** 2).mean(axis=0))
     # Where the cohort hardly varies, a shift of pose would otherwise outshine a real bulge.
     maps = {
@@ -64,16 +72,21 @@ def judged(study: Study, new: Study, design: Design, is_whole: bool = True) -> S
     if not is_whole:
         return with_measures(new, {"observed_share": new.maps["observed"].mean(axis=1)})
     if study.shared:
-        ranks, scores = study.shared.ranks, scores_beside_stand_ins(study, new)
+        ranks, scores = study.shared.ranks, scores_beside_stand_ins(study, new, z)
+        chances, local = local_test(z[count:], ranks["local"], study.shared.individuals)
         joined = [level for level in JOINED_LEVELS if level in scores]
         joint = joint_scores([scores[level] for level in joined], [ranks[level].middle_and_high for level in joined])
         by_level = {level: ranks[level].typicality(score) for level, score in ({JOINT: joint} | scores).items()}
     else:
-        scores = level_scores(population, study, rows, new)
+        scores = level_scores(population, study, rows, new, z)
+        persons = population.persons
+        chances, local = local_test(z[count:], Ranks.of(scores["local"][:count], persons), int(persons.max()) + 1)
         joint = population.jointly([scores[level] for level in JOINED_LEVELS if level in scores])
         by_level = {level: population.typicality(score) for level, score in ({JOINT: joint} | scores).items()}
     measures = {"typicality" if level == JOINT else f"typicality_{level}": p for level, p in by_level.items()}
-    return with_measures(new, measures | {"peak_z": np.abs(z[count:]).max(axis=1)})
+    new = replace(new, maps=new.maps | {"p_local": chances})
+    local["unusual"] = np.asarray(by_level[JOINT] < FALSE_ALARMS)
+    return with_measures(new, measures | local)
 
 
 def with_measures(study: Study, measures: dict[str, FloatArray]) -> Study:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from morphfield.geometry.shape import Shape
@@ -24,7 +26,7 @@ from morphfield.plot.panels import (
     styled,
 )
 from morphfield.study.canvas import Canvas, Surface
-from morphfield.study.findings import departure_of
+from morphfield.study.findings import departure_of, z_limit_of
 from morphfield.study.stored_inputs import read_again, rules_of, stored_source
 from morphfield.study.study import Study
 from morphfield.wording import log
@@ -71,6 +73,9 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
         signed = True
         label = "outward, beyond the model (SD)"
         title += f": typicality {study.measures['typicality'][number]:.2g}"
+        if "stands_out" in study.measures:
+            verdict = "a place stands out" if study.measures["stands_out"][number] else "no place stands out"
+            title += f"; {verdict if z_limit_of(study) else 'too few individuals to test places'}"
     else:
         surface = under or fitted
         signed = False
@@ -83,6 +88,8 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
     scale = scale_of(np.append(values, 4 if signed else 0), signed)
     if not signed:
         scale.set_cmap(FAULTS)
+    elif "z_limit" in study.measures:
+        scale = _tested_scale(z_limit_of(study), scale)
     for panel in panels:
         if under and study.maps and study.dim == 2:
             panel.shape(under.points, under.cells, colour="#8794a1")
@@ -99,6 +106,15 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
     return finish(
         figure, [panel.ax for panel in panels], ax is None, title, scale if under or study.maps else None, label
     )
+
+
+def _tested_scale(limit: float | None, plain: ScalarMappable) -> ScalarMappable:
+    """Returns a colour scale that is pale up to the test's limit and strong beyond, or all pale without a limit."""
+    shares = np.linspace(-1.5, 1.5, 301)[:-1] + 0.005
+    strengths = np.where(np.abs(shares) > 1, 0.9 * np.sign(shares), 0.25 * shares) if limit else shares / 6
+    scale = scale_of([1.5 * limit], signed=True) if limit else plain
+    scale.set_cmap(ListedColormap(plain.cmap((1 + strengths) / 2)))
+    return scale
 
 
 def _input_of(study: Study, id_: str, item: Any) -> list[Shape]:

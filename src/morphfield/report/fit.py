@@ -5,11 +5,19 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from morphfield.grooming.subject import Subject
+from morphfield.report.centiles import centile_sheets
 from morphfield.report.drawn import drawn_subject
 from morphfield.report.measures import listed_measures
 from morphfield.report.page import model_data, packed, render
 from morphfield.study.canvas import Canvas
-from morphfield.study.findings import departure_of, fit_in_words, least_usual_first, subject_in_words
+from morphfield.study.findings import (
+    departure_of,
+    fit_in_words,
+    flagged,
+    least_usual_first,
+    subject_in_words,
+    z_limit_of,
+)
 from morphfield.study.study import Study
 
 MOST_DRAWN = 100
@@ -29,21 +37,26 @@ def fit_page(
     subjects = study.subjects
     canvas = Canvas.of(study)
     values = dict(zip(study.ids, study.maps["uncertainty" if partial else "z"], strict=True))
+    order, limit, marks = least_usual_first(study), z_limit_of(study), flagged(study)
+    marked = {*marks["unusual"], *marks["stands_out"]}
     drawn = []
-    for subject in inputs(least_usual_first(study)[:MOST_DRAWN]):
+    for subject in inputs(order[:MOST_DRAWN]):
         peak = int(values[subject.id].argmax()) if partial else departure_of(study, subject.id)
         drawn.append(
             drawn_subject(study, subject)
             | {"values": packed(values[subject.id]), "peak": peak, "words": subject_in_words(canvas, study, subject.id)}
             | {"turn": (canvas.view.T @ canvas.facing(canvas.mean, peak)).tolist()}
+            | {"ringed": limit is None or subject.id in marks["stands_out"]}
         )
     return render(
         "fit.html",
         subjects.file,
-        data=model_data(canvas) | {"partial": partial, "drawn": drawn},
+        data=model_data(canvas) | {"partial": partial, "drawn": drawn, "limit": limit},
         summary=study.summary,
         finding=fit_in_words(canvas, study),
         adjusted=adjusted,
+        sheets=centile_sheets(study, [str(subject["id"]) for subject in drawn]),
+        flagged={id_: subject_in_words(canvas, study, id_) for id_ in order if id_ in marked},
         measured=listed_measures(study, canvas, subjects.loc[list(study.ids)], cohort),
         drawn=subjects.loc[[subject["id"] for subject in drawn]],
         levels=[name for name in study.measures if name.startswith("typicality_")],

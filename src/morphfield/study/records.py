@@ -104,7 +104,7 @@ class Record:
 def is_own_column(name: str) -> bool:
     """Returns whether subjects.csv of a study, a fit or a set of samples may have a column of this name."""
     fixed = "id status note file mirrored size unit pixel_length area volume outlier subject side confidence peak_z"
-    return name.casefold() in (*fixed.split(), "observed_share", *MEASURES) or bool(
+    return name.casefold() in (*fixed.split(), "observed_share", "unusual", "stands_out", "z_limit", *MEASURES) or bool(
         re.fullmatch(r"mode_\d+|typicality(_\w+)?|.+_turn(_[xyz])?", name.casefold())
     )
 
