@@ -16,14 +16,17 @@ from morphfield.cohort.intake import Admission, included
 from morphfield.correspondence.atlas import Registered
 from morphfield.correspondence.symmetry import register_both_ways
 from morphfield.covariates.acquisition import RESOLUTION
-from morphfield.covariates.selection import column_of, several
+from morphfield.covariates.selection import column_of, comparisons, several
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.folder import checked_output
+from morphfield.io.tables.table import write_table
+from morphfield.new_subjects.centiles import Judge
 from morphfield.new_subjects.completion import Completer
-from morphfield.new_subjects.typicality import adjusting_design, built_study, judged, verdicts_on_new, with_measures
+from morphfield.new_subjects.typicality import adjusting_design, built_study, verdicts_on_new, with_measures
+from morphfield.new_subjects.value_maps import with_value_maps
 from morphfield.options.declaration import task
 from morphfield.options.groups import FitOptions, PoseRule
 from morphfield.report.fit import fit_page
@@ -41,16 +44,14 @@ def fit(options: FitOptions) -> Study:
     """Brings new subjects into a study's correspondence, and says how typical each is. The study is not changed.
 
     `inputs` is as in `build`. The result is a `Study` of the new subjects under the same model, with values at their
-    points in `maps`.
+    points in `maps`. With `adjust` or `site` it has `centiles` too.
     """
     whole = built_study(options.study)
     study = whole.modelled_subjects
-    if options.adjust:
-        study.need_subjects("`adjust`")
     enrolment, rules = enrolled_like(study, options.inputs, options)
     admission = Admission(options.strict, fewest=1, include=included(enrolment.sources, options.include))
-    design = adjusting_design(study, options.adjust, options.categorical)
-    for name in set(design.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION, *study.measured}:
+    judge = Judge.of(study, options, enrolment.covariates)
+    for name in set(judge.variables) - {*SIZE_COLUMNS, "mirrored", RESOLUTION, *study.measured}:
         column_of(enrolment.covariates, name, "`adjust`")
     folder = checked_output(options.output, "fit", enrolment.files)
     atlases = {name: study_object.atlas for name, study_object in study.objects.items()}
@@ -102,18 +103,28 @@ def fit(options: FitOptions) -> Study:
             verdicts,
         )
         say_what_was_found(new, registered, admission)
-        new = judged(study, _with_intervals(new, registered), design, is_whole=not options.partial)
+        new = judge(_with_intervals(new, registered))
+        if not options.partial:
+            new = with_value_maps(judge, new, enrolment, runner)
         if folder is not None:
             page = fit_page(new, several(options.adjust), inputs, whole.measured)
             summary = summary_of(
-                new.summary["settings"] | {"partial": options.partial, "adjust": several(options.adjust)},
+                new.summary["settings"] | _asked(options, list(new.covariates)),
                 subjects=new.counts,
                 **whole.verdicts,
             )
             with result_folder(folder, "fit", summary, page) as staging:
                 write_subjects(staging, new)
+                if new.charts:
+                    write_table(staging / "centiles.csv", new.centiles)
                 write_model_file(staging / MODEL_FILE, new)
     return new
+
+
+def _asked(options: FitOptions, columns: list[str]) -> dict[str, object]:
+    """Returns the options that summary.json has beside the study's settings."""
+    controls = ["".join(parts) for parts in comparisons(options.controls, columns)]
+    return {"partial": options.partial, "adjust": several(options.adjust), "site": options.site, "controls": controls}
 
 
 def _with_intervals(new: Study, registered: Sequence[Registered]) -> Study:

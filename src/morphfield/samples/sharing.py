@@ -16,6 +16,8 @@ from morphfield.geometry.arrays import FloatArray, IntArray, evenly_chosen
 from morphfield.models.placing import OtherSide, Poses
 from morphfield.models.point_model import PointModel
 from morphfield.models.remainder import Remainder, Waves
+from morphfield.options.groups import Names
+from morphfield.samples.shared_norms import shareable_cohort
 from morphfield.samples.shared_parts import (
     rounded,
     shared_appearance,
@@ -35,8 +37,8 @@ from morphfield.wording import counted, log
 FOLDS = 10
 
 
-def shared_model(whole: Study) -> Study:
-    """Returns a study with the models of this one, and none of its subjects."""
+def shared_model(whole: Study, adjust: Names = (), site: str | None = None, categorical: Names = ()) -> Study:
+    """Returns a study with the models of this one, its norms for any covariates or site, and none of its subjects."""
     if whole.maps:
         raise InputError("these are subjects that were fitted to another study; share that study's model instead")
     study = whole.modelled_subjects
@@ -47,6 +49,7 @@ def shared_model(whole: Study) -> Study:
             f"the model is of {counted(individuals, 'individual')}, and a mean of under {FEWEST_INDIVIDUALS} shows too "
             "much of each; add subjects with morphfield update before you share it"
         )
+    cohort = shareable_cohort(study, adjust, site, categorical) if adjust or site else None
     parts = [(item.model, item.modelled_points) for item in study.objects.values()]
     parts += [(study.model, study.modelled_points)] if study.complex else []
     aligned = [np.array(list(map(model.superimpose, points, study.mirrored))) for model, points in parts]
@@ -92,7 +95,14 @@ def shared_model(whole: Study) -> Study:
         other_side,
     )
     aggregates = replace(aggregates, ranks=_held_out_ranks(study, shared, aggregates, persons, waves, growth))
+    if cohort:
+        norms = cohort.norms(modes)
+        adjusted = cohort.without_sites(norms, modes, keep_covariates=False)
+        ranks = _held_out_ranks(study, shared, aggregates, persons, waves, growth, adjusted)
+        aggregates = replace(aggregates, norms=replace(norms, ranks=ranks))
     _say_what_is_kept(aggregates, modes)
+    pooled = {name: held.pooled(study.ids, persons, FEWEST_INDIVIDUALS) for name, held in study.stored_values.items()}
+    shared = replace(shared, stored_values=pooled)
     return replace(shared, shared=aggregates)
 
 
@@ -113,9 +123,18 @@ def _other_side(study: Study) -> OtherSide | None:
 
 
 def _held_out_ranks(
-    study: Study, shared: Study, aggregates: Aggregates, persons: IntArray, waves: Waves, growth: float
+    study: Study,
+    shared: Study,
+    aggregates: Aggregates,
+    persons: IntArray,
+    waves: Waves,
+    growth: float,
+    adjusted: Study | None = None,
 ) -> dict[str, Ranks]:
-    """Returns the ranks of each level's scores, when individuals are judged by a shared model of the others."""
+    """Returns the ranks of each level's scores, when individuals are judged by a shared model of the others.
+
+    `adjusted` has the same subjects as they are to be judged, if that is not as they are.
+    """
     chosen = evenly_chosen(int(persons.max()) + 1, MOST_INDIVIDUALS)
     folds = np.where(np.isin(persons, chosen), np.searchsorted(chosen, persons) % FOLDS, -1)
     held_out, scores = [], []
@@ -126,7 +145,7 @@ def _held_out_ranks(
         model = PointModel.fit(forms, study.model.cells, study.model.size is None).truncate(shared.model.gaussian.rank)
         remainder = Remainder.of(growth * _residuals(model, model.superimpose(forms)), waves)
         stand_ins = among_stand_ins(shared, model, replace(aggregates, remainder=remainder), waves)
-        scores.append(scores_beside_stand_ins(stand_ins, study.of_subjects(rows.tolist())))
+        scores.append(scores_beside_stand_ins(stand_ins, (adjusted or study).of_subjects(rows.tolist())))
         held_out.append(rows)
     by_level = {level: np.concatenate([of_fold[level] for of_fold in scores]) for level in scores[0]}
     # A member is nearer to the mean medial model than it would be to that of the others.

@@ -17,8 +17,10 @@ from morphfield.storage.annotations import annotation_entries, stored_annotation
 from morphfield.storage.appearance import appearance_entries, appearance_model
 from morphfield.storage.atlas import model_entries, point_model
 from morphfield.storage.medial import multiscale_entries, multiscale_model
+from morphfield.storage.norms import norms_entries, stored_norms
 from morphfield.storage.objects import object_entries, study_object
 from morphfield.storage.posture import posture_entries, stored_posture
+from morphfield.storage.values import stored_values, value_entries
 from morphfield.study.parts import Complex, Provenance
 from morphfield.study.shared import Aggregates
 from morphfield.study.study import Study
@@ -32,6 +34,11 @@ SHARED = {
     "aggregates/poses": "rotations spreads shares",
     "aggregates/other_side": "rotation shift spreads correlations",
     "aggregates/ranks/*": "scores above tail",
+    "values/*": "recipe norm",
+    "norms": "described",
+    "norms/fitted/*": "middle inverse mean slopes spread freedom log_variance squares site_means site_counts "
+    "site_shares",
+    "norms/ranks/*": "scores above tail",
     "annotations": "landmarks recipes",
     "annotations/regions/*": "name cells shares is_tube heights",
     "annotations/arrays/*": "name values",
@@ -90,8 +97,11 @@ def shared_entries(study: Study) -> Entries:
     return allowed(
         {
             "summary": json.dumps(study.summary),
-            "aggregates": asdict(study.shared) | {"ranks": ranks, "levels": json.dumps(list(study.shared.ranks))},
+            "norms": study.shared.norms and norms_entries(study.shared.norms),
+            "aggregates": asdict(replace(study.shared, norms=None))
+            | {"ranks": ranks, "levels": json.dumps(list(study.shared.ranks))},
             "objects": objects,
+            "values": value_entries(study),
             "annotations": annotation_entries(study.annotations),
             "complex": whole
             and model_entries(whole.model)
@@ -131,7 +141,10 @@ def stored_shared_model(entries: Entries) -> Study:
         appearance=appearance_model(entries["appearance"]) if "appearance" in entries else None,
         annotations=stored_annotations(entries.get("annotations")),
         provenance=Provenance(summary["versions"]),
-        shared=_aggregates(entries["aggregates"]),
+        stored_values=stored_values(entries.get("values"), []),
+        shared=replace(
+            _aggregates(entries["aggregates"]), norms=stored_norms(entries["norms"]) if "norms" in entries else None
+        ),
     )
     if "multiscale" not in entries:
         return study

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from morphfield.analysis.typicality import Ranks
+from morphfield.covariates.norms import Norms
 from morphfield.models.placing import OtherSide, Poses
 from morphfield.models.remainder import Remainder
 
@@ -22,3 +23,4 @@ class Aggregates:
     poses: Poses
     other_side: OtherSide | None = None  # in a study of pairs
     ranks: dict[str, Ranks] = field(default_factory=dict)  # of held-out individuals' scores, by level
+    norms: Norms | None = None  # if it was exported with covariates or sites
