@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 import morphfield
 
-NULL_GROUPINGS = 200
+NULL_GROUPINGS = 400
 
 
 def _places(spacing: tuple[float, ...], reach: float) -> np.ndarray:
@@ -37,9 +37,9 @@ def shells(data: Path, work: Path) -> None:
         _save(work / f"cups/{number}.nii.gz", (wall & (places[..., 2] < 18)).astype(np.uint8), spacing)
     study = morphfield.load(built(work / "shells", work / "cups", "--values", "width", "--include", "all", "--jobs", 1))
     errors = np.abs(study.values["width"] / truths[:, None] - 1)
-    means = np.abs(study.values["width"].mean(axis=1) / truths - 1)
+    means = np.abs(np.nanmean(study.values["width"], axis=1) / truths - 1)
     print_row("6 shells: the worst error of a shell's mean width, %", against(100 * means.max(), "≤ 10"))
-    print_row("points within 10%", f"{np.mean(errors < 0.1):.0%}; the median error is {np.median(errors):.1%}")
+    print_row("points within 10%", f"{np.mean(errors < 0.1):.0%}; the median error is {np.nanmedian(errors):.1%}")
 
 
 def cortex(data: Path, work: Path) -> None:
@@ -66,7 +66,7 @@ def hearts(data: Path, work: Path) -> None:
     options = [word for condition in conditions for word in ("--where", condition)]
     options += ["--label", "2", "--table", str(data / "hearts/subjects.csv"), "--values", "width", "--jobs", "1"]
     study = morphfield.load(built(work / "hearts", data / "hearts/labels", *options))
-    means = pd.Series(study.values["width"].mean(axis=1), study.ids).groupby(study.covariates.diagnosis).mean()
+    means = pd.DataFrame(study.values["width"], study.ids).mean(axis=1).groupby(study.covariates.diagnosis).mean()
     rows = morphfield.compare(study, test="diagnosis", reference="NOR").tests.query("level == 'width'")
     found = rows.effect[rows.p_corrected < 0.05]
     print_row(
@@ -77,7 +77,7 @@ def hearts(data: Path, work: Path) -> None:
     rng, alarms = np.random.default_rng(0), []
     for seed in range(NULL_GROUPINGS):
         table = pd.DataFrame({"id": study.ids, "lot": rng.permutation(np.resize(["a", "b"], len(study.ids)))})
-        tests = morphfield.compare(study, test="lot", table=table, permutations=199, seed=seed).tests
+        tests = morphfield.compare(study, test="lot", table=table, permutations=200, seed=seed).tests
         alarms.append(tests.p_corrected[tests.level == "width"].min() < 0.05)
     print_row(f"{NULL_GROUPINGS} null groupings that find any point", f"{np.mean(alarms):.1%} (2% to 8%)")
 

@@ -51,8 +51,28 @@ def test_a_curved_strip_has_its_width_up_to_its_ends():
     outline = Outline(np.vstack([30 * arc, 24 * arc[::-1]]))
     for shape in (outline, outline.reversed()):
         widths = widths_of(shape)
-        assert np.median(widths) == pytest.approx(6, rel=0.02)
-        assert widths.max() < 6.01
+        assert np.nanmedian(widths) == pytest.approx(6, rel=0.02)
+        assert np.nanmax(widths) < 6.01
+
+
+def test_a_wall_that_passes_through_itself_has_no_width_there():
+    along = np.linspace(0, 40, 81)
+    half = np.column_stack([along, 3 - along / 10])
+    widths = widths_of(Outline(np.vstack([half * [1, -1], half[::-1]])))
+    assert np.isnan(widths[65:80]).all()
+    assert np.nanmax(widths) < 6
+
+
+def test_columns_of_outline_files_are_values_of_each_object(tmp_path):
+    angles, rng, files = np.linspace(0, 2 * np.pi, 40, endpoint=False), np.random.default_rng(0), []
+    for id_ in IDS[:5]:
+        files.append({"id": id_, "a": tmp_path / f"a-{id_}.csv", "b": tmp_path / f"b-{id_}.csv"})
+        for name, shift in {"a": 0, "b": 50}.items():
+            x, y = shift + rng.normal(20, 1) * np.cos(angles), 9 * np.sin(angles)
+            pd.DataFrame({"x": x, "y": y, "Strain": x + y}).to_csv(files[-1][name], index=False)
+    pd.DataFrame(files).to_csv(tmp_path / "files.csv", index=False)
+    study = morphfield.build(tmp_path / "files.csv", method="equal", values="strain", jobs=1).part("b")
+    assert np.allclose(study.values["strain"], np.sum(list(study.points.values()), axis=2), atol=0.3)
 
 
 def test_a_thin_cortex_reads_its_own_intensity():
@@ -75,7 +95,7 @@ def test_intensities_are_read_inside_outlines_and_follow_an_update():
         morphfield.update(study, {"s05": masks["s05"]}, jobs=1)
     study = morphfield.update(study, {"s05": masks["s05"]}, images={"s05": images["s05"]}, jobs=1)
     assert np.allclose(study.values["intensity"].T, 100 + 10 * np.arange(6), rtol=0.03)
-    assert np.allclose(study.values["width"].max(axis=1), 12 + np.arange(6), rtol=0.05)
+    assert np.allclose(np.nanmax(study.values["width"], axis=1), 12 + np.arange(6), rtol=0.05)
 
 
 def test_arrays_are_stored_and_written(cohort):

@@ -15,7 +15,8 @@ def widths_of(solid: Solid) -> FloatArray:
     """Returns (points,) the diameter of the largest ball or disc inside a closed shape that lies beneath each point.
 
     Its centre is on the inward normal, within one diameter of the point. Unlike the length of a ray, this is the width
-    of a wall even where the normal is tilted, or runs along the wall from its rim.
+    of a wall even where the normal is tilted, or runs along the wall from its rim. It is NaN where no such ball
+    lies inside.
     """
     points, inward = solid.points, -(solid.forwards() if isinstance(solid, Mesh) else solid).vertex_normals
     radii, depths = np.zeros(len(points)), np.zeros(len(points))
@@ -35,4 +36,8 @@ def widths_of(solid: Solid) -> FloatArray:
     for factor in GROWTH ** (0.5 ** np.arange(1, HALVINGS + 1)):
         for tried in (depths * factor, depths / factor):
             try_balls(everyone, tried)
-    return 2 * radii
+    import igl
+
+    # Where a wall has passed through itself, the normal leads outside.
+    turns = igl.winding_number(solid.points, solid.cells, points + depths[:, None] * inward)
+    return np.where((np.abs(turns) > 0.5) & (radii > 0), 2 * radii, np.nan)

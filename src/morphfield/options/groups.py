@@ -252,14 +252,14 @@ class CheckOptions(Watched, Parallel, Enrolled, OfInputs):
 
 
 @options
-class ModelOptions(Distributed, Settings, Enrolled, Watched):
+class ModelOptions(Valued, Distributed, Settings, Enrolled, Watched):
     """All that `build` takes but its inputs and its output."""
 
     symmetry: TableLike = option(None, "The object is bilateral. A table pairs its landmarks.", "auto|FILE")
 
 
 @options
-class BuildOptions(Valued, ModelOptions, Written, OfInputs):
+class BuildOptions(ModelOptions, Written, OfInputs):
     """Build a cohort's shape model and report.
 
     INPUT is a folder of outlines, masks or meshes, or such files, or a table with the columns id and path.
