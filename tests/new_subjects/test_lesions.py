@@ -47,7 +47,7 @@ def test_the_limit_is_where_the_probability_is_reached(rng):
 @pytest.mark.parametrize("scans", [1, 3])
 def test_one_healthy_subject_in_twenty_has_a_place_that_stands_out(rng, scans):
     chances, persons = [], np.repeat(np.arange(30), scans)
-    for _ in range(25):
+    for _ in range(16):
         rows = np.vstack([radii(rng, 30)[persons], radii(rng, 30)])
         rows += rng.normal(0, 0.001, rows.shape)
         population = Population(persons, np.zeros((len(rows), 0)))

@@ -45,22 +45,29 @@ def smoother(points: FloatArray, edges: IntArray, width: float) -> Smoother:
 
 
 def z_by_width(
-    population: Population, points: FloatArray, mean: FloatArray, normals: FloatArray, edges: IntArray
+    population: Population,
+    points: FloatArray,
+    mean: FloatArray,
+    normals: FloatArray,
+    edges: IntArray,
+    has_detail: bool = True,
 ) -> list[FloatArray]:
     """Returns for each width how far aligned points (rows, points, dim) bulge, (rows, points), in standard deviations.
 
     What is broader than the width is taken away first, and with it nearly all that a lesion does to the alignment.
+    Unless the cohort `has_detail` like the new rows', only broad widths count, and only beside a row's own roughness.
     """
     pooled, surroundings = (smoother(mean, edges, width) for width in (SPREAD_WIDTH, ROUGHNESS_WIDTH))
     moves, maps = (points - mean) / rms_radius(mean), []
     outward = dots(moves, normals)[..., None]
-    for width in WIDTHS:
+    widths, power = (WIDTHS, ROUGHNESS_POWER) if has_detail else (WIDTHS[2:], 1.0)
+    for width in widths:
         smoothed = smoother(mean, edges, width)
         whole, across = (smoothed(population.residuals(values - smoothed(values))) for values in (moves, outward))
         # A slip of the match misleads these two estimates of the height in different ways.
         estimates = _heights(whole, normals, population.persons, pooled), across[..., 0]
         z = np.mean([heights / population.spreads(heights**2, pooled) for heights in estimates], axis=0)
-        maps.append(z / _roughness(z, len(population.persons), surroundings) ** ROUGHNESS_POWER)
+        maps.append(z / _roughness(z, len(population.persons), surroundings) ** power)
     return maps
 
 

@@ -43,8 +43,10 @@ class Ranks:
     def pooled(self, persons: IntArray) -> Ranks:
         """Returns nearly the same ranks, from means of neighbouring scores, so that none is an individual's own."""
         count = len(set(persons.tolist())) // POOLED
+        # One extreme individual would otherwise lift the highest mean, and hide all who score less.
+        capped = np.minimum(self.scores, self.scores[-2] + self.tail)
         scores, above = (
-            np.array([group.mean() for group in np.array_split(values, count)]) for values in (self.scores, self.above)
+            np.array([group.mean() for group in np.array_split(values, count)]) for values in (capped, self.above)
         )
         # The highest group's mean lies farther out in an exponential tail than its mean rank.
         above[-1] = np.exp(np.log(np.array_split(self.above, count)[-1]).mean())

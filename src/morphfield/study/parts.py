@@ -39,7 +39,7 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Provenance says how a build went. It is shown in summary.json; no result depends on it."""
+    """Provenance says how a build went. It is shown in summary.json; only the test for lesions reads its version."""
 
     versions: dict[str, str] = field(default_factory=lambda: {"morphfield": __version__})
     learned_on: int | None = None  # subjects, if that was not all of them

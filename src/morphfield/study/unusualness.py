@@ -8,6 +8,7 @@ from morphfield.analysis.lesions import strongest, without_lesion, z_by_width
 from morphfield.analysis.typicality import Population, Ranks
 from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
 from morphfield.geometry.shape import edges_of
+from morphfield.models.remainder import MOST_WAVES
 from morphfield.study.levels import gross_shapes, level_rows, local_values, object_points
 from morphfield.study.study import Study
 
@@ -15,6 +16,8 @@ JOINT = "joint"
 JOINED_LEVELS = ("size", "shape", "local")
 # The share of healthy subjects in whom some place stands out, and the fewest individuals whose ranks reach below it.
 FALSE_ALARMS, FEWEST_TO_TELL = 0.05, 20
+# These releases matched surfaces more smoothly than a new subject is matched.
+SMOOTHING_RELEASES = ("0.1.", "0.2.")
 
 
 def local_map(population: Population, study: Study, rows: IntArray, new: Study, for_show: bool = True) -> FloatArray:
@@ -28,11 +31,19 @@ def local_map(population: Population, study: Study, rows: IntArray, new: Study, 
     means = [item.shape(item.model.mean) for item in study.objects.values()]
     parts = zip(object_points(study, False), object_points(new, False), strict=True)
     objects = [np.concatenate([known[rows], unseen]) for known, unseen in parts]
+    is_early = study.provenance.versions.get("morphfield", "").startswith(SMOOTHING_RELEASES)
+    has_detail = not is_early or study.dim == 2 or study.settings.method == "given"
 
     def mapped() -> FloatArray:
         pairs = list(zip(objects, means, strict=True))
-        by_object = [z_by_width(population, at, mean.points, mean.vertex_normals, edges_of(mean)) for at, mean in pairs]
+        by_object = [
+            z_by_width(population, at, mean.points, mean.vertex_normals, edges_of(mean), has_detail)
+            for at, mean in pairs
+        ]
         maps = [np.hstack(of_width) for of_width in zip(*by_object, strict=True)]
+        # Stand-ins are sums of a few waves, and lack the finest detail of a surface.
+        if study.shared and study.dim == 3 and len(study.model.mean) > MOST_WAVES:
+            maps = maps[1:]
         # Each of the user's own points means something alone.
         if study.settings.method == "given":
             heights = np.hstack([dots(at - mean.points, mean.vertex_normals) for at, mean in pairs])
