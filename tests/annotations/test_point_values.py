@@ -1,11 +1,13 @@
 """Values at each point: how they are taken, kept, tested and judged."""
 
 import h5py
+import meshio
 import numpy as np
 import pandas as pd
 import pytest
 import pyvista as pv
 from scipy.ndimage import gaussian_filter
+from support import beans, by_id, mirror
 
 import morphfield
 from morphfield import InputError, plot
@@ -73,6 +75,18 @@ def test_columns_of_outline_files_are_values_of_each_object(tmp_path):
     pd.DataFrame(files).to_csv(tmp_path / "files.csv", index=False)
     study = morphfield.build(tmp_path / "files.csv", method="equal", values="strain", jobs=1).part("b")
     assert np.allclose(study.values["strain"], np.sum(list(study.points.values()), axis=2), atol=0.3)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_properties_of_ply_files_follow_mirrored_and_corrected_subjects(tmp_path, binary):
+    for id_, bean in by_id(beans(4)).items():
+        mesh = mirror(bean) if id_ == "s01" else bean
+        cells, quality = [("triangle", mesh.faces.astype(np.int32))], {"quality": mesh.points.sum(axis=1)}
+        meshio.write_points_cells(tmp_path / f"{id_}.ply", mesh.points, cells, quality, binary=binary)
+    study = morphfield.build(tmp_path, points=200, values="Quality", mirror="never", jobs=1)
+    study = morphfield.update(study, corrections={"subjects": {"s01": {"mirrored": True}}}, jobs=1)
+    misses = study.values["Quality"] - np.sum(list(study.points.values()), axis=2)
+    assert study.subjects.mirrored["s01"] and np.abs(misses).mean(axis=1).max() < 0.2
 
 
 def test_a_thin_cortex_reads_its_own_intensity():

@@ -1,12 +1,13 @@
 """Arrays of numbers that a subject's own mesh or outline carries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
@@ -45,7 +46,7 @@ def carrier_in(item: Any) -> Carrier | None:
         with opening():
             space = meshes.stated_space(item)
             carrier: Carrier = meshes.read_dataset(item, extension, lambda data: _of_dataset(data, space))
-        return carrier
+        return _with_ply_properties(carrier, item) if extension == ".ply" else carrier
     return _of_table(item) if extension == ".csv" else None
 
 
@@ -72,12 +73,29 @@ def _of_dataset(data: Any, space: str = "") -> Carrier:
     return Carrier(shape, numbers(surface.point_data, len(points)), numbers(surface.cell_data, len(faces)), space)
 
 
+def _with_ply_properties(carrier: Carrier, path: Path) -> Carrier:
+    """Returns the carrier with the vertices' own properties, such as MeshLab's quality, which VTK does not read."""
+    from trimesh.exchange.ply import load_ply
+
+    try:
+        with opening(), path.open("rb") as file:
+            vertices = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
+    except (ValueError, LookupError, TypeError):
+        raise InputError("the properties in this PLY file cannot be read; save it as .vtp") from None
+    names = [name for name in vertices["properties"] if name not in {"x", "y", "z"}]
+    columns = {name: np.asarray(vertices["data"][name], dtype=float).squeeze() for name in names}
+    count = len(carrier.shape.points)
+    return replace(carrier, at_points={name: values for name, values in columns.items() if values.shape == (count,)})
+
+
 def _of_table(path: Path) -> Carrier | None:
     table = read_table(path)
     axes = [column for column in map(table.column, "xyz") if column]
     if len(axes) < 2:
         return None
-    numbers = table.cells.apply(lambda cells: pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce"))
+    numbers = pd.DataFrame({name: table.values(name) for name in table.cells}).select_dtypes(float)
+    if not set(axes) <= set(numbers):
+        return None
     numbers = numbers.dropna(subset=axes)
     points = numbers[axes].to_numpy(dtype=float)
     arrays = {name: cells.to_numpy(dtype=float) for name, cells in numbers.drop(columns=axes).items()}
