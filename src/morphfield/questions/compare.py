@@ -11,10 +11,8 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.bootstrap import random_signs
-from morphfield.analysis.linear_model import person_means
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.selection import several
-from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray
@@ -25,6 +23,7 @@ from morphfield.io.tables.table import write_table
 from morphfield.options.declaration import task
 from morphfield.options.groups import CompareOptions
 from morphfield.questions.change import Change
+from morphfield.questions.comparison_summary import comparison_summary, phylogenetic_signal
 from morphfield.questions.effects import with_cohens_d, with_landmark_directions
 from morphfield.questions.level_tests import (
     TestedLevels,
@@ -39,21 +38,15 @@ from morphfield.report.comparison import change_data, comparison_page
 from morphfield.storage.comparison import write_maps, write_means
 from morphfield.storage.model_file import opened
 from morphfield.storage.result_file import write_result_file
-from morphfield.storage.results import result_folder, summary_of
+from morphfield.storage.results import result_folder
 from morphfield.study.canvas import Canvas
 from morphfield.study.decisions import WithoutOutliers, tests_disagree, tests_with_both
 from morphfield.study.findings import comparison_in_words, regions_of
 from morphfield.study.levels import Level, aligned_points, levels_of
-from morphfield.study.messages import verdicts_of
-from morphfield.study.selection import NO_SIZE, Selection
-from morphfield.study.species import Species
+from morphfield.study.selection import Selection
 from morphfield.study.study import Study
-from morphfield.wording import listed, log, spelled
+from morphfield.wording import listed, log
 from morphfield.work import Map
-
-# Under this many degrees of freedom, a test rests on so few individuals that it can show little.
-LEAST_FREEDOM = 3
-SIGNAL_PERMUTATIONS = 999
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,10 +138,10 @@ def compare(options: CompareOptions) -> Comparison:
             "correction": options.correction,
             "permutations": int(options.permutations),
         } | selection.settings(options)
-        summary = _summary(selection, hypotheses, answer.caveats, settings)
+        summary = comparison_summary(selection, hypotheses, answer.caveats, settings)
         summary["aligned_on_unchanged"] = [{"test": test, "level": level} for test, level in tested.alignments]
         if selection.species:
-            summary |= _phylogenetic_signal(selection, selection.species, coordinates, levels, options)
+            summary |= phylogenetic_signal(selection, selection.species, coordinates, levels, options)
         if change:
             summary["change"] = {"time": change.time, "groups": change.groups}
         regions = answer.regions(canvas)
@@ -263,32 +256,6 @@ def _finding(
     return answer.asked.decisions(terms).after(*findings, without_outliers.in_words(other_finding))
 
 
-def _phylogenetic_signal(
-    selection: Selection, species: Species, coordinates: FloatArray, levels: dict[str, Level], options: CompareOptions
-) -> dict[str, Any]:
-    """Returns the summary's entries on phylogenetic signal: of the shape, with its p, and at each level."""
-    rows = pd.Index(selection.study.ids).get_indexer(selection.rows.index)
-    brownian = species.brownian(selection.rows.index)
-
-    def signal(values: FloatArray, permutations: int) -> tuple[float, float]:
-        means = person_means(values[rows].reshape(len(rows), -1), selection.persons.to_numpy())
-        return brownian.signal(means, np.random.default_rng(options.seed), permutations)
-
-    k, p = signal(coordinates, min(options.permutations, SIGNAL_PERMUTATIONS))
-    # A level whose measures have different units has no distances.
-    by_level = {
-        name: signal(level.values, 0)[0]
-        for name, level in levels.items()
-        if level.places.unit.nunique() == 1 and np.isfinite(level.values).all()
-    }
-    return {
-        "phylogenetic_signal": k,
-        "phylogenetic_signal_p": p,
-        "phylogenetic_signal_by_level": by_level,
-        "species": len(brownian.root),
-    }
-
-
 def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> None:
     """Logs the reference of each grouping. A `wanted` reference that no grouping has is refused."""
     groupings = {name: hypothesis.design.variables[name] for hypothesis in hypotheses for name in hypothesis.references}
@@ -301,62 +268,6 @@ def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> Non
         raise InputError(f"`reference='{wanted}'` matches no subject; {have}")
     for name, variable in groupings.items():
         log.info("the reference in '%s' is %s", name, variable.levels[0])
-
-
-def _warning_of_too_few(hypothesis: Hypothesis) -> str:
-    """Returns a warning if the test rests on too few individuals, and otherwise nothing."""
-    people, name = hypothesis.model.people, hypothesis.name
-    if 2.0 ** (1 - people) > 0.05:
-        return f"{people} people are too few for a test of {name}: no p can be under 0.05, whatever the effect."
-    if hypothesis.model.freedom.min() < LEAST_FREEDOM:
-        return f"The test of {name} rests on very few subjects, so even a large effect may not be found."
-    return ""
-
-
-def _summary(
-    selection: Selection, hypotheses: Sequence[Hypothesis], caveats: Sequence[str], settings: dict[str, Any]
-) -> dict[str, Any]:
-    variables = {name: variable for hypothesis in hypotheses for name, variable in hypothesis.design.variables.items()}
-    ids = list({id_ for hypothesis in hypotheses for id_ in hypothesis.design.table.index})
-    warnings = list(filter(None, map(_warning_of_too_few, hypotheses)))
-    people = int(selection.persons[ids].nunique())
-    for note in warnings:
-        log.warning("%s", note)
-    notes = []
-    if not selection.study.has_size:
-        notes.append(f"Size was not tested: {NO_SIZE}. Build the study with `scale` to test it.")
-    if set(variables) & set(SIZE_COLUMNS):
-        notes.append("Size is in the design, so it was not tested as an outcome.")
-    tests = [
-        {
-            "test": str(hypothesis.term),
-            "contrasts": hypothesis.contrasts,
-            "references": hypothesis.references,
-            "adjusted": list(map(str, hypothesis.adjusted)),
-            "brought": list(map(str, hypothesis.term.lower())),
-            "scans": len(hypothesis.design.table),
-            "people": hypothesis.design.people,
-            "within_people": hypothesis.model.within,
-        }
-        for hypothesis in hypotheses
-    ]
-    return summary_of(
-        settings,
-        **verdicts_of(selection.study),
-        tested=", ".join(hypothesis.name for hypothesis in hypotheses),
-        headline=" ".join(filter(None, [*caveats, *warnings])),
-        contrasts=[label for hypothesis in hypotheses for label in hypothesis.contrasts],
-        adjusted=list(dict.fromkeys(str(term) for hypothesis in hypotheses for term in hypothesis.adjusted)),
-        columns={name: variable.reading for name, variable in variables.items()},
-        subjects=len(ids),
-        people=people,
-        independent_units=people,
-        tests=tests,
-        without_value={
-            name: lacking for hypothesis in hypotheses for name, lacking in hypothesis.design.missing.items()
-        },
-        notes=list(map(spelled, notes)),
-    )
 
 
 def _write(folder: Path, study: Study, result: Comparison, means: dict[str, Any], change: Change | None) -> None:

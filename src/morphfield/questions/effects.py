@@ -8,7 +8,7 @@ import pandas as pd
 
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.geometry.arrays import FloatArray, IntArray, unit
-from morphfield.questions.level_tests import TestedLevels, _realigned, levels_for
+from morphfield.questions.level_tests import TestedLevels, levels_for, realigned_values
 from morphfield.study.canvas import Canvas
 from morphfield.study.levels import Level
 from morphfield.study.selection import Selection
@@ -54,7 +54,7 @@ def _tested_values(
         return levels_for(hypothesis, {"shape": levels["shape"]}, rows)[name].values
     alignments = tested.alignments.get((str(hypothesis.term), name))
     values = levels[name].values[rows]
-    return _realigned(alignments, levels[name], values) if alignments else values
+    return realigned_values(alignments, levels[name], values) if alignments else values
 
 
 def with_cohens_d(

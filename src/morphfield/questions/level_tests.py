@@ -126,7 +126,7 @@ def tested_levels(
         alignments = _resistant_alignments(level, results[key], corrected[key][0] < ALPHA)
         if any(alignments):
             realigned[key] = alignments
-            jobs[key] = level, (model, _realigned(alignments, level, values), *rest)
+            jobs[key] = level, (model, realigned_values(alignments, level, values), *rest)
     if realigned:
         results |= resampled(list(realigned))
         corrected = _corrected_by_level(results)
@@ -174,7 +174,7 @@ def _resistant_alignments(level: Level, tested: Tested, significant: BoolArray) 
     ]
 
 
-def _realigned(alignments: Alignments, level: Level, values: FloatArray) -> FloatArray:
+def realigned_values(alignments: Alignments, level: Level, values: FloatArray) -> FloatArray:
     """Returns a level's values (rows, places, k) under each object's alignment."""
     rows = zip(alignments, _places_of(level), strict=True)
     return np.hstack([alignment(values[:, places]) if alignment else values[:, places] for alignment, places in rows])
