@@ -89,7 +89,7 @@ def transfer(options: TransferOptions) -> Transfer:
 
 def _intensities(study: Study, images: Any, runner: Runner) -> pd.DataFrame:
     """Returns each subject's image sampled at its points, with a row for each id and a column for each point."""
-    owners = list(study.covariates.subject[list(study.ids)] if study.is_paired else study.ids)
+    owners = list(study.owners[list(study.ids)])
     items = paired_images(images_by_id(images), owners)
     ids = [id_ for id_, owner in zip(study.ids, owners, strict=True) if owner in items]
     tasks = [

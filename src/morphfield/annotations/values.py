@@ -123,7 +123,7 @@ def _taken(
             return ["only a closed shape has a width"] * len(ids)
         return runner("Measuring widths", widths_at, probes)
     if values.source == INTENSITY:
-        owners = list(study.covariates.subject[ids].astype(str)) if study.is_paired else ids
+        owners = list(study.owners[ids])
         paired: dict[str, Any] = {}
         with suppress(InputError):
             paired = paired_images(images or {}, owners)

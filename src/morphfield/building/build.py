@@ -11,6 +11,7 @@ from morphfield.building.settings import as_landmarks, checked_settings, rules_f
 from morphfield.building.stages import build_study, images_guide
 from morphfield.building.writing import write_study
 from morphfield.cohort.enrolment import Enrolment
+from morphfield.covariates.instances import unit_column
 from morphfield.covariates.persons import person_column
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
@@ -41,7 +42,8 @@ def build(options: BuildOptions) -> Study:
     values = asked_values(options, enrolment.images is not None, settings.medial)
     rules = rules_for(options, enrolment.objects, _uses_images(enrolment, settings, INTENSITY in values))
     folder = checked_output(options.output, "study", enrolment.files)
-    settings = replace(settings, person=person_column(enrolment.covariates, settings.person, "`person`"))
+    unit_of = person_column if enrolment.empty_images is None else unit_column
+    settings = replace(settings, person=unit_of(enrolment.covariates, settings.person, "`person`"))
     if rules.images:
         enrolment = enrolment.with_images()
     enrolment = enrolment.with_scales(settings.scale).with_sides(settings.mirror)
@@ -61,7 +63,7 @@ def build(options: BuildOptions) -> Study:
         study = replace(
             study,
             missing_words=enrolment.missing_words,
-            provenance=replace(built.study.provenance, timings=timings),
+            provenance=replace(built.study.provenance, timings=timings, empty_images=enrolment.empty_images),
         )
         if folder is not None:
             write_study(folder, study, Previews(study, built.inputs), built.moved_by_images, built.excluded)

@@ -15,6 +15,7 @@ from morphfield.cohort.intake import FEWEST_SUBJECTS, Admission, included, prepa
 from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.sizes import have_sizes_apart
 from morphfield.cohort.verdict import Verdict
+from morphfield.covariates.instances import IMAGE, INSTANCE
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 from morphfield.geometry.shape import Shape, spread_over
@@ -58,7 +59,8 @@ def check(options: CheckOptions) -> pd.DataFrame:
         3, "points", pd.Series({subject.id: len(next(iter(subject.shapes.values())).points) for subject in subjects})
     )
     table = table.drop(columns="mirrored")
-    return table.join(enrolment.covariates[CLASS]) if CLASS in enrolment.covariates else table
+    names = [CLASS] if enrolment.empty_images is None else [IMAGE, INSTANCE, CLASS]
+    return table.join(enrolment.covariates.filter(names))
 
 
 def _with_proportions_noted(subjects: list[Subject]) -> list[Subject]:

@@ -12,6 +12,7 @@ from morphfield.annotations.painted_regions import painted
 from morphfield.cohort.defects import cut_off, defects_of
 from morphfield.cohort.intake import Admission, each_subject
 from morphfield.cohort.norms import CLOSED_AMONG_OPEN
+from morphfield.cohort.objects import is_each
 from morphfield.cohort.sizes import have_sizes_apart
 from morphfield.cohort.spaces import marks_in
 from morphfield.errors import InputError
@@ -83,6 +84,8 @@ def _cut_to_regions(
     has_size = subjects[0].coordinates.unit != "px" and (rule == "whole" or not have_sizes_apart(subjects))
     subjects, count = list(subjects), len(subjects)
     seeks_cuts = rule in {"auto", "shared"} and not _is_given(options, subjects)
+    # An instance is flat where it meets another, and one that its image cuts is out already.
+    seeks_cuts = seeks_cuts and (rule == "shared" or not is_each(options.label))
     names = list(subjects[0].objects) if seeks_cuts else []
     for name in names:
         ended = among(runner, range(len(subjects)))(

@@ -77,7 +77,7 @@ class Registrar:
         """Returns the object, with a note if it is cut off where the witnesses go on."""
         settings = self.rules.groomings[name]
         has_size = subject.coordinates.unit != "px"
-        if settings.fragment or settings.as_given or (groomed.region_share or 1) < 1 - GOES_ON:
+        if settings.fragment or settings.as_given or settings.instances or (groomed.region_share or 1) < 1 - GOES_ON:
             return groomed
         boundary = BoundaryWithEnds.of(groomed, has_size)
         lost = lost_beside(
@@ -119,7 +119,11 @@ def enrolled_like(study: Study, inputs: Any, options: NewSubjectOptions) -> tupl
 
     By default they take its scale, and its rule for mirrors.
     """
-    return read_like(study, Enrolment.of(inputs, options, study.is_paired), options)
+    return read_like(
+        study,
+        Enrolment.of(inputs, options, study.is_paired, study.has_instances and not isinstance(options, SegmentOptions)),
+        options,
+    )
 
 
 def read_like(study: Study, enrolment: Enrolment, options: NewSubjectOptions) -> tuple[Enrolment, Rules]:

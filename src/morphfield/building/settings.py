@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from morphfield.cohort.objects import is_all, parse_objects
+from morphfield.cohort.objects import is_all, is_each, parse_objects
 from morphfield.cohort.prepare import Rules
 from morphfield.correspondence.outlines import places
 from morphfield.correspondence.surfaces.start import AUTO_POINTS
@@ -113,6 +113,7 @@ def rules_for(options: Enrolled, objects: Sequence[str], images: bool) -> Rules:
         options.open,
         as_given=options.points_are_given,
         as_landmarks=options.kind == "landmarks",
+        instances=is_each(options.label),
     )
     groomings = {
         name: replace(shared, all_labels=True) if is_all(labels) else replace(shared, labels=labels)

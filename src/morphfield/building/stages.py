@@ -11,6 +11,7 @@ import pandas as pd
 from morphfield.analysis.outliers import Superimposed
 from morphfield.building import visits
 from morphfield.building.appearance import with_appearance
+from morphfield.building.instances import quickened, settings_for_many
 from morphfield.building.medial import (
     LearnedFigure,
     MedialFitter,
@@ -45,6 +46,7 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, even_subset, rms_radius
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.io.ids import subjects_named
+from morphfield.io.instances import Instance
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.posture import Posture
 from morphfield.options.groups import Enrolled, ModelOptions, Settings, TableLike
@@ -76,6 +78,7 @@ class _Cohort:
     rules: Rules
     settings: Settings
     is_sampled: bool  # whether these are only some of a large cohort
+    is_quick: bool  # whether it has so many outlines that they go at equal steps
     admission: Admission  # of the whole cohort
     learning_admission: Admission  # of these subjects; the same object as `admission` unless they are a sample
 
@@ -139,11 +142,13 @@ def _prepare_cohort(
     space = shared_coordinates(subjects).space
     cohort_rules = replace(reading_rules, groomings=groomings, regions=regions, space=space)
     subjects, semilandmarks = slid(with_duplicates_noted(subjects), cohort_rules, options, learning_admission, runner)
+    quick_settings = settings_for_many(curve_settings, sources, subjects, options) if is_sampled else None
     return _Cohort(
         subjects=subjects,
         rules=replace(cohort_rules, semilandmarks=semilandmarks),
-        settings=_settings_for_given_figures(curve_settings, subjects),
+        settings=quick_settings or _settings_for_given_figures(curve_settings, subjects),
         is_sampled=is_sampled,
+        is_quick=quick_settings is not None,
         admission=admission,
         learning_admission=learning_admission,
     )
@@ -178,7 +183,7 @@ def _learn_correspondence(
     matched, medial, figures = _with_figures(membership, cohort.subjects, cohort.settings, runner)
     return _Correspondence(
         membership=membership,
-        learned=matched.learned,
+        learned=quickened(matched.learned) if cohort.is_quick else matched.learned,
         medial=medial,
         registered=matched.registered,
         figures=figures,
@@ -215,7 +220,8 @@ def _refine_matches(
     """Settles the verdicts, matches visits again from their individual's mean, and parts objects that touch."""
     registered, learned = correspondence.registered, correspondence.learned
     verdicts = as_included(registered, correspondence.verdicts, cohort.admission)
-    if options.person is None:
+    are_instances = enrolment.empty_images is not None
+    if options.person is None and not are_instances:
         in_modes = [verdict.shapes_the_modes for verdict in verdicts]
         modelled_members = list(compress(registered, in_modes))
         table = enrolment.covariates.loc[[member.subject.id for member in modelled_members]]
@@ -224,7 +230,8 @@ def _refine_matches(
             points = correspondence.posture.posed(points, [member.mirrored for member in modelled_members])
         check_person(cohort.settings.person, table, points, enrolment.sources[0].side is not None)
     ordinary = [member for member, verdict in zip(registered, verdicts, strict=True) if not verdict.departure]
-    means = visits.own_means(ordinary, enrolment.covariates, cohort.settings.person)
+    # The instances of one image are not visits of one individual.
+    means = visits.own_means(ordinary, enrolment.covariates, None if are_instances else cohort.settings.person)
     landmarks = correspondence.membership.landmarks
     rematched = visits.from_own_means(registered, means, learned.atlases, landmarks, correspondence.inputs, runner)
     neighbours = neighbours_among(learned, ordinary)
@@ -283,6 +290,11 @@ def _sample(sources: Sequence[Source], host: str | None) -> list[Source]:
 
     It has both sides of each pair, and the `host` that a region was drawn on.
     """
+    if isinstance(sources[0].item, Instance):
+        usable = [source for source in sources if not source.item.fault] or sources
+        ids = [source.id for source in usable]
+        wanted = {*even_subset(ids, MOST_LEARNED), *subjects_named(several(host), ids)}
+        return [source for source in usable if source.id in wanted]
     owners = list(dict.fromkeys(source.owner for source in sources))
     chosen = {*even_subset(owners, MOST_LEARNED * len(owners) // len(sources)), *subjects_named(several(host), owners)}
     return [source for source in sources if source.owner in chosen]

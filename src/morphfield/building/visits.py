@@ -60,7 +60,7 @@ def earlier_means(study: Study, registered: Sequence[Registered], covariates: pd
     """Returns by id the mean of a new subject's earlier visits in the study, if it is nearer that than the cohort's."""
     person = study.settings.person
     means_by_id = {}
-    if person in {None, NOBODY} or person not in covariates:
+    if person in {None, NOBODY} or person not in covariates or study.has_instances:
         return {}
     known, new = (as_text(table[person]).map(id_key, na_action="ignore") for table in (study.covariates, covariates))
     for member in registered:

@@ -21,6 +21,7 @@ from morphfield.options.groups import (
     DemoOptions,
     ExportOptions,
     FitOptions,
+    MorphospaceOptions,
     PlotOptions,
     SampleOptions,
     SegmentOptions,
@@ -72,11 +73,18 @@ def demo(study: Any, folder: Path) -> None:
 
 @command(CheckOptions)
 def check(table: Any, _: Path) -> None:
+    from morphfield.grooming.instances import ROUTINE
+
     measure = "area" if "area" in table else "volume"
     width = min(max(map(len, table.index)), 40)
-    for id_, row in table.iterrows():
+    # Instances are many, so only those with something unusual to say are listed.
+    is_routine = table.note.isin(["", *ROUTINE]) & ("instance" in table)
+    for id_, row in table[~is_routine].iterrows():
         size = f"{measure} {row[measure]:.6g}" if row[measure] == row[measure] else ""  # NaN differs from itself
         click.echo(printable(f"{id_:<{width}}  {row.status:<8}  {size:<18}  {row.note}".rstrip()))
+    for cause in ROUTINE:
+        if count := int((table.note == cause).sum()):
+            click.echo(f"{counted(count, 'instance')} would be left out as {ROUTINE[cause].replace('_', ' ')}")
     counts, units = table.status.value_counts(), ", ".join(table.unit.dropna().unique())
     say(", ".join(f"{count} {status}" for status, count in counts.items()) + f"; the unit is {units}.")
 
@@ -113,6 +121,11 @@ def asymmetry(result: Any, folder: Path) -> None:
 
 @command(CovaryOptions)
 def covary(result: Any, folder: Path) -> None:
+    compare(result, folder)
+
+
+@command(MorphospaceOptions)
+def morphospace(result: Any, folder: Path) -> None:
     compare(result, folder)
 
 

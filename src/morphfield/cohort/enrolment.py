@@ -11,16 +11,28 @@ import numpy as np
 import pandas as pd
 
 from morphfield.cohort.images import images_by_id, paired_images
+from morphfield.cohort.instances import split
+from morphfield.cohort.objects import is_each
 from morphfield.cohort.source import SIDES, Source
 from morphfield.cohort.sources import Sources
+from morphfield.covariates.instances import IMAGE, INSTANCE, keys_in
 from morphfield.covariates.selection import column_of, equal_to, selected, several
 from morphfield.covariates.table import apart_from, covariates_for
 from morphfield.errors import InputError
-from morphfield.io.specimens import Specimen
+from morphfield.io.specimens import CLASS, Specimen
 from morphfield.io.tables.delimited import is_number
 from morphfield.io.tables.table import Table, table_files, table_of
-from morphfield.options.groups import Located, Selected, Tabled
+from morphfield.options.groups import Located, Selected, Tabled, UpdateOptions
 from morphfield.wording import listed, log
+
+
+def _with_instance_columns(rows: pd.DataFrame, sources: Sequence[Source]) -> pd.DataFrame:
+    """Returns the rows with each instance's image, its name there and any class, before the table's columns."""
+    instances = [source.item for source in sources]
+    columns = {IMAGE: [item.image for item in instances], INSTANCE: [item.name or None for item in instances]}
+    if any(item.kind for item in instances):
+        columns[CLASS] = [item.kind or None for item in instances]
+    return pd.DataFrame(columns, rows.index).join(apart_from(rows, set(columns)))
 
 
 @dataclass(frozen=True)
@@ -31,12 +43,14 @@ class Enrolment:
     images: dict[str, Any] | None  # by the names that they came with
     files: list[Path]  # which the output must not replace
     missing_words: dict[str, dict[str, str]]  # by column and owner
+    empty_images: list[str] | None = None  # None unless the sources are instances
 
     @classmethod
-    def of(cls, inputs: Any, options: Tabled, paired: bool) -> Enrolment:
+    def of(cls, inputs: Any, options: Tabled, paired: bool, instances: bool = False) -> Enrolment:
         """Finds the subjects in `inputs`, and joins them to their rows of the table.
 
-        It takes whichever of the options for finding and selecting subjects the command has.
+        It takes whichever of the options for finding and selecting subjects the command has. With `instances`,
+        `label` is "each" unless it is given.
         """
         match, images = (options.match, options.images) if isinstance(options, Located) else (None, None)
         sliders = getattr(options, "sliders", None)
@@ -49,17 +63,39 @@ class Enrolment:
         if isinstance(options, Located) and isinstance(options.label, str | list | tuple):
             labels = several(options.label)
         names = [text.rpartition("=")[2] if len(labels) == 1 else text for text in labels]
-        discovered = inputs if isinstance(inputs, Sources) else Sources.of(inputs, match, table, names)
+        label = getattr(options, "label", None)
+        instances = instances if label is None else is_each(label)
+        if instances and paired:
+            raise InputError("`label='each'` makes one subject of each instance, so it does not go with `pair`")
+        discovered = (
+            inputs
+            if isinstance(inputs, Sources)
+            else Sources.of(inputs, match, table, [] if instances else names, instances)
+        )
         discovered = discovered.without(tables)
         if discovered.passed_over:
             log.warning("passed over files of other kinds: %s", listed([path.name for path in discovered.passed_over]))
+        discovered = discovered.absolute() if getattr(options, "scheduler", None) else discovered
+        files, owners = discovered.paths, [source.id for source in discovered.subjects]
+        empty = None
+        if instances and owners:
+            discovered, owners = split(
+                discovered, getattr(options, "progress", None), isinstance(options, UpdateOptions)
+            )
+            empty = sorted(set(owners) - {source.owner for source in discovered.subjects})
+        sources = (discovered.in_pairs() if paired else discovered).subjects
+        keys = pd.Series([source.owner for source in sources], [source.id for source in sources], object)
+        is_by_instance = instances and keys_in(table, keys, options.id_column) is not keys
         rows = covariates_for(
-            [source.id for source in discovered.subjects], discovered.manifest, table, options.id_column
+            owners, discovered.manifest, *((None, None) if is_by_instance else (table, options.id_column))
         )
         missing_words = rows.attrs.pop("missing_words", {})
-        discovered = discovered.absolute() if getattr(options, "scheduler", None) else discovered
-        sources = (discovered.in_pairs() if paired else discovered).subjects
-        rows = rows.loc[[source.owner for source in sources]].set_axis([source.id for source in sources])
+        rows = rows.loc[list(keys)].set_axis(list(keys.index))
+        if is_by_instance:
+            added = covariates_for(list(keys.index), None, table, options.id_column)
+            rows = rows.drop(columns=added.columns, errors="ignore").join(added)
+        if instances:
+            rows = _with_instance_columns(rows, sources)
         if paired:
             pair_columns = {
                 "subject": [source.owner for source in sources],
@@ -74,8 +110,9 @@ class Enrolment:
             rows,
             discovered.objects,
             images,
-            discovered.paths + tables,
+            files + tables,
             missing_words,
+            empty,
         )
 
     @property

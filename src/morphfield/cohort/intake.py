@@ -18,18 +18,21 @@ from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.grooming.groomed import Groomed
+from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.jumps import jump_limit
 from morphfield.grooming.masks import AT_THE_EDGE, COHORT_AT_THE_EDGE
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.grooming.tracings import with_even_curves
 from morphfield.io.formats import needs_native_reader
 from morphfield.io.ids import subjects_named
+from morphfield.io.instances import Instance
 from morphfield.options.groups import Names
-from morphfield.wording import listed, log
+from morphfield.wording import counted, listed, log
 
 T = TypeVar("T")
 FEWEST_SUBJECTS = 3
 MOST_CURVE_POINTS = 100
+MOST_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,18 @@ class Admission:
             if failure.status == "passed over":
                 log.warning("passed over %s: %s", failure.name, failure.cause)
         self.excluded.extend(failure for failure in failed if failure.status != "passed over")
-        left_out = self.excluded or failed
+        errors = [failure for failure in self.excluded if failure.cause not in ROUTINE]
+        left_out = errors or self.excluded or failed
         first_cause = f" ({left_out[0].name}: {left_out[0].cause})" if left_out else ""
-        if len(kept) < self.fewest or (self.excluded and self.strict):
+        if len(kept) < self.fewest or (errors and self.strict):
             self.say_who_is_out()
         if len(kept) < self.fewest:
             need = f"a model needs at least {self.fewest} usable subjects and there are {len(kept)}"
             advice = f"{len(self.excluded)} could not be used" if self.excluded else "add more"
             raise InputError(f"{need if self.fewest > 1 else 'there is no usable subject'}; {advice}{first_cause}")
-        if self.excluded and self.strict:
+        if errors and self.strict:
             raise InputError(
-                f"with `strict=True` every subject must be usable, and {len(self.excluded)} cannot be{first_cause}"
+                f"with `strict=True` every subject must be usable, and {len(errors)} cannot be{first_cause}"
             )
         return kept
 
@@ -87,7 +91,13 @@ class Admission:
             status: str = "left out" if excluded.status == "excluded" else excluded.status
             groups.setdefault((status, excluded.cause), []).append(excluded.name)
         for (status, cause), names in groups.items():
+            if cause in ROUTINE:
+                log.info("left out %s: %s", counted(len(names), "instance"), ROUTINE[cause].replace("_", " "))
+        others = [(*key, names) for key, names in groups.items() if key[1] not in ROUTINE]
+        for status, cause, names in others[:MOST_LINES]:
             log.warning("%s %s: %s", status, listed(names), cause)
+        if more := sum(len(names) for *_, names in others[MOST_LINES:]):
+            log.warning("left out %d more; the table of subjects has each cause", more)
 
     def check_images(self, subjects: Sequence[Subject], fewest: int) -> None:
         """Raises InputError if faults leave fewer than `fewest` usable images, or if there is any under `strict`."""
@@ -108,7 +118,8 @@ def each_source(
 
     A source that crashes its process is tried once more without its image, which may be what is damaged.
     """
-    paths = [path for source in sources for path in (*source.paths, source.image) if isinstance(path, Path)]
+    unread = [path for source in sources if not isinstance(source.item, Instance) for path in source.paths]
+    paths = {*unread, *(source.image for source in sources if isinstance(source.image, Path))}
     outcomes = runner.guarded(stage, work, sources, any(map(needs_native_reader, paths)))
     retries = {
         k: replace(sources[k], image=DAMAGED)

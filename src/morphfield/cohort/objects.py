@@ -22,6 +22,8 @@ def parse_objects(label: Labels, pair: Labels, with_files: Sequence[str] = ()) -
     labelled, paired = _named_labels("`label`", label), _named_labels("`pair`", pair)
     if labelled and paired:
         raise InputError("`pair` makes two rows of each subject and `label` one; use one or the other")
+    if is_each(label):
+        return {"shape": ()}
     option = "`pair`" if paired else "`label`"
     named = labelled + paired
     if any(len(set(labels)) != 2 or len(labels) != 2 for _, labels in paired):
@@ -56,6 +58,15 @@ def is_all(labels: tuple[int | str, ...]) -> bool:
     return [str(label).casefold() for label in labels] == ["all"]
 
 
+def is_each(label: Labels) -> bool:
+    """Returns whether the option is the word "each", and refuses that word among other labels."""
+    named = _named_labels("`label`", label)
+    words = [str(part).casefold() for _, labels in named for part in labels]
+    if "each" in words and (len(words) > 1 or named[0][0]):
+        raise InputError("`label='each'` stands alone; to choose among the instances, use `where` or `exclude`")
+    return "each" in words
+
+
 def groomings_like(
     study: dict[str, GroomingSettings], label: Labels, with_files: Sequence[str]
 ) -> dict[str, GroomingSettings]:
@@ -63,6 +74,10 @@ def groomings_like(
 
     `with_files` is as in `parse_objects`.
     """
+    if is_each(label) and len(study) > 1:
+        raise InputError("`label='each'` makes subjects of one object, and the study has several; leave it out")
+    if is_each(label):
+        return {name: replace(settings, labels=(), instances=True) for name, settings in study.items()}
     if (with_files or len(study) > 1) and set(with_files or study) != set(study):
         raise InputError(
             f"the study's objects are {listed(list(study), 30)}, not {listed(with_files, 30)}; name them alike"
@@ -77,7 +92,12 @@ def groomings_like(
     named = {name: () if is_all(labels) else labels for name, labels in named.items()}
     # If a new subject's labels are wrong, the model shows it.
     groomings = {
-        name: replace(settings, labels=named.get(name, settings.labels), all_labels=True)
+        name: replace(
+            settings,
+            labels=named.get(name, settings.labels),
+            all_labels=True,
+            instances=settings.instances and label is None,
+        )
         for name, settings in study.items()
     }
     if len(study) > 1 and not with_files and not all(settings.labels for settings in groomings.values()):

@@ -28,6 +28,7 @@ from morphfield.grooming.tunnels import with_genus
 from morphfield.imaging.features import SubjectImage
 from morphfield.imaging.jets import check_rectangular
 from morphfield.io.formats import Data
+from morphfield.io.instances import Instance
 from morphfield.io.segments import Segments
 from morphfield.medial.tree import FigureTree
 from morphfield.regions.region import Region
@@ -97,6 +98,8 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
             groomed = replace(
                 _groomed(object_item.data, object_item.settings, jumps), segment_name=object_item.segment_name
             )
+            if isinstance(source.item, Instance) and source.item.enclosed is not None:
+                groomed = replace(groomed, enclosed=source.item.enclosed)
             for note in object_item.coordinates.notes:
                 groomed = groomed.noting(Finding(note, repaired=False))
             read[name] = groomed, replace(object_item.coordinates, notes=())
@@ -150,6 +153,8 @@ def conformed(rules: Rules, subject: Subject) -> Subject | Excluded:
                 groomed = region.cut_from(with_genus(norm.genus, groomed), subject.coordinates.unit != "px")
             repaired = norm.applied(groomed, rules.groomings[name])
             kept = {key: getattr(groomed, key) for key in ("cut_signs", "neighbours", "region_share", "segment_name")}
+            if rules.groomings[name].instances:
+                kept["enclosed"] = groomed.enclosed
             groomed = with_name_checked(rules.groomings[name].segment_name, replace(repaired, **kept))
             if name in rules.semilandmarks and not rules.groomings[name].fragment:
                 groomed = rules.semilandmarks[name].slid(groomed)

@@ -17,6 +17,7 @@ from morphfield.grooming.subject import AS_STORED, PIXELS, SCANNER, Y_UP, Coordi
 from morphfield.grooming.tracings import Tracing
 from morphfield.io.formats import Data, extension_of, read_subject
 from morphfield.io.images import read_image
+from morphfield.io.instances import Instance
 from morphfield.io.shapes import pictures, tiffs
 from morphfield.io.shapes.meshes import mesh_from_pyvista
 from morphfield.io.specimens import Specimen
@@ -31,7 +32,7 @@ def read_item(item: Any) -> tuple[Data, Coordinates]:
     """Returns the data in a file, a specimen or an object in memory, and what its numbers mean."""
     if isinstance(item, Path):
         return read_subject(item)
-    if isinstance(item, Specimen):
+    if isinstance(item, Specimen | Instance):
         return item.data, item.coordinates
     data = _from_memory(item)
     return data, grid_coordinates(item) if isinstance(data, Volume) else Coordinates()

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from morphfield.grooming.subject import Excluded
+from morphfield.io.instances import Instance
 from morphfield.io.specimens import Specimen
 
 SIDES = ("left", "right")
@@ -25,12 +28,14 @@ class Source:
     @property
     def owner(self) -> str:
         """The id that its file, its image and its row in a table go by."""
+        if isinstance(self.item, Instance):
+            return self.item.image
         return self.id if self.side is None else self.id.removesuffix(f"_{SIDES[self.side]}")
 
     @property
     def paths(self) -> list[Path]:
         items = self.item.values() if isinstance(self.item, Mapping) else [self.item]
-        paths = [item.path if isinstance(item, Specimen) else item for item in items]
+        paths = [item.path if isinstance(item, Specimen | Instance) else item for item in items]
         return [path for path in paths if isinstance(path, Path)]
 
     @property
@@ -40,10 +45,18 @@ class Source:
     @property
     def name(self) -> str:
         """What to call it in a message."""
+        if isinstance(self.item, Instance):
+            return self.id if self.item.name else self.file or self.id
         whole = str(self.item) if isinstance(self.item, Path) else f"subject {self.owner}"
         within = f" of {self.file}" if isinstance(self.item, Specimen) and self.file else ""
         return whole + within + ("" if self.side is None else f" ({SIDES[self.side]})")
 
     def excluded(self, cause: str) -> Excluded:
         """Returns the record that this source is left out for this cause."""
-        return Excluded(self.id, self.name, self.file, cause)
+        enclosed = None
+        if isinstance(self.item, Instance) and self.item.enclosed is not None:
+            stated = self.item.coordinates
+            given = np.nan if self.lacks_scale else self.scale or 1.0
+            scale = (stated.scale if stated.scaled else 1.0) if stated.has_length else given
+            enclosed = self.item.enclosed * scale**self.item.dim
+        return Excluded(self.id, self.name, self.file, cause, enclosed=enclosed)

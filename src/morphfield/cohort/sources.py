@@ -25,9 +25,17 @@ class Sources:
 
     @classmethod
     def of(
-        cls, inputs: Any, match: str | None = None, table: Table | None = None, names: Sequence[str] = ()
+        cls,
+        inputs: Any,
+        match: str | None = None,
+        table: Table | None = None,
+        names: Sequence[str] = (),
+        whole: bool = False,
     ) -> Sources:
-        """Returns the subjects in a folder, a list of files, or a list or dictionary of arrays or meshes."""
+        """Returns the subjects in a folder, a list of files, or a list or dictionary of arrays or meshes.
+
+        With `whole`, a file of many instances counts as one.
+        """
         if isinstance(inputs, str | os.PathLike):
             inputs = [inputs]
         if not isinstance(inputs, Iterable):
@@ -36,7 +44,7 @@ class Sources:
             items = list(inputs)
             if items and all(isinstance(item, str | os.PathLike) for item in items):
                 paths = [Path(item).expanduser() for item in items]
-                discovered = find_subjects(paths, match, table, names)
+                discovered = find_subjects(paths, match, table, names, whole)
                 return cls(
                     [Source(*pair) for pair in sorted(discovered.files.items(), key=lambda pair: pair[0])],
                     discovered.passed_over,
@@ -69,7 +77,8 @@ class Sources:
     def without(self, files: list[Path]) -> Sources:
         """Returns the sources without these files, which are tables that lie among the subjects."""
         tables = {file.resolve() for file in files}
-        kept = [source for source in self.subjects if not tables & {path.resolve() for path in source.paths}]
+        among = {path for path in set(self.paths) if path.resolve() in tables}
+        kept = [source for source in self.subjects if among.isdisjoint(source.paths)]
         return replace(
             self, subjects=kept, passed_over=[path for path in self.passed_over if path.resolve() not in tables]
         )

@@ -11,12 +11,14 @@ import numpy as np
 from morphfield.correspondence.matcher import Matcher
 from morphfield.correspondence.nearness import NeighbourPoints, nearness
 from morphfield.correspondence.objective import Reference
+from morphfield.correspondence.outlines.quick import quick_match
 from morphfield.correspondence.poses.decision import PoseDecision, outvoted
 from morphfield.correspondence.poses.neighbourhood import Contacts, Neighbourhood, samples_of
 from morphfield.correspondence.poses.reference import PoseReference
 from morphfield.correspondence.poses.stated import Marks, decided
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, centred, evenly_chosen
 from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.procrustes import generalised_procrustes, preshapes, turned_onto
 from morphfield.geometry.shape import Gap, Shape, gap_between, joint_centre_and_radius, moved_together
 from morphfield.geometry.similarity import Similarity, best_rotation
@@ -274,6 +276,10 @@ class Atlas:
         pins_by_object = {
             name: atlas.pins_at(landmarks[name] if landmarks else {}) for name, atlas in self.objects.items()
         }
+        (name, atlas), *_ = self.objects.items()
+        is_stated = pose is not None or pins_by_object[name].vertices
+        if getattr(atlas.matcher, "is_quick", False) and not is_stated:
+            return self._quickly_registered(subject, name, rule)
         if self.complex_poses:
             marks = self._marks_on_complex([*shapes.values()], pins_by_object)
             whole = decided(self.complex_poses, [*shapes.values()], rule, mirrored, marks, pose)
@@ -296,6 +302,17 @@ class Atlas:
             gap = gap_between(shapes[name], atlas.shape(points))
             objects[name] = RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)
         return Registered.posed(subject, (whole or decision).pose.rotation, objects, whole or decision, self.objects)
+
+    def _quickly_registered(self, subject: Subject, name: str, rule: PoseRule) -> Registered:
+        """Returns a closed outline at equal steps. It may be mirrored only if some of the cohort were."""
+        atlas, prior, outline = self.objects[name], self.poses[name].prior, subject.shapes[name]
+        assert isinstance(outline, Outline)
+        hands = (False, True) if subject.mirrored is None and prior.has_mirrored else (bool(subject.mirrored),)
+        prior = replace(prior, spread=np.inf) if rule == "free" else prior
+        points, decision = quick_match(atlas.template.points, outline, hands, None if rule == "keep" else prior)
+        gap = gap_between(outline, atlas.shape(points))
+        objects = {name: RegisteredObject(points, decision.notes, gap, pose_probability=decision.probability)}
+        return Registered.posed(subject, decision.pose.rotation, objects, decision, self.objects)
 
     def _objects_are_against(self, shapes: Mapping[str, Shape], laid: FloatArray, mirrored: bool) -> bool:
         """Returns whether most objects, each by itself, are of the other hand than the whole was taken to be."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from morphfield.errors import Absent, InputError, NotASubject
 from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.groomed import Finding, GroomingSettings
+from morphfield.grooming.instances import EACH, plainly_holds_instances
 from morphfield.grooming.maps import object_in_map
 from morphfield.wording import listed
 
@@ -50,13 +51,19 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
     present = np.unique(levels[:: len(levels) // 200_000 + 1])
     count = len(present)
     labels = tuple(int(level) + max(int(low), 0) for level in present)
+    if count > MOST_MERGED and not settings.all_labels and plainly_holds_instances(values, count):
+        raise InputError(
+            f"it has {count} labels ({listed(list(map(str, labels)), 40)}) that lie apart; {EACH}; or choose with "
+            "`label`, or merge them with `label='all'`"
+        )
     if count > MOST_MERGED and _is_soft(levels):
         inside = values > levels.max() / 2
         labels = (1,)
         findings.append(Finding("has soft edges, and was cut at half its brightest value", repaired=False))
     elif count > MOST_LABELS[values.ndim]:
         raise (NotASubject if values.ndim == 2 else InputError)(
-            f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with `images`"
+            f"it has {count} grey levels, so it is not a mask; give segmentations, and scans with `images`; "
+            "if the levels are labels of instances, use `label='each'`"
         )
     check_merged(list(map(str, labels)), settings)
 
@@ -73,7 +80,8 @@ def check_merged(labels: Sequence[str], settings: GroomingSettings) -> None:
     """Raises InputError if there are too many labels to merge without being asked to."""
     if len(labels) > MOST_MERGED and not settings.all_labels:
         raise InputError(
-            f"it has {len(labels)} labels ({listed(labels, 40)}); choose with `label`, or merge them with `label='all'`"
+            f"it has {len(labels)} labels ({listed(labels, 40)}); choose with `label`, or merge them with "
+            f"`label='all'`; {EACH}"
         )
 
 

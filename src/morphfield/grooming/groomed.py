@@ -16,6 +16,7 @@ from morphfield.geometry.shape import Shape, enclosed
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.cut_signs import CutSigns
+from morphfield.grooming.instances import EACH
 from morphfield.options.groups import Piece
 from morphfield.wording import counted, percent
 
@@ -37,6 +38,7 @@ class GroomingSettings:
     open: bool = False  # outlines are open curves, and surfaces keep their borders
     as_given: bool = False  # the points already correspond, so they are checked and never changed
     all_labels: bool = False  # any number of labels may be merged
+    instances: bool = False  # each subject is one of many in its image
     as_landmarks: bool = False  # given points are not joined into an outline
     names: tuple[str, ...] = ()  # of a study's given points, in its order
     curve_points: tuple[int, ...] = ()  # how many points each traced curve is resampled to
@@ -137,11 +139,14 @@ def choose_piece(sizes: FloatArray, leftness: FloatArray, piece: Piece | None) -
     large = np.flatnonzero(sizes >= ISLAND_SHARE * sizes.max())
     findings = []
     if len(large) > MOST_PIECES:
-        raise InputError(f"the object is in {len(large)} fragments; check that the file is whole, and the right one")
+        raise InputError(
+            f"the object is in {len(large)} fragments; check that the file is whole, and the right one; " + EACH
+        )
     if len(large) > 1 and piece is None:
         shares = ", ".join(f"{share:.0%}" for share in np.sort(sizes[large])[::-1][:5] / sizes.sum())
         raise InputError(
-            f"the object is in {len(large)} large pieces ({shares}); choose one with `piece` left, right or largest"
+            f"the object is in {len(large)} large pieces ({shares}); choose one with `piece` left, right or largest; "
+            + EACH
         )
     ranking = {"left": leftness, "right": -leftness}.get(piece or "", sizes)
     chosen = int(large[ranking[large].argmax()])

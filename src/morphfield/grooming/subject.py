@@ -51,6 +51,7 @@ class Excluded:
     cause: str
     status: Literal["excluded", "failed", "passed over"] = "excluded"  # the last is no subject at all
     shapes: tuple[Shape, ...] = ()  # if it could be read, and is an error in the data
+    enclosed: float | None = None  # the area or volume of an instance
 
 
 @dataclass(frozen=True)

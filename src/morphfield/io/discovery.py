@@ -11,8 +11,9 @@ from typing import Any, TypeAlias, TypeVar
 import pandas as pd
 
 from morphfield.errors import InputError
+from morphfield.grooming.foreground import MOST_MERGED
 from morphfield.io.folder import SUMMARY, read_summary
-from morphfield.io.foreign import foreign_kind
+from morphfield.io.foreign import CELLPOSE_OUTLINES, foreign_kind
 from morphfield.io.formats import EXTENSIONS, MANY_SPECIMENS, extension_of, read_specimens, without_extension
 from morphfield.io.ids import bids_entities, id_key, subjects_named
 from morphfield.io.landmarks.point_tables import may_hold_many
@@ -45,12 +46,17 @@ class Found:
 
 
 def find_subjects(
-    inputs: Sequence[Path], match: str | None = None, table: Table | None = None, names: Sequence[str] = ()
+    inputs: Sequence[Path],
+    match: str | None = None,
+    table: Table | None = None,
+    names: Sequence[str] = (),
+    whole: bool = False,
 ) -> Found:
     """Returns the subjects in these files and folders, or in one table.
 
     `table` only helps to tell which field of a many-specimen file holds the ids. `names` choose among the structures,
-    if each subject has a folder of them, or among the classes of annotations.
+    if each subject has a folder of them, or among the classes of annotations. With `whole`, a file of many
+    instances is not opened, and counts as one.
     """
     is_one_folder = len(inputs) == 1 and inputs[0].is_dir()
     if is_one_folder and not match and (in_folders := _from_folders(inputs[0], names)):
@@ -61,11 +67,11 @@ def find_subjects(
     for path in inputs:
         if path.is_dir():
             entries = matching(path, match) if match else _entries(path)
-            readable = _subjects_among(entries)
+            readable = (_cellpose_results(entries) if whole else []) or _subjects_among(entries)
             if not readable:
                 raise InputError(_no_subjects_message(path, entries, match))
             files += readable
-            known = {*readable, path / SUMMARY}
+            known = {*(entries if whole and _cellpose_results(entries) else readable), path / SUMMARY}
             passed_over += [
                 entry
                 for entry in entries
@@ -77,6 +83,9 @@ def find_subjects(
             raise InputError(f"{path} does not exist; check the path")
     files = list({os.path.abspath(file): file for file in files}.values())  # noqa: PTH100 - a link keeps its own name
     check_subjects(len(files))
+    if whole:
+        ids = ids_of(files, match)
+        return _as_found(list(zip(ids, files, strict=True)), passed_over, _sessions(inputs, ids))
     by_file = {file: _subjects_in_file(id_, file, table) for id_, file in zip(ids_of(files, match), files, strict=True)}
     # Among shapes, a table of several subjects' landmarks is for `landmarks`.
     tables = [
@@ -88,8 +97,31 @@ def find_subjects(
         for file in tables:
             log.warning("passed over %s: it is a table of landmarks; it is not an outline", file)
             del by_file[file]
+    if crowded := [file.name for file, held in by_file.items() if _are_instances(file, held)]:
+        log.warning(
+            "%s: many polygons are taken as independent subjects; if they are instances in an image, as cells are, "
+            "use `label='each'`",
+            listed(crowded, 3),
+        )
     subjects = _of_classes([subject for file_subjects in by_file.values() for subject in file_subjects], names)
     return _as_found(subjects, passed_over, _sessions(inputs, [id_ for id_, _ in subjects]))
+
+
+def _cellpose_results(entries: Sequence[Path]) -> list[Path]:
+    """Returns Cellpose's masks among the entries, or for an image that has none, its outlines."""
+    masks = [entry for entry in entries if without_extension(entry.name).lower().endswith("_cp_masks")]
+    covered = {mask.with_name(without_extension(mask.name)[: -len("_cp_masks")] + CELLPOSE_OUTLINES) for mask in masks}
+    return masks + [
+        entry for entry in entries if entry.name.lower().endswith(CELLPOSE_OUTLINES) and entry not in covered
+    ]
+
+
+def _are_instances(file: Path, subjects: NamedSubjects) -> bool:
+    """Returns whether a file has several polygons on one picture."""
+    if extension_of(file.name) not in {".json", ".geojson", ".zip"}:
+        return False
+    traced = [item for _, item in subjects if isinstance(item, Specimen) and (item.mask or item.tracing.curves)]
+    return max(Counter(item.names.get("file_name") for item in traced).values(), default=0) > MOST_MERGED
 
 
 def _as_found(subjects: NamedSubjects, passed_over: list[Path], sessions: Table | None = None) -> Found:

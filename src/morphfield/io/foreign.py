@@ -14,6 +14,7 @@ _STARTS = {
     b"#?RADIANCE": ("a Radiance picture", "export it as PNG"),
     b"version https://git-lfs": ("a Git LFS pointer", "fetch the file itself with git lfs pull"),
 }
+CELLPOSE_OUTLINES = "_cp_outlines.txt"
 _EXTENSIONS = {
     ".am": ("an Amira file", f"{_AS_VOLUME}, or as a mesh"),
     ".mnc": ("a MINC volume", _AS_VOLUME),
@@ -40,12 +41,19 @@ def is_stata(start: bytes) -> bool:
 
 def foreign_kind(name: str) -> str:
     """Returns a message for a file that is known by its extension, or else nothing."""
+    if name.lower().endswith("_seg.npy"):
+        return (
+            "it is Cellpose's pickle, which could run code and is never opened; in Cellpose, save the masks as PNG or "
+            "TIFF (--save_png or --save_tif), and give those with `label='each'`"
+        )
     known = _EXTENSIONS.get(Path(name).suffix.lower())
     return "it is {}, which is a kind that is not read; {}".format(*known) if known else ""
 
 
 def check_kind(path: Path) -> None:
     """Raises `InputError` for a file that starts as one of another kind."""
+    if path.name.lower().endswith(CELLPOSE_OUTLINES):
+        raise InputError("it holds Cellpose's outlines of many instances; use `label='each'`")
     with path.open("rb") as file:
         start = file.read(64)
     if path.suffix.lower() == ".dta" and is_stata(start):

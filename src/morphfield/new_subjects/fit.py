@@ -9,6 +9,7 @@ import pandas as pd
 from morphfield.annotations.hosts import marked_subjects
 from morphfield.annotations.landmarks import places_on_template
 from morphfield.building import visits
+from morphfield.building.instances import as_enrolled
 from morphfield.building.medial import MedialFitter
 from morphfield.building.registrar import Registrar, enrolled_like, held_inputs, mirror_rule, witnesses_in
 from morphfield.building.stages import MOST_LEARNED
@@ -94,7 +95,7 @@ def fit(options: FitOptions) -> Study:
                 f"with `strict=True` every subject must be usable, and {min(failed)} {failed[min(failed)]}"
             )
         new = assemble(
-            replace(study, settings=settings),
+            as_enrolled(replace(study, settings=settings), enrolment),
             registered,
             figures,
             admission.excluded,
@@ -102,6 +103,7 @@ def fit(options: FitOptions) -> Study:
             admission.doubted,
             verdicts,
         )
+        new = replace(new, provenance=replace(new.provenance, empty_images=enrolment.empty_images))
         say_what_was_found(new, registered, admission)
         new = judge(_with_intervals(new, registered))
         if not options.partial:

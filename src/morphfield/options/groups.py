@@ -114,8 +114,8 @@ class Scaled:
 class Labelled:
     label: Labels = option(
         None,
-        "The object; repeat for several. Default: up to four labels merged, or a study's own.",
-        "[NAME=]N[,N]|all",
+        "The object; repeat for several. each: every instance. Default: up to four labels merged, or a study's own.",
+        "[NAME=]N[,N]|all|each",
         many=True,
     )
 
@@ -230,6 +230,7 @@ class Settings(Strict, Seeded, Groomings):
     atom_field: AtomFieldKind = option(
         "auto", "linear and exact are the paper's equations 9 and 8.", choices=AtomFieldKind
     )
+    wireframe: TableLike = option(None, "Landmarks to link in figures, under the columns from and to.", "FILE", reads=Path)
 
 
 ExportFormat: TypeAlias = Literal[
@@ -324,10 +325,34 @@ class AsymmetryOptions(Resampled, Seeded, Selected, Written, OfStudy):
 
 @options
 class CovaryOptions(Resampled, QuestionOptions):
-    """Find how shape goes with some columns, or with another object, by two-block partial least squares."""
+    """Find how shape goes with some columns, with another object, or between its modules."""
 
-    against: Names = option(
-        MISSING, "A column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True
+    against: Names = option((), "A column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True)
+    modules: Any = option(
+        None,
+        "A table with the columns landmark and module, a painted file, or a stored region. Repeat it for more regions.",
+        "FILE|REGION",
+        reads=Path,
+        many=True,
+    )
+    subject: str | None = option(
+        None, "On whom the modules are painted. Default: as the file is named, or the mean.", "ID", flags=("--from",)
+    )
+    tree: PathName | None = option(None, "Allow for this phylogeny, in Newick format.", "FILE", reads=Path)
+
+
+@options
+class MorphospaceOptions(Seeded, Selected, Written, OfStudy):
+    """Draw the space of shapes, with groups, clusters or a tree in it."""
+
+    groups: Names = option((), "Find the canonical variates of its groups. Repeat it to cross.", "COLUMN", many=True)
+    modes: int | None = option(
+        None, "The most modes that groups and clusters use. Default: as many as the subjects bear.", "N", least=1
+    )
+    clusters: int | str | None = option(None, "Find groups without labels. auto may find one.", "N|auto", reads=str)
+    tree: PathName | None = option(None, "Estimate the ancestors in this Newick phylogeny.", "FILE", reads=Path)
+    within: str | None = option(
+        None, "Rows with one value in it are of one individual. Default: the study's person.", "COLUMN|none"
     )
 
 
@@ -456,3 +481,4 @@ class PlotOptions:
         positional=True,
     )
     format: FigureFormat = option("pdf", "Surfaces are pictures at 300 dots an inch in each.", choices=FigureFormat)
+    wireframe: TableLike = option(None, "Landmarks to link, under the columns from and to.", "FILE", reads=Path)

@@ -10,6 +10,7 @@ from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.arrays import rms_radius
 from morphfield.geometry.shape import Shape
 from morphfield.geometry.similarity import Similarity
+from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.subject import Excluded
 from morphfield.report.drawn import DRAWN_VERTICES, drawn_input, light_shapes
 from morphfield.report.page import packed
@@ -19,6 +20,8 @@ from morphfield.study.study import Study
 # The corresponding points stand in for an input that the page does not hold. Each coordinate takes one byte.
 MOST_COORDINATES = 8_000_000
 MOST_LEFT_OUT_DRAWN = 50
+# Of instances in the model, and again of those left out. Nobody reviews more.
+MOST_INSTANCES = 2000
 
 
 def doubts_of(study: Study) -> dict[str, list[str]]:
@@ -42,6 +45,13 @@ def review_data(
 ) -> dict[str, Any]:
     """Returns the data of the review. The page holds the inputs of the `drawn` subjects already."""
     records = dict(zip(study.ids, study.whole.records, strict=True))
+    left_out_records = {id_: record for id_, record in study.excluded.items() if record.note not in ROUTINE}
+    count = len(doubts) + len(left_out_records)
+    if study.has_instances:
+        wanted = {*list(doubts)[:MOST_INSTANCES], *list(left_out_records)[:MOST_INSTANCES], *drawn}
+        wanted |= set(study.corrections.subjects)
+        doubts = {id_: reasons for id_, reasons in doubts.items() if id_ in wanted}
+        left_out_records = {id_: record for id_, record in left_out_records.items() if id_ in wanted}
     undrawn = [id_ for id_ in doubts if id_ not in drawn]
     with_points = set(undrawn[: MOST_COORDINATES // study.model.mean.size])
     members = []
@@ -68,13 +78,14 @@ def review_data(
         # Those that cannot be read have no note that offers `include`.
         | {"canKeep": id_ in shapes or "include" in record.note}
         | (_unposed(study, shapes[id_]) if id_ in shapes else {})
-        for id_, record in study.excluded.items()
+        for id_, record in left_out_records.items()
     ]
     stored = study.corrections.as_json().get("subjects", {})
     doubtful = sum(map(bool, doubts.values()))
     return {
         "study": study.fingerprint,
         "updates": len(study.provenance.updates or ()),
+        "unlisted": count - len(members) - len(left_out),
         "takesPins": study.settings.method != "given",
         "objects": list(study.objects),
         "ends": np.cumsum([len(item.model.mean) for item in study.objects.values()]).tolist(),

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from morphfield.covariates.instances import IMAGE, INSTANCE
 from morphfield.geometry.arrays import FloatArray, lengths
+from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.subject import Excluded, Subject
 from morphfield.report.drawn import drawn_subject
 from morphfield.report.levels import medial_sections
@@ -18,6 +20,7 @@ from morphfield.report.review import doubts_of, review_data
 from morphfield.report.verdicts import errors_drawn
 from morphfield.study.canvas import Canvas
 from morphfield.study.findings import study_in_words, worst_first
+from morphfield.study.instances import instances_in_words
 from morphfield.study.records import enclosed_name
 from morphfield.study.study import Study
 
@@ -51,7 +54,8 @@ def study_page(
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
     steps = model.gaussian.factor.reshape(model.modes.shape)
-    covariates = columns_to_draw(used[study.covariates.columns], study.settings.person)
+    given = study.covariates.columns.drop([IMAGE, INSTANCE] if study.has_instances else [])
+    covariates = columns_to_draw(used[given], study.settings.person)
     # The first one colours the scores, and many levels would show little.
     covariates.sort(key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
     computed = ["size", enclosed_name(study.dim), *study.measured]
@@ -80,8 +84,9 @@ def study_page(
         subjects.file,
         data=data,
         review=review_data(study, doubts, [subject["id"] for subject in drawn], excluded),
+        doubtful=sum(map(bool, doubts.values())),
         updates=study.provenance.updates,
-        withheld=len(study.covariates.columns) - len(covariates),
+        withheld=len(given) - len(covariates),
         summary=summary,
         finding=study_in_words(canvas, study),
         errors=errors_drawn(study, excluded),
@@ -91,7 +96,8 @@ def study_page(
             {"id": subject["id"], "rank": _why_ranked(study, subject["id"]), **used.loc[subject["id"]]}
             for subject in drawn
         ],
-        noted=subjects[subjects.note != ""].sort_values(
+        instances=instances_in_words(study),
+        noted=subjects[(subjects.note != "") & ~subjects.note.isin(list(ROUTINE))].sort_values(
             "status", key=lambda statuses: statuses != "excluded", kind="stable"
         ),
     )
@@ -99,7 +105,7 @@ def study_page(
 
 def _why_ranked(study: Study, id_: str) -> str:
     """Returns the measure that gave a subject its place among the worst, in words."""
-    number = study.ids.index(id_)
+    number = study.row_numbers[id_]
     score = study.whole.records[number].outlier_score or 0
     gap, name = max((item.gap_scores[number], name) for name, item in study.objects.items())
     if score >= gap:

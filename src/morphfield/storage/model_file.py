@@ -27,12 +27,12 @@ from morphfield.storage.norms import charts_entries, stored_charts
 from morphfield.storage.objects import object_entries, study_object
 from morphfield.storage.posture import posture_entries, stored_posture
 from morphfield.storage.shared_model import shared_entries, stored_shared_model
-from morphfield.storage.tables import records_in, table_from, table_text, typed_columns, types_text
+from morphfield.storage.tables import excluded_in, records_in, table_from, table_text, typed_columns, types_text
 from morphfield.storage.values import stored_values, value_entries
 from morphfield.study.corrections import Corrections
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Complex, Diagnostics, Provenance
-from morphfield.study.records import Record, score_columns
+from morphfield.study.records import score_columns
 from morphfield.study.study import Study
 
 MODEL_FILE = "model.h5"
@@ -185,7 +185,7 @@ def _stored_study(entries: Entries) -> Study:
                 strict=True,
             )
         ),
-        excluded={id_: Record(row["status"], row["note"], row["file"]) for id_, row in table.drop(ids).iterrows()},
+        excluded=excluded_in(table.drop(ids), dim),
         doubted=summary.get("kept_against_verdict", {}),
         outside_modes=tuple(summary.get("outside_modes", ())),
         corrections=Corrections.from_json(summary.get("corrections", {})),

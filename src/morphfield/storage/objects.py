@@ -18,6 +18,7 @@ def object_entries(name: str, item: StudyObject) -> Entries:
         for key in (
             "labels",
             "piece",
+            "instances",
             "open",
             "as_given",
             "as_landmarks",

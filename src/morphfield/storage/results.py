@@ -18,6 +18,8 @@ from morphfield.io.shapes.meshes import write_mesh
 from morphfield.io.tables.table import write_table
 from morphfield.models.residues import MedialShape
 from morphfield.storage.annotations import write_landmarks
+from morphfield.storage.point_table import write_point_table
+from morphfield.study.records import MANY_INSTANCES
 from morphfield.study.study import Study
 from morphfield.version import __version__
 
@@ -97,7 +99,10 @@ def write_annotated_mean(folder: Path, study: Study) -> None:
 
 def write_subjects(folder: Path, study: Study) -> None:
     """Writes each subject in the space and the units of its own file, with any maps, and then their tables."""
-    for number, (id_, record) in enumerate(zip(study.ids, study.whole.records, strict=True)):
+    in_one_table = study.has_instances and len(study.ids) > MANY_INSTANCES and not study.is_medial
+    if in_one_table:
+        write_point_table(folder / "points.csv", study)
+    for number, (id_, record) in enumerate(() if in_one_table else zip(study.ids, study.whole.records, strict=True)):
         coordinates = record.coordinates or study.space
         shapes = study.shapes_of(study.points[id_] / coordinates.scale, record.mirrored)
         medial = study.medial_shapes(id_) if study.is_medial else {}

@@ -50,6 +50,16 @@ def typed_columns(table: pd.DataFrame, text: str) -> pd.DataFrame:
     return pd.DataFrame({name: column(name, kind) for name, kind in json.loads(text).items()}, table.index)
 
 
+def excluded_in(table: pd.DataFrame, dim: int) -> dict[str, Record]:
+    """Returns by id the records of subjects that were left out. Instances among them have an area or a volume."""
+    sizes = table.get(enclosed_name(dim), pd.Series(np.nan, table.index))
+    rows = zip(table.index, table["status"], table["note"], table["file"], sizes, strict=True)
+    return {
+        id_: Record(status, note, file, enclosed=None if pd.isna(size) else size)
+        for id_, status, note, file, size in rows
+    }
+
+
 def records_in(table: pd.DataFrame, space: Coordinates, dim: int) -> tuple[Record, ...]:
     """Returns a record for each row. The table has the subjects in the model, less the user's columns."""
 

@@ -26,7 +26,15 @@ from morphfield.study.findings import departure_in_words
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Modelled, Provenance, StudyObject
 from morphfield.study.postures import without_notes_of_turns
-from morphfield.study.records import MOST_SCORES, Record, move_columns, record_table, score_table
+from morphfield.study.records import (
+    FEWER_SCORES,
+    MANY_INSTANCES,
+    MOST_SCORES,
+    Record,
+    move_columns,
+    record_table,
+    score_table,
+)
 from morphfield.study.study import Study
 from morphfield.wording import spelled
 
@@ -158,6 +166,7 @@ M = TypeVar("M", bound=Modelled)
 def _with_measurements(part: M, points: FloatArray, records: Sequence[Record], members: bool) -> M:
     """Returns the part with each subject's size, distance from the mean and mode scores."""
     model = part.model
+    is_many = isinstance(part, StudyObject) and part.grooming.instances and len(points) > MANY_INSTANCES
     aligned = np.array(
         [
             model.superimpose(subject_points, record.mirrored)
@@ -168,7 +177,9 @@ def _with_measurements(part: M, points: FloatArray, records: Sequence[Record], m
     return replace(
         part,
         records=tuple(replace(record, size=size, from_mean=distance) for record, size, distance in rows),
-        scores=model.gaussian.truncate(MOST_SCORES).project(aligned.reshape(len(aligned), -1)),
+        scores=model.gaussian.truncate(FEWER_SCORES if is_many else MOST_SCORES).project(
+            aligned.reshape(len(aligned), -1)
+        ),
         diagnostics=part.diagnostics if members else None,
     )
 

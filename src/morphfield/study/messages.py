@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 from morphfield.cohort.intake import Admission
 from morphfield.correspondence.atlas import Registered
+from morphfield.grooming.instances import ROUTINE
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed, log, spelled
+
+MOST_NOTES = 5
 
 
 def say_what_was_found(study: Study, registered: Sequence[Registered], admission: Admission) -> None:
@@ -36,6 +39,11 @@ def say_what_was_found(study: Study, registered: Sequence[Registered], admission
         if note := note.removeprefix("; "):
             prefix = "failed: " if record.status == "failed" else ""
             names.setdefault(prefix + note, []).append(registration.subject.name)
+    if study.has_instances and len(names) > MOST_NOTES:
+        # Among many cells, some are always far from the rest.
+        count = sum(map(len, names.values()))
+        log.warning("%s have a note, such as an outlier's; subjects.csv has each", counted(count, "instance"))
+        names = {}
     for note in sorted(names, key=lambda note: note.startswith("failed")):
         log.warning("%s: %s", listed(names[note]), note)
     if study.verdicts["outliers"] and study.whole.diagnostics:
@@ -64,6 +72,6 @@ def verdicts_of(study: Study) -> dict[str, dict[str, str]]:
     """Returns the study's verdicts for a later result's summary, and reminds the user of them in the log."""
     verdicts = study.verdicts
     for words, key in (("leaves out", "left_out"), ("takes as ordinary, on the user's word,", "kept_against_verdict")):
-        if verdicts[key]:
-            log.warning("the study %s %s", words, listed(list(verdicts[key])))
+        if ids := [id_ for id_, cause in verdicts[key].items() if cause not in ROUTINE]:
+            log.warning("the study %s %s", words, listed(ids))
     return verdicts

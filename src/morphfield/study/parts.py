@@ -43,6 +43,7 @@ class Provenance:
 
     versions: dict[str, str] = field(default_factory=lambda: {"morphfield": __version__})
     learned_on: int | None = None  # subjects, if that was not all of them
+    empty_images: list[str] | None = None  # if the subjects are instances
     multiscale: dict[str, Any] | None = None
     appearance: dict[str, Any] | None = None
     timings: dict[str, float] | None = None

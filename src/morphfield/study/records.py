@@ -16,6 +16,8 @@ from morphfield.wording import spelled
 
 # In a table. A large cohort has about as many modes as subjects, and the table would grow with their square.
 MOST_SCORES = 300
+# Beyond this many instances, outlines are matched quickly, tables have `FEWER_SCORES`, and points go in one file.
+MANY_INSTANCES, FEWER_SCORES = 3000, 30
 MEASURES = (
     "pose_probability",
     "resolution",
@@ -53,7 +55,7 @@ class Record:
 
     @classmethod
     def of_excluded(cls, subject: Excluded) -> Record:
-        return cls(subject.status, spelled(subject.cause), subject.file)
+        return cls(subject.status, spelled(subject.cause), subject.file, enclosed=subject.enclosed)
 
     @classmethod
     def of_object(cls, subject: Subject, name: str) -> Record:

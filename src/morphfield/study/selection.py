@@ -12,6 +12,7 @@ import pandas as pd
 from morphfield.covariates.acquisition import RESOLUTION, Acquisition
 from morphfield.covariates.design import Design
 from morphfield.covariates.hypothesis import Hypothesis
+from morphfield.covariates.instances import IMAGE, INSTANCE, keys_in, unit_column
 from morphfield.covariates.persons import NOBODY, check_person_column, person_column, persons_in
 from morphfield.covariates.selection import comparisons, selected, several
 from morphfield.covariates.table import covariates_for, with_missing_words
@@ -47,13 +48,18 @@ def columns_of(
         if name in study.subjects and name not in study.covariates
     ]
     stored = study.covariates.join(study.subjects[measured]).loc[[*study.ids, *(study.excluded if excluded else ())]]
-    owners = list(stored.subject if study.is_paired else stored.index)
-    stored = with_missing_words(stored, study.missing_words, categorical, owners)
+    keys = study.owners[stored.index]
+    stored = with_missing_words(stored, study.missing_words, categorical, list(keys))
+    owners = list(keys_in(table, keys, id_column) if study.has_instances else keys)
     added = covariates_for(list(dict.fromkeys(owners)), None, table, id_column)
     words = added.attrs.pop("missing_words", {})
     added = with_missing_words(added.loc[owners].set_axis(stored.index), words, categorical, owners)
     added = added.drop(columns=[name for name in ("sub", "ses") if name in stored], errors="ignore")
-    fixed = {*measured, *(("subject", "side") if study.is_paired else ())}
+    fixed = {
+        *measured,
+        *(("subject", "side") if study.is_paired else ()),
+        *((IMAGE, INSTANCE) if study.has_instances else ()),
+    }
     added = added.rename(columns={name: f"{name} (table)" for name in fixed})
     return stored.drop(columns=added.columns, errors="ignore").join(added)
 
@@ -112,12 +118,17 @@ class Selection:
         names = {name for text in tested for name in Term.parse(text, rows).columns}
         study_person = study.settings.person
         named = options.within or (None if study_person in names else study_person)
+        if study.has_instances and not named and IMAGE not in names:
+            named = IMAGE
+        if study.has_instances and options.within:
+            unit_column(rows, options.within, "`within`")
         person = person_column(rows if named else rows.drop(columns=list(names)), named, "`within`")
         if not named:
             check_person(study, rows, person)
         if person and person != NOBODY and person == study_person and not options.within:
+            of_one = "one unit" if study.has_instances else "one person"
             log.info(
-                "rows with one value of '%s' are of one person, as in the study; `within='none'` overrules that", person
+                "rows with one value of '%s' are of %s, as in the study; `within='none'` overrules that", person, of_one
             )
         spacings = pd.Series(study.whole.column(RESOLUTION), study.ids)
         known = not options.ignore_resolution and bool(spacings[rows.index].notna().all())

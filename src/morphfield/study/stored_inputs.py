@@ -2,15 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from morphfield.cohort.instances import instances_in
 from morphfield.cohort.prepare import Rules, prepare
 from morphfield.cohort.source import SIDES, Source
 from morphfield.cohort.sources import Sources
 from morphfield.cohort.spaces import in_space
 from morphfield.errors import InputError
 from morphfield.grooming.subject import Excluded, Subject
+from morphfield.io.instances import Instance
 from morphfield.study.study import Study
 
 
@@ -23,7 +26,7 @@ def recorded_files(study: Study, id_: str) -> dict[str, Path]:
         names = study.excluded[id_].file.split("; ")
         names = names if len(names) == len(study.objects) else [study.excluded[id_].file] * len(study.objects)
     else:
-        number = study.ids.index(id_)
+        number = study.row_numbers[id_]
         names = [item.records[number].file for item in study.objects.values()]
     folder = Path(study.provenance.working_folder or "")
     is_elsewhere = folder != Path.cwd() and all(name and (folder / name).exists() for name in names)
@@ -40,6 +43,8 @@ def recorded_place(study: Study, id_: str) -> str:
 def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
     """Returns the source of a subject: this `item`, or else its recorded files. None if those are gone."""
     side = SIDES.index(id_.rpartition("_")[2]) if study.is_paired else None
+    if study.has_instances:
+        return _stored_instance(study, id_, item)
     if item is not None:
         return Source(id_, Path(item) if isinstance(item, str) else item, side)
     files = recorded_files(study, id_)
@@ -54,6 +59,34 @@ def stored_source(study: Study, id_: str, item: Any = None) -> Source | None:
             matches = [specimen.item for specimen in specimens if specimen.id == id_ or len(specimens) == 1]
             return Source(id_, matches[0], side) if matches else None
     return Source(id_, path, side)
+
+
+def _stored_instance(study: Study, id_: str, item: Any) -> Source | None:
+    """Returns the source of an instance, from this `item` for its image or else from its recorded file."""
+    image = str(study.covariates.at[id_, "image"])
+    item = next(iter(recorded_files(study, id_).values())) if item is None else item
+    if not isinstance(item, str | Path):
+        found = _by_id(image, item)
+    elif (path := Path(item)).name and path.exists():
+        status = path.stat()
+        # A COCO file holds many images, and names them itself.
+        is_shared = path.suffix.lower() == ".json" and image not in path.stem
+        stamp = (status.st_dev, status.st_ino, status.st_mtime_ns, status.st_size)
+        found = _in_file("", path, stamp) if is_shared else {}
+        found = found if id_ in found else _in_file(image, path, stamp)
+    else:
+        return None
+    return Source(id_, found[id_]) if id_ in found else None
+
+
+def _by_id(image: str, item: Any) -> dict[str, Instance]:
+    return {instance.id: instance for instance in instances_in(Source(image, item)).instances}
+
+
+@lru_cache(maxsize=1024)
+def _in_file(image: str, path: Path, stamp: tuple[int, ...]) -> dict[str, Instance]:
+    """Returns a file's instances by id. It is read again only if its `stamp` has changed."""
+    return _by_id(image, path)
 
 
 def rules_of(study: Study) -> Rules:

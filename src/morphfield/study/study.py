@@ -41,6 +41,7 @@ from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.shared import Aggregates
 from morphfield.study.summary import study_summary
 from morphfield.study.values import PointValues
+from morphfield.study.wireframe import named_links
 from morphfield.wording import listed
 
 
@@ -75,6 +76,12 @@ class Study(Displayed):
     shared: Aggregates | None = None  # what a shared model has in place of subjects
     charts: Charts | None = None  # for subjects that were fitted with covariates or sites
     stored_values: dict[str, PointValues] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # The study keeps the links, and not the name of their file.
+        if self.settings.wireframe is not None:
+            links = named_links(self.settings.wireframe, list(self.objects.values()))
+            object.__setattr__(self, "settings", replace(self.settings, wireframe=links))
 
     def __repr__(self) -> str:
         points, dim = self.model.mean.shape
@@ -166,6 +173,23 @@ class Study(Displayed):
             id_: (record.coordinates or self.space).scale
             for id_, record in zip(self.ids, self.whole.records, strict=True)
         }
+
+    @property
+    def has_instances(self) -> bool:
+        """Returns whether the subjects are instances, of which one image may hold many."""
+        return any(item.grooming.instances for item in self.objects.values())
+
+    @property
+    def owners(self) -> pd.Series:
+        """Returns by id what each subject's image and row in a table go by, which a pair or instances share."""
+        if self.is_paired or self.has_instances:
+            return self.covariates["subject" if self.is_paired else "image"].astype(str)
+        return self.covariates.index.to_series()
+
+    @cached_property
+    def row_numbers(self) -> dict[str, int]:
+        """Returns each subject's row in the arrays."""
+        return {id_: number for number, id_ in enumerate(self.ids)}
 
     @property
     def persons(self) -> IntArray:

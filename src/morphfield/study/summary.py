@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from morphfield.analysis.quality import Quality
+from morphfield.study.instances import instance_counts
 from morphfield.study.parts import Modelled, StudyObject
 from morphfield.study.postures import posture_summary
 
@@ -24,8 +25,9 @@ def study_summary(study: Any) -> dict[str, Any]:
     }
     summary |= {
         name: getattr(study.provenance, name)
-        for name in ("multiscale", "appearance", "timings", "working_folder", "updates")
+        for name in ("multiscale", "appearance", "timings", "working_folder", "updates", "empty_images")
     }
+    summary["instances"] = instance_counts(study)
     objects = {
         name: _common_entries(study, item) | _object_entries(study, name, item) for name, item in study.objects.items()
     }

@@ -12,6 +12,7 @@ import pandas as pd
 
 from morphfield.building.updating.columns import with_cells
 from morphfield.cohort.enrolment import Enrolment
+from morphfield.cohort.objects import is_each
 from morphfield.cohort.source import Source
 from morphfield.cohort.sources import Sources
 from morphfield.errors import InputError
@@ -71,6 +72,15 @@ class Arrivals:
         return sorted([*(source.id for source in self.new), *fitted])
 
 
+def with_empty_images(study: Study, arrivals: Arrivals) -> Study:
+    """Returns a study of instances with the empty images among the arrivals counted too."""
+    if not study.has_instances:
+        return study
+    parts = [arrivals.enrolment, *(part.provenance for part in (study, *arrivals.fits))]
+    empty = {name for part in parts for name in part.empty_images or ()} - set(study.owners)
+    return replace(study, provenance=replace(study.provenance, empty_images=sorted(empty)))
+
+
 def already_there(name: str, id_: str, study: Study) -> str:
     """Returns the message for an input whose id is taken."""
     if id_ not in study.ids and id_ not in study.excluded:
@@ -98,19 +108,25 @@ def _fits_among(inputs: Any) -> tuple[list[tuple[str, Study]], Any]:
 def _check_fitted_to(study: Study, fitted: Study, name: str) -> None:
     if fitted.fingerprint != study.fingerprint or not fitted.maps:
         raise InputError(f"{name} was not written by `fit` with this study; give its subjects' own files instead")
+    if fitted.has_instances != study.has_instances:
+        raise InputError(f"either every subject of a study comes from `label='each'`, or none; leave out {name}")
     if "uncertainty" in fitted.maps:
         raise InputError(f"{name} holds shapes that this model completed, and they would only confirm it; leave it out")
 
 
 def _enrolment(inputs: Any, study: Study, options: UpdateOptions) -> Enrolment:
     """Returns the inputs as sources. The table is joined later, to the study's own subjects too."""
+    if options.label is not None and is_each(options.label) != study.has_instances:
+        raise InputError("either every subject of a study comes from `label='each'`, or none; leave out `label`")
     sources = Sources([])
     if len(inputs):
-        sources = Sources.of(inputs, options.match, table_of(options.table)).without(table_files(options.table))
+        sources = Sources.of(inputs, options.match, table_of(options.table), whole=study.has_instances).without(
+            table_files(options.table)
+        )
     # The study finds its files from the folder that it was built in.
     if study.provenance.working_folder != str(Path.cwd()):
         sources = sources.absolute()
-    return Enrolment.of(sources, replace(options, table=None, id_column=None), study.is_paired)
+    return Enrolment.of(sources, replace(options, table=None, id_column=None), study.is_paired, study.has_instances)
 
 
 def _are_the_same_files(recorded: Source, given: Source) -> bool:

@@ -103,7 +103,9 @@ class Matching:
         if not registered:
             return []
         free = [member for member in registered if member.subject.id not in study.corrections.subjects]
-        means = visits.own_means(free, study.covariates.reindex(ids), study.settings.person)
+        means = visits.own_means(
+            free, study.covariates.reindex(ids), None if study.has_instances else study.settings.person
+        )
         means = dict(means) | visits.earlier_means(study, free, self.study.covariates)
 
         def with_images(ids: Sequence[str]) -> list[Subject]:

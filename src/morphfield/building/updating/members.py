@@ -45,7 +45,7 @@ def members_of(study: Study) -> dict[str, Member]:
 
 def as_excluded(id_: str, record: Record) -> Excluded:
     status: Literal["failed", "excluded"] = "failed" if record.status == "failed" else "excluded"
-    return Excluded(id_, id_, record.file, record.note, status)
+    return Excluded(id_, id_, record.file, record.note, status, enclosed=record.enclosed)
 
 
 def _own_note(record: Record) -> str:

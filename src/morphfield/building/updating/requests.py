@@ -5,7 +5,6 @@ from dataclasses import replace
 import pandas as pd
 
 from morphfield.building.updating.corrections_file import read_corrections
-from morphfield.building.updating.table import owners_of
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.io.ids import subjects_named
@@ -18,7 +17,7 @@ from morphfield.wording import listed
 
 def asked_corrections(study: Study, options: UpdateOptions) -> Corrections:
     """Returns the corrections in the file, and then those that `exclude` and `include` make."""
-    owners = owners_of(study.covariates, study.is_paired)
+    owners = study.owners
     ids = list(owners.index)
     asked = Corrections() if options.corrections is None else read_corrections(options.corrections, study, ids)
     dropped, kept = _named(options.exclude, owners, "exclude"), _named(options.include, owners, "include")

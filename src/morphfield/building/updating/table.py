@@ -2,21 +2,15 @@
 
 from dataclasses import replace
 
-import pandas as pd
-
 from morphfield.building.stages import check_person
 from morphfield.building.updating.arrivals import Arrivals
 from morphfield.building.updating.columns import under_known_names, with_cells, with_words
+from morphfield.covariates.instances import IMAGE, INSTANCE, keys_in
 from morphfield.covariates.persons import person_column
 from morphfield.covariates.table import covariates_for
 from morphfield.io.tables.table import table_of
 from morphfield.options.groups import UpdateOptions
 from morphfield.study.study import Study
-
-
-def owners_of(covariates: pd.DataFrame, is_paired: bool) -> pd.Series:
-    """Returns by id what each row goes by in a table, which is the same for both sides of a pair."""
-    return covariates.subject.astype(str) if is_paired else covariates.index.to_series()
 
 
 def with_columns(study: Study, arrivals: Arrivals, options: UpdateOptions) -> tuple[Study, list[str]]:
@@ -27,12 +21,14 @@ def with_columns(study: Study, arrivals: Arrivals, options: UpdateOptions) -> tu
     table = table_of(options.table)
     if table is None and options.id_column is None:
         return replace(study, covariates=covariates, missing_words=words), []
-    owners = owners_of(covariates, study.is_paired)
+    owners = replace(study, covariates=covariates).owners
+    owners = keys_in(table, owners, options.id_column) if study.has_instances else owners
     # A table of only the new subjects is as good as one of all.
     may_lack = set(owners.drop(arrivals.ids)) if arrivals.ids else set()
     rows = covariates_for(list(owners.unique()), None, table, options.id_column, may_lack)
     typed_words = rows.attrs.pop("missing_words")
     rows = rows.drop(columns=["subject", "side"] if study.is_paired else [], errors="ignore")
+    rows = rows.drop(columns=[IMAGE, INSTANCE] if study.has_instances else [], errors="ignore")
     owners = owners[owners.isin(rows.index)]
     names = list(under_known_names(rows, list(covariates.columns)).values())
     covariates = with_cells(covariates, rows.loc[list(owners)].set_axis(owners.index))

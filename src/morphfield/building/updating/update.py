@@ -5,7 +5,7 @@ from pathlib import Path
 
 from morphfield.building.previews import Previews, read_previews
 from morphfield.building.updating.annotating import annotated
-from morphfield.building.updating.arrivals import Arrivals, already_there
+from morphfield.building.updating.arrivals import Arrivals, already_there, with_empty_images
 from morphfield.building.updating.history import with_history
 from morphfield.building.updating.matching import Matching
 from morphfield.building.updating.members import as_excluded
@@ -17,6 +17,7 @@ from morphfield.building.writing import write_study
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
+from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.subject import Excluded
 from morphfield.io.folder import checked_output
 from morphfield.io.tables.table import table_files
@@ -53,6 +54,7 @@ def update(options: UpdateOptions) -> Study:
         study = with_subjects(with_places(study, arrivals.moved), earlier, arrivals, matching, options.strict)
         study, marks = annotated(with_person(study, earlier), earlier, options, runner)
         study = with_updated_values(study, earlier, arrivals, matching, options)
+        study = with_empty_images(study, arrivals)
         study = with_history(study, earlier, arrivals, columns, marks, several(options.values))
         if folder is not None:
             previews = _previews(study, options.study, arrivals, matching)
@@ -68,7 +70,10 @@ def _check_something_to_do(study: Study, arrivals: Arrivals, options: UpdateOpti
     if repeated and not (asks or arrivals.ids or any(source.paths for source in arrivals.moved)):
         raise InputError(already_there(repeated[0].name, repeated[0].id, study))
     if arrivals.known:
-        log.info("passed over %s that the study has already", counted(len(arrivals.known), "file"))
+        log.info(
+            "passed over %s that the study has already",
+            counted(len({source.file for source in arrivals.known}), "file"),
+        )
 
 
 def _previews(study: Study, stored: Study | PathName, arrivals: Arrivals, matching: Matching) -> Previews:
@@ -90,5 +95,7 @@ def _pictured_exclusions(study: Study, matching: Matching) -> list[Excluded]:
     """Returns some of the subjects that are left out, with their shapes."""
     return [
         replace(as_excluded(subject.id, study.excluded[subject.id]), shapes=tuple(subject.shapes.values()))
-        for subject in matching.inputs(list(study.excluded)[:MOST_PICTURES])
+        for subject in matching.inputs(
+            [id_ for id_, record in study.excluded.items() if record.note not in ROUTINE][:MOST_PICTURES]
+        )
     ]

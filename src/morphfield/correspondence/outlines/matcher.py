@@ -109,6 +109,7 @@ class OutlineMatcher:
     curvature_weight: float = 43.0
     image_weight: float = 120.0
     elastic_image_share: float = 2.5e-4  # of that weight, in elastic matching
+    is_quick: bool = False  # later subjects get equal steps from their best start, with no elastic match
 
     def more_compact(self, compactness: float) -> OutlineMatcher:
         """Returns the matcher in which the description length weighs this many times as much beside the other costs."""

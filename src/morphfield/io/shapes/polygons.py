@@ -1,8 +1,9 @@
 """The JSON of annotation programs: GeoJSON as QuPath writes it, LabelMe and COCO. All are in pixels."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -23,9 +24,74 @@ KEYS = (b'"Feature"', b'"FeatureCollection"', b'"shapes"', b'"annotations"', b'"
 _UNNAMED = "polygon"
 
 
+@dataclass(frozen=True)
+class Frame:
+    """One picture's annotations."""
+
+    name: str  # empty if the file is of one picture
+    size: tuple[float, float] | None  # width and height, if the file has them
+    specimens: list[Specimen]
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    """Turns whatever a document of another layout raises into an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        raise InputError(
+            "the file is not markups, GeoJSON, LabelMe, COCO or Scalismo's landmarks, or is damaged; save it again"
+        ) from None
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """Returns each picture that a file annotates, with a specimen for each instance, or none."""
+    with _parsing():
+        document = json.loads(text_of(path))
+        if "shapes" in document:
+            size = _size(document.get("imageWidth"), document.get("imageHeight"))
+            return [Frame("", size, _labelme_instances(document))]
+        if "annotations" not in document:
+            return [Frame("", None, _geojson_specimens(document))]
+        paths = [PureWindowsPath(image["file_name"]) for image in document["images"]]
+        is_plain = len({path.stem for path in paths}) == len(paths)
+        names = [path.stem if is_plain else "_".join([*path.parts[:-1], path.stem]) for path in paths]
+        frames = {
+            image["id"]: Frame(name, _size(image.get("width"), image.get("height")), [])
+            for name, image in zip(names, document["images"], strict=True)
+        }
+        for annotation, specimen in zip(document["annotations"], _coco_specimens(document), strict=True):
+            frames[annotation["image_id"]].specimens.append(
+                replace(specimen, names={"id": str(annotation.get("id", ""))})
+            )
+        return list(frames.values())
+
+
+def _size(width: Any, height: Any) -> tuple[float, float] | None:
+    return (float(width), float(height)) if width and height else None
+
+
+def _labelme_instances(document: Any) -> list[Specimen]:
+    """Returns a specimen for each of LabelMe's shapes. Polygons of one label and group are pieces of one."""
+    groups: dict[tuple[str, str], list[Any]] = {}
+    others = []
+    for number, shape in enumerate(document["shapes"]):
+        if shape.get("shape_type") in {None, "polygon"}:
+            group = f"#{number}" if shape.get("group_id") is None else str(shape["group_id"])
+            groups.setdefault((str(shape.get("label")), group), []).append(shape["points"])
+        else:
+            others.append(replace(_specimen([], []), fault=NotASubject("it is not a polygon")))
+    return [
+        replace(_specimen(curves, [label] * len(curves)), columns={CLASS: label})
+        for (label, _), curves in groups.items()
+    ] + others
+
+
 def read_json(path: Path) -> list[Specimen]:
     """Returns a specimen for each annotation, except that LabelMe's file is one, with its polygons as curves."""
-    try:
+    with _parsing():
         document = json.loads(text_of(path))
         if (
             isinstance(document, list)
@@ -42,12 +108,6 @@ def read_json(path: Path) -> list[Specimen]:
             specimens = _coco_specimens(document)
         else:
             specimens = _geojson_specimens(document)
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
-        raise InputError(
-            "the file is not markups, GeoJSON, LabelMe, COCO or Scalismo's landmarks, or is damaged; save it again"
-        ) from None
     if not specimens:
         raise NotASubject("it holds no polygons or masks; trace the object in it")
     return specimens
