@@ -27,6 +27,7 @@ from .questions.asymmetry import asymmetry as asymmetry
 from .questions.classify import classify as classify
 from .questions.compare import compare as compare
 from .questions.covary import covary as covary
+from .questions.morphospace import morphospace as morphospace
 from .samples.export import export as export
 from .samples.sample import predict as predict
 from .samples.sample import sample as sample

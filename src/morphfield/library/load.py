@@ -17,6 +17,7 @@ _RESULTS = {
     "classification": "questions.classify:Classification",
     "asymmetry": "questions.asymmetry:Asymmetry",
     "covariance": "questions.covary:Covariance",
+    "morphospace": "questions.morphospace:Morphospace",
     "transfer": "annotations.transfer:Transfer",
     "set of samples": "samples.files:Samples",
     "segmentation": "new_subjects.segment:Segmentation",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from io import BytesIO
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,8 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
 from morphfield.plot import charts, differences, measurements, point_values, shapes, subjects
 from morphfield.plot.centile_charts import centiles
+from morphfield.plot.morphospaces import morphospace
+from morphfield.plot.modules import modules
 from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.plot.segmentations import slices
 from morphfield.report.segmentation import least_sure_first
@@ -64,14 +67,21 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
             "Comparison": [differences.means, differences.deformation],
             "Asymmetry": [differences.means, differences.deformation, charts.asymmetry],
             "Covariance": [differences.means, differences.deformation, charts.covariation],
+            "Morphospace": [morphospace],
             "Classification": [charts.predictions],
             "Transfer": [shapes.landmarks],
             "Samples": [shapes.samples],
         }
         drawers = kinds[kind]
+        if kind == "Covariance" and len(result.modules):
+            drawers.append(modules)
         if kind == "Comparison" and len(getattr(result, "trajectories", ())):
             drawers.append(charts.trajectories)
     yield from ((draw.__name__, partial(draw, result)) for draw in drawers)
+    if kind == "Morphospace" and result.summary.get("separated"):
+        yield "canonical variates", partial(morphospace, result, space="canonical")
+    if kind == "Morphospace" and {"group", "cluster"} <= set(result.subjects):
+        yield "clusters", partial(morphospace, result, colour="cluster")
     for test, rows in result.tests.groupby("test", sort=False) if hasattr(result, "tests") else ():
         for level in result.canvas.maps_in(rows):
             yield f"effect {test} {level}", partial(differences.effect, result, level, test)
@@ -102,13 +112,15 @@ def save(options: PlotOptions) -> list[Path]:
     loaded = load(options.folder) if isinstance(options.folder, str | PathLike) else options.folder
     if getattr(loaded, "fitted", True) is None:
         raise InputError("nothing was found in any image, so there is nothing to draw; see its report")
-    result = result_of(loaded, "canvas", "model")
+    result = result_of(loaded, "canvas", "model", wireframe=options.wireframe)
     folder = Path(options.output).expanduser()
     names = []
     with replacing(folder, "set of figures", summary_of({"format": options.format})) as staging, mpl.rc_context(STYLE):
         for name, draw in chain(_figures(result), _slices(loaded)):
             names.append(file_name(name, f".{options.format}"))
-            figure = draw()
-            figure.savefig(staging / names[-1], dpi=DPI)
+            # matplotlib's writers turn a full disk into errors of their own, so they write to memory.
+            figure, content = draw(), BytesIO()
+            figure.savefig(content, format=options.format, dpi=DPI)
             pyplot.close(figure)
+            (staging / names[-1]).write_bytes(content.getvalue())
     return [folder / name for name in names]

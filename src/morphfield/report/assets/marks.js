@@ -78,45 +78,49 @@ class MarkViewer extends Viewer {
     Object.assign(pen, { font: "600 13px system-ui", textAlign: "center", textBaseline: "middle", fillStyle: "#5d6b7a" });
     const sides = sidesInView(null, this.pose.view).map(([letter, x, y]) => ({ letter, ...boxAbout(width / 2 + (width / 2 - 10) * x, height / 2 - (height / 2 - 10) * y, 14, 14) }));
     for (const { letter, x, y } of sides) pen.fillText(letter, x, y);
-    this.labels = this.labelsPlaced(pen, sides, width, height);
-    for (const { anchor: [x, y], left, right, top, bottom, colour } of this.labels) {
-      pen.beginPath();
-      pen.moveTo(x, y);
-      pen.lineTo(Math.min(right, Math.max(left, x)), Math.min(bottom, Math.max(top, y)));
-      Object.assign(pen, { strokeStyle: colour, lineWidth: 1 });
-      pen.stroke();
-    }
-    for (const { label, x, y, left, right, top, colour, strong } of this.labels) {
-      pen.fillStyle = strong ? colour : "#ffffffe0";
-      pen.fillRect(left, top + 0.5, right - left, LABEL_HEIGHT - 1);
-      pen.fillStyle = strong ? "#fff" : colour;
-      pen.fillText(label, x, y + 1);
-    }
+    this.labels = placeLabels(pen, this.marks, (at) => this.place(at), sides, width, height);
+    drawLabels(pen, this.labels);
   }
+}
 
-  // Each label takes the nearest free place, on the side away from the marks around it if it can.
-  labelsPlaced(pen, taken, width, height) {
-    const seen = this.marks.filter(({ minor }) => !minor).flatMap((mark) => {
-      // A line's label points at the middle of the part that is in the picture.
-      const places = mark.arrow ? Array.from({ length: 41 }, (_, k) => blend(mark.path, [k / 40, 1 - k / 40])) : [mark.at];
-      const inside = places.map((at) => this.place(at).slice(0, 2)).filter(([x, y]) => x >= 0 && x <= width && y >= 0 && y <= height);
-      return inside.length ? [{ ...mark, anchor: inside[inside.length >> 1] }] : [];
-    });
-    const [boxes, labels] = [[...taken, ...seen.map(({ anchor }) => boxAbout(...anchor, 12, 12))], []];
-    for (const mark of seen.filter(({ label }) => label).slice(0, 150)) {
-      const near = seen.map(({ anchor }) => anchor).filter((anchor) => distance(anchor, mark.anchor) < 90);
-      const [across, down] = minus(mark.anchor, blend([[width / 2, height / 2], ...near], [0.02, ...near.map(() => 0.98 / near.length)]));
-      const length = pen.measureText(mark.label).width + 6;
-      const free = LABEL_GAPS.flatMap((gap) => LABEL_TURNS.map((turn) => {
-        const step = [Math.cos, Math.sin].map((part) => part(Math.atan2(down, across) + turn));
-        const out = gap + Math.min(length / 2 / Math.abs(step[0]), LABEL_HEIGHT / 2 / Math.abs(step[1]));
-        return { ...boxAbout(mark.anchor[0] + out * step[0], mark.anchor[1] + out * step[1], length, LABEL_HEIGHT), cost: gap + 22 * Math.abs(turn) };
-      })).sort((a, b) => a.cost - b.cost)
-        .find((box) => box.left >= 0 && box.right <= width && box.top >= 0 && box.bottom <= height && !boxes.some((other) => overlap(box, other)));
-      if (!free) continue;
-      boxes.push(free);
-      labels.push({ ...mark, ...free });
-    }
-    return labels;
+function drawLabels(pen, labels) {
+  for (const { anchor: [x, y], left, right, top, bottom, colour } of labels) {
+    pen.beginPath();
+    pen.moveTo(x, y);
+    pen.lineTo(Math.min(right, Math.max(left, x)), Math.min(bottom, Math.max(top, y)));
+    Object.assign(pen, { strokeStyle: colour, lineWidth: 1 });
+    pen.stroke();
   }
+  for (const { label, x, y, left, right, top, colour, strong } of labels) {
+    pen.fillStyle = strong ? colour : "#ffffffe0";
+    pen.fillRect(left, top + 0.5, right - left, LABEL_HEIGHT - 1);
+    pen.fillStyle = strong ? "#fff" : colour;
+    pen.fillText(label, x, y + 1);
+  }
+}
+
+// Each label takes the nearest free place, on the side away from the marks around it if it can.
+function placeLabels(pen, marks, place, taken, width, height) {
+  const seen = marks.filter(({ minor }) => !minor).flatMap((mark) => {
+    // A line's label points at the middle of the part that is in the picture.
+    const places = mark.arrow ? Array.from({ length: 41 }, (_, k) => blend(mark.path, [k / 40, 1 - k / 40])) : [mark.at];
+    const inside = places.map((at) => place(at).slice(0, 2)).filter(([x, y]) => x >= 0 && x <= width && y >= 0 && y <= height);
+    return inside.length ? [{ ...mark, anchor: inside[inside.length >> 1] }] : [];
+  });
+  const [boxes, labels] = [[...taken, ...seen.map(({ anchor }) => boxAbout(...anchor, 12, 12))], []];
+  for (const mark of seen.filter(({ label }) => label).slice(0, 150)) {
+    const near = seen.map(({ anchor }) => anchor).filter((anchor) => distance(anchor, mark.anchor) < 90);
+    const [across, down] = minus(mark.anchor, blend([[width / 2, height / 2], ...near], [0.02, ...near.map(() => 0.98 / near.length)]));
+    const length = pen.measureText(mark.label).width + 6;
+    const free = LABEL_GAPS.flatMap((gap) => LABEL_TURNS.map((turn) => {
+      const step = [Math.cos, Math.sin].map((part) => part(Math.atan2(down, across) + turn));
+      const out = gap + Math.min(length / 2 / Math.abs(step[0]), LABEL_HEIGHT / 2 / Math.abs(step[1]));
+      return { ...boxAbout(mark.anchor[0] + out * step[0], mark.anchor[1] + out * step[1], length, LABEL_HEIGHT), cost: gap + 22 * Math.abs(turn) };
+    })).sort((a, b) => a.cost - b.cost)
+      .find((box) => box.left >= 0 && box.right <= width && box.top >= 0 && box.bottom <= height && !boxes.some((other) => overlap(box, other)));
+    if (!free) continue;
+    boxes.push(free);
+    labels.push({ ...mark, ...free });
+  }
+  return labels;
 }
