@@ -43,7 +43,7 @@ def false_alarms(folder: Path, column: str) -> None:
             result = morphfield.compare(study, "shuffled", table=table, within=within, permutations=199)
             alarms += result.tests.query("level == 'shape'").p.iloc[0] <= 0.05
         print(
-            f"{folder.name}: {alarms / count:.1%} false alarms in {count}, with {'cells' if within else 'images'} as units"
+            f"{folder.name}: {alarms / count:.1%} false alarms in {count}, by {'cell' if within else 'image'}"
         )
 
 

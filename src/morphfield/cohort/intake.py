@@ -90,7 +90,7 @@ class Admission:
         for excluded in self.excluded:
             status: str = "left out" if excluded.status == "excluded" else excluded.status
             groups.setdefault((status, excluded.cause), []).append(excluded.name)
-        for (status, cause), names in groups.items():
+        for (_, cause), names in groups.items():
             if cause in ROUTINE:
                 log.info("left out %s: %s", counted(len(names), "instance"), ROUTINE[cause].replace("_", " "))
         others = [(*key, names) for key, names in groups.items() if key[1] not in ROUTINE]

@@ -29,7 +29,7 @@ def fault_of(is_cut: bool, is_small: bool) -> str:
 
 def _flatness(values: NDArray[Any], counted: NDArray[np.bool_]) -> float:
     """Returns the share of the `counted` pixels that equal the next one along the first axis."""
-    return np.count_nonzero((values[1:] == values[:-1]) & counted[1:]) / max(np.count_nonzero(counted[1:]), 1)
+    return int(((values[1:] == values[:-1]) & counted[1:]).sum()) / max(int(counted[1:].sum()), 1)
 
 
 def plainly_holds_instances(values: NDArray[Any], count: int) -> bool:

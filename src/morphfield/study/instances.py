@@ -16,7 +16,7 @@ def instances_in_words(study: Any) -> str:
         study.settings.person, f"The column '{study.settings.person}' gives"
     )
     return (
-        f"The subjects come from {counted(counts['found'], 'instance')} in {counted(counts['images'], 'image')}{empty}. "
+        f"There are {counted(counts['found'], 'instance')} in {counted(counts['images'], 'image')}{empty}. "
         f"Left out are {counts['cut_by_the_edge']} that an image's edge cuts and {counts['too_small']} too small to "
         f"have a shape. {unit} the unit of every test."
     )

@@ -8,7 +8,7 @@ PITCH = 64
 
 
 def cell_field(rows: int, columns: int, rng: np.random.Generator, elongation: float = 0.3) -> NDArray[np.uint16]:
-    """Returns a label image with rows × columns lobed cells, which lie anyhow and touch neither each other nor the edge.
+    """Returns a label image with rows × columns lobed cells, which lie anyhow and touch nothing.
 
     `elongation` is the usual logarithm of length over width.
     """

@@ -76,8 +76,8 @@ def with_empty_images(study: Study, arrivals: Arrivals) -> Study:
     """Returns a study of instances with the empty images among the arrivals counted too."""
     if not study.has_instances:
         return study
-    parts = [arrivals.enrolment, *(part.provenance for part in (study, *arrivals.fits))]
-    empty = {name for part in parts for name in part.empty_images or ()} - set(study.owners)
+    known = [arrivals.enrolment.empty_images, *(part.provenance.empty_images for part in (study, *arrivals.fits))]
+    empty = {name for names in known for name in names or ()} - set(study.owners)
     return replace(study, provenance=replace(study.provenance, empty_images=sorted(empty)))
 
 
