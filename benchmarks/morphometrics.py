@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import logging
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import against, print_row, run_cases, run_morphfield
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 
 import morphfield
+from morphfield.analysis.modularity import Layout, ModularityTest
 from morphfield.correspondence.semilandmarks import Semilandmarks, tangent_planes
 from morphfield.correspondence.symmetry import mirror_pairing
 from morphfield.geometry.arrays import lengths, rms_radius, sum_by, unit
@@ -29,9 +31,9 @@ def classic(data: Path, name: str, **options: object) -> tuple[morphfield.Study,
     return study, json.loads((folder / "expected.json").read_text(encoding="utf-8"))
 
 
-def off(found: object, expected: object) -> str:
+def off(found: object, expected: object, limit: float = 1) -> str:
     """The largest error, in per cent."""
-    return against(100 * np.nanmax(np.abs(np.array(found, float) / np.array(expected, float) - 1)), "≤ 1")
+    return against(100 * np.nanmax(np.abs(np.array(found, float) / np.array(expected, float) - 1)), f"≤ {limit}")
 
 
 def configurations(path: Path) -> dict[str, np.ndarray]:
@@ -224,5 +226,73 @@ def nulls(_: Path, work: Path) -> None:
         print_row(name, f"{100 * np.mean(np.less_equal(values, 0.05)):.1f}% of {len(values)} have p ≤ 0.05 (2 to 8)")
 
 
+def modules(data: Path, _: Path) -> None:
+    for name in ("hummingbirds", "plethodon", "plethspecies", "scallops"):
+        folder, study = data / "geomorph" / name, classic(data, name)[0]
+        cases = json.loads((folder / "expected_morphospace.json").read_text(encoding="utf-8"))
+        for key in [key for key in cases if key.startswith("modules")]:
+            for tree, expected in {None: cases[key], folder / "tree.nwk": cases[key].get("phylo")}.items():
+                if expected:
+                    found = morphfield.covary(study, modules=folder / f"{key}.csv", tree=tree, permutations=999).summary
+                    ratio = expected["CR_mean_over_turns" if study.dim == 2 else "CR_unrotated"]
+                    print_row(
+                        f"{name}, {key}{', tree' if tree else ''}",
+                        f"% off: covariance ratio {off(found['covariance_ratio'], ratio, 0.5)}, r-PLS "
+                        f"{off(found['correlation'], expected['r_pls'], 0.5)}; p of scattered modules "
+                        f"{found['p_modularity_scattered']:.3f} (geomorph {expected['CR_p']}), of compact ones "
+                        f"{found['p_modularity']:.3f}; p of r in one alignment {found['p']:.3f} "
+                        f"(geomorph {expected['r_pls_p']}), aligned apart {found['p_aligned_apart']:.3f}",
+                    )
+
+
+def smooth_fields(_: Path, __: Path) -> None:
+    """Compact modules on 40 smooth random fields, and then with an independent field on each module."""
+    rng, turns, heights = np.random.default_rng(1), np.arange(100) * np.pi * (3 - 5**0.5), np.linspace(-0.99, 0.99, 100)
+    sphere = np.column_stack([heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]])
+    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    layouts = {
+        "sphere": sphere,
+        "long ellipsoid": sphere * [2, 0.8, 0.6],
+        "ellipse": np.column_stack([1.5 * np.cos(angles), np.sin(angles)]),
+        "20 landmarks": rng.uniform(-1, 1, (20, 2)),
+    }
+    for name, points in layouts.items():
+        gaps, count, found = cdist(points, points), len(points), {"null": [], "apart": []}
+        for run in range(RUNS + 60):
+            values, vectors = np.linalg.eigh(np.exp(-((gaps / rng.uniform(0.4, 1.2)) ** 2)))
+            fields = vectors * np.sqrt(values.clip(0)) @ rng.normal(size=(3, 40, *points.shape))
+            # A cut across the length, a cut in any direction, a cap, or three bands.
+            measures = points[:, 0], points @ rng.normal(size=points.shape[1]), gaps[rng.integers(count)], points[:, 0]
+            cuts = [1 / 3, 2 / 3] if run % 4 == 3 else [rng.uniform(0.25, 0.5)]
+            numbers = np.digitize(measures[run % 4].argsort().argsort() / count, cuts)
+            field = fields[0] if run < RUNS else fields[numbers, :, np.arange(count)].swapaxes(0, 1)
+            field = field + 0.05 * rng.normal(size=field.shape)
+            test = ModularityTest.of(field - field.mean(axis=0), 39, Layout(points, [gaps]), numbers, rng, 499)
+            found["null" if run < RUNS else "apart"].append((test.p, test.p_scattered))
+        (compact, scattered), (power, _) = (100 * np.less_equal(p, 0.05).mean(axis=0) for p in found.values())
+        print_row(
+            name,
+            f"{compact:.1f}% of {RUNS} false alarms (2 to 8), and {scattered:.0f}% among scattered modules; "
+            f"{power:.0f}% of 60 independent modules are found",
+        )
+
+
+def tree_speed(_: Path, work: Path) -> None:
+    rng, seconds = np.random.default_rng(0), {}
+    for count in (500, 2000):
+        (tree := work / "tree.nwk").write_text(random_tree(rng, count)[0], encoding="utf-8")
+        base = rng.normal(size=(12, 2))
+        shapes = {f"s{k:02}": base + 0.05 * rng.normal(size=base.shape) for k in range(count)}
+        table = pd.DataFrame({"x": rng.normal(size=count)}, pd.Index(shapes, name="id"))
+        study = morphfield.build(shapes, table=table, kind="landmarks", include="all", jobs=1)
+        halves = {"front": range(1, 7), "back": range(7, 13)}
+        for task, options in {morphfield.compare: {"test": "x"}, morphfield.covary: {"modules": halves}}.items():
+            started = time.process_time()
+            task(study, tree=tree, **options)
+            seconds.setdefault(task.__name__, []).append(time.process_time() - started)
+    for name, (few, many) in seconds.items():
+        print_row(f"{name} on 500 and 2,000 tips", f"{few:.2f} and {many:.2f} s, ratio {against(many / few, '≤ 6')}")
+
+
 if __name__ == "__main__":
-    run_cases(__doc__, asymmetry, covariation, sliding, skulls, vertebrae, nulls)
+    run_cases(__doc__, asymmetry, covariation, sliding, skulls, vertebrae, nulls, modules, smooth_fields, tree_speed)

@@ -10,8 +10,10 @@ import numpy as np
 
 from morphfield.analysis.permutations import permutation_p_value
 from morphfield.errors import InputError
-from morphfield.geometry.arrays import FloatArray, IntArray, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, unit
 from morphfield.wording import listed
+
+NUMBERS_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Phylogeny:
 
     def among(self, tips: Sequence[int]) -> Brownian:
         """Returns Brownian motion among these tips alone, in this order, and rooted where they meet."""
-        count, contrasts = len(tips), []
+        count, contrasts, joins = len(tips), [], []
+        stand_ins = {node: k for k, node in enumerate(tips)}
         # For each node: the weights of its tips in its estimate, that estimate's variance, and their summed depths.
         reached = {node: (np.eye(1, count, k)[0], 0.0, 0.0, 1) for k, node in enumerate(tips)}
         for node, (parent, length) in enumerate(zip(self.parents.tolist(), self.lengths.tolist(), strict=True)):
@@ -43,13 +46,15 @@ class Phylogeny:
                         f"in the tree, no length of branch parts {listed(names)}; correct that, or keep one of them"
                     )
                 contrasts.append((weights - sister_weights) / np.sqrt(variance + sister_variance))
+                joins.append((stand_ins[node], stand_ins[parent], variance, sister_variance))
                 weights, variance = (
                     (sister_variance * weights + variance * sister_weights) / (variance + sister_variance),
                     variance * sister_variance / (variance + sister_variance),
                 )
                 depths, tips_below = depths + sister_depths, tips_below + sister_tips
             reached[parent] = root = weights, variance, depths, tips_below
-        return Brownian(np.array(contrasts), root[0], (root[2] - count * root[1]) / (count - 1))
+            stand_ins.setdefault(parent, stand_ins[node])
+        return Brownian(np.array(contrasts), root[0], (root[2] - count * root[1]) / (count - 1), joins)
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Brownian:
     contrasts: FloatArray  # (tips − 1, tips): independent, and each of unit variance
     root: FloatArray  # (tips,): the weights that estimate the ancestor
     expected_ratio: float  # of the tips' mean square about the ancestor to that of the contrasts
+    # For each contrast: a tip that stands for each of its two clades, and the variances of their estimates.
+    joins: Sequence[tuple[int, int, float, float]]
 
     @cached_property
     def whitening(self) -> FloatArray:
@@ -75,16 +82,25 @@ class Brownian:
         """Returns Kmult of values (tips, k), which is one under Brownian motion, and its p among shuffled tips."""
         values = values - values.mean(axis=0)
         count = len(values)
-        gram = values @ values.T
-        precision = self.contrasts.T @ self.contrasts
+        if permutations and values.shape[1] > count:
+            values = np.linalg.qr(values.T, mode="r").T.copy()
+        orders = np.array([np.arange(count), *(rng.permutation(count) for _ in range(permutations))])
+        batches = np.array_split(orders, min(len(orders), 1 + len(orders) * values.shape[1] // NUMBERS_AT_ONCE))
+        ratios = np.concatenate([self._ratios(values, batch) for batch in batches])
+        return float(ratios[0] / self.expected_ratio), permutation_p_value(ratios[0], ratios[1:])
 
-        def ratio(products: FloatArray) -> float:
-            return float(
-                (np.trace(products) + count * self.root @ products @ self.root)
-                / (np.vdot(products, precision) + 1e-300)
-            )
+    def _ratios(self, values: FloatArray, orders: IntArray) -> FloatArray:
+        """Returns the sum of squares about the ancestor over that of the contrasts, for each order (orders, tips).
 
-        orders = (rng.permutation(count) for _ in range(permutations))
-        observed = ratio(gram)
-        p = permutation_p_value(observed, [ratio(gram[order][:, order]) for order in orders])
-        return observed / self.expected_ratio, p
+        One pass from the tips to the root serves all the orders, so the time grows only as the number of tips.
+        """
+        estimates: dict[int, FloatArray] = {}
+        squares = np.full(len(orders), 1e-300)
+        for clade, sister, variance, sister_variance in self.joins:
+            step, estimate = (estimates.pop(k) if k in estimates else values[orders[:, k]] for k in (clade, sister))
+            step -= estimate
+            squares += dots(step, step) / (variance + sister_variance)
+            step *= sister_variance / (variance + sister_variance)
+            estimates[sister] = np.add(estimate, step, out=estimate)
+        (ancestors,) = estimates.values()
+        return (np.vdot(values, values) + len(values) * dots(ancestors, ancestors)) / squares

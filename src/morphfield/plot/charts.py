@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from morphfield.covariates.selection import as_text, column_of, several
 from morphfield.errors import InputError
+from morphfield.io.ids import subjects_named
 from morphfield.options.declaration import check_choice
 from morphfield.plot.panels import COLUMN, PALETTE, finish, grid_of, result_of, styled
 from morphfield.plot.shapes import checked_modes
@@ -33,7 +34,7 @@ def _draw_dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -
         return
     known = values.notna().to_numpy()
     handles = {} if known.all() else {"no value": ax.scatter(x[~known], y[~known], color="#c3ccd5", **style)}
-    if pd.api.types.is_float_dtype(values) and values.nunique() > 5:
+    if values.nunique() > {"f": 5, "i": MOST_GROUPS, "u": MOST_GROUPS}.get(values.dtype.kind, np.inf):
         ax.figure.colorbar(
             ax.scatter(x[known], y[known], c=values[known], **style), ax=ax, label=str(values.name), shrink=0.8
         )
@@ -58,8 +59,25 @@ def _draw_dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -
     )
 
 
+def colouring(rows: pd.DataFrame, colour: str | ArrayLike) -> pd.Series:
+    """Returns a value for each row, from a column's name, a Series by id, or values in the rows' order."""
+    if isinstance(colour, str):
+        return column_of(rows, colour, "`colour`")
+    values = pd.Series(colour)
+    name = "" if values.name is None else values.name
+    # A Series with no index of its own is in the rows' order, even if the ids are numbers.
+    if not isinstance(values.index, pd.RangeIndex):
+        ids = pd.Index(subjects_named(list(map(str, values.index)), list(rows.index)))
+        if ids.isna().all() or ids.dropna().has_duplicates:
+            raise InputError(f"`colour` needs an index that names each subject once, such as {rows.index[0]}")
+        return values.set_axis(ids)[ids.notna()].reindex(rows.index).rename(name)
+    if len(values) != len(rows):
+        raise InputError(f"`colour` has {len(values)} values for {len(rows)} subjects; give a Series indexed by id")
+    return values.set_axis(rows.index).rename(name)
+
+
 @styled
-def scores(study: Any, x: int = 1, y: int = 2, colour: str | None = None, ax: Axes | None = None) -> Figure:
+def scores(study: Any, x: int = 1, y: int = 2, colour: str | ArrayLike | None = None, ax: Axes | None = None) -> Figure:
     """Draws a dot for each subject on two modes. Both axes are on one scale, so distances between dots are true.
 
     Parameters
@@ -69,20 +87,20 @@ def scores(study: Any, x: int = 1, y: int = 2, colour: str | None = None, ax: Ax
     x, y
         The modes, counting from 1.
     colour
-        A column of the study's subjects. By default the first that has a few groups.
+        A column of the study's subjects, a Series by id, or a value for each subject. By default the first column
+        that has a few groups.
     ax
         Axes to draw on.
     """
     study = result_of(study, "model").need_subjects("a plot of scores")
     rows, model = study.subjects.loc[list(study.ids)], study.model
-    colour = colour or next(
-        (name for name in study.covariates if 1 < rows[name].nunique() <= min(8, len(rows) // 2)), None
-    )
+    if colour is None:
+        colour = next((name for name in study.covariates if 1 < rows[name].nunique() <= min(8, len(rows) // 2)), None)
     numbers = checked_modes(study, [x, min(y, len(model.variances)) if y == 2 else y])
     unit = Canvas.of(study).unit
     figure, (panel,) = grid_of(ax, 1, 1, 0.72, 5)
     values = study.scores_unscaled.to_numpy()[:, np.subtract(numbers, 1)] / np.sqrt(len(model.mean))
-    _draw_dots(panel, values[:, 0], values[:, 1], None if colour is None else column_of(rows, colour, "`colour`"))
+    _draw_dots(panel, values[:, 0], values[:, 1], None if colour is None else colouring(rows, colour))
     across, up = (f"mode {k}, {model.variance_shares[k - 1]:.0%} (root mean square, {unit})" for k in numbers)
     panel.set(xlabel=across, ylabel=up, aspect=1, adjustable="datalim")
     return finish(figure, [panel], ax is None, "Scores")
@@ -221,6 +239,8 @@ def covariation(result: Any, axis: int = 1, ax: Axes | None = None) -> Figure:
     check_choice("axis", str(axis), list(map(str, result.axes.index)))
     figure, (panel,) = grid_of(ax, 1, 1, 0.9, COLUMN + 0.8)
     _draw_dots(panel, result.scores[f"against_{axis}"], result.scores[f"shape_{axis}"], None)
-    panel.set(xlabel=f"score of {listed(result.summary['against'], 3)}", ylabel="score of shape (Procrustes distance)")
-    p = f", p = {result.summary['p']:.2g}" if axis == 1 else ""
+    up, across = result.summary.get("drawn_modules") or ("shape", listed(result.summary["against"], 3))
+    panel.set(xlabel=f"score of {across}", ylabel=f"score of {up} (Procrustes distance)")
+    p_value = result.module_pairs.p[up, across] if len(result.modules) else result.summary["p"]
+    p = f", p = {p_value:.2g}" if axis == 1 else ""
     return finish(figure, [panel], ax is None, f"Axis {axis}: r = {result.axes.correlation[axis]:.2f}{p}")

@@ -7,12 +7,12 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from morphfield.geometry.arrays import BoolArray, FloatArray, dots
+from morphfield.plot.labels import write_labels
 from morphfield.plot.panels import (
-    INK,
     PAGE,
     PALETTE,
     PLAIN,
@@ -75,13 +75,17 @@ def draw_map(
     title: str,
     label: str,
     marked: BoolArray | None = None,
+    scale: ScalarMappable | None = None,
 ) -> Figure:
     """Draws a surface from each side, coloured by `values`, with a line around what is `marked`."""
     figure, panels = panels_from(canvas, surface.points, sides, ax)
-    scale = scale_of(values, signed)
+    scale = scale or scale_of(values, signed)
     for panel in panels:
         panel.shape(surface.points, surface.cells, values, scale, marked)
-    return finish(figure, [panel.ax for panel in panels], ax is None, title, scale, label)
+        panel.name_landmarks(surface.points)
+    finish(figure, [panel.ax for panel in panels], ax is None, title, scale, label)
+    write_labels(panels)
+    return figure
 
 
 def draw_rows(
@@ -100,13 +104,13 @@ def draw_rows(
     heights = [dots(shape - middle, canvas.mean.normals) for _, shape in shapes]
     frame = Frame.around(canvas, drawn, [view])
     figure, axes = grid_of(ax, ceil(len(shapes) / columns), columns, frame.aspect)
-    scale = scale_of(heights, True)
+    scale, panels = scale_of(heights, True), []
     for subplot, (name, _), points, values in zip(axes, shapes, drawn, heights, strict=False):
         panel = frame.panel(subplot, view, name, subplot is axes[len(shapes) - 1])
+        panels.append(panel)
         if not len(cells):
-            subplot.add_collection(
-                LineCollection(list(np.stack([middle, points], axis=1) @ view[:2].T), colors=INK, linewidths=0.7), False
-            )
+            panel.wireframe(middle, "#c3ccd5")
+            panel.arrows(middle, points)
         elif canvas.dim == 2:
             panel.shape(middle, cells, colour="#b8c0c8")
         panel.shape(
@@ -118,4 +122,9 @@ def draw_rows(
         )
     for spare in axes[len(shapes) :]:
         spare.set_axis_off()
-    return finish(figure, axes, ax is None, title, scale if len(cells) else None, f"outward ({canvas.unit})")
+    # The names go once, where there are the fewest arrows to hide.
+    plainest = int(np.argmin([np.abs(points - middle).max() for points in drawn]))
+    panels[plainest].name_landmarks(drawn[plainest])
+    finish(figure, axes, ax is None, title, scale if len(cells) else None, f"outward ({canvas.unit})")
+    write_labels(panels)
+    return figure

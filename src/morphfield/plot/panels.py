@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from itertools import compress
 from os import PathLike
+from textwrap import fill
 from typing import Any, ParamSpec, TypeAlias
 
 import matplotlib as mpl
@@ -23,6 +24,7 @@ from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.library.load import load
 from morphfield.options.declaration import check_choice
+from morphfield.options.groups import TableLike
 from morphfield.plot.shading import Raster
 from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
@@ -49,6 +51,9 @@ DIVERGING = LinearSegmentedColormap.from_list(
     "inward to outward", ["#2166ac", "#92c5de", "#eeeeee", "#f4a582", "#b2182b"]
 )
 FAULTS = LinearSegmentedColormap.from_list("none to much", ["#e1e1e1", "#f0d732", "#b2182b"])
+ONE_SIDED = LinearSegmentedColormap.from_list("none to most", ["#f4f4f6", "#9e9ac8", "#3f007d"])
+# More landmarks than this go unnamed, since the names would hide them.
+MOST_NAMES = 60
 View: TypeAlias = "str | ArrayLike | None"
 """A side such as "left", or a direction to look from."""
 P = ParamSpec("P")
@@ -65,15 +70,20 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return function
 
 
-def result_of(result_or_folder: Any, *needs: str) -> Any:
-    """Returns the result, loaded if need be. It must have one of the attributes in `needs`."""
+def result_of(result_or_folder: Any, *needs: str, wireframe: TableLike = None) -> Any:
+    """Returns the result, loaded if need be, with any `wireframe`. It must have one of the attributes in `needs`."""
     result = load(result_or_folder) if isinstance(result_or_folder, str | PathLike) else result_or_folder
     result = result.fitted if getattr(result, "fitted", None) else result
     if not any(hasattr(type(result), name) or name in getattr(result, "__dict__", ()) for name in needs):
         raise InputError(
             f"a {type(result).__name__} has no {needs[0]} to draw; docs/figures.md lists the figures of each result"
         )
-    return result
+    if wireframe is None:
+        return result
+    canvas = canvas_of(result).with_wireframe(wireframe)
+    if isinstance(result, Study):
+        return replace(result, settings=replace(result.settings, wireframe=wireframe))
+    return replace(result, canvas=canvas)
 
 
 def canvas_of(result: Any) -> Canvas:
@@ -126,6 +136,13 @@ def scale_of(values: ArrayLike, signed: bool) -> ScalarMappable:
     )
 
 
+def _colours(values: FloatArray | None, scale: ScalarMappable | None, plain: str) -> FloatArray:
+    """Returns the colours (values, 4) of values on a scale or that are colours already, or else the plain one."""
+    if values is not None and scale is not None:
+        return scale.to_rgba(values)
+    return values if values is not None and values.ndim == 2 else to_rgba_array(plain)
+
+
 def finish(
     figure: Figure,
     axes: Sequence[Axes],
@@ -140,7 +157,8 @@ def finish(
             scale, ax=list(axes), label=label, shrink=min(0.85, 2.2 / figure.get_figheight()), aspect=18, pad=0.02
         )
     if is_new_figure:
-        figure.suptitle(title, wrap=True)
+        # matplotlib's own wrapping reads text between dollar signs as mathematics. A letter is about 1/13 inch wide.
+        figure.suptitle("\n".join(fill(line, int(13 * figure.get_figwidth())) for line in title.splitlines()))
     elif len(axes) == 1:
         axes[0].set_title(title)
     return figure
@@ -235,22 +253,22 @@ class Panel:
         marked: BoolArray | None = None,
         colour: str = PLAIN,
     ) -> None:
-        """Draws a shape coloured by `values`, with a line around what is `marked`."""
+        """Draws a shape coloured by `values`, with a line around what is `marked`.
+
+        With no `scale`, the values may be colours (points, 4). Landmarks are linked by the canvas's wireframe.
+        """
         projected = points @ self.view.T
         if len(cells) and cells.shape[1] == 3:
             self._draw_surface(projected, cells, values, scale, marked, colour)
             return
-        colours = (
-            to_rgba_array(INK if colour == PLAIN else colour)
-            if values is None or scale is None
-            else scale.to_rgba(values)
-        )
+        colours = _colours(values, scale, INK if colour == PLAIN else colour)
         if not len(cells):
+            self.wireframe(points, "#8794a1" if colour == PLAIN else colour)
             widths: Any = 0.4 + (0 if marked is None else 1.1 * marked)
             self.ax.scatter(
                 projected[:, 0],
                 projected[:, 1],
-                min(28, 3000 / len(projected)),
+                min(28, 3000 / len(projected)) * (0.4 if values is None else 1),
                 colours,
                 edgecolors=INK,
                 linewidths=widths,
@@ -270,6 +288,24 @@ class Panel:
             ),
             False,
         )
+
+    def wireframe(self, points: FloatArray, colour: str) -> None:
+        """Draws the canvas's links between these landmarks."""
+        if len(links := self.frame.canvas.links) and len(points) == len(self.frame.canvas.mean.points):
+            lines = LineCollection(list(points[links] @ self.view[:2].T), colors=colour, linewidths=0.8, zorder=2)
+            self.ax.add_collection(lines, False)
+
+    def arrows(self, starts: FloatArray, ends: FloatArray, colour: str = INK) -> None:
+        """Draws an arrow from each start to its end."""
+        (x, y), (across, up) = self.view[:2] @ starts.T, self.view[:2] @ (ends - starts).T
+        if across.any() or up.any():
+            in_data: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "minlength": 0}
+            self.ax.quiver(x, y, across, up, color=colour, units="inches", width=0.011, headwidth=4, zorder=4, **in_data)
+
+    def name_landmarks(self, points: FloatArray) -> None:
+        """Gathers the names of landmarks at these points, for `write_labels`."""
+        if len(names := self.frame.canvas.landmark_labels) <= MOST_NAMES:
+            self.labels.extend(map(Label, names, points @ self.view[:2].T))
 
     def _draw_surface(
         self,
@@ -292,7 +328,7 @@ class Panel:
         raster = Raster.of(points, faces, (rows, columns))
         depths = raster.weights @ points[:, 2]
         normals = Mesh.of(points, faces).vertex_normals
-        colours = to_rgba_array(colour) if values is None or scale is None else scale.to_rgba(raster.weights @ values)
+        colours = _colours(None if values is None else raster.weights @ values, scale, colour)
         light = raster.lights(normals, depths)
         if marked is not None:
             light[raster.border_of(raster.weights @ (1.0 * marked) > 0.5)] = 0.1

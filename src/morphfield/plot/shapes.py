@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import lengths
 from morphfield.options.declaration import check_choice
+from morphfield.options.groups import TableLike
 from morphfield.plot.labels import write_labels
 from morphfield.plot.layouts import MOST_PANELS, draw_map, draw_rows, panels_from, sides_of
 from morphfield.plot.panels import (
@@ -38,7 +39,7 @@ PAINTED = LinearSegmentedColormap.from_list("painted", [PLAIN, "#5fc4a5"])
 
 
 @styled
-def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None) -> Figure:
+def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None, wireframe: TableLike = None) -> Figure:
     """Draws the mean shape, coloured by how far each place varies.
 
     Parameters
@@ -49,8 +50,10 @@ def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None) -> Fig
         Axes to draw on: one, or one for each view.
     views
         Sides such as "left" or "back", or directions to look from. By default the two broadest.
+    wireframe
+        A table of the landmarks to link. By default the study's.
     """
-    study = result_of(study, "model")
+    study = result_of(study, "model", wireframe=wireframe)
     canvas = Canvas.of(study)
     spread = np.sqrt((lengths(study.model.gaussian.factor.reshape(study.model.modes.shape)) ** 2).sum(axis=0))
     return draw_map(
@@ -66,7 +69,7 @@ def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None) -> Fig
 
 
 @styled
-def modes(study: Any, modes: int | Sequence[int] = 3, sd: float = 2, view: View = None, ax: Any = None) -> Figure:
+def modes(study: Any, modes: int | Sequence[int] = 3, sd: float = 2, view: View = None, ax: Any = None, wireframe: TableLike = None) -> Figure:
     """Draws the main ways in which shape varies, a row each, on one colour scale.
 
     Parameters
@@ -81,8 +84,10 @@ def modes(study: Any, modes: int | Sequence[int] = 3, sd: float = 2, view: View 
         A side, or a direction to look from.
     ax
         Three axes for each mode.
+    wireframe
+        A table of the landmarks to link. By default the study's.
     """
-    study = result_of(study, "model")
+    study = result_of(study, "model", wireframe=wireframe)
     canvas, model = Canvas.of(study), study.model
     numbers = checked_modes(study, range(1, min(modes, len(model.variances)) + 1) if isinstance(modes, int) else modes)
     shapes = [

@@ -36,20 +36,21 @@ def asymmetry_page(
 
 
 def covariance_page(
-    canvas: Canvas,
-    summary: dict[str, Any],
-    axes: pd.DataFrame,
-    scores: pd.DataFrame,
-    loadings: pd.DataFrame,
-    levels: pd.DataFrame,
-    means: Mapping[str, FloatArray],
+    canvas: Canvas, summary: dict[str, Any], tables: Mapping[str, pd.DataFrame], means: Mapping[str, FloatArray]
 ) -> str:
+    """Returns the HTML of the report of `covary`, whose `tables` are named as their files are."""
     low, high, *_ = means.values()
-    peak = int(lengths(high - low).argmax())
+    peak, scores = int(lengths(high - low).argmax()), tables["scores"]
     data = model_data(canvas, canvas.facing(canvas.mean, peak)) | {
         "peak": peak,
         "means": means_data(means),
         "ids": list(scores.index),
-        "scores": [[packed(scores[f"{block}_{k}"].to_numpy()) for block in ("against", "shape")] for k in axes.index],
+        "scores": [
+            [packed(scores[f"{block}_{k}"].to_numpy()) for block in ("against", "shape")] for k in tables["axes"].index
+        ],
+        "blocks": summary.get("drawn_modules", ["shape", "the other block"]),
     }
-    return render("covariance.html", data=data, summary=summary, axes=axes, loadings=loadings, levels=levels)
+    if len(tables["modules"]):
+        numbers, names = pd.factorize(tables["modules"].module)
+        data |= {"modules": packed(numbers), "moduleNames": list(names)}
+    return render("covariance.html", data=data, summary=summary, **tables)

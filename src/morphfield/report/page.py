@@ -70,6 +70,8 @@ def model_data(canvas: Canvas, view: FloatArray | None = None) -> dict[str, Any]
         "mean": packed(canvas.mean.points),
         "cells": packed(canvas.mean.cells),
         "normals": packed(canvas.mean.normals),
+        "landmarkNames": canvas.landmark_labels,
+        "links": canvas.links.tolist(),
         "view": (canvas.view if view is None else view).tolist(),
         "sides": [[name[0].upper(), direction.tolist()] for name, direction in canvas.directions.items()],
     }

@@ -32,7 +32,7 @@ from morphfield.wording import log
 SETTINGS = (
     *("scale", "piece", "open", "keep_slices", "kind", "method", "slide", "appearance", "points", "pose", "keep_size"),
     *("curvature", "compactness", "invariants", "image_scales", "optimiser", "medial", "grid", "figures", "atom_field"),
-    "posture",
+    *("posture", "wireframe"),
 )
 
 

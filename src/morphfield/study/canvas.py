@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray, unit
 from morphfield.geometry.points import Points
 from morphfield.geometry.shape import Shape, shape_from_cells, side_by_side
 from morphfield.geometry.viewing import broadest_view, line_of_sight, view_from
 from morphfield.grooming.subject import UNKNOWN_UNIT, Y_UP
+from morphfield.io.landmarks.groupings import landmark_labels, read_links
+from morphfield.options.groups import TableLike
 from morphfield.study.study import Study
 from morphfield.study.values import WIDTH
 
@@ -77,6 +80,7 @@ class Canvas:
     y_down: bool
     oriented: bool  # whether the mean lies in the scanner's axes
     value_units: dict[str, str] = field(default_factory=dict)  # by level of values; empty if it is not known
+    links: IntArray = field(default_factory=lambda: np.zeros((0, 2), int))  # the wireframe of landmarks
 
     @classmethod
     def of(cls, study: Study) -> Canvas:
@@ -105,7 +109,20 @@ class Canvas:
             study.dim == 2 and (space.y_down or on_pictures),
             study.dim == 3 and space.space in {"LPS", "RAS"} and study.shared_pose,
             {name: length if name == WIDTH else "" for name in study.stored_values},
-        )
+        ).with_wireframe(study.settings.wireframe)
+
+    def with_wireframe(self, table: TableLike) -> Canvas:
+        """Returns the canvas with the links of this table, or as it is if there is none."""
+        if table is None:
+            return self
+        if len(self.mean.cells):
+            raise InputError("`wireframe` links landmarks, and these shapes are outlines or surfaces; leave it out")
+        return replace(self, links=read_links(table, self.landmarks, len(self.mean.points)))
+
+    @property
+    def landmark_labels(self) -> list[str]:
+        """Returns the name or else the number of each landmark. Outlines and surfaces have none."""
+        return [] if len(self.mean.cells) else landmark_labels(self.landmarks, len(self.mean.points))
 
     def unit_of(self, level: str) -> str:
         return self.value_units.get(level, self.unit)

@@ -15,7 +15,7 @@ from morphfield.options.groups import TableLike
 from morphfield.wording import listed
 
 
-def _name_and_cells(
+def name_and_cells(
     table: TableLike, headers: Sequence[Sequence[str]], known: Mapping[str, int]
 ) -> tuple[str, list[list[str]]]:
     """Returns a table's name, and its cells under one of these headers. With no header, its width tells which it is."""
@@ -23,7 +23,7 @@ def _name_and_cells(
     above: list[list[str]] = []
     if files := table_files(table):
         name, rows = str(files[0]), [row.cells for row in table_rows(files[0])[0]]
-        first = next((k for k, row in enumerate(rows) if any(_lookup_key(cell) in known for cell in row)), len(rows))
+        first = next((k for k, row in enumerate(rows) if any(lookup_key(cell) in known for cell in row)), len(rows))
         # A title or a header names no landmark.
         stated = (k + 1 for k, row in enumerate(rows[:first]) if _header_among(row, headers))
         start = next(stated, first if first < len(rows) else 1)
@@ -55,7 +55,7 @@ def _looks_like_data(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> boo
     return all(re.sub(r"\d+", "0", cell) in looks for cell in cells)
 
 
-def _lookup_key(cell: str) -> str:
+def lookup_key(cell: str) -> str:
     """Returns the form in which a landmark's name or number is looked up. R and MATLAB write 11 as 11.0 or 1.1E+01."""
     if re.fullmatch(r"\d{1,9}([.,]\d*)?([eE][+-]?\d{1,2})?", cell):
         number = float(cell.replace(",", "."))
@@ -64,38 +64,38 @@ def _lookup_key(cell: str) -> str:
     return cell.strip().casefold()
 
 
-def _indices_by_key(names: Sequence[str], count: int) -> dict[str, int]:
+def indices_by_key(names: Sequence[str], count: int) -> dict[str, int]:
     """Returns the landmarks' indices by key: their names, and the numbers in those or else their count from one."""
     numbered = {str(int(match[1])): k for k, name in enumerate(names) if (match := re.fullmatch(r"\D*(\d{1,9})", name))}
     # Programs that name landmarks from zero are still counted from one in a table of sliders.
     if len(numbered) != count or ("0" in numbered and "0" not in names):
         numbered = {str(k + 1): k for k in range(count)}
-    return numbered | {_lookup_key(name): k for k, name in enumerate(names)}
+    return numbered | {lookup_key(name): k for k, name in enumerate(names)}
 
 
-def _landmark_indices(name: str, rows: list[list[str]], names: Sequence[str], count: int) -> IntArray:
+def landmark_indices(name: str, rows: list[list[str]], names: Sequence[str], count: int) -> IntArray:
     """Returns the index of the landmark that each cell names. `name` is the table's, for messages."""
-    known = _indices_by_key(names, count)
-    if strangers := [cell or "an empty cell" for row in rows for cell in row if _lookup_key(cell) not in known]:
+    known = indices_by_key(names, count)
+    if strangers := [cell or "an empty cell" for row in rows for cell in row if lookup_key(cell) not in known]:
         have = listed(list(names), 8) if names else f"numbered from 1 to {count}"
         raise InputError(
             f"{name} names {listed(list(dict.fromkeys(strangers)), 20)}, but the landmarks are {have}; correct it"
         )
-    return np.array([[known[_lookup_key(cell)] for cell in row] for row in rows], dtype=int)
+    return np.array([[known[lookup_key(cell)] for cell in row] for row in rows], dtype=int)
 
 
 def read_sliders(tables: Sequence[TableLike], names: Sequence[str], count: int) -> tuple[IntArray, IntArray]:
     """Returns the landmarks that slide on curves, each between its neighbours (sliders, 3), and those on surfaces."""
     by_width = {3: [np.zeros((0, 3), int)], 1: [np.zeros((0, 1), int)]}
     for table in tables:
-        name, rows = _name_and_cells(
-            table, [("before", "slide", "after"), ("landmark",)], _indices_by_key(names, count)
+        name, rows = name_and_cells(
+            table, [("before", "slide", "after"), ("landmark",)], indices_by_key(names, count)
         )
         if not rows or len(rows[0]) not in by_width:
             raise InputError(
                 f"{name} needs rows under the columns before, slide and after; or under landmark, for a surface"
             )
-        numbers = _landmark_indices(name, rows, names, count)
+        numbers = landmark_indices(name, rows, names, count)
         by_width[len(rows[0])].append(numbers)
         if alike := [
             ", ".join(row) for row, indices in zip(rows, numbers, strict=True) if len(set(indices)) < len(indices)
@@ -108,10 +108,10 @@ def read_sliders(tables: Sequence[TableLike], names: Sequence[str], count: int) 
 
 def read_pairing(table: TableLike, names: Sequence[str], count: int) -> IntArray:
     """Returns the index of each landmark's partner. One that is in no pair is on the midline, and is its own."""
-    name, rows = _name_and_cells(table, [("left", "right")], _indices_by_key(names, count))
+    name, rows = name_and_cells(table, [("left", "right")], indices_by_key(names, count))
     if not rows or len(rows[0]) != 2:
         raise InputError(f"{name} needs a row for each pair of landmarks, under the columns left and right")
-    pairs, partners = _landmark_indices(name, rows, names, count), np.arange(count)
+    pairs, partners = landmark_indices(name, rows, names, count), np.arange(count)
     _check_once(name, pairs[pairs[:, 0] != pairs[:, 1]].ravel(), names)
     partners[pairs] = pairs[:, ::-1]
     return partners

@@ -25,7 +25,11 @@ function drawMeans(means) {
   const flats = means.map(([, flat]) => flat.map((x, k) => middle[k] + factor * (x - middle[k])));
   const named = (trace, k) => ({ ...trace, name: asText(means[k][0]), showlegend: true });
   if (!element("means")) {
-    return plotShape("means-plot", flats.map((flat, k) => named(line(inRows(flat, data.dim), PALETTE[k % PALETTE.length]), k)), flats, layout);
+    const [shapes, centre, colour] = [flats.map((flat) => inRows(flat, data.dim)), inRows(middle, data.dim), (k) => PALETTE[k % PALETTE.length]];
+    const moves = shapes.length === 2 ? arrows(...shapes) : shapes.flatMap((points, k) => arrows(centre, points, colour(k)));
+    if (moves.length) element("means-title").textContent += `. Arrows lead from ${shapes.length === 2 ? `${means[0][0]} to ${means[1][0]}` : "their average"}`;
+    const links = shapes.flatMap((points, k) => wireframe(points, colour(k)));
+    return plotShape("means-plot", [...shapes.map((points, k) => named(line(points, colour(k)), k)), ...links, ...moves, ...landmarkNames(centre)], flats, layout);
   }
   const heights = means.map(([, flat]) => outward(minus(flat, middle)));
   const sizes = MEAN.map((_, k) => largest(heights.map((own) => Math.abs(own[k]))));

@@ -62,12 +62,43 @@ function segments(pairs, color, width) {
 const line = (points, colour, cells = CELLS) =>
   cells.length ? segments(chains(cells).map((chain) => chain.map((k) => points[k])), colour, 1.5) : dots(points, { color: colour });
 
+// A landmark goes by the user's name for it. The points of other shapes count from zero, as in the files.
+function pointName(k) {
+  const name = data.landmarkNames[k];
+  return name === undefined ? `point ${k}` : asText(/^\d+$/.test(name) ? `landmark ${name}` : name);
+}
+
+// These three give lists of traces, which are empty where there are no landmarks.
+const MOST_NAMES = 60;
+const isNamed = (points) => points.length === data.landmarkNames.length;
+const wireframe = (points, colour = "#8794a1") =>
+  data.links.length && isNamed(points) ? [{ ...segments(data.links.map((link) => link.map((k) => points[k])), colour, 1.5), showlegend: false }] : [];
+
+function landmarkNames(points) {
+  if (!isNamed(points) || points.length > MOST_NAMES) return [];
+  const lettering = { mode: "markers+text", text: data.landmarkNames.map(asText), textposition: "top center", textfont: { size: 11, color: "#44505c" } };
+  return [{ ...dots(points, { opacity: 0 }), ...lettering, ...(SOLID ? {} : { cliponaxis: false }), hoverinfo: "skip", showlegend: false }];
+}
+
+function arrows(starts, ends, colour = "#1d2733") {
+  if (!isNamed(starts)) return [];
+  const longestHead = 0.05 * largest(MEAN.map((point) => Math.hypot(...point)));
+  const strokes = starts.flatMap((start, k) => {
+    const step = minus(ends[k], start);
+    const [along, head] = [unit(step), Math.min(0.45 * Math.hypot(...step), longestHead)];
+    const side = SOLID ? unit(cross(along, camera.view[2])) : [-along[1], along[0]];
+    const barb = (sign) => ends[k].map((x, axis) => x - head * (along[axis] + 0.45 * sign * side[axis]));
+    return [[start, ends[k]], [barb(-1), ends[k], barb(1)]];
+  });
+  return [{ ...segments(strokes, colour, SOLID ? 3 : 1.5), showlegend: false }];
+}
+
 function dots(points, marker) {
-  const text = points.map((_, k) => `point ${k}`);
+  const text = points.map((_, k) => pointName(k));
   return { type: SOLID ? "scatter3d" : "scatter", ...coordinates(points), mode: "markers", marker: { size: 7, ...marker }, text, hoverinfo: "text" };
 }
 
-const showing = (values, title) => ({ text: values.map((x, k) => `${title}: ${+x.toPrecision(3)}<br>point ${k}`), hoverinfo: "text" });
+const showing = (values, title) => ({ text: values.map((x, k) => `${title}: ${+x.toPrecision(3)}<br>${pointName(k)}`), hoverinfo: "text" });
 const ring = (point) => ({ ...dots([point], { symbol: "circle-open", size: SOLID ? 9 : 22, color: "#000", line: { width: 3 } }), name: "peak", hoverinfo: "skip" });
 
 // The model's shape, coloured by one number at each point.
@@ -76,7 +107,7 @@ function valuedShape(points, values, colorscale, cmin, cmax, title, cells = CELL
   const hover = showing(values, title);
   if (SOLID && cells.length) return [{ ...surface(points, cells), intensity: values, ...scale, ...hover }];
   const marks = { ...dots(points, { color: values, line: { color: "#44505c", width: 0.5 }, ...scale }), ...hover };
-  return cells.length ? [line(points, "#44505c", cells), marks] : [marks];
+  return cells.length ? [line(points, "#44505c", cells), marks] : [...wireframe(points), ...landmarkNames(points), marks];
 }
 
 const shapePlots = new Map();

@@ -179,6 +179,11 @@ function paint(canvas, target = canvas, zoom = 1) {
   Object.assign(pen, { lineJoin: "round", lineCap: "round", font: "24px system-ui", textAlign: "center", textBaseline: "middle", fillStyle: "#5d6b7a" });
   for (const [letter, x, y] of sidesInView(turn)) pen.fillText(letter, width / 2 + (width / 2 - 14) * x, height / 2 - (height / 2 - 14) * y);
   if (!cells.length) {
+    [pen.strokeStyle, pen.lineWidth] = ["#8794a1", 2];
+    for (const link of placed.length === MEAN.length ? data.links : []) {
+      trace(link.map((k) => placed[k]));
+      pen.stroke();
+    }
     pen.lineWidth = 12;
     placed.forEach((point, k) => {
       trace([point, point.map((x) => x + 0.01 / scale)]);

@@ -25,7 +25,8 @@ function drawMode() {
   nameFigure("mode-plot", `mode ${mode + 1} at ${score} SD`);
   const points = inRows(instance(mode, score), data.dim);
   const traces = valuedShape(points, heights, DIVERGING, -FARTHEST, FARTHEST, `outward (${data.unit})`);
-  plotShape("mode-plot", SOLID ? traces : [line(MEAN, "#c3ccd5"), ...traces], [instance(mode, -3), instance(mode, 3)]);
+  const moves = () => [...wireframe(MEAN, "#c3ccd5"), line(MEAN, "#c3ccd5"), ...wireframe(points, PALETTE[0]), line(points, PALETTE[0]), ...arrows(MEAN, points), ...landmarkNames(MEAN)];
+  plotShape("mode-plot", !CELLS.length ? moves() : SOLID ? traces : [line(MEAN, "#c3ccd5"), ...traces], [instance(mode, -3), instance(mode, 3)]);
 }
 
 function addModePictures() {
@@ -93,6 +94,7 @@ const inputColours = ({ gaps, nearest, missed }) =>
 function subjectTraces(subject) {
   const points = inRows(subject.points, data.dim);
   const marks = dots(points, { color: PLACE_COLOURS.map(css) });
+  if (!CELLS.length) return [...wireframe(points), ...landmarkNames(points), marks];
   if (!subject.input) return SOLID && CELLS.length ? [{ ...surface(points, CELLS), vertexcolor: PLACE_COLOURS.map(css) }] : [marks];
   const [input, cells, title] = [inRows(subject.input, data.dim), inRows(subject.cells, data.dim), `gap (${data.unit})`];
   if (!cells.length) return [marks];
