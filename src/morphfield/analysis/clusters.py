@@ -50,14 +50,15 @@ class Clusters:
             components, labels = _distinct_clusters(mixed, rows, rng)
             distinct = int(labels.max()) + 1
 
-            def divided(sample: IntArray) -> IntArray:
+            def divided(sample: IntArray, starts: int = 10) -> IntArray:
                 if count in {None, distinct}:
                     found = _assigned(_mixture(mixed[sample], components, rng)[1], mixed, sample)
-                    return _merged(mixed, np.unique(sample), found, rng) if components > distinct else found
-                return np.asarray(_k_means(leading[sample], min(count or 1, len(sample)), rng, 10).predict(leading))
+                    return _merged(mixed, np.unique(sample), found) if components > distinct else found
+                centres = _k_means(leading[sample], min(count or 1, len(sample)), rng, starts)
+                return np.asarray(centres.predict(leading))
 
             if count not in {None, distinct}:
-                labels = divided(rng.permutation(len(scores))[: max(5 * MOST_ROWS, count or 1)])
+                labels = divided(rng.permutation(len(scores))[: 5 * MOST_ROWS], starts=50)
             labels = np.unique(labels, return_inverse=True)[1]
             ranks = np.lexsort([np.unique(labels, return_index=True)[1], -np.bincount(labels)])
             labels = np.argsort(ranks)[labels]
@@ -91,26 +92,31 @@ def _distinct_clusters(scores: FloatArray, rows: IntArray, rng: np.random.Genera
         return 1, np.zeros(len(scores), int)
     fits = [_mixture(scores[rows], count, rng) for count in range(1, most + 1)]
     best = int(np.argmin([cost + STRONG_EVIDENCE * more for more, (cost, _) in enumerate(fits)]))
-    return best + 1, _merged(scores, rows, _assigned(fits[best][1], scores, rows), rng)
+    return best + 1, _merged(scores, rows, _assigned(fits[best][1], scores, rows))
 
 
-def _merged(scores: FloatArray, rows: IntArray, labels: IntArray, rng: np.random.Generator) -> IntArray:
+def _merged(scores: FloatArray, rows: IntArray, labels: IntArray) -> IntArray:
     """Returns the labels after joining neighbours whose `rows`, taken by themselves, are better described as one.
 
     One covariance for all cuts a varied species in pieces, if the others are uniform.
     """
 
     def gain_of_two(pair: tuple[int, ...]) -> float:
-        both = scores[rows[np.isin(labels[rows], pair)]]
-        both = both @ principal_axes(both)[: max(2, len(both) // ROWS_FOR_A_MODE)].T
-        return _mixture(both, 1, rng)[0] - _mixture(both, 2, rng)[0] if both.size else -np.inf
+        """Returns how much less the pair costs as two clusters than as one, on the scale of `_mixture`."""
+        members = rows[np.isin(labels[rows], pair)]
+        sides = np.unique(labels[members], return_inverse=True)[1]
+        both = scores[members] @ principal_axes(scores[members])[: max(2, len(members) // ROWS_FOR_A_MODE)].T
+        within = both - person_means(both, sides)[sides]
+        shrinking = np.log(both.var(axis=0)).sum() - np.linalg.slogdet(within.T @ within / len(both))[1]
+        naming = -2 * np.log(np.bincount(sides)[sides] / len(both)).sum()
+        return float(len(both) * shrinking - naming - (both.shape[1] + 1) * np.log(len(both)))
 
     while labels.max() > 1:
         gaps = squareform(pdist(person_means(scores, labels)))
         np.fill_diagonal(gaps, np.inf)
         pairs = sorted({tuple(sorted(pair)) for pair in enumerate(gaps.argmin(axis=1).tolist())})
         gain, (kept, joined) = min((gain_of_two(pair), pair) for pair in pairs)
-        if gain > 0:
+        if gain > STRONG_EVIDENCE:
             break
         labels = np.unique(np.where(labels == joined, kept, labels), return_inverse=True)[1]
     return labels

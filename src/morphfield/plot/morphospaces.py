@@ -14,6 +14,7 @@ from scipy.spatial import ConvexHull, QhullError
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.options.declaration import check_choice
+from morphfield.options.groups import TableLike
 from morphfield.plot.charts import MARKERS
 from morphfield.plot.labels import MOST_LABELS, write_labels
 from morphfield.plot.panels import (
@@ -48,6 +49,7 @@ def morphospace(
     names: bool | None = None,
     view: View = None,
     ax: Axes | None = None,
+    wireframe: TableLike = None,
 ) -> Figure:
     """Draws the subjects on two axes of one scale, with hulls, any tree, and the shapes along the axes.
 
@@ -67,8 +69,10 @@ def morphospace(
         A side, or a direction from which to look at the shapes.
     ax
         Axes to draw on. The shapes go below them and to their left.
+    wireframe
+        A table of the landmarks to link. By default the study's.
     """
-    result = result_of(result, "directions")
+    result = result_of(result, "directions", wireframe=wireframe)
     check_choice("space", space, ["principal", "canonical"])
     axes, divisions = result.axes[result.axes.space == space], divisions_of(result.subjects)
     if axes.empty:
@@ -176,6 +180,8 @@ def _draw_shapes(
             panel.shape(result.mean, cells, colour=FAINT)
             panel.shape(points, cells, colour=PLAIN)
         else:
+            panel.wireframe(result.mean, FAINT)
+            panel.wireframe(points, PALETTE[0])
             steps = np.stack([result.mean, points], axis=1) @ view[:2].T
             inset.add_collection(LineCollection(list(steps), colors=BRANCH, linewidths=0.6), False)
             inset.scatter(steps[:, 1, 0], steps[:, 1, 1], s=4, color=PALETTE[0], linewidths=0, zorder=3)

@@ -29,6 +29,7 @@ function pictureAt(at) {
   const { axes, extent, limit } = plane;
   const points = inRows(pointsAt(axes, at), data.dim);
   if (CELLS.length) return { points, cells: CELLS, extent, colours: outward(stepsTo(axes, at)).map((x) => outwardColour(x, limit)) };
+  if (data.links.length) return { points, cells: [], extent, colours: points.map(() => [0, 90, 160]) };
   const colours = [[195, 204, 213], [0, 90, 160]].flatMap((colour) => points.map(() => colour));
   return { points: [...inRows(data.origin, data.dim), ...points], cells: [], extent, colours };
 }
