@@ -8,7 +8,7 @@ and the corrections that turn those tangents across the spokes.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,7 @@ from morphfield.geometry.shape import Solid
 from morphfield.medial.subdivision import QuadMesh
 
 BOTTOM, CREST, TOP = -1, 0, 1
+SLAB = "slab"
 FEWEST_WRITTEN_VERTICES = 2000
 FEWEST_FITTED_VERTICES = 600
 MOST_ATOMS = 200
@@ -264,9 +265,3 @@ def check_grid(rows: int, columns: int, dim: int = 3) -> None:
         raise InputError(
             f"a grid of {rows}×{columns} atoms cannot be used; it needs 2 or more each way and {MOST_ATOMS} at most"
         )
-
-
-@lru_cache(maxsize=8)
-def cage_of(rows: int, columns: int) -> Cage:
-    """Returns the cage of a grid, which is cached so that all figures on that grid share its matrices."""
-    return (Chain if rows == 1 else Cage)(rows, columns)

@@ -11,7 +11,8 @@ from morphfield.geometry.folds import crease_limits, folded_vertices
 from morphfield.geometry.intersections import crossing_vertices
 from morphfield.geometry.mesh import Mesh
 from morphfield.medial.boundary import Boundary
-from morphfield.medial.cage import cage_of, neighbour_mean
+from morphfield.medial.cage import neighbour_mean
+from morphfield.medial.cages import cage_of
 from morphfield.medial.tree import FigureTree
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.template import Stiffness, Template
@@ -23,8 +24,8 @@ MOST_UNCROSSINGS = 20
 
 
 @lru_cache(maxsize=4)
-def _grid_template(rows: int, columns: int) -> Template:
-    cells = cage_of(rows, columns).written.cells
+def _grid_template(rows: int, columns: int, kind: str) -> Template:
+    cells = cage_of(rows, columns, kind).written.cells
     assert isinstance(cells, Mesh)
     return Template(cells)
 
@@ -33,7 +34,7 @@ def smoother(tree: FigureTree, stiffness: Stiffness) -> Callable[[FloatArray], F
     """Returns a function that smooths values at the boundary's vertices, which it takes divided by their number."""
     if tree.atoms.dim == 2:
         return lambda shares: gaussian_filter1d(shares * len(shares), len(shares) * stiffness.bending / 2, mode="wrap")
-    template = tree.skin.template if tree.skin else _grid_template(tree.main.rows, tree.main.columns)
+    template = tree.skin.template if tree.skin else _grid_template(tree.main.rows, tree.main.columns, tree.main.kind)
     return template.smoother(stiffness, 1.0)
 
 

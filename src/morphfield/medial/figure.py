@@ -14,7 +14,8 @@ from morphfield.geometry.shape import Solid
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.boundary import Boundary
-from morphfield.medial.cage import CREST, Cage, cage_of
+from morphfield.medial.cage import CREST, SLAB, Cage
+from morphfield.medial.cages import cage_of
 from morphfield.medial.coordinates import from_space, to_space
 
 # Shares of the spokes' length at which they are checked for crossing.
@@ -26,13 +27,14 @@ class Figure:
     rows: int
     columns: int
     atoms: Atoms  # (rows · columns,), row by row
+    kind: str = SLAB  # which cage its grid has
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Figure, (self.rows, self.columns, self.atoms)
+        return Figure, (self.rows, self.columns, self.atoms, self.kind)
 
     @property
     def cage(self) -> Cage:
-        return cage_of(self.rows, self.columns)
+        return cage_of(self.rows, self.columns, self.kind)
 
     def transformed(self, transform: Similarity) -> Figure:
         return replace(self, atoms=self.atoms.transformed(transform))

@@ -8,7 +8,8 @@ import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.medial.atoms import Atoms, nearest_atom
-from morphfield.medial.cage import BOTTOM, CREST, TOP, cage_of
+from morphfield.medial.cage import BOTTOM, CREST, TOP
+from morphfield.medial.cages import cage_of
 from morphfield.medial.chains import chain_through
 from morphfield.medial.figure import Figure
 

@@ -10,6 +10,7 @@ from morphfield.gaussian.markov import MarkovField, ModalField
 from morphfield.geometry.mesh import Mesh
 from morphfield.io.hdf5 import numbered
 from morphfield.medial.atoms import Atoms
+from morphfield.medial.cage import SLAB
 from morphfield.medial.figure import Figure
 from morphfield.medial.reference import MedialReference
 from morphfield.medial.skin import Skin
@@ -40,6 +41,7 @@ def medial_entries(medial: MedialModel) -> dict[str, Any]:
     atom_sets = {"mean": tree.atoms, "subjects": medial.atoms, "reference": medial.reference.mean.atoms}
     return {name: dict(zip(_ATOM_PARTS, atoms.parts, strict=True)) for name, atoms in atom_sets.items()} | {
         "grid": [tree.main.rows, tree.main.columns],
+        "kinds": json.dumps([figure.kind for figure in tree.figures]),
         "displacements": medial.displacements,
         "probes": _sparse_entries(medial.reference.carrier) | {"offsets": medial.reference.offsets},
         "subfigures": {
@@ -69,8 +71,10 @@ def medial_model(entries: dict[str, Any], points: int) -> MedialModel:
         Atoms(*(entries[name][part] for part in _ATOM_PARTS)) for name in ("mean", "subjects", "reference")
     )
     subfigures, probes = numbered(entries.get("subfigures", {})), entries["probes"]
+    grids = [figure["grid"].tolist() for figure in (entries, *subfigures)]
+    kinds = json.loads(entries["kinds"]) if "kinds" in entries else [SLAB] * len(grids)
     layout = FigureTree(
-        tuple(Figure(int(figure["grid"][0]), int(figure["grid"][1]), mean) for figure in (entries, *subfigures)),
+        tuple(Figure(rows, columns, mean, kind) for (rows, columns), kind in zip(grids, kinds, strict=True)),
         tuple(
             Joint(int(subfigure["parent"]), tuple(subfigure["hinge"].tolist()), bool(subfigure["indentation"]))
             for subfigure in subfigures

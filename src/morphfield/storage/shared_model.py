@@ -51,7 +51,7 @@ SHARED = {
     "objects/*/reference/images": "scales relative knees",
     "objects/*/semilandmarks": "curves surface rule reference",
     "objects/*/region": "points normals planes painted kept at_border is_mean",
-    "objects/*/medial": "grid mean_displacements",
+    "objects/*/medial": "grid kinds mean_displacements",
     "objects/*/medial/mean": "hubs frames radii angles elongations",
     "objects/*/medial/reference": "hubs frames radii angles elongations",
     "objects/*/medial/probes": "points weights starts offsets",

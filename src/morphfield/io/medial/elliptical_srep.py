@@ -15,7 +15,8 @@ from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.io.limits import MOST_MODEL_BYTES, check_file
 from morphfield.io.text import text_of
-from morphfield.medial.cage import MOST_ATOMS, cage_of, check_grid
+from morphfield.medial.cage import MOST_ATOMS, check_grid
+from morphfield.medial.cages import cage_of
 from morphfield.medial.figure import Figure
 from morphfield.medial.regridding import figure_through, spokes_at
 

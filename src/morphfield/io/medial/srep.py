@@ -10,7 +10,8 @@ from morphfield.geometry.arrays import FloatArray, IntArray, lengths
 from morphfield.io.limits import MOST_MODEL_BYTES, check_file
 from morphfield.io.shapes.meshes import read_dataset
 from morphfield.medial.atoms import Atoms, nearest_atom
-from morphfield.medial.cage import BOTTOM, CREST, TOP, cage_of, check_grid
+from morphfield.medial.cage import BOTTOM, CREST, TOP, check_grid
+from morphfield.medial.cages import cage_of
 from morphfield.medial.figure import Figure
 
 # Spoke 0 of an atom, which an m-rep has on the side of −n, is the format's "up".
