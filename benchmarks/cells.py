@@ -40,11 +40,9 @@ def false_alarms(folder: Path, column: str) -> None:
         alarms = 0
         for _ in range(count):
             table = pd.DataFrame({"id": by_image.index, "shuffled": rng.permutation(by_image.to_numpy())})
-            result = morphfield.compare(study, "shuffled", table=table, within=within, permutations=199)
+            result = morphfield.compare(study, test="shuffled", table=table, within=within, permutations=199)
             alarms += result.tests.query("level == 'shape'").p.iloc[0] <= 0.05
-        print(
-            f"{folder.name}: {alarms / count:.1%} false alarms in {count}, by {'cell' if within else 'image'}"
-        )
+        print(f"{folder.name}: {alarms / count:.1%} false alarms in {count}, by {'cell' if within else 'image'}")
 
 
 def real(data: Path, scratch: Path, name: str, column: str) -> None:

@@ -1,6 +1,7 @@
 """Every instance in an image as a subject."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy import ndimage
 import morphfield
 from morphfield.correspondence.outlines.quick import quick_match
 from morphfield.correspondence.poses.prior import PosePrior
+from morphfield.covariates.persons import persons_in
 from morphfield.errors import InputError
 from morphfield.geometry.outline import Outline
 from morphfield.grooming.instances import CUT_BY_THE_EDGE, TOO_SMALL
@@ -57,6 +59,17 @@ def test_every_instance_has_a_row_with_its_exact_area(folder):
     assert not any("visits" in stage for stage in study.provenance.timings)
 
 
+def test_how_an_instance_lies_is_not_its_shape(folder):
+    study = morphfield.load(folder / "study")
+    mean, *cells = (
+        np.log(np.divide(*np.linalg.svd(points - points.mean(axis=0))[1]))
+        for points in (study.model.mean, *study.points.values())
+    )
+    # Cells that were left as they lie would average to a disc.
+    assert mean > 0.7 * np.mean(cells)
+    assert not study.subjects.note.str.contains("pose").any()
+
+
 def test_a_later_table_joins_on_the_image_which_is_the_unit(folder):
     table = pd.DataFrame({"file": [f"f{k}.png" for k in range(4)], "dose": [1.0, 2.0, 4.0, 7.0]})
     result = morphfield.compare(folder / "study", test="dose", table=table, permutations=99)
@@ -80,6 +93,20 @@ def test_update_and_fit_find_instances_and_read_each_image_once(folder, tmp_path
     assert np.array_equal(places, np.argwhere(field(2).T == 18000))
     fitted = morphfield.fit(folder / "study", tmp_path / "new.png", jobs=1)
     assert np.allclose(fitted.points["new_18000"], study.points["new_18000"])
+
+
+def test_an_image_is_dropped_and_taken_back_by_its_name_after_it_has_moved(folder, tmp_path):
+    shutil.copytree(folder / "labels", tmp_path / "labels")
+    study = morphfield.build(tmp_path / "labels", label="each", exclude="f3", method="equal", jobs=1)
+    study = morphfield.update(study, (tmp_path / "labels").rename(tmp_path / "moved") / "f1.png", jobs=1)
+    study = morphfield.update(study, exclude="f1", jobs=1)
+    assert len(study.ids) == 8
+    assert len(morphfield.update(study, include="f1", jobs=1).ids) == 12
+
+
+def test_images_with_no_value_of_the_larger_unit_stay_whole():
+    table = pd.DataFrame({"image": list("aabbccd"), "instance": "1", "mouse": ["m", "m", *[None] * 4, "m"]})
+    assert persons_in(table, "mouse").tolist() == [0, 0, 1, 1, 2, 2, 0]
 
 
 def test_many_instances_have_one_table_of_points(folder, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from morphfield.cohort.intake import FEWEST_SUBJECTS, Admission, included, prepa
 from morphfield.cohort.landmarks import anchoring_landmarks
 from morphfield.cohort.sizes import have_sizes_apart
 from morphfield.cohort.verdict import Verdict
-from morphfield.covariates.instances import IMAGE, INSTANCE
+from morphfield.covariates.persons import IMAGE, INSTANCE
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 from morphfield.geometry.shape import Shape, spread_over

@@ -8,7 +8,7 @@ from morphfield.cohort.source import Source
 from morphfield.correspondence.learning import Learned
 from morphfield.correspondence.outlines.matcher import OutlineMatcher
 from morphfield.correspondence.outlines.places import AUTO_POINTS
-from morphfield.covariates.instances import IMAGE
+from morphfield.covariates.persons import IMAGE
 from morphfield.geometry.outline import Outline
 from morphfield.grooming.subject import Subject
 from morphfield.io.instances import Instance
@@ -47,6 +47,6 @@ def as_enrolled(study: Study, enrolment: Enrolment) -> Study:
         for name, item in study.objects.items()
     }
     person = study.settings.person
-    if instances and (person not in enrolment.covariates or enrolment.covariates[person].isna().any()):
+    if instances and person not in enrolment.covariates:
         person = IMAGE
     return replace(study, objects=objects, settings=replace(study.settings, person=person))

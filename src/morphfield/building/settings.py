@@ -73,6 +73,8 @@ def checked_settings(options: ModelOptions) -> Settings:
         settings,
         scale=None if settings.scale is None else str(settings.scale),
         seed=int(settings.seed),
+        # Instances lie anyhow. Where shapes say little of their pose, how they lie would otherwise pass for shape.
+        pose="free" if settings.pose == "auto" and is_each(options.label) else settings.pose,
         mirror="side=right" if options.pair and settings.mirror == "auto" else settings.mirror,
         image_scales=scales,
         medial=settings.medial or bool(chosen),

@@ -52,18 +52,21 @@ def _large_repairs(objects: Sequence[Groomed]) -> list[str]:
 def with_duplicates_noted(subjects: Sequence[Subject]) -> list[Subject]:
     """Returns the subjects, with a finding on each object that repeats an earlier subject's.
 
-    Two are the same if they have as many points, and the same radius and area or volume to seven digits.
+    Two are the same if they have as many points, and the same radius and area or volume to seven digits. Small instances
+    often are by chance, so those have to lie in the same place too.
     """
     first_ids: dict[tuple[str, int, str], str] = {}
 
-    def noted(id_: str, name: str, groomed: Groomed) -> Groomed:
+    def noted(subject: Subject, name: str, groomed: Groomed) -> Groomed:
+        id_ = subject.id
         if np.isnan(groomed.enclosed):
             return groomed
-        measures = f"{groomed.shape.bare().centre_and_radius()[1]:.7g} {groomed.enclosed:.7g}"
+        centre, radius = groomed.shape.bare().centre_and_radius()
+        measures = f"{radius:.7g} {groomed.enclosed:.7g} {centre.tolist() if subject.is_instance else ''}"
         first_id = first_ids.setdefault((name, len(groomed.shape.points), measures), id_)
         return groomed if first_id == id_ else groomed.noting(Finding(f"is a duplicate of {first_id}", repaired=False))
 
     return [
-        replace(subject, objects={name: noted(subject.id, name, groomed) for name, groomed in subject.objects.items()})
+        replace(subject, objects={name: noted(subject, name, groomed) for name, groomed in subject.objects.items()})
         for subject in subjects
     ]

@@ -15,7 +15,8 @@ from morphfield.cohort.instances import split
 from morphfield.cohort.objects import is_each
 from morphfield.cohort.source import SIDES, Source
 from morphfield.cohort.sources import Sources
-from morphfield.covariates.instances import IMAGE, INSTANCE, keys_in
+from morphfield.covariates.instances import keys_in
+from morphfield.covariates.persons import IMAGE, INSTANCE
 from morphfield.covariates.selection import column_of, equal_to, selected, several
 from morphfield.covariates.table import apart_from, covariates_for
 from morphfield.errors import InputError

@@ -10,6 +10,7 @@ from morphfield.cohort.source import Source
 from morphfield.cohort.sources import Sources
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
+from morphfield.grooming.instances import CUT_BY_THE_EDGE
 from morphfield.io.discovery import with_unique_ids
 from morphfield.io.formats import needs_native_reader
 from morphfield.io.instances import Instance, Instances, image_name, instances_of, read_instances
@@ -65,6 +66,8 @@ def _say_what_was_read(rows: Sequence[tuple[Source, Instances]], instances: Sequ
     empty = images - len({instance.image for instance in instances})
     count = counted(sum(bool(instance.name) for instance in instances), "instance")
     log.info("found %s in %s%s", count, counted(images, "image"), f" ({empty} empty)" if empty else "")
+    if 2 * (cut := sum(instance.fault == CUT_BY_THE_EDGE for instance in instances)) > len(instances):
+        log.warning("an image's edge cuts %d of them, and large ones most often, so the rest may not be typical", cut)
     if others := sum(held.others for _, held in rows):
         log.info("passed over %s, such as a point, a crowd or a region around cells", counted(others, "annotation"))
     if unsized := [source.name for source, held in rows if not held.knows_edges]:

@@ -113,6 +113,7 @@ def prepare(source: Source, rules: Rules) -> Subject | Excluded:
     }
     subject = Subject(source.id, source.name, files, objects, next(iter(units.values())), source.mirrored)
     subject = replace(subject, is_other_side=other_side, largest_jump=jumps.largest if jumps else None)
+    subject = replace(subject, is_instance=isinstance(source.item, Instance))
     subject = _with_image(subject, source.image) if rules.images else subject
     return subject if rules.norms is None else conformed(rules, subject)
 

@@ -172,7 +172,8 @@ def _with_matches_judged(
         if match.gap and match.gap.missed > MOST_MISSED and not atlas.matcher.takes_points_as_given:
             failure = f"{prefix}could not be fitted: its points miss {match.gap.missed:.0%} of it"
             verdicts[number] = replace(verdicts[number], failure=failure)
-    if atlas.matcher.may_confuse_parts:
+    # Cells have no parts that could be taken for each other.
+    if atlas.matcher.may_confuse_parts and not registered[0].subject.is_instance:
         slid = [0.0] * view.first + [(match.moved_by_images or 0) / rms_radius(match.points) for match in matches]
         at_unit_radius = view.shapes.points * np.sqrt(len(atlas.template.points))
         doubts = untrusted(at_unit_radius, atlas.template.cells, view.shapes.members, np.array(slid))

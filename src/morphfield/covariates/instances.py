@@ -2,13 +2,11 @@
 
 import pandas as pd
 
-from morphfield.covariates.persons import NOBODY, person_column
+from morphfield.covariates.persons import IMAGE, NOBODY, person_column
 from morphfield.covariates.selection import as_text
 from morphfield.errors import InputError
 from morphfield.io.tables.table import Table
 from morphfield.wording import listed, log
-
-IMAGE, INSTANCE = "image", "instance"
 
 
 def keys_in(table: Table | None, owners: pd.Series, id_column: str | None) -> pd.Series:
@@ -32,9 +30,9 @@ def unit_column(table: pd.DataFrame, named: str | None, option: str) -> str:
         log.warning("instances of one image are taken to be independent, so p-values may be far too small")
         return column
     units = as_text(table[column]).groupby(table[IMAGE].to_numpy())
-    if len(unclear := units.size().index[(units.nunique() != 1) | (units.count() < units.size())]):
+    if len(unclear := units.size().index[units.nunique(dropna=False) > 1]):
         raise InputError(
-            f"{option} names '{column}', which is empty or has several values in the image {listed(list(unclear), 3)}; "
+            f"{option} names '{column}', which has several values in the image {listed(list(unclear), 3)}; "
             "give each image one value, or leave it out to take the image as the unit"
         )
     return column

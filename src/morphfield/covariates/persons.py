@@ -16,6 +16,7 @@ from morphfield.wording import log
 
 NOBODY = "none"
 """In place of a column: every row is an individual of its own."""
+IMAGE, INSTANCE = "image", "instance"
 _PERSON = re.compile(
     r"sub|(subject|person|patient|participant|animal|individual|ind|specimen)[ _.-]?(id|no|nr|number)?", re.I
 )
@@ -91,6 +92,12 @@ def likeness_p(shapes: FloatArray, persons: IntArray, others: pd.DataFrame) -> f
 
 
 def persons_in(table: pd.DataFrame, column: str | None) -> IntArray:
-    """Returns a number from zero for each row's individual. A row with no value is an individual of its own."""
+    """Returns a number from zero for each row's individual.
+
+    A row with no value is an individual of its own, except that instances of one image stay together.
+    """
     numbers = np.full(len(table), -1) if column in {None, NOBODY} else pd.factorize(as_text(table[column]))[0]
+    if column not in {None, NOBODY} and IMAGE in table and INSTANCE in table and (lacking := numbers < 0).any():
+        images = pd.factorize(table[IMAGE][lacking])[0]
+        numbers[lacking] = np.where(images < 0, -1, numbers.max() + 1 + images)
     return np.where(numbers < 0, numbers.max(initial=-1) + (numbers < 0).cumsum(), numbers)

@@ -113,7 +113,8 @@ def _rows_meeting(values: pd.Series, sign: str, value: str) -> pd.Series:
 def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str]:
     """Returns the ids that `where` and `exclude` leave.
 
-    All conditions must hold, except that of several values for one column, any will do. A pair goes by its subject.
+    All conditions must hold, except that of several values for one column, any will do. A pair goes by its subject,
+    and instances go by their image too.
     """
     allowed: dict[Hashable, pd.Series] = defaultdict(lambda: pd.Series(False, table.index))
     for number, (name, sign, value) in enumerate(comparisons(where, list(table))):
@@ -123,6 +124,7 @@ def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str
     if allowed and not kept.any():
         raise InputError("no subject meets every condition of `where`; check them")
     owners = table.subject if {"subject", "side"} <= set(table) else table.index.to_series()
+    owners = table.image if {"image", "instance"} <= set(table) else owners
     for typed in several(exclude):
         (named,) = subjects_named([typed], list(table.index))
         named = named or subjects_named([typed], list(owners.dropna().astype(str)))[0]

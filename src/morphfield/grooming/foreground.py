@@ -53,7 +53,7 @@ def foreground(values: NDArray[Any], settings: GroomingSettings) -> tuple[BoolAr
     labels = tuple(int(level) + max(int(low), 0) for level in present)
     if count > MOST_MERGED and not settings.all_labels and plainly_holds_instances(values, count):
         raise InputError(
-            f"it has {count} labels ({listed(list(map(str, labels)), 40)}) that lie apart; {EACH}; or choose with "
+            f"it has {count} labels ({listed(list(map(str, labels)), 8)}) that lie apart; {EACH}; or choose with "
             "`label`, or merge them with `label='all'`"
         )
     if count > MOST_MERGED and _is_soft(levels):

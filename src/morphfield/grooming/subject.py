@@ -65,6 +65,7 @@ class Subject:
     image: SubjectImage | None = None
     image_fault: str = ""  # why it has none, where it should
     largest_jump: float | None = None  # between its slices, if they are thick
+    is_instance: bool = False  # one of many in its image
     is_other_side: bool = False  # the shapes are of its pair, from which it is to be completed
 
     @property

@@ -28,9 +28,9 @@ def doubts_of(study: Study) -> dict[str, list[str]]:
     """Returns the reasons to look at each subject of the model, in a few words. The doubtful come first."""
     gaps = np.max([item.gap_scores for item in study.objects.values()], axis=0)
     doubts = {}
-    for id_, record, gap in zip(study.ids, study.whole.records, gaps, strict=True):
+    for id_, record, gap, chance in zip(study.ids, study.whole.records, gaps, study.poses_to_check, strict=True):
         reasons = {
-            "pose in doubt": record.pose_probability is not None and record.pose_probability < SURE,
+            "pose in doubt": chance < SURE,
             "match in doubt": UNTRUSTED in record.note,
             "kept against the verdict": id_ in study.doubted,
             "outlier": record.outlier,

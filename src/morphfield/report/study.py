@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.covariates.instances import IMAGE, INSTANCE
+from morphfield.covariates.persons import IMAGE, INSTANCE
 from morphfield.geometry.arrays import FloatArray, lengths
 from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.subject import Excluded, Subject

@@ -12,6 +12,7 @@ import pandas as pd
 from morphfield.analysis.quality import LARGE_GAP, POOR_FIT
 from morphfield.cohort.verdict import Verdict
 from morphfield.correspondence.atlas import Registered
+from morphfield.correspondence.poses.decision import IN_DOUBT, OTHER_HAND
 from morphfield.covariates.persons import NOBODY
 from morphfield.covariates.table import apart_from
 from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
@@ -201,10 +202,9 @@ def _assembled_object(
         )
         if match.gap:
             record = replace(record, mean_gap=match.gap.mean, largest_gap=match.gap.largest)
+        notes = [note for note in match.notes if not (item.grooming.instances and note in {IN_DOUBT, OTHER_HAND})]
         records.append(
-            replace(record, medial_error=fit.error if fit else None).noting(
-                *match.notes, _medial_note(fit) if fit else ""
-            )
+            replace(record, medial_error=fit.error if fit else None).noting(*notes, _medial_note(fit) if fit else "")
         )
     partners = [registration.objects[name].partners for registration in registered]
     item = replace(item, points=points, partners=None if partners[0] is None else np.array(partners))

@@ -119,7 +119,7 @@ class Decisions:
             words.append(
                 f"{counted(len(left_out), 'subject was', 'subjects were')} left out ({listed(left_out)}){by_group}."
             )
-            for name, p in _associated_columns(pd.Series(columns.index.isin(left_out), columns.index), columns):
+            for name, p in _columns_going_with_losses(study, left_out, columns):
                 warnings.append(f"Being left out goes with {name} (p = {p:.2g}), so the result may be biased.")
         else:
             words.append("Nobody was left out." if not study.verdicts["left_out"] else "None of these was left out.")
@@ -159,6 +159,16 @@ def _associated_columns(values: pd.Series, columns: pd.DataFrame) -> Sequence[tu
     """Returns the name and p of each column that is significantly associated with the values."""
     p_values = [(str(name), association_with(values, column)) for name, column in columns.items()]
     return [(name, p) for name, p in p_values if p < ALPHA]
+
+
+def _columns_going_with_losses(study: Study, left_out: list[str], columns: pd.DataFrame) -> Sequence[tuple[str, float]]:
+    """Returns each column that goes with being left out, and its p. For instances, the image is the unit."""
+    is_out = pd.Series(columns.index.isin(left_out), columns.index)
+    if not study.has_instances or columns.columns.empty:
+        return _associated_columns(is_out, columns)
+    images = study.owners[columns.index].to_numpy()
+    by_image = columns.groupby(images)
+    return _associated_columns(is_out.groupby(images).mean(), by_image.first().loc[:, by_image.nunique().max() <= 1])
 
 
 def _turns_going_with(study: Study, columns: pd.DataFrame) -> list[str]:

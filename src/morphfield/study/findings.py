@@ -257,7 +257,7 @@ def departure_in_words(canvas: Canvas, departure: Departure, is_outside_modes: b
 
 def doubts_in_words(study: Study) -> list[str]:
     """Returns sentences that name any subjects whose pose or hand is in doubt, and any whose match is."""
-    chances = dict(zip(study.ids, study.whole.column("pose_probability"), strict=True))
+    chances = dict(zip(study.ids, study.poses_to_check, strict=True))
     doubtful = sorted((id_ for id_, chance in chances.items() if chance < SURE), key=chances.__getitem__)
     unmatched = [id_ for id_, record in zip(study.ids, study.whole.records, strict=True) if UNTRUSTED in record.note]
     words = []
@@ -276,7 +276,7 @@ def worst_first(study: Study) -> list[str]:
     """
     gaps = np.max([item.gap_scores for item in study.objects.values()], axis=0)
     worst = np.fmax(gaps, study.whole.column("outlier_score"))
-    return [study.ids[k] for k in np.lexsort((-worst, np.fmin(study.whole.column("pose_probability"), SURE)))]
+    return [study.ids[k] for k in np.lexsort((-worst, np.fmin(study.poses_to_check, SURE)))]
 
 
 def least_usual_first(study: Study) -> list[str]:
@@ -310,7 +310,8 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
     words = [
         f"The model holds {count} subjects; "
         + (
-            f"{len(left_out)} {'was' if len(left_out) == 1 else 'were'} left out: {listed(left_out)}."
+            f"{len(left_out)} {'was' if len(left_out) == 1 else 'were'} left out"
+            + ("." if study.has_instances else f": {listed(left_out)}.")
             if left_out
             else "nobody was left out."
         )
@@ -341,5 +342,7 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
             f"{'it stands' if len(doubted) == 1 else 'they stand'} out from the rest, and the cards below say why."
         )
     elif not (doubts or outliers):
-        words.append("No subject stands out from the rest, by its pose, its fit or its shape.")
+        words.append(
+            f"No subject stands out from the rest, by {'' if study.has_instances else 'its pose, '}its fit or its shape."
+        )
     return " ".join(words)

@@ -12,8 +12,8 @@ import pandas as pd
 from morphfield.covariates.acquisition import RESOLUTION, Acquisition
 from morphfield.covariates.design import Design
 from morphfield.covariates.hypothesis import Hypothesis
-from morphfield.covariates.instances import IMAGE, INSTANCE, keys_in, unit_column
-from morphfield.covariates.persons import NOBODY, check_person_column, person_column, persons_in
+from morphfield.covariates.instances import keys_in, unit_column
+from morphfield.covariates.persons import IMAGE, INSTANCE, NOBODY, check_person_column, person_column, persons_in
 from morphfield.covariates.selection import comparisons, selected, several
 from morphfield.covariates.table import covariates_for, with_missing_words
 from morphfield.covariates.terms import Factor, Term

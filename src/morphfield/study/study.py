@@ -180,9 +180,14 @@ class Study(Displayed):
         return any(item.grooming.instances for item in self.objects.values())
 
     @property
+    def poses_to_check(self) -> FloatArray:
+        """Returns each subject's pose probability, or NaN for instances, which seldom have a front to get wrong."""
+        return np.full(len(self.ids), np.nan) if self.has_instances else self.whole.column("pose_probability")
+
+    @property
     def owners(self) -> pd.Series:
         """Returns by id what each subject's image and row in a table go by, which a pair or instances share."""
-        if self.is_paired or self.has_instances:
+        if self.is_paired or (self.has_instances and "image" in self.covariates):
             return self.covariates["subject" if self.is_paired else "image"].astype(str)
         return self.covariates.index.to_series()
 

@@ -80,7 +80,7 @@ def _registered(study: Study, number: int) -> Registered:
     rotation = study.transforms[id_].rotation
     runner_up = study.runners_up.get(id_)
     return Registered(
-        Subject(id_, id_, files, groomed, whole.coordinates or study.space),
+        Subject(id_, id_, files, groomed, whole.coordinates or study.space, is_instance=study.has_instances),
         rotation.T,
         matches,
         [_own_note(replace(whole, note=complex_note))] if study.complex else [],

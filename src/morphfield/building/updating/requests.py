@@ -7,6 +7,7 @@ import pandas as pd
 from morphfield.building.updating.corrections_file import read_corrections
 from morphfield.covariates.selection import several
 from morphfield.errors import InputError
+from morphfield.grooming.instances import ROUTINE
 from morphfield.io.ids import subjects_named
 from morphfield.options.groups import Names, UpdateOptions
 from morphfield.study.corrections import Correction, Corrections
@@ -21,6 +22,9 @@ def asked_corrections(study: Study, options: UpdateOptions) -> Corrections:
     ids = list(owners.index)
     asked = Corrections() if options.corrections is None else read_corrections(options.corrections, study, ids)
     dropped, kept = _named(options.exclude, owners, "exclude"), _named(options.include, owners, "include")
+    # An image's name does not bring back the instances that its edge cuts.
+    routine = {id_ for id_, record in study.excluded.items() if record.note in ROUTINE} - set(several(options.include))
+    kept = [id_ for id_ in kept if id_ not in routine]
     if "all" in several(options.include):
         # Those that cannot be read have no note that offers `include`.
         lost = {id_ for id_, record in study.excluded.items() if "include" not in record.note}

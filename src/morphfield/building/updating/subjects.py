@@ -56,7 +56,7 @@ def with_subjects(study: Study, earlier: Study, arrivals: Arrivals, matching: Ma
         excluded[id_] = members.pop(id_).registered.subject.excluded(DROPPED)
     if len(members) < FEWEST_SUBJECTS:
         raise InputError(f"a model needs at least {FEWEST_SUBJECTS} subjects, and {len(members)} would be left")
-    if arrivals.new and not (matched or changed or arrivals.fits):
+    if arrivals.new and not (matched or changed or arrivals.fits or arrivals.moved):
         admission.say_who_is_out()
         raise InputError("none of the new subjects can be used, so the study was not changed")
     updated = remodelled(

@@ -5,8 +5,8 @@ from dataclasses import replace
 from morphfield.building.stages import check_person
 from morphfield.building.updating.arrivals import Arrivals
 from morphfield.building.updating.columns import under_known_names, with_cells, with_words
-from morphfield.covariates.instances import IMAGE, INSTANCE, keys_in
-from morphfield.covariates.persons import person_column
+from morphfield.covariates.instances import keys_in
+from morphfield.covariates.persons import IMAGE, INSTANCE, person_column
 from morphfield.covariates.table import covariates_for
 from morphfield.io.tables.table import table_of
 from morphfield.options.groups import UpdateOptions

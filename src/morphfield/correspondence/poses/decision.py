@@ -16,6 +16,8 @@ from morphfield.registration.pose import P, are_alike
 # A pose that is less likely than this is pointed out.
 SURE = 0.9
 TURNED = "lies in another pose than the rest, and was turned"
+OTHER_HAND = "may be of the other hand, but not clearly; see `mirror`"
+IN_DOUBT = "its pose is in doubt, since a second one matches nearly as well; see `landmarks`"
 # In nats. If turning a subject a little gains less, the frame that the files share is the better guide to the warp.
 WORTH_A_TURN = 3.0
 
@@ -83,8 +85,8 @@ class PoseDecision(Generic[P]):
         of_pose = not of_hand
         notes = {
             TURNED: self.turned,
-            "may be of the other hand, but not clearly; see `mirror`": in_doubt and of_hand,
-            "its pose is in doubt, since a second one matches nearly as well; see `landmarks`": in_doubt and of_pose,
+            OTHER_HAND: in_doubt and of_hand,
+            IN_DOUBT: in_doubt and of_pose,
             "posed by its landmarks, against the search": self.overruled,
         }
         return [note for note, applies in notes.items() if applies]
