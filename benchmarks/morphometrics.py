@@ -254,6 +254,7 @@ def smooth_fields(_: Path, __: Path) -> None:
         "sphere": sphere,
         "long ellipsoid": sphere * [2, 0.8, 0.6],
         "ellipse": np.column_stack([1.5 * np.cos(angles), np.sin(angles)]),
+        "long ellipsoid, moving along its normals": sphere * [2, 0.8, 0.6],
         "20 landmarks": rng.uniform(-1, 1, (20, 2)),
     }
     for name, points in layouts.items():
@@ -266,6 +267,8 @@ def smooth_fields(_: Path, __: Path) -> None:
             cuts = [1 / 3, 2 / 3] if run % 4 == 3 else [rng.uniform(0.25, 0.5)]
             numbers = np.digitize(measures[run % 4].argsort().argsort() / count, cuts)
             field = fields[0] if run < RUNS else fields[numbers, :, np.arange(count)].swapaxes(0, 1)
+            if "normals" in name:
+                field = field[..., :1] * unit(points / points.var(axis=0))
             field = field + 0.05 * rng.normal(size=field.shape)
             test = ModularityTest.of(field - field.mean(axis=0), 39, Layout(points, [gaps]), numbers, rng, 499)
             found["null" if run < RUNS else "apart"].append((test.p, test.p_scattered))

@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 
 from morphfield.analysis.linear_model import basis_of
 from morphfield.analysis.permutations import permutation_p_value
-from morphfield.geometry.arrays import FloatArray, IntArray, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, dots, unit
 
 TURNS = 90
 # The null partitions are the best matched of this many times as many candidates.
@@ -80,6 +80,15 @@ class Layout:
         gap = np.median(np.where(straight > 0, straight, np.inf).min(axis=1))
         return np.geomspace(1.5 * gap, straight.max(), SCALES)
 
+    @property
+    def normals_from_neighbours(self) -> FloatArray:
+        """Returns outward normals (points, dim) for landmarks, since those that have slid vary only along them."""
+        dim = self.points.shape[1]
+        near = self.points[np.argsort(self.distances[0], axis=1)[:, : 4 * dim - 5]]
+        near = near - near.mean(axis=1, keepdims=True)
+        normals = np.linalg.eigh(near.mT @ near)[1][..., 0]
+        return np.where(dots(normals, self.points - self.points.mean(axis=0))[:, None] < 0, -normals, normals)
+
 
 @dataclass(frozen=True)
 class ModularityTest:
@@ -89,7 +98,13 @@ class ModularityTest:
 
     @classmethod
     def of(
-        cls, residuals: FloatArray, freedom: int, layout: Layout, modules: IntArray, rng: np.random.Generator, draws: int
+        cls,
+        residuals: FloatArray,
+        freedom: int,
+        layout: Layout,
+        modules: IntArray,
+        rng: np.random.Generator,
+        draws: int,
     ) -> ModularityTest:
         """Returns the test of `modules` (points,), for residuals (rows, points, dim) with so many degrees of freedom.
 
@@ -132,15 +147,14 @@ def _mean_ratios(squares: FloatArray, partitions: IntArray) -> FloatArray:
 
 
 def _smooth_covariance(covariance: FloatArray, layout: Layout) -> FloatArray:
-    """Returns the nearest covariance that aligned shapes would have if it fell with distance alike everywhere.
+    """Returns the nearest covariance that aligned shapes would have if correlation depended on distance alone.
 
     It is a sum of Gaussian kernels and white noise, for moves in any direction and for those along the normals.
     """
     count, dim = layout.points.shape
     kernels = [np.eye(count), *(np.exp(-((gaps / scale) ** 2)) for gaps in layout.distances for scale in layout.scales)]
-    directions = [np.tile(np.eye(dim, dtype=np.float32), (count, count))]
-    if layout.normals is not None:
-        directions.append(np.outer(layout.normals, layout.normals).astype(np.float32))
+    normals = (layout.normals_from_neighbours if layout.normals is None else layout.normals).astype(np.float32)
+    directions = [np.tile(np.eye(dim, dtype=np.float32), (count, count)), np.outer(normals, normals)]
     terms = np.empty((len(kernels), len(directions), covariance.size), np.float32)
     for k, kernel in enumerate(kernels):
         # Numbers too small for single precision are slow to multiply.

@@ -83,7 +83,7 @@ class Brownian:
         values = values - values.mean(axis=0)
         count = len(values)
         if permutations and values.shape[1] > count:
-            values = np.linalg.qr(values.T, mode="r").T.copy()
+            values = np.ascontiguousarray(np.transpose(np.linalg.qr(values.T, mode="r")))
         orders = np.array([np.arange(count), *(rng.permutation(count) for _ in range(permutations))])
         batches = np.array_split(orders, min(len(orders), 1 + len(orders) * values.shape[1] // NUMBERS_AT_ONCE))
         ratios = np.concatenate([self._ratios(values, batch) for batch in batches])

@@ -230,7 +230,9 @@ class Settings(Strict, Seeded, Groomings):
     atom_field: AtomFieldKind = option(
         "auto", "linear and exact are the paper's equations 9 and 8.", choices=AtomFieldKind
     )
-    wireframe: TableLike = option(None, "Landmarks to link in figures, under the columns from and to.", "FILE", reads=Path)
+    wireframe: TableLike = option(
+        None, "Landmarks to link in figures, under the columns from and to.", "FILE", reads=Path
+    )
 
 
 ExportFormat: TypeAlias = Literal[
@@ -327,7 +329,9 @@ class AsymmetryOptions(Resampled, Seeded, Selected, Written, OfStudy):
 class CovaryOptions(Resampled, QuestionOptions):
     """Find how shape goes with some columns, with another object, or between its modules."""
 
-    against: Names = option((), "A column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True)
+    against: Names = option(
+        (), "A column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True
+    )
     modules: Any = option(
         None,
         "A table with the columns landmark and module, a painted file, or a stored region. Repeat it for more regions.",

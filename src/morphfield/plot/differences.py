@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.interpolate import RBFInterpolator
 
 from morphfield.geometry.arrays import FloatArray, dots, lengths, rms_radius
 from morphfield.options.declaration import check_choice
+from morphfield.options.groups import TableLike
+from morphfield.plot.labels import write_labels
 from morphfield.plot.layouts import MOST_PANELS, draw_map, draw_rows, panels_from, sides_of
 from morphfield.plot.panels import (
+    ONE_SIDED,
     PALETTE,
     PLAIN,
     View,
@@ -45,7 +50,9 @@ def _exaggeration(requested: float | None, shapes: FloatArray) -> float:
 
 
 @styled
-def means(result: Any, exaggeration: float | None = None, view: View = None, ax: Any = None) -> Figure:
+def means(
+    result: Any, exaggeration: float | None = None, view: View = None, ax: Any = None, wireframe: TableLike = None
+) -> Figure:
     """Draws the adjusted means of groups or sides, or the shapes along the axes of covariation.
 
     Parameters
@@ -58,10 +65,15 @@ def means(result: Any, exaggeration: float | None = None, view: View = None, ax:
         A side, or a direction to look from. By default, facing the largest difference.
     ax
         Axes for each surface. Outlines and landmarks are overlaid on one.
+    wireframe
+        A table of the landmarks to link. By default the study's.
     """
-    result = result_of(result, "means")
+    result = result_of(result, "means", wireframe=wireframe)
     canvas = result.canvas
     shapes = list(result.means.items())[: 4 if hasattr(result, "axes") else MOST_PANELS]
+    if hasattr(result, "axes") and not len(canvas.mean.cells):
+        # The arrows of two axes would hide each other.
+        shapes = shapes[:2]
     points = np.array([mean_points for _, mean_points in shapes])
     middle = points.mean(axis=0)
     factor = _exaggeration(exaggeration, points)
@@ -76,13 +88,22 @@ def means(result: Any, exaggeration: float | None = None, view: View = None, ax:
     figure, (panel,) = panels_from(canvas, np.vstack(points), [("", view_of(canvas, view))], ax)
     for mean_points, colour in zip(points, cycle(PALETTE)):
         panel.shape(mean_points, canvas.mean.cells, colour=colour)
+        if not len(canvas.mean.cells) and len(shapes) > 2:
+            panel.arrows(middle, mean_points, colour)
+    if not len(canvas.mean.cells):
+        if len(shapes) == 2:
+            panel.arrows(points[0], points[1])
+        title += "\nArrows lead from " + (f"{shapes[0][0]} to {shapes[1][0]}" if len(shapes) == 2 else "their average")
+        panel.name_landmarks(middle)
     panel.ax.legend(
         [Line2D([], [], color=colour) for colour in islice(cycle(PALETTE), len(shapes))],
         [name for name, _ in shapes],
         loc="upper left",
         bbox_to_anchor=(1, 1),
     )
-    return finish(figure, [panel.ax], ax is None, title)
+    finish(figure, [panel.ax], ax is None, title)
+    write_labels([panel])
+    return figure
 
 
 @styled
@@ -93,6 +114,7 @@ def effect(
     contrast: str | None = None,
     views: Sequence[View] | None = None,
     ax: Any = None,
+    wireframe: TableLike = None,
 ) -> Figure:
     """Draws a map of an effect, with a line around where its corrected p is under 0.05.
 
@@ -112,8 +134,10 @@ def effect(
         Sides such as "left" or "back", or directions to look from. By default four.
     ax
         Axes to draw on: one, or one for each view.
+    wireframe
+        A table of the landmarks to link. By default the study's.
     """
-    result = result_of(result, "tests")
+    result = result_of(result, "tests", wireframe=wireframe)
     canvas = result.canvas
     rows = result.tests if contrast is None else getattr(result, "pairwise", pd.DataFrame())
     if contrast is not None:
@@ -125,10 +149,11 @@ def effect(
     level = level or leading_level(canvas, rows)
     check_choice("level", level, canvas.maps_in(rows))
     surface, values = canvas.surfaces[level], canvas.values_on(level, rows)
-    signed = bool(values.low.notna().any())
     significant = (values.p_corrected < ALPHA).to_numpy()
     entries = [entry for entry in result.summary.get("tests", ()) if entry["test"] == test]
     contrasts = entries[0]["contrasts"] if entries else [result.summary["contrast"]]
+    is_of_several = contrast is None and len(contrasts) > 1
+    signed = not is_of_several and bool(values.low.notna().any())
     name = contrast or (contrasts[0] if len(contrasts) == 1 else f"largest difference by {test}")
     what = {"thickness": "thickness", "point": "shape", "boundary": "fine detail"}.get(level, "form")
     what = level if level in canvas.value_units else what
@@ -138,12 +163,24 @@ def effect(
     unsigned = "difference" if level in canvas.value_units else "distance"
     label = canvas.labelled(canvas.ways_of(level)[1] if signed else unsigned, level)
     sides = sides_of(canvas, canvas.facing(surface, peak_of(canvas, level, rows)), views, ax, 4)
-    return draw_map(canvas, surface, values.effect.fillna(0).to_numpy(), signed, sides, ax, title, label, significant)
+    effects, scale = values.effect.fillna(0).to_numpy(), None
+    if not signed:
+        effects = np.abs(effects)
+        scale = ScalarMappable(Normalize(0, effects.max() or 1), ONE_SIDED)
+        title += "\nDarker is a " + (
+            "larger difference, in either direction" if is_of_several else "longer move, in any direction"
+        )
+    return draw_map(canvas, surface, effects, signed, sides, ax, title, label, significant, scale)
 
 
 @styled
 def deformation(
-    result: Any, mode: int = 1, exaggeration: float | None = None, view: View = None, ax: Any = None
+    result: Any,
+    mode: int = 1,
+    exaggeration: float | None = None,
+    view: View = None,
+    ax: Any = None,
+    wireframe: TableLike = None,
 ) -> Figure:
     """Draws a square grid under the thin-plate spline from one shape to another.
 
@@ -161,8 +198,10 @@ def deformation(
         A side, or a direction to look from.
     ax
         Axes to draw on.
+    wireframe
+        A table of the landmarks to link. By default the study's.
     """
-    result = result_of(result, "means", "model")
+    result = result_of(result, "means", "model", wireframe=wireframe)
     if isinstance(result, Study):
         names = ["mean", f"+2 SD of mode {mode}"]
         start = result.model.mean
@@ -199,4 +238,9 @@ def deformation(
     title = f"From {names[0]} to {names[1]}"
     if factor != 1:
         title += f", × {factor:g}"
-    return finish(figure, [panel.ax], ax is None, title)
+    if not len(canvas.mean.cells):
+        panel.arrows(start, end)
+        panel.name_landmarks(end)
+    finish(figure, [panel.ax], ax is None, title)
+    write_labels([panel])
+    return figure

@@ -37,7 +37,8 @@ def modules(result: Any, views: Sequence[View] | None = None, ax: Any = None, wi
     if not len(result.modules):
         raise InputError("this result has no modules; give covary `modules`")
     canvas, summary = result.canvas, result.summary
-    numbers, names = pd.factorize(result.modules.module)
+    names = pd.Index(list(summary["modules"]))
+    numbers = names.get_indexer(result.modules.module)
     colours = to_rgba_array(PALETTE) if len(names) <= len(PALETTE) else mpl.colormaps["tab20"](range(len(names)))
     figure, panels = panels_from(canvas, canvas.mean.points, sides_of(canvas, canvas.view, views, ax, 2), ax)
     for panel in panels:

@@ -300,7 +300,9 @@ class Panel:
         (x, y), (across, up) = self.view[:2] @ starts.T, self.view[:2] @ (ends - starts).T
         if across.any() or up.any():
             in_data: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "minlength": 0}
-            self.ax.quiver(x, y, across, up, color=colour, units="inches", width=0.011, headwidth=4, zorder=4, **in_data)
+            self.ax.quiver(
+                x, y, across, up, color=colour, units="inches", width=0.011, headwidth=4, zorder=4, **in_data
+            )
 
     def name_landmarks(self, points: FloatArray) -> None:
         """Gathers the names of landmarks at these points, for `write_labels`."""

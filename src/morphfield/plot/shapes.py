@@ -69,7 +69,14 @@ def mean(study: Any, ax: Any = None, views: Sequence[View] | None = None, wirefr
 
 
 @styled
-def modes(study: Any, modes: int | Sequence[int] = 3, sd: float = 2, view: View = None, ax: Any = None, wireframe: TableLike = None) -> Figure:
+def modes(
+    study: Any,
+    modes: int | Sequence[int] = 3,
+    sd: float = 2,
+    view: View = None,
+    ax: Any = None,
+    wireframe: TableLike = None,
+) -> Figure:
     """Draws the main ways in which shape varies, a row each, on one colour scale.
 
     Parameters

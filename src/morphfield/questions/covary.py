@@ -147,7 +147,7 @@ def _covariance(study: Study, options: CovaryOptions, modules: Modules | None) -
         return means if whitening is None else whitening @ means
 
     def covariation(first: FloatArray, second: FloatArray) -> Covariation:
-        return Covariation.of(*map(independent, (first, second, nuisance)), rng, options.permutations)
+        return Covariation.of(independent(first), independent(second), independent(nuisance), rng, options.permutations)
 
     columns: list[str] = []
     integration = None

@@ -63,7 +63,7 @@ class Modules:
             by_point = read_modules(sources[0], canvas.landmarks, count)
         else:
             by_point = _painted_modules(study, canvas, sources, options)
-        numbers, names = pd.factorize(by_point)
+        numbers, names = pd.factorize(by_point, sort=by_point.dtype == "category")
         where = listed([str(source) for source in sources if isinstance(source, str | PathLike)]) or "`modules`"
         if not 2 <= len(names) <= MOST_MODULES:
             found = f"only the module '{names[0]}'" if len(names) == 1 else f"{len(names)} modules"
@@ -117,7 +117,7 @@ def _painted_modules(study: Study, canvas: Canvas, sources: Sequence[Any], optio
     is_bare = numbers == len(names)
     if len(names) > 1 and shares.sum(axis=0).min() > 0:
         numbers[is_bare] = shares.argmax(axis=0)[is_bare]
-    return pd.Series([*names, REST]).iloc[numbers].reset_index(drop=True)
+    return pd.Series(pd.Categorical.from_codes(numbers, [*names, REST]))
 
 
 def _regions_of(study: Study, source: Any, options: CovaryOptions) -> Mapping[str, Patch]:

@@ -51,6 +51,6 @@ def covariance_page(
         "blocks": summary.get("drawn_modules", ["shape", "the other block"]),
     }
     if len(tables["modules"]):
-        numbers, names = pd.factorize(tables["modules"].module)
-        data |= {"modules": packed(numbers), "moduleNames": list(names)}
+        names = list(summary["modules"])
+        data |= {"modules": packed(pd.Index(names).get_indexer(tables["modules"].module)), "moduleNames": names}
     return render("covariance.html", data=data, summary=summary, **tables)

@@ -180,7 +180,7 @@ class Canvas:
         """Returns a view in which this point of the surface can be seen."""
         return (
             self.view
-            if self.dim == 2
+            if self.dim == 2 or not len(surface.cells)
             else self.view_from(line_of_sight(shape_from_cells(surface.points, surface.cells), point))
         )
 

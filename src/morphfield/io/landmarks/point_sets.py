@@ -88,9 +88,7 @@ def read_sliders(tables: Sequence[TableLike], names: Sequence[str], count: int) 
     """Returns the landmarks that slide on curves, each between its neighbours (sliders, 3), and those on surfaces."""
     by_width = {3: [np.zeros((0, 3), int)], 1: [np.zeros((0, 1), int)]}
     for table in tables:
-        name, rows = name_and_cells(
-            table, [("before", "slide", "after"), ("landmark",)], indices_by_key(names, count)
-        )
+        name, rows = name_and_cells(table, [("before", "slide", "after"), ("landmark",)], indices_by_key(names, count))
         if not rows or len(rows[0]) not in by_width:
             raise InputError(
                 f"{name} needs rows under the columns before, slide and after; or under landmark, for a surface"
