@@ -87,8 +87,7 @@ def scores(study: Any, x: int = 1, y: int = 2, colour: str | ArrayLike | None = 
     x, y
         The modes, counting from 1.
     colour
-        A column of the study's subjects, a Series by id, or a value for each subject. By default the first column
-        that has a few groups.
+        A column's name, a Series by id, or a value for each subject. By default the first column with a few groups.
     ax
         Axes to draw on.
     """
