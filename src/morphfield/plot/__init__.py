@@ -4,8 +4,8 @@ from morphfield.plot.centile_charts import centiles
 from morphfield.plot.charts import asymmetry, covariation, predictions, quality, scores, trajectories
 from morphfield.plot.differences import deformation, effect, means
 from morphfield.plot.measurements import measures
-from morphfield.plot.morphospaces import morphospace
 from morphfield.plot.modules import modules
+from morphfield.plot.morphospaces import morphospace
 from morphfield.plot.point_values import values
 from morphfield.plot.saving import save
 from morphfield.plot.segmentations import slices

@@ -22,8 +22,8 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
 from morphfield.plot import charts, differences, measurements, point_values, shapes, subjects
 from morphfield.plot.centile_charts import centiles
-from morphfield.plot.morphospaces import morphospace
 from morphfield.plot.modules import modules
+from morphfield.plot.morphospaces import morphospace
 from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.plot.segmentations import slices
 from morphfield.report.segmentation import least_sure_first
