@@ -89,7 +89,9 @@ class HeldOut:
         whole = variates(scores)
         placed = np.zeros_like(whole)
         for fold_scores, rows in zip(by_fold, training, strict=True):
-            fitted = Variates.of(fold_scores[rows], np.unique(groups[rows], return_inverse=True)[1])(fold_scores)
+            if not (present := np.unique(groups[rows], return_inverse=True)[1]).any():
+                continue  # With one group left there is no axis, and the fold stays at the origin.
+            fitted = Variates.of(fold_scores[rows], present)(fold_scores)
             fitted = np.pad(fitted, ((0, 0), (0, whole.shape[1])))[:, : whole.shape[1]]
             centre = whole[rows].mean(axis=0)
             placed[~rows] = centre + fitted[~rows] @ orthogonal_procrustes(fitted[rows], whole[rows] - centre)[0]
@@ -108,7 +110,7 @@ def _folds(groups: IntArray, persons: IntArray, rng: np.random.Generator) -> tup
         return np.arange(count), np.zeros(count, int)
     order = np.lexsort([rng.random(count), groups[np.unique(persons, return_index=True)[1]]])
     # A fold of one individual would leave nothing to shuffle.
-    folds = np.argsort(order) % int(np.clip(count // (2 * groups.max() + 2), 2, FOLDS))
+    folds = np.argsort(order) % int(np.clip(count // 4, 2, FOLDS))
     return (folds, folds) if count > 2 * FOLDS else (np.arange(count), np.zeros(count, int))
 
 
