@@ -23,6 +23,7 @@ from morphfield.storage.model_file import MODEL_FILE
 from morphfield.storage.results import result_folder, summary_of
 from morphfield.study.study import Study
 from morphfield.study.values import INTENSITY
+from morphfield.study.wireframe import named_links
 from morphfield.wording import log, spelled
 
 
@@ -56,6 +57,10 @@ def build(options: BuildOptions) -> Study:
                 raise
             raise InputError(f"{failure}. They are drawn in {_write_failure_report(failure, folder)}") from None
         study = with_values(built.study, values, enrolment.sources, enrolment.images, runner, settings.strict)
+        if settings.wireframe is not None:
+            # The study keeps the links, and not the name of their file.
+            links = named_links(settings.wireframe, list(study.objects.values()))
+            study = replace(study, settings=replace(study.settings, wireframe=links))
         timings = {
             stage: round(seconds, 3)
             for stage, seconds in {**runner.timings, "total": time.perf_counter() - started}.items()

@@ -41,7 +41,6 @@ from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.shared import Aggregates
 from morphfield.study.summary import study_summary
 from morphfield.study.values import PointValues
-from morphfield.study.wireframe import named_links
 from morphfield.wording import listed
 
 
@@ -76,12 +75,6 @@ class Study(Displayed):
     shared: Aggregates | None = None  # what a shared model has in place of subjects
     charts: Charts | None = None  # for subjects that were fitted with covariates or sites
     stored_values: dict[str, PointValues] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        # The study keeps the links, and not the name of their file.
-        if self.settings.wireframe is not None:
-            links = named_links(self.settings.wireframe, list(self.objects.values()))
-            object.__setattr__(self, "settings", replace(self.settings, wireframe=links))
 
     def __repr__(self) -> str:
         points, dim = self.model.mean.shape
