@@ -20,6 +20,7 @@ from morphfield.medial.cage import check_grid
 from morphfield.medial.cohort import CorrespondedSurface, MedialCohort, MedialFit, fit_cohort, fit_subject
 from morphfield.medial.reference import MedialReference
 from morphfield.medial.tree import FigureTree
+from morphfield.medial.walls import FEWEST_COLUMNS, NO_RING, could_be_ring
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel
@@ -29,6 +30,9 @@ from morphfield.study.assembly import Figures
 from morphfield.study.study import Study
 from morphfield.wording import counted, listed, log
 from morphfield.work import Map
+
+# One subject may be too ragged for a ring that suits the cohort.
+RINGS_TRIED = 3
 
 
 def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
@@ -46,8 +50,28 @@ def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
         raise InputError(
             "a medial model needs closed surfaces, and these are landmarks or have a border; use a point model"
         )
-    if np.median([mesh.topology.genus for mesh in meshes[:: len(meshes) // 20 + 1]]) >= 1:
-        raise InputError("these shapes have a tunnel, which no medial slab can describe; use a point model")
+    _check_tunnels(meshes[:: len(meshes) // 20 + 1], grid, settings.figures)
+
+
+def _check_tunnels(meshes: Sequence[Mesh], grid: tuple[int, int] | None, figures: int | str) -> None:
+    """Refuses shapes with several tunnels, or with one that no ring can go around."""
+    tunnels = sorted(mesh.topology.genus for mesh in meshes)[(len(meshes) - 1) // 2]
+    if tunnels > 1:
+        raise InputError(
+            f"these shapes have about {tunnels} tunnels each, and a medial figure can have one at most; "
+            "use a point model"
+        )
+    if not tunnels:
+        return
+    if figures not in {1, "auto"}:
+        raise InputError("these shapes have a tunnel, and get one ring of atoms; leave out `figures`")
+    if grid and grid[1] < FEWEST_COLUMNS:
+        raise InputError(
+            f"these shapes have a tunnel, which takes {FEWEST_COLUMNS} or more columns of atoms to go around; "
+            "use a `grid` such as 6x12, or `grid='auto'`"
+        )
+    if not any(map(could_be_ring, [mesh for mesh in meshes if mesh.topology.genus == 1][:RINGS_TRIED])):
+        raise InputError(NO_RING)
 
 
 def _in_own_space(fit: MedialFit, to_unit: Similarity) -> MedialFit:

@@ -15,6 +15,7 @@ class Boundary:
     radii: FloatArray  # (vertices,)
     hubs: FloatArray  # (vertices, 3): the place on the medial sheet that each vertex belongs to
     normals: FloatArray  # (vertices, 3)
+    period: int = 0  # of v, if it runs around the figure
 
     @property
     def areas(self) -> FloatArray:

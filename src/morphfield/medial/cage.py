@@ -77,6 +77,21 @@ class Cage:
     def _grid(self) -> IntArray:
         return np.arange(self.rows * self.columns).reshape(self.rows, self.columns)
 
+    @property
+    def period(self) -> int:
+        """Returns the range after which v comes round again, or zero if the rows do not close."""
+        return 0
+
+    @property
+    def _joined_grid(self) -> IntArray:
+        """Returns the grid, with its first column again at the end if the rows close."""
+        return self._grid
+
+    @property
+    def _next_on_border(self) -> IntArray:
+        """Returns, for each place in `border`, the place that follows it."""
+        return np.roll(np.arange(len(self.border)), -1)
+
     @cached_property
     def spoke_atoms(self) -> IntArray:
         """Returns each spoke's atom. The bottom spokes come first, then the top ones, then the crest's."""
@@ -100,7 +115,7 @@ class Cage:
 
         Unless a figure is mirrored, they run anticlockwise about n, as in Pablo.
         """
-        grid = self._grid
+        grid = self._joined_grid
         return np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=2).reshape(-1, 4)
 
     @cached_property
@@ -109,7 +124,7 @@ class Cage:
         atoms = self._grid.size
         bottom, top, crest = self.border, atoms + self.border, 2 * atoms + np.arange(len(self.border))
         walls = [
-            np.column_stack([high, low, np.roll(low, -1), np.roll(high, -1)])
+            np.column_stack([high, low, low[self._next_on_border], high[self._next_on_border]])
             for high, low in ((top, crest), (crest, bottom))
         ]
         return QuadMesh(np.concatenate([self.sheet[:, ::-1], atoms + self.sheet, *walls]))
@@ -122,9 +137,27 @@ class Cage:
         return corners, np.ones(len(corners), dtype=int)
 
     @property
+    def _halved(self) -> QuadMesh:
+        """Returns the cage subdivided once."""
+        return self.mesh.refined
+
+    @property
+    def _spoke_places(self) -> FloatArray:
+        """Returns the values at the spoke ends that are interpolated to give `_coordinates`."""
+        return np.column_stack([*np.divmod(self.spoke_atoms, self.columns), self.spoke_sides])
+
+    @property
+    def _halved_places(self) -> FloatArray:
+        return self.mesh.linear_step() @ self._spoke_places
+
+    def _coordinates(self, places: FloatArray) -> FloatArray:
+        """Returns the (u, v, t) of interpolated places."""
+        return places
+
+    @property
     def net(self) -> QuadMesh:
         """Returns the mesh of the control points, which is the cage subdivided twice."""
-        return self.mesh.refined.refined
+        return self._halved.refined
 
     @cached_property
     def _controls(self) -> tuple[FloatArray, FloatArray]:
@@ -151,15 +184,12 @@ class Cage:
     def sampling(self, fewest_vertices: int) -> Sampling:
         """Returns the coarsest subdivision of the `net` that has at least this many vertices."""
         mesh, weights = self.net, self._controls[0]
-        coordinates = (
-            self.mesh.refined.linear_step()
-            @ self.mesh.linear_step()
-            @ np.column_stack([*np.divmod(self.spoke_atoms, self.columns), self.spoke_sides])
-        )
+        places = self._halved.linear_step() @ self._halved_places
         while mesh.count < fewest_vertices:
             weights = mesh.smooth_step() @ weights
-            coordinates = mesh.linear_step() @ coordinates
+            places = mesh.linear_step() @ places
             mesh = mesh.refined
+        coordinates = self._coordinates(places)
         return Sampling(
             Mesh.of(coordinates, mesh.triangles), mesh.limit() @ weights, coordinates, self._splines(coordinates)
         )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from morphfield.medial.regridding import regridded
 from morphfield.medial.subfigures import Target, with_subfigure
 from morphfield.medial.tree import MOST_FIGURES, FigureTree
 from morphfield.medial.tree_fitting import fitted_tree
+from morphfield.medial.walls import NO_RING, wall_for
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.work import Map, map_some
 
@@ -81,6 +82,7 @@ class MedialFit:
     tree: FigureTree
     error: float
     displacements: FloatArray  # (vertices,); none until they are asked for
+    lacking: tuple[int, ...] = field(default=(), kw_only=True)  # the branches for which the mean's stand in
 
 
 def fit_subject(
@@ -251,6 +253,23 @@ def _trial_of_one_figure(
     return _Trial.on_grid(grid or _finer_grid(first.main), first, np.inf, mean_shape, subjects, map_)
 
 
+def _trial_of_wall(
+    mean_shape: Solid,
+    subjects: Sequence[CorrespondedSurface],
+    grid: tuple[int, int] | None,
+    figures: int | None,
+    map_: Map,
+) -> _Trial | None:
+    """Returns the trial of a ring or a cup. It is None if neither suits, and the shapes have no tunnel to bar a slab."""
+    wall = wall_for(mean_shape, grid, figures)
+    trial = _Trial.of(wall, mean_shape, subjects, map_) if wall else None
+    if trial and trial.error <= HOPELESS:
+        return trial
+    if isinstance(mean_shape, Mesh) and mean_shape.topology.genus:
+        raise InputError(NO_RING)
+    return None
+
+
 def fit_cohort(
     mean_shape: Solid,
     subjects: Sequence[CorrespondedSurface],
@@ -264,10 +283,12 @@ def fit_cohort(
     longer pays.
     """
     dim, note = mean_shape.points.shape[1], ""
-    best = _trial_with_subfigures(mean_shape, subjects, grid or PARTS_GRID, figures, map_) if figures != 1 else None
+    best = _trial_of_wall(mean_shape, subjects, grid, figures, map_)
+    if not best and figures != 1:
+        best = _trial_with_subfigures(mean_shape, subjects, grid or PARTS_GRID, figures, map_)
     best = best or _trial_of_one_figure(mean_shape, subjects, grid, map_)
     errors = {(best.first.main.rows, best.first.main.columns): best.error} if best else {}
-    while best and not grid and best.error > TOLERANCE:
+    while best and best.first.has_only_slabs and not grid and best.error > TOLERANCE:
         finer = _finer_grid(best.first.main)
         if math.prod(finer) > MOST_ATOMS_TRIED[dim]:
             break

@@ -10,8 +10,10 @@ from scipy.spatial import KDTree
 
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.geometry.shape import weights_at
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.shape import Solid, weights_at
 from morphfield.medial.boundary import Boundary
+from morphfield.medial.wall_cages import APEX
 
 _SEARCH_DEPTHS = np.linspace(0.03, 1.6, 14)
 _CANDIDATES = (12, 200)
@@ -26,16 +28,38 @@ def _checked_rows(values: ArrayLike, width: int, names: str) -> FloatArray:
     return rows
 
 
+def _corner_coordinates(boundary: Boundary) -> FloatArray:
+    """Returns (u, v, t) at each cell's corners (cells, corners, 3). On a wall, v runs on past the seam."""
+    corners = boundary.coordinates[boundary.mesh.cells]
+    if boundary.period:
+        # A cup's apex lies below the first row, and has every v. It takes the mean of the corners beside it.
+        is_apex = corners[..., 0] == min(corners[..., 0].min(), APEX)
+        v = np.where(is_apex, np.nan, corners[..., 1])
+        v += boundary.period * (np.nanmax(v, axis=1, keepdims=True) - v > boundary.period / 2)
+        corners[..., 1] = np.where(is_apex, np.nanmean(v, axis=1, keepdims=True), v)
+    return corners
+
+
 def to_space(boundary: Boundary, coordinates: ArrayLike) -> FloatArray:
     """Returns the points (n, 3) with these coordinates (n, 4)."""
     coordinates = _checked_rows(coordinates, 4, "(u, v, t, depth)")
-    low, high = boundary.coordinates.min(axis=0) - 1e-6, boundary.coordinates.max(axis=0) + 1e-6
+    corners = _corner_coordinates(boundary)
+    low, high = corners.min(axis=(0, 1)) - 1e-6, corners.max(axis=(0, 1)) + 1e-6
     if ((coordinates[:, :3] < low) | (coordinates[:, :3] > high)).any():
-        raise InputError(f"u runs from 0 to {high[0]:.0f}, v from 0 to {high[1]:.0f} and t from -1 to 1 on this grid")
+        raise InputError(
+            f"u runs from {corners[..., 0].min():g} to {high[0]:.0f}, v from 0 to {high[1]:.0f} "
+            "and t from -1 to 1 on this grid"
+        )
     used = slice(3 - boundary.hubs.shape[1], 3)
-    weights = weights_at(boundary.mesh.moved(boundary.coordinates[:, used]), coordinates[:, used])
-    hubs = weights @ boundary.hubs
-    return hubs + coordinates[:, 3:] * (weights @ boundary.mesh.points - hubs)
+    if boundary.period:
+        # The cells are taken apart, since a vertex on the seam has two places.
+        vertices = boundary.mesh.cells.ravel()
+        chart: Solid = Mesh.of(corners.reshape(-1, 3), np.arange(len(vertices)).reshape(-1, 3))
+    else:
+        vertices, chart = np.arange(len(boundary.hubs)), boundary.mesh.moved(boundary.coordinates[:, used])
+    weights = weights_at(chart, coordinates[:, used])
+    hubs = weights @ boundary.hubs[vertices]
+    return hubs + coordinates[:, 3:] * (weights @ boundary.mesh.points[vertices] - hubs)
 
 
 def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
@@ -45,7 +69,7 @@ def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
     """
     dim = boundary.hubs.shape[1]
     points = _checked_rows(points, dim, f"({', '.join('xyz'[:dim])})")
-    faces = boundary.mesh.cells
+    faces, corners = boundary.mesh.cells, _corner_coordinates(boundary)
     hubs, spokes = boundary.hubs[faces], (boundary.mesh.points - boundary.hubs)[faces]
     tree = KDTree(np.concatenate([(hubs + depth * spokes).mean(axis=1) for depth in _SEARCH_DEPTHS]))
     coordinates, misses = np.zeros((len(points), 4)), np.full(len(points), np.inf)
@@ -55,7 +79,7 @@ def from_space(boundary: Boundary, points: ArrayLike) -> FloatArray:
             level, face = np.divmod(tree.query(points[batch], count)[1], len(faces))
             weights, depths, miss = _within_prisms(hubs[face], spokes[face], points[batch, None], _SEARCH_DEPTHS[level])
             best = np.arange(len(batch)), miss.argmin(axis=1)
-            coordinates[batch, :3] = np.einsum("nc,ncd->nd", weights[best], boundary.coordinates[faces[face[best]]])
+            coordinates[batch, :3] = np.einsum("nc,ncd->nd", weights[best], corners[face[best]])
             coordinates[batch, 3], misses[batch] = depths[best], miss[best]
     return coordinates
 

@@ -17,6 +17,7 @@ from morphfield.medial.boundary import Boundary
 from morphfield.medial.cage import CREST, SLAB, Cage
 from morphfield.medial.cages import cage_of
 from morphfield.medial.coordinates import from_space, to_space
+from morphfield.medial.tube_cage import TUBE, Tube
 
 # Shares of the spokes' length at which they are checked for crossing.
 DEPTHS = np.array([0.0, 0.5, 1.0])
@@ -42,6 +43,8 @@ class Figure:
     @cached_property
     def local_directions(self) -> FloatArray:
         """Returns each spoke's direction (spokes, 3) in its atom's frame."""
+        if isinstance(self.cage, Tube):
+            return self.cage.local_directions(self.atoms.angles, self.hand)
         sides = self.cage.spoke_sides
         angles = self.atoms.angles[self.cage.spoke_atoms] * sides
         return np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(sides))])[:, : self.atoms.dim]
@@ -79,6 +82,8 @@ class Figure:
         if self.atoms.dim == 2:
             turns = np.linalg.det(np.stack([np.diff(self.atoms.hubs, axis=0), self.atoms.frames[1:, :, 1]], axis=1))
             return 1 if turns.sum() >= 0 else -1
+        if self.kind == TUBE:
+            return 1 if dots(np.diff(self.atoms.hubs, axis=0), self.atoms.frames[1:, :, 2]).sum() >= 0 else -1
         quads = self.cage.sheet
         a, b, c, d = self.atoms.hubs[quads.T]
         return 1 if dots(np.cross(c - a, d - b), self.atoms.frames[quads, :, 1].sum(axis=1)).sum() >= 0 else -1
@@ -92,7 +97,8 @@ class Figure:
         # At the spoke ends the smooth surface's normal is known exactly; elsewhere the triangles' is taken.
         known = self.directions if isinstance(mesh, Mesh) else self.directions[:0]
         normals = np.concatenate([known, mesh.vertex_normals[len(known) :]])
-        return Boundary(mesh, sampling.coordinates, radii, sampling.from_atoms @ self.atoms.hubs, normals)
+        hubs = sampling.from_atoms @ self.atoms.hubs
+        return Boundary(mesh, sampling.coordinates, radii, hubs, normals, self.cage.period)
 
     @cached_property
     def coarse_boundary(self) -> Solid:

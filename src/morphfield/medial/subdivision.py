@@ -53,6 +53,11 @@ class QuadMesh:
         centres = np.broadcast_to(self.count + len(edges) + np.arange(len(self.quads))[:, None], self.quads.shape)
         return QuadMesh(np.stack([self.quads, middles, centres, np.roll(middles, 1, axis=1)], axis=2).reshape(-1, 4))
 
+    def middles(self, starts: IntArray, ends: IntArray) -> IntArray:
+        """Returns the vertices of the refined mesh that halve the edges between these vertices."""
+        keys = np.minimum(starts, ends) * self.count + np.maximum(starts, ends)
+        return self.count + np.searchsorted(self._edges[0] @ [self.count, 1], keys)
+
     @property
     def triangles(self) -> IntArray:
         return self.quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)

@@ -14,8 +14,10 @@ from morphfield.geometry.shape import edges_of, weights_at
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.boundary import Boundary
+from morphfield.medial.cage import SLAB
 from morphfield.medial.figure import Figure
 from morphfield.medial.skin import Skin
+from morphfield.medial.tubes import untwisted
 
 MOST_FIGURES = 6
 
@@ -99,10 +101,10 @@ class FigureTree:
         return replace(self, figures=tuple(figure.transformed(transform) for figure in self.figures))
 
     def seated(self) -> FigureTree:
-        """Returns the tree with every hinge hub moved to the nearest place on its parent."""
-        figures = [self.main]
+        """Returns the tree with every hinge hub moved to the nearest place on its parent, and no tube twisted."""
+        figures = [untwisted(self.main)]
         for figure, joint in zip(self.figures[1:], self.joints, strict=True):
-            figures.append(seated_on(figures[joint.parent], figure, joint.hinge))
+            figures.append(untwisted(seated_on(figures[joint.parent], figure, joint.hinge)))
         return replace(self, figures=tuple(figures))
 
     @property
@@ -113,6 +115,10 @@ class FigureTree:
             weights_at(boundary.mesh, figure.atoms.hubs[list(joint.hinge)]) @ boundary.coordinates
             for boundary, figure, joint in zip(boundaries, self.figures[1:], self.joints, strict=True)
         ]
+
+    @property
+    def has_only_slabs(self) -> bool:
+        return all(figure.kind == SLAB for figure in self.figures)
 
     @property
     def is_legal(self) -> bool:
@@ -159,7 +165,9 @@ class FigureTree:
         middles = (np.array([(figure.rows, figure.columns) for figure in self.figures])[owners] - 1) / 2
         places = self.boundary.coordinates[:, :2]
         row, column = np.rint(places + 1e-6 * np.sign(middles - places)).astype(int).T
-        return starts[owners] + row * columns[owners] + column
+        # A tube has one row, and its u is no row number.
+        row *= middles[..., 0] > 0
+        return starts[owners] + row * columns[owners] + column % columns[owners]
 
 
 def seated_on(parent: Figure, figure: Figure, hinge: tuple[int, ...]) -> Figure:

@@ -20,6 +20,7 @@ from morphfield.io.shapes.meshes import write_mesh
 from morphfield.io.shapes.statismo import write_statismo
 from morphfield.io.tables.table import write_table
 from morphfield.io.tables.workbooks import write_sheet
+from morphfield.medial.cage import SLAB
 from morphfield.models.medial_model import MedialModel
 from morphfield.storage.gifti import export_gifti
 from morphfield.storage.results import object_folder
@@ -32,10 +33,16 @@ STORED = "stored_landmarks"
 
 
 def _solid_models(study: Study) -> dict[str, MedialModel]:
-    """Returns each object's medial model. A medial study of outlines is refused."""
+    """Returns each object's medial model. A medial study of outlines, tubes or walls is refused."""
     if study.is_medial and study.dim == 2:
         raise InputError(
             "that format is for solids, and these are outlines; their atoms are in the study's folder atoms"
+        )
+    kinds = {figure.kind for model in study.medial_models.values() for figure in model.mean_tree.figures} - {SLAB}
+    if kinds:
+        raise InputError(
+            f"that format is written for slabs, and cannot hold this study's {' or '.join(sorted(kinds))}; "
+            "its atoms are tables in the study's folder atoms, and its surfaces are in the folder implied"
         )
     return study.medial_models
 

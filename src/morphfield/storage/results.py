@@ -11,7 +11,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.io.folder import replacing
 from morphfield.io.formats import write_shape
 from morphfield.io.landmarks.markups import write_markups
-from morphfield.io.medial.chains import write_chain
+from morphfield.io.medial.atom_tables import write_atom_table
 from morphfield.io.medial.m3d import write_m3d
 from morphfield.io.names import file_name
 from morphfield.io.shapes.meshes import write_mesh
@@ -70,12 +70,14 @@ def write_subject(
         arrays = {"thickness": 2 * boundary.radii, "uvt": boundary.coordinates}
         if medial_shape.tree.skin:
             arrays["figure"] = medial_shape.tree.skin.owners.astype(float)
+        if medial_shape.tree.atoms.dim == 3 and medial_shape.tree.has_only_slabs:
+            write_m3d(atoms / file_name(id_, ".m3d"), medial_shape.tree)
+        else:
+            write_atom_table(atoms / file_name(id_, ".csv"), medial_shape.tree)
         if medial_shape.tree.atoms.dim == 2:
-            write_chain(atoms / file_name(id_, ".csv"), medial_shape.tree.main)
             write_shape(implied, id_, boundary.mesh)
             write_shape(detailed, id_, medial_shape.detailed)
             continue
-        write_m3d(atoms / file_name(id_, ".m3d"), medial_shape.tree)
         write_mesh(implied / file, boundary.mesh, space, arrays | {"normal": boundary.normals})
         write_mesh(
             detailed / file,
@@ -122,5 +124,7 @@ def write_subjects(folder: Path, study: Study) -> None:
     write_landmarks(folder / "landmarks.csv", study.annotations, study.points_in_files)
     if study.is_medial:
         write_table(folder / "radii.csv", study.radii)
+    if len(study.tubes):
+        write_table(folder / "tubes.csv", study.tubes)
     if study.complex:
         write_table(folder / "objects.csv", study.complex.table)
