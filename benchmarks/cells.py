@@ -12,7 +12,7 @@ from PIL import Image
 import morphfield
 from morphfield.synthetic.cells import cell_field
 
-SHUFFLES = 300
+SHUFFLES = 200
 
 
 def listed_exactly(study: Path, images: list[Path]) -> None:
@@ -32,17 +32,15 @@ def listed_exactly(study: Path, images: list[Path]) -> None:
 
 
 def false_alarms(folder: Path, column: str) -> None:
-    """Prints how often a column that is shuffled among images is found at 5%, by image and with cells as units."""
+    """Prints how often a column that is shuffled among images is found at 5%."""
     study = morphfield.load(folder)
     by_image = study.covariates.groupby("image")[column].first()
     rng = np.random.default_rng(0)
-    for within, count in ((None, SHUFFLES), ("none", SHUFFLES // 5)):
-        alarms = 0
-        for _ in range(count):
-            table = pd.DataFrame({"id": by_image.index, "shuffled": rng.permutation(by_image.to_numpy())})
-            result = morphfield.compare(study, test="shuffled", table=table, within=within, permutations=199)
-            alarms += result.tests.query("level == 'shape'").p.iloc[0] <= 0.05
-        print(f"{folder.name}: {alarms / count:.1%} false alarms in {count}, by {'cell' if within else 'image'}")
+    shuffles = {f"shuffle{k}": rng.permutation(by_image.to_numpy()) for k in range(SHUFFLES)}
+    table = pd.DataFrame(shuffles | {"id": by_image.index})
+    tests = morphfield.compare(study, test=list(shuffles), table=table, permutations=199).tests
+    share = (tests[tests.level == "shape"].p <= 0.05).mean()
+    print(f"{folder.name}: {share:.1%} false alarms in {SHUFFLES} shuffles")
 
 
 def real(data: Path, scratch: Path, name: str, column: str) -> None:

@@ -52,8 +52,8 @@ def _large_repairs(objects: Sequence[Groomed]) -> list[str]:
 def with_duplicates_noted(subjects: Sequence[Subject]) -> list[Subject]:
     """Returns the subjects, with a finding on each object that repeats an earlier subject's.
 
-    Two are the same if they have as many points, and the same radius and area or volume to seven digits. Small instances
-    often are by chance, so those have to lie in the same place too.
+    Two are the same if they have as many points, and the same radius and area or volume to seven digits. Small
+    instances often are by chance, so those have to lie in the same place too.
     """
     first_ids: dict[tuple[str, int, str], str] = {}
 

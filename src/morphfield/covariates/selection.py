@@ -125,7 +125,9 @@ def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str
         raise InputError("no subject meets every condition of `where`; check them")
     owners = table.subject if {"subject", "side"} <= set(table) else table.index.to_series()
     owners = table.image if {"image", "instance"} <= set(table) else owners
-    for typed in several(exclude):
+    # Outliers come by the hundred, and by their exact ids.
+    kept &= ~table.index.isin(several(exclude))
+    for typed in (typed for typed in several(exclude) if typed not in table.index):
         (named,) = subjects_named([typed], list(table.index))
         named = named or subjects_named([typed], list(owners.dropna().astype(str)))[0]
         if named is None:

@@ -37,6 +37,7 @@ from morphfield.study.records import (
     score_table,
 )
 from morphfield.study.study import Study
+from morphfield.study.tubes import lack_note
 from morphfield.wording import spelled
 
 Figures: TypeAlias = Mapping[str, MedialFit]
@@ -223,6 +224,8 @@ def _assembled_object(
 
 def _medial_note(fit: MedialFit) -> str:
     """Returns what is wrong with a medial fit, or an empty string."""
+    if fit.lacking:
+        return "; ".join(map(lack_note, fit.lacking))
     if not fit.tree.is_legal:
         return "its medial figure has a folded sheet or crossing spokes; refit it without `method='given'`"
     return f"its medial model fits it badly (error {fit.error:.2f})" if fit.error > POOR_MEDIAL_FIT else ""

@@ -342,7 +342,6 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
             f"{'it stands' if len(doubted) == 1 else 'they stand'} out from the rest, and the cards below say why."
         )
     elif not (doubts or outliers):
-        words.append(
-            f"No subject stands out from the rest, by {'' if study.has_instances else 'its pose, '}its fit or its shape."
-        )
+        pose = "" if study.has_instances else "its pose, "
+        words.append(f"No subject stands out from the rest, by {pose}its fit or its shape.")
     return " ".join(words)

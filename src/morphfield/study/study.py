@@ -40,6 +40,7 @@ from morphfield.study.postures import turn_table
 from morphfield.study.records import Record, record_table, score_table
 from morphfield.study.shared import Aggregates
 from morphfield.study.summary import study_summary
+from morphfield.study.tubes import tube_table
 from morphfield.study.values import PointValues
 from morphfield.wording import listed
 
@@ -463,6 +464,11 @@ class Study(Displayed):
             for name, medial in self.medial_models.items()
         ]
         return pd.concat(tables, axis=1)
+
+    @cached_property
+    def tubes(self) -> pd.DataFrame:
+        """Returns the distance, radius, curvature and torsion at each atom of each subject's tubes, if it has any."""
+        return tube_table(self)
 
     def medial_shapes(self, id_: str) -> dict[str, MedialShape]:
         number = self._number(id_)
