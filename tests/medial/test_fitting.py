@@ -126,7 +126,7 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
         (fins(3), {"medial": True, "grid": "3x8"}, "such as 1x16"),
         ([torus(thickness) for thickness in (0.3, 0.35, 0.4)], {"medial": True, "grid": "3x4"}, "tunnel"),
         (beans(3), {"medial": True, "grid": "3 by 8"}, "such as 3x8"),
-        (beans(3), {"medial": True, "grid": "1x8"}, "2 or more each way"),
+        (beans(3), {"medial": True, "grid": "8x1"}, "2 or more each way"),
         (beans(3), {"grid": "3x8"}, "add `medial=True`"),
     ],
 )

@@ -37,7 +37,8 @@ RINGS_TRIED = 3
 
 def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
     """Refuses, before the long work, what no figure could describe."""
-    if grid := parse_grid(settings.grid):
+    # One row suits an outline as a chain, and a solid as a tube.
+    if (grid := parse_grid(settings.grid)) and grid[0] > 1:
         check_grid(*grid, shapes[0].points.shape[1])
     if isinstance(shapes[0], Outline):
         if not shapes[0].closed:
@@ -145,6 +146,9 @@ def learn_figure(
     if supported < (count or 0):
         note = f"the data supports {counted(supported, 'figure')}, not {count}: another brought the fit hardly closer"
         log.warning("%s: %s", name, note)
+    for branch in sorted({branch for fit in cohort.fits for branch in fit.lacking}):
+        ids = [member.subject.id for member, fit in zip(registered, cohort.fits, strict=True) if branch in fit.lacking]
+        log.warning("%s: figure %d is a branch that is not found on %s", name, branch, listed(ids))
     fits = list(map(_in_own_space, cohort.fits, to_unit))
     return LearnedFigure(cohort.reference, model.mean, cohort.grid_errors, note), fits
 

@@ -20,12 +20,15 @@ from morphfield.medial.cage import MOST_ATOMS
 from morphfield.medial.displacement import displacements
 from morphfield.medial.figure import Figure
 from morphfield.medial.first_figure import figure_for, settled_on
+from morphfield.medial.first_tubes import first_tubes
 from morphfield.medial.fitting import Stage, mended
 from morphfield.medial.reference import MedialReference
 from morphfield.medial.regridding import regridded
 from morphfield.medial.subfigures import Target, with_subfigure
 from morphfield.medial.tree import MOST_FIGURES, FigureTree
 from morphfield.medial.tree_fitting import fitted_tree
+from morphfield.medial.tube_cage import TUBE
+from morphfield.medial.tube_fitting import tubes_on
 from morphfield.medial.walls import NO_RING, wall_for
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.work import Map, map_some
@@ -98,10 +101,14 @@ def fit_subject(
     if reference.mean.joints or stiff:
         stages = TREE_STAGES + LAST_TREE_STAGES if detailed else TREE_STAGES
     places = reference.carrier @ subject.points + reference.offsets
-    tree = fitted_tree(reference.mean, reference.mean, surface, stages, places)
+    lacking: tuple[int, ...] = ()
+    if reference.mean.main.kind == TUBE:
+        tree, lacking = tubes_on(reference.mean, places, mesh, surface)
+    else:
+        tree = fitted_tree(reference.mean, reference.mean, surface, stages, places)
     error = _two_way_gap(tree.boundary.mesh, surface) / thickness_of(mesh)
     heights = displacements(tree, surface) if detailed else np.zeros(0)
-    return MedialFit(tree.with_atoms(tree.atoms), error, heights)
+    return MedialFit(tree.with_atoms(tree.atoms), error, heights, lacking=lacking)
 
 
 def _two_way_gap(boundary: Solid, surface: OrientedPoints) -> float:
@@ -253,6 +260,19 @@ def _trial_of_one_figure(
     return _Trial.on_grid(grid or _finer_grid(first.main), first, np.inf, mean_shape, subjects, map_)
 
 
+def _trial_of_tubes(
+    mean_shape: Solid,
+    subjects: Sequence[CorrespondedSurface],
+    grid: tuple[int, int] | None,
+    figures: int | None,
+    map_: Map,
+) -> _Trial | None:
+    """Returns the trial of a tree of tubes. It is None unless the sections are round, or `grid` has one row."""
+    tubes = first_tubes(mean_shape, grid, figures)
+    trial = _Trial.of(tubes, mean_shape, subjects, map_) if tubes else None
+    return trial if trial and trial.error <= HOPELESS else None
+
+
 def _trial_of_wall(
     mean_shape: Solid,
     subjects: Sequence[CorrespondedSurface],
@@ -283,7 +303,10 @@ def fit_cohort(
     longer pays.
     """
     dim, note = mean_shape.points.shape[1], ""
-    best = _trial_of_wall(mean_shape, subjects, grid, figures, map_)
+    best = _trial_of_tubes(mean_shape, subjects, grid, figures, map_)
+    if not best and grid and grid[0] == 1 and dim == 3:
+        raise InputError("a `grid` of one row asks for tubes, and none come near these shapes; try `grid='auto'`")
+    best = best or _trial_of_wall(mean_shape, subjects, grid, figures, map_)
     if not best and figures != 1:
         best = _trial_with_subfigures(mean_shape, subjects, grid or PARTS_GRID, figures, map_)
     best = best or _trial_of_one_figure(mean_shape, subjects, grid, map_)

@@ -95,7 +95,13 @@ class Hinging:
     def _axes(self) -> FloatArray:
         """Returns three rows: the direction along the hinge, that across it, and the parent's normal."""
         normal = unit(self._seats @ self.host.boundary.normals)
-        across = unit(np.cross(normal, self._hubs[-1] - self._hubs[0]))
+        along = self._hubs[-1] - self._hubs[0]
+        if len(self.hinge) == 1:
+            # A branch is hinged at one point, so the way that its parent runs there stands in for the hinge's.
+            along = self.host.atoms.frames[lengths(self.host.atoms.hubs - self._hubs).argmin(), :, 2]
+            if np.linalg.norm(np.cross(normal, along)) < 0.1:
+                along = self.figure.atoms.frames[0, :, 0]
+        across = unit(np.cross(normal, along))
         return np.array([np.cross(across, normal), across, normal])
 
     def following(self, host: Figure) -> Similarity:

@@ -45,18 +45,23 @@ def solid_of(figures: Sequence[Figure], hollow: Sequence[bool], grid: Volume) ->
     return solid
 
 
-def exposed(meshes: Sequence[Solid], hollow: Sequence[bool], number: int, points: FloatArray) -> BoolArray:
-    """Returns which `points` on the boundary of figure `number` are also on the boundary of the whole."""
+def within(solid: Solid, points: FloatArray) -> BoolArray:
+    """Returns which points lie inside a closed surface."""
     import igl
 
+    return np.abs(igl.fast_winding_number(solid.points, solid.cells, np.ascontiguousarray(points))) > 0.5
+
+
+def exposed(meshes: Sequence[Solid], hollow: Sequence[bool], number: int, points: FloatArray) -> BoolArray:
+    """Returns which `points` on the boundary of figure `number` are also on the boundary of the whole."""
     filled, covered = np.zeros((2, len(points)), dtype=bool)
     for other, mesh in enumerate(meshes):
         if other != number:
-            within = np.abs(igl.fast_winding_number(mesh.points, mesh.cells, np.ascontiguousarray(points))) > 0.5
+            is_within = within(mesh, points)
             if other < number:
-                filled[within] = not hollow[other]
+                filled[is_within] = not hollow[other]
             else:
-                covered |= within
+                covered |= is_within
     return (filled == hollow[number]) & ~covered
 
 

@@ -13,6 +13,7 @@ from morphfield.geometry.similarity import small_turns
 from morphfield.medial.atoms import ANGLE, COORDINATES, ELONGATION, RADIUS
 from morphfield.medial.cage import CREST
 from morphfield.medial.figure import Figure, cofactors
+from morphfield.medial.tube_cage import Tube
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Slopes:
         directions[..., dim:RADIUS] = frames @ small_turns(local)
         # Opening the angle turns a spoke about the frame's third axis, towards its own side.
         directions[..., ANGLE] = sides[:, None] * directions[..., RADIUS - 1]
+        if isinstance(figure.cage, Tube):
+            directions[..., ANGLE] = (frames @ figure.cage.openings(figure.atoms.angles, figure.hand)[..., None])[..., 0]
         spokes[:] = lengths(figure.spokes)[:, None, None] * directions
         spokes[..., RADIUS] = figure.spokes
         spokes[..., ELONGATION] = (sides == CREST)[:, None] * figure.spokes

@@ -11,6 +11,7 @@ from morphfield.geometry.shape import Shape, gap_between
 from morphfield.report.drawn import drawn_objects
 from morphfield.report.fields import field_data
 from morphfield.report.medial import medial_data
+from morphfield.report.tubes import tube_profiles
 from morphfield.study.study import Study
 
 SIDE_BY_SIDE = 6
@@ -33,7 +34,7 @@ def medial_sections(study: Study, typical: str, inputs: Mapping[str, Shape] | No
         medial.append(
             medial_data(medial_model, summary, scores)
             | field_data(model, name, cohort, rng)
-            | {"name": name, "summary": summary}
+            | {"name": name, "summary": summary, "tubes": tube_profiles(study.tubes, name, study.ids)}
         )
 
     real = [hierarchy.rebuild(subject_residues.unposed()) for subject_residues in even_subset(cohort, SIDE_BY_SIDE)]
