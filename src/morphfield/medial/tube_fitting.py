@@ -23,8 +23,8 @@ from morphfield.registration.oriented_points import OrientedPoints
 REACHES = (1.0, 1.0, 0.5, 0.5, 0.3, 0.3, 0.2, 0.2, 0.2, 0.2)
 MOST_SAMPLES = 5000
 # Weights beside that of one atom's stretch of surface.
-EVEN_BEND, EVEN_TAPER, LIKE_PARENT, LIKE_PARENT_CAP, DAMPING = 0.02, 0.01, 0.002, 0.01, 0.01
-HINGE_DAMPING = 0.05
+EVEN_BEND, EVEN_TAPER, LIKE_PARENT, LIKE_PARENT_CAP, DAMPING = 0.02, 0.01, 0.002, 0.002, 0.003
+EVEN_TAPER_AT_ENDS, HINGE_DAMPING = 0.3, 0.05
 # A vessel is often cut off flat, so a cap may be much shallower than a ball.
 SHALLOWEST_CAP, DEEPEST_CAP = 0.2, 2.0
 # A corner with less clearance than this is straightened.
@@ -137,7 +137,10 @@ def _stepped(
         return np.append(figure.atoms.hubs.T, radius * np.log(sizes))
 
     second, third = (np.diff(np.eye(count), order, axis=0) for order in (2, 3))
-    smooth = block_diag(*[EVEN_BEND * third.T @ third] * 3, EVEN_TAPER * second.T @ second, np.zeros((2, 2)))
+    # A narrower atom farther out would fit a round end nearly as well, so an end's radius follows its neighbours'.
+    taper = np.full(count - 2, EVEN_TAPER)
+    taper[[0, -1]] = EVEN_TAPER_AT_ENDS
+    smooth = block_diag(*[EVEN_BEND * third.T @ third] * 3, second.T * taper @ second, np.zeros((2, 2)))
     bends = 5 * LIKE_PARENT * second.T @ second
     alike = block_diag(bends, bends, bends, LIKE_PARENT * tube.cage.laplacian, LIKE_PARENT_CAP * np.eye(2))
     now = unknowns(tube)

@@ -1,6 +1,9 @@
 """A tube's atoms from its curve and radii, and its curvature and torsion."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,7 +31,7 @@ def tube_through(hubs: FloatArray, radii: FloatArray, elongations: FloatArray, l
     steps = unit(np.diff(hubs, axis=0))
     tangents = unit(np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]]))
     across = [unit(np.cross(tangents[0], np.eye(3)[np.abs(tangents[0]).argmin()]))]
-    for before, after in zip(tangents, tangents[1:], strict=False):
+    for before, after in pairwise(tangents):
         across.append(across[-1] - across[-1] @ after / max(1 + before @ after, 1e-9) * (before + after))
     b = unit(np.array(across))
     n = np.cross(tangents, b)
@@ -62,7 +65,7 @@ class Profile:
     torsion: FloatArray  # positive for a right-handed screw, and NaN where the tube is straight
 
     @classmethod
-    def of(cls, tube: Figure) -> "Profile":
+    def of(cls, tube: Figure) -> Profile:
         """Returns the measures, with derivatives from a quartic through the seven hubs around each."""
         from scipy.signal import savgol_filter
 
