@@ -23,6 +23,8 @@ CURVES, CURVE_POINTS = 32, 96
 # A sheet is a cup if its rim is shorter than this share of that of a flat disc of its area. A sheet that is flat, or
 # only rolled up, has one or more, and half a sphere has 0.71.
 WIDEST_CUP = 0.9
+# Of the surface, by the balls on the sheet. What a wall's leave is mostly the corners of its rims.
+LEAST_REACHED = 0.75
 
 
 @dataclass(frozen=True)
@@ -35,29 +37,15 @@ class WallSheet:
         """Returns the sheet of a closed surface with one tunnel or a deep hollow, or None if it is no such wall."""
         import igl
 
-        is_cup = surface.topology.genus == 0
         stiffness = sparse.csr_array(-igl.cotmatrix(surface.points, surface.faces))
-        sides = _sides(surface, stiffness)
-        is_outer = sides > 0
+        is_cup, sides = surface.topology.genus == 0, _sides(surface, stiffness)
         rims = _level_curves(surface, sides, 0)[: 1 if is_cup else 2]
-        if len(rims) < 2 - is_cup or (is_cup and not _is_hollow(surface, ~is_outer, rims[0])):
+        if len(rims) < 2 - is_cup or (is_cup and not _is_hollow(surface, sides < 0, rims[0])):
             return None
-        shares = np.linspace(0, 1, CURVES)[1:-1]
-        if is_cup:
-            heights, shares = -sides, shares**1.5
-            first = np.tile(surface.points[sides.argmax()], (CURVE_POINTS, 1))
-        else:
-            heights, first = _between_rims(surface, stiffness, is_outer, rims), rims[0]
-        outer, inner = (
-            Mesh.of(surface.points, surface.faces[side[surface.faces].any(axis=1)]) for side in (is_outer, ~is_outer)
-        )
-        levels = np.quantile(heights[is_outer], shares, weights=surface.vertex_areas[is_outer], method="inverted_cdf")
-        curves = [first, *(curve for level in levels for curve in _level_curves(outer, heights, level)[:1]), rims[-1]]
-        points = _in_step(curves).reshape(-1, 3)
-        middles = ((points + inner.closest(points)[0]) / 2).reshape(-1, CURVE_POINTS, 3)
+        middles = (_side_curves(surface, stiffness, sides, rims) + _side_curves(surface, stiffness, -sides, rims)) / 2
         sheet = cls(gaussian_filter1d(middles, CURVE_POINTS / 48, axis=1, mode="wrap"), is_cup)
         is_flat = is_cup and sheet.girths[-1] > WIDEST_CUP * np.sqrt(4 * np.pi * sheet.area)
-        return None if is_flat else sheet
+        return None if is_flat or sheet._share_reached(surface) < LEAST_REACHED else sheet
 
     @property
     def girths(self) -> FloatArray:
@@ -67,14 +55,14 @@ class WallSheet:
     @property
     def travelled(self) -> FloatArray:
         """Returns the distance (curves, points) along the sheet from the first curve."""
-        return np.cumsum(lengths(np.diff(self.points, axis=0, prepend=self.points[:1])), axis=0)
+        return _travelled(self.points)
 
     @property
     def area(self) -> float:
         around = np.roll(self.points, 1, axis=1) - self.points
         return float(lengths(np.cross(np.diff(self.points, axis=0), (around[1:] + around[:-1]) / 2)).sum())
 
-    def share_reached(self, surface: Mesh) -> float:
+    def _share_reached(self, surface: Mesh) -> float:
         """Returns the share of the surface's area that lies within half its thickness of the balls on this sheet."""
         hubs = self.points.reshape(-1, 3)
         distances, nearest = KDTree(hubs).query(surface.points)
@@ -99,6 +87,28 @@ def _is_hollow(surface: Mesh, side: BoolArray, rim: FloatArray) -> bool:
     """Returns whether a side faces the middle of its rim, as the inside of a bowl does."""
     heights = dots(surface.points[side] - rim.mean(axis=0), surface.vertex_normals[side])
     return bool(heights @ surface.vertex_areas[side] < 0)
+
+
+def _side_curves(surface: Mesh, stiffness: sparse.csr_array, sides: FloatArray, rims: list[FloatArray]) -> FloatArray:
+    """Returns evenly spaced curves (curves, points, 3) around the side on which `sides` is positive.
+
+    They run from the first of two rims, or else from the side's middle, to the last rim.
+    """
+    side, shares = sides > 0, np.linspace(0, 1, CURVES)
+    if len(rims) == 1:
+        heights, first = -sides, np.tile(surface.points[sides.argmax()], (CURVE_POINTS, 1))
+    else:
+        heights, first = _between_rims(surface, stiffness, side, rims), rims[0]
+    patch = Mesh.of(surface.points, surface.faces[side[surface.faces].any(axis=1)])
+    levels = np.quantile(heights[side], shares[1:-1], weights=surface.vertex_areas[side], method="inverted_cdf")
+    between = [curve for level in levels for curve in _level_curves(patch, heights, level)[:1]]
+    lines = _in_step([first, *between, rims[-1]]).swapaxes(0, 1)
+    return np.stack([points_along(line, _travelled(line), shares * _travelled(line)[-1]) for line in lines], axis=1)
+
+
+def _travelled(points: FloatArray) -> FloatArray:
+    """Returns the distance from the start of a line, whose points lie along the first axis."""
+    return np.cumsum(lengths(np.diff(points, axis=0, prepend=points[:1])), axis=0)
 
 
 def _between_rims(surface: Mesh, stiffness: sparse.csr_array, side: BoolArray, rims: list[FloatArray]) -> FloatArray:
@@ -126,7 +136,7 @@ def _level_curves(surface: Mesh, values: FloatArray, level: float) -> list[Float
             low, high = np.array(edges).T
             shares = (level - values[low]) / (values[high] - values[low])
             points = surface.points[low] + shares[:, None] * (surface.points[high] - surface.points[low])
-            travelled = np.append(0, np.cumsum(lengths(np.diff(points, axis=0))))
+            travelled = _travelled(points)
             even = np.linspace(0, travelled[-1], CURVE_POINTS, endpoint=False)
             curves.append((travelled[-1], points_along(points, travelled, even)))
     return [curve for _, curve in sorted(curves, key=lambda pair: -pair[0])]

@@ -1,10 +1,11 @@
 """A first figure for a wall: a ring or a cup of atoms on the shape's own medial surface."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, dots, unit
+from morphfield.geometry.arrays import FloatArray, dots, lengths, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.remesh import simplified
 from morphfield.geometry.shape import Solid
@@ -22,7 +23,7 @@ FEWEST_ROWS, FEWEST_COLUMNS, MOST_COLUMNS = 2, 6, 24
 # However thick a wall is for its height, a rim's atoms lie no farther in than this share of the height.
 DEEPEST_RIM = 0.35
 COARSE_VERTICES = 1500
-LEAST_REACHED = 0.8
+MOST_STARTS = 3
 NO_RING = "these shapes have a tunnel, but are no wall around it, so no ring of atoms suits them; use a point model"
 
 
@@ -35,16 +36,19 @@ def wall_for(shape: Solid, grid: tuple[int, int] | None, figures: int | None) ->
         return None
     if not isinstance(shape, Mesh) or shape.topology.genus > 1 or not (sheet := WallSheet.of(shape)):
         return None
-    rough = rough_wall(shape, sheet, *(grid or grid_for(sheet)))
-    wall = settled_on(FigureTree((rough,)), OrientedPoints.of(shape, 8000), stiff=True)
-    return wall if wall.is_sound else None
+    rows, columns = grid or grid_for(sheet)
+    # On a wall that is low for its thickness, rows that lie close together have spokes that cross.
+    counts = [rows] if grid else range(rows, FEWEST_ROWS - 1, -1)
+    starts = (FigureTree((rough_wall(shape, sheet, count, columns),)) for count in counts)
+    surface = OrientedPoints.of(shape, 8000)
+    walls = (settled_on(start, surface, stiff=True) for start in starts if start.is_legal)
+    return next((wall for wall in islice(walls, MOST_STARTS) if wall.is_sound), None)
 
 
 def could_be_ring(surface: Mesh) -> bool:
-    """Returns whether the balls on a ring's sheet come near most of a surface with one tunnel. Nothing is fitted."""
+    """Returns whether a surface with one tunnel is a wall around it. It is quick, since nothing is fitted."""
     coarse = simplified(surface, COARSE_VERTICES)
-    sheet = WallSheet.of(coarse) if coarse.topology.genus == 1 else None
-    return sheet is not None and sheet.share_reached(coarse) >= LEAST_REACHED
+    return coarse.topology.genus == 1 and WallSheet.of(coarse) is not None
 
 
 def grid_for(sheet: WallSheet) -> tuple[int, int]:
@@ -80,6 +84,9 @@ def rough_wall(surface: Mesh, sheet: WallSheet, rows: int, columns: int) -> Figu
     b = along if sheet.is_cup else along * np.where(np.arange(rows) < rows / 2, -1, 1)[:, None, None]
     hubs, frames = hubs.reshape(-1, 3), np.stack([b, n, np.cross(b, n)], axis=3).reshape(-1, 3, 3)
     on_rim = np.isin(np.arange(len(hubs)), cage_of(rows, columns, kind).border)
-    radii = 0.8 * np.maximum(surface.distances(hubs), 0.5 * np.median(surface.distances(hubs)))
-    atoms = Atoms(hubs, frames, radii, np.radians(np.where(on_rim, 75, 87)), np.where(on_rim, 1.1, 1))
+    clear = surface.distances(hubs)
+    radii = 0.8 * np.maximum(clear, 0.5 * np.median(clear))
+    # Where rows lie close, the rims' spokes lean farther out, or the boundary would fold on its way to the crest.
+    leaning = np.interp(np.median(lengths(hubs[columns:] - hubs[:-columns]) / radii[columns:]), (1, 2.5), (55, 75))
+    atoms = Atoms(hubs, frames, radii, np.radians(np.where(on_rim, leaning, 87)), np.where(on_rim, 1.1, 1))
     return Figure(rows, columns, atoms, kind)
