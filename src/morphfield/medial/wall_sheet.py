@@ -23,8 +23,8 @@ CURVES, CURVE_POINTS = 32, 96
 # A sheet is a cup if its rim is shorter than this share of that of a flat disc of its area. A sheet that is flat, or
 # only rolled up, has one or more, and half a sphere has 0.71.
 WIDEST_CUP = 0.9
-# Of the surface, by the balls on the sheet. What a wall's leave is mostly the corners of its rims.
-LEAST_REACHED = 0.75
+# The share of the surface that the balls on the sheet must reach. A cup is asked for more, since a slab may do.
+RING_REACH, CUP_REACH = 0.75, 0.95
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class WallSheet:
         middles = (_side_curves(surface, stiffness, sides, rims) + _side_curves(surface, stiffness, -sides, rims)) / 2
         sheet = cls(gaussian_filter1d(middles, CURVE_POINTS / 48, axis=1, mode="wrap"), is_cup)
         is_flat = is_cup and sheet.girths[-1] > WIDEST_CUP * np.sqrt(4 * np.pi * sheet.area)
-        return None if is_flat or sheet._share_reached(surface) < LEAST_REACHED else sheet
+        return None if is_flat or sheet._share_reached(surface) < (CUP_REACH if is_cup else RING_REACH) else sheet
 
     @property
     def girths(self) -> FloatArray:
