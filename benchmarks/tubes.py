@@ -23,7 +23,7 @@ def _study_of(vessels: dict[str, Vessel], **options: object) -> morphfield.Study
 def real(data: Path, work: Path) -> None:
     """Prints the branches that are found, and how much of the inputs the two boundaries miss."""
     for name, inputs in (("aortic-arches", data / "aortic-arches/meshes"), ("tracheas", data / "tracheas/labels")):
-        study = morphfield.load(folder := built(work / name, inputs, "--medial", "--figures", "auto", "--jobs", 1))
+        study = morphfield.load(folder := built(work / name, inputs, "--medial", "--jobs", 1))
         implied, detailed = (run_scorer("surfaces", folder / k, inputs, "--fit-only") for k in ("implied", "detailed"))
         counts = study.tubes.reset_index().groupby("figure").id.nunique()
         print_row(

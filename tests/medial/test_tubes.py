@@ -8,6 +8,7 @@ import morphfield
 from morphfield.geometry.arrays import dots, lengths
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
+from morphfield.medial.centre_lines import centre_lines
 from morphfield.medial.first_tubes import first_tubes
 from morphfield.medial.slopes import Slopes
 from morphfield.medial.tubes import Profile, tube_through, untwisted
@@ -75,6 +76,13 @@ def test_a_fork_of_like_arms_has_both_as_branches():
     assert [joint.parent for joint in tree.joints] == [0, 0]
     np.testing.assert_allclose([np.median(tube.atoms.radii) for tube in tree.figures], [6, 4.8, 4.4], rtol=0.03)
     assert not first_tubes(fork, None, 1).joints
+
+
+def test_the_main_line_goes_on_past_a_branch_near_its_end():
+    drawn = vessel(np.random.default_rng(4), branches=[0.15, 0.3, 0.5, 0.7, 0.85])
+    lines = centre_lines(drawn.mesh, 12)
+    assert [line.parent for line in lines] == [-1, 0, 0, 0, 0, 0]
+    assert drawn.nearest(lines[0].points[[0, -1]]).tolist() == [0, len(drawn.curve) - 1]
 
 
 def test_a_study_names_the_subject_that_lacks_a_branch(tmp_path):

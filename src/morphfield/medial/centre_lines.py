@@ -15,10 +15,12 @@ from morphfield.geometry.raster import grid_around, inside
 from morphfield.geometry.shape import thickness_of
 from morphfield.medial.tubes import arc_lengths
 
-VOXELS_IN_A_RADIUS, MOST_VOXELS = 7, 6e6
+VOXELS_IN_A_RADIUS, FEWEST_VOXELS, MOST_VOXELS = 7, 100, 6e6
+# Over twice the volume by the area, a round tube is 1 deep and a sheet a half.
+LEAST_DEPTH = 0.75
 MOST_TIPS_TRIED = 30
-# A branch stands out from its parent by this many of its own radii, and by this many of its parent's.
-SHORTEST_BRANCH, SHORTEST_BESIDE_PARENT = 2.0, 0.8
+# A branch stands out from its parent by this many of its own radii, kept between these numbers of its parent's.
+SHORTEST_BRANCH, BESIDE_PARENT = 2.0, (0.8, 1.25)
 # If the thinner arm of a fork has half the section of the thicker, neither is the parent going on.
 LIKE_ARMS = 0.5**0.5
 # A stem of fewer radii than this is no tube of its own, and goes on into the thicker arm.
@@ -42,16 +44,21 @@ class _Voxels:
     steps: sparse.coo_array  # the distances between neighbours
 
     @classmethod
-    def of(cls, solid: Mesh) -> _Voxels:
+    def of(cls, solid: Mesh) -> _Voxels | None:
+        """Returns the voxels, or None if the solid is a sheet, which is nowhere as deep as a tube of its thickness."""
         box = float(np.ptp(solid.points, axis=0).prod())
         spacing = max(thickness_of(solid) / VOXELS_IN_A_RADIUS, (box / MOST_VOXELS) ** (1 / 3))
         grid = grid_around(solid.points, spacing)
         pieces = ndimage.label(inside(solid, grid))[0]
         indices = np.argwhere(pieces == 1 + np.bincount(pieces.ravel(), minlength=2)[1:].argmax())
         points = grid.origin + spacing * indices
+        surface = KDTree(solid.spread_points(20000)[0])
+        depths = surface.query(points[:: len(points) // 2000 + 1], eps=0.02)[0]
+        if len(points) < FEWEST_VOXELS or depths.max() < LEAST_DEPTH * thickness_of(solid):
+            return None
         pairs = KDTree(indices).query_pairs(1.8, output_type="ndarray").T
         steps = sparse.coo_array((lengths(points[pairs[0]] - points[pairs[1]]), pairs), shape=(len(points),) * 2)
-        depths = KDTree(solid.spread_points(20000)[0]).query(points, eps=0.02)[0]
+        depths = surface.query(points, eps=0.02)[0]
         return cls(points, np.maximum(depths, spacing / 2), steps)
 
     def distances_from(self, voxel: int) -> FloatArray:
@@ -73,7 +80,9 @@ class _Voxels:
             return list(map(path_to, tips))
         paths: list[IntArray] = []
         remaining = self.distances_from(root)
-        while remaining.max() > 0 and len(paths) < MOST_TIPS_TRIED:
+        for _ in range(MOST_TIPS_TRIED):
+            if paths and not remaining.any():
+                break
             path = path_to(int(remaining.argmax()))
             new = path[~np.isin(path, np.concatenate(paths))] if paths else path
             if not paths or self._stands_out(new, np.concatenate(paths)):
@@ -91,7 +100,7 @@ class _Voxels:
             return False
         host = self.depths[known[gaps[(clear > 0).argmax()].argmin()]]
         radius = float(np.median(self.depths[path[clear > 0]]))
-        return bool(clear.max() > max(SHORTEST_BRANCH * radius, SHORTEST_BESIDE_PARENT * host))
+        return bool(clear.max() > host * np.clip(SHORTEST_BRANCH * radius / host, *BESIDE_PARENT))
 
     def calibre(self, path: IntArray) -> float:
         """Returns the radius of a path that starts at a fork, just after it has left the fork."""
@@ -101,8 +110,9 @@ class _Voxels:
 
 
 def centre_lines(solid: Mesh, most: int) -> list[CentreLine]:
-    """Returns at most `most` centre lines, parents first. The first starts at the solid's thickest end."""
-    voxels = _Voxels.of(solid)
+    """Returns at most `most` centre lines, parents first. The first starts at the solid's thickest end. A sheet has none."""
+    if (voxels := _Voxels.of(solid)) is None:
+        return []
     start = int(voxels.distances_from(int(voxels.depths.argmax())).argmax())
     paths = voxels.paths_from(start)
     ends = [paths[0][::-1], *paths]

@@ -40,7 +40,8 @@ def first_tubes(mean_shape: Solid, grid: tuple[int, int] | None, figures: int | 
     # A tube's area over its circumference is its length, which rules out most stout shapes at no cost.
     if not columns and mean_shape.area < 2 * np.pi * SHORTEST * radius**2:
         return None
-    lines = centre_lines(mean_shape, MOST_TUBES)
+    if not (lines := centre_lines(mean_shape, MOST_TUBES)):
+        return None
     length = sum(arc_lengths(line.points)[-1] for line in lines)
     filled = sum(np.pi * line.radii[1:] ** 2 @ np.diff(arc_lengths(line.points)) for line in lines)
     is_long = length > SHORTEST * np.median(lines[0].radii)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from morphfield.geometry.arrays import FloatArray, unit
+from morphfield.geometry.arrays import FloatArray, IntArray, unit
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.raster import grid_around
 
@@ -23,7 +23,7 @@ class Vessel:
     curve: FloatArray  # (n, 3): the main tube's centre line
     radii: FloatArray  # (n,)
 
-    def nearest(self, points: FloatArray) -> np.ndarray:
+    def nearest(self, points: FloatArray) -> IntArray:
         """Returns the number of the place on the centre line that is nearest to each point."""
         return np.asarray(KDTree(self.curve).query(points)[1])
 
