@@ -55,7 +55,8 @@ def generated(_: Path, __: Path) -> None:
             f"{IN_A_GROUP} {group} against {IN_A_GROUP} plain",
             f"thickness: least corrected p {rows.p_corrected.min():.3g}, {len(found)} of {len(rows)} atoms found, "
             f"{(np.abs(shares[found.place.astype(int)] - PLANTED) > 3 * WIDTH).sum()} of them elsewhere; "
-            f"most thinned at {shares[peak]:.2f} of the length (planted at {PLANTED}), by {-rows.effect.iloc[peak]:.2f}; "
+            f"most thinned at {shares[peak]:.2f} of the length (planted at {PLANTED}), "
+            f"by {-rows.effect.iloc[peak]:.2f}; "
             f"atom level: least corrected p {tests[tests.level == 'atom'].p_corrected.min():.3g}",
         )
 

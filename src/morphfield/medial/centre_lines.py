@@ -110,7 +110,7 @@ class _Voxels:
 
 
 def centre_lines(solid: Mesh, most: int) -> list[CentreLine]:
-    """Returns at most `most` centre lines, parents first. The first starts at the solid's thickest end. A sheet has none."""
+    """Returns at most `most` centre lines, parents first, from the solid's thickest end. A sheet has none."""
     if (voxels := _Voxels.of(solid)) is None:
         return []
     start = int(voxels.distances_from(int(voxels.depths.argmax())).argmax())

@@ -468,7 +468,7 @@ class Study(Displayed):
     @cached_property
     def tubes(self) -> pd.DataFrame:
         """Returns the distance, radius, curvature and torsion at each atom of each subject's tubes, if it has any."""
-        return tube_table(self)
+        return tube_table(self.objects, self.ids)
 
     def medial_shapes(self, id_: str) -> dict[str, MedialShape]:
         number = self._number(id_)
