@@ -13,9 +13,9 @@ from morphfield.geometry.shape import gap_between
 from morphfield.geometry.similarity import Similarity
 from morphfield.io.medial.m3d import read_m3d
 from morphfield.io.shapes.meshes import mesh_from_pyvista
-from morphfield.medial.cohort import STAGES, TREE_STAGES
 from morphfield.medial.displacement import without_folds
 from morphfield.medial.fitting import fitted
+from morphfield.medial.subject_fit import STAGES, TREE_STAGES
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.synthetic.cohorts import random_pose, sphere, torus
 
@@ -94,7 +94,7 @@ def test_an_atom_is_the_same_place_on_everybody(built):
 
 
 def test_the_smallest_grid_within_tolerance_is_chosen(monkeypatch):
-    monkeypatch.setattr("morphfield.medial.cohort.TOLERANCE", 0.013)
+    monkeypatch.setattr("morphfield.medial.slab_choice.TOLERANCE", 0.013)
     summary = morphfield.build(beans(3), medial=True, points=300).summary["medial"]
     *smaller, chosen = summary["grids_tried"]
     assert (chosen["rows"], chosen["columns"]) == (summary["rows"], summary["columns"])

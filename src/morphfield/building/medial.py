@@ -17,8 +17,9 @@ from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape, Solid, shape_from_cells
 from morphfield.geometry.similarity import Similarity
 from morphfield.medial.cage import check_grid
-from morphfield.medial.cohort import CorrespondedSurface, MedialCohort, MedialFit, fit_cohort, fit_subject
+from morphfield.medial.cohort import MedialCohort, fit_cohort
 from morphfield.medial.reference import MedialReference
+from morphfield.medial.subject_fit import CorrespondedSurface, MedialFit, fit_subject
 from morphfield.medial.tree import FigureTree
 from morphfield.medial.walls import FEWEST_COLUMNS, NO_RING, could_be_ring
 from morphfield.models.medial_model import MedialModel
@@ -43,7 +44,7 @@ def check_slabs(shapes: Sequence[Shape], settings: Settings) -> None:
     if isinstance(shapes[0], Outline):
         if not shapes[0].closed:
             raise InputError("a medial model needs closed outlines, and these are open curves; use a point model")
-        if settings.figures != 1:
+        if settings.figures not in {1, "auto"}:
             raise InputError("an outline gets one chain of atoms; leave out `figures`")
         return
     meshes = [shape.bare() for shape in shapes if isinstance(shape, Mesh)]
@@ -138,7 +139,7 @@ def learn_figure(
     ]
     if len(given_trees) < len(trees) or settings.method != "given":
         cohort = fit_cohort(mean_shape, surfaces, grid, count, map_)
-    elif grid or count != 1:
+    elif grid or count not in {1, None}:
         raise InputError("`method='given'` keeps the models' own grid and figures; leave out `grid` and `figures`")
     else:
         cohort = _as_given(given_trees, [member.subject.id for member in registered], mean_shape)

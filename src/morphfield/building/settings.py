@@ -62,7 +62,7 @@ def checked_settings(options: ModelOptions) -> Settings:
         name
         for name, differs in {
             "grid": grid,
-            "figures": figures != "1",
+            "figures": figures not in {"1", "auto"},
             "atom_field": settings.atom_field != "auto",
         }.items()
         if differs

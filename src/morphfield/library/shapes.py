@@ -18,7 +18,8 @@ from morphfield.geometry.remesh import simplified
 from morphfield.geometry.shape import Solid
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Excluded
-from morphfield.medial.cohort import CorrespondedSurface, fit_cohort
+from morphfield.medial.cohort import fit_cohort
+from morphfield.medial.subject_fit import CorrespondedSurface
 from morphfield.medial.tree import FigureTree
 from morphfield.options.groups import Labels, ModelOptions, Piece
 from morphfield.wording import log
@@ -63,7 +64,7 @@ def read(path: Any, label: Labels = None, piece: Piece | None = None, open: bool
     return groomed.shape
 
 
-def fit_medial(shape: Any, grid: str | Sequence[int] = "auto", figures: int | Literal["auto"] = 1) -> FigureTree:
+def fit_medial(shape: Any, grid: str | Sequence[int] = "auto", figures: int | Literal["auto"] = "auto") -> FigureTree:
     """Returns the medial model of one closed shape, in its own space, fitted as `build` fits a cohort's.
 
     Its atoms do not correspond to those of another shape. For that, use `build` with `medial`.
@@ -75,7 +76,7 @@ def fit_medial(shape: Any, grid: str | Sequence[int] = "auto", figures: int | Li
     grid
         Rows and columns of atoms, such as "3x8"; one row on an outline. By default as many as pay.
     figures
-        The most figures, for a shape with parts.
+        The most figures, for a shape with parts. By default as many as it needs.
     """
     settings, boundary = checked_settings(ModelOptions(medial=True, grid=grid, figures=figures)), read(shape)
     check_slabs([boundary], settings)

@@ -1,10 +1,11 @@
 """Moving a figure's atoms until its implied boundary meets a surface, by damped Gauss-Newton steps.
 
-The cost has five parts, with lengths in units of the surface's radius:
+The cost has six parts, with lengths in units of the surface's radius:
 
 - distances to the surface's tangent planes, both ways;
 - distances to where dense correspondence says the boundary's vertices belong, which keep atoms from sliding;
 - the atoms' residues from a parent figure, and their differences between neighbours;
+- on a slab, the frames' departures from the sheet's normal and from the fastest narrowing;
 - the boundary's roughness, which keeps creases out of it;
 - a barrier against illegal figures.
 
@@ -24,7 +25,9 @@ from morphfield.geometry.shape import Solid, thickness_of
 from morphfield.medial.atoms import ANGLE, ELONGATION, RADIUS, Atoms
 from morphfield.medial.cage import neighbour_mean
 from morphfield.medial.clearance import Clearance
+from morphfield.medial.curvatures import Curvatures, plane_curvature
 from morphfield.medial.figure import Figure
+from morphfield.medial.frames import SheetFrames, has_sheet
 from morphfield.medial.slopes import Slopes
 from morphfield.registration.oriented_points import OrientedPoints
 
@@ -44,6 +47,10 @@ BENDING_WEIGHT = 2e-6
 DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
 HINGE_WEIGHT = 0.3
+# Of n's two tilts from the sheet's normal, and of b's turn from the narrowing.
+FRAME_WEIGHTS = np.array([1.0, 1.0, 0.45])
+# A spoke that leans in a wall would read it as too thick.
+WALL_FRAME_WEIGHTS = FRAME_WEIGHTS * [4, 4, 1]
 SMALLEST_ANGLE = np.radians(25)
 # A step that makes a fault is solved again this often, with the atoms there held more firmly each time.
 ATTEMPTS, FIRMER = 5, 8.0
@@ -59,6 +66,7 @@ class Stage:
     margin: float = 0.2  # the barrier starts where the clearance falls below this
     outlying: float = np.inf  # in median gaps. A bump this high pulls with a quarter of its weight, from this step on
     broad: int = 16  # passes of smoothing that leave what is too broad to be a bump; with none, any gap may be one
+    frames: float = 0.0065  # of the frames' departures from the paper's
 
 
 @dataclass(frozen=True)
@@ -78,10 +86,12 @@ def fitted(
     stages: Sequence[Stage],
     places: FloatArray | None = None,
     exposed_part: ExposedPart | None = None,
+    curvatures: Curvatures | None = None,
 ) -> Figure:
     """Returns the figure after one step towards the surface for each stage. A legal figure stays legal.
 
     `places` (probes, dim) are where the probes belong. `exposed_part` is for a figure that is one of several.
+    With the parent's `curvatures`, the steps are quicker.
     """
     current = Clearance(figure, parent)
     firmness = np.ones(len(figure.atoms.radii))
@@ -91,7 +101,7 @@ def fitted(
         # Most of a step's work is its second derivative, which serves for the next step too if that is of its kind.
         kind = (stage.surface, stage.places)
         earlier = reusable.pop(kind, None)
-        step = _Step.of(current, surface, stage, places, exposed_part, trust, earlier)
+        step = _Step.of(current, surface, stage, places, exposed_part, trust, earlier, curvatures)
         watched = current.values < stage.margin
         trust = step.trust
         reusable = {kind: step.of_data} if earlier is None else {}
@@ -145,6 +155,7 @@ class _Step:
         exposed_part: ExposedPart | None,
         trust: FloatArray,
         of_data: FloatArray | None,
+        curvatures: Curvatures | None,
     ) -> _Step:
         """Returns the cost near the clearance's figure. `of_data` is an earlier step's to use again, or None."""
         figure, parent = clearance.figure, clearance.parent
@@ -154,7 +165,10 @@ class _Step:
         probes = sampling.probes
         count = len(atoms.radii)
         unit_ = float(np.mean(parent.atoms.radii**2)) / count
-        bending = np.sqrt(BENDING_WEIGHT * unit_ * count) * figure.cage.bending
+        roughness, bending = BENDING_WEIGHT * unit_ * count, figure.cage.bending
+        is_quick = curvatures is not None and of_data is None
+        if curvatures and is_quick:
+            of_data = stage.places * curvatures.of_places + roughness * curvatures.of_roughness
         forces = np.zeros_like(boundary.points)
         rows = []
         if exposed_part:
@@ -167,7 +181,11 @@ class _Step:
             # The surface pulls as hard in all as before, so that the parent gains nothing.
             weights = weights * trust[vertices] / (weights @ trust[vertices])
             forces += sum_by(vertices, (weights * gaps)[:, None] * planes, len(forces))
-            if of_data is None:
+            if curvatures and of_data is not None and is_quick:
+                # While the places hold firmly, the parent's planes are near enough.
+                pulls = sum_by(vertices, weights[:, None] * planes, len(forces))
+                of_data = of_data + (curvatures.of_planes if stage.places >= 1 else plane_curvature(slopes, pulls))
+            elif of_data is None:
                 # The planes that one vertex is matched to are nearly one plane.
                 facing = unit(sum_by(vertices, weights[:, None] * planes, len(forces)))
                 facing *= np.sqrt(np.bincount(vertices, weights, len(forces)))[:, None]
@@ -179,9 +197,9 @@ class _Step:
             if of_data is None:
                 rows += list(slopes.through(np.sqrt(firmness) * sampling.weights[held]).swapaxes(0, 1))
         if of_data is None:
-            stacked = np.concatenate([*rows, *slopes.through(bending).swapaxes(0, 1)])
+            stacked = np.concatenate([*rows, *slopes.through(np.sqrt(roughness) * bending).swapaxes(0, 1)])
             of_data = stacked.T @ stacked
-        gradient = slopes.pulled_back(sampling.weights.T @ forces + bending.T @ (bending @ figure.controls))
+        gradient = slopes.pulled_back(sampling.weights.T @ forces + bending.T @ (bending @ figure.controls * roughness))
         # Where the surface is not trusted, the parent takes its place.
         vertex_counts = np.maximum(np.bincount(sampling.nearest_atoms, None, count), 1)
         doubts = np.bincount(sampling.nearest_atoms, 1 - trust, count) / vertex_counts
@@ -191,6 +209,12 @@ class _Step:
         radii = slice(len(prior) // count + RADIUS, None, len(prior) // count)
         prior[radii, radii] += EVEN_THICKNESS * unit_ * figure.cage.laplacian
         gradient = gradient + prior @ parent.atoms.residue(atoms).log().ravel()
+        if stage.frames and has_sheet(figure):
+            departures, turning = SheetFrames.of(figure).departures()
+            roots = np.sqrt(stage.frames * unit_ * (WALL_FRAME_WEIGHTS if figure.cage.period else FRAME_WEIGHTS))
+            turning = (roots[:, None] * turning).astype(np.float32).reshape(departures.size, -1)
+            gradient += (roots * departures).ravel() @ turning
+            prior += turning.T @ turning
         if exposed_part and exposed_part.seats:
             planes, hinge = np.sqrt(HINGE_WEIGHT) * exposed_part.seats.normals, list(exposed_part.hinge)
             seating = (planes[:, None] @ slopes.hubs[hinge])[:, 0]

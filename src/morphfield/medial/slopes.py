@@ -36,7 +36,9 @@ class Slopes:
         # Opening the angle turns a spoke about the frame's third axis, towards its own side.
         directions[..., ANGLE] = sides[:, None] * directions[..., RADIUS - 1]
         if isinstance(figure.cage, Tube):
-            directions[..., ANGLE] = (frames @ figure.cage.openings(figure.atoms.angles, figure.hand)[..., None])[..., 0]
+            directions[..., ANGLE] = (frames @ figure.cage.openings(figure.atoms.angles, figure.hand)[..., None])[
+                ..., 0
+            ]
         spokes[:] = lengths(figure.spokes)[:, None, None] * directions
         spokes[..., RADIUS] = figure.spokes
         spokes[..., ELONGATION] = (sides == CREST)[:, None] * figure.spokes

@@ -129,7 +129,7 @@ def segment(options: SegmentOptions) -> Segmentation:
                 ),
                 adjusting_design(study),
             )
-            table = fitted.subjects.drop(columns="medial_error", errors="ignore")
+            table = fitted.subjects.drop(columns=["medial_error", "medial_missed", "medial_overshot"], errors="ignore")
         confidence = pd.Series(
             {outcome.source.id: outcome.found.confidence for outcome in outcomes if outcome.found}, dtype=float
         )

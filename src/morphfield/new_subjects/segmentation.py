@@ -16,7 +16,7 @@ from morphfield.geometry.shape import enclosed
 from morphfield.geometry.volume import Volume
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Coordinates, Excluded, Subject
-from morphfield.medial.cohort import MedialFit
+from morphfield.medial.subject_fit import MedialFit
 from morphfield.reconstruction.appearance import Appearance
 from morphfield.reconstruction.segmentation import Segmented, Segmenter
 from morphfield.report.slices import stacks_through

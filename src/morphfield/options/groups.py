@@ -226,7 +226,9 @@ class Settings(Strict, Seeded, Groomings):
     grid: str | Sequence[int] = option(
         "auto", "Its atoms; 1xC on outlines. auto: the fewest that fit well, from 15 up.", "RxC|auto"
     )
-    figures: int | str = option(1, "A main figure, and subfigures for its parts.", "N|auto", reads=str)
+    figures: int | str = option(
+        "auto", "A main figure, and subfigures. auto: those the mean needs.", "N|auto", reads=str
+    )
     atom_field: AtomFieldKind = option(
         "auto", "linear and exact are the paper's equations 9 and 8.", choices=AtomFieldKind
     )

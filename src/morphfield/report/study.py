@@ -13,6 +13,7 @@ from morphfield.grooming.subject import Excluded, Subject
 from morphfield.report.drawn import drawn_subject
 from morphfield.report.levels import medial_sections
 from morphfield.report.measures import measures_data
+from morphfield.report.medial import worst_parts
 from morphfield.report.objects import objects_data
 from morphfield.report.page import model_data, packed, render
 from morphfield.report.privacy import columns_to_draw
@@ -51,6 +52,8 @@ def study_page(
     if study.is_medial:
         typical = worst[(len(worst) - 1) // 2]
         sections |= medial_sections(study, typical, next((subject.shapes for subject in inputs([typical])), None))
+        for medial in sections["medial"]:
+            medial["worst"] = worst_parts(study, medial["name"], inputs)
     used = subjects[subjects.status != "excluded"]
     plotted = min(MODES_PLOTTED, len(model.variances))
     steps = model.gaussian.factor.reshape(model.modes.shape)

@@ -82,6 +82,7 @@ def shared_object(item: StudyObject, modes: int, is_updated: bool, rows_each: fl
             to_unit = Similarity.scaling(model.mean.shape[1], 1 / float(rms_radius(model.mean)))
             assert isinstance(mean, Mesh | Outline)
             reference = MedialReference.of(medial.mean_tree.transformed(to_unit), mean.transformed(to_unit))
+            reference = replace(reference, holds_frames=medial.reference.holds_frames)
         medial = MedialModel(medial.mean_tree, medial.atoms[:0], medial.displacements[:0], reference)
     return StudyObject(
         model=model,

@@ -43,6 +43,7 @@ def medial_entries(medial: MedialModel) -> dict[str, Any]:
         "grid": [tree.main.rows, tree.main.columns],
         "kinds": json.dumps([figure.kind for figure in tree.figures]),
         "displacements": medial.displacements,
+        "holds_frames": medial.reference.holds_frames,
         "probes": _sparse_entries(medial.reference.carrier) | {"offsets": medial.reference.offsets},
         "subfigures": {
             str(k): {
@@ -81,7 +82,9 @@ def medial_model(entries: dict[str, Any], points: int) -> MedialModel:
         ),
         _skin(entries["skin"]) if subfigures else None,
     )
-    reference = MedialReference(layout.with_atoms(frozen), _sparse(probes, points), probes["offsets"])
+    reference = MedialReference(
+        layout.with_atoms(frozen), _sparse(probes, points), probes["offsets"], bool(entries.get("holds_frames"))
+    )
     return MedialModel(layout.with_atoms(mean), subjects, entries["displacements"], reference)
 
 

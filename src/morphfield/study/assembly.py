@@ -19,7 +19,7 @@ from morphfield.geometry.arrays import FloatArray, lengths, rms_radius
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Excluded
 from morphfield.medial.atoms import Atoms
-from morphfield.medial.cohort import MedialFit
+from morphfield.medial.subject_fit import MedialFit
 from morphfield.models.arrangement import Arrangement
 from morphfield.study.canvas import Canvas
 from morphfield.study.corrections import Corrections
@@ -204,6 +204,9 @@ def _assembled_object(
         if match.gap:
             record = replace(record, mean_gap=match.gap.mean, largest_gap=match.gap.largest)
         notes = [note for note in match.notes if not (item.grooming.instances and note in {IN_DOUBT, OTHER_HAND})]
+        if fit and fit.worst:
+            record = replace(record, medial_missed=fit.worst.missed, medial_overshot=fit.worst.overshot)
+            notes += fit.worst.notes
         records.append(
             replace(record, medial_error=fit.error if fit else None).noting(*notes, _medial_note(fit) if fit else "")
         )

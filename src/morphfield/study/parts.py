@@ -14,7 +14,7 @@ from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.procrustes import symmetric_part
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import GroomingSettings
-from morphfield.medial.cohort import TOLERANCE
+from morphfield.medial.slab_choice import TOLERANCE
 from morphfield.models.medial_model import MedialModel
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.point_model import PointModel

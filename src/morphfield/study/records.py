@@ -28,6 +28,8 @@ MEASURES = (
     "region_share",
     "moved_by_images",
     "medial_error",
+    "medial_missed",
+    "medial_overshot",
 )
 
 
@@ -49,6 +51,8 @@ class Record:
     from_mean: float | None = None
     moved_by_images: float | None = None
     medial_error: float | None = None
+    medial_missed: float | None = None
+    medial_overshot: float | None = None
     outlier: bool | None = None
     outlier_score: float | None = None
     region_share: float | None = None
@@ -79,6 +83,7 @@ class Record:
         records = list(objects.values())
         together: dict[str, Any] = {"enclosed": np.sum, "largest_gap": np.max, "pose_probability": np.min}
         together |= dict.fromkeys(["mean_gap", "moved_by_images", "medial_error"], np.mean)
+        together |= dict.fromkeys(["medial_missed", "medial_overshot"], np.max)
         for name, join in together.items():
             values = [getattr(record, name) for record in records]
             together[name] = None if None in values else float(join(values))

@@ -145,6 +145,7 @@ def _object_entries(study: Any, name: str, item: StudyObject) -> dict[str, Any]:
         tree = item.medial.mean_tree
         summary["medial"] = _without_none(
             {
+                "kind": tree.main.kind,
                 "rows": tree.main.rows,
                 "columns": tree.main.columns,
                 "subfigures": [

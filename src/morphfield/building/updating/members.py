@@ -15,7 +15,8 @@ from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.shape import Gap
 from morphfield.grooming.groomed import Finding, Groomed
 from morphfield.grooming.subject import Excluded, Subject
-from morphfield.medial.cohort import MedialFit
+from morphfield.medial.misses import WorstParts
+from morphfield.medial.subject_fit import MedialFit
 from morphfield.study.assembly import Figures
 from morphfield.study.records import Record
 from morphfield.study.study import Study
@@ -89,10 +90,18 @@ def _registered(study: Study, number: int) -> Registered:
     )
 
 
+def _worst_parts(record: Record) -> WorstParts | None:
+    """Returns the sizes of a medial fit's worst parts, if they were stored. Their places stay in the record's note."""
+    return None if record.medial_missed is None else WorstParts(record.medial_missed, record.medial_overshot or 0.0)
+
+
 def _figures(study: Study, number: int) -> Figures:
     return {
         name: MedialFit(
-            item.medial.tree(number), item.records[number].medial_error or 0.0, item.medial.displacements[number]
+            item.medial.tree(number),
+            item.records[number].medial_error or 0.0,
+            item.medial.displacements[number],
+            _worst_parts(item.records[number]),
         )
         for name, item in study.objects.items()
         if item.medial

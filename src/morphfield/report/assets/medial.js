@@ -40,6 +40,16 @@
     plot("grid-plot", [tried], { xaxis: titled("atoms"), yaxis: titled("mean gap over thickness", { rangemode: "tozero" }), shapes: [tolerance] });
   }
 
+  function drawWorst() {
+    const subject = chosen().worst[+element("worst-subject").value];
+    element("worst-parts").hidden = !subject;
+    for (const side of subject ? ["input", "model"] : []) {
+      const { points, cells, gaps } = subject[side];
+      const map = valuedShape(inRows(points, data.dim), gaps, DIVERGING, -subject.size, subject.size, "gap over thickness", inRows(cells, data.dim));
+      plotShape(`worst-${side}`, map, [subject.input.points, subject.model.points]);
+    }
+  }
+
   function drawFields() {
     const [medial, place] = [chosen(), +element("field-place").value];
     medial.histograms[place].forEach((histogram, k) => {
@@ -58,11 +68,14 @@
   function drawObject() {
     const places = ["everywhere", ...chosen().atoms.map((name) => `atom ${name}`)];
     element("field-place").replaceChildren(...places.map((name, k) => new Option(name, k)));
+    element("worst-subject").replaceChildren(...chosen().worst.map(({ id }, k) => new Option(id, k)));
     drawFigures();
+    drawWorst();
     drawFields();
   }
 
   fill("medial-object", data.medial.map((medial) => medial.name), 0, drawObject);
+  fill("worst-subject", [], 0, drawWorst);
   fill("field-place", [], 0, drawFields);
   fill("field-map", chosen().maps.map(([title]) => title), 0, drawFields);
   drawObject();
