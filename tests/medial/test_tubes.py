@@ -94,6 +94,8 @@ def test_a_study_names_the_subject_that_lacks_a_branch(tmp_path):
     assert set(table.query("figure == 1").id) == {"s0", "s1", "s3"}
     assert table.query("figure == 1").radius.median() == pytest.approx(3.1, rel=0.1)
     assert "It is not found on s2" in (folder / "report.html").read_text(encoding="utf-8")
+    drawn = morphfield.plot.tubes(study).axes[0].lines[1].get_ydata()
+    np.testing.assert_allclose(drawn, table.query("figure == 1").groupby("atom").radius.median(), rtol=1e-4)
     for id_ in study.ids:
         rebuilt = study.hierarchy.rebuild(study.residues[id_])["shape"].tree
         np.testing.assert_allclose(rebuilt.atoms.hubs, study.trees[id_].atoms.hubs, atol=1e-6)

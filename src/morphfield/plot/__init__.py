@@ -11,6 +11,7 @@ from morphfield.plot.saving import save
 from morphfield.plot.segmentations import slices
 from morphfield.plot.shapes import landmarks, mean, modes, samples, thickness
 from morphfield.plot.subjects import subject
+from morphfield.plot.tube_profiles import tubes
 
 __all__ = [
     "asymmetry",
@@ -34,5 +35,6 @@ __all__ = [
     "subject",
     "thickness",
     "trajectories",
+    "tubes",
     "values",
 ]

@@ -26,6 +26,7 @@ from morphfield.plot.modules import modules
 from morphfield.plot.morphospaces import morphospace
 from morphfield.plot.panels import DPI, STYLE, result_of
 from morphfield.plot.segmentations import slices
+from morphfield.plot.tube_profiles import tubes
 from morphfield.report.segmentation import least_sure_first
 from morphfield.storage.results import summary_of
 from morphfield.study.findings import least_usual_first, worst_first
@@ -62,6 +63,8 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
             drawers.append(shapes.landmarks)
         if result.is_medial:
             drawers.append(shapes.thickness)
+        if len(result.tubes):
+            drawers.append(tubes)
     else:
         kinds: dict[str, list[Callable[..., Figure]]] = {
             "Comparison": [differences.means, differences.deformation],

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.geometry.arrays import evenly_chosen
+from morphfield.study.tubes import profile_at
 
 SUBJECTS_DRAWN = 40
 
@@ -19,7 +20,7 @@ def tube_profiles(table: pd.DataFrame, name: str, ids: Sequence[str]) -> list[di
         tube = of_object[of_object.index.get_level_values("figure") == figure]
         by_atom = tube.droplevel(["object", "figure"]).unstack("atom")
         drawn = by_atom.iloc[evenly_chosen(len(by_atom), SUBJECTS_DRAWN)]
-        medians = by_atom.median().where(by_atom.count() >= len(by_atom) / 2)
+        medians = profile_at(tube, 0.5)
         profiles.append(
             {"ids": drawn.index.tolist(), "lacking": [id_ for id_ in ids if id_ not in by_atom.index]}
             | {key: {"median": _plain(medians[key]), "subjects": _plain(drawn[key])} for key in table}

@@ -31,3 +31,9 @@ def tube_table(objects: Mapping[str, StudyObject], ids: Sequence[str]) -> pd.Dat
                 if lack_note(number) not in record.note:
                     tables[id_, name, number] = pd.DataFrame(asdict(Profile.of(tube)))
     return pd.concat(tables, names=KEYS) if tables else pd.DataFrame(columns=KEYS + MEASURES).set_index(KEYS)
+
+
+def profile_at(tube: pd.DataFrame, quantile: float) -> pd.DataFrame:
+    """Returns a quantile of each measure at each atom of one tube's rows, wherever half the subjects have a value."""
+    by_atom = tube.groupby("atom")
+    return by_atom.quantile(quantile).where(by_atom.count().ge(by_atom.size() / 2, axis=0))
