@@ -100,5 +100,7 @@ def test_a_study_names_the_subject_that_lacks_a_branch(tmp_path):
         rebuilt = study.hierarchy.rebuild(study.residues[id_])["shape"].tree
         np.testing.assert_allclose(rebuilt.atoms.hubs, study.trees[id_].atoms.hubs, atol=1e-6)
     assert study.multiscale.sample(rng).shapes["shape"].tree.is_sound
+    ages = pd.DataFrame({"id": study.ids, "age": [3.0, 1.0, 4.0, 2.0]})
+    assert "not found on s2," in morphfield.compare(study, table=ages, test="age", permutations=100).summary["headline"]
     with pytest.raises(morphfield.InputError, match="cannot hold this study's tube"):
         morphfield.export(study, to="m3d", output=tmp_path / "out")

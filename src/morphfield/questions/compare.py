@@ -45,6 +45,7 @@ from morphfield.study.findings import comparison_in_words, regions_of
 from morphfield.study.levels import Level, aligned_points, levels_of
 from morphfield.study.selection import Selection
 from morphfield.study.study import Study
+from morphfield.study.tubes import stand_in_caveats
 from morphfield.wording import listed, log
 from morphfield.work import Map
 
@@ -138,7 +139,8 @@ def compare(options: CompareOptions) -> Comparison:
             "correction": options.correction,
             "permutations": int(options.permutations),
         } | selection.settings(options)
-        summary = comparison_summary(selection, hypotheses, answer.caveats, settings)
+        caveats = [*answer.caveats, *stand_in_caveats(study.objects, study.ids, ids)]
+        summary = comparison_summary(selection, hypotheses, caveats, settings)
         summary["aligned_on_unchanged"] = [{"test": test, "level": level} for test, level in tested.alignments]
         if selection.species:
             summary |= phylogenetic_signal(selection, selection.species, coordinates, levels, options)
