@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from harness import against, built, print_row, run_cases, run_morphfield, run_scorer
 from multiscale import METHODS, held_out
+from scipy.spatial import KDTree
 from values import shells
 
 import morphfield
@@ -18,6 +19,14 @@ SPLITS = 5
 
 def _mean_thickness(figure: morphfield.Figure) -> float:
     return float(np.average(2 * figure.boundary.radii, weights=figure.boundary.areas))
+
+
+def _between_rims(ring: morphfield.Figure, points: np.ndarray, widths: np.ndarray) -> float:
+    """Returns the mean thickness over the mean width, at the points that are half a row or more from both rims."""
+    nearest = KDTree(ring.boundary.mesh.points).query(points)[1]
+    rows = ring.boundary.coordinates[nearest, 0]
+    kept = np.isfinite(widths) & (rows >= 0.5) & (rows <= ring.rows - 1.5)
+    return float(2 * ring.boundary.radii[nearest[kept]].mean() / widths[kept].mean())
 
 
 def generated(_: Path, __: Path) -> None:
@@ -60,12 +69,15 @@ def hearts(data: Path, work: Path) -> None:
         f"implied dice {against(score['dice'], '≥ 0.88')}; {score['defects']:.0f} defects",
     )
     thickness = pd.Series({id_: _mean_thickness(figure) for id_, figure in study.figures.items()})
-    errors = 100 * (thickness / np.nanmean(study.values["width"], axis=1) - 1)
-    print_row(
-        "mean thickness off the mean width, %",
-        f"{against(errors.abs().mean(), '≤ 10')} on average; {errors.min():.1f} to {errors.max():.1f}; "
-        f"{(errors.abs() <= 10).sum()} of {count} within 10",
-    )
+    widths = study.values["width"]
+    inner = [_between_rims(study.figures[id_], study.points[id_], widths[k]) for k, id_ in enumerate(study.ids)]
+    for where, ratios in (("", thickness / np.nanmean(widths, axis=1)), (" between the rims", pd.Series(inner))):
+        errors = 100 * (ratios - 1)
+        print_row(
+            f"mean thickness off the mean width{where}, %",
+            f"{against(errors.abs().mean(), '≤ 10')} on average; {errors.min():.1f} to {errors.max():.1f}; "
+            f"{(errors.abs() <= 10).sum()} of {count} within 10",
+        )
     means = thickness.groupby(study.covariates.diagnosis).mean()
     others = [f"diagnosis!={name}" for name in means.index.difference(["HCM", "NOR"])]
     rows = morphfield.compare(study, test="diagnosis", reference="NOR", where=others).tests.query(

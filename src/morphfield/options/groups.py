@@ -224,7 +224,7 @@ class Settings(Strict, Seeded, Groomings):
     optimiser: Optimiser = option("gradient", "nodes: the paper's, for outlines.", choices=Optimiser)
     medial: bool = option(False, "Also fit a medial model (m-rep) to every subject.")
     grid: str | Sequence[int] = option(
-        "auto", "Its atoms; 1xC on outlines. auto: the fewest that fit well, from 15 up.", "RxC|auto"
+        "auto", "Its atoms; 1xC on outlines and tubes. auto: the fewest that fit well, from 15 up.", "RxC|auto"
     )
     figures: int | str = option(
         "auto", "A main figure, and subfigures. auto: those the mean needs.", "N|auto", reads=str
