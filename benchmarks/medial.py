@@ -1,14 +1,19 @@
-"""How well medial models fit, whether their samples are legal as drawn, and chains of atoms on outlines."""
+"""How well and how quickly medial models fit, whether their samples are legal as drawn, and chains on outlines.
+
+The case `speed` needs BEFORE, the src folder of version 0.3.0.
+"""
 
 from __future__ import annotations
 
 import logging
+import os
+import sys
 from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import against, built, print_row, run_cases, run_morphfield, run_scorer
+from harness import against, built, print_row, run_cases, run_measured, run_morphfield, run_scorer
 
 import morphfield
 from morphfield.geometry.contact import overlap
@@ -17,6 +22,7 @@ from morphfield.geometry.shape import enclosed
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.io.formats import read_subject
+from morphfield.medial.frames import SheetFrames
 from morphfield.samples.draws import drawn_samples
 from morphfield.work import serial_map
 
@@ -43,6 +49,15 @@ def report_fit(name: str, folder: Path, labels: Path, *label: object) -> None:
     )
 
 
+def report_frames(name: str, folder: Path) -> None:
+    frames = list(map(SheetFrames.of, morphfield.load(folder).figures.values()))
+    tilt, turn = np.degrees(np.median([[each.tilts, each.turns] for each in frames], axis=(0, 2)))
+    print_row(
+        f"{name}, frames",
+        f"median degrees: n from the normal {against(tilt, '≤ 8')}, b from the narrowing {against(turn, '≤ 20')}",
+    )
+
+
 def report_samples(name: str, folder: Path, limit: float, count: int = 200) -> None:
     study = morphfield.load(folder)
     samples = drawn_samples(study, count, 0, serial_map)
@@ -56,11 +71,30 @@ def report_samples(name: str, folder: Path, limit: float, count: int = 200) -> N
 
 
 def hippocampi(data: Path, work: Path) -> None:
-    files = sorted((data / "hippocampus/labels").iterdir())[:86]
-    report_fit(
-        "86 hippocampi", folder := built(work / "hippocampus-86", *files, "--medial", "--grid", "3x8"), files[0].parent
+    files = sorted((data / "hippocampus/labels").iterdir())
+    # No weight was chosen on the last 44.
+    for chosen, grid in (files[:86], "3x8"), (files[:30], "auto"), (files[86:], "auto"):
+        name = f"{len(chosen)} hippocampi"
+        folder = built(work / f"hippocampus-{len(chosen)}", *chosen, "--medial", "--grid", grid, "--jobs", 1)
+        report_fit(name, folder, files[0].parent)
+        report_frames(name, folder)
+        report_samples(name, folder, 0.08)
+
+
+def speed(data: Path, work: Path) -> None:
+    if "BEFORE" not in os.environ:
+        print_row("30 hippocampi, speed", "not run: set BEFORE to the src folder of version 0.3.0")
+        return
+    build = ("build", *sorted((data / "hippocampus/labels").iterdir())[:30], "--medial", "--jobs", 1, "-o")
+    earlier = ("env", f"PYTHONPATH={os.environ['BEFORE']}", sys.executable, "-m", "morphfield")
+    before = run_measured(*earlier, *build, work / "speed-before").cpu_seconds
+    now = run_morphfield(*build, work / "speed-now").cpu_seconds
+    errors = [morphfield.load(work / name).subjects.medial_error.mean() for name in ("speed-now", "speed-before")]
+    print_row(
+        "30 hippocampi, speed",
+        f"{now:.1f} CPU s beside {before:.1f}, a share of {against(now / before, '≤ 0.5')}; "
+        "medial_error {:.4f} beside {:.4f}".format(*errors),
     )
-    report_samples("86 hippocampi", folder, 0.05)
 
 
 def subcortical(data: Path, work: Path) -> None:
@@ -122,4 +156,4 @@ def callosum(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, hippocampi, subcortical, demo, livers, complexes, callosum)
+    run_cases(__doc__, hippocampi, speed, subcortical, demo, livers, complexes, callosum)

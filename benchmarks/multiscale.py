@@ -66,7 +66,7 @@ def held_out(study: morphfield.Study, training: np.ndarray) -> list[float]:
         paper.linear(paper.fit_linear(known - known.mean(0)), known.mean(0)),
     )
     fields = (
-        held_legal(flexible_field(paper.level, known, parent.taken_out), parent.tree, np.random.default_rng(0)),
+        held_legal(flexible_field(paper.level, known, parent.taken_out), parent.tree, known, np.random.default_rng(0)),
         replace(linear, field=replace(linear.field, unseen=unseen)),
     )
 

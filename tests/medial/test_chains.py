@@ -140,6 +140,6 @@ def test_holds_keep_the_draws_legal(rng):
     loose = flexible_field(level, residues - residues.mean(axis=0), parent.taken_out)
     before, after = (
         np.mean([not parent.joined(np.zeros(0), own).is_sound for own in field.sample(rng, 100)])
-        for field in (loose, held_legal(loose, parent.tree, rng))
+        for field in (loose, held_legal(loose, parent.tree, residues, rng))
     )
     assert before > 0.3 and after <= 0.05

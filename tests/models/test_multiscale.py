@@ -56,7 +56,8 @@ def test_densities_add_up_and_a_conditional_is_the_densitys_own(study):
 
 
 def test_the_stored_model_is_the_learned_one(study):
-    again = with_fields(replace(study, stored_multiscale=None)).multiscale.kept_legal(np.random.default_rng(0))
+    loose = with_fields(replace(study, stored_multiscale=None)).multiscale
+    again = loose.kept_legal(list(study.residues.values()), np.random.default_rng(0))
     assert again.log_density(study.residues["s00"]) == pytest.approx(
         study.multiscale.log_density(study.residues["s00"])
     )

@@ -34,7 +34,11 @@ def with_multiscale(study: Study, map_: Map) -> Study:
         log.warning("%s", note)
     # The paper's own fields are left as it has them.
     rng = np.random.default_rng(study.settings.seed)
-    model = learned.model.kept_legal(rng) if kind == "auto" and learned.model.can_sample else learned.model
+    model = (
+        learned.model.kept_legal(learned.residues, rng)
+        if kind == "auto" and learned.model.can_sample
+        else learned.model
+    )
     return replace(study, stored_multiscale=model, provenance=replace(study.provenance, multiscale=summary))
 
 

@@ -168,12 +168,13 @@ class Cage:
         bending = net.laplacian @ net.limit()
         ends, tangents = net.limit()[:spokes], net.tangents(spokes)
 
-        def smoothest(conditions: sparse.csr_array) -> FloatArray:
+        def smoothest(conditions: sparse.csr_array, wanted: int) -> FloatArray:
+            """Returns the smoothest net for a unit value of each of the last `wanted` conditions."""
             system = sparse.block_array([[bending.T @ bending, conditions.T], [conditions, None]], format="csc")
-            return splu(system).solve(np.eye(system.shape[0], conditions.shape[0], -net.count))[: net.count]
+            return splu(system).solve(np.eye(system.shape[0], wanted, wanted - system.shape[0]))[: net.count]
 
-        through_ends = smoothest(ends)
-        corrections = smoothest(sparse.vstack([ends, tangents], format="csr"))[:, spokes:]
+        through_ends = smoothest(ends, spokes)
+        corrections = smoothest(sparse.vstack([ends, tangents], format="csr"), tangents.shape[0])
         return np.hstack([through_ends, corrections]), tangents @ through_ends
 
     @property
@@ -290,7 +291,7 @@ def neighbour_mean(shape: Solid) -> sparse.csr_array:
 def check_grid(rows: int, columns: int, dim: int = 3) -> None:
     """Raises an InputError unless a figure in this dimension can have this grid."""
     if dim == 2 and not (rows == 1 and 3 <= columns <= MOST_ATOMS):
-        raise InputError(f"an outline takes one row of 3 to {MOST_ATOMS} atoms; use a `grid` such as 1x16")
+        raise InputError(f"an outline or a tube takes one row of 3 to {MOST_ATOMS} atoms; use a `grid` such as 1x16")
     if dim == 3 and (min(rows, columns) < 2 or rows * columns > MOST_ATOMS):
         raise InputError(
             f"a grid of {rows}×{columns} atoms cannot be used; it needs 2 or more each way and {MOST_ATOMS} at most"

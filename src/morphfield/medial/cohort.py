@@ -14,7 +14,7 @@ from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Solid
 from morphfield.medial.first_tubes import first_tubes
 from morphfield.medial.reference import MedialReference
-from morphfield.medial.slab_choice import refined, trial_of_slabs
+from morphfield.medial.slab_choice import is_beaten_by_a_slab, refined, trial_of_slabs
 from morphfield.medial.subject_fit import CorrespondedSurface, MedialFit, fit_subject
 from morphfield.medial.trials import HOPELESS, Trial
 from morphfield.medial.walls import NO_RING, wall_for
@@ -38,8 +38,14 @@ def _trial_of_tubes(
 ) -> Trial | None:
     """Returns the trial of a tree of tubes. It is None unless the sections are round, or `grid` has one row."""
     tubes = first_tubes(mean_shape, grid, figures)
-    trial = Trial.of(tubes, mean_shape, subjects, map_) if tubes else None
-    return trial if trial and trial.error <= HOPELESS else None
+    if tubes is None or (trial := Trial.of(tubes, mean_shape, subjects, map_)).error > HOPELESS:
+        return None
+    if grid:
+        return trial
+    if figures:
+        # Whether the shapes are tubes is judged with all their branches.
+        return trial if _trial_of_tubes(mean_shape, subjects, None, None, map_) else None
+    return None if is_beaten_by_a_slab(trial, mean_shape, subjects, map_) else trial
 
 
 def _trial_of_wall(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths
+from morphfield.geometry.arrays import FloatArray, IntArray, crosses, dots, lengths
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Solid
 from morphfield.geometry.similarity import Similarity
@@ -170,4 +170,4 @@ def cofactors(rows: FloatArray) -> FloatArray:
     """Returns the derivatives of the determinants of matrices (n, dim, dim)."""
     if rows.shape[1] == 2:
         return rows[:, ::-1, ::-1] * [[1, -1], [-1, 1]]
-    return np.cross(rows[:, [1, 2, 0]], rows[:, [2, 0, 1]])
+    return crosses(rows[:, [1, 2, 0]], rows[:, [2, 0, 1]])

@@ -44,13 +44,13 @@ NEIGHBOUR_WEIGHT = 1.0
 # The boundary alone lets one atom thin while the next thickens, which would be noise in a map of thickness.
 EVEN_THICKNESS = 0.003
 BENDING_WEIGHT = 2e-6
-DAMPING = 0.003
 BARRIER_WEIGHT = 0.3
 HINGE_WEIGHT = 0.3
-# Of n's two tilts from the sheet's normal, and of b's turn from the narrowing.
-FRAME_WEIGHTS = np.array([1.0, 1.0, 0.45])
+# Of n's two tilts from the sheet's normal, and of b's turn from the narrowing, times the root of the number of atoms.
+# The surface pulls harder on the frames of a coarse grid, which is further from it.
+FRAME_WEIGHTS = np.array([7.0, 7.0, 1.7])
 # A spoke that leans in a wall would read it as too thick.
-WALL_FRAME_WEIGHTS = FRAME_WEIGHTS * [4, 4, 1]
+WALL_FRAME_WEIGHTS = np.array([4.0, 4.0, 0.45])
 SMALLEST_ANGLE = np.radians(25)
 # A step that makes a fault is solved again this often, with the atoms there held more firmly each time.
 ATTEMPTS, FIRMER = 5, 8.0
@@ -67,6 +67,7 @@ class Stage:
     outlying: float = np.inf  # in median gaps. A bump this high pulls with a quarter of its weight, from this step on
     broad: int = 16  # passes of smoothing that leave what is too broad to be a bump; with none, any gap may be one
     frames: float = 0.0065  # of the frames' departures from the paper's
+    damping: float = 0.003
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ class _Step:
 
     slopes: Slopes
     clearance: Clearance
-    margin: float
+    stage: Stage
     unit: float  # terms without a length of their own are measured against the figure's thickness
     of_data: FloatArray  # the second derivative of the distances and the roughness
     prior: FloatArray  # the second derivative of the other terms
@@ -211,7 +212,8 @@ class _Step:
         gradient = gradient + prior @ parent.atoms.residue(atoms).log().ravel()
         if stage.frames and has_sheet(figure):
             departures, turning = SheetFrames.of(figure).departures()
-            roots = np.sqrt(stage.frames * unit_ * (WALL_FRAME_WEIGHTS if figure.cage.period else FRAME_WEIGHTS))
+            of_frames = WALL_FRAME_WEIGHTS if figure.cage.period else FRAME_WEIGHTS / np.sqrt(count)
+            roots = np.sqrt(stage.frames * unit_ * of_frames)
             turning = (roots[:, None] * turning).astype(np.float32).reshape(departures.size, -1)
             gradient += (roots * departures).ravel() @ turning
             prior += turning.T @ turning
@@ -220,7 +222,7 @@ class _Step:
             seating = (planes[:, None] @ slopes.hubs[hinge])[:, 0]
             gradient += dots(atoms.hubs[hinge] - exposed_part.seats.points, planes) @ seating
             prior += seating.T @ seating
-        return cls(slopes, clearance, stage.margin, unit_, of_data, prior, gradient, trust)
+        return cls(slopes, clearance, stage, unit_, of_data, prior, gradient, trust)
 
     def solved(self, watched: BoolArray, firmness: FloatArray) -> FloatArray:
         """Returns the atoms' moves (atoms, coordinates) that minimise the cost.
@@ -228,15 +230,16 @@ class _Step:
         There is a barrier wherever the clearance is `watched`, and each atom is damped by its `firmness`.
         """
         figure, atoms = self.slopes.figure, self.slopes.figure.atoms
-        clearances = self.clearance.values[watched]
+        clearances, margin = self.clearance.values[watched], self.stage.margin
         # The barrier stiffens as the clearance runs out.
-        roots = np.sqrt(BARRIER_WEIGHT * self.unit * self.margin / np.clip(clearances, self.margin / 10, self.margin))
+        roots = np.sqrt(BARRIER_WEIGHT * self.unit * margin / np.clip(clearances, margin / 10, margin))
         rows = self.clearance.slopes(self.slopes, watched) * roots[:, None]
         curvature = self.of_data + self.prior + rows.T @ rows
-        gradient = self.gradient + roots * np.minimum(clearances - self.margin, 0) @ rows
+        gradient = self.gradient + roots * np.minimum(clearances - margin, 0) @ rows
         pressing = gradient.reshape(len(firmness), -1)
-        curvature[np.diag_indices(len(gradient))] += DAMPING * self.unit * np.repeat(firmness, pressing.shape[1])
-        curvature[np.diag_indices(len(gradient))] *= 1 + 1e-4 * np.repeat(firmness, pressing.shape[1])
+        diagonal, firm = np.diag_indices(len(gradient)), np.repeat(firmness, pressing.shape[1])
+        curvature[diagonal] += self.stage.damping * self.unit * firm
+        curvature[diagonal] *= 1 + 1e-4 * firm
         # Coordinates that press against their bounds are held.
         held = np.zeros(pressing.shape, dtype=bool)
         held[:, ANGLE] = (atoms.angles >= np.pi / 2 - 1e-9) & (pressing[:, ANGLE] < 0) & (atoms.dim == 3)

@@ -157,6 +157,17 @@ def _trial_of_one_figure(
     return _on_grid(grid or _finer_grid(first.main), first, np.inf, mean_shape, subjects, map_)
 
 
+def is_beaten_by_a_slab(tubes: Trial, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], map_: Map) -> bool:
+    """Returns whether the coarsest slab fits the subjects clearly better than tubes do, and misses no more.
+
+    Several tubes side by side can fill a flat shape, whose sections are not round.
+    """
+    slab = _trial_of_one_figure(mean_shape, subjects, None, map_) if tubes.error > TOLERANCE else None
+    if slab is None or CLOSE * slab.error > tubes.error:
+        return False
+    return _deepest_miss(slab.reference.mean, mean_shape) < CLOSE * _deepest_miss(tubes.reference.mean, mean_shape)
+
+
 def refined(
     best: Trial | None,
     mean_shape: Solid,

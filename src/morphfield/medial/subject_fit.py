@@ -27,8 +27,10 @@ STAGES = (
     # Held any less firmly at their corresponding places, atoms slide along the boundary and fit it no better.
     *(Stage(0.0003, 0.01, outlying=6),) * 4,
 )
-# A slab in space reaches the same fit in fewer steps, since its frames are held.
-SLAB_STAGES = STAGES[:2] + STAGES[3:7]
+# A sheet reaches the same fit in fewer steps, since its frames are held.
+WALL_STAGES = STAGES[:2] + STAGES[3:7]
+# Shorter steps fit a slab as well, and leave fewer corners tight.
+SLAB_STAGES = tuple(replace(stage, damping=0.007) for stage in WALL_STAGES)
 # Several figures take turns, and their hidden parts are held by the parent alone. A main figure is as stiff while
 # subfigures are looked for, or it would reach into every lobe.
 TREE_STAGES = (
@@ -76,7 +78,8 @@ def fit_subject(
         tree, lacking = tubes_on(reference.mean, places, mesh, surface)
     elif reference.is_one_slab and not stiff:
         parent = reference.mean.main
-        tree = FigureTree((fitted(parent, parent, surface, SLAB_STAGES, places, curvatures=reference.curvatures),))
+        stages = WALL_STAGES if parent.cage.period else SLAB_STAGES
+        tree = FigureTree((fitted(parent, parent, surface, stages, places, curvatures=reference.curvatures),))
     else:
         tree = fitted_tree(reference.mean, reference.mean, surface, stages, places)
     error = two_way_gap(tree.boundary.mesh, surface) / thickness_of(mesh)

@@ -81,10 +81,12 @@ class MultiscaleModel:
         fields = {SIZE: size} | {key: field for key, field in self.fields.items() if key[1] == name}
         return MultiscaleModel(hierarchy, Neighbours.none(), fields, {name: self.boundaries[name]})
 
-    def kept_legal(self, rng: np.random.Generator) -> MultiscaleModel:
-        """Returns the model with holds on the atoms' fields, which keep their draws legal."""
+    def kept_legal(self, residues: Sequence[Residues], rng: np.random.Generator) -> MultiscaleModel:
+        """Returns the model with holds on the atoms' fields, which keep their draws legal and like `residues`."""
         held = {
-            ("atom", name): held_legal(self.fields["atom", name], parent.tree, rng)
+            ("atom", name): held_legal(
+                self.fields["atom", name], parent.tree, np.array([each["atom", name] for each in residues]), rng
+            )
             for name, parent in self.hierarchy.parents.items()
         }
         return replace(self, fields=self.fields | held)
