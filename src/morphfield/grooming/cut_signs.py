@@ -41,7 +41,7 @@ class CutSigns:
         middles = []
         for axis in range(2):
             for end in (0, inside.shape[axis] - 1):
-                if len(edge_pixels := np.flatnonzero(inside.take(end, axis=axis))):
+                if len(edge_pixels := np.flatnonzero(inside[:, end] if axis else inside[end])):
                     middles.append(np.insert([edge_pixels.mean()], axis, end))
         return cls(image.to_world(np.reshape(middles if len(middles) < 4 else [], (-1, 2))), np.zeros((0, 2)))
 

@@ -81,15 +81,16 @@ def flat_faces(
     if not len(tried.points):
         return []
     middle = points[0]
-    across = tried.normals.T.astype(np.float32)
-    heights = (points - middle).astype(np.float32) @ across
-    heights -= dots(tried.points - middle, tried.normals).astype(np.float32)
-    is_on_plane = (np.abs(heights, out=heights) < tolerance) & (normals.astype(np.float32) @ across > 0.9)
-    votes = np.count_nonzero(is_on_plane, axis=0)
-    while votes.max() >= 0.8 * smallest * len(points):
-        flat = is_on_plane[:, votes.argmax()]
-        plane = Plane(tried.points[votes.argmax()], tried.normals[votes.argmax()])
-        votes[is_on_plane[flat].any(axis=0)] = 0
+    across = tried.normals.astype(np.float32)
+    heights = across @ (points - middle).T.astype(np.float32)
+    heights -= dots(tried.points - middle, tried.normals).astype(np.float32)[:, None]
+    is_on_plane = (np.abs(heights, out=heights) < tolerance) & (across @ normals.T.astype(np.float32) > 0.9)
+    # Bits are counted and compared many times as quickly as booleans.
+    bits = np.packbits(is_on_plane, axis=1)
+    votes = np.bitwise_count(bits).sum(axis=1)
+    while votes[best := votes.argmax()] >= 0.8 * smallest * len(points):
+        flat, plane = is_on_plane[best], Plane(tried.points[best], tried.normals[best])
+        votes[(bits & bits[best]).any(axis=1)] = 0
         if _facing_behind(boundary, plane, tolerance, flat.mean() * whole, rounding) > PLAINLY_SHALLOW:
             continue
         for _ in range(3):
