@@ -137,7 +137,8 @@ def test_the_gradient_on_a_surface_matches_finite_differences(rng):
     for direction in rng.normal(size=(3, *points.shape)):
         expected = slope(lambda at: pull(at).cost, points, direction, 1e-7)
         assert np.vdot(pull(points).gradient, direction) == pytest.approx(expected, rel=1e-4)
-        assert np.vdot(direction, pull(points).curvature_times(direction)) > 0
+        here = pull(points)
+        assert np.vdot(direction, np.einsum("vij,vj->vi", here.springs, direction) - here.relief(direction)) > 0
 
 
 def test_contact_measures_the_gap_between_two_spheres():

@@ -157,7 +157,7 @@ class Reference:
     @cached_property
     def _added_length(self) -> AddedLength:
         objective = self.objective
-        return AddedLength(self.shapes, self.count + 1, objective.cut, self.mean.shape[1], objective.inside_scales)
+        return AddedLength.to(self.shapes, self.count, objective.cut, self.mean.shape[1], objective.inside_scales)
 
     def for_outsider(self, subject: Parameterisation) -> SubjectObjective:
         """Returns the objective of a subject that is not in the cohort, from where its points now lie."""
@@ -178,9 +178,7 @@ class Reference:
         leverage = count if alone else 1
         other_counts = np.maximum(self.feature_counts - 1, 0)
         return SubjectObjective(
-            AddedLength(
-                self.shapes.without(row, count), count, objective.cut, subject.points.shape[1], objective.inside_scales
-            ),
+            self._added_length.of_member(row),
             Spring(
                 subject.nodes - leverage * (self.node_mean - objective.node_target),
                 np.array(objective.node_weight / leverage),

@@ -67,12 +67,17 @@ class LowRankGaussian:
 
         It is exact unless modes were truncated.
         """
+        mean, axes, variances = self.spectrum_without(member, count)
+        return LowRankGaussian(mean, axes @ self.modes, variances)
+
+    def spectrum_without(self, member: FloatArray, count: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Returns the mean, modes and variances of `without`, with the modes as combinations of the present ones."""
         offset = member - self.mean
         along = self.modes @ offset
         scatter = np.diag((count - 1) * self.variances) - count / (count - 1) * np.outer(along, along)
         variances, vectors = np.linalg.eigh(scatter / (count - 2))
         kept = np.flatnonzero(variances > _RELATIVE_RANK_TOLERANCE * self.variances.max(initial=0))[::-1]
-        return LowRankGaussian(self.mean - offset / (count - 1), vectors[:, kept].T @ self.modes, variances[kept])
+        return self.mean - offset / (count - 1), vectors[:, kept].T, variances[kept]
 
     def posterior(self, observed: IntArray, values: FloatArray, noise: float) -> LowRankGaussian:
         """Returns the Gaussian given that the dimensions `observed` were seen as `values`.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -76,9 +77,17 @@ class Contact:
             springs.reshape(-1, 9)[:, ::4] += grip * np.bincount(probe, weights, count)[:, None]
         return cls(float(weights @ heights**2), summed @ (heights[:, None] * planes + grip * gaps), springs)
 
-    def resistance(self, moves: FloatArray) -> FloatArray:
-        """Returns the forces (probes, 3) with which the springs resist these moves of the probes."""
-        return np.einsum("pij,pj->pi", self.springs, moves)
+    @cached_property
+    def resistance(self) -> Callable[[FloatArray], FloatArray]:
+        """Returns the function that gives the forces (probes, 3) with which the springs resist moves of the probes."""
+        return block_diagonal(self.springs)
+
+
+def block_diagonal(blocks: FloatArray) -> Callable[[FloatArray], FloatArray]:
+    """Returns the function that multiplies each of some vectors (n, 3) by its own one of the `blocks` (n, 3, 3)."""
+    places = np.arange(len(blocks) + 1, dtype=np.int32)
+    matrix = sparse.bsr_array((blocks, places[:-1], places), shape=(3 * len(blocks),) * 2)
+    return lambda vectors: (matrix @ vectors.ravel()).reshape(-1, 3)
 
 
 def _matches(
@@ -102,15 +111,17 @@ def conjugate_gradients(
     gradient: FloatArray,
     precondition: Callable[[FloatArray], FloatArray],
     steps: int,
+    least_gain: float = 0.0,
 ) -> FloatArray:
     """Returns the move after a few conjugate gradients towards the Newton step.
 
-    The matches change after each move, so an exact solve would be wasted.
+    The matches change after each move, so an exact solve would be wasted. It stops early once a step lowers the cost by
+    less than the share `least_gain` of what all have.
     """
     # SciPy's solver spends as long on its checks as these small products take.
     move, direction = np.zeros_like(gradient), np.zeros_like(gradient)
     residual = -gradient
-    previous_size = 1.0
+    previous_size, gained = 1.0, 0.0
     for _ in range(steps):
         preconditioned = precondition(residual)
         size = float(np.vdot(residual, preconditioned))
@@ -120,4 +131,7 @@ def conjugate_gradients(
         force = curvature_times(direction)
         length = size / np.vdot(direction, force)
         move, residual = move + length * direction, residual - length * force
+        gained += length * size
+        if length * size < least_gain * gained:
+            break
     return move

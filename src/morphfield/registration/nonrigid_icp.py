@@ -10,16 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from morphfield.geometry.arrays import FloatArray, dots
+from morphfield.geometry.arrays import FloatArray
 from morphfield.geometry.folds import moved_without_folding
 from morphfield.geometry.mesh import Mesh
-from morphfield.registration.contact import BACKWARD_SHARE, Contact, Probes, conjugate_gradients
+from morphfield.registration.contact import BACKWARD_SHARE, Contact, Probes, block_diagonal, conjugate_gradients
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import PIN_WEIGHT, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 
-# A firm pull holds the points along the surface too, which makes the system far easier to solve.
-SOLVER_STEPS, PULLED_STEPS = 8, 4
+SOLVER_STEPS = 8
+# A pull holds the points along the surface too, which often makes the system far easier to solve.
+MOST_PULLED_STEPS, LEAST_GAIN = 11, 0.01
 DAMPING = 0.01
 # The preconditioner's stand-in for the distance term, which is 1 along the normal and 0 across it.
 HOLD = 0.15
@@ -27,13 +28,13 @@ HOLD = 0.15
 
 @dataclass(frozen=True)
 class Pull:
-    """A pull is a further cost, with its gradient and its second derivative as a function of a move."""
+    """A pull is a further cost. Its second derivative is a spring at each vertex, less a relief that links them."""
 
     cost: float
     gradient: FloatArray  # (vertices, 3)
-    curvature_times: Callable[[FloatArray], FloatArray]
+    springs: FloatArray  # (vertices, 3, 3), or (3, 3) for all
+    relief: Callable[[FloatArray], FloatArray] | None = None  # as a function of a move
     step_stiffness: Stiffness = SUPPLE  # keeps the step smooth, without changing what is minimised
-    is_firm: bool = False
 
 
 def vertex_probes(mesh: Mesh) -> Probes:
@@ -69,27 +70,31 @@ def nonrigid_icp_step(
     count, pinned = len(mesh.points), np.array(pins.vertices, dtype=int)
     probes, backward = (vertex_probes(mesh), count // 2) if rough else (surface_probes(template, mesh), count)
     contact = Contact.of(probes, subject, backward, backward_share=backward_share)
-    probing, back = template.probing, template.probing.T
+    probing, back = template.probing, template.probing_back
     step_stiffness = stiffness if pull is None else pull.step_stiffness
 
     def tension(points: FloatArray, stiffness: Stiffness) -> FloatArray:
         return template.beyond_affine(template.distortion(stiffness) @ template.beyond_affine(points))
 
-    def along(vectors: FloatArray) -> FloatArray:
-        """Returns the tangential part, since a pull off the surface would flatten what is unusual in the subject."""
-        return vectors - dots(vectors, mesh.vertex_normals)[:, None] * mesh.vertex_normals
+    # A pull acts along the surface, since one off it would flatten what is unusual in the subject.
+    along = np.eye(3) - np.einsum("vi,vj->vij", mesh.vertex_normals, mesh.vertex_normals)
+    springs = along @ pull.springs @ along if pull else np.zeros_like(along)
+    springs += DAMPING / count * np.eye(3)
+    springs[pinned] += PIN_WEIGHT * np.eye(3)
+    tangential, at_vertices = block_diagonal(along), block_diagonal(springs + contact.springs if rough else springs)
 
     def curvature_times(move: FloatArray) -> FloatArray:
-        force = contact.resistance(move) if rough else back @ contact.resistance(probing @ move)
-        force += tension(move, step_stiffness) + DAMPING / count * move
-        if pins.vertices:
-            force[pinned] += PIN_WEIGHT * move[pinned]
-        return force if pull is None else force + along(pull.curvature_times(along(move)))
+        force = at_vertices(move) + tension(move, step_stiffness)
+        if not rough:
+            force += back @ contact.resistance(probing @ move)
+        if pull and pull.relief:
+            force -= tangential(pull.relief(tangential(move)))
+        return force
 
     gradient = (contact.gradient if rough else back @ contact.gradient) + tension(mesh.points, stiffness)
     gradient[pinned] += PIN_WEIGHT * (mesh.points[pinned] - pins.places)
     if pull is not None:
-        gradient += along(pull.gradient)
+        gradient += tangential(pull.gradient)
     smooth = template.smoother(step_stiffness, HOLD, pins.vertices)
-    steps = PULLED_STEPS if pull and pull.is_firm else SOLVER_STEPS
-    return moved_without_folding(mesh, conjugate_gradients(curvature_times, gradient, smooth, steps))
+    steps, least_gain = (MOST_PULLED_STEPS, LEAST_GAIN) if pull else (SOLVER_STEPS, 0.0)
+    return moved_without_folding(mesh, conjugate_gradients(curvature_times, gradient, smooth, steps, least_gain))

@@ -135,7 +135,8 @@ class OrientedPoints:
         )
 
     def turned(self, rotation: FloatArray) -> OrientedPoints:
-        return self.transformed(Similarity.turning(rotation))
+        rim = self.rim.turned(rotation) if self.rim else self.rim
+        return OrientedPoints(self.points @ rotation.T, self.normals @ rotation.T, self.reach, rim, self.objects)
 
     def within(self, planes: Sequence[Plane], margin: float = 0.0) -> BoolArray:
         """Returns which points are further than `margin` inside all the planes."""

@@ -71,6 +71,10 @@ class Template:
         """Returns the matrix that takes the vertices to every vertex and then the centre of every face."""
         return sparse.vstack([sparse.eye_array(len(self.mesh.points)), self.mesh.topology.incidence.T / 3], "csr")
 
+    @cached_property
+    def probing_back(self) -> sparse.csc_array:
+        return self.probing.T
+
     def warps(self, levels: tuple[WarpLevel, ...]) -> list[Warp]:
         """Returns these levels of the warp, made ready for this template."""
         if levels not in self._warps:

@@ -109,7 +109,7 @@ class SurfaceMatcher:
         WarpLevel(control_points=2500, samples=16000, iterations=2, stiffness=0.1),
     )
     # Smooth steps move whole regions, and keep the small features that registration has matched.
-    rounds: tuple[Stiffness, ...] = (Stiffness(0.01, 0.04),) * 4
+    rounds: tuple[Stiffness, ...] = (Stiffness(0.0087, 0.035),) * 3
     image_stages: tuple[ImageStage, ...] = (
         ImageStage(0.1, Stiffness(0.05, 0.07)),
         ImageStage(0.04, Stiffness(0.01, 0.03)),
@@ -171,7 +171,7 @@ class SurfaceMatcher:
         description_weight = self.description_weight
         pull = objective_pull(template, objective, now, self.model_weight * cut**2 / 2, description_weight)
         pull = steadied(pull, track, now.points, max(description_weight, 1))
-        pull = replace(pull, step_stiffness=stiffness, is_firm=description_weight > 1)
+        pull = replace(pull, step_stiffness=stiffness)
         mesh = nonrigid_icp_step(
             template,
             template.mesh.moved(now.points),

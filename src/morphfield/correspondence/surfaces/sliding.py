@@ -1,6 +1,6 @@
 """Sliding one subject's points over its surface, by Gauss-Newton steps on the objective."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -83,13 +83,12 @@ def objective_pull(
         + np.einsum("vf,vfd->vd", feature_gradient, parameterisation.slopes)
     )
     springs = (parameterisation.slopes.transpose(0, 2, 1) * objective.feature.stiffness) @ parameterisation.slopes
-    springs += objective.node.stiffness * np.eye(3)
+    springs += objective.node.stiffness * np.eye(3) + description_weight * length.spring
     return Pull(
         weight * (description_weight * length.cost + node_cost + feature_cost),
         weight * gradient,
-        lambda move: (
-            weight * (description_weight * length.curvature_times(move) + np.einsum("vij,vj->vi", springs, move))
-        ),
+        weight * springs,
+        replace(length, stiffness=weight * description_weight * length.stiffness).relief,
     )
 
 
@@ -106,7 +105,8 @@ def steadied(pull: Pull, track: SurfaceTrack, points: FloatArray, firmness: floa
     return Pull(
         pull.cost + float(np.vdot(moved, holds * moved)) / 2,
         pull.gradient + holds * moved,
-        lambda move: pull.curvature_times(move) + holds * move,
+        pull.springs + holds[:, None] * np.eye(3),
+        pull.relief,
     )
 
 
@@ -114,7 +114,7 @@ def settled(
     template: Template, subject: OrientedPoints, pins: Pins, points: FloatArray, stiffness: Stiffness
 ) -> FloatArray:
     """Returns points that slid along tangent planes, put back on the curved surface without sliding any further."""
-    hold = Pull(0.0, np.zeros_like(points), lambda move: move / len(points), is_firm=True)
+    hold = Pull(0.0, np.zeros_like(points), np.eye(3) / len(points))
     return nonrigid_icp_step(
         template, template.mesh.moved(points), subject, template.at_own_spacing(stiffness), pins, hold
     ).points
