@@ -42,7 +42,7 @@ from morphfield.io.formats import read_subject, without_extension, write_shape
 from morphfield.io.shapes.volumes import write_volume
 from morphfield.registration.warp import farthest_first
 
-VERTICES, POINTS = 1024, 128
+VERTICES, POINTS, MARGIN = 1024, 128, 5
 # Alpha, beta, points and iterations, for shapes of unit radius. `--tune` compares these on the first few subjects.
 DRIFTS = [
     (2, 2, 4500, 40),
@@ -57,7 +57,7 @@ class Peer:
     script: str
     installs: tuple[str, ...]  # the arguments of each `pip install`
 
-    def run(self, environments: Path, prepared: Path, output: Path, *settings: float) -> Usage:
+    def run(self, environments: Path, prepared: Path, output: Path, *settings: float | str) -> Usage:
         home = environments.absolute() / self.script.split("_")[0]
         if not (home / "ready").exists():
             venv.create(home, with_pip=True)
@@ -71,6 +71,7 @@ class Peer:
 
 
 ANTS = Peer("ants_syn.py", ("antspyx==0.6.3",))
+GREEDY = Peer("greedy_warp.py", ("picsl-greedy==1.4.0.3 SimpleITK numpy",))
 CPD = Peer("cpd_warp.py", ("rustcpd==4.0.0",))
 FDASRSF = Peer("fdasrsf_mean.py", ("fdasrsf==2.7.5",))
 
@@ -92,7 +93,8 @@ def prepare_surfaces(files: dict[str, Path], prepared: Path) -> Mesh:
         centre = groom(labels, GroomingSettings()).shape.centre_and_radius()[0]
         write_volume(prepared / f"masks/{id_}.nii.gz", mask)
         votes.values[:] += ndimage.map_coordinates(mask.values, mask.to_indices(places + centre).T, order=1).T
-    majority = Volume((votes.values > len(files) / 2).astype(np.float32), votes.axes, votes.origin)
+    # A peer's time grows with the template's voxels, so it has no more than it needs.
+    majority = Volume((votes.values > len(files) / 2).astype(np.float32), votes.axes, votes.origin).cropped(MARGIN)
     template = remeshed(groom(majority, GroomingSettings()).shape, VERTICES)
     write_volume(prepared / "template.nii.gz", majority)
     np.save(prepared / "template", template.points)
@@ -104,16 +106,20 @@ def print_run(case: str, tool: str, usage: Usage, found: dict[str, float], *figu
     print_row(case, tool, f"{usage.cpu_seconds:.1f}", f"{usage.peak_megabytes:.0f}", shown)
 
 
-def hippocampi(data: Path, arguments: argparse.Namespace, work: Path) -> None:
+def hippocampi(
+    peers: dict[str, tuple[Peer, *tuple[str, ...]]], data: Path, arguments: argparse.Namespace, work: Path
+) -> None:
+    """Each of the `peers` is given with its settings."""
     files = first_subjects(data / "hippocampus/labels", work / "inputs", None)
     template, case = prepare_surfaces(files, work / "prepared"), f"{len(files)} hippocampi"
-    theirs = ANTS.run(arguments.environments, work / "prepared", work / "ants")
-    for id_ in files:
-        write_shape(work / "points", id_, template.moved(np.load(work / "ants" / f"{id_}.npy").astype(float)))
+    figures = "dice", "generalisation", "specificity"
+    for tool, (peer, *settings) in peers.items():
+        theirs = peer.run(arguments.environments, work / "prepared", work / "theirs", *settings)
+        for id_ in files:
+            write_shape(work / "points", id_, template.moved(np.load(work / "theirs" / f"{id_}.npy").astype(float)))
+        print_run(case, tool, theirs, run_scorer("surfaces", work / "points", work / "inputs"), *figures)
     ours = run_morphfield("build", work / "inputs", "-o", work / "study", "--jobs", 1)
-    for tool, usage, points in (("ANTs SyN", theirs, "points"), ("morphfield", ours, "study/points")):
-        found = run_scorer("surfaces", work / points, work / "inputs")
-        print_run(case, tool, usage, found, "dice", "generalisation", "specificity")
+    print_run(case, "morphfield", ours, run_scorer("surfaces", work / "study/points", work / "inputs"), *figures)
 
 
 def beside_drift(cohort: str, figure: str, data: Path, arguments: argparse.Namespace, work: Path) -> None:
@@ -168,7 +174,8 @@ def hearts(data: Path, arguments: argparse.Namespace, work: Path) -> None:
 
 def main() -> None:
     every = {
-        "hippocampi": hippocampi,
+        "greedy": partial(hippocampi, {f"greedy -n {steps}": (GREEDY, steps) for steps in ("100x50x10", "10x5x3")}),
+        "ants": partial(hippocampi, {"ANTs SyN": (ANTS,)}),
         "skulls": partial(beside_drift, "mouse-skulls", "landmark_error"),
         "molars": partial(beside_drift, "molars", "pairwise_error"),
         "hearts": hearts,
