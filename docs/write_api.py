@@ -6,7 +6,8 @@ from pathlib import Path
 import morphfield
 
 GROUPS = {
-    "Commands": "demo check build compare classify asymmetry covary morphospace fit segment sample transfer export load predict",
+    "Commands": "demo check build update compare classify asymmetry covary morphospace fit segment sample transfer "
+    "export load predict",
     "Figures": " ".join(f"plot.{name}" for name in morphfield.plot.__all__),
     "Pieces": "read register procrustes fit_medial Similarity Similarity.between",
     "Models": "ShapeModel PointModel PointModel.fit PointModel.augment PointModel.log_density "
