@@ -159,7 +159,8 @@ def test_sampled_neighbours_do_not_pass_through_each_other(five_levels, tmp_path
 
 def test_an_indentation_is_found(rng):
     masks = [lobed_slab(rng, indentation=True) for _ in range(3)]
-    study = morphfield.build(masks, medial=True, figures="auto")
+    study = morphfield.build(masks, medial=True)
     assert [joint.indentation for joint in study.medial.mean_tree.joints] == [True]
     for tree, mask in zip(study.trees.values(), masks, strict=True):
         assert dice(tree.boundary.mesh, mask) > 0.95 and sharpest_crease(tree.boundary.mesh) < 120
+    assert not morphfield.fit_medial(masks[0], grid="3x5", figures=1).joints

@@ -117,6 +117,8 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
     study = morphfield.build([*beans(11), star], include="11", medial=True, grid="3x6", points=300)
     assert study.subjects.note.str.contains("medial model fits it badly").tolist() == [False] * 11 + [True]
     assert all(figure.is_legal for figure in study.figures.values())
+    assert study.subjects.note.str.contains("misses a part of it near atom").tolist() == [False] * 11 + [True]
+    assert study.subjects.medial_missed.iloc[:11].max() < 0.2 and study.subjects.medial_missed.iloc[11] > 0.5
 
 
 @pytest.mark.parametrize(

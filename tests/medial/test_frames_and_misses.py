@@ -12,7 +12,7 @@ from morphfield.medial.figure import Figure
 from morphfield.medial.frames import SheetFrames
 from morphfield.medial.misses import WorstParts, signed_gaps
 from morphfield.medial.reference import MedialReference
-from morphfield.medial.slab_choice import is_beaten_by_a_slab
+from morphfield.medial.slab_choice import coarsest_slab, is_beaten_by_a_slab, is_flat
 from morphfield.medial.subject_fit import CorrespondedSurface, fit_subject
 from morphfield.medial.tree import FigureTree
 from morphfield.medial.trials import Trial
@@ -109,5 +109,13 @@ def test_a_flat_shape_that_tubes_fill_badly_gets_a_slab():
     subjects = [CorrespondedSurface(flat, flat.points)] * 2
     tubes = morphfield.fit_medial(flat, grid="1x6")
     trial = Trial(tubes, MedialReference.of(tubes, flat), 0.1)
-    assert is_beaten_by_a_slab(trial, flat, subjects, serial_map)
-    assert not is_beaten_by_a_slab(replace(trial, error=0.02), flat, subjects, serial_map)
+    first = coarsest_slab(flat, None)
+    assert is_beaten_by_a_slab(trial, first, flat, subjects, serial_map)
+    assert not is_beaten_by_a_slab(replace(trial, error=0.02), first, flat, subjects, serial_map)
+
+
+@pytest.mark.parametrize(("width", "expected"), [(0.33, False), (0.6, True)])
+def test_flat_sections_are_told_from_round_ones(width, expected):
+    ball = sphere(3)
+    shape = ball.moved(ball.points * [1.7, width, 0.3])
+    assert is_flat(coarsest_slab(shape, None), shape) == expected

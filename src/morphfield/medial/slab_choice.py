@@ -18,7 +18,7 @@ from morphfield.medial.figure import Figure
 from morphfield.medial.first_figure import RUNS, figure_for, settled_on
 from morphfield.medial.fitting import fitted, mended
 from morphfield.medial.frames import has_sheet
-from morphfield.medial.misses import WorstParts
+from morphfield.medial.misses import LARGE_MISS, WorstParts
 from morphfield.medial.regridding import regridded
 from morphfield.medial.subfigures import Target, with_subfigure
 from morphfield.medial.subject_fit import SURFACE_SAMPLES, CorrespondedSurface, fit_subject, two_way_gap
@@ -40,11 +40,15 @@ LITTLE_BETTER = 0.95
 TOLERANCE = 0.04
 # Unless their number is given, subfigures are added while the mean is missed by over this share of its thickness.
 MISS_TOLERANCE = 0.3
+# A single slab bends part of the way into a lobe or a pit, so a smaller miss is a reason to look for subfigures.
+SINGLE_MISS_TOLERANCE = 0.225
 # A subfigure has to take this much from the error.
 LEAST_GAIN = 0.004
 # A tree's deepest miss of the mean counts this much beside its error, in which a thin branch would hardly show.
 MISS_WEIGHT = 0.02
 FINALISTS = 4
+# Sections that are this many times as wide as high are plainly not round.
+FLAT_SECTIONS = 1.5
 # The pilot cannot rank trees whose errors are within this factor, so those are tried on more subjects.
 CLOSE = 1.25
 
@@ -121,7 +125,7 @@ def _grown(
         return current
     trees = with_subfigure(current.first, target)[:FINALISTS]
     trials = [current, *(Trial.of(tree, mean_shape, subjects, map_) for tree in trees)]
-    # A subfigure has to pay for itcurrent, in the error or in the deepest miss.
+    # A subfigure has to pay for itself, in the error or in the deepest miss.
     prices = [MISS_WEIGHT * _deepest_miss(trial.reference.mean, mean_shape) for trial in trials]
     least_cost = min(trial.error + price for trial, price in zip(trials, prices, strict=True))
     close = [
@@ -146,23 +150,44 @@ def _trial_with_subfigures(
     return trial if trial.first.joints else None
 
 
-def _trial_of_one_figure(
-    mean_shape: Solid, subjects: Sequence[CorrespondedSurface], grid: tuple[int, int] | None, map_: Map
-) -> Trial | None:
-    """Returns the trial of a single figure on `grid`, or on a first grid. It is None if no start is sound."""
+def coarsest_slab(mean_shape: Solid, grid: tuple[int, int] | None) -> FigureTree:
+    """Returns a slab fitted to the mean shape on the first grid, or on `grid` if that has fewer atoms."""
     smallest = min(FIRST_GRID[mean_shape.points.shape[1]], grid or (MOST_ATOMS, 1), key=math.prod)
-    first = FigureTree((figure_for(mean_shape, *smallest),))
-    if grid in {None, smallest} and first.is_legal:
+    return FigureTree((figure_for(mean_shape, *smallest),))
+
+
+def is_flat(slab: FigureTree, mean_shape: Solid) -> bool:
+    """Returns whether a slab in space has the whole of the mean shape, and shows that its sections are not round."""
+    figure = slab.main
+    grid = np.arange(len(figure.atoms.radii)).reshape(figure.rows, figure.columns)[:, 1:-1]
+    atoms = figure.atoms
+    crests = atoms.hubs + (atoms.radii * atoms.elongations)[:, None] * atoms.frames[..., 0]
+    widths, heights = lengths(crests[grid[0]] - crests[grid[-1]]), 2 * atoms.radii[grid].max(axis=0)
+    is_wide = np.median(widths / heights) > FLAT_SECTIONS
+    return bool(is_wide and slab.is_sound and _deepest_miss(slab, mean_shape) < LARGE_MISS)
+
+
+def _trial_of_one_figure(
+    first: FigureTree,
+    mean_shape: Solid,
+    subjects: Sequence[CorrespondedSurface],
+    grid: tuple[int, int] | None,
+    map_: Map,
+) -> Trial | None:
+    """Returns the trial of a single figure on `grid`, or on that of `first`. It is None if no start is sound."""
+    if grid in {None, (first.main.rows, first.main.columns)} and first.is_legal:
         return Trial.of(first, mean_shape, subjects, map_)
     return _on_grid(grid or _finer_grid(first.main), first, np.inf, mean_shape, subjects, map_)
 
 
-def is_beaten_by_a_slab(tubes: Trial, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], map_: Map) -> bool:
-    """Returns whether the coarsest slab fits the subjects clearly better than tubes do, and misses no more.
+def is_beaten_by_a_slab(
+    tubes: Trial, first: FigureTree, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], map_: Map
+) -> bool:
+    """Returns whether the slab `first` fits the subjects clearly better than tubes do, and misses no more.
 
     Several tubes side by side can fill a flat shape, whose sections are not round.
     """
-    slab = _trial_of_one_figure(mean_shape, subjects, None, map_) if tubes.error > TOLERANCE else None
+    slab = _trial_of_one_figure(first, mean_shape, subjects, None, map_) if tubes.error > TOLERANCE else None
     if slab is None or CLOSE * slab.error > tubes.error:
         return False
     return _deepest_miss(slab.reference.mean, mean_shape) < CLOSE * _deepest_miss(tubes.reference.mean, mean_shape)
@@ -199,24 +224,26 @@ def refined(
 
 
 def trial_of_slabs(
+    first: FigureTree,
     mean_shape: Solid,
     subjects: Sequence[CorrespondedSurface],
     grid: tuple[int, int] | None,
     figures: int | None,
     map_: Map,
 ) -> Trial | None:
-    """Returns the trial of one slab, or of a tree of them.
+    """Returns the trial of one slab, which starts from the `coarsest_slab`, or of a tree of them.
 
     If the number of `figures` is None, a tree is tried only where one slab misses a part of the mean shape. It is kept
     if it misses less, and its error is not much larger.
     """
 
     def single() -> Trial | None:
-        return refined(_trial_of_one_figure(mean_shape, subjects, grid, map_), mean_shape, subjects, grid, map_)
+        trial = _trial_of_one_figure(first, mean_shape, subjects, grid, map_)
+        return refined(trial, mean_shape, subjects, grid, map_)
 
     def tree() -> Trial | None:
-        first = _trial_with_subfigures(mean_shape, subjects, grid or PARTS_GRID, figures, map_)
-        return refined(first, mean_shape, subjects, grid, map_)
+        trial = _trial_with_subfigures(mean_shape, subjects, grid or PARTS_GRID, figures, map_)
+        return refined(trial, mean_shape, subjects, grid, map_)
 
     if figures == 1 or not isinstance(mean_shape, Mesh):
         return single()
@@ -226,7 +253,7 @@ def trial_of_slabs(
     if one is None or one.error > HOPELESS:
         return tree()
     miss = _deepest_miss(one.reference.mean, mean_shape)
-    if miss <= MISS_TOLERANCE or (several := tree()) is None:
+    if miss <= SINGLE_MISS_TOLERANCE or (several := tree()) is None:
         return one
     typical = typical_pair(mean_shape, subjects)
     fits = map_some(map_, "Trying the subfigures", partial(fit_subject, several.reference, True), subjects, typical)

@@ -93,7 +93,7 @@ def held_legal(field: NodeField, parent: FigureTree, residues: FloatArray, rng: 
     for _ in range(ROUNDS):
         weighted = white * np.sqrt(weights)[:, None]
         factor = cholesky(np.eye(len(root)) + weighted.T @ weighted, lower=True, check_finite=False)
-        spreads = solve_triangular(factor, white.T, lower=True, check_finite=False)
+        spreads = solve_triangular(np.float32(factor), np.float32(white.T), lower=True, check_finite=False)
         shift = spreads @ (pulls * weights)
         allowed = np.where(pulls > 0, np.maximum(1 + shift @ spreads / deviations, 0.5), 1)
         used = weights
