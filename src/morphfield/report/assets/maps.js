@@ -49,7 +49,6 @@ function face(place) {
 const regionRows = [...document.querySelectorAll("[data-region]")];
 for (const row of regionRows) {
   row.addEventListener("click", () => face(data.regions[row.dataset.region]));
-  row.addEventListener("keydown", (event) => event.key === "Enter" && row.click());
 }
 fill("map-choice", data.maps.map((map) => map.title), data.firstMap, () => face(chosenMap()));
 element("only-found").addEventListener("change", drawMaps);

@@ -19,12 +19,15 @@ function fill(id, names, chosen, onChange) {
 document.addEventListener("wheel", (event) => event.ctrlKey || event.stopPropagation(), { capture: true, passive: true });
 
 // A plot is drawn when it comes into sight, so that a page opens at once and a turn redraws only what is seen.
-const [waiting, plotsInSight, listeners] = [new Map(), new Set(), new Map()];
+const [figures, waiting, plotsInSight, listeners] = [new Map(), new Set(), new Set(), new Map()];
 const listen = (id, event, handler) => listeners.set(id, { ...listeners.get(id), [event]: handler });
+// Plotly's camera button would save a plot without its title and captions, so each figure has a button of its own.
+const CONFIG = { displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: ["toImage", "select2d", "lasso2d"] };
 async function drawWaiting(chart) {
-  const [figure, fresh] = [waiting.get(chart), !chart.data];
-  if (!waiting.delete(chart)) return;
-  await Plotly.react(chart, ...figure);
+  const [{ clientWidth: width, clientHeight: height }, fresh] = [chart, !chart.data];
+  if (!width || !waiting.delete(chart)) return;
+  const [traces, layout] = figures.get(chart);
+  await Plotly.react(chart, traces, { ...layout, width, height }, CONFIG);
   if (fresh) Object.entries(listeners.get(chart.id) ?? {}).forEach((each) => chart.on(...each));
 }
 const plotWatcher = new IntersectionObserver((entries) => {
@@ -32,15 +35,55 @@ const plotWatcher = new IntersectionObserver((entries) => {
     if (isIntersecting) { plotsInSight.add(target); drawWaiting(target); } else plotsInSight.delete(target);
   }
 });
-window.addEventListener("beforeprint", () => [...waiting.keys()].forEach(drawWaiting));
 
-function plot(id, traces, layout, format = "svg") {
+function queue(chart) {
+  waiting.add(chart);
+  if (plotsInSight.has(chart)) drawWaiting(chart);
+}
+
+// Queues a plot again if its place on the page has changed size.
+function refit(chart) {
+  if (chart.layout?.width === chart.clientWidth && chart.layout?.height === chart.clientHeight) return;
+  if (shapePlots.has(chart.id)) shapePlots.get(chart.id)(); else queue(chart);
+}
+const sizeWatcher = new ResizeObserver((entries) => entries.forEach(({ target }) => refit(target)));
+
+// Draws a plot at its present size, in sight or not.
+async function drawNow(chart) {
+  refit(chart);
+  await drawWaiting(chart);
+}
+
+// A browser prints a WebGL view blank once it has been on screen, so a plain copy of each is printed in its place.
+// Printing waits for no timer or frame, so nothing here may need one.
+window.addEventListener("beforeprint", async () => {
+  document.body.classList.add("on-paper");
+  for (const chart of figures.keys()) {
+    await drawNow(chart);
+    const view = chart._fullLayout?.scene?._scene?.glplot;
+    if (!view || !chart.clientWidth) continue;
+    view.redraw();
+    const { width, height, style } = view.canvas;
+    const copy = Object.assign(document.createElement("canvas"), { width, height, className: "printed-view" });
+    copy.style.cssText = style.cssText;
+    copy.getContext("2d").drawImage(view.canvas, 0, 0);
+    view.canvas.before(copy);
+  }
+});
+window.addEventListener("afterprint", () => {
+  document.body.classList.remove("on-paper");
+  document.querySelectorAll(".printed-view").forEach((copy) => copy.remove());
+});
+
+function plot(id, traces, layout) {
   const base = { margin: { l: 60, r: 10, t: 30, b: 50 }, font: { family: "system-ui, sans-serif" }, colorway: PALETTE, showlegend: false };
-  const saving = { format, filename: element(id).closest("[data-figure]").dataset.figure, scale: format === "png" ? 4 : 1 };
-  const config = { responsive: true, displaylogo: false, showSendToCloud: false, toImageButtonOptions: saving };
-  waiting.set(element(id), [traces, { ...base, ...layout }, config]);
-  plotWatcher.observe(element(id));
-  if (plotsInSight.has(element(id))) drawWaiting(element(id));
+  // Plotly keeps a mesh's colour scale when the mesh takes plain colours, and multiplies the two. A new uid is a new mesh.
+  const renewed = traces.map((trace, k) => (trace.type === "mesh3d" ? { ...trace, uid: `${trace.intensity ? "valued" : "plain"}${k}` } : trace));
+  const chart = element(id);
+  if (!figures.has(chart)) [plotWatcher, sizeWatcher].forEach((each) => each.observe(chart));
+  figures.set(chart, [renewed, { ...base, ...layout }]);
+  offerKeys(chart);
+  queue(chart);
 }
 
 function coordinates(points) {
@@ -143,7 +186,7 @@ function plotShape(id, traces, flats, { turn, ...layout } = {}) {
   const hidden = { range: [-room, room], visible: false, showspikes: false };
   const scene = { xaxis: hidden, yaxis: hidden, zaxis: hidden, aspectmode: "cube", dragmode: "orbit", camera: sceneCamera() };
   listen(id, "plotly_relayout", lookLike);
-  plot(id, traces, { scene, annotations: sideMarks(turn), margin: { l: 0, r: 0, t: 0, b: 0 }, ...layout }, "png");
+  plot(id, traces, { scene, annotations: sideMarks(turn), margin: { l: 0, r: 0, t: 0, b: 0 }, ...layout });
 }
 
 // Ties each subject's card to a small picture, and to the large plot. Returns a function that draws any subject large.
@@ -163,7 +206,6 @@ function pickingSubjects(picture, traces) {
   cards.forEach((card, k) => {
     addPicture(card.querySelector("canvas"), () => picture(data.drawn[k]));
     card.addEventListener("click", () => draw(data.drawn[k]));
-    card.addEventListener("keydown", (event) => event.key === "Enter" && draw(data.drawn[k]));
   });
   draw();
   return draw;

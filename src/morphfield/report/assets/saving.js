@@ -3,10 +3,24 @@
 
 const TITLE_HEIGHT = 32;
 
+// A figure with no heading of its own gets its name above it, when it is saved or printed.
+const headingOf = (figure) => (figure.querySelector("h3") ? "" : figure.dataset.figure.replace(/^./, (letter) => letter.toUpperCase()));
+window.addEventListener("beforeprint", () => document.querySelectorAll("[data-figure]").forEach((figure) => (figure.dataset.heading = headingOf(figure))));
+
+// The figure is laid out no wider than a sheet of paper, so that its type can be read at that size.
 async function pictureOf(figure) {
+  figure.classList.add("being-saved");
+  try {
+    for (const chart of figure.querySelectorAll(".plot")) if (figures.has(chart)) await drawNow(chart);
+    return await pictureAsLaidOut(figure);
+  } finally {
+    figure.classList.remove("being-saved");
+  }
+}
+
+async function pictureAsLaidOut(figure) {
   const box = figure.getBoundingClientRect();
-  // A figure with no heading of its own gets its name above it.
-  const name = figure.querySelector("h3") ? "" : figure.dataset.figure;
+  const name = headingOf(figure);
   const band = name ? TITLE_HEIGHT : 0;
   const zoom = Math.min(3, 16000 / (box.height + band));
   const sheet = Object.assign(document.createElement("canvas"), { width: zoom * box.width, height: zoom * (box.height + band) });
@@ -15,15 +29,14 @@ async function pictureOf(figure) {
   pen.fillStyle = "white";
   pen.fillRect(box.x, box.y - band, box.width, box.height + band);
   Object.assign(pen, { font: "600 18px system-ui, sans-serif", fillStyle: "#1d2733", textBaseline: "middle" });
-  if (name) pen.fillText(name[0].toUpperCase() + name.slice(1), box.x, box.y - band / 2, box.width);
-  const panels = [...figure.querySelectorAll(".plot, canvas, img")].filter((each) => !each.parentElement.closest(".plot"));
+  if (name) pen.fillText(name, box.x, box.y - band / 2, box.width);
+  const panels = [...figure.querySelectorAll(".plot, canvas, img")].filter((each) => each.clientWidth && !each.parentElement.closest(".plot"));
   const places = panels.map((panel) => panel.getBoundingClientRect());
   writeText(figure, pen);
   for (const [k, panel] of panels.entries()) {
     const { x, y, width, height } = places[k];
     let image = panel;
     if (panel.matches(".plot")) {
-      await drawWaiting(panel);
       image = Object.assign(new Image(), { src: await Plotly.toImage(panel, { width, height, scale: zoom }) });
       await image.decode();
     } else if (panel.matches("canvas:not(.key canvas, .marked)")) {

@@ -6,7 +6,6 @@ const SNAP = 30; // how far from an outline the pointer may be, in pixels
 const DRAG = 4; // and how far it may move within a click
 const RIM = 4; // or beside a surface
 const KEY_STEP = 6;
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const blend = (points, weights) => points[0].map((_, axis) => points.reduce((sum, point, k) => sum + weights[k] * point[axis], 0));
 const distance = (a, b) => Math.hypot(...minus(a, b));
 
@@ -250,8 +249,8 @@ class Viewer {
   followKeys() {
     this.canvas.addEventListener("keydown", (event) => {
       const [step, factor] = [ARROWS[event.key], { "+": 1.25, "=": 1.25, "-": 0.8 }[event.key]];
-      const picks = event.key === "Enter" || event.key === " ";
-      if (event.ctrlKey || event.metaKey || event.altKey || !(step || factor || picks)) return;
+      const picks = isClick(event);
+      if (!isPlainKey(event) || !(step || factor || picks)) return;
       event.preventDefault();
       const size = [this.canvas.clientWidth, this.canvas.clientHeight];
       this.cursor ??= size.map((x) => x / 2);
