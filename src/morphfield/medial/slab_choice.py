@@ -41,7 +41,9 @@ TOLERANCE = 0.04
 # Unless their number is given, subfigures are added while the mean is missed by over this share of its thickness.
 MISS_TOLERANCE = 0.3
 # A single slab bends part of the way into a lobe or a pit, so a smaller miss is a reason to look for subfigures.
-SINGLE_MISS_TOLERANCE = 0.225
+SINGLE_MISS_TOLERANCE = 0.25
+# A miss that finer grids bring down to this share is the figure's own length or bend, such as a tail, and no lobe.
+OWN_MISS = 1 / 3
 # A subfigure has to take this much from the error.
 LEAST_GAIN = 0.004
 # A tree's deepest miss of the mean counts this much beside its error, in which a thin branch would hardly show.
@@ -218,7 +220,8 @@ def refined(
             break
         best = trial
         errors[finer] = trial.error
-        if best.error > LITTLE_BETTER * before:
+        misses_a_part = best.reference.is_one_slab and _deepest_miss(best.reference.mean, mean_shape) > MISS_TOLERANCE
+        if best.error > LITTLE_BETTER * before and not misses_a_part:
             break
     return replace(best, grid_errors=errors, note=note)
 
@@ -253,7 +256,8 @@ def trial_of_slabs(
     if one is None or one.error > HOPELESS:
         return tree()
     miss = _deepest_miss(one.reference.mean, mean_shape)
-    if miss <= SINGLE_MISS_TOLERANCE or (several := tree()) is None:
+    is_whole = miss <= max(SINGLE_MISS_TOLERANCE, OWN_MISS * _deepest_miss(first, mean_shape))
+    if is_whole or (several := tree()) is None:
         return one
     typical = typical_pair(mean_shape, subjects)
     fits = map_some(map_, "Trying the subfigures", partial(fit_subject, several.reference, True), subjects, typical)
