@@ -95,13 +95,15 @@ def _on_grid(
     """
     surface = OrientedPoints.of(mean_shape, SURFACE_SAMPLES)
     finer = mended(regridded(coarser.main, *grid))
+    quick: list[Trial] = []
     if not coarser.joints and has_sheet(finer) and len(coarser.atoms.radii) > MOST_ATOMS_AFRESH:
         settled = finer
         for stages in RUNS[1:]:
             settled = fitted(settled, settled, surface, stages, curvatures=Curvatures.of(settled))
         start = FigureTree((settled,))
-        if start.is_sound and (trial := Trial.of(start, mean_shape, subjects, map_)).error < error:
-            return trial
+        quick = [Trial.of(start, mean_shape, subjects, map_)] if start.is_sound else []
+        if quick and quick[0].error < LITTLE_BETTER * error:
+            return quick[0]
     starts = [settled_on(_with_main(coarser, finer), surface, bool(coarser.joints))]
     if not coarser.joints:
         starts.append(FigureTree((figure_for(mean_shape, *grid),)))
@@ -109,7 +111,7 @@ def _on_grid(
     for start in sorted(filter(_is_sound, starts), key=lambda tree: two_way_gap(tree.main.boundary.mesh, surface)):
         if not trials or trials[0].error > error:
             trials.append(Trial.of(start, mean_shape, subjects, map_))
-    return min(trials, key=lambda trial: trial.error, default=None)
+    return min(trials + quick, key=lambda trial: trial.error, default=None)
 
 
 def _grown(
@@ -158,15 +160,19 @@ def coarsest_slab(mean_shape: Solid, grid: tuple[int, int] | None) -> FigureTree
     return FigureTree((figure_for(mean_shape, *smallest),))
 
 
-def is_flat(slab: FigureTree, mean_shape: Solid) -> bool:
-    """Returns whether a slab in space has the whole of the mean shape, and shows that its sections are not round."""
+def _is_wide(slab: FigureTree) -> bool:
+    """Returns whether a slab in space shows that the shape's sections are not round."""
     figure = slab.main
     grid = np.arange(len(figure.atoms.radii)).reshape(figure.rows, figure.columns)[:, 1:-1]
     atoms = figure.atoms
     crests = atoms.hubs + (atoms.radii * atoms.elongations)[:, None] * atoms.frames[..., 0]
     widths, heights = lengths(crests[grid[0]] - crests[grid[-1]]), 2 * atoms.radii[grid].max(axis=0)
-    is_wide = np.median(widths / heights) > FLAT_SECTIONS
-    return bool(is_wide and slab.is_sound and _deepest_miss(slab, mean_shape) < LARGE_MISS)
+    return bool(np.median(widths / heights) > FLAT_SECTIONS)
+
+
+def is_flat(slab: FigureTree, mean_shape: Solid) -> bool:
+    """Returns whether a slab with wide sections has the whole of the mean shape."""
+    return _is_wide(slab) and slab.is_sound and _deepest_miss(slab, mean_shape) < LARGE_MISS
 
 
 def _trial_of_one_figure(
@@ -185,14 +191,17 @@ def _trial_of_one_figure(
 def is_beaten_by_a_slab(
     tubes: Trial, first: FigureTree, mean_shape: Solid, subjects: Sequence[CorrespondedSurface], map_: Map
 ) -> bool:
-    """Returns whether the slab `first` fits the subjects clearly better than tubes do, and misses no more.
+    """Returns whether the slab `first` fits the subjects clearly better than tubes do, and misses little more.
 
-    Several tubes side by side can fill a flat shape, whose sections are not round.
+    Several tubes side by side can fill a flat shape, whose sections are not round. So a wide slab is refined first.
     """
     slab = _trial_of_one_figure(first, mean_shape, subjects, None, map_) if tubes.error > TOLERANCE else None
+    if slab and _is_wide(first):
+        slab = refined(slab, mean_shape, subjects, None, map_)
     if slab is None or CLOSE * slab.error > tubes.error:
         return False
-    return _deepest_miss(slab.reference.mean, mean_shape) < CLOSE * _deepest_miss(tubes.reference.mean, mean_shape)
+    allowed = CLOSE * max(_deepest_miss(tubes.reference.mean, mean_shape), LARGE_MISS)
+    return _deepest_miss(slab.reference.mean, mean_shape) < allowed
 
 
 def refined(
