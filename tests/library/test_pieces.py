@@ -123,7 +123,8 @@ def test_a_medial_model_lies_on_its_shape(cohort, grid):
 
 def test_a_shape_that_no_figure_fits_is_refused():
 
+    # A torus takes a ring of atoms, which four columns cannot close.
     with pytest.raises(InputError, match="tunnel"):
-        morphfield.fit_medial(pyvista.ParametricTorus(u_res=40, v_res=20))
+        morphfield.fit_medial(pyvista.ParametricTorus(u_res=40, v_res=20), grid="3x4")
     with pytest.raises(InputError, match=r"open|closed"):
         morphfield.fit_medial(Outline(fins(1)[0].points[:60], False))
