@@ -1,11 +1,12 @@
 """Prints what `compare` finds on real cohorts, and how well `classify` predicts.
 
-python benchmarks/questions.py DATA [bulge|epilepsy|rats|callosum|intervals|site]...
+python benchmarks/questions.py DATA [bulge|epilepsy|rats|callosum|intervals|gain|site]...
 """
 
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -127,6 +128,53 @@ def intervals(data: Path, work: Path) -> None:
         )
 
 
+def _gain(
+    seed: int, people: int, scans: int, by_size: float, by_shape: float
+) -> tuple[float, float, float, float, bool]:
+    """Returns the gain over size in one cohort, its interval, the gain in 1,000 others, and whether it is declared.
+
+    Two groups differ by so many SDs in size, and in one of 20 modes. Another mode follows size.
+    """
+    rng, count = np.random.default_rng(seed), people * scans
+    persons = np.append(np.repeat(np.arange(people), scans), people + np.arange(1000))
+    labels = np.arange(people + 1000) % 2
+    sizes, modes = rng.normal(size=len(labels)) + by_size * labels, rng.normal(size=(len(labels), 20))
+    modes[:, 0] += sizes
+    modes[:, 2] += by_shape * labels
+    shapes = (modes[persons] + 0.2 * rng.normal(size=(len(persons), 20))) / np.arange(1, 21) ** 0.7
+    features, labels = features_of(shapes, sizes[persons, None], count), labels[persons]
+    both = RidgeRule(features, shapes[:, :0], labels, persons, 2, random_perturbations(rng, people), 0)
+    rules, others = (both, replace(both, features=features[:, -1:])), np.arange(count, len(persons))
+    training, held_out = zip(
+        *(fold for _ in range(REPEATS) for fold in folds(labels[:count], persons[:count], rng)), strict=True
+    )
+    with_shape, size_alone = (
+        Validation(labels[:count], persons[:count], held_out, list(map(rule, training, held_out))) for rule in rules
+    )
+    estimate, low, high = with_shape.gain_over(size_alone, of_classes=True)
+    aucs = [roc_auc_score(labels[others], rule(training[0], others).predictions[:, 1]) for rule in rules]
+    return estimate, low, high, aucs[0] - aucs[1], low > 0 and permutation_p(both, np.arange(count), rng) < 0.05
+
+
+def gain(data: Path, work: Path) -> None:
+    """Whether shape adds to size, in generated cohorts."""
+    cases = {
+        "nothing differs": (40, 1, 0, 0),
+        "size alone differs": (40, 1, 1.2, 0),
+        "size alone differs, 3 scans each": (40, 3, 1.2, 0),
+        "shape differs too, 3 scans each": (60, 3, 1, 1.5),
+        "shape differs too": (200, 1, 1, 1.5),
+    }
+    for name, case in cases.items():
+        estimates, lows, highs, truths, declared = np.array([_gain(seed, *case) for seed in range(100)]).T
+        truth = truths.mean()
+        print_row(
+            f"100 cohorts of {case[0]}: {name}",
+            f"gain {estimates.mean():+.3f}, truly {truth:+.3f}; the interval covers "
+            f"{((lows <= truth) & (truth <= highs)).mean():.0%}; shape adds in {declared.mean():.0%}",
+        )
+
+
 def site(data: Path, work: Path) -> None:
     """The label goes with the site in 80% of the subjects of two sites, and has nothing to do with shape."""
     study, rng = morphfield.load(callosum_study(data, work)), np.random.default_rng(0)
@@ -145,4 +193,4 @@ def site(data: Path, work: Path) -> None:
 
 if __name__ == "__main__":
     logging.getLogger("morphfield").setLevel(logging.ERROR)
-    run_cases(__doc__, bulge, epilepsy, rats, callosum, intervals, site)
+    run_cases(__doc__, bulge, epilepsy, rats, callosum, intervals, gain, site)

@@ -38,6 +38,11 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
+def joined(names: Sequence[str]) -> str:
+    """Returns all the names as a sentence has them, such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     """Returns the first `most` names with commas between, and how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 import pyvista as pv
 import statsmodels.formula.api as smf
+from matplotlib import pyplot
+from matplotlib.text import Text
 from scipy import stats
 from scipy.interpolate import CubicSpline
 from support import beans, by_id, fins, run
 
 import morphfield
-from morphfield import InputError
+from morphfield import InputError, plot
 from morphfield.geometry.arrays import dots
 from morphfield.geometry.raster import voxelised
 from morphfield.study.levels import outward
@@ -41,6 +43,21 @@ def study():
         )
         shapes.append(fin.moved((fin.points + heights[:, None] * fin.vertex_normals) * (1 + row.age / 400)))
     return morphfield.build(by_id(shapes), table=table.assign(twin=table.group), method="given")
+
+
+def test_regions_have_one_number_in_the_finding_the_table_and_the_figure(study, tmp_path):
+    result = morphfield.compare(study, test="group", permutations=199, output=tmp_path)
+    regions = pd.read_csv(tmp_path / "regions.csv").query("level == 'point'")
+    assert list(regions.region) == list(range(1, len(regions) + 1)) and abs(regions.place.iloc[0] - BULGE) < 6
+    assert "in region 1 of the" in result.summary["finding"]
+    figure = plot.effect(tmp_path, level="point")
+    (first,) = (text for text in figure.axes[0].texts if text.get_text() == "1")
+    assert np.linalg.norm(first.get_position() - study.model.mean[BULGE]) < 0.15 * np.ptp(study.model.mean)
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
+    pyplot.close(figure)
+    figure = plot.means(result, exaggeration=5)
+    assert "by group" in figure.get_suptitle() and "exaggerated × 5" in figure.get_suptitle()
+    pyplot.close(figure)
 
 
 def test_a_bulge_is_found_where_it_is_and_outward_is_positive(study, tmp_path):

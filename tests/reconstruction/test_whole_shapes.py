@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from scipy.spatial.transform import Rotation
 from support import beans, by_id, fins, landmark_table, mirror
 
 import morphfield
+from morphfield import plot
 from morphfield.geometry.arrays import lengths, rms_radius
 from morphfield.geometry.raster import inside
 from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.models.form_prior import FormPrior
 from morphfield.new_subjects.completion import adjusted_to
+from morphfield.study.findings import given_in_words, predicted_points
 
 MARKS = [5, 40, 200, 333, 470, 600]
 
@@ -42,6 +45,12 @@ def test_landmarks_give_the_whole_in_their_own_frame_and_hand(cohort, tmp_path):
     found = morphfield.fit(study, tmp_path / "new.csv", partial=True, landmarks=marked, output=tmp_path / "out")
     error, cover = errors_and_cover(found, truth)
     assert list(found.mirrored) == list(truth.mirrored) and error < 0.6 and cover > 0.88
+    assert set(found.subjects.given_landmarks) == {len(MARKS)}
+    assert "was completed from 6 landmarks" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    figure = plot.subject(tmp_path / "out", "s00", views=["front"])
+    assert "completed from 6 landmarks" in figure.get_suptitle() and "Blue was given" in figure.get_supxlabel()
+    assert {text.get_text() for text in figure.axes[0].texts} & set(marked.landmark)
+    pyplot.close(figure)
 
 
 def test_landmarks_that_cannot_do_it_fail_with_the_cause(cohort, tmp_path):
@@ -66,7 +75,9 @@ def test_landmarks_that_cannot_do_it_fail_with_the_cause(cohort, tmp_path):
 def test_a_cloud_with_no_order_gives_the_whole(cohort, rng):
     study, _, new, truth = cohort
     clouds = {id_: rng.permutation(new[id_].points)[:120] for id_ in ("s00", "s01")}
-    assert errors_and_cover(morphfield.fit(study, clouds, partial=True), truth)[0] < 1
+    found = morphfield.fit(study, clouds, partial=True)
+    assert errors_and_cover(found, truth)[0] < 1
+    assert given_in_words(found, "s00") == "a cloud of 120 points" and predicted_points(found, "s00").all()
 
 
 def two_fins(size, seed, labels=(1, 2)):
@@ -87,6 +98,20 @@ def test_one_side_or_one_object_gives_the_other(options, rng):
     found = morphfield.fit(study, {"x": two_fins(sizes[16], 99, labels=(1,))}, partial=True)
     assert found.ids == truth.ids and errors_and_cover(found, truth)[0] < 2.5
     assert list(found.mirrored) == list(truth.mirrored)
+    assert given_in_words(found, found.ids[-1]) == ("its other side" if "pair" in options else "100% of a")
+
+
+def test_an_absent_object_is_not_observed_through_the_neighbour_that_it_touches(tmp_path, rng):
+    def halves(labels):
+        rows, columns = np.mgrid[-40:40, -60:60] / rng.normal([22, 45], 1.5)[:, None, None]
+        image = (rows**2 + columns**2 < 1) * np.where(rows + 0.3 * columns**2 < 0.4, 1, 2)
+        return Volume((image * np.isin(image, labels)).astype(np.uint8), np.eye(2), np.zeros(2))
+
+    study = morphfield.build(by_id(halves((1, 2)) for _ in range(6)), label=["a=1", "b=2"], method="equal", points=48)
+    found = morphfield.fit(study, {"x": halves((1,))}, partial=True, output=tmp_path)
+    given, absent = found.by_object(found.maps["observed"][0]).values()
+    assert given.mean() > 0.9 and not absent.any()
+    assert "None of b was observed" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_covariate_sharpens_the_prior_and_noise_does_not_blunt_it(rng):

@@ -167,9 +167,31 @@ def test_a_planted_group_difference_is_told_and_faced(opened, lumps):
     assert eye_of(page, "effect-plot") @ lumps[1] > 0.7
     peak = np.array([drawn(page, "effect-plot", axis)[0] for axis in "xyz"])
     assert unit(peak) @ lumps[1] > 0.8 and "outward" in page.inner_text("[data-region='0']")
+    assert "in region 1 of the" in page.inner_text("#finding") and "near (" not in page.inner_text("main")
+    assert drawn(page, "effect-plot", "text", -2)[0] == "<b>1</b>"
+    assert page.inner_text("[data-region='0'] td") == "1"
     assert page.locator("#means figure").all_inner_texts() == ["control", "lump"]
     control, lump = (np.nanmax(np.array(drawn(page, "means-plot", "y", k), dtype=float)) for k in (0, 1))
     assert lump > control
+
+
+def test_landmarks_hover_by_their_names_and_means_say_how_far_they_are_exaggerated(opened, rng, tmp_path):
+    shapes = np.array([[0, 0], [3, 0], [3, 2], [0, 1.0]]) + 0.05 * rng.normal(size=(12, 4, 2))
+    shapes[::2, 0, 0] -= 0.6
+    names, ids = ["Landmark 18", "<i>eye", "7", "chin"], list(by_id(shapes))
+    rows = pd.MultiIndex.from_product([ids, names], names=["id", "landmark"])
+    pd.DataFrame(shapes.reshape(-1, 2), rows, ["x", "y"]).to_csv(tmp_path / "marks.csv")
+    study = morphfield.build(tmp_path / "marks.csv", table=pd.DataFrame({"id": ids, "group": list("ab" * 6)}))
+    morphfield.compare(study, test="group", permutations=99, output=tmp_path / "compare")
+    page = opened(tmp_path / "compare", whole=False)
+    marks = shown(page, "effect-plot").query_selector_all(".trace")[1].query_selector_all(".point")
+    for mark, name in zip(marks, ["Landmark 18", "<i>eye", "landmark 7"], strict=False):
+        box = mark.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.wait_for_function("name => document.querySelector('.hovertext')?.textContent.endsWith(name)", arg=name)
+    assert len(marks) == len(names)
+    page.fill("#exaggeration", "5")
+    assert re.match("Mean shapes by group.*exaggerated 5 times", page.inner_text("#means-title"))
 
 
 def test_cameras_are_linked_values_show_and_the_wheel_scrolls(opened, lumps):

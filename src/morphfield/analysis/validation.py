@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
@@ -28,6 +28,15 @@ def random_perturbations(rng: np.random.Generator, people: int) -> FloatArray:
 
 
 @dataclass(frozen=True)
+class Score:
+    """A score of held-out answers, with what its variance is worked out from."""
+
+    value: float
+    influences: FloatArray  # (rows,): what each judged row adds to it
+    shaken: FloatArray  # (perturbations,): its value under each shake of the training individuals' weights
+
+
+@dataclass(frozen=True)
 class Validation:
     """Held-out answers from several repeats of the folds.
 
@@ -46,15 +55,15 @@ class Validation:
         rows = np.concatenate(self.held_out)
         return person_means(np.concatenate(list(map(of, self.answers))), rows)
 
-    def _variance(self, influences: FloatArray, shaken: FloatArray) -> float:
+    def _variance(self, score: Score) -> float:
         """Returns a score's variance, from each row's influence on it and from its values under the shakes."""
-        by_individual = np.bincount(self.persons, influences)
+        by_individual = np.bincount(self.persons, score.influences)
         judged = float(by_individual @ by_individual) * len(by_individual) / max(len(by_individual) - 2, 1)
-        learned = float(shaken.var()) / SHAKE_SIZE**2 if len(shaken) else np.inf
+        learned = float(score.shaken.var()) / SHAKE_SIZE**2 if len(score.shaken) else np.inf
         return judged + float(np.clip(learned, *(judged * np.array(TRAINING_SHARES))))
 
-    def auc(self) -> tuple[float, float, float]:
-        """Returns the mean AUC over the classes, each against the rest, and its 95% interval.
+    def _auc(self) -> Score:
+        """Returns the mean AUC over the classes, each against the rest.
 
         Only rows of one fold are compared. Pooling the folds would put an AUC with no signal below a half.
         """
@@ -74,30 +83,47 @@ class Validation:
             aucs.append(wins / pairs)
             influences.append((row_wins - aucs[-1][0] * row_pairs) / pairs)
         auc, *shaken = np.mean(aucs, axis=0).tolist()
+        return Score(auc, np.mean(influences, axis=0), np.array(shaken))
+
+    def auc(self) -> tuple[float, float, float]:
+        """Returns the mean AUC over the classes, and its 95% interval."""
+        score = self._auc()
         # Wilson's interval, for as many trials as give that variance. A perfect score counts each individual once.
-        people = int(self.persons.max()) + 1
-        trials = (auc * (1 - auc) + 0.25 / people) / (
-            self._variance(np.mean(influences, axis=0), np.array(shaken)) + 0.25 / people**2
-        )
+        auc, people = score.value, int(self.persons.max()) + 1
+        trials = (auc * (1 - auc) + 0.25 / people) / (self._variance(score) + 0.25 / people**2)
         centre, half = auc + Z**2 / (2 * trials), Z * np.sqrt(auc * (1 - auc) / trials + Z**2 / (4 * trials**2))
         low, high = np.clip((centre + np.array([-half, half])) / (1 + Z**2 / trials), 0, 1).tolist()
         return auc, low, high
 
-    def r_squared(self) -> tuple[float, float, float]:
-        """Returns the share of the squared error of the baseline that is taken away, and its 95% interval."""
+    def _r_squared(self) -> Score:
+        """Returns the share of the squared error of the baseline that is taken away."""
         errors, totals = np.zeros((1 + len(self.answers[0].shaken), len(self.target))), np.zeros(len(self.target))
         for rows, answers in zip(self.held_out, self.answers, strict=True):
             residuals = self.target[rows] - answers.baseline[:, 0]
             errors[:, rows] += (residuals - np.concatenate([answers.predictions[None], answers.shaken])[..., 0]) ** 2
             totals[rows] += residuals**2
         share, *shaken = (errors.sum(axis=1) / totals.sum()).tolist()
+        return Score(1 - share, (share * totals - errors[0]) / totals.sum(), 1 - np.array(shaken))
+
+    def r_squared(self) -> tuple[float, float, float]:
+        """Returns the held-out R², and its 95% interval."""
+        score = self._r_squared()
         # The interval is symmetric in the logarithm of the share that is left.
-        half = (
-            Z
-            * np.sqrt(self._variance((errors[0] - share * totals) / totals.sum(), np.array(shaken)))
-            / max(share, 1e-300)
-        )
-        return 1 - share, float(1 - share * np.exp(half)), float(1 - share * np.exp(-half))
+        left = 1 - score.value
+        half = Z * np.sqrt(self._variance(score)) / max(left, 1e-300)
+        return score.value, float(1 - left * np.exp(half)), float(1 - left * np.exp(-half))
+
+    def gain_over(self, other: Self, of_classes: bool) -> tuple[float, float, float]:
+        """Returns how far the AUC, or else R², is above that of another rule, and the 95% interval of the difference.
+
+        Both rules must have had the same folds and shakes. The comparison is paired: an individual counts once, by the
+        difference of its influences on the two scores, however many rows it has and however often they were held out.
+        """
+        first, second = (validation._auc() if of_classes else validation._r_squared() for validation in (self, other))
+        gain = Score(first.value - second.value, first.influences - second.influences, first.shaken - second.shaken)
+        # Two rules that happen to agree on everyone who was judged may still differ on the next individual.
+        half = Z * float(np.sqrt(self._variance(gain) + 1 / (self.persons.max() + 1) ** 2))
+        return gain.value, gain.value - half, gain.value + half
 
     def mean_absolute_error(self) -> float:
         by_fold = zip(self.held_out, self.answers, strict=True)
@@ -163,7 +189,9 @@ def _shuffled(targets: FloatArray, expected: FloatArray, persons: IntArray, rng:
     """Returns shuffled targets (rows, 1 + permutations, k), with the true targets first.
 
     Where individuals have one target each, they exchange it. Otherwise those with as many rows exchange them whole, and
-    if the targets are classes, such as left and right, each individual's rows are shuffled too.
+    if the targets are classes, such as left and right, each individual's rows are shuffled too. Numbers are instead
+    reflected about each individual's mean at random, which keeps how one visit follows another. Without that, nothing
+    would change where all have the same targets, such as the days of a fixed schedule.
     """
     means = person_means(targets, persons)
     shuffles = np.repeat(targets[:, None], 1 + PERMUTATIONS, axis=1)
@@ -182,6 +210,13 @@ def _shuffled(targets: FloatArray, expected: FloatArray, persons: IntArray, rng:
         order = (strata + rng.random((PERMUTATIONS, len(propensities)))).argsort(axis=1)[
             :, strata.argsort(kind="stable").argsort()
         ]
-        sources = rng.permuted(rows[order], axis=2) if set(np.unique(targets)) <= {0, 1} else rows[order]
-        shuffles[rows, 1:] = targets[sources].transpose(1, 2, 0, 3)
+        are_classes = set(np.unique(targets)) <= {0, 1}
+        moved = targets[rng.permuted(rows[order], axis=2) if are_classes else rows[order]]
+        if not (are_classes or constant):
+            # What the covariates predict stays as it is.
+            residuals = moved - expected[rows[order]]
+            moved -= (
+                2 * rng.integers(2, size=(*order.shape, 1, 1)) * (residuals - residuals.mean(axis=2, keepdims=True))
+            )
+        shuffles[rows, 1:] = moved.transpose(1, 2, 0, 3)
     return shuffles[first_rows[persons]] if constant else shuffles

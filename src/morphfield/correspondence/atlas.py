@@ -61,6 +61,9 @@ class Registered:
     pose_probability: float | None = None  # likewise
     runner_up: RunnerUp | None = None  # as a turn of its own space, which would come before `rotation`
     margins: Mapping[str, float] = field(default_factory=dict)  # of a completed subject's measures, at 95%
+    given: Mapping[str, int] = field(
+        default_factory=dict
+    )  # the count of landmarks or points that it was completed from
 
     @classmethod
     def posed(

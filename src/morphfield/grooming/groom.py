@@ -84,7 +84,7 @@ def _loose_points(data: Shape | Tracing, settings: GroomingSettings) -> Groomed 
     elif not (isinstance(data, Points) or (isinstance(data, Mesh) and not len(data.faces))):
         return None
     placed = np.isfinite(without_missing_codes(data.points).sum(axis=1))
-    names = [name.strip().casefold() for name in data.names] if isinstance(data, Tracing) else []
+    names = [name.strip() for name in data.names] if isinstance(data, Tracing) else []
     if not placed.any():
         raise InputError("none of its points has a place; correct the file")
     return replace(Groomed.of(Points(data.points[placed])), names=tuple(compress(names, placed)))

@@ -32,6 +32,7 @@ from morphfield.new_subjects.typicality import adjusting_design
 from morphfield.options.groups import Names, PoseRule
 from morphfield.reconstruction.fragments import Completion, FragmentModel, fragment_of
 from morphfield.study.priors import PRIOR_SUBJECTS, fragment_model
+from morphfield.study.records import GIVEN_COUNTS
 from morphfield.study.study import Study
 from morphfield.wording import listed, log
 
@@ -120,13 +121,21 @@ class Completer:
             groomed[name] = replace(part if part and is_boundary else Groomed.of(whole), enclosed=enclosed(whole))
         rotation = Similarity.between(completion.points, model.prior.mean, completion.mirrored).rotation
         margins = completion.doubts.margins(self.annotations) if completion.doubts else {}
-        return Registered(replace(subject, objects=groomed), rotation, objects, margins=margins)
+        first, given = next(iter(subject.objects.values())), {}
+        if isinstance(first.shape, Points):
+            landmarks, points = GIVEN_COUNTS
+            given = {landmarks if self._are_landmarks(first) else points: len(first.shape.points)}
+        return Registered(replace(subject, objects=groomed), rotation, objects, margins=margins, given=given)
+
+    def _are_landmarks(self, points: Groomed) -> bool:
+        """Returns whether bare points are to be matched by their names, and not as a cloud."""
+        return bool(self.landmarks and points.names)
 
     def _from_own_parts(self, model: FragmentModel, subject: Subject) -> Completion:
         """Completes a subject from its own fragment, landmarks or cloud."""
         first, shapes = next(iter(subject.objects.values())), subject.shapes
         if isinstance(first.shape, Points):
-            if self.landmarks and first.names:
+            if self._are_landmarks(first):
                 return _from_landmarks(model, self.landmarks, first, subject.mirrored, bool(self.annotations.measures))
             if len(first.shape.points) < FEWEST_IN_A_CLOUD:
                 raise InputError(
@@ -206,9 +215,9 @@ def _from_landmarks(
     model: FragmentModel, named: Mapping[str, Place], groomed: Groomed, mirrored: bool | None, is_measured: bool
 ) -> Completion:
     """Completes a subject from its named landmarks, in whichever hand fits if that is not known."""
-    if strangers := [name for name in groomed.names if name not in named]:
+    if strangers := [name for name in groomed.names if name.casefold() not in named]:
         raise InputError(f"the study has no landmark {listed(strangers)}; it has {listed(list(named), 60)}")
-    places = [named[name] for name in groomed.names]
+    places = [named[name.casefold()] for name in groomed.names]
     count, dim = model.prior.mean.shape
     # The landmarks join the form as further points.
     forms = model.prior.forms

@@ -76,7 +76,9 @@ def fit(options: FitOptions) -> Study:
             witnesses_in(study),
         )
         registered, figures = registrar.everyone("Fitting", sources, holds_inputs, admission, runner)
-        inputs = held_inputs(registered) if holds_inputs else partial(registrar.inputs, sources, runner)
+        # A completed subject holds predicted shapes too, so what was given of it is read again.
+        is_held = holds_inputs and not options.partial
+        inputs = held_inputs(registered) if is_held else partial(registrar.inputs, sources, runner)
         if not options.partial:
             means = visits.earlier_means(study, registered, enrolment.covariates)
             registered = visits.from_own_means(registered, means, atlases, {}, inputs, runner)
@@ -105,7 +107,7 @@ def fit(options: FitOptions) -> Study:
         )
         new = replace(new, provenance=replace(new.provenance, empty_images=enrolment.empty_images))
         say_what_was_found(new, registered, admission)
-        new = judge(_with_intervals(new, registered))
+        new = judge(_with_completions(new, registered))
         if not options.partial:
             new = with_value_maps(judge, new, enrolment, runner)
         if folder is not None:
@@ -129,15 +131,16 @@ def _asked(options: FitOptions, columns: list[str]) -> dict[str, object]:
     return {"partial": options.partial, "adjust": several(options.adjust), "site": options.site, "controls": controls}
 
 
-def _with_intervals(new: Study, registered: Sequence[Registered]) -> Study:
-    """Returns the study with the ends of each completed subject's 95% interval for each measure."""
+def _with_completions(new: Study, registered: Sequence[Registered]) -> Study:
+    """Returns the study with the count of points given for each completed subject, and each measure's 95% interval."""
+    counts = pd.DataFrame([member.given for member in registered]).fillna(0).astype(int)
     margins = pd.DataFrame([member.margins for member in registered])
     ends = {
         f"{name}_{end}": new.measured[name].to_numpy() + sign * margins[name].to_numpy()
         for name in margins
         for end, sign in {"low": -1, "high": 1}.items()
     }
-    return with_measures(new, ends)
+    return with_measures(new, {name: counts[name].to_numpy() for name in counts} | ends)
 
 
 def _registration_for(

@@ -16,8 +16,9 @@ from morphfield.covariates.selection import as_text, column_of, several
 from morphfield.errors import InputError
 from morphfield.io.ids import subjects_named
 from morphfield.options.declaration import check_choice
-from morphfield.plot.panels import COLUMN, PALETTE, finish, grid_of, result_of, styled
+from morphfield.plot.panels import COLUMN, PALETTE, add_caption, finish, grid_of, result_of, styled
 from morphfield.plot.shapes import checked_modes
+from morphfield.report.classification import gain_in_words, scores_in_words
 from morphfield.study.canvas import Canvas
 from morphfield.wording import listed
 
@@ -161,7 +162,7 @@ def trajectories(comparison: Any, measures: Sequence[str] | None = None, ax: Any
         panel.set(xlabel=time, ylabel=f"{name.replace('_', ' ')} ({unit})")
     if groups:
         axes[0].legend(title=", ".join(groups))
-    return finish(figure, axes, ax is None, f"Change with {time}")
+    return finish(figure, axes, ax is None, f"Expected change with {time}")
 
 
 @styled
@@ -189,15 +190,9 @@ def predictions(classification: Any, ax: Axes | None = None) -> Figure:
         panel.set(xlabel=f"observed {summary['target']}", ylabel=f"predicted {summary['target']}")
     start = panel.get_xlim()[0]
     panel.axline((start, start), slope=1, color="#8794a1", lw=0.7, ls="--")
-    name, words = ("auc", "AUC") if result.curves else ("r_squared", "R²")
-    return finish(
-        figure,
-        [panel],
-        ax is None,
-        "{}: {} {:.2f} ({:.2f} to {:.2f})".format(
-            summary["target"], words, summary[name], *summary[f"{name}_interval"]
-        ),
-    )
+    if gain := gain_in_words(summary):
+        add_caption(figure, ax is None, gain)
+    return finish(figure, [panel], ax is None, scores_in_words(summary))
 
 
 @styled
@@ -214,11 +209,11 @@ def asymmetry(result: Any, ax: Axes | None = None) -> Figure:
     result = result_of(result, "individuals")
     figure, (panel,) = grid_of(ax, 1, 1, 0.7, COLUMN + 0.8)
     panel.hist(result.individuals.asymmetry, "auto", color=PALETTE[0], edgecolor="white")
-    panel.axvline(result.summary["directional_asymmetry"], color=PALETTE[1], label="directional")
+    panel.axvline(result.summary["directional_asymmetry"], color=PALETTE[1], label="directional: shared by all")
     panel.set(xlabel="Procrustes distance between the sides", ylabel="individuals", xlim=(0, None))
     panel.locator_params("y", integer=True)
     panel.legend()
-    return finish(figure, [panel], ax is None, "Asymmetry")
+    return finish(figure, [panel], ax is None, "Asymmetry of each individual")
 
 
 @styled
@@ -242,4 +237,5 @@ def covariation(result: Any, axis: int = 1, ax: Axes | None = None) -> Figure:
     panel.set(xlabel=f"score of {across}", ylabel=f"score of {up} (Procrustes distance)")
     p_value = result.module_pairs.p[up, across] if len(result.modules) else result.summary["p"]
     p = f", p = {p_value:.2g}" if axis == 1 else ""
-    return finish(figure, [panel], ax is None, f"Axis {axis}: r = {result.axes.correlation[axis]:.2f}{p}")
+    title = f"How {up} covaries with {across}\nAxis {axis}: r = {result.axes.correlation[axis]:.2f}{p}"
+    return finish(figure, [panel], ax is None, title)

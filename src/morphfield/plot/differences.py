@@ -25,6 +25,7 @@ from morphfield.plot.panels import (
     PALETTE,
     PLAIN,
     View,
+    add_caption,
     canvas_of,
     finish,
     result_of,
@@ -33,8 +34,9 @@ from morphfield.plot.panels import (
 )
 from morphfield.plot.shapes import checked_modes
 from morphfield.registration.warp import farthest_first
-from morphfield.study.findings import ALPHA, leading_level, peak_of
+from morphfield.study.findings import ALPHA, MOST_REGIONS, leading_level, peak_of
 from morphfield.study.study import Study
+from morphfield.wording import listed
 
 # An exaggeration is chosen that makes the largest difference this share of the radius.
 PLAIN_TO_SEE = 0.1
@@ -47,6 +49,22 @@ def _exaggeration(requested: float | None, shapes: FloatArray) -> float:
     return requested or max(
         factor for factor in (1, 2, 3, 5, 10, 20) if factor == 1 or factor * largest <= PLAIN_TO_SEE
     )
+
+
+def _exaggeration_in_words(factor: float) -> str:
+    """Returns the line of a title that says how far differences are exaggerated, or nothing if they are not."""
+    return "" if factor == 1 else f"\nDifferences are exaggerated × {factor:g}"
+
+
+def _means_title(result: Any) -> str:
+    """Returns what a result's means are of."""
+    summary = result.summary
+    if hasattr(result, "axes"):
+        blocks = summary.get("drawn_modules")
+        between = " and ".join(blocks) if blocks else f"shape and {listed(summary['against'], 3)}"
+        return f"Shapes along the axes on which {between} covary"
+    adjusted = f", adjusted for {listed(summary['adjusted'])}" if summary.get("adjusted") else ""
+    return f"Mean shapes by {summary.get('tested', 'side')}{adjusted}"
 
 
 @styled
@@ -77,13 +95,19 @@ def means(
     points = np.array([mean_points for _, mean_points in shapes])
     middle = points.mean(axis=0)
     factor = _exaggeration(exaggeration, points)
-    title = "Shapes along the axes" if hasattr(result, "axes") else "Adjusted means"
-    if factor != 1:
-        title += f", differences × {factor:g}"
+    title = _means_title(result) + _exaggeration_in_words(factor)
+    # The finding of `covary` tells where the first axis changes the shape most.
+    is_ringed = hasattr(result, "axes") and len(canvas.mean.cells)
+    ringed = int(lengths(points[1] - points[0]).argmax()) if is_ringed else None
+    caption = "A ring marks where axis 1 changes the shape most." if is_ringed else ""
     if canvas.dim == 3 and len(canvas.mean.cells):
         peak = int(np.abs(dots(points - middle, canvas.mean.normals)).max(axis=0).argmax())
-        facing = canvas.facing(canvas.mean, peak) if view is None else view_of(canvas, view)
-        return draw_rows(canvas, shapes, middle, 2 if len(shapes) in {2, 4} else 3, facing, ax, title, factor)
+        facing = (
+            canvas.facing(canvas.mean, peak if ringed is None else ringed) if view is None else view_of(canvas, view)
+        )
+        caption = f"Colour is how far each lies outside their average, and is never exaggerated. {caption}".strip()
+        columns = 2 if len(shapes) in {2, 4} else 3
+        return draw_rows(canvas, shapes, middle, columns, facing, ax, title, factor, caption, ringed)
     points = middle + factor * (points - middle)
     figure, (panel,) = panels_from(canvas, np.vstack(points), [("", view_of(canvas, view))], ax)
     for mean_points, colour in zip(points, cycle(PALETTE)):
@@ -95,6 +119,9 @@ def means(
             panel.arrows(points[0], points[1])
         title += "\nArrows lead from " + (f"{shapes[0][0]} to {shapes[1][0]}" if len(shapes) == 2 else "their average")
         panel.name_landmarks(middle)
+    if ringed is not None:
+        panel.ring(middle[ringed])
+    add_caption(figure, ax is None, caption)
     panel.ax.legend(
         [Line2D([], [], color=colour) for colour in islice(cycle(PALETTE), len(shapes))],
         [name for name, _ in shapes],
@@ -118,7 +145,7 @@ def effect(
 ) -> Figure:
     """Draws a map of an effect, with a line around where its corrected p is under 0.05.
 
-    The first view faces its peak.
+    The first view faces its peak. Regions are numbered as in regions.csv, except on the map of one `contrast`.
 
     Parameters
     ----------
@@ -157,20 +184,24 @@ def effect(
     name = contrast or (contrasts[0] if len(contrasts) == 1 else f"largest difference by {test}")
     what = {"thickness": "thickness", "point": "shape", "boundary": "fine detail"}.get(level, "form")
     what = level if level in canvas.value_units else what
-    title = f"Difference in {what}: {name}\n" + (
-        "Black lines mark corrected p < 0.05" if significant.any() else "No place has a corrected p < 0.05"
-    )
+    title = f"Difference in {what}: {name}"
+    regions = result.regions[(result.regions.test == test) & (result.regions.level == level)]
+    numbered = list(regions.vertex[:MOST_REGIONS]) if contrast is None and len(surface.cells) else []
     unsigned = "difference" if level in canvas.value_units else "distance"
     label = canvas.labelled(canvas.ways_of(level)[1] if signed else unsigned, level)
-    sides = sides_of(canvas, canvas.facing(surface, peak_of(canvas, level, rows)), views, ax, 4)
+    sides = sides_of(
+        canvas, canvas.facing(surface, numbered[0] if numbered else peak_of(canvas, level, rows)), views, ax, 4
+    )
     effects, scale = values.effect.fillna(0).to_numpy(), None
     if not signed:
         effects = np.abs(effects)
         scale = ScalarMappable(Normalize(0, effects.max() or 1), ONE_SIDED)
-        title += "\nDarker is a " + (
-            "larger difference, in either direction" if is_of_several else "longer move, in any direction"
-        )
-    return draw_map(canvas, surface, effects, signed, sides, ax, title, label, significant, scale)
+        ways = "larger difference, in either direction" if is_of_several else "longer move, in any direction"
+        title += f"\nDarker is a {ways}"
+    marks = "Black lines mark" if len(surface.cells) else "Thick rims mark"
+    title += f"\n{marks} corrected p < 0.05" if significant.any() else "\nNo place has a corrected p < 0.05"
+    caption = f"Numbers mark the regions that differ on the {level} map, as in regions.csv." if numbered else ""
+    return draw_map(canvas, surface, effects, signed, sides, ax, title, label, significant, scale, numbered, caption)
 
 
 @styled
@@ -235,9 +266,9 @@ def deformation(
     figure, (panel,) = panels_from(canvas, np.vstack([end, *grid]), [("", rotation)], ax)
     panel.shape(end, canvas.mean.cells, colour=PLAIN if canvas.dim == 3 and len(canvas.mean.cells) else PALETTE[0])
     panel.ax.add_collection(LineCollection(list(grid @ rotation[:2].T), colors="#44505c", linewidths=0.4), False)
-    title = f"From {names[0]} to {names[1]}"
-    if factor != 1:
-        title += f", × {factor:g}"
+    title = f"From {names[0]} to {names[1]}{_exaggeration_in_words(factor)}"
+    plane = " It lies in the plane through the middle." if canvas.dim == 3 else ""
+    add_caption(figure, ax is None, f"The grid is square on the first shape, and bent to the second.{plane}")
     if not len(canvas.mean.cells):
         panel.arrows(start, end)
         panel.name_landmarks(end)

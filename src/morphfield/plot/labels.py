@@ -36,7 +36,7 @@ def _write(ax: Axes, labels: list[Label], pixels: float) -> None:
     taken += [text.get_window_extent() for text in ax.texts]
     for label, anchor in zip(labels, anchors, strict=True):
         text = ax.text(
-            label.at[0], label.at[1], label.text, size=6, ha="center", va="center", zorder=6, in_layout=False
+            label.at[0], label.at[1], label.text, size=7, ha="center", va="center", zorder=6, in_layout=False
         )
         half = np.array(text.get_window_extent().size) / 2 + pixels
         near = anchors[lengths(anchors - anchor) < 35 * pixels]

@@ -13,12 +13,14 @@ from matplotlib.figure import Figure
 from morphfield.geometry.arrays import BoolArray, FloatArray, dots
 from morphfield.plot.labels import write_labels
 from morphfield.plot.panels import (
+    INK,
     PAGE,
     PALETTE,
     PLAIN,
     Frame,
     Panel,
     View,
+    add_caption,
     finish,
     grid_of,
     scale_of,
@@ -76,13 +78,22 @@ def draw_map(
     label: str,
     marked: BoolArray | None = None,
     scale: ScalarMappable | None = None,
+    numbered: Sequence[int] = (),
+    caption: str = "",
 ) -> Figure:
-    """Draws a surface from each side, coloured by `values`, with a line around what is `marked`."""
+    """Draws a surface from each side, coloured by `values`, with a line around what is `marked`.
+
+    The vertices in `numbered` get the numbers from 1, wherever they are in sight.
+    """
     figure, panels = panels_from(canvas, surface.points, sides, ax)
     scale = scale or scale_of(values, signed)
     for panel in panels:
         panel.shape(surface.points, surface.cells, values, scale, marked)
         panel.name_landmarks(surface.points)
+        if len(numbered):
+            numbers = [str(number) for number in range(1, len(numbered) + 1)]
+            panel.marks(surface.points[list(numbered)], numbers, colour=INK, is_strong=True)
+    add_caption(figure, ax is None, caption)
     finish(figure, [panel.ax for panel in panels], ax is None, title, scale, label)
     write_labels(panels)
     return figure
@@ -97,8 +108,10 @@ def draw_rows(
     ax: Any,
     title: str,
     factor: float = 1,
+    caption: str = "",
+    ringed: int | None = None,
 ) -> Figure:
-    """Draws the shapes to one scale, each coloured by how far it lies outside the `middle`."""
+    """Draws the shapes to one scale, each coloured by how far it lies outside the `middle`, with any point `ringed`."""
     cells = canvas.mean.cells
     drawn = [middle + factor * (shape - middle) for _, shape in shapes]
     heights = [dots(shape - middle, canvas.mean.normals) for _, shape in shapes]
@@ -120,6 +133,9 @@ def draw_rows(
             scale,
             colour=PLAIN if len(cells) else PALETTE[0],
         )
+        if ringed is not None:
+            panel.ring(points[ringed])
+    add_caption(figure, ax is None, caption)
     for spare in axes[len(shapes) :]:
         spare.set_axis_off()
     # The names go once, where there are the fewest arrows to hide.

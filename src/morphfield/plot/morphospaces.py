@@ -87,7 +87,7 @@ def morphospace(
     width = 1.25 * max(high - low)
     half = np.array([width, np.clip(1.25 * (high - low)[1], 0.6 * width, width)]) / 2
     frame = Frame(result.canvas, (low + high) / 2 - half, (low + high) / 2 + half)
-    ax = ax or _new_axes(frame.aspect)
+    is_new_figure, ax = ax is None, ax or _new_axes(frame.aspect)
     ax.set(xlim=(frame.low[0], frame.high[0]), ylim=(frame.low[1], frame.high[1]), aspect=1)
     ax.set(xlabel=axes.title[columns[0]], ylabel=axes.title[columns[1]])
     for line in (ax.axhline, ax.axvline):
@@ -108,6 +108,13 @@ def morphospace(
     write_labels([panel])
     figure = ax.get_figure(root=True)
     assert figure is not None
+    if is_new_figure:
+        kind = {"principal": "principal components", "canonical": "held-out canonical variates"}[space]
+        by = f", by {colour or next(iter(divisions))}" if divisions else ""
+        figure.suptitle(f"Morphospace: {len(scores):,} subjects on {kind}{by}", y=1 - 0.08 / figure.get_figheight())
+        is_coloured = result.canvas.dim == 3 and len(result.canvas.mean.cells)
+        colours = " Red lies outside the mean, and blue inside." if is_coloured else ""
+        figure.supxlabel(f"The small shapes lie at those scores, and are not exaggerated.{colours}", size=8)
     return figure
 
 
@@ -115,8 +122,8 @@ def _new_axes(aspect: float) -> Axes:
     """Returns the axes of a new figure, with room for the shapes below them and to their left."""
     from matplotlib import pyplot
 
-    left, below, side = 1.8, 1.45, PAGE - 1.95
-    height = below + aspect * side + 0.15
+    left, below, side = 1.8, 1.7, PAGE - 1.95
+    height = below + aspect * side + 0.35
     figure = pyplot.figure(figsize=(PAGE, height), dpi=120)
     return figure.add_axes((left / PAGE, below / height, side / PAGE, aspect * side / height))
 

@@ -143,6 +143,20 @@ def _colours(values: FloatArray | None, scale: ScalarMappable | None, plain: str
     return values if values is not None and values.ndim == 2 else to_rgba_array(plain)
 
 
+def _with_room(figure: Figure, text: str, size: float, lines_free: int) -> str:
+    """Returns the text wrapped to the figure's width, and makes the figure taller for all but `lines_free` of it."""
+    # matplotlib's own wrapping reads text between dollar signs as mathematics. A letter is about 0.56 em wide.
+    wrapped = "\n".join(fill(line, int(128 / size * figure.get_figwidth())) for line in text.splitlines())
+    figure.set_figheight(figure.get_figheight() + (wrapped.count("\n") + 1 - lines_free) * 1.25 * size / 72)
+    return wrapped
+
+
+def add_caption(figure: Figure, is_new_figure: bool, text: str) -> None:
+    """Writes sentences below a new figure, on how to read it. A figure that is the user's gets none."""
+    if is_new_figure and text:
+        figure.supxlabel(_with_room(figure, text, STYLE["font.size"], lines_free=0), size=STYLE["font.size"])
+
+
 def finish(
     figure: Figure,
     axes: Sequence[Axes],
@@ -157,8 +171,7 @@ def finish(
             scale, ax=list(axes), label=label, shrink=min(0.85, 2.2 / figure.get_figheight()), aspect=18, pad=0.02
         )
     if is_new_figure:
-        # matplotlib's own wrapping reads text between dollar signs as mathematics. A letter is about 1/13 inch wide.
-        figure.suptitle("\n".join(fill(line, int(13 * figure.get_figwidth())) for line in title.splitlines()))
+        figure.suptitle(_with_room(figure, title, STYLE["figure.titlesize"], lines_free=1))
     elif len(axes) == 1:
         axes[0].set_title(title)
     return figure
@@ -223,7 +236,7 @@ class Frame:
                 drawn.append(unit(step))
                 ax.plot(*np.column_stack([origin, origin + 0.045 * width * step]), color=INK, lw=0.6)
                 x, y = origin + 0.08 * width * unit(step)
-                ax.text(x, y, name[0].upper(), ha="center", va="center", size=6)
+                ax.text(x, y, name[0].upper(), ha="center", va="center", size=7)
         return Panel(self, ax, view)
 
 
@@ -342,8 +355,13 @@ class Panel:
         self.ax.axis(limits)
         self.depths = raster.image(depths, -np.inf)
 
-    def marks(self, points: FloatArray, names: Sequence[str] = (), size: float = 14, colour: str = PALETTE[1]) -> None:
-        """Draws those of the points that the surface does not hide, and gathers their names as labels."""
+    def ring(self, point: FloatArray) -> None:
+        """Draws a ring around a point, unless the surface hides it."""
+        x, y = self.view[:2] @ point[None][self._in_sight(point[None])].T
+        self.ax.scatter(x, y, 110, facecolors="none", edgecolors="black", linewidths=1.1, zorder=5)
+
+    def _in_sight(self, points: FloatArray) -> BoolArray:
+        """Returns which of the points the last surface does not hide."""
         projected = points @ self.view.T
         shown = np.ones(len(projected), dtype=bool)
         if self.depths is not None:
@@ -355,6 +373,18 @@ class Panel:
                 .T
             )
             shown = projected[:, 2] / self.pixel > self.depths[y, x] - 0.02 * max(self.depths.shape)
+        return shown
+
+    def marks(
+        self,
+        points: FloatArray,
+        names: Sequence[str] = (),
+        size: float = 14,
+        colour: str = PALETTE[1],
+        is_strong: bool = False,
+    ) -> None:
+        """Draws those of the points that the surface does not hide, and gathers their names as labels."""
+        projected, shown = points @ self.view.T, self._in_sight(points)
         self.ax.scatter(
             projected[shown, 0],
             projected[shown, 1],
@@ -364,4 +394,5 @@ class Panel:
             linewidths=0.4 if size > 8 else 0.0,
             zorder=4,
         )
-        self.labels.extend(compress(map(Label, names, projected[:, :2]), shown))
+        labels = (Label(name, at, is_strong=is_strong) for name, at in zip(names, projected[:, :2], strict=False))
+        self.labels.extend(compress(labels, shown))

@@ -13,7 +13,7 @@ from matplotlib.patheffects import withStroke
 from morphfield.errors import InputError
 from morphfield.library.load import load
 from morphfield.options.declaration import check_choice
-from morphfield.plot.panels import finish, grid_of, styled
+from morphfield.plot.panels import add_caption, finish, grid_of, styled
 from morphfield.report.slices import COLOURS, SLICES, UNITS, slices_of
 
 # Where the letters stand: left, right, top and bottom.
@@ -62,4 +62,6 @@ def slices(segmentation: Any, id: str, count: int = 5, ax: Any = None) -> Figure
             panel.set_axis_off()
     row = result.subjects.loc[id]
     verdict = "failed" if row["status"] != "ok" else f"confidence {row['confidence']:.2f}"
+    contours = "that were found" if row["status"] == "ok" else "of the fit that was rejected"
+    add_caption(figure, ax is None, f"The lines are the contours {contours}, over the image.")
     return finish(figure, axes, ax is None, f"{id}: {verdict}{', doubtful' if row['doubtful'] else ''}")

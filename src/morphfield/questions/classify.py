@@ -24,7 +24,7 @@ from morphfield.new_subjects.fit import fit
 from morphfield.options.declaration import task
 from morphfield.options.groups import ClassifyOptions
 from morphfield.questions.prediction import PredictionProblem
-from morphfield.report.classification import classification_page
+from morphfield.report.classification import classification_page, gain_in_words, score_of
 from morphfield.storage.model_file import opened
 from morphfield.storage.result_file import write_result_file
 from morphfield.storage.results import result_folder, summary_of
@@ -34,7 +34,7 @@ from morphfield.study.findings import ALPHA
 from morphfield.study.messages import verdicts_of
 from morphfield.study.selection import NO_SIZE, Selection
 from morphfield.study.study import Study
-from morphfield.wording import listed, spelled
+from morphfield.wording import joined, listed, spelled
 from morphfield.work import Map
 
 REPEATS, MEDIAL_REPEATS = 5, 2
@@ -76,9 +76,10 @@ def classify(options: ClassifyOptions) -> Classification:
         if without_outliers.result:
             summary |= {name + WITHOUT: value for name, value in without_outliers.result.items()}
             if (without_outliers.result["p"] < ALPHA) != (summary["p"] < ALPHA):
-                other_finding = _in_words(without_outliers.result, summary["target"])
+                other_finding = _in_words(without_outliers.result, summary)
         words = [
-            _in_words(summary, summary["target"]),
+            _in_words(summary, summary),
+            _parts_in_words(summary),
             without_outliers.in_words(other_finding),
             _new_outliers_in_words(new),
         ]
@@ -130,21 +131,28 @@ def _new_outliers_in_words(new: Study | None) -> str:
     return f"Among the new subjects, a prediction is unsure for these outliers: {listed(ids)}." if ids else ""
 
 
-def _in_words(summary: dict[str, Any], target: str) -> str:
-    """Returns the finding: whether shape predicts the target, and how well."""
-    name, words = ("auc", "AUC") if "auc" in summary else ("r_squared", "held-out R²")
-    low, high = summary[f"{name}_interval"]
-    size_only = summary.get(f"{name}_size_only")
-    verdict = "predicts" if summary["p"] < ALPHA else "was not found to predict"
-    size = "" if size_only is None else f" Size alone gives {size_only:.3f}."
-    values = summary.get("values", [])
-    subject = f"Shape, with {listed(values)}," if values else "Shape"
-    alone = [f" The {key} alone gives {summary[f'{name}_{key}_only']:.3f}." for key in values]
+def _in_words(scores: dict[str, Any], summary: dict[str, Any]) -> str:
+    """Returns a sentence on whether the predictors together predict the target, and how well by these `scores`."""
+    name, words = score_of(summary)
+    low, high = scores[f"{name}_interval"]
+    several = len(summary["predictors"]) > 1
+    if scores["p"] < ALPHA:
+        verdict = "predict" if several else "predicts"
+    else:
+        verdict = f"{'were' if several else 'was'} not found to predict"
     return (
-        f"{subject} {verdict} {target} in subjects that it was not trained on: the {words} is "
-        f"{summary[name]:.3f} "
-        f"({low:.2f} to {high:.2f}, p = {summary['p']:.2g}).{size}{''.join(alone)}"
+        f"S{joined(summary['predictors'])[1:]}{' together' * several} {verdict} {summary['target']} in held-out "
+        f"subjects: the {words} is {scores[name]:.3f} ({low:.2f} to {high:.2f}, p = {scores['p']:.2g})."
     )
+
+
+def _parts_in_words(summary: dict[str, Any]) -> str:
+    """Returns sentences on what each predictor gives alone, and on whether shape adds to size."""
+    name, _ = score_of(summary)
+    if len(summary["predictors"]) == 1:
+        return ""
+    alone = [f"{key} gives {summary[f'{name}_{key}_only']:.3f}" for key in summary["predictors"]]
+    return f"Alone, {joined(alone)}. {gain_in_words(summary)}".strip()
 
 
 def _new_subjects(study: Study, options: ClassifyOptions) -> Study | None:
@@ -192,6 +200,8 @@ def _classified(
             f"{score}_shape_only": replace(rule, features=shape),
             f"{score}_size_only": replace(rule, features=size),
         }
+        if problem.values:
+            rules[f"{score}_shape_and_size"] = problem.rule
     elif problem.values:
         rules[f"{score}_shape_only"] = problem.rule
     rules |= {f"{score}_{name}_only": replace(rule, features=features) for name, features in problem.values.items()}
@@ -209,6 +219,7 @@ def _classified(
     summary |= {
         "p": permutation_p(rule, known, np.random.default_rng(rule.seed)),
         "target": target.name,
+        "predictors": ["shape", *["size"] * study.has_size, *problem.values],
         "adjusted": list(map(str, problem.hypothesis.adjusted)),
         "columns": {name: variable.reading for name, variable in design.variables.items()},
         "subjects": len(known),
@@ -217,6 +228,16 @@ def _classified(
         "without_value": design.missing,
         "notes": list(map(spelled, notes)),
     }
+    summary |= {f"{score}_gain_over_size": None, "shape_adds_to_size": None}
+    if study.has_size:
+        both = validations.get(f"{score}_shape_and_size", main)
+        gain, low, high = both.gain_over(validations[f"{score}_size_only"], bool(rule.classes))
+        summary |= {
+            f"{score}_gain_over_size": gain,
+            f"{score}_gain_over_size_interval": [low, high],
+            # Size alone can fall below chance, and a rule that predicts nothing then seems to gain.
+            "shape_adds_to_size": bool(low > 0 and summary["p"] < ALPHA),
+        }
     table = pd.DataFrame({"role": problem.roles, "observed": [*target.values, *[None] * len(unknown)]}).rename_axis(
         "id"
     )

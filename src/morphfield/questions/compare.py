@@ -248,7 +248,8 @@ def _finding(
     if without_outliers.result:
         answered = [str(hypothesis.term) for hypothesis in without_outliers.result.hypotheses]
         differing = [k for k, term in enumerate(answered) if tests_disagree(tests[tests.test == term])]
-        other_regions = without_outliers.result.regions(canvas)
+        # These regions are on no map, so they have no numbers.
+        other_regions = without_outliers.result.regions(canvas).drop(columns="region")
         other_finding = " ".join(without_outliers.result.in_words(canvas, other_regions, k) for k in differing)
         if lost := [str(term) for term in terms if str(term) not in answered]:
             other_finding = f"{other_finding} Too few subjects are left to test {listed(lost)}.".strip()

@@ -11,7 +11,7 @@ import pandas as pd
 from morphfield.analysis.classification import Answers, RidgeRule, features_of, folds
 from morphfield.analysis.validation import Validation, random_perturbations
 from morphfield.covariates.hypothesis import Hypothesis
-from morphfield.geometry.arrays import FloatArray, IntArray
+from morphfield.geometry.arrays import FloatArray, IntArray, centred, rms_radius
 from morphfield.study.levels import aligned_points, log_sizes
 from morphfield.study.selection import Selection, columns_of
 from morphfield.study.study import Study
@@ -56,10 +56,12 @@ class PredictionProblem:
         )
         in_study = pd.Index(study.ids).get_indexer([*design.table.index, *unknown.index])
         positions = np.append(in_study, len(study.ids) + np.arange(len(roles) - len(in_study)))
-        shapes = np.concatenate([aligned_points(cohort) for cohort in studies]).reshape(-1, study.model.mean.size)
-        features = features_of(shapes, np.concatenate([log_sizes(cohort) for cohort in studies]), len(study.ids))[
-            positions
-        ]
+        points = np.concatenate([aligned_points(cohort) for cohort in studies])
+        shapes = points.reshape(len(points), -1)
+        # A model may keep size in its points. Here size has features of its own, so that the two can be told apart.
+        unsized = shapes if study.model.size is not None else (centred(points) / rms_radius(points)[:, None, None])
+        sizes = np.concatenate([log_sizes(cohort) for cohort in studies])
+        features = features_of(unsized.reshape(shapes.shape), sizes, len(study.ids))[positions]
         covariates = design.columns([term for term in design.terms if term != hypothesis.term], pd.concat(tables))
         values = target.codes(target.values) if target.levels else target.values.to_numpy()
         spare = (0, len(roles) - len(design.table))

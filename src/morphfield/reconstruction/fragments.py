@@ -213,7 +213,13 @@ class FragmentModel:
         fitting = self._planes(fit, fragment, 2 * SETTLING[-1])[1] < 1
         if not fitting.any():
             return np.zeros(len(fit.form), dtype=bool), 1.0
-        gaps = KDTree(fit.to_model(fragment.points[fitting])).query(fit.form)[0]
+        # An object is seen only through its own samples, however closely its neighbour lies against it.
+        explained, gaps = fragment[fitting], np.full(len(fit.form), np.inf)
+        owners = np.repeat(np.arange(len(self.shapes)), [len(shape.points) for shape in self.shapes])
+        sampled = np.zeros(len(explained), dtype=int) if explained.objects is None else explained.objects
+        for number in np.unique(sampled):
+            samples = KDTree(fit.to_model(explained.points[sampled == number]))
+            gaps[owners == number] = samples.query(fit.form[owners == number])[0]
         return gaps < self._spacing + SETTLING[-1] * self.prior.radius, float(1 - fitting.mean())
 
     def _snapped(self, fit: Fit, fragment: OrientedPoints) -> Fit:

@@ -45,8 +45,8 @@ def comparison_page(
     contrasts = {entry["test"]: entry["contrasts"] for entry in summary["tests"]}
 
     def title(test: str, contrast: str) -> str:
-        whole = "the largest difference" if len(contrasts[test]) > 1 else contrasts[test][0]
-        prefix = f"{test}, " if len(contrasts) > 1 else ""
+        whole = f"the largest difference by {test}" if len(contrasts[test]) > 1 else contrasts[test][0]
+        prefix = f"{test}, " if len(contrasts) > 1 and (contrast or len(contrasts[test]) == 1) else ""
         return prefix + (contrast or whole)
 
     drawn = {
@@ -70,8 +70,7 @@ def comparison_page(
         change = change | {"rates": [[label, *row[1:]] for label, row in zip(shown_as, change["rates"], strict=True)]}
     data = maps_data(canvas, drawn, regions, titles)
     for entry in data["maps"]:
-        is_whole = entry["title"].endswith(f": {title(entry['test'], '')}")
-        entry["ofSeveral"] = is_whole and len(contrasts[entry["test"]]) > 1
+        entry["ofSeveral"] = entry["isWhole"] and len(contrasts[entry["test"]]) > 1
     by_peak = regions.set_index(["test", "level", "vertex"]).contrast
     for entry in data["regions"]:
         if len(contrasts[entry["test"]]) > 1:
@@ -79,7 +78,7 @@ def comparison_page(
     return render(
         "comparison.html",
         study.subjects.file,
-        data=data | {"means": shown, "relative": relative, "change": change},
+        data=data | {"means": shown, "relative": relative, "adjusted": summary["adjusted"], "change": change},
         study=study.summary,
         summary=summary,
         titles=titles,

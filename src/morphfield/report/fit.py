@@ -1,12 +1,17 @@
 """The report of subjects that were fitted to a study."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
+from morphfield.geometry.arrays import even_subset
+from morphfield.geometry.points import Points
 from morphfield.grooming.subject import Subject
 from morphfield.report.centiles import centile_sheets
-from morphfield.report.drawn import drawn_subject
+from morphfield.report.drawn import DRAWN_VERTICES, drawn_input, drawn_subject, light_shapes
 from morphfield.report.measures import listed_measures
 from morphfield.report.page import model_data, packed, render
 from morphfield.study.canvas import Canvas
@@ -14,13 +19,35 @@ from morphfield.study.findings import (
     departure_of,
     fit_in_words,
     flagged,
+    given_in_words,
+    least_sure_point,
     least_usual_first,
+    predicted_points,
     subject_in_words,
     z_limit_of,
 )
 from morphfield.study.study import Study
 
 MOST_DRAWN = 100
+
+
+def _drawn_completion(study: Study, subject: Subject) -> dict[str, Any]:
+    """Returns what was given of a completed subject, its points in the model's frame, and which were predicted."""
+    to_model, first = study.transforms[subject.id].inverse(), next(iter(subject.objects.values()))
+    shapes = light_shapes([*subject.shapes.values()], DRAWN_VERTICES)
+    names, nearest = [], np.zeros(0, dtype=int)
+    if isinstance(first.shape, Points):
+        shapes = [Points(np.array(even_subset(list(first.shape.points), DRAWN_VERTICES)))]
+        names = even_subset(list(first.names), DRAWN_VERTICES)
+        nearest = KDTree(study.points[subject.id]).query(shapes[0].points)[1]
+    return drawn_input(shapes, to_model) | {
+        "id": subject.id,
+        "points": packed(to_model(study.points[subject.id])),
+        "predicted": packed(predicted_points(study, subject.id).astype(int)),
+        "nearest": packed(nearest),
+        "names": names,
+        "given": given_in_words(study, subject.id),
+    }
 
 
 def fit_page(
@@ -41,9 +68,9 @@ def fit_page(
     marked = {*marks["unusual"], *marks["stands_out"]}
     drawn = []
     for subject in inputs(order[:MOST_DRAWN]):
-        peak = int(values[subject.id].argmax()) if partial else departure_of(study, subject.id)
+        peak = least_sure_point(study, subject.id) if partial else departure_of(study, subject.id)
         drawn.append(
-            drawn_subject(study, subject)
+            (_drawn_completion if partial else drawn_subject)(study, subject)
             | {"values": packed(values[subject.id]), "peak": peak, "words": subject_in_words(canvas, study, subject.id)}
             | {"turn": (canvas.view.T @ canvas.facing(canvas.mean, peak)).tolist()}
             | {"ringed": limit is None or subject.id in marks["stands_out"]}

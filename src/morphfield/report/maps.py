@@ -11,10 +11,9 @@ import pandas as pd
 from morphfield.geometry.arrays import FloatArray
 from morphfield.report.page import model_data, packed
 from morphfield.study.canvas import Canvas
-from morphfield.study.findings import ALPHA, leading_level, peak_of
+from morphfield.study.findings import ALPHA, MOST_REGIONS, leading_level, peak_of
 
 MOST_MEANS_DRAWN = 24
-MOST_REGIONS = 30
 
 
 def maps_data(
@@ -22,13 +21,19 @@ def maps_data(
 ) -> dict[str, Any]:
     """Returns the maps and regions of a page, from the rows of each test and title.
 
-    The page opens on the first map that finds anything, facing its peak.
+    A test's first table is of the whole test, and the regions lie on its maps. The page opens on the first map that
+    finds anything, facing its peak.
     """
     maps: list[dict[str, Any]] = []
     first = None
     for (test, title), rows in tables.items():
+        is_whole = all(entry["test"] != test for entry in maps)
         for level in canvas.maps_in(rows):
             values, peak = canvas.values_on(level, rows), peak_of(canvas, level, rows)
+            peaks = regions.vertex[(regions.test == test) & (regions.level == level)]
+            if is_whole and len(peaks):
+                # The ring marks the peak that the finding tells of.
+                peak = int(peaks.iloc[0])
             significant = (values.p_corrected < ALPHA).to_numpy()
             if first is None and significant.any() and level == leading_level(canvas, rows):
                 first = len(maps)
@@ -36,6 +41,7 @@ def maps_data(
                 {
                     "level": level,
                     "test": test,
+                    "isWhole": is_whole,
                     "title": f"{titles.get(level, level)}: {title}",
                     "effect": packed(values.effect.fillna(0).to_numpy()),
                     "label": canvas.labelled(f"effect on {level}" if level in canvas.value_units else "effect", level),
@@ -56,7 +62,7 @@ def maps_data(
         "regions": [
             {
                 key: row[key]
-                for key in ("test", "level", "object", "where", "direction", "share", "effect", "p_corrected")
+                for key in ("test", "level", "region", "where", "direction", "share", "effect", "p_corrected")
             }
             | {"unit": canvas.unit_of(row["level"])}
             | _peak_and_view(canvas, row["level"], row["vertex"])

@@ -12,6 +12,7 @@ from morphfield.report.maps import maps_data, means_data
 from morphfield.report.page import model_data, packed, render
 from morphfield.report.privacy import individuals_shown
 from morphfield.study.canvas import Canvas
+from morphfield.wording import listed
 
 
 def asymmetry_page(
@@ -39,16 +40,17 @@ def covariance_page(
     canvas: Canvas, summary: dict[str, Any], tables: Mapping[str, pd.DataFrame], means: Mapping[str, FloatArray]
 ) -> str:
     """Returns the HTML of the report of `covary`, whose `tables` are named as their files are."""
-    low, high, *_ = means.values()
-    peak, scores = int(lengths(high - low).argmax()), tables["scores"]
-    data = model_data(canvas, canvas.facing(canvas.mean, peak)) | {
-        "peak": peak,
+    ends, scores = list(means.values()), tables["scores"]
+    peaks = [int(lengths(high - low).argmax()) for low, high in zip(ends[::2], ends[1::2], strict=True)]
+    data = model_data(canvas, canvas.facing(canvas.mean, peaks[0])) | {
+        "peaks": peaks,
+        "peakViews": [canvas.facing(canvas.mean, peak)[-1].tolist() for peak in peaks],
         "means": means_data(means),
         "ids": list(scores.index),
         "scores": [
             [packed(scores[f"{block}_{k}"].to_numpy()) for block in ("against", "shape")] for k in tables["axes"].index
         ],
-        "blocks": summary.get("drawn_modules", ["shape", "the other block"]),
+        "blocks": summary.get("drawn_modules", ["shape", listed(summary["against"], 3)]),
     }
     if len(tables["modules"]):
         names = list(summary["modules"])

@@ -185,7 +185,10 @@ class Canvas:
         )
 
     def place_in_words(self, surface: Surface, point: int) -> str:
-        """Returns where a point lies, such as "on the superior side, towards the anterior end"."""
+        """Returns where a point lies, such as "on the superior side, towards the anterior end".
+
+        A surface with no named sides has only the point's number, as files and pages count it, and how far along it is.
+        """
         number, at = surface.objects[point], surface.points[point]
         object_points = surface.points[surface.objects == number]
         of_object = f" of {self.names[number]}" if len(self.names) > 1 else ""
@@ -195,11 +198,12 @@ class Canvas:
         up = -1 if self.y_down else 1
         flat = {"left": [-1, 0], "right": [1, 0], "upper": [0, up], "lower": [0, -up]}
         directions: Mapping[str, Any] = flat if self.dim == 2 else self.directions
-        if not directions:
-            return f"near ({', '.join(f'{x:.3g}' for x in at)}) on the mean shape{of_object}"
-        side = max(directions, key=lambda name: np.dot(directions[name], surface.normals[point]))
         longest = np.linalg.eigh(np.cov(object_points.T))[1][:, -1]
         along = 2 * (at @ longest - (object_points @ longest).min()) / np.ptp(object_points @ longest) - 1
+        if not directions:
+            part = "towards one end" if abs(along) > 1 / 3 else "near the middle"
+            return f"{part}{of_object}, at point {point}"
+        side = max(directions, key=lambda name: np.dot(directions[name], surface.normals[point]))
         end = max(directions, key=lambda name: np.dot(directions[name], along * longest))
         if end == side and abs(along) > 0.5:
             return f"at the {end} end{of_object}"

@@ -10,18 +10,22 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from morphfield.analysis.quality import LARGE_GAP
+from morphfield.analysis.quality import FLOATING, LARGE_GAP
 from morphfield.cohort.verdict import Departure
 from morphfield.correspondence.poses.decision import SURE
 from morphfield.correspondence.trust import UNTRUSTED
+from morphfield.geometry.arrays import BoolArray
 from morphfield.grooming.subject import UNKNOWN_UNIT
 from morphfield.study.canvas import Canvas
 from morphfield.study.postures import posture_in_words
+from morphfield.study.records import GIVEN_COUNTS
 from morphfield.study.study import Study
 from morphfield.study.unusualness import FEWEST_TO_TELL
-from morphfield.wording import counted, listed, percent
+from morphfield.wording import counted, joined, listed, percent
 
 ALPHA = 0.05
+# On one map, in a page or a figure.
+MOST_REGIONS = 30
 REGION_COLUMNS = [
     "test",
     "level",
@@ -35,6 +39,7 @@ REGION_COLUMNS = [
     "p_corrected",
     "place",
     "contrast",
+    "region",
     "vertex",
 ]
 
@@ -49,7 +54,8 @@ def figure(value: float, digits: int = 3) -> str:
 def regions_of(canvas: Canvas, tests: pd.DataFrame, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
     """Returns each connected patch with a corrected p under 0.05 and one sign, and its peak. The surest come first.
 
-    Where a test has several contrasts in `pairs`, a peak has the effect and direction of the largest there.
+    `region` numbers them from 1 on each map. Where a test has several contrasts in `pairs`, a peak has the effect
+    and direction of the largest there.
     """
     rows = []
     for test, test_rows in tests.groupby("test", sort=False):
@@ -81,7 +87,8 @@ def regions_of(canvas: Canvas, tests: pd.DataFrame, pairs: pd.DataFrame | None =
                         "vertex": peak,
                     }
                 )
-            rows += sorted(regions, key=lambda row: (row["p_corrected"], -abs(row["effect"])))
+            regions.sort(key=lambda row: (row["p_corrected"], -abs(row["effect"])))
+            rows += [row | {"region": number} for number, row in enumerate(regions, 1)]
     return pd.DataFrame(rows, columns=REGION_COLUMNS)
 
 
@@ -106,6 +113,14 @@ def leading_level(canvas: Canvas, rows: pd.DataFrame) -> str:
     return next((level for level in levels if rows.p_corrected[rows.level == level].min() < ALPHA), levels[0])
 
 
+def _region_in_words(canvas: Canvas, region: pd.Series, rows: pd.DataFrame) -> str:
+    """Returns where a region lies, with its number on the map if it has one. A landmark goes by its name alone."""
+    if "region" not in region or not len(canvas.mean.cells):
+        return str(region["where"])
+    name = f"{region.level} map" if len(canvas.maps_in(rows)) > 1 else "map"
+    return f"in region {region.region} of the {name}, {region['where']}"
+
+
 def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFrame, contrasts: Sequence[str]) -> str:
     """Returns the finding of one test in words, from its rows and regions."""
     test = rows.test.iloc[0]
@@ -122,15 +137,15 @@ def comparison_in_words(canvas: Canvas, rows: pd.DataFrame, regions: pd.DataFram
             if top.low * top.high > 0
             else ""
         )
-        kind = "other region" if len(canvas.mean.cells) else "other landmark"
+        kind, peak = ("other region", " at its peak") if len(canvas.mean.cells) else ("other landmark", "")
         others = (
             f"; {counted(len(level_regions) - 1, f'{kind} differs', f'{kind}s differ')} too"
             if len(level_regions) > 1
             else ""
         )
         words.append(
-            f"The clearest difference is {top['where']}: {figure(abs(top.effect), 2)} {canvas.unit} "
-            f"{top.direction} at its peak "
+            f"The clearest difference is {_region_in_words(canvas, top, rows)}: "
+            f"{figure(abs(top.effect), 2)} {canvas.unit} {top.direction}{peak} "
             f"({contrast}; {interval}corrected p = {top.p_corrected:.2g}){others}."
         )
         if p >= ALPHA:
@@ -171,7 +186,8 @@ def _values_in_words(
     amount = f"{figure(abs(top.effect), 2)} {canvas.unit_of(level)}".strip()
     contrast = contrasts[0] if len(contrasts) == 1 else f"{top.contrast}, the largest contrast there"
     return (
-        f"The {level} differs most clearly {top['where']}: {amount} {top.direction} at its peak "
+        f"The {level} differs most clearly {_region_in_words(canvas, top, rows)}: "
+        f"{amount} {top.direction} at its peak "
         f"({contrast}; corrected p = {top.p_corrected:.2g}).{untested}"
     )
 
@@ -194,14 +210,55 @@ def flagged(study: Study) -> dict[str, list[str]]:
     return {name: list(marked.index[marked]) for name, marked in marks.items()}
 
 
+def predicted_points(study: Study, id_: str) -> BoolArray:
+    """Returns which of a completed subject's points lie on no boundary that was given, (points,)."""
+    number = study.ids.index(id_)
+    from_points = any(study.measures[name][number] for name in GIVEN_COUNTS if name in study.measures)
+    return (study.maps["observed"][number] == 0) | from_points
+
+
+def least_sure_point(study: Study, id_: str) -> int:
+    """Returns the point with the largest uncertainty among those of a completed subject that were predicted."""
+    return int(np.lexsort((study.maps["uncertainty"][study.ids.index(id_)], predicted_points(study, id_)))[-1])
+
+
+def _observed_shares(study: Study, id_: str) -> dict[str, float]:
+    """Returns for each object of a completed subject the share of its points that were observed."""
+    observed = study.maps["observed"][study.ids.index(id_), :, None]
+    return {name: float(values.mean()) for name, values in study.by_object(observed).items()}
+
+
+def given_in_words(study: Study, id_: str) -> str:
+    """Returns what a subject was completed from, such as "6 landmarks" or "63% of its boundary"."""
+    landmarks, points = (
+        int(study.measures[name][study.ids.index(id_)]) if name in study.measures else 0 for name in GIVEN_COUNTS
+    )
+    if landmarks or points:
+        return counted(landmarks, "landmark") if landmarks else f"a cloud of {points:,} points"
+    shares = _observed_shares(study, id_)
+    if not any(shares.values()):
+        return "its other side"
+    return joined(
+        [f"{share:.0%} of {name if len(shares) > 1 else 'its boundary'}" for name, share in shares.items() if share]
+    )
+
+
+def _absent_in_words(study: Study, id_: str) -> str:
+    """Returns a sentence and a space on the objects that are missing where others were given, or else nothing."""
+    absent = [name for name, share in _observed_shares(study, id_).items() if not share]
+    if not absent or predicted_points(study, id_).all():
+        return ""
+    return f"None of {joined(absent)} was observed, so all of that is predicted. "
+
+
 def subject_in_words(canvas: Canvas, study: Study, id_: str) -> str:
     """Returns in words whether a fitted subject is unusual and where, or where a completed one is least sure."""
     if "uncertainty" in study.maps:
         radii = study.maps["uncertainty"][study.ids.index(id_)]
+        least_sure = least_sure_point(study, id_)
         return (
-            f"{id_} was completed from {percent(study.subjects.observed_share[id_])} of its boundary. It is least sure "
-            f"{canvas.place_in_words(canvas.mean, int(radii.argmax()))}, to within {figure(radii.max(), 2)} "
-            f"{canvas.unit}."
+            f"{id_} was completed from {given_in_words(study, id_)}. {_absent_in_words(study, id_)}It is least sure "
+            f"{canvas.place_in_words(canvas.mean, least_sure)}, to within {figure(radii[least_sure], 2)} {canvas.unit}."
         )
     row = study.subjects.loc[id_]
     number = study.ids.index(id_)
@@ -266,6 +323,8 @@ def doubts_in_words(study: Study) -> list[str]:
         words.append(f"The pose or hand is in doubt for {counted(len(doubtful), 'subject')}: {named}.")
     if unmatched:
         words.append(f"The match of {listed(unmatched)} cannot be trusted, since a part lies too far from the others'.")
+    if floating := [id_ for id_, record in zip(study.ids, study.whole.records, strict=True) if FLOATING in record.note]:
+        words.append(f"Some points float far off {listed(floating)}, which may lack a part.")
     return words
 
 

@@ -18,6 +18,8 @@ from morphfield.wording import spelled
 MOST_SCORES = 300
 # Beyond this many instances, outlines are matched quickly, tables have `FEWER_SCORES`, and points go in one file.
 MANY_INSTANCES, FEWER_SCORES = 3000, 30
+# The columns of completed subjects that count the landmarks, or the points of the cloud, that were given.
+GIVEN_COUNTS = ("given_landmarks", "given_points")
 MEASURES = (
     "pose_probability",
     "resolution",
@@ -111,7 +113,8 @@ class Record:
 def is_own_column(name: str) -> bool:
     """Returns whether subjects.csv of a study, a fit or a set of samples may have a column of this name."""
     fixed = "id status note file mirrored size unit pixel_length area volume outlier subject side confidence peak_z"
-    return name.casefold() in (*fixed.split(), "observed_share", "unusual", "stands_out", "z_limit", *MEASURES) or bool(
+    fitted = ("observed_share", *GIVEN_COUNTS, "unusual", "stands_out", "z_limit")
+    return name.casefold() in (*fixed.split(), *fitted, *MEASURES) or bool(
         re.fullmatch(r"mode_\d+|typicality(_\w+)?|.+_turn(_[xyz])?", name.casefold())
     )
 

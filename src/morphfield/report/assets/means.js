@@ -13,14 +13,13 @@ function sectionOf(points, origin, across, up) {
   return { x: along(across), y: along(up), mode: "lines", hoverinfo: "name" };
 }
 
-// `means` are pairs of a name and points.
-function drawMeans(means) {
+// `means` are pairs of a name and points, and `title` says what they are.
+function drawMeans({ means, title }) {
   const factor = +element("exaggeration").value;
   element("exaggeration-text").textContent = `× ${factor}`;
   nameFigure("means-plot", `mean shapes, differences × ${factor}`);
-  element("means-title").textContent = factor === 1 ? "Mean shapes" : `Mean shapes, with their differences exaggerated ${factor} times`;
-  // Plotly's own button saves the plot alone.
-  const layout = { showlegend: true, title: { text: factor === 1 ? "" : `differences × ${factor}`, font: { size: 14 } } };
+  element("means-title").textContent = factor === 1 ? title : `${title}, with their differences exaggerated ${factor} times`;
+  const layout = { showlegend: true, legend: { orientation: "h", y: 1, yanchor: "bottom" } };
   const middle = data.mean.map((_, k) => means.reduce((sum, [, flat]) => sum + flat[k], 0) / means.length);
   const flats = means.map(([, flat]) => flat.map((x, k) => middle[k] + factor * (x - middle[k])));
   const named = (trace, k) => ({ ...trace, name: asText(means[k][0]), showlegend: true });

@@ -3,6 +3,8 @@
 
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"];
 const DIVERGING = INWARD_OUTWARD.map((colour, k) => [k / 2, css(colour)]);
+const ONE_SIDED = [[0, "#f4f4f6"], [0.5, "#9e9ac8"], [1, "#3f007d"]];
+const ON_ONE_SIDED = "#e69f00"; // a colour that shows on its dark end
 const HEADLIGHT = { lighting: { ambient: 0.45, diffuse: 0.55, specular: 0.05 }, lightposition: { x: 0, y: 0, z: 1e5 } };
 // Plotly reads tags in its labels, and ids and column names are only text.
 const asText = (value) => String(value).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -143,6 +145,13 @@ function dots(points, marker) {
 
 const showing = (values, title) => ({ text: values.map((x, k) => `${title}: ${+x.toPrecision(3)}<br>${pointName(k)}`), hoverinfo: "text" });
 const ring = (point) => ({ ...dots([point], { symbol: "circle-open", size: SOLID ? 9 : 22, color: "#000", line: { width: 3 } }), name: "peak", hoverinfo: "skip" });
+
+// A ring that stands a little off a surface, along `direction`, so that the surface does not swallow it.
+function raisedRing(point, direction, color = "#000") {
+  const height = SOLID && CELLS.length ? 0.06 * largest(MEAN.map((each) => Math.hypot(...each))) : 0;
+  const mark = ring(point.map((x, axis) => x + height * direction[axis]));
+  return { ...mark, marker: { ...mark.marker, color } };
+}
 
 // The model's shape, coloured by one number at each point.
 function valuedShape(points, values, colorscale, cmin, cmax, title, cells = CELLS) {
