@@ -153,7 +153,7 @@ def test_a_landmark_is_said_to_move_its_way_and_has_no_gifti(tmp_path):
     result = morphfield.compare(study, test="stage", output=tmp_path / "result", **QUICK)
     move = (result.means["late"] - result.means["control"])[0]
     assert abs(move[0]) > abs(move[1]) and not (tmp_path / "result/gifti").exists()
-    assert f"to the {'right' if move[0] > 0 else 'left'} at its peak (late − " in result.summary["finding"]
+    assert f"to the {'right' if move[0] > 0 else 'left'} (late − " in result.summary["finding"]
     with pytest.raises(InputError, match="GIFTI holds surfaces"):
         morphfield.export(study, to="gifti", output=tmp_path / "export")
     assert not (tmp_path / "export").exists()
