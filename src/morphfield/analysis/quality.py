@@ -18,6 +18,7 @@ DRAWS = 100
 # are no concern, however they compare. One over the third is, even if every subject has it.
 POOR_RATIO, HARMLESS_GAP, LARGE_GAP = 3.0, 0.004, 0.05
 POOR_FIT = "its points fit it poorly; look at it in the report"
+FLOATING = "some of its points float far off it, where it may lack a part that the others have"
 
 
 def gap_scores(gaps: FloatArray, sizes: FloatArray) -> FloatArray:

@@ -8,7 +8,7 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 from scipy import sparse
 
-from morphfield.geometry.arrays import FloatArray, IntArray, dots, lengths, rms_radius
+from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray, dots, lengths, rms_radius
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.points import Points
@@ -95,6 +95,7 @@ class Gap:
     mean: float
     largest: float
     missed: float  # the share of either that is far from the other
+    floats: bool = False  # whether any of the points are `floating_points`
 
 
 def gap_between(subject: Shape, fitted: Shape) -> Gap:
@@ -104,10 +105,21 @@ def gap_between(subject: Shape, fitted: Shape) -> Gap:
         target.distances(spread_over(source, count)) for source, target in ((subject, fitted), (fitted, subject))
     ]
     # Few points cut corners, which is no fault of the fit.
-    spacing = (extent(fitted) / len(fitted.points)) ** (1 / (fitted.points.shape[1] - 1))
+    spacing = _spacing(fitted)
     far = np.fmax(FAR * rms_radius(spread_over(subject, 500)), spacing / 3)
     missed = np.max(np.mean(np.greater(distances, far), axis=1))
-    return Gap(float(np.mean(distances)), float(np.max(distances)), float(missed))
+    floats = np.max(distances[1]) > far and floating_points(subject, fitted).any()
+    return Gap(float(np.mean(distances)), float(np.max(distances)), float(missed), bool(floats))
+
+
+def floating_points(subject: Shape, fitted: Shape) -> BoolArray:
+    """Returns which of the fitted points lie far from the subject, and farther from it than from their neighbours."""
+    return subject.distances(fitted.points) > np.fmax(FAR * rms_radius(fitted.points), _spacing(fitted))
+
+
+def _spacing(shape: Shape) -> float:
+    """Returns the usual distance between neighbouring points."""
+    return float((extent(shape) / len(shape.points)) ** (1 / (shape.points.shape[1] - 1)))
 
 
 def rough_gaps(shape: Shape, points: FloatArray) -> tuple[FloatArray, IntArray]:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from morphfield.analysis.quality import LARGE_GAP
+from morphfield.analysis.quality import FLOATING, LARGE_GAP
 from morphfield.geometry.arrays import FloatArray, IntArray, rms_radius, sum_by
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
-from morphfield.geometry.shape import Shape, rough_gaps, shape_from_cells, side_by_side
+from morphfield.geometry.shape import Shape, floating_points, rough_gaps, shape_from_cells, side_by_side
 from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.subject import Subject
 from morphfield.report.page import packed
@@ -55,12 +57,26 @@ def drawn_subject(study: Study, subject: Subject) -> dict[str, Any]:
     gaps, nearest = rough_gaps(fitted, np.vstack([shape.points for shape in light]))
     return drawn_input(light, to_model) | {
         "id": subject.id,
+        "floating": _floating(study, subject),
         "points": packed(to_model(points)),
         "nearest": packed(nearest),
         "gaps": packed(gaps),
         "missed": LARGE_GAP * float(rms_radius(points)),
         "toOwn": _unmirrored(to_subject.rotation).tolist(),
     }
+
+
+def _floating(study: Study, subject: Subject) -> list[int]:
+    """Returns the numbers of the points that float off a subject.
+
+    Only objects with that note are searched, since the light copy of a sound one may lack a thin tip.
+    """
+    number, found = study.row_numbers[subject.id], []
+    for name, item in study.objects.items():
+        fitted = item.shape(item.points[number])
+        is_noted = FLOATING in item.records[number].note and name in subject.shapes
+        found.append(floating_points(subject.shapes[name], fitted) if is_noted else np.zeros(len(fitted.points), bool))
+    return np.flatnonzero(np.concatenate(found)).tolist()
 
 
 def _unmirrored(rotation: FloatArray) -> FloatArray:
@@ -73,13 +89,19 @@ def _unmirrored(rotation: FloatArray) -> FloatArray:
 
 
 def _clustered(mesh: Mesh, vertices: int) -> Mesh:
-    """Merges the vertices in each cell of a grid: crude, but quick and good enough to look at."""
+    """Returns the mesh with the vertices in each cell of a grid merged: crude, but quick and good enough to look at.
+
+    Only vertices that edges join within the cell are merged, so that the two sides of a thin wall stay apart.
+    """
     if len(mesh.points) <= vertices:
         return mesh
-    cells = np.floor((mesh.points - mesh.points.min(axis=0)) / np.sqrt(1.4 * mesh.area / vertices)).astype(int)
-    _, group, sizes = np.unique(
-        np.ravel_multi_index(tuple(cells.T), cells.max(axis=0) + 1), return_inverse=True, return_counts=True
-    )
+    cells = np.floor((mesh.points - mesh.points.min(axis=0)) / np.sqrt(1.6 * mesh.area / vertices)).astype(int)
+    numbers = np.ravel_multi_index(tuple(cells.T), cells.max(axis=0) + 1)
+    starts, ends = mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()
+    within = numbers[starts] == numbers[ends]
+    joined = coo_array((within[within], (starts[within], ends[within])), shape=(len(numbers), len(numbers)))
+    group = connected_components(joined, directed=False)[1].astype(int)
+    sizes = np.bincount(group)
     faces = group[mesh.faces]
     whole = (faces != np.roll(faces, 1, axis=1)).all(axis=1)
     return Mesh.of(sum_by(group, mesh.points, len(sizes)) / sizes[:, None], faces[whole])

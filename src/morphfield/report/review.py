@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from morphfield.analysis.quality import FLOATING
 from morphfield.correspondence.poses.decision import SURE
 from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.arrays import rms_radius
@@ -35,6 +36,7 @@ def doubts_of(study: Study) -> dict[str, list[str]]:
             "kept against the verdict": id_ in study.doubted,
             "outlier": record.outlier,
             "poor fit": gap > 1,
+            "floating points": FLOATING in record.note,
         }
         doubts[id_] = [words for words, applies in reasons.items() if applies]
     return {id_: doubts[id_] for id_ in sorted(worst_first(study), key=lambda id_: not doubts[id_])}

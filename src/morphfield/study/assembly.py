@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from morphfield.analysis.quality import LARGE_GAP, POOR_FIT
+from morphfield.analysis.quality import FLOATING, LARGE_GAP, POOR_FIT
 from morphfield.cohort.verdict import Verdict
 from morphfield.correspondence.atlas import Registered
 from morphfield.correspondence.poses.decision import IN_DOUBT, OTHER_HAND
@@ -203,6 +203,7 @@ def _assembled_object(
         )
         if match.gap:
             record = replace(record, mean_gap=match.gap.mean, largest_gap=match.gap.largest)
+            record = record.noting(FLOATING if match.gap.floats else "")
         notes = [note for note in match.notes if not (item.grooming.instances and note in {IN_DOUBT, OTHER_HAND})]
         if fit and fit.worst:
             record = replace(record, medial_missed=fit.worst.missed, medial_overshot=fit.worst.overshot)
