@@ -5,9 +5,11 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
-from support import by_id, fins, mirror
+from support import beans, by_id, fins, mirror
 
 import morphfield
+from morphfield.analysis.quality import FLOATING
+from morphfield.geometry.arrays import lengths
 
 
 def page_data(folder):
@@ -69,6 +71,18 @@ def test_what_a_fit_misses_is_marked_on_the_input(tmp_path):
     drawn = {each["id"]: each for each in page_data(tmp_path)["drawn"]}
     missed = drawn["s05"]["gaps"] > drawn["s05"]["missed"]
     assert 0 < missed.mean() < 0.1
+
+
+def test_points_that_bridge_a_pit_get_a_note_and_are_marked(tmp_path):
+    *sound, pitted = beans(5)
+    top = pitted.points[pitted.points[:, 2].argmax()]
+    pitted = pitted.moved(pitted.points - np.exp(-((lengths(pitted.points - top) / 3) ** 4))[:, None] * [0, 0, 12])
+    study = morphfield.build(by_id([*sound, pitted]), points=600, method="equal", jobs=1, output=tmp_path)
+    assert [FLOATING in note for note in study.subjects.note] == [False] * 4 + [True]
+    first, *others = page_data(tmp_path)["drawn"]
+    assert first["id"] == "s04" and first["floating"] and not any(other["floating"] for other in others)
+    assert lengths(study.points["s04"][first["floating"]] - top).max() < 12
+    assert "Some points float far off s04" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_medial_modes_run_the_way_of_the_point_modes(medial_study):

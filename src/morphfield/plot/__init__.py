@@ -2,6 +2,7 @@
 
 from morphfield.plot.centile_charts import centiles
 from morphfield.plot.charts import asymmetry, covariation, predictions, quality, scores, trajectories
+from morphfield.plot.complexes import objects
 from morphfield.plot.differences import deformation, effect, means
 from morphfield.plot.measurements import measures
 from morphfield.plot.modules import modules
@@ -26,6 +27,7 @@ __all__ = [
     "modes",
     "modules",
     "morphospace",
+    "objects",
     "predictions",
     "quality",
     "samples",

@@ -22,6 +22,7 @@ from morphfield.options.declaration import task
 from morphfield.options.groups import PlotOptions
 from morphfield.plot import charts, differences, measurements, point_values, shapes, subjects
 from morphfield.plot.centile_charts import centiles
+from morphfield.plot.complexes import objects
 from morphfield.plot.modules import modules
 from morphfield.plot.morphospaces import morphospace
 from morphfield.plot.panels import DPI, STYLE, result_of
@@ -61,6 +62,8 @@ def _figures(result: Any) -> Iterator[tuple[str, Callable[[], Figure]]]:
             yield name, partial(measurements.measures, result, names[start : start + rows])
         if result.annotations.landmarks or result.annotations.regions:
             drawers.append(shapes.landmarks)
+        if len(result.objects) > 1 and not result.maps:
+            drawers.append(objects)
         if result.is_medial:
             drawers.append(shapes.thickness)
         if len(result.tubes):

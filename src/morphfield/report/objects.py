@@ -14,7 +14,7 @@ MODES_DRAWN = 3
 
 
 def objects_data(models: Mapping[str, PointModel], edges: IntArray, table: pd.DataFrame) -> dict[str, Any]:
-    """Returns each object's mean, modes and spread of pose, and the pairs that are neighbours."""
+    """Returns each object's mean, modes and spread of pose, the point at which it ends, and the neighbours."""
 
     def spread(name: str, prefix: str) -> float:
         return float(np.sqrt(table.xs(name, level="object").filter(regex=f"^{prefix}").var().sum()))
@@ -33,4 +33,5 @@ def objects_data(models: Mapping[str, PointModel], edges: IntArray, table: pd.Da
         }
         for name, model in models.items()
     ]
-    return {"each": objects, "edges": edges.tolist()}
+    ends = np.cumsum([len(model.mean) for model in models.values()]).tolist()
+    return {"each": objects, "ends": ends, "edges": edges.tolist()}

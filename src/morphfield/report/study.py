@@ -44,7 +44,7 @@ def study_page(
     doubts = doubts_of(study)
     wanted = sorted(doubts, key=lambda id_: not doubts[id_] and id_ not in study.corrections.subjects)
     held = set(wanted[: int(MOST_DRAWN / np.sqrt(len(study.objects)))])
-    drawn = [drawn_subject(study, subject) for subject in inputs([id_ for id_ in worst if id_ in held])]
+    drawn = [drawn_subject(study, subject) for subject in inputs([id_ for id_ in doubts if id_ in held])]
     sections: dict[str, Any] = {"objects": None, "medial": None, "levels": None}
     if study.complex:
         models = {name: item.model for name, item in study.objects.items()}
@@ -62,6 +62,7 @@ def study_page(
     # The first one colours the scores, and many levels would show little.
     covariates.sort(key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
     computed = ["size", enclosed_name(study.dim), *study.measured]
+    units = {"size": canvas.unit, enclosed_name(study.dim): canvas.unit + "²³"[study.dim - 2]}
     data = model_data(canvas) | {
         "modes": [packed(step) for step in steps[:plotted]],
         "shares": model.variance_shares[:plotted].tolist(),
@@ -71,7 +72,7 @@ def study_page(
         "ids": list(used.index),
         "scores": [used[f"mode_{number + 1}"].round(4).tolist() for number in range(plotted)],
         "columns": [
-            _colouring_column(used[name], name in computed)
+            _colouring_column(used[name], name in computed) | {"unit": units.get(name)}
             for name in (*covariates, *computed, "mirrored", "outlier", "status")
         ],
         "quality": summary["quality"]["curves"],
@@ -111,9 +112,11 @@ def _why_ranked(study: Study, id_: str) -> str:
     number = study.row_numbers[id_]
     score = study.whole.records[number].outlier_score or 0
     gap, name = max((item.gap_scores[number], name) for name, item in study.objects.items())
+    if score < 1 and study.whole.records[number].outlier:
+        return "an outlier for the reason in its note, and not by its score"
     if score >= gap:
         return f"outlier score {score:.2f} (the limit is 1)"
-    return (f"{name}: " if study.complex else "") + f"gap to the input {gap:.2f} (the limit is 1)"
+    return (f"{name}: " if study.complex else "") + f"gap score {gap:.2f} (the limit is 1)"
 
 
 def _colouring_column(values: pd.Series, is_measure: bool) -> dict[str, Any]:

@@ -153,9 +153,24 @@ function pointAt({ offsetX, offsetY }) {
   pointed = scoresAt([Math.min(box.right, Math.max(box.left, offsetX)), Math.min(box.bottom, Math.max(box.top, offsetY))]);
   const gaps = subjects.map(([x, y]) => scale * Math.hypot(x - pointed[0], y - pointed[1]));
   const row = gaps.indexOf(gaps.reduce((least, gap) => Math.min(least, gap), 8));
+  showPointed(row);
+}
+
+// Shows the shape at the place pointed at, which is that of the subject in this `row`, or of none if it is -1.
+function showPointed(row) {
   const about = row < 0 ? [] : [data.ids[row], ...Object.values(data.divisions).map(({ names, codes }) => names[codes[row] - 1])];
   element("pointed-words").textContent = [`The shape at (${pointed.map(brief).join(", ")})`, ...about.filter(Boolean)].join(" · ");
   paint(element("pointed"));
+}
+
+let keyedRow;
+function stepToSubject(event) {
+  if (!ARROWS[event.key] || !isPlainKey(event)) return;
+  event.preventDefault();
+  const dots = plane.subjects.map(([x, y], row) => ({ x, y, row }));
+  keyedRow = nextDot(dots, dots[keyedRow], ARROWS[event.key]).row;
+  pointed = plane.subjects[keyedRow];
+  showPointed(keyedRow);
 }
 
 function offerAxes() {
@@ -177,6 +192,7 @@ element("named").checked = data.ids.length <= 60 && !data.tips.length && !Object
 element("space").addEventListener("change", offerAxes);
 for (const id of ["space", "across", "up", "division", "named"]) element(id).addEventListener("change", startAgain);
 for (const event of ["pointermove", "pointerdown"]) planeCanvas.addEventListener(event, pointAt);
+planeCanvas.addEventListener("keydown", stepToSubject);
 addPicture(element("pointed"), () => pictureAt(pointed));
 camera.followers.push(drawPlane);
 layOut();

@@ -125,7 +125,7 @@ function turnedView([right, up, out], across, down) {
   return [right, up, out];
 }
 
-// `describe` gives { points, cells, colours, extent } and perhaps a `turn` and, in 2D, a shape to draw `under` it.
+// `describe` gives { points, cells, colours, extent } and perhaps a `turn`, places to mark with `spots` and, in 2D, a shape to draw `under` it.
 function addPicture(canvas, describe) {
   pictures.set(canvas, describe);
   watcher.observe(canvas);
@@ -164,7 +164,7 @@ function repaint() { inSight.forEach((canvas) => paint(canvas)); }
 window.addEventListener("beforeprint", () => pictures.forEach((_, canvas) => paint(canvas)));
 
 function paint(canvas, target = canvas, zoom = 1) {
-  const { points, cells, colours, extent, turn, under } = pictures.get(canvas)();
+  const { points, cells, colours, extent, turn, under, spots = [] } = pictures.get(canvas)();
   const [width, height] = [WIDTH, HEIGHT];
   [target.width, target.height] = [zoom * width, zoom * height];
   const pen = target.getContext("2d");
@@ -219,6 +219,11 @@ function paint(canvas, target = canvas, zoom = 1) {
     pen.fillStyle = pen.strokeStyle = css(colours[i].map((x, channel) => (light * (x + colours[j][channel] + colours[k][channel])) / 3));
     trace([a, b, c, a]);
     pen.fill();
+    pen.stroke();
+  }
+  [pen.strokeStyle, pen.lineWidth] = ["#000", 14];
+  for (const spot of viewed(spots)) {
+    trace([spot, spot.map((x) => x + 0.01 / scale)]);
     pen.stroke();
   }
 }
