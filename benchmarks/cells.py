@@ -1,4 +1,4 @@
-"""Instances in label images: areas, false alarms among images, and 20,000 cells. docs/cells.md has the results."""
+"""Instances in label images: areas, false alarms among images, and 20,000 cells."""
 
 import argparse
 import logging

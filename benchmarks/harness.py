@@ -68,7 +68,7 @@ def run_scorer(*arguments: object) -> dict[str, float]:
 
 def parser_with_data(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder of cohorts that docs/benchmarks.md describes")
+    parser.add_argument("data", type=Path, help="the folder of cohorts that docs/benchmarks/building.md describes")
     return parser
 
 

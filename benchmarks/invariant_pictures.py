@@ -1,4 +1,4 @@
-"""Draws each invariant of a generated image, for docs/images.md.
+"""Draws each invariant of a generated image, for docs/reference/images.md.
 
 python benchmarks/invariant_pictures.py docs/figures
 """

@@ -2,7 +2,7 @@
 
 python benchmarks/mdl_paper.py [DATA] -o FIGURES
 
-Without DATA, only the generated box-bumps are run. docs/mdl-paper.md explains the set-up and the results.
+Without DATA, only the generated box-bumps are run. docs/benchmarks/mdl-paper.md explains the set-up and the results.
 """
 
 from __future__ import annotations
@@ -236,7 +236,7 @@ def report(bench: Bench, figures: Path, runner: Runner) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, nargs="?", help="the folder of cohorts that docs/benchmarks.md describes")
+    parser.add_argument("data", type=Path, nargs="?", help="the folder of public cohorts")
     parser.add_argument("-o", "--output", type=Path, required=True, help="a folder for the figures")
     arguments = parser.parse_args()
     arguments.output.mkdir(parents=True, exist_ok=True)

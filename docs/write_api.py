@@ -1,4 +1,4 @@
-"""Writes api.md from the docstrings: python docs/write_api.py"""
+"""Writes reference/api.md from the docstrings: python docs/write_api.py"""
 
 import inspect
 from pathlib import Path
@@ -46,4 +46,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(page(), encoding="utf-8")
+    Path(__file__).with_name("reference").joinpath("api.md").write_text(page(), encoding="utf-8")

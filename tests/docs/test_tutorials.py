@@ -20,7 +20,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):
-    text = (DOCS / "tutorials.md").read_text(encoding="utf-8")
+    text = (DOCS / "guide/tutorials.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(training, "VIEWS", 45)
     monkeypatch.setattr(training, "DECOYS", 2)
@@ -40,7 +40,7 @@ def test_the_tutorials_run_and_show_what_they_say(tmp_path, monkeypatch):
 
 
 def test_the_real_jobs_run(tmp_path, monkeypatch):
-    text = (DOCS / "jobs.md").read_text(encoding="utf-8")
+    text = (DOCS / "guide/jobs.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     cohort, number = by_id(beans(10)), np.arange(10)
     for folder in ("skulls", "bones", "scans", "marked", "labels"):
@@ -86,7 +86,7 @@ def test_the_real_jobs_run(tmp_path, monkeypatch):
 
 
 def test_the_api_reference_is_that_of_the_docstrings():
-    assert runpy.run_path(str(DOCS / "write_api.py"))["page"]() == (DOCS / "api.md").read_text(encoding="utf-8")
+    assert runpy.run_path(str(DOCS / "write_api.py"))["page"]() == (DOCS / "reference/api.md").read_text(encoding="utf-8")
 
 
 def test_the_pieces_run(tmp_path, monkeypatch):
@@ -95,7 +95,7 @@ def test_the_pieces_run(tmp_path, monkeypatch):
     for id_, mesh in by_id(beans(4)).items():
         write_shape(Path("bones"), id_, mesh)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / "pieces.md").read_text(encoding="utf-8"), re.S):
+    for block in re.findall(r"```python\n(.*?)```", (DOCS / "reference/pieces.md").read_text(encoding="utf-8"), re.S):
         exec(block, names)
     assert len(names["model"].variances) == 3 < len(names["wide"].variances)
     assert names["laid"].gap < 0.01 * names["target"].centre_and_radius()[1]

@@ -1,4 +1,4 @@
-"""What is usual for many responses at once, given covariates and a site. docs/centiles.md has the method."""
+"""What is usual for many responses at once, given covariates and a site. docs/reference/centiles.md has the method."""
 
 from __future__ import annotations
 

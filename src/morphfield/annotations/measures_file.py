@@ -1,4 +1,4 @@
-"""Reading the TOML file that declares measures. docs/measures.md describes it."""
+"""Reading the TOML file that declares measures. docs/reference/measures.md describes it."""
 
 import tomllib
 from collections.abc import Collection, Mapping
@@ -64,7 +64,7 @@ def _parsed(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text_of(path, MOST_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"it is not TOML ({error}); write each line as in docs/measures.md") from None
+        raise InputError(f"it is not TOML ({error}); write each line as in docs/reference/measures.md") from None
 
 
 def _table(value: Any, title: str) -> dict[str, Any]:

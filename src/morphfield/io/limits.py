@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted. docs/inputs.md lists them for users."""
+"""The largest inputs that are accepted. docs/reference/inputs.md lists them for users."""
 
 import math
 import zipfile

@@ -35,7 +35,7 @@ def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
 
 
 def invariants(image: Any, points: ArrayLike, sigma: float) -> FloatArray:
-    """Returns the rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/images.md defines them.
+    """Returns the rotation invariants of `jet`: (n, 8) in 2D and (n, 9) in 3D. docs/reference/images.md defines them.
 
     Parameters
     ----------

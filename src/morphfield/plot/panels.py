@@ -76,7 +76,7 @@ def result_of(result_or_folder: Any, *needs: str, wireframe: TableLike = None) -
     result = result.fitted if getattr(result, "fitted", None) else result
     if not any(hasattr(type(result), name) or name in getattr(result, "__dict__", ()) for name in needs):
         raise InputError(
-            f"a {type(result).__name__} has no {needs[0]} to draw; docs/figures.md lists the figures of each result"
+            f"a {type(result).__name__} has no {needs[0]} to draw; docs/reference/figures.md lists what each result has"
         )
     if wireframe is None:
         return result

@@ -168,4 +168,4 @@ def _say_what_is_kept(aggregates: Aggregates, modes: int) -> None:
     if not modes:
         log.warning("even one mode would show who is a member, so only the mean is kept; more individuals allow more")
     if aggregates.membership_auc > HIGHEST_AUC:
-        log.warning("members are noticeably nearer to the mean than others are; read docs/sharing.md before sharing")
+        log.warning("members are noticeably nearer to the mean than others are; read docs/reference/sharing.md first")

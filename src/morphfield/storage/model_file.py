@@ -1,4 +1,4 @@
-"""model.h5: a whole study in arrays and JSON, with no pickle. docs/outputs.md describes the layout."""
+"""model.h5: a whole study in arrays and JSON, with no pickle. docs/reference/outputs.md describes the layout."""
 
 import json
 from dataclasses import asdict, fields, replace

@@ -1,4 +1,4 @@
-"""What the user has corrected in a study. docs/updating.md describes the file that holds it."""
+"""What the user has corrected in a study. docs/reference/updating.md describes the file that holds it."""
 
 from __future__ import annotations
 

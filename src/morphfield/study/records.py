@@ -37,7 +37,7 @@ MEASURES = (
 
 @dataclass(frozen=True)
 class Record:
-    """A record is of one subject, or one object of it. What is None does not apply; see docs/outputs.md."""
+    """A record is of one subject, or one object of it. What is None does not apply; see docs/reference/outputs.md."""
 
     status: str
     note: str

@@ -48,7 +48,7 @@ def _parsed(path: Path) -> Any:
 def _entries(value: Any, what: str, keys: Sequence[str] = ()) -> dict[str, Any]:
     """Returns a JSON object. If its `keys` are fixed, they may be in any letter case, and no other is allowed."""
     if not isinstance(value, Mapping):
-        raise InputError(f"{what} must be an object in braces, as in docs/updating.md")
+        raise InputError(f"{what} must be an object in braces, as in docs/reference/updating.md")
     if not keys:
         return {str(key): entry for key, entry in value.items()}
     entries = {str(key).strip().casefold(): entry for key, entry in value.items() if entry is not None}
