@@ -61,10 +61,11 @@ function drawScores() {
   const [across, up] = [+element("score-x").value, +element("score-y").value];
   const column = data.columns[+element("score-colour").value];
   const everyone = data.ids.map((_, k) => k);
+  const inWords = (value) => (value === null ? "not given" : column.continuous ? +value.toPrecision(4) : value);
   const trace = (rows, name, marker) => ({
     x: rows.map((k) => data.scores[across][k]),
     y: rows.map((k) => data.scores[up][k]),
-    text: rows.map((k) => asText(`${data.ids[k]}: ${column.values[k] ?? "no value"}`)),
+    text: rows.map((k) => asText(`${data.ids[k]}: ${column.name} ${inWords(column.values[k])}`)),
     customdata: rows,
     name: asText(name),
     mode: "markers",
