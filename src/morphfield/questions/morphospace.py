@@ -103,7 +103,7 @@ class Ordination:
         points = aligned[pd.Index(study.ids).get_indexer(selection.rows.index)]
         if len(points) < 3:
             raise InputError(f"a morphospace needs 3 subjects, and {len(points)} are selected; select more")
-        if study.has_size and study.model.size is None:
+        if _keeps_size(study):
             scale, unit = np.sqrt(points.shape[1]), f"root mean square, {Canvas.of(study).unit}"
             values = points.reshape(len(points), -1) / scale
         else:
@@ -122,7 +122,12 @@ class Ordination:
         return persons_in(self.selection.rows, self.selection.person)
 
     def groups(self, options: MorphospaceOptions) -> Part:
-        return groups_part(self.selection.rows, self.scores, self.persons, options)
+        return groups_part(self.selection.rows, self.scores, self.persons, options, _keeps_size(self.selection.study))
+
+
+def _keeps_size(study: Study) -> bool:
+    """Returns whether the study's points, and so the scores, hold size as well as shape."""
+    return study.has_size and study.model.size is None
 
 
 @task(MorphospaceOptions)

@@ -48,7 +48,9 @@ class Part:
         self.axes.append(Axis(name, space, title, direction))
 
 
-def groups_part(rows: pd.DataFrame, scores: FloatArray, persons: IntArray, options: MorphospaceOptions) -> Part:
+def groups_part(
+    rows: pd.DataFrame, scores: FloatArray, persons: IntArray, options: MorphospaceOptions, with_size: bool
+) -> Part:
     """Returns the canonical variates of principal scores. They get axes only if held-out rows bear them out."""
     labels = _group_labels(rows, several(options.groups), persons)
     known = labels.notna().to_numpy()
@@ -88,7 +90,7 @@ def groups_part(rows: pd.DataFrame, scores: FloatArray, persons: IntArray, optio
     assigned[known], placed[known] = predicted, held_out.scores
     columns = {"group": labels, "predicted": names.to_numpy()[assigned]}
     columns |= {f"canonical_{k + 1}": values for k, values in enumerate(canonical.T)}
-    part = Part(_groups_in_words(summary, distances, options), summary, columns, {"distances": distances})
+    part = Part(_groups_in_words(summary, distances, options, with_size), summary, columns, {"distances": distances})
     if summary["separated"]:
         _add_canonical_axes(part, scores, canonical, placed, known, groups)
     return part
@@ -132,17 +134,20 @@ def _add_canonical_axes(
         part.add_axis("residual_1", "canonical", title, along / spread, spread * direction)
 
 
-def _groups_in_words(summary: dict[str, Any], distances: pd.DataFrame, options: MorphospaceOptions) -> str:
-    """Returns the finding on groups."""
+def _groups_in_words(
+    summary: dict[str, Any], distances: pd.DataFrame, options: MorphospaceOptions, with_size: bool
+) -> str:
+    """Returns the finding on groups, whose scores are of shape alone or else `with_size`."""
+    scored = "Shape with size" if with_size else "Shape"
     what = f"the {len(summary['groups'])} groups of {' and '.join(several(options.groups))}"
     figures = (
         f"{summary['balanced_accuracy']:.0%} of held-out subjects are assigned rightly, with groups weighed alike, "
         f"where chance gives {summary['chance']:.0%} (p = {summary['p']:.2g}, on {counted(summary['modes'], 'mode')})"
     )
     if not summary["separated"]:
-        words = [f"Shape was not found to tell {what} apart: {figures}. So no canonical variates are drawn."]
+        words = [f"{scored} was not found to tell {what} apart: {figures}. So no canonical variates are drawn."]
     else:
-        words = [f"Shape tells {what} apart: {figures}."]
+        words = [f"{scored} tells {what} apart: {figures}."]
         if len(distances) > 1 and distances.accuracy.min() < 1:
             one, other = distances.accuracy.idxmin()
             words.append(f"The hardest pair is {one} and {other}, at {distances.accuracy.min():.0%} against 50%.")

@@ -69,9 +69,14 @@ def fit_page(
     drawn = []
     for subject in inputs(order[:MOST_DRAWN]):
         peak = least_sure_point(study, subject.id) if partial else departure_of(study, subject.id)
+        words = subject_in_words(canvas, study, subject.id)
+        if study.transforms[subject.id].mirrored:
+            words += " It is shown mirrored" + (
+                ", and sides are named as they are shown." if canvas.directions else "."
+            )
         drawn.append(
             (_drawn_completion if partial else drawn_subject)(study, subject)
-            | {"values": packed(values[subject.id]), "peak": peak, "words": subject_in_words(canvas, study, subject.id)}
+            | {"values": packed(values[subject.id]), "peak": peak, "words": words}
             | {"turn": (canvas.view.T @ canvas.facing(canvas.mean, peak)).tolist()}
             | {"ringed": limit is None or subject.id in marks["stands_out"]}
         )
