@@ -1,6 +1,7 @@
 """Running per-subject work here, in worker processes or on a cluster, with the same result each way."""
 
 import math
+import statistics
 import time
 import warnings
 from collections import defaultdict, deque
@@ -28,7 +29,8 @@ WORTH_STARTING = 2.5
 WORTH_SENDING = 0.3
 # Seconds of work on one subject that repay keeping its result.
 WORTH_KEEPING = 0.05
-LARGEST_BATCH = 8
+# A batch has this many rows, or as many more as take this many seconds, since its function is sent with it each time.
+USUAL_BATCH, BATCH_SECONDS = 8, 0.5
 
 
 class Runner:
@@ -138,7 +140,7 @@ class Runner:
             # The first subject also pays for imports, so two are timed.
             quickest, done = min(quickest, outcome[1]), done + 1
             yield waiting.popleft(), outcome
-        suspects = 0
+        suspects, largest_batch = 0, USUAL_BATCH
         while waiting:
             workers = self._workers()
             count = workers.count
@@ -147,7 +149,7 @@ class Runner:
                 while waiting or in_flight:
                     # A crash fails everything in flight, so those rows are then tried one at a time.
                     while waiting and len(in_flight) < (1 if suspects > 0 else 2 * count):
-                        size = 1 if suspects > 0 else min(LARGEST_BATCH, math.ceil(len(waiting) / (2 * count)))
+                        size = 1 if suspects > 0 else min(largest_batch, math.ceil(len(waiting) / (2 * count)))
                         batch = [waiting.popleft() for _ in range(size)]
                         # It is listed before it is sent, so that its rows are tried again if sending fails.
                         in_flight.append((batch, None))
@@ -156,7 +158,10 @@ class Runner:
                                 batch,
                                 workers.submit(_run_batch, function, [rows[number] for number in batch]),
                             )
-                    yield from zip(in_flight[0][0], workers.result(in_flight[0][1]), strict=True)
+                    outcomes = workers.result(in_flight[0][1])
+                    seconds_each = statistics.median(seconds for _, seconds in outcomes)
+                    largest_batch = max(USUAL_BATCH, int(BATCH_SECONDS / max(seconds_each, 1e-3)))
+                    yield from zip(in_flight[0][0], outcomes, strict=True)
                     suspects -= len(in_flight.popleft()[0])
             except Lost:
                 lost = [number for batch, _ in in_flight for number in batch]
