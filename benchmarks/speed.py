@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py DATA [CASE...]
 
-The case `before` needs the source of version 0.2.0 on BEFORE, such as BEFORE=/path/to/checkout/src.
+The case `before` needs the source of version 0.3.0 on BEFORE, such as BEFORE=/path/to/checkout/src.
 """
 
 from __future__ import annotations
@@ -29,24 +29,14 @@ import morphfield
 def before(data: Path, work: Path) -> None:
     hippocampi, one = sorted((data / "hippocampus/labels").iterdir()), ("--jobs", 1)
     cases = {
-        "30 hippocampi, default jobs": hippocampi[:30],
         "130 hippocampi": (*hippocampi, *one),
         "1,100 callosum masks": (data / "callosum/masks", *one),
-        "30 hippocampi, --medial": (*hippocampi[:30], "--medial", *one),
-        "30 hippocampi, --medial --grid 3x8": (*hippocampi[:30], "--medial", "--grid", "3x8", *one),
-        "30 hippocampi, --appearance": (
-            *hippocampi[:30],
-            "--images",
-            data / "hippocampus/images",
-            "--appearance",
-            *one,
-        ),
     }
     for name, arguments in cases.items():
         earlier = ("env", f"PYTHONPATH={os.environ['BEFORE']}", sys.executable, "-m", "morphfield")
         then = run_measured(*earlier, "build", *arguments, "-o", work / "then")
         now = run_morphfield("build", *arguments, "-o", work / "now")
-        print_row(name, f"{_spent(now)}; 0.2.0 {_spent(then)}; ratio {now.cpu_seconds / then.cpu_seconds:.2f}")
+        print_row(name, f"{_spent(now)}; 0.3.0 {_spent(then)}; ratio {now.cpu_seconds / then.cpu_seconds:.2f}")
 
 
 def _spent(usage: Usage) -> str:
@@ -71,6 +61,8 @@ def _commands(
         "classify": ([study], {"target": "group", "jobs": 1, **joined}),
         "covary": ([study], {"against": "number", **joined}),
         "asymmetry": ([study], {"side": "side", "within": "pair", **joined}),
+        "morphospace": ([study], {"groups": "group", "clusters": "auto", **joined}),
+        "update": ([study], {"jobs": 1, "exclude": files[0].stem}),
         "sample": ([study], {"count": count}),
         "transfer": ([study, work / "marks.csv"], {"subject": "mean"}),
         "export": ([study], {"to": "shapeworks"}),
