@@ -13,7 +13,7 @@ from harness import against, built, print_row, run_cases
 import morphfield
 from morphfield.models.point_model import PointModel
 from morphfield.new_subjects.centiles import Judge, Newcomers, z_scores
-from morphfield.options.groups import FitOptions
+from morphfield.options.commands import FitOptions
 from morphfield.study.norms import is_logarithmic
 from morphfield.study.study import Study
 

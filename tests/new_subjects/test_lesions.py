@@ -10,7 +10,7 @@ from morphfield.analysis.lesions import smoother, strongest, z_by_width
 from morphfield.analysis.typicality import Population, Ranks
 from morphfield.geometry.arrays import lengths
 from morphfield.study.canvas import Canvas
-from morphfield.study.findings import subject_in_words
+from morphfield.study.subject_findings import subject_in_words
 
 ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
 CIRCLE = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])

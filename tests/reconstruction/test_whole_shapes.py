@@ -14,7 +14,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.geometry.volume import Volume
 from morphfield.models.form_prior import FormPrior
 from morphfield.new_subjects.completion import adjusted_to
-from morphfield.study.findings import given_in_words, predicted_points
+from morphfield.study.subject_findings import given_in_words, predicted_points
 
 MARKS = [5, 40, 200, 333, 470, 600]
 

@@ -26,8 +26,8 @@ from morphfield.io.names import file_name
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables.table import table_files, write_table
 from morphfield.models.places import cell_extents
+from morphfield.options.commands import TransferOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import TransferOptions
 from morphfield.report.transfer import subjects_data, transfer_page
 from morphfield.storage.model_file import opened
 from morphfield.storage.result_file import write_result_file

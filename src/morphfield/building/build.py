@@ -16,8 +16,9 @@ from morphfield.covariates.persons import person_column
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
 from morphfield.io.folder import checked_output
+from morphfield.options.commands import BuildOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import BuildOptions, Settings
+from morphfield.options.groups import Settings
 from morphfield.report.verdicts import failure_page
 from morphfield.storage.model_file import MODEL_FILE
 from morphfield.storage.results import result_folder, summary_of

@@ -22,8 +22,9 @@ from morphfield.geometry.shape import Shape, spread_over
 from morphfield.grooming.groomed import Finding
 from morphfield.grooming.subject import Subject
 from morphfield.io.specimens import CLASS
+from morphfield.options.commands import CheckOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import CheckOptions, Settings
+from morphfield.options.groups import Settings
 from morphfield.study.records import Record, record_table
 from morphfield.wording import log
 

@@ -14,8 +14,8 @@ from morphfield.geometry.volume import Volume
 from morphfield.io.folder import check_output, replacing
 from morphfield.io.shapes.volumes import write_volume
 from morphfield.io.tables.table import write_table
+from morphfield.options.commands import DemoOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import DemoOptions
 from morphfield.study.study import Study
 from morphfield.synthetic.cohorts import bean
 

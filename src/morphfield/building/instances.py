@@ -12,7 +12,8 @@ from morphfield.covariates.persons import IMAGE
 from morphfield.geometry.outline import Outline
 from morphfield.grooming.subject import Subject
 from morphfield.io.instances import Instance
-from morphfield.options.groups import ModelOptions, Settings
+from morphfield.options.commands import ModelOptions
+from morphfield.options.groups import Settings
 from morphfield.study.records import MANY_INSTANCES
 from morphfield.study.study import Study
 from morphfield.wording import log

@@ -25,7 +25,7 @@ from morphfield.geometry.arrays import even_subset
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
-from morphfield.options.groups import NewSubjectOptions, SegmentOptions
+from morphfield.options.commands import NewSubjectOptions, SegmentOptions
 from morphfield.regions.cuts import GOES_ON, WITNESSES, lost_beside
 from morphfield.regions.ends import BoundaryWithEnds
 from morphfield.study.assembly import Figures

@@ -17,8 +17,9 @@ from morphfield.errors import InputError
 from morphfield.grooming.groomed import GroomingSettings
 from morphfield.medial.cage import check_grid
 from morphfield.medial.tree import MOST_FIGURES
+from morphfield.options.commands import ModelOptions
 from morphfield.options.declaration import check_choice
-from morphfield.options.groups import Enrolled, ModelOptions, Settings
+from morphfield.options.groups import Enrolled, Settings
 
 POINT_LIMITS = {2: (8, 4096), 3: (64, 20_000)}
 LARGEST_WEIGHT = 10_000

@@ -49,7 +49,8 @@ from morphfield.io.ids import subjects_named
 from morphfield.io.instances import Instance
 from morphfield.models.neighbours import Neighbours
 from morphfield.models.posture import Posture
-from morphfield.options.groups import Enrolled, ModelOptions, Settings, TableLike
+from morphfield.options.commands import ModelOptions
+from morphfield.options.groups import Enrolled, Settings, TableLike
 from morphfield.reconstruction import training
 from morphfield.regions.cuts import WITNESSES
 from morphfield.study.assembly import Figures, assemble

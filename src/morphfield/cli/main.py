@@ -11,7 +11,7 @@ import click
 import morphfield
 from morphfield.cli.console import printable, running, say
 from morphfield.cli.parameters import parameters
-from morphfield.options.groups import (
+from morphfield.options.commands import (
     AsymmetryOptions,
     BuildOptions,
     CheckOptions,
@@ -27,8 +27,8 @@ from morphfield.options.groups import (
     SegmentOptions,
     TransferOptions,
     UpdateOptions,
-    Watched,
 )
+from morphfield.options.groups import Watched
 from morphfield.wording import counted
 from morphfield.work import collect_garbage_rarely
 
@@ -138,7 +138,7 @@ def classify(result: Any, folder: Path) -> None:
 def fit(fitted: Any, folder: Path) -> None:
     failed, unread = ((fitted.subjects.status == status).sum() for status in ("failed", "excluded"))
     from morphfield.study.canvas import Canvas
-    from morphfield.study.findings import fit_in_words
+    from morphfield.study.subject_findings import fit_in_words
 
     counts = f"Fitted {len(fitted.subjects) - failed - unread}; {failed} failed, and {unread} could not be used."
     _finish(counts, folder, fit_in_words(Canvas.of(fitted), fitted))

@@ -23,7 +23,8 @@ from morphfield.errors import InputError
 from morphfield.io.specimens import CLASS, Specimen
 from morphfield.io.tables.delimited import is_number
 from morphfield.io.tables.table import Table, table_files, table_of
-from morphfield.options.groups import Located, Selected, Tabled, UpdateOptions
+from morphfield.options.commands import UpdateOptions
+from morphfield.options.groups import Located, Selected, Tabled
 from morphfield.wording import listed, log
 
 

@@ -21,8 +21,8 @@ from morphfield.io.formats import without_extension
 from morphfield.io.ids import id_key
 from morphfield.io.shapes.meshes import mesh_from_pyvista
 from morphfield.new_subjects.fit import fit
+from morphfield.options.commands import ModelOptions
 from morphfield.options.declaration import options
-from morphfield.options.groups import ModelOptions
 from morphfield.study.records import score_columns
 from morphfield.study.study import Study
 

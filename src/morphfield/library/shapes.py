@@ -21,7 +21,8 @@ from morphfield.grooming.subject import Excluded
 from morphfield.medial.cohort import fit_cohort
 from morphfield.medial.subject_fit import CorrespondedSurface
 from morphfield.medial.tree import FigureTree
-from morphfield.options.groups import Labels, ModelOptions, Piece
+from morphfield.options.commands import ModelOptions
+from morphfield.options.groups import Labels, Piece
 from morphfield.wording import log
 from morphfield.work import serial_map
 

@@ -18,7 +18,8 @@ from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.io.ids import id_key
 from morphfield.io.tables.table import Table
 from morphfield.new_subjects.typicality import adjusting_design, judged, with_measures
-from morphfield.options.groups import Conditions, FitOptions
+from morphfield.options.commands import FitOptions
+from morphfield.options.groups import Conditions
 from morphfield.study.charts import CURVES, Charts
 from morphfield.study.levels import outward
 from morphfield.study.norms import (

@@ -28,8 +28,9 @@ from morphfield.new_subjects.centiles import Judge
 from morphfield.new_subjects.completion import Completer
 from morphfield.new_subjects.typicality import adjusting_design, built_study, verdicts_on_new, with_measures
 from morphfield.new_subjects.value_maps import with_value_maps
+from morphfield.options.commands import FitOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import FitOptions, PoseRule
+from morphfield.options.groups import PoseRule
 from morphfield.report.fit import fit_page
 from morphfield.storage.model_file import MODEL_FILE, write_model_file
 from morphfield.storage.results import result_folder, summary_of, write_subjects

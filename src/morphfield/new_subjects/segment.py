@@ -27,8 +27,8 @@ from morphfield.io.notebook import Displayed
 from morphfield.io.tables.table import write_table
 from morphfield.new_subjects.segmentation import Outcome, SegmentationJob
 from morphfield.new_subjects.typicality import adjusting_design, built_study, judged, verdicts_on_new
+from morphfield.options.commands import SegmentOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import SegmentOptions
 from morphfield.report.segmentation import segmentation_page
 from morphfield.storage.model_file import MODEL_FILE, write_model_file
 from morphfield.storage.result_file import write_result_file

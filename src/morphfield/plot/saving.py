@@ -18,8 +18,8 @@ from morphfield.errors import InputError
 from morphfield.io.folder import replacing
 from morphfield.io.names import file_name
 from morphfield.library.load import load
+from morphfield.options.commands import PlotOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import PlotOptions
 from morphfield.plot import charts, differences, measurements, point_values, shapes, subjects
 from morphfield.plot.centile_charts import centiles
 from morphfield.plot.complexes import objects
@@ -30,8 +30,8 @@ from morphfield.plot.segmentations import slices
 from morphfield.plot.tube_profiles import tubes
 from morphfield.report.segmentation import least_sure_first
 from morphfield.storage.results import summary_of
-from morphfield.study.findings import least_usual_first, worst_first
 from morphfield.study.study import Study
+from morphfield.study.subject_findings import least_usual_first, worst_first
 
 MOST_SUBJECTS = 3
 

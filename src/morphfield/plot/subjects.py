@@ -30,9 +30,15 @@ from morphfield.plot.panels import (
     styled,
 )
 from morphfield.study.canvas import Canvas, Surface
-from morphfield.study.findings import departure_of, given_in_words, least_sure_point, predicted_points, z_limit_of
 from morphfield.study.stored_inputs import read_again, rules_of, stored_source
 from morphfield.study.study import Study
+from morphfield.study.subject_findings import (
+    departure_of,
+    given_in_words,
+    least_sure_point,
+    predicted_points,
+    z_limit_of,
+)
 from morphfield.wording import log
 
 GIVEN = "#3c8cc8"

@@ -21,8 +21,8 @@ from morphfield.geometry.procrustes import mirrored_coordinates, tangent_coordin
 from morphfield.io.folder import checked_output
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables.table import Table, table_of, write_table
+from morphfield.options.commands import AsymmetryOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import AsymmetryOptions
 from morphfield.questions.level_tests import check_permutations, expected_shapes, tested_levels
 from morphfield.report.morphometrics import asymmetry_page
 from morphfield.storage.comparison import write_maps, write_means

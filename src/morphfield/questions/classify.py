@@ -21,8 +21,8 @@ from morphfield.io.notebook import Displayed
 from morphfield.io.tables.delimited import is_number
 from morphfield.io.tables.table import write_table
 from morphfield.new_subjects.fit import fit
+from morphfield.options.commands import ClassifyOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import ClassifyOptions
 from morphfield.questions.prediction import PredictionProblem
 from morphfield.report.classification import classification_page, gain_in_words, score_of
 from morphfield.storage.model_file import opened

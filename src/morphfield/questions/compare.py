@@ -20,8 +20,8 @@ from morphfield.geometry.procrustes import tangent_coordinates
 from morphfield.io.folder import checked_output
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables.table import write_table
+from morphfield.options.commands import CompareOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import CompareOptions
 from morphfield.questions.change import Change
 from morphfield.questions.comparison_summary import comparison_summary, phylogenetic_signal
 from morphfield.questions.effects import with_cohens_d, with_landmark_directions

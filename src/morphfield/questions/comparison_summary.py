@@ -10,7 +10,7 @@ from morphfield.analysis.linear_model import person_means
 from morphfield.covariates.hypothesis import Hypothesis
 from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.geometry.arrays import FloatArray
-from morphfield.options.groups import CompareOptions
+from morphfield.options.commands import CompareOptions
 from morphfield.storage.results import summary_of
 from morphfield.study.levels import Level
 from morphfield.study.messages import verdicts_of

@@ -22,8 +22,8 @@ from morphfield.io.folder import checked_output
 from morphfield.io.ids import id_key
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables.table import write_table
+from morphfield.options.commands import CovaryOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import CovaryOptions
 from morphfield.questions.level_tests import check_permutations
 from morphfield.questions.modules import Integration, Modules, modules_in_words, sources_of
 from morphfield.report.morphometrics import covariance_page

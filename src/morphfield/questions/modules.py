@@ -29,7 +29,7 @@ from morphfield.io.ids import id_key, subjects_named
 from morphfield.io.landmarks.groupings import landmark_labels, read_modules
 from morphfield.io.tables.table import TABLE_EXTENSIONS
 from morphfield.models.places import Patch
-from morphfield.options.groups import CovaryOptions
+from morphfield.options.commands import CovaryOptions
 from morphfield.report.constructs import painted_share
 from morphfield.study.canvas import Canvas, Surface
 from morphfield.study.findings import ALPHA

@@ -19,8 +19,8 @@ from morphfield.geometry.procrustes import tangent_coordinates
 from morphfield.io.folder import checked_output
 from morphfield.io.notebook import Displayed
 from morphfield.io.tables.table import write_table
+from morphfield.options.commands import MorphospaceOptions, QuestionOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import MorphospaceOptions, QuestionOptions
 from morphfield.questions.morphospace_groups import Part, cluster_count, clusters_part, groups_part
 from morphfield.report.morphospace import morphospace_page
 from morphfield.storage.model_file import opened

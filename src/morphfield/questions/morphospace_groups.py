@@ -16,7 +16,7 @@ from morphfield.analysis.ordination import principal_axes
 from morphfield.covariates.selection import as_text, column_of, several
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import BoolArray, FloatArray, IntArray
-from morphfield.options.groups import MorphospaceOptions
+from morphfield.options.commands import MorphospaceOptions
 from morphfield.study.findings import ALPHA
 from morphfield.wording import counted, listed, log
 

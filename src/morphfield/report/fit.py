@@ -15,7 +15,8 @@ from morphfield.report.drawn import DRAWN_VERTICES, drawn_input, drawn_subject, 
 from morphfield.report.measures import listed_measures
 from morphfield.report.page import model_data, packed, render
 from morphfield.study.canvas import Canvas
-from morphfield.study.findings import (
+from morphfield.study.study import Study
+from morphfield.study.subject_findings import (
     departure_of,
     fit_in_words,
     flagged,
@@ -26,7 +27,6 @@ from morphfield.study.findings import (
     subject_in_words,
     z_limit_of,
 )
-from morphfield.study.study import Study
 
 MOST_DRAWN = 100
 

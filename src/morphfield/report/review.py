@@ -15,8 +15,8 @@ from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.subject import Excluded
 from morphfield.report.drawn import DRAWN_VERTICES, drawn_input, light_shapes
 from morphfield.report.page import packed
-from morphfield.study.findings import worst_first
 from morphfield.study.study import Study
+from morphfield.study.subject_findings import worst_first
 
 # The corresponding points stand in for an input that the page does not hold. Each coordinate takes one byte.
 MOST_COORDINATES = 8_000_000

@@ -20,10 +20,10 @@ from morphfield.report.privacy import columns_to_draw
 from morphfield.report.review import doubts_of, review_data
 from morphfield.report.verdicts import errors_drawn
 from morphfield.study.canvas import Canvas
-from morphfield.study.findings import study_in_words, worst_first
 from morphfield.study.instances import instances_in_words
 from morphfield.study.records import enclosed_name
 from morphfield.study.study import Study
+from morphfield.study.subject_findings import study_in_words, worst_first
 
 # These keep the page quick to open, whatever the cohort's size.
 MOST_DRAWN = 150

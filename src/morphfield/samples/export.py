@@ -4,8 +4,8 @@ from pathlib import Path
 
 from morphfield.errors import InputError
 from morphfield.io.folder import check_output, replacing
+from morphfield.options.commands import ExportOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import ExportOptions
 from morphfield.samples.sharing import shared_model
 from morphfield.storage.exports import EXPORTS
 from morphfield.storage.model_file import MODEL_FILE, opened, write_shared_model

@@ -17,8 +17,9 @@ from morphfield.io.scores import scores_in
 from morphfield.io.shapes.solver_meshes import FORMATS, SURFACE_FORMATS
 from morphfield.io.tables.table import table_files, table_of
 from morphfield.models.point_model import PointModel
+from morphfield.options.commands import SampleOptions
 from morphfield.options.declaration import check_choice, task
-from morphfield.options.groups import Conditions, PathName, SampleOptions
+from morphfield.options.groups import Conditions, PathName
 from morphfield.samples.draws import drawn_samples, given_samples
 from morphfield.samples.files import Meshes, sample_ids, write_samples
 from morphfield.samples.mesh_templates import MeshTemplate

@@ -15,7 +15,7 @@ from morphfield.io.discovery import with_unique_ids
 from morphfield.io.tables.table import Table
 from morphfield.models.conditioning import Condition
 from morphfield.models.point_model import PointModel
-from morphfield.options.groups import SampleOptions
+from morphfield.options.commands import SampleOptions
 from morphfield.samples.files import sample_ids
 from morphfield.samples.postures import posed_shapes, turns_in, without_turns
 from morphfield.samples.regression import model_at

@@ -23,7 +23,6 @@ from morphfield.medial.subject_fit import MedialFit
 from morphfield.models.arrangement import Arrangement
 from morphfield.study.canvas import Canvas
 from morphfield.study.corrections import Corrections
-from morphfield.study.findings import departure_in_words
 from morphfield.study.marked import Marked
 from morphfield.study.parts import Modelled, Provenance, StudyObject
 from morphfield.study.postures import without_notes_of_turns
@@ -37,6 +36,7 @@ from morphfield.study.records import (
     score_table,
 )
 from morphfield.study.study import Study
+from morphfield.study.subject_findings import departure_in_words
 from morphfield.study.tubes import lack_note
 from morphfield.wording import spelled
 

@@ -21,7 +21,8 @@ from morphfield.covariates.variables import SIZE_COLUMNS
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray, IntArray
 from morphfield.io.tables.table import Table, table_of
-from morphfield.options.groups import Names, QuestionOptions, Selected
+from morphfield.options.commands import QuestionOptions
+from morphfield.options.groups import Names, Selected
 from morphfield.study.decisions import Decisions
 from morphfield.study.levels import aligned_points
 from morphfield.study.species import Species

@@ -14,7 +14,7 @@ from morphfield.covariates.selection import several
 from morphfield.covariates.table import RENAMED
 from morphfield.errors import InputError
 from morphfield.execution.runner import Runner
-from morphfield.options.groups import UpdateOptions
+from morphfield.options.commands import UpdateOptions
 from morphfield.study.assembly import with_covariates
 from morphfield.study.study import Study
 from morphfield.wording import log

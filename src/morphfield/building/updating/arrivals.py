@@ -19,7 +19,7 @@ from morphfield.errors import InputError
 from morphfield.io.folder import read_summary
 from morphfield.io.ids import id_key
 from morphfield.io.tables.table import table_files, table_of
-from morphfield.options.groups import UpdateOptions
+from morphfield.options.commands import UpdateOptions
 from morphfield.storage.model_file import opened
 from morphfield.study.stored_inputs import recorded_place, stored_source
 from morphfield.study.study import Study

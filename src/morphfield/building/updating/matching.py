@@ -20,7 +20,7 @@ from morphfield.execution.runner import Runner
 from morphfield.geometry.shape import gap_between
 from morphfield.grooming.subject import Subject
 from morphfield.io.tables.table import Table
-from morphfield.options.groups import UpdateOptions
+from morphfield.options.commands import UpdateOptions
 from morphfield.study.corrections import Correction
 from morphfield.study.stored_inputs import recorded_place, stored_source
 from morphfield.study.study import Study

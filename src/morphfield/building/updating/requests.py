@@ -9,7 +9,8 @@ from morphfield.covariates.selection import several
 from morphfield.errors import InputError
 from morphfield.grooming.instances import ROUTINE
 from morphfield.io.ids import subjects_named
-from morphfield.options.groups import Names, UpdateOptions
+from morphfield.options.commands import UpdateOptions
+from morphfield.options.groups import Names
 from morphfield.study.corrections import Correction, Corrections
 from morphfield.study.stored_inputs import stored_source
 from morphfield.study.study import Study

@@ -9,7 +9,7 @@ from morphfield.covariates.instances import keys_in
 from morphfield.covariates.persons import IMAGE, INSTANCE, person_column
 from morphfield.covariates.table import covariates_for
 from morphfield.io.tables.table import table_of
-from morphfield.options.groups import UpdateOptions
+from morphfield.options.commands import UpdateOptions
 from morphfield.study.study import Study
 
 

@@ -21,8 +21,9 @@ from morphfield.grooming.instances import ROUTINE
 from morphfield.grooming.subject import Excluded
 from morphfield.io.folder import checked_output
 from morphfield.io.tables.table import table_files
+from morphfield.options.commands import UpdateOptions
 from morphfield.options.declaration import task
-from morphfield.options.groups import PathName, UpdateOptions
+from morphfield.options.groups import PathName
 from morphfield.report.verdicts import MOST_PICTURES
 from morphfield.storage.model_file import opened
 from morphfield.study.stored_inputs import recorded_place

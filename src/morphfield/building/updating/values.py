@@ -9,7 +9,7 @@ from morphfield.building.updating.arrivals import Arrivals
 from morphfield.building.updating.matching import Matching
 from morphfield.errors import InputError
 from morphfield.geometry.arrays import FloatArray
-from morphfield.options.groups import UpdateOptions
+from morphfield.options.commands import UpdateOptions
 from morphfield.study.study import Study
 from morphfield.study.values import INTENSITY
 from morphfield.wording import listed
