@@ -22,7 +22,7 @@ def jet(image: Any, points: ArrayLike, sigma: float) -> Jet:
     image
         A file, an array or a `Volume`.
     points
-        (n, dim), in the image's space.
+        An array (n, dim), in the image's space.
     sigma
         The Gaussian's standard deviation, in the image's units.
     """
@@ -42,7 +42,7 @@ def invariants(image: Any, points: ArrayLike, sigma: float) -> FloatArray:
     image
         A file, an array or a `Volume`.
     points
-        (n, dim), in the image's space.
+        An array (n, dim), in the image's space.
     sigma
         The Gaussian's standard deviation, in the image's units.
     """

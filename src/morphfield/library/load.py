@@ -25,7 +25,7 @@ _RESULTS = {
 
 
 def load(study: PathName) -> Any:
-    """Opens a study, or any other result, as the function that wrote it gave it.
+    """Opens a study, or any other result, and returns what the function that wrote it returned.
 
     Parameters
     ----------

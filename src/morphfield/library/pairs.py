@@ -52,7 +52,7 @@ def register(
     landmarks
         Places (landmarks, dim) on the source, and the same ones on the target.
     mirror
-        Whether the two are of different hands. None goes by the evidence.
+        Whether the two are of different hands. With None, that is decided from their shapes.
     """
     start, goal = _boundary(source), _boundary(target)
     if type(start) is not type(goal):

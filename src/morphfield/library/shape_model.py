@@ -29,12 +29,13 @@ from morphfield.study.study import Study
 
 @options
 class ShapeModel(ModelOptions, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Each input is one subject: a path, an array or a mesh, in a list, a generator or a dictionary by id.
-    Nothing is written, and every input gets a row.
-    One that seems an error in the data is not learned from, and is transformed with a warning.
+    """A scikit-learn transformer that learns a shape model, and turns each subject into a row of features.
 
-    The features are the scores, in standard deviations. Every option of `build` but `output` is a parameter too.
-    `fit` sets `study_`.
+    The input is a list, a generator or a dictionary by id, with a path, an array or a mesh for each subject. A subject
+    that seems to be an error in the data is left out of the model, but still gets a row, with a warning.
+
+    The features are the scores, in standard deviations. Every option of `build` except `output` and `pair` can be
+    given too. `fit` sets `study_`, and writes no files.
 
     Parameters
     ----------

@@ -42,7 +42,7 @@ def read(path: Any, label: Labels = None, piece: Piece | None = None, open: bool
     label
         The labels or segment names that make up the object. By default all that are not zero.
     piece
-        Which one, of several large pieces: "left", "right" or "largest".
+        Which piece to keep, if there are several large ones: "left", "right" or "largest".
     open
         An outline is an open curve, and a surface keeps even small openings.
     """
@@ -75,7 +75,7 @@ def fit_medial(shape: Any, grid: str | Sequence[int] = "auto", figures: int | Li
     shape
         A `Mesh`, an `Outline`, or anything that `read` takes.
     grid
-        Rows and columns of atoms, such as "3x8"; one row on an outline. By default as many as pay.
+        Rows and columns of atoms, such as "3x8"; an outline has one row. By default, enough to fit well.
     figures
         The most figures, for a shape with parts. By default as many as it needs.
     """

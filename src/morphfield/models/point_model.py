@@ -143,7 +143,7 @@ class PointModel:
         Parameters
         ----------
         shape
-            (points, dim), or several of those.
+            An array (points, dim), or a stack of such arrays.
         """
         return self.gaussian.project(self._aligned_rows(shape))
 
@@ -160,14 +160,14 @@ class PointModel:
     def log_density(self, points: Any, noise: float = 0.0) -> FloatArray:
         """Returns the logarithm of the Gaussian density of corresponding points, once they are superimposed.
 
-        Size counts only if it is in the modes. With no `noise`, it is the density of their part within the modes.
+        Size counts only if it is in the modes. With no `noise`, only the part within the modes counts.
 
         Parameters
         ----------
         points
-            (points, dim), or several of those, in any pose and either hand.
+            An array (points, dim), or a stack of such arrays, in any pose and either hand.
         noise
-            A standard deviation that is added to every coordinate, so that what the modes leave counts too.
+            A standard deviation that is added to every coordinate, so that the residual after the modes counts too.
         """
         if not 0 <= noise < np.inf:
             raise InputError("noise is a standard deviation, and must be zero or more")
@@ -231,7 +231,7 @@ class PointModel:
         rng
             A NumPy generator.
         count
-            How many. With None the result has no first axis.
+            How many shapes to draw. With None the result has no first axis.
         """
         scores = rng.standard_normal((1 if count is None else count, self.gaussian.rank + 1))
         shapes = self.instance(scores[:, 1:])
@@ -246,7 +246,7 @@ class PointModel:
         Parameters
         ----------
         modes
-            How many to keep.
+            How many modes to keep.
         """
         if modes < 0:
             raise InputError("truncate takes the number of modes to keep, from 0 up")
@@ -283,7 +283,7 @@ class PointModel:
         Parameters
         ----------
         points
-            Their numbers, or a mask.
+            The points' indices, or a Boolean mask.
         """
         count, dim = self.pole.shape
         try:
@@ -318,7 +318,7 @@ class PointModel:
         Parameters
         ----------
         known
-            From a point's index to its place, in any frame.
+            A dictionary from a point's index to its place, in any frame.
         noise
             The standard deviation of each known coordinate. By default 0.3% of the radius.
         mirrored

@@ -48,7 +48,7 @@ class DemoOptions(Watched):
     """Build a study of a generated cohort, with no download."""
 
     output: PathName = option(
-        "morphfield-demo", "Where to write.", "DIR", reads=Path, flags=("-o", "--output"), positional=True
+        "morphfield-demo", "The folder to write.", "DIR", reads=Path, flags=("-o", "--output"), positional=True
     )
 
 
@@ -77,21 +77,30 @@ class SampleOptions(Seeded, Coded, Tabled, Written, OfStudy):
     """Draw shapes from a study's model."""
 
     count: int | None = option(None, "How many random shapes. Default: 10.", "N", least=1)
-    scores: Any = option(None, "In standard deviations; or a table, a shape a row.", "2,0,-1|FILE", reads="scores")
+    scores: Any = option(
+        None,
+        "The leading scores in standard deviations, or a table with a row for each shape.",
+        "2,0,-1|FILE",
+        reads="scores",
+    )
     at: Conditions = option(
-        (), "The shape with these measures, or expected with these covariates.", "COLUMN=VALUE", many=True
+        (), "Make the shape that has these measures, or is expected with these covariates.", "COLUMN=VALUE", many=True
     )
     table: TableLike = option(
         None,
-        "Covariates for --at, joined on the id. With no --at, the values of a shape in each row.",
+        "Covariates for --at, joined on the id. With no --at, each row gives the values for one shape.",
         "FILE",
         reads=Path,
     )
     template: PathName | None = option(
         None, "Your own mesh of one subject, to deform into each sample.", "MESH", reads=Path
     )
-    subject: str | None = option(None, "Whose mesh that is. Default: whoever it lies on.", "ID|mean", flags=("--from",))
-    frame: Frame = option("template", "Where the samples of a template lie.", choices=Frame)
+    subject: str | None = option(
+        None, "The subject that the template is of. Default: the one that it lies on.", "ID|mean", flags=("--from",)
+    )
+    frame: Frame = option(
+        "template", "Whether deformed meshes lie over the template or in the mean pose.", choices=Frame
+    )
     format: str | None = option(
         None, "Also write meshes as stl, ply or obj; with a template, as inp, msh, vtu...", "EXT"
     )
@@ -100,10 +109,12 @@ class SampleOptions(Seeded, Coded, Tabled, Written, OfStudy):
 @options
 class QuestionOptions(Seeded, Adjusted, Selected, Written, OfStudy):
     within: str | None = option(
-        None, "Rows with one value in it are of one person. Default: found by its name.", "COLUMN|none"
+        None,
+        "The column that says which person each row is of. Default: the study's, or one found by its name.",
+        "COLUMN|none",
     )
     ignore_resolution: bool = option(
-        False, "Do not adjust for the size of the voxels, even where it goes with the column."
+        False, "Do not adjust for voxel size, even if it is associated with the tested column."
     )
 
 
@@ -111,19 +122,27 @@ class QuestionOptions(Seeded, Adjusted, Selected, Written, OfStudy):
 class CompareOptions(Resampled, QuestionOptions):
     """Test where shape differs between groups, or changes with a variable."""
 
-    test: Names = option((), "Groups, a number or an interaction. Repeat it to test each.", "TERM", many=True)
+    test: Names = option(
+        (), "What to test: groups, a number or an interaction. Repeat it for several tests.", "TERM", many=True
+    )
     reference: object = option(None, "The group that is subtracted. Default: controls, or else the first.", "LEVEL")
-    correction: Correction = option("max", "tfce favours broad effects, and max focal ones.", choices=Correction)
-    tree: PathName | None = option(None, "Allow for this phylogeny, in Newick format.", "FILE", reads=Path)
+    correction: Correction = option(
+        "max",
+        "How p is corrected. tfce has more power for a broad, low change, and far less for a focal one.",
+        choices=Correction,
+    )
+    tree: PathName | None = option(None, "Allow for this phylogeny, in Newick or NEXUS format.", "FILE", reads=Path)
 
 
 @options
 class AsymmetryOptions(Resampled, Seeded, Selected, Written, OfStudy):
     """Measure how the two sides differ, in the cohort and in each individual."""
 
-    side: str | None = option(None, "Which side each row is, if the sides are separate rows.", "COLUMN")
+    side: str | None = option(None, "The column that gives each row's side, if the sides are separate rows.", "COLUMN")
     within: str | None = option(
-        None, "Rows with one value in it are of one individual. Default: the study's person.", "COLUMN|none"
+        None,
+        "The column that says which individual each row is of. Default: the study's, or one found by its name.",
+        "COLUMN|none",
     )
     reference: object = option(None, "The side that is subtracted. Default: the first.", "LEVEL")
 
@@ -133,7 +152,7 @@ class CovaryOptions(Resampled, QuestionOptions):
     """Find how shape goes with some columns, with another object, or between its modules."""
 
     against: Names = option(
-        (), "A column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True
+        (), "The other block: a column, or an object of the study. Repeat it for several.", "COLUMN|OBJECT", many=True
     )
     modules: Any = option(
         None,
@@ -143,23 +162,37 @@ class CovaryOptions(Resampled, QuestionOptions):
         many=True,
     )
     subject: str | None = option(
-        None, "On whom the modules are painted. Default: as the file is named, or the mean.", "ID", flags=("--from",)
+        None,
+        "The subject that the modules are painted on. Default: the one in the file's name, or else the mean.",
+        "ID",
+        flags=("--from",),
     )
-    tree: PathName | None = option(None, "Allow for this phylogeny, in Newick format.", "FILE", reads=Path)
+    tree: PathName | None = option(None, "Allow for this phylogeny, in Newick or NEXUS format.", "FILE", reads=Path)
 
 
 @options
 class MorphospaceOptions(Seeded, Selected, Written, OfStudy):
     """Draw the space of shapes, with groups, clusters or a tree in it."""
 
-    groups: Names = option((), "Find the canonical variates of its groups. Repeat it to cross.", "COLUMN", many=True)
-    modes: int | None = option(
-        None, "The most modes that groups and clusters use. Default: as many as the subjects bear.", "N", least=1
+    groups: Names = option(
+        (), "Find the canonical variates of this column's groups. Repeat it to cross columns.", "COLUMN", many=True
     )
-    clusters: int | str | None = option(None, "Find groups without labels. auto may find one.", "N|auto", reads=str)
-    tree: PathName | None = option(None, "Estimate the ancestors in this Newick phylogeny.", "FILE", reads=Path)
+    modes: int | None = option(
+        None, "The most modes that groups and clusters use. Default: set from the size of the cohort.", "N", least=1
+    )
+    clusters: int | str | None = option(
+        None,
+        "Divide the subjects into this many clusters. auto: as many as are distinct, perhaps only one.",
+        "N|auto",
+        reads=str,
+    )
+    tree: PathName | None = option(
+        None, "Estimate the ancestors in this Newick or NEXUS phylogeny.", "FILE", reads=Path
+    )
     within: str | None = option(
-        None, "Rows with one value in it are of one individual. Default: the study's person.", "COLUMN|none"
+        None,
+        "The column that says which individual each row is of. Default: the study's, or one found by its name.",
+        "COLUMN|none",
     )
 
 
@@ -167,15 +200,13 @@ class MorphospaceOptions(Seeded, Selected, Written, OfStudy):
 class ClassifyOptions(Including, Parallel, Scaled, QuestionOptions):
     """Predict a column from shape, with cross-validation."""
 
-    target: str = option(MISSING, "The classes, or a number.", "COLUMN")
+    target: str = option(MISSING, "The column to predict, which holds classes or numbers.", "COLUMN")
     new: Any = option(None, "Subjects to predict that are not in the study.", "INPUT", reads=Path, many=True)
 
 
 @options
 class NewSubjectOptions(Distributed, Scaled, Labelled, Tabled, Written, OfStudy):
-    mirror: str | None = option(
-        None, "Which are of the other hand. Default: as in the study.", "auto|never|COLUMN=VALUE"
-    )
+    mirror: str | None = option(None, "Which subjects to mirror. Default: as in the study.", "auto|never|COLUMN=VALUE")
 
 
 @options
@@ -183,15 +214,22 @@ class FitOptions(Including, Adjusted, Strict, Located, OfInputs, NewSubjectOptio
     """Fit new subjects to a study, and say how typical each is."""
 
     pose: PoseRule | None = option(
-        None, "keep: they lie alike. free: they do not. Default: as in the study.", choices=PoseRule
+        None,
+        "keep: the subjects are oriented alike. free: they may lie any way. Default: as in the study.",
+        choices=PoseRule,
     )
     partial: bool = option(False, "The inputs are fragments, landmarks or clouds of points; complete them.")
     landmarks: TableLike = option(
         None, "Where named landmarks lie on some of the study's subjects.", "FILE|DIR", reads=Path
     )
-    site: str | None = option(None, "Where each subject was scanned. A new site widens the norm.", "COLUMN")
+    site: str | None = option(
+        None, "The column that says where each subject was scanned. A new site widens the norm.", "COLUMN"
+    )
     controls: Conditions = option(
-        (), "Which new subjects are healthy, to learn their site from, such as group=control.", "CONDITION", many=True
+        (),
+        "Which new subjects are healthy, such as group=control. A site's shift is learned from them.",
+        "CONDITION",
+        many=True,
     )
 
 
@@ -204,25 +242,25 @@ class UpdateOptions(Valued, Including, Strict, Located, NewSubjectOptions):
 
     inputs: Any = option(
         None,
-        "More subjects, a result of fit, or the new place of the study's own.",
+        "More subjects, a result of fit, or the new place of inputs that have moved.",
         "[INPUT...]",
         reads=Path,
         many=True,
         positional=True,
     )
     exclude: Names = option((), "Leave this subject out.", "ID", many=True)
-    corrections: Any = option(None, "What the review in the study's report saved.", "FILE", reads=Path)
+    corrections: Any = option(None, "The file of corrections that the study's report saved.", "FILE", reads=Path)
     annotate: Any = option(
         None, "Landmarks, regions or values to store, as transfer takes them.", "FILE|DIR", reads=Path
     )
     subject: Names | None = option(
         None,
-        "Whose markings those are; repeat for several. Default: all that a table or folder names.",
+        "The subject that was marked. Repeat it for several. Default: all that the table or folder names.",
         "ID|mean",
         flags=("--from",),
         many=True,
     )
-    measures: Any = option(None, "Lengths and angles to take of every shape, declared in TOML.", "FILE", reads=Path)
+    measures: Any = option(None, "A TOML file of the lengths and angles to measure on every shape.", "FILE", reads=Path)
 
 
 @options
@@ -230,11 +268,16 @@ class SegmentOptions(Including, NewSubjectOptions):
     """Find a study's objects in new images."""
 
     images: Any = option(
-        MISSING, "A folder, files, arrays or volumes.", "IMAGE...", reads=Path, many=True, positional=True
+        MISSING,
+        "The images to segment: a folder, files, arrays or volumes.",
+        "IMAGE...",
+        reads=Path,
+        many=True,
+        positional=True,
     )
-    probabilities: bool = option(False, "The images are another tool's soft or rough masks.")
+    probabilities: bool = option(False, "The images are another tool's masks or probability maps.")
     near: Sequence[float] | None = option(
-        None, "The object's centre, if it is framed otherwise.", "X,Y[,Z]", reads="numbers"
+        None, "The object's centre, if the image is framed differently from the study's.", "X,Y[,Z]", reads="numbers"
     )
 
 
@@ -244,14 +287,14 @@ class TransferOptions(WithImages, Written, OfStudy):
 
     markings: Any = option(
         None,
-        "A file, a folder with a file for each subject, a table, or a dictionary from name to place.",
+        "What to carry: a file, a folder with a file for each subject, a table, or a dictionary from name to place.",
         "[FILE|DIR]",
         reads=Path,
         positional=True,
     )
     subject: Names | None = option(
         None,
-        "Whose markings to use; repeat for several. Default: all that a table or folder names.",
+        "The subject whose markings are used. Repeat it for several. Default: all that the table or folder names.",
         "ID|mean",
         flags=("--from",),
         many=True,
@@ -271,7 +314,9 @@ class ExportOptions(Adjusted, OfStudy):
     output: PathName = option(
         MISSING, "A new folder, or an earlier export to replace.", "DIR", reads=Path, flags=("-o", "--output")
     )
-    site: str | None = option(None, "Where each subject was scanned, for the norm that a model stores.", "COLUMN")
+    site: str | None = option(
+        None, "The column that says where each subject was scanned, for a shared model's norm.", "COLUMN"
+    )
 
 
 @options
@@ -287,5 +332,9 @@ class PlotOptions:
         flags=("-o", "--output"),
         positional=True,
     )
-    format: FigureFormat = option("pdf", "Surfaces are pictures at 300 dots an inch in each.", choices=FigureFormat)
-    wireframe: TableLike = option(None, "Landmarks to link, under the columns from and to.", "FILE", reads=Path)
+    format: FigureFormat = option(
+        "pdf", "The file format. In every format, surfaces are drawn at 300 dots an inch.", choices=FigureFormat
+    )
+    wireframe: TableLike = option(
+        None, "A table of landmarks to link, with the columns from and to.", "FILE", reads=Path
+    )

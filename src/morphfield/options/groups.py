@@ -65,7 +65,9 @@ class OfInputs:
 
 @options
 class Parallel:
-    jobs: int | None = option(None, "Processes. Default: one a core, up to 8, for long work.", "N", least=1)
+    jobs: int | None = option(
+        None, "How many processes to use. Default: for long work, one for each core, up to 8.", "N", least=1
+    )
 
 
 @options
@@ -75,29 +77,29 @@ class Distributed(Parallel):
 
 @options
 class Seeded:
-    seed: int = option(0, "Seed for whatever is random.", "N", least=0)
+    seed: int = option(0, "The seed of the random numbers.", "N", least=0)
 
 
 @options
 class Resampled:
-    permutations: int = option(5000, "Random draws. The least p is one over this.", "N", least=19)
+    permutations: int = option(5000, "How many random draws. The smallest p is about one over this.", "N", least=19)
 
 
 @options
 class Tabled:
-    table: TableLike = option(None, "Covariates, joined on the id.", "FILE", reads=Path)
+    table: TableLike = option(None, "A table of covariates, joined on the id.", "FILE", reads=Path)
     id_column: str | None = option(None, "The table's column of ids.", "NAME")
 
 
 @options
 class Selected(Tabled):
-    where: Conditions = option((), "Only these subjects, such as sex=F or 'age<18'.", "CONDITION", many=True)
+    where: Conditions = option((), "Use only these subjects, such as sex=F or 'age<18'.", "CONDITION", many=True)
     exclude: Names = option((), "Leave this subject out.", "ID", many=True)
 
 
 @options
 class Coded:
-    categorical: Names = option((), "Its numbers are codes.", "COLUMN", many=True)
+    categorical: Names = option((), "A column whose numbers are codes for groups.", "COLUMN", many=True)
 
 
 @options
@@ -114,7 +116,8 @@ class Scaled:
 class Labelled:
     label: Labels = option(
         None,
-        "The object; repeat for several. each: every instance. Default: up to four labels merged, or a study's own.",
+        "The object's label. Repeat it for several objects. each: every instance is a subject. "
+        "Default: the study's labels, or else up to four labels merged.",
         "[NAME=]N[,N]|all|each",
         many=True,
     )
@@ -130,16 +133,16 @@ class WithImages:
 @options
 class Valued:
     values: Names = option(
-        (), "Numbers at each point: an array on the inputs, intensity, width or jacobian.", "NAME", many=True
+        (), "A value to store at each point: intensity, width, jacobian, or an array on the inputs.", "NAME", many=True
     )
     depth: float | None = option(
-        None, "intensity is the mean down to this depth. Default: the value one voxel down.", "MM", reads=float
+        None, "Average the intensity down to this depth. Default: read it one voxel down.", "MM", reads=float
     )
 
 
 @options
 class Located(Labelled, WithImages):
-    match: str | None = option(None, "Which files in a tree, such as '*/mri/aseg.mgz'.", "GLOB")
+    match: str | None = option(None, "Which files to read in a tree of folders, such as '*/mri/aseg.mgz'.", "GLOB")
 
 
 @options
@@ -150,7 +153,7 @@ class Strict:
 @options
 class Including:
     include: Names = option(
-        (), "Take this subject as ordinary, even if it is an outlier or seems an error.", "ID|all", many=True
+        (), "Take this subject as ordinary, even if it is an outlier or seems to be an error.", "ID|all", many=True
     )
 
 
@@ -158,7 +161,7 @@ class Including:
 class Groomings(Scaled):
     """The settings that decide how subjects are read."""
 
-    piece: Piece | None = option(None, "Which one, of several large pieces.", choices=Piece)
+    piece: Piece | None = option(None, "Which piece to keep, if a shape has several large ones.", choices=Piece)
     open: bool = option(False, "Outlines are open curves, and surfaces keep even small openings.")
     keep_slices: bool = option(False, "Never move a thick slice that has jumped from the rest.")
     kind: Kind = option("auto", "landmarks: the points correspond, and are not joined into an outline.", choices=Kind)
@@ -176,19 +179,21 @@ class Groomings(Scaled):
 class Enrolled(Including, Selected, Located, Groomings):
     """What `check` and `build` share."""
 
-    pair: Labels = option(None, "Left and right labels: two rows a subject.", "NAME=N,N", many=True)
+    pair: Labels = option(None, "The left and right labels. Each input then gives two subjects.", "NAME=N,N", many=True)
     landmarks: TableLike = option(
         None, "Points to pin: a table of id, landmark, x, y[, z], a TPS file, or a folder.", "FILE|DIR", reads=Path
     )
     sliders: Any = option(
         None,
-        "Semilandmarks: a table of before, slide, after; or of landmark, for a surface.",
+        "A table of semilandmarks, with the columns before, slide, after for curves, or landmark for a surface.",
         "FILE",
         reads=Path,
         many=True,
     )
     region: PathName = option(
-        "auto", "The part to model. shared: what all have. auto: that, on evidence of a cut.", "auto|shared|whole|FILE"
+        "auto",
+        "The part to model. shared: the part that all subjects have. auto: that part, if some seem cut off.",
+        "auto|shared|whole|FILE",
     )
     subject: str | None = option(None, "The subject that the region was drawn on.", "ID", flags=("--from",))
 
@@ -206,32 +211,50 @@ class Enrolled(Including, Selected, Located, Groomings):
 class Settings(Strict, Seeded, Groomings):
     """The options of a build that its study keeps."""
 
-    person: str | None = option(None, "Rows with one value in it are of one person or animal.", "COLUMN|none")
-    appearance: bool = option(False, "Also learn from the images what segment needs.")
-    points: int | str | None = option(None, "Points on each subject. Default: as many as the anatomy needs.", "N|auto")
-    pose: PoseRule = option("auto", "keep: they lie alike. free: they do not.", choices=PoseRule)
+    person: str | None = option(None, "The column that says which person or animal each row is of.", "COLUMN|none")
+    appearance: bool = option(False, "Also learn what the objects look like in the images, for segment.")
+    points: int | str | None = option(
+        None, "How many points each subject gets. Default: as many as the anatomy needs.", "N|auto"
+    )
+    pose: PoseRule = option(
+        "auto", "keep: the subjects are oriented alike. free: they may lie any way.", choices=PoseRule
+    )
     mirror: str = option("auto", "Which subjects to mirror.", "auto|never|COLUMN=VALUE")
     posture: PostureRule = option(
-        "auto", "keep: turns between objects are shape. remove: they are not.", choices=PostureRule
+        "auto", "keep: turns between objects count as shape. remove: they are taken out.", choices=PostureRule
     )
     keep_size: bool = option(False, "Model size and shape together.")
     curvature: float = option(1.0, "Weight of the curvature cost.", "W")
-    compactness: float = option(1.0, "Weight of the description length. More gives a tighter, less true model.", "W")
+    compactness: float = option(
+        1.0, "Weight of the description length. More gives a tighter model, with less accurate points.", "W"
+    )
     invariants: float | None = option(None, "Weight of the images' cost. Default: 1.", "W", reads=float)
     image_scales: Sequence[float] | None = option(
-        None, "In the images' units. Default: from the radius.", "4,5,6", reads="numbers"
+        None,
+        "The Gaussian scales of the images' cost, in their units. Default: set from the radius.",
+        "4,5,6",
+        reads="numbers",
     )
-    optimiser: Optimiser = option("gradient", "nodes: the paper's, for outlines.", choices=Optimiser)
+    optimiser: Optimiser = option(
+        "gradient", "nodes: the MDL paper's search, which is slower and only for outlines.", choices=Optimiser
+    )
     medial: bool = option(False, "Also fit a medial model (m-rep) to every subject.")
     grid: str | Sequence[int] = option(
-        "auto", "Its atoms; 1xC on outlines and tubes. auto: the fewest that fit well, from 15 up.", "RxC|auto"
+        "auto",
+        "The medial model's rows and columns of atoms; 1xC for outlines and tubes. auto: enough to fit well.",
+        "RxC|auto",
     )
     figures: int | str = option(
-        "auto", "A main figure, and subfigures. auto: those the mean needs.", "N|auto", reads=str
+        "auto",
+        "The most medial figures, counting the main one. auto: as many as the mean shape needs.",
+        "N|auto",
+        reads=str,
     )
     atom_field: AtomFieldKind = option(
-        "auto", "linear and exact are the paper's equations 9 and 8.", choices=AtomFieldKind
+        "auto",
+        "The atoms' Markov field. linear and exact are the multi-scale paper's equations 9 and 8.",
+        choices=AtomFieldKind,
     )
     wireframe: TableLike = option(
-        None, "Landmarks to link in figures, under the columns from and to.", "FILE", reads=Path
+        None, "A table of landmarks to link in figures, with the columns from and to.", "FILE", reads=Path
     )

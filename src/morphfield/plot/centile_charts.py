@@ -22,7 +22,7 @@ def centiles(study: Any, subject: str | None = None, ax: Any = None) -> Figure:
     study
         The result of `fit` with `adjust` or `site`, or its folder.
     subject
-        Its id. By default the first.
+        The subject's id. By default the first subject is drawn.
     ax
         Three axes for every three measures.
     """

@@ -202,7 +202,7 @@ def asymmetry(result: Any, ax: Axes | None = None) -> Figure:
     Parameters
     ----------
     result
-        Of `asymmetry`, or its folder.
+        The result of `asymmetry`, or its folder.
     ax
         Axes to draw on.
     """
@@ -223,9 +223,9 @@ def covariation(result: Any, axis: int = 1, ax: Axes | None = None) -> Figure:
     Parameters
     ----------
     result
-        Of `covary`, or its folder.
+        The result of `covary`, or its folder.
     axis
-        Counting from 1.
+        Which pair of axes to draw, counting from 1.
     ax
         Axes to draw on.
     """

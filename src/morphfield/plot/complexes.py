@@ -32,7 +32,7 @@ def objects(study: Any, hide: Sequence[str] = (), views: Sequence[View] | None =
     hide
         The names of objects to leave out, so that those behind them show.
     views
-        Sides such as "left" or "back", or directions to look from. By default four.
+        Sides such as "left" or "back", or directions to look from. By default there are four views.
     ax
         Axes to draw on: one, or one for each view.
     """

@@ -76,7 +76,7 @@ def means(
     Parameters
     ----------
     result
-        Of `compare`, `asymmetry` or `covary`, or its folder.
+        The result of `compare`, `asymmetry` or `covary`, or its folder.
     exaggeration
         Multiplies their differences, but not the colours. By default, enough to see; the title gives it.
     view
@@ -150,7 +150,7 @@ def effect(
     Parameters
     ----------
     result
-        Of `compare` or `asymmetry`, or its folder.
+        The result of `compare` or `asymmetry`, or its folder.
     level
         displacement, point, thickness, boundary or one of the study's values. By default the first that finds anything.
     test
@@ -158,7 +158,7 @@ def effect(
     contrast
         One of `result.pairwise.contrast`, where there are more than two groups.
     views
-        Sides such as "left" or "back", or directions to look from. By default four.
+        Sides such as "left" or "back", or directions to look from. By default there are four views.
     ax
         Axes to draw on: one, or one for each view.
     wireframe

@@ -35,7 +35,7 @@ def measures(study: Any, measures: Sequence[str] | None = None, ax: Any = None) 
     study
         A study with stored measures, the result of `fit` to one, or the folder of either.
     measures
-        Their names. By default the first four.
+        The names of the measures. By default the first four are drawn.
     ax
         Three axes for each measure.
     """

@@ -25,7 +25,7 @@ def modules(result: Any, views: Sequence[View] | None = None, ax: Any = None, wi
     Parameters
     ----------
     result
-        Of `covary` with `modules`, or its folder.
+        The result of `covary` with `modules`, or its folder.
     views
         Sides such as "left" or "back", or directions to look from. By default the two broadest.
     ax

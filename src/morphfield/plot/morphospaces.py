@@ -56,7 +56,7 @@ def morphospace(
     Parameters
     ----------
     result
-        Of `morphospace`, or its folder.
+        The result of `morphospace`, or its folder.
     x, y
         The axes, counting from 1.
     space

@@ -31,11 +31,11 @@ def values(
     study
         A study that has `values`, the result of `fit`, or the folder of one.
     name
-        Which of its values. By default the first.
+        Which of the study's values to draw. By default the first.
     id
         A subject. By default, the mean of all.
     views
-        Sides such as "left" or "back", or directions to look from. By default two.
+        Sides such as "left" or "back", or directions to look from. By default there are two views.
     ax
         Axes to draw on: one, or one for each view.
     """

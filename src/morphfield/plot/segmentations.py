@@ -29,7 +29,7 @@ def slices(segmentation: Any, id: str, count: int = 5, ax: Any = None) -> Figure
     segmentation
         The result of `segment`, or its folder.
     id
-        The image.
+        The image's id.
     count
         How many slices of a volume are in a row, from 1 to 15.
     ax

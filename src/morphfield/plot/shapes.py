@@ -175,11 +175,11 @@ def landmarks(transfer: Any, array: str | None = None, views: Sequence[View] | N
     Parameters
     ----------
     transfer
-        Its result, a study, or the folder of either.
+        The result of `transfer`, a study, or the folder of either.
     array
         Which of the arrays colours the shape. By default the first or the mean intensity, or a study's regions.
     views
-        Sides such as "left" or "back", or directions to look from. By default four.
+        Sides such as "left" or "back", or directions to look from. By default there are four views.
     ax
         Axes to draw on: one, or one for each view.
     """
@@ -247,7 +247,7 @@ def samples(samples: Any, view: View = None, ax: Any = None) -> Figure:
     view
         A side, or a direction to look from.
     ax
-        Axes for each.
+        Axes to draw on: one for each shape.
     """
     samples = result_of(samples, "canvas")
     shapes = list(zip(samples.subjects.index, samples.points[:MOST_PANELS], strict=False))

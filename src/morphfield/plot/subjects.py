@@ -61,7 +61,7 @@ def subject(study: Any, id: str, input: Any = None, views: Sequence[View] | None
     input
         Its outline, mask or mesh, if its file has moved or it never had one.
     views
-        Sides such as "left" or "back", or directions to look from. By default two.
+        Sides such as "left" or "back", or directions to look from. By default there are two views.
     ax
         Axes to draw on: one, or one for each view.
     """
