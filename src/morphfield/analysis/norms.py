@@ -1,4 +1,4 @@
-"""What is usual for many responses at once, given covariates and a site. docs/reference/centiles.md has the method."""
+"""What is usual for many responses at once, given covariates and a site. See docs/methods/new-subjects.md."""
 
 from __future__ import annotations
 
