@@ -110,8 +110,8 @@ def _rows_meeting(values: pd.Series, sign: str, value: str) -> pd.Series:
     return {"<": numbers.lt, "<=": numbers.le, ">": numbers.gt, ">=": numbers.ge}[sign](limit)
 
 
-def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str]:
-    """Returns the ids that `where` and `exclude` leave.
+def selected(table: pd.DataFrame, where: Conditions, exclude: Names, *, quiet: bool = False) -> list[str]:
+    """Returns the ids that `where` and `exclude` leave, and logs their number unless `quiet` is set.
 
     All conditions must hold, except that of several values for one column, any will do. A pair goes by its subject,
     and instances go by their image too.
@@ -135,6 +135,6 @@ def selected(table: pd.DataFrame, where: Conditions, exclude: Names) -> list[str
                 f"`exclude='{typed}'` matches no subject; the ids look like {listed(list(table.index), 3)}"
             )
         kept &= (table.index != named) & (owners != named)
-    if not kept.all():
+    if not (quiet or kept.all()):
         log.info("the selection leaves %s of %d", counted(int(kept.sum()), "subject"), len(kept))
     return list(table.index[kept])

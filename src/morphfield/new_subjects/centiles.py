@@ -105,7 +105,7 @@ def _out_of_range(norms: Norms, values: pd.Series) -> str:
 def _controls(columns: pd.DataFrame, conditions: Conditions) -> list[str]:
     """Returns the ids that meet the conditions, which are those of `where` under another name."""
     try:
-        return selected(columns, conditions, ())
+        return selected(columns, conditions, (), quiet=True)
     except InputError as error:
         raise InputError(str(error).replace("`where", "`controls")) from error
 
