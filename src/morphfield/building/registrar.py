@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 from morphfield.building.medial import MedialFitter
@@ -22,6 +22,8 @@ from morphfield.cohort.units import ScaleRule
 from morphfield.correspondence.atlas import ObjectAtlas, Registered
 from morphfield.execution.runner import Runner
 from morphfield.geometry.arrays import even_subset
+from morphfield.geometry.mesh import Mesh
+from morphfield.geometry.outline import Outline
 from morphfield.geometry.shape import Shape
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.subject import Excluded, Subject
@@ -73,6 +75,14 @@ class Registrar:
             )
         return registered, figures
 
+    @cached_property
+    def _witness_boundaries(self) -> dict[str, list[BoundaryWithEnds]]:
+        return {
+            name: [BoundaryWithEnds.of(Groomed.of(witness[name]), True) for witness in self.witnesses]
+            for name, atlas in self.atlases.items()
+            if isinstance(atlas.template, Mesh | Outline)
+        }
+
     def _with_any_cut(self, subject: Subject, name: str, groomed: Groomed) -> Groomed:
         """Returns the object, with a note if it is cut off where the witnesses go on."""
         settings = self.rules.groomings[name]
@@ -80,10 +90,8 @@ class Registrar:
         if settings.fragment or settings.as_given or settings.instances or (groomed.region_share or 1) < 1 - GOES_ON:
             return groomed
         boundary = BoundaryWithEnds.of(groomed, has_size)
-        lost = lost_beside(
-            boundary,
-            [BoundaryWithEnds.of(Groomed.of(witness[name]), has_size) for witness in self.witnesses if boundary.ends],
-        )
+        others = self._witness_boundaries[name] if boundary.ends else []
+        lost = lost_beside(boundary, [replace(other, has_size=has_size) for other in others])
         return groomed.noting(cut_off(lost, boundary.is_shown_cut or name in self.rules.regions)) if lost else groomed
 
     def everyone(
