@@ -88,4 +88,5 @@ def test_transfer_and_plot_read_a_cohort_of_mixed_spaces_as_the_build_did(tmp_pa
     assert "moved or changed" not in caplog.text
     for id_, mesh in zip(study.ids, beans(5), strict=True):
         assert mesh.distances(carried.landmarks.loc[id_].to_numpy()).max() < 1e-4
-        assert _input_of(study, id_, None)[0].distances(study.points[id_]).mean() < 0.2
+        (drawn,) = _input_of(study, id_, None).shapes.values()
+        assert drawn.distances(study.points[id_]).mean() < 0.2

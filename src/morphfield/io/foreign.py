@@ -44,7 +44,7 @@ def foreign_kind(name: str) -> str:
     if name.lower().endswith("_seg.npy"):
         return (
             "it is Cellpose's pickle, which could run code and is never opened; in Cellpose, save the masks as PNG or "
-            "TIFF (--save_png or --save_tif), and give those with `label='each'`"
+            "TIFF, and give those with `label='each'`"
         )
     known = _EXTENSIONS.get(Path(name).suffix.lower())
     return "it is {}, which is a kind that is not read; {}".format(*known) if known else ""
