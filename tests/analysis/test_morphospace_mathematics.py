@@ -86,6 +86,12 @@ def test_cuts_through_a_round_cloud_are_unstable():
     assert found.stabilities.max() < 0.75
 
 
+def test_cuts_through_the_cells_of_one_image_are_unstable():
+    rng = np.random.default_rng(5)
+    found = Clusters.of(scores_of(rng.normal(size=(60, 2))), np.zeros(60, int), 5, None, rng)
+    assert found.stabilities.min() < 0.75
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_ancestors_are_those_of_generalised_least_squares_on_a_pruned_tree(seed):
     rng, count = np.random.default_rng(seed), 30

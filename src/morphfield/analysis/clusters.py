@@ -18,6 +18,8 @@ MOST_FOUND, LEAST_MEMBERS = 10, 3
 # A mixture is fitted on one mode for this many rows.
 ROWS_FOR_A_MODE, MOST_MIXED_MODES = 8, 10
 MOST_MODES, MOST_ROWS, RESAMPLES = 50, 2000, 30
+# Samples of fewer individuals than this repeat the cohort, or a few parts of it, too often.
+FEW_INDIVIDUALS = 10
 # Twice the logarithm of a Bayes factor that is "strong" (Kass and Raftery 1995).
 STRONG_EVIDENCE = 6.0
 
@@ -79,10 +81,15 @@ def _independent_rows(scores: FloatArray, persons: IntArray, rng: np.random.Gene
 
 
 def _resample(persons: IntArray, rng: np.random.Generator) -> IntArray:
-    """Returns the rows of individuals that are drawn with replacement."""
+    """Returns the rows of individuals that are drawn with replacement. If they are few, so are their rows."""
     count = persons.max() + 1
     times = np.bincount(rng.integers(count, size=count), minlength=count)
-    return rng.permutation(np.repeat(np.arange(len(persons)), times[persons]))[:MOST_ROWS]
+    rows = np.repeat(np.arange(len(persons)), times[persons])
+    if count < min(FEW_INDIVIDUALS, len(persons)):
+        # Every sample of one image would hold the same cells, and any cut through them would look stable.
+        by_person = [rows[persons[rows] == person] for person in np.flatnonzero(times)]
+        rows = np.concatenate([rng.choice(members, len(members)) for members in by_person])
+    return rng.permutation(rows)[:MOST_ROWS]
 
 
 def _distinct_clusters(scores: FloatArray, rows: IntArray, rng: np.random.Generator) -> tuple[int, IntArray]:
