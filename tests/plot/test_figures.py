@@ -14,7 +14,7 @@ from morphfield import plot
 from morphfield.errors import InputError
 from morphfield.geometry.raster import voxelised
 from morphfield.plot.layouts import sides_of
-from morphfield.plot.panels import Frame
+from morphfield.plot.panels import Frame, finish, grid_of, scale_of
 from morphfield.plot.shading import Raster
 from morphfield.study.canvas import Canvas
 
@@ -34,6 +34,14 @@ def test_the_depth_buffer_sees_what_a_ray_would(rng):
             if weights.min() >= 0:
                 nearest[y, x] = max(nearest[y, x], weights @ corners[:, 2])
     np.testing.assert_allclose(raster.image(raster.weights @ points[:, 2], -1), nearest, atol=0.01)
+
+
+def test_a_colour_bars_ticks_do_not_change_with_the_layout():
+    figure, axes = grid_of(None, 1, 1)
+    bar = finish(figure, axes, True, "title", scale_of([8.7], True), "thicker (mm)").axes[-1]
+    ticks = list(bar.get_yticks())
+    figure.set_figheight(1.5)
+    assert list(bar.get_yticks()) == ticks
 
 
 def test_a_figure_goes_on_the_users_axes_with_true_scores_and_a_true_scale_bar(fin_study):

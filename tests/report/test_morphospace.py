@@ -58,6 +58,13 @@ def test_scores_are_procrustes_distances_and_give_the_shapes_back(dim):
     assert pdist(tangent_coordinates(both)) < 1e-3
 
 
+def test_the_figure_explains_its_marks_and_rings_representatives_only_among_clusters(root):
+    by_group, by_cluster = (morphfield.plot.morphospace(root / "out", colour=name) for name in ("group", "cluster"))
+    assert "root" in by_group.get_supxlabel() and "Rings" not in by_group.get_supxlabel()
+    assert "Rings" in by_cluster.get_supxlabel()
+    plt.close("all")
+
+
 def test_a_separation_that_is_not_borne_out_is_not_drawn(root, tmp_path):
     result = morphfield.morphospace(root / "study", groups="lot")
     assert set(result.axes.space) == {"principal"}

@@ -16,7 +16,7 @@ from morphfield.covariates.selection import as_text, column_of, several
 from morphfield.errors import InputError
 from morphfield.io.ids import subjects_named
 from morphfield.options.declaration import check_choice
-from morphfield.plot.panels import COLUMN, PALETTE, add_caption, finish, grid_of, result_of, styled
+from morphfield.plot.panels import COLUMN, PALETTE, add_caption, bar_ticks, finish, grid_of, result_of, styled
 from morphfield.plot.shapes import checked_modes
 from morphfield.report.classification import gain_in_words, scores_in_words
 from morphfield.study.canvas import Canvas
@@ -36,9 +36,8 @@ def _draw_dots(ax: Axes, x: ArrayLike, y: ArrayLike, values: pd.Series | None) -
     known = values.notna().to_numpy()
     handles = {} if known.all() else {"no value": ax.scatter(x[~known], y[~known], color="#c3ccd5", **style)}
     if values.nunique() > {"f": 5, "i": MOST_GROUPS, "u": MOST_GROUPS}.get(values.dtype.kind, np.inf):
-        ax.figure.colorbar(
-            ax.scatter(x[known], y[known], c=values[known], **style), ax=ax, label=str(values.name), shrink=0.8
-        )
+        coloured = ax.scatter(x[known], y[known], c=values[known], **style)
+        ax.figure.colorbar(coloured, ax=ax, label=str(values.name), ticks=bar_ticks(), shrink=0.8)
         return
     text = as_text(values)
     for k, level in enumerate(sorted(text.dropna().unique())):
@@ -143,7 +142,9 @@ def trajectories(comparison: Any, measures: Sequence[str] | None = None, ax: Any
     comparison = result_of(comparison, "trajectories")
     table = comparison.trajectories
     if table.empty:
-        raise InputError("no tested column changes within people, so there are no trajectories; compare with `within`")
+        raise InputError(
+            "no tested column changes within individuals, so there are no trajectories; compare with `within`"
+        )
     time, groups = comparison.summary["change"]["time"], comparison.summary["change"]["groups"]
     known = [name for name in table if name not in {time, *groups}]
     measures = several(measures) or known[:3]

@@ -47,12 +47,13 @@ def sides_of(
         first * [[1], [-1], [-1]] if not canvas.oriented else canvas.view_from(-first[2]),
         *map(canvas.view_from, (first[1], -first[1])),
     ]
+    return [(view_in_words(canvas, view), view) for view in around[: count if ax is None else np.size(ax)]]
 
-    def caption(view: FloatArray) -> str:
-        sides = [name for name, direction in canvas.directions.items() if direction @ view[2] > 0.4]
-        return f"from {'-'.join(reversed(sides))}" if sides else ""
 
-    return [(caption(view), view) for view in around[: count if ax is None else np.size(ax)]]
+def view_in_words(canvas: Canvas, view: FloatArray) -> str:
+    """Returns words such as "from anterior-left", or nothing if the sides are not known."""
+    sides = [name for name, direction in canvas.directions.items() if direction @ view[2] > 0.4]
+    return f"from {'-'.join(reversed(sides))}" if sides else ""
 
 
 def panels_from(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from morphfield.options.declaration import check_choice
 from morphfield.options.groups import TableLike
 from morphfield.plot.charts import MARKERS
 from morphfield.plot.labels import MOST_LABELS, write_labels
+from morphfield.plot.layouts import view_in_words
 from morphfield.plot.panels import (
     INK,
     PAGE,
@@ -32,6 +34,7 @@ from morphfield.plot.panels import (
     view_of,
 )
 from morphfield.report.morphospace import divisions_of
+from morphfield.study.canvas import Canvas
 
 MOST_NAMED = 60
 # The plane is as wide as this many of the shapes along its axes.
@@ -96,7 +99,10 @@ def morphospace(
     _draw_subjects(panel, scores, divisions[colour] if colour else next(iter(divisions.values()), None))
     has_tree = result.nodes is not None and space == "principal"
     named = {}
-    for id_ in result.summary.get("representatives", ()):
+    colour = colour or next(iter(divisions), None)
+    # Among the hulls of groups, the clusters' representatives would seem to stand for the groups.
+    representatives = result.summary.get("representatives", ()) if colour != "group" else ()
+    for id_ in representatives:
         named[id_] = scores[result.subjects.index.get_loc(id_)]
         ax.scatter(named[id_][0], named[id_][1], 70, facecolors="none", edgecolors=INK, linewidths=0.8, zorder=4)
     if has_tree:
@@ -110,19 +116,34 @@ def morphospace(
     assert figure is not None
     if is_new_figure:
         kind = {"principal": "principal components", "canonical": "held-out canonical variates"}[space]
-        by = f", by {colour or next(iter(divisions))}" if divisions else ""
+        by = f", by {colour}" if colour else ""
         figure.suptitle(f"Morphospace: {len(scores):,} subjects on {kind}{by}", y=1 - 0.08 / figure.get_figheight())
-        is_coloured = result.canvas.dim == 3 and len(result.canvas.mean.cells)
-        colours = " Red lies outside the mean, and blue inside." if is_coloured else ""
-        figure.supxlabel(f"The small shapes lie at those scores, and are not exaggerated.{colours}", size=8)
+        caption = _caption(result.canvas, view_of(result.canvas, view), bool(representatives), has_tree)
+        figure.supxlabel(fill(caption, int(16 * PAGE)), size=8)
     return figure
+
+
+def _caption(canvas: Canvas, view: FloatArray, has_rings: bool, has_tree: bool) -> str:
+    """Returns sentences that explain the small shapes and the marks."""
+    words = ["The small shapes lie at those scores, and are not exaggerated."]
+    if side := view_in_words(canvas, view):
+        words.append(f"They are seen {side}.")
+    if not len(canvas.mean.cells):
+        words.append("Strokes lead from the mean.")
+    else:
+        words.append("Red lies outside the mean, and blue inside." if canvas.dim == 3 else "Grey is the mean.")
+    if has_rings:
+        words.append("Rings mark the clusters' representatives.")
+    if has_tree:
+        words.append("Lines are the tree, and a square is its root.")
+    return " ".join(words)
 
 
 def _new_axes(aspect: float) -> Axes:
     """Returns the axes of a new figure, with room for the shapes below them and to their left."""
     from matplotlib import pyplot
 
-    left, below, side = 1.8, 1.7, PAGE - 1.95
+    left, below, side = 1.8, 1.8, PAGE - 1.95
     height = below + aspect * side + 0.35
     figure = pyplot.figure(figsize=(PAGE, height), dpi=120)
     return figure.add_axes((left / PAGE, below / height, side / PAGE, aspect * side / height))
@@ -179,7 +200,7 @@ def _draw_shapes(
         corner = plane.frame.low - margins - tile
         corner[axis] = score - tile / 2
         inset = ax.inset_axes((corner[0], corner[1], tile, tile), transform=ax.transData)
-        panel = frame.panel(inset, view, bar=False)
+        panel = frame.panel(inset, view, bar=False, letters=False)
         inset.patch.set_visible(False)
         if len(cells) and canvas.dim == 3:
             panel.shape(points, cells, values, scale)

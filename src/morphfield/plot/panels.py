@@ -17,6 +17,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from morphfield.errors import InputError
@@ -136,6 +137,11 @@ def scale_of(values: ArrayLike, signed: bool) -> ScalarMappable:
     )
 
 
+def bar_ticks() -> MaxNLocator:
+    """Returns a colour bar's ticks. Ones that follow its height can change late, and push its label off the page."""
+    return MaxNLocator(7, steps=[1, 2, 5, 10])
+
+
 def _colours(values: FloatArray | None, scale: ScalarMappable | None, plain: str) -> FloatArray:
     """Returns the colours (values, 4) of values on a scale or that are colours already, or else the plain one."""
     if values is not None and scale is not None:
@@ -167,9 +173,8 @@ def finish(
 ) -> Figure:
     """Adds the colour bar and the title, and returns the figure. A figure that is the user's keeps its title."""
     if scale:
-        figure.colorbar(
-            scale, ax=list(axes), label=label, shrink=min(0.85, 2.2 / figure.get_figheight()), aspect=18, pad=0.02
-        )
+        shrink = min(0.85, 2.2 / figure.get_figheight())
+        figure.colorbar(scale, ax=list(axes), label=label, ticks=bar_ticks(), shrink=shrink, aspect=18, pad=0.02)
     if is_new_figure:
         figure.suptitle(_with_room(figure, title, STYLE["figure.titlesize"], lines_free=1))
     elif len(axes) == 1:
@@ -200,8 +205,8 @@ class Frame:
     def aspect(self) -> float:
         return float((self.high - self.low)[1] / (self.high - self.low)[0])
 
-    def panel(self, ax: Axes, view: FloatArray, title: str = "", bar: bool = True) -> Panel:
-        """Returns a panel on these axes, with its limits, orientation and perhaps a scale bar drawn."""
+    def panel(self, ax: Axes, view: FloatArray, title: str = "", bar: bool = True, letters: bool = True) -> Panel:
+        """Returns a panel on these axes, with its limits, and perhaps a scale bar and the letters of the sides."""
         ax.set(
             xlim=(self.low[0], self.high[0]),
             ylim=(self.high[1], self.low[1]) if self.canvas.y_down else (self.low[1], self.high[1]),
@@ -228,7 +233,7 @@ class Frame:
                 0.98, 0.035, f"{length:g} {self.canvas.unit}", ha="right", va="bottom", size=7, transform=ax.transAxes
             )
         origin = self.low + 0.11 * width
-        steps = {name: view[:2] @ direction for name, direction in self.canvas.directions.items()}
+        steps = {name: view[:2] @ direction for name, direction in self.canvas.directions.items() if letters}
         drawn: list[FloatArray] = []
         # In an oblique view two axes can point the same way, and the letters would cover each other.
         for name, step in sorted(steps.items(), key=lambda named_step: -np.linalg.norm(named_step[1])):
