@@ -17,6 +17,8 @@ from morphfield.medial.displacement import without_folds
 from morphfield.medial.fitting import fitted
 from morphfield.medial.subject_fit import STAGES, TREE_STAGES
 from morphfield.registration.oriented_points import OrientedPoints
+from morphfield.study.canvas import Canvas
+from morphfield.study.subject_findings import study_in_words
 from morphfield.synthetic.cohorts import random_pose, sphere, torus
 
 
@@ -119,6 +121,7 @@ def test_a_subject_that_one_figure_cannot_fit_is_flagged():
     assert all(figure.is_legal for figure in study.figures.values())
     assert study.subjects.note.str.contains("misses a part of it near atom").tolist() == [False] * 11 + [True]
     assert study.subjects.medial_missed.iloc[:11].max() < 0.2 and study.subjects.medial_missed.iloc[11] > 0.5
+    assert f"overshoots a part of 1 subject ({study.ids[11]})" in study_in_words(Canvas.of(study), study)
 
 
 @pytest.mark.parametrize(

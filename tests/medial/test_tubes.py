@@ -96,6 +96,8 @@ def test_a_study_names_the_subject_that_lacks_a_branch(tmp_path):
     assert "It is not found on s2" in (folder / "report.html").read_text(encoding="utf-8")
     drawn = morphfield.plot.tubes(study).axes[0].lines[1].get_ydata()
     np.testing.assert_allclose(drawn, table.query("figure == 1").groupby("atom").radius.median(), rtol=1e-4)
+    key = morphfield.plot.tubes(study).axes[3].images[0].get_array()
+    assert (key[..., 0] > 2 * key[..., 2]).any() and (key[..., 2] > 2 * key[..., 0]).any()
     for id_ in study.ids:
         rebuilt = study.hierarchy.rebuild(study.residues[id_])["shape"].tree
         np.testing.assert_allclose(rebuilt.atoms.hubs, study.trees[id_].atoms.hubs, atol=1e-6)

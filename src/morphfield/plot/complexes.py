@@ -43,7 +43,7 @@ def objects(study: Any, hide: Sequence[str] = (), views: Sequence[View] | None =
     shown = [number for number, name in enumerate(canvas.names) if name not in hidden]
     if not shown:
         raise InputError("`hide` names every object; leave at least one to draw")
-    mean, colours = canvas.mean, _object_colours(len(canvas.names))
+    mean, colours = canvas.mean, distinct_colours(len(canvas.names))
     is_shown = np.isin(mean.objects, shown)
     cells = (np.cumsum(is_shown) - 1)[mean.cells[is_shown[mean.cells[:, 0]]]]
     figure, panels = panels_from(canvas, mean.points, sides_of(canvas, canvas.view, views, ax, 4), ax)
@@ -57,7 +57,7 @@ def objects(study: Any, hide: Sequence[str] = (), views: Sequence[View] | None =
     return finish(figure, [panel.ax for panel in panels], ax is None, "The objects of the mean shape")
 
 
-def _object_colours(count: int) -> FloatArray:
+def distinct_colours(count: int) -> FloatArray:
     """Returns colours (count, 4). Beyond the palette, steps of the golden angle keep the hues apart."""
     more = [hsv_to_rgb([0.382 * k % 1, *((0.5, 0.86) if k % 2 else (0.75, 0.56))]) for k in range(len(HUES), count)]
     return np.vstack([to_rgba_array(HUES), *map(to_rgba_array, more)])[:count]

@@ -10,6 +10,7 @@ from morphfield.cohort.verdict import Departure
 from morphfield.correspondence.poses.decision import SURE
 from morphfield.correspondence.trust import UNTRUSTED
 from morphfield.geometry.arrays import BoolArray
+from morphfield.medial.misses import LARGE_MISS
 from morphfield.study.canvas import Canvas
 from morphfield.study.findings import ALPHA, figure
 from morphfield.study.postures import posture_in_words
@@ -230,4 +231,19 @@ def study_in_words(canvas: Canvas, study: Study) -> str:
     elif not (doubts or outliers):
         pose = "" if study.has_instances else "its pose, "
         words.append(f"No subject stands out from the rest, by {pose}its fit or its shape.")
-    return " ".join(words)
+    return " ".join(words + _medial_misses_in_words(study))
+
+
+def _medial_misses_in_words(study: Study) -> list[str]:
+    """Returns a sentence that names any subjects of which the medial model misses or overshoots a part."""
+    missed = [
+        id_
+        for id_, *records in zip(study.ids, *(item.records for item in study.objects.values()), strict=True)
+        if any(max(record.medial_missed or 0, record.medial_overshot or 0) > LARGE_MISS for record in records)
+    ]
+    if not missed:
+        return []
+    return [
+        f"The medial model misses or overshoots a part of {counted(len(missed), 'subject')} ({listed(missed)}), so do "
+        "not trust the thickness there."
+    ]

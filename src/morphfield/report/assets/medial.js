@@ -14,6 +14,14 @@
     const [hubs, ends] = [medial.hubs, medial.ends].map((flat) => inRows(flat, data.dim));
     const spokes = (side) => ends.map((end, k) => [hubs[medial.spokeAtoms[k]], end]).filter((_, k) => medial.spokeSides[k] === side);
     const sheet = inRows(medial.sheet, 4).flatMap(([a, b, c, d]) => [[a, b, c], [a, c, d]]);
+    // Each subfigure is named beyond its last atom, where the name covers the least.
+    const reach = 0.2 * largest(hubs.map((hub) => Math.hypot(...hub)));
+    function beyond(k) {
+      const step = minus(hubs[k], hubs[k - 1]);
+      return hubs[k].map((x, axis) => x + (reach * step[axis]) / (Math.hypot(...step) || 1));
+    }
+    const tips = new Map(medial.atoms.flatMap((name, k) => (name[0] === "f" ? [[`figure ${parseInt(name.slice(1))}`, beyond(k)]] : [])));
+    const names = { mode: "text", text: [...tips.keys()], textposition: "middle center", textfont: { size: 13, color: "#000" }, hoverinfo: "skip" };
     plotShape("figure-plot", [
       ...(SOLID ? [{ ...surface(hubs, sheet), color: "#f0d732" }] : []),
       segments(inRows(medial.links, 2).map((link) => link.map((k) => hubs[k])), "#1d2733", 3),
@@ -21,7 +29,8 @@
       { ...dots(hubs, { size: 3, color: "#1d2733" }), text: medial.atoms.map((name) => `atom ${name}`) },
       { ...dots(medial.hinges.map((k) => hubs[k]), { size: 5, color: PALETTE[3], symbol: "diamond" }), hoverinfo: "skip" },
       SOLID ? { ...surface(...partsOf(medial)), color: "#8794a1", opacity: 0.2 } : line(partsOf(medial)[0], "#8794a1", partsOf(medial)[1]),
-    ], [medial.boundary]);
+      ...(tips.size ? [{ ...dots([...tips.values()]), ...names }] : []),
+    ], [medial.boundary, [...tips.values()].flat()]);
     plotShape("thickness-plot", mapOn(medial, medial.thickness, `thickness (${data.unit})`), [medial.boundary]);
     fillGallery("geodesics", medial.geodesics.flatMap((shapes, mode) => shapes.map((points, k) => ({
       points, cells: medial.faces, caption: `Mode ${mode + 1} (${(100 * medial.shares[mode]).toFixed(0)}%), ${2 * k - 2} SD`,
