@@ -198,3 +198,8 @@ def test_a_binary_mask_and_a_stack_are_split(tmp_path):
     table = morphfield.check(tmp_path / "s.tif", label="each", jobs=1)
     assert table.volume.to_dict() == {"s_2": 100, "s_300": 150}
     assert table.status.tolist() == ["excluded", "ok"]
+
+
+def test_a_report_on_cells_counts_images_and_not_people(folder, tmp_path):
+    morphfield.compare(folder / "study", test="group", permutations=19, output=tmp_path / "out")
+    assert "16 shapes from 4 images" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -262,7 +262,7 @@ def test_people_are_found_counted_and_followed_over_time(visits, tmp_path, caplo
     result = morphfield.compare(visits, test="arm:year", permutations=499, output=tmp_path)
     assert "'Patient'" in caplog.text and "the reference in 'arm' is placebo" in caplog.text
     assert (result.summary["people"], result.summary["subjects"]) == (12, 36) and result.tests.p[0] < 0.01
-    assert "36 scans of 12 people" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "36 shapes from 12 individuals" in (tmp_path / "report.html").read_text(encoding="utf-8")
     rates = pd.read_csv(tmp_path / "rates.csv", index_col=0)
     own = visits.subjects.query("Patient == 3")
     assert rates.size_rate[3] == pytest.approx(np.polyfit(own.year, own["size"], 1)[0]) and np.isnan(rates.size_rate[0])

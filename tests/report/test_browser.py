@@ -92,7 +92,9 @@ def test_the_other_commands_reports_draw_themselves(opened, request, tmp_path, s
         page = opened(tmp_path / "compare")
         before = drawn(page, "change-plot", "y")
         page.select_option("#change-choice", "2")
-        assert drawn(page, "change-plot", "y") != before and "10 scans of 5 people" in page.inner_text("#method")
+        assert drawn(page, "change-plot", "y") != before and "10 shapes from 5 individuals" in page.inner_text(
+            "#method"
+        )
         morphfield.classify(study, target="age", output=tmp_path / "classify")
         opened(tmp_path / "classify")
     morphfield.classify(study, target="group", output=tmp_path / "classify")

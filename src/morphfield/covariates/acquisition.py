@@ -50,7 +50,7 @@ class Acquisition:
             return cls()
         if freedom < 3:
             return cls(
-                False, f"Voxel size (resolution) goes with {name}, and there are too few people to adjust for it."
+                False, f"Voxel size (resolution) goes with {name}, and there are too few individuals to adjust for it."
             )
         return cls(
             True,

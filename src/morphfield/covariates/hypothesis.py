@@ -96,9 +96,8 @@ class Hypothesis:
         if model.is_estimable:
             if model.residual_freedom < 1 or model.people < 2:
                 raise InputError(
-                    f"{counted(model.people, 'person is', 'people are')} too few to test '{self.term}' with these "
-                    "columns; "
-                    "add subjects, adjust for less, or check `within`"
+                    f"{counted(model.people, 'individual is', 'individuals are')} too few to test '{self.term}' with "
+                    "these columns; add subjects, adjust for less, or check `within`"
                 )
             return
         lower = self.term.lower()

@@ -131,7 +131,7 @@ class Variable:
             if small := [self.levels[code] for code in people.index[people < fewest]]:
                 raise InputError(
                     f"in '{self.name}', {listed(small)} {'has' if len(small) == 1 else 'have'} fewer than {fewest} "
-                    "people, which is too few; leave them out with `where` or `exclude`, or merge groups"
+                    "individuals, which is too few; leave them out with `where` or `exclude`, or merge groups"
                 )
 
 

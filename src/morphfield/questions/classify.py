@@ -103,7 +103,7 @@ def _question(study: Study, options: ClassifyOptions) -> tuple[Selection, Hypoth
     design, target = hypothesis.design, hypothesis.design.variables[str(term)]
     target.check_groups(design.persons, FEWEST_IN_A_CLASS)
     if design.people < FEWEST_FOR_A_NUMBER and not target.levels:
-        raise InputError(f"{design.people} people are too few to predict '{term}'; it takes {FEWEST_FOR_A_NUMBER}")
+        raise InputError(f"{design.people} individuals are too few to predict '{term}'; it takes {FEWEST_FOR_A_NUMBER}")
     if len(target.levels) > MOST_CLASSES:
         raise InputError(f"'{term}' has {len(target.levels)} classes and the limit is {MOST_CLASSES}; merge some")
     if any(str(term) in adjusted.columns for adjusted in hypothesis.adjusted):

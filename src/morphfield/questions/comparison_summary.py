@@ -27,7 +27,7 @@ def _warning_of_too_few(hypothesis: Hypothesis) -> str:
     """Returns a warning if the test rests on too few individuals, and otherwise nothing."""
     people, name = hypothesis.model.people, hypothesis.name
     if 2.0 ** (1 - people) > 0.05:
-        return f"{people} people are too few for a test of {name}: no p can be under 0.05, whatever the effect."
+        return f"{people} individuals are too few for a test of {name}: no p can be under 0.05, whatever the effect."
     if hypothesis.model.freedom.min() < LEAST_FREEDOM:
         return f"The test of {name} rests on very few subjects, so even a large effect may not be found."
     return ""
