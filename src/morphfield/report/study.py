@@ -59,8 +59,8 @@ def study_page(
     steps = model.gaussian.factor.reshape(model.modes.shape)
     given = study.covariates.columns.drop([IMAGE, INSTANCE] if study.has_instances else [])
     covariates = columns_to_draw(used[given], study.settings.person)
-    # The first one colours the scores, and many levels would show little.
-    covariates.sort(key=lambda name: used[name].dtype != float and used[name].nunique() > 8)
+    # The first one colours the scores, and one level or many would show little.
+    covariates.sort(key=lambda name: not 1 < used[name].nunique() <= (np.inf if used[name].dtype == float else 8))
     computed = ["size", enclosed_name(study.dim), *study.measured]
     units = {"size": canvas.unit, enclosed_name(study.dim): canvas.unit + "²³"[study.dim - 2]}
     data = model_data(canvas) | {
