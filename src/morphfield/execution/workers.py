@@ -57,7 +57,9 @@ class Processes:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         import loky
 
-        self._pool = self._pool or loky.ProcessPoolExecutor(self.count, env=ONE_THREAD, initializer=_prepare_process)
+        # By default loky takes a worker that has grown by 300 MB for a leak, and warns. Medial fits grow that much.
+        env = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
+        self._pool = self._pool or loky.ProcessPoolExecutor(self.count, env=env, initializer=_prepare_process)
         try:
             return self._pool.submit(function, *arguments)
         except loky.BrokenProcessPool:
