@@ -113,3 +113,20 @@ def test_a_fragments_completion_does_not_depend_on_the_others_covariates(rng):
 
     np.testing.assert_allclose(completed(ages[20], np.nan), completed(*ages[20:]))
     assert np.abs(completed(np.nan, ages[21]) - completed(*ages[20:])).max() > 0.01
+
+
+@pytest.mark.parametrize("dates", [["03/04/1961", "05/06/1972"], ["1961-04-03", "1972-13-45"]])
+def test_unclear_dates_stop_only_what_asks_for_them(rng, dates):
+    points = BASE + rng.normal(0, 1, (10, *BASE.shape)).repeat(2, axis=0) + rng.normal(0, 0.1, (20, *BASE.shape))
+    shapes = by_id(points)
+    table = pd.DataFrame({"id": list(shapes), "patient": np.arange(20) // 2 + 5, "born": np.repeat(dates, 10)})
+    study = morphfield.build(shapes, kind="landmarks", table=table)
+    assert study.settings.person == "patient"
+    with pytest.raises(InputError, match="'born'"):
+        morphfield.compare(study, test="born")
+
+
+def test_a_level_that_the_study_lacks_is_named(fin_study):
+    table = pd.DataFrame({"id": ["new"], "group": ["c"]})
+    with pytest.raises(InputError, match="cannot use 'group' for new: it is c, "):
+        morphfield.fit(fin_study, {"new": fins(1)[0]}, table=table, adjust="group")

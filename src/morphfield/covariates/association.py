@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from morphfield.analysis.grouping import association_p, indicators
-from morphfield.covariates.selection import as_numbers, as_text
+from morphfield.covariates.selection import as_clear_numbers, as_text
 from morphfield.geometry.arrays import FloatArray
 
 ALPHA = 0.05
@@ -13,7 +13,7 @@ MOST_COLUMNS, MOST_LEVELS = 100, 100
 
 def as_regressors(values: pd.Series) -> FloatArray:
     """Returns any column as numbers (rows, k). A missing number is the mean, and a missing word is a level."""
-    if (numbers := as_numbers(values)) is not None:
+    if (numbers := as_clear_numbers(values)) is not None:
         numbers = numbers.astype(float).replace([np.inf, -np.inf], np.nan)
         return (numbers - numbers.mean()).fillna(0).to_numpy()[:, None]
     codes = pd.factorize(as_text(values))[0]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from morphfield.covariates.selection import column_of, several
+from morphfield.covariates.selection import as_text, column_of, several
 from morphfield.covariates.terms import Factor, Term
 from morphfield.covariates.variables import Variable
 from morphfield.errors import InputError
@@ -87,8 +87,17 @@ class Design:
         """Returns the variables' values for other subjects, each of whom needs them all."""
         table = pd.DataFrame(index=covariates.index)
         for name, variable in self.variables.items():
-            table[name] = variable.read(column_of(covariates, name, option))
+            given = column_of(covariates, name, option)
+            table[name] = variable.read(given)
             variable.check_codes(table[name])
+            if len(unread := as_text(given[table[name].isna()].dropna())):
+                advice = "correct that" + ", or if it is a new site, name the column with `site`" * bool(
+                    variable.levels
+                )
+                raise InputError(
+                    f"{option} cannot use '{name}' for {listed(list(unread.index))}: it is "
+                    f"{listed(list(unread.unique()))}, and in the study it is {variable.reading}; {advice}"
+                )
             if lacking := list(table.index[table[name].isna()]):
                 raise InputError(
                     f"{option} needs '{name}' for {listed(lacking)}; in the study it is {variable.reading}"

@@ -74,6 +74,14 @@ def as_numbers(values: pd.Series) -> pd.Series | None:
     return values if pd.api.types.is_float_dtype(values) else as_years(values)
 
 
+def as_clear_numbers(values: pd.Series) -> pd.Series | None:
+    """Returns what `as_numbers` does, but None for unclear dates. A column that nobody asked for must stop nothing."""
+    try:
+        return as_numbers(values)
+    except InputError:
+        return None
+
+
 def number_in(text: str, name: object) -> float | None:
     """Returns a typed number, or a typed date in years, or None if it is neither."""
     if is_number(text):

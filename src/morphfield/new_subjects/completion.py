@@ -183,8 +183,11 @@ def _by_shared_columns(study: Study, new: pd.DataFrame, categorical: Names) -> d
     for name, values in table.items():
         is_usable = values.nunique() == 2 or (values.dtype == float and values.nunique() > 2)
         if name in new and values.notna().all() and is_usable:
-            variable = Variable.of(values, str(name).casefold() in map(str.casefold, several(categorical)))
-            read = variable.read(new[name])
+            try:
+                variable = Variable.of(values, str(name).casefold() in map(str.casefold, several(categorical)))
+                read = variable.read(new[name])
+            except InputError:
+                continue  # nobody asked for this column, so unclear dates in it stop nothing
             has[name] = (
                 read.notna()
                 & ~read.index.isin(variable.missing_codes(read).index)

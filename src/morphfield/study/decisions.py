@@ -13,7 +13,7 @@ import pandas as pd
 
 from morphfield.cohort.sizes import AS_IF_IN_ANOTHER_UNIT
 from morphfield.covariates.association import ALPHA, association_with
-from morphfield.covariates.selection import as_numbers, as_text, several
+from morphfield.covariates.selection import as_clear_numbers, as_text, several
 from morphfield.errors import InputError
 from morphfield.options.groups import Selected
 from morphfield.study.postures import turn_columns
@@ -185,7 +185,7 @@ def _turns_going_with(study: Study, columns: pd.DataFrame) -> list[str]:
 def _losses_by_group(values: pd.Series, left_out: Sequence[str]) -> str:
     """Returns how many each group lost, such as "; by group, 3 of 8 in patient, 0 of 20 in control"."""
     if values[values.index.isin(left_out)].isna().all() or (
-        values.nunique() > MOST_GROUPS and as_numbers(values) is not None
+        values.nunique() > MOST_GROUPS and as_clear_numbers(values) is not None
     ):
         return ""
     counts = pd.Series(values.index.isin(left_out), values.index).groupby(as_text(values)).agg(["sum", "size"])
