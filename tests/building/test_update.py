@@ -228,3 +228,19 @@ def test_a_study_of_any_released_format_is_updated(path, tmp_path):
     assert (after.appearance is None) == (before.appearance is None)
     for id_ in before.ids:
         np.testing.assert_array_equal(after.points[id_], before.points[id_])
+
+
+def test_a_column_of_individuals_that_is_in_doubt_can_be_settled(fin_study):
+    table = pd.DataFrame({"id": list(morphfield.load(fin_study).ids), "patient": np.arange(10) // 2 + 5})
+    with pytest.raises(InputError, match="person='patient'"):
+        morphfield.update(fin_study, table=table)
+    assert len(set(morphfield.update(fin_study, table=table, person="none").persons)) == 10
+    study = morphfield.update(fin_study, table=table, person="Patient")
+    assert len(set(study.persons)) == 5 and study.settings.person == "patient"
+    assert len(set(morphfield.update(study, person="none").persons)) == 10
+
+
+def test_the_result_of_segment_is_not_taken_for_a_folder_of_inputs(fin_study, tmp_path):
+    (tmp_path / "summary.json").write_text(json.dumps({"program": "morphfield", "kind": "segmentation"}))
+    with pytest.raises(InputError, match="check and correct the masks"):
+        morphfield.update(fin_study, tmp_path)

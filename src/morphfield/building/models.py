@@ -130,7 +130,8 @@ def modelled(
     posture = posture_among(registered, learned.atlases, rule, posture)
     whole = _complex(study, learned, registered, neighbours, posture, earlier)
     study = replace(study, complex=whole)
-    if words := posture_in_words(study):
+    # An update cannot change the rule, and its study has said this already.
+    if (words := posture_in_words(study)) and not (earlier and earlier.posture):
         log.warning("%s To model it as shape, use `posture='keep'`", " ".join(words))
     return study
 

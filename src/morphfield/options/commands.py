@@ -249,6 +249,9 @@ class UpdateOptions(Valued, Including, Strict, Located, NewSubjectOptions):
         positional=True,
     )
     exclude: Names = option((), "Leave this subject out.", "ID", many=True)
+    person: str | None = option(
+        None, "The column that says which individual each row is of. Default: the study's.", "COLUMN|none"
+    )
     corrections: Any = option(None, "The file of corrections that the study's report saved.", "FILE", reads=Path)
     annotate: Any = option(
         None, "Landmarks, regions or values to store, as transfer takes them.", "FILE|DIR", reads=Path

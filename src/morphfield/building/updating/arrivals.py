@@ -96,9 +96,15 @@ def _fits_among(inputs: Any) -> tuple[list[tuple[str, Study]], Any]:
     items = [inputs] if isinstance(inputs, str | PathLike | Study) else list(() if inputs is None else inputs)
     fits, others = [], []
     for item in items:
+        kind = read_summary(Path(item).expanduser()).get("kind") if isinstance(item, str | PathLike) else None
         if isinstance(item, Study):
             fits.append(("a fitted study", item))
-        elif isinstance(item, str | PathLike) and read_summary(Path(item).expanduser()).get("kind") in {"fit", "study"}:
+        elif kind == "segmentation":
+            raise InputError(
+                f"{item} holds shapes that a model found, which are more ordinary than true ones; "
+                f"check and correct the masks in {Path(item) / 'masks'}, and give those"
+            )
+        elif kind in {"fit", "study"}:
             fits.append((str(item), opened(item)))
         else:
             others.append(item)

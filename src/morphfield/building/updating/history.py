@@ -50,6 +50,8 @@ def with_history(
         for key, (verb, noun) in words.items()
         if lists[key]
     ]
+    if study.settings.person != earlier.settings.person:
+        done.append("Changed which rows are of one individual.")
     entry = {"date": date.today().isoformat(), "version": __version__, "done": done or ["Wrote the study again."]}
     updates = [*(study.provenance.updates or ()), entry | {key: names for key, names in lists.items() if names}]
     return replace(study, provenance=replace(study.provenance, updates=updates))

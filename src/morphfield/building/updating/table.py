@@ -5,7 +5,7 @@ from dataclasses import replace
 from morphfield.building.stages import check_person
 from morphfield.building.updating.arrivals import Arrivals
 from morphfield.building.updating.columns import under_known_names, with_cells, with_words
-from morphfield.covariates.instances import keys_in
+from morphfield.covariates.instances import keys_in, unit_column
 from morphfield.covariates.persons import IMAGE, INSTANCE, person_column
 from morphfield.covariates.table import covariates_for
 from morphfield.io.tables.table import table_of
@@ -35,8 +35,18 @@ def with_columns(study: Study, arrivals: Arrivals, options: UpdateOptions) -> tu
     return replace(study, covariates=covariates, missing_words=with_words(words, typed_words, rows)), names
 
 
+def with_named_person(study: Study, named: str | None) -> Study:
+    """Returns the study with the column of individuals that the user named, if any."""
+    if named is None:
+        return study
+    choose = unit_column if study.has_instances else person_column
+    return replace(study, settings=replace(study.settings, person=choose(study.covariates, named, "`person`")))
+
+
 def with_person(study: Study, earlier: Study) -> Study:
     """Returns the study with the column that says who is one individual, if this update has brought one."""
+    if study.settings.person != earlier.settings.person:
+        return study.with_members()
     if earlier.settings.person is not None:
         return study
     person = person_column(study.covariates.loc[list(study.ids)], None, "`person`")

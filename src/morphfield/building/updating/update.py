@@ -5,13 +5,13 @@ from pathlib import Path
 
 from morphfield.building.previews import Previews, read_previews
 from morphfield.building.updating.annotating import annotated
-from morphfield.building.updating.arrivals import Arrivals, already_there, with_empty_images
+from morphfield.building.updating.arrivals import Arrivals, with_empty_images
 from morphfield.building.updating.history import with_history
 from morphfield.building.updating.matching import Matching
 from morphfield.building.updating.members import as_excluded
 from morphfield.building.updating.requests import asked_corrections
 from morphfield.building.updating.subjects import with_places, with_subjects
-from morphfield.building.updating.table import with_columns, with_person
+from morphfield.building.updating.table import with_columns, with_named_person, with_person
 from morphfield.building.updating.values import with_updated_values
 from morphfield.building.writing import write_study
 from morphfield.covariates.selection import several
@@ -47,9 +47,10 @@ def update(options: UpdateOptions) -> Study:
         arrivals = Arrivals.of(earlier, options)
         checked_output(folder, "study", arrivals.enrolment.files)
         study, columns = with_columns(earlier, arrivals, options)
+        study = with_named_person(study, options.person)
         asked = asked_corrections(study, options)
         study = replace(study, corrections=earlier.corrections.followed_by(asked))
-        _check_something_to_do(earlier, arrivals, options)
+        _check_something_to_do(arrivals, options)
         matching = Matching.of(study, arrivals, options, runner)
         matching.check_moved(arrivals.moved)
         study = with_subjects(with_places(study, arrivals.moved), earlier, arrivals, matching, options.strict)
@@ -63,13 +64,16 @@ def update(options: UpdateOptions) -> Study:
     return study
 
 
-def _check_something_to_do(study: Study, arrivals: Arrivals, options: UpdateOptions) -> None:
+def _check_something_to_do(arrivals: Arrivals, options: UpdateOptions) -> None:
     """Refuses inputs that the study has already, unless they come with something new."""
-    files = (options.table, options.corrections, options.annotate, options.measures)
-    asks = any(file is not None for file in files) or options.exclude or options.include or options.values
+    given = (options.table, options.corrections, options.annotate, options.measures, options.person)
+    asks = any(item is not None for item in given) or options.exclude or options.include or options.values
     repeated = [*arrivals.known, *(source for source in arrivals.moved if not source.paths)]
     if repeated and not (asks or arrivals.ids or any(source.paths for source in arrivals.moved)):
-        raise InputError(already_there(repeated[0].name, repeated[0].id, study))
+        raise InputError(
+            f"there is nothing to add: the study already has the id {listed([source.id for source in repeated])}; "
+            "give new files, or if these have changed or are other subjects, rename them"
+        )
     if arrivals.known:
         log.info(
             "passed over %s that the study has already",
