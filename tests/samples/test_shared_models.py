@@ -219,3 +219,14 @@ def test_a_region_moves_from_its_subject_to_the_mean():
     assert areas[1] == pytest.approx(areas[0], rel=0.05)
     with pytest.raises(InputError, match="painted on one subject"):
         Region(region.host, painted=np.ones(len(region.host.points))).on_mean(other)
+
+
+def test_samples_of_a_model_with_no_modes_say_why_they_are_alike(rng, tmp_path):
+    base = fins(1)[0].points[::6]
+    noise = morphfield.build(by_id(base + rng.normal(0, 0.5, (10, *base.shape))), kind="landmarks")
+    measures = {"measures": {"bend": {"angle": ["a", "b", "c"]}}}
+    study = morphfield.update(noise, corrections={"landmarks": {"a": 0, "b": 15, "c": 30}}, measures=measures)
+    assert not len(shared(study, tmp_path / "shared").model.variances)
+    assert "every sample has the mean shape" in run("sample", tmp_path / "shared", "-o", tmp_path / "samples").output
+    with pytest.raises(InputError, match="kept no modes"):
+        morphfield.sample(tmp_path / "shared", at={"bend": study.measured.bend.max()})

@@ -66,8 +66,9 @@ def model_at(
     for note in notes:
         log.warning("%s", note)
     log.info(
-        "left out in turn, a subject is predicted to %.3g, and by the mean to %.3g",
+        "held-out subjects lie %.3g %s from the shape that their covariates predict, and %.3g from the mean shape",
         prediction.error,
+        study.space.unit,
         prediction.error_of_mean,
     )
     return prediction.model, {

@@ -72,6 +72,8 @@ def sample(options: SampleOptions) -> FloatArray:
         raise InputError(f"`count` is {count}, and the limit for this model is {most}; draw several sets with `seed`")
     meshes = _meshes_to_write(study, options, folder)
     model = study.model
+    if study.shared and not len(model.variances):
+        log.warning("this shared model kept no modes, so every sample has the mean shape")
     ids = None
     summary: dict[str, Any] = {}
     with Runner(progress=options.progress) as runner:
@@ -107,7 +109,7 @@ def sample(options: SampleOptions) -> FloatArray:
             named = write_samples(folder, study, named, meshes, summary_of(settings, **summary, **study.verdicts))
     for id_, drawn in named.items():
         if drawn.note:
-            log.warning("%s is %s: %s", id_, drawn.status, drawn.note)
+            log.warning("%s%s: %s", id_, f" is {drawn.status}" * (drawn.status != "ok"), drawn.note)
     return np.array([drawn.points for drawn in samples])
 
 

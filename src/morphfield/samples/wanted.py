@@ -74,6 +74,11 @@ def _meeting(
     )
     scores = condition.likeliest()
     if scores is None or scores @ scores > chdtri(len(wanted), IMPLAUSIBLE):
+        if study.shared and not len(model.variances):
+            raise InputError(
+                f"no plausible shape has {asked}, since this shared model kept no modes and only its size can vary; "
+                "use the study that it was exported from"
+            )
         origin = np.zeros(model.gaussian.rank + 1)
         rows = zip(
             wanted, condition.measure(condition.shapes(origin[None]))[0], lengths(condition.slopes(origin)), strict=True
