@@ -160,7 +160,8 @@ class Judge:
         new = self._with_typicality(new, self.norms, newcomers)
         if unjudged := {id_: reason for id_, reason in zip(new.ids, newcomers.reasons, strict=True) if reason}:
             first = min(unjudged)
-            log.warning("no centile is given for %s: for %s, %s", listed(list(unjudged)), first, unjudged[first])
+            whose = f"for {first}, " * (len(unjudged) > 1)
+            log.warning("no centile is given for %s: %s%s", listed(list(unjudged)), whose, unjudged[first])
         charts = charts_of(new, self.norms, newcomers, None if self.study.shared else self.study)
         return replace(_noting(new, newcomers.reasons), charts=charts)
 

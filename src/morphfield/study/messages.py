@@ -64,7 +64,7 @@ def _kind_of(repair: str) -> str:
     return re.sub(
         r"\d+ ([a-z ]+?)(ies|s|y)?\b(?= that|$| with)",
         lambda match: match[1] + ("ies" if match[2] in {"y", "ies"} else "s"),
-        repair.partition(" (")[0].partition(",")[0],
+        re.split(r" \(|[,;]", repair)[0],
     )
 
 

@@ -162,7 +162,8 @@ const review = (() => {
     control("subject").value = number;
     control("name").replaceChildren(subject.id, " ", made("small", { className: "alert" }, leftOut ? "left out" : doubts.join(", ")));
     const chances = probability == null ? "" : `Its pose has probability ${probability.toFixed(2)}${runnerUp ? `, and the runner-up ${runnerUp.probability.toFixed(2)}` : ""}. `;
-    control("words").textContent = chances + (note && `Note: ${note}.`);
+    const noRival = REVIEW.takesPins && probability != null && !runnerUp ? "No runner-up is on offer, so click pairs to change the pose. " : "";
+    control("words").textContent = chances + noRival + (note && `Note: ${note}.`);
     input.look(SOLID ? mean.pose : { ...input.pose, zoom: 1, shift: [0, 0] });
     refresh();
   }
