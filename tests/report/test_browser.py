@@ -70,6 +70,7 @@ def test_pictures_turn_and_sections_are_picked_in_a_medial_study(opened, medial_
     everywhere = drawn(page, "histogram-2", "y", 0)
     page.select_option("#field-place", "4")
     assert drawn(page, "histogram-2", "y", 0) != everywhere and drawn(page, "precision-plot")
+    assert page.locator("[data-figure^='residues and their densities, atom ']").count() == 1
     assert page.locator("#refinement figure").count() == 3 and page.locator("#sampled figure").count() == 6
 
 

@@ -4,6 +4,9 @@
 (() => {
   const chosen = () => data.medial[+element("medial-object").value];
   const partsOf = (medial) => [medial.boundary, medial.faces].map((flat) => inRows(flat, data.dim));
+  // Menus are neither saved nor printed, so a figure's name holds what was chosen.
+  const choice = (id) => element(id).selectedOptions[0].text;
+  const nameOfObject = (id, words) => nameFigure(id, (data.medial.length > 1 ? `${chosen().name}: ` : "") + words);
   function mapOn(medial, values, title) {
     const [points, cells] = partsOf(medial);
     return valuedShape(points, values, "Viridis", Math.min(...values), Math.max(...values), title, cells);
@@ -36,6 +39,9 @@
       points, cells: medial.faces, caption: `Mode ${mode + 1} (${(100 * medial.shares[mode]).toFixed(0)}%), ${2 * k - 2} SD`,
     }))));
 
+    nameOfObject("figure-plot", "medial model and mean thickness");
+    nameOfObject("geodesics", "medial modes");
+    nameOfObject("grid-plot", "medial error against grid");
     element("grids").hidden = medial.grids.length < 2;
 
     const tried = {
@@ -52,6 +58,7 @@
   function drawWorst() {
     const subject = chosen().worst[+element("worst-subject").value];
     element("worst-parts").hidden = !subject;
+    if (subject) nameOfObject("worst-input", `the input of ${subject.id} (left) and its medial model (right)`);
     for (const side of subject ? ["input", "model"] : []) {
       const { points, cells, gaps } = subject[side];
       const map = valuedShape(inRows(points, data.dim), gaps, DIVERGING, -subject.size, subject.size, "gap over thickness", inRows(cells, data.dim));
@@ -69,6 +76,8 @@
       const traces = histogram ? [{ type: "bar", ...along(histogram.bars), marker: { color: "#9cc4de" } }, { mode: "lines", ...along(histogram.curve) }] : [];
       plot(`histogram-${k}`, traces, { xaxis: titled(medial.titles[k]), yaxis: titled("density"), bargap: 0.05 });
     });
+    nameOfObject("histogram-0", `residues and their densities, ${choice("field-place")}`);
+    nameOfObject("precision-plot", `precision of ${choice("field-map")}`);
     const picked = inRows(medial.boundary, data.dim).filter((_, k) => medial.sections[k] === place - 1);
     const map = mapOn(medial, medial.maps[+element("field-map").value][1], "log₁₀ precision");
     plotShape("precision-plot", [...map, { ...dots(picked, { size: SOLID ? 1.5 : 3, color: PALETTE[1] }), hoverinfo: "skip" }], [medial.boundary]);

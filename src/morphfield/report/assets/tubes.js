@@ -12,6 +12,7 @@
         x: tube.distance.subjects[k], y, mode: "lines", line: { color: "#9cc4de", width: 1 }, name: asText(tube.ids[k]),
       }));
       const median = { x: tube.distance.median, y: tube[measure].median, mode: "lines+markers", line: { color: PALETTE[0], width: 3 }, name: "median" };
+      nameFigure(`tube-${measure}`, `${measure} along ${tube.name}`);
       plot(`tube-${measure}`, [...subjects, median], { xaxis: titled(`distance (${data.unit})`), yaxis: titled(`${measure} (${unit})`) });
     }
   }
