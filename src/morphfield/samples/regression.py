@@ -65,12 +65,6 @@ def model_at(
     prediction = predicted(study.model, aligned_points(study)[rows], sizes[rows], columns, design.persons, at)
     for note in notes:
         log.warning("%s", note)
-    log.info(
-        "held-out subjects lie %.3g %s from the shape that their covariates predict, and %.3g from the mean shape",
-        prediction.error,
-        study.space.unit,
-        prediction.error_of_mean,
-    )
     return prediction.model, {
         "subjects": len(rows),
         "people": design.people,

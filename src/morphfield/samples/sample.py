@@ -82,6 +82,11 @@ def sample(options: SampleOptions) -> FloatArray:
             samples = given_samples(study, shapes, runner)
         elif values:
             shapes, summary = shapes_at(study, values, options, table, rng)
+            if prediction := summary.get("prediction"):
+                log.info(
+                    f"held-out subjects lie {prediction['error']:.3g} {study.space.unit} from the shape that their "
+                    f"covariates predict, and {prediction['error_of_mean']:.3g} from the mean shape"
+                )
             samples = given_samples(study, shapes, runner)
         elif table:
             shapes, ids = shapes_of_rows(study, table, options, rng)
