@@ -16,6 +16,7 @@ from morphfield.geometry.raster import voxelised
 from morphfield.geometry.similarity import Similarity, rotations_by
 from morphfield.grooming.groom import groom
 from morphfield.grooming.groomed import GroomingSettings
+from morphfield.registration.pose import are_alike
 from morphfield.synthetic.parts import heart_wall
 
 WALL = GroomingSettings(labels=(2,))
@@ -85,6 +86,17 @@ def test_a_round_wall_faces_as_its_neighbour_does(turned_hearts):
     assert 1 in study.summary["guiding_labels"]
     assert transfer_error(study, ends).max() < 0.15
     assert transfer_error(morphfield.build(alone, label=2, points=500), ends).mean() > 0.5
+
+
+def test_a_wall_that_its_neighbour_posed_has_a_runner_up_that_can_be_taken(turned_hearts):
+    study, stacks, _ = turned_hearts
+    assert set(study.runners_up) == set(study.ids)
+    other = study.runners_up["s03"]
+    assert other.probability <= 1 - study.subjects.pose_probability["s03"] + 1e-6
+    assert not are_alike(other.rotation, study.transforms["s03"].rotation)
+    corrections = {"subjects": {"s03": {"pose": other.rotation.tolist()}}}
+    after = morphfield.update(study, {"s03": stacks[3]}, corrections=corrections)
+    assert are_alike(after.transforms["s03"].rotation, other.rotation)
 
 
 def test_a_new_wall_follows_its_neighbour_and_is_fitted_without_one(turned_hearts, rng):

@@ -61,11 +61,18 @@ class PoseDecision(Generic[P]):
         runner_up = None if self.runner_up is None else turned(self.runner_up)
         return replace(self, pose=turned(self.pose), runner_up=runner_up)
 
-    def with_turn_settled(self, probability: float) -> PoseDecision[P]:
-        """Returns the decision once other evidence has fixed the turn, this surely. Any doubt about the hand stays."""
+    def with_turn_settled(
+        self, probability: float, rival: P | None = None, rival_probability: float = 0.0
+    ) -> PoseDecision[P]:
+        """Returns the decision once other evidence has fixed the turn, this surely. Any doubt about the hand stays.
+
+        The `rival` is the turn that this evidence favours next.
+        """
         other = self.runner_up
         doubt = self.runner_up_probability if other and other.mirrored != self.pose.mirrored else 0.0
-        return PoseDecision(self.pose, probability * (1 - doubt), other if doubt else None, doubt, self.turned)
+        rival_probability *= 1 - doubt
+        runner_up = (other, doubt) if doubt > rival_probability else (rival, rival_probability)
+        return PoseDecision(self.pose, probability * (1 - doubt), *runner_up, self.turned)
 
     def with_turn_noted(self, usual: FloatArray) -> PoseDecision[P]:
         """Returns the decision, marked as turned if the subject does not lie in the cohort's `usual` pose."""

@@ -86,6 +86,8 @@ class Turn:
     probability: float
     misfit: float  # of its rigid match, over that of the pose that it had
     misses: FloatArray  # (labels,): how far each contact then is from its usual place
+    rival: FloatArray  # the likeliest rotation that is another pose
+    rival_probability: float
 
 
 @dataclass(frozen=True)
@@ -151,8 +153,16 @@ class Neighbourhood:
         if not self.is_round:
             costs[0] -= CLEAR_GAIN
         best = int(costs.argmin())
-        probability = float(softmax(-costs)[are_alike(poses, poses[best])].sum())
-        return Turn(poses[best], probability, float(misfits[best] / misfits[0]), lengths(gaps[best]))
+        probabilities, is_best = softmax(-costs), are_alike(poses, poses[best])
+        rival = poses[np.where(is_best, np.inf, costs).argmin()]
+        return Turn(
+            poses[best],
+            float(probabilities[is_best].sum()),
+            float(misfits[best] / misfits[0]),
+            lengths(gaps[best]),
+            rival,
+            float(probabilities[are_alike(poses, rival) & ~is_best].sum()),
+        )
 
     def decided(self, decision: PoseDecision[Any], subject: Contacts, template: OrientedPoints) -> PoseDecision[Any]:
         """Returns the decision on a subject's pose, once its neighbours have been taken into account."""
@@ -162,8 +172,11 @@ class Neighbourhood:
         turn = self.turn_of(subject, pose.rotation, template)
         if not self.is_round and are_alike(turn.rotation, pose.rotation):
             return replace(decision, pose=replace(pose, rotation=turn.rotation))
-        turned = replace(pose, rotation=turn.rotation, attitude=turn.rotation @ pose.rotation.T @ pose.attitude)
-        return replace(decision, pose=turned).with_turn_settled(turn.probability)
+        turned, rival = (
+            replace(pose, rotation=rotation, attitude=rotation @ pose.rotation.T @ pose.attitude)
+            for rotation in (turn.rotation, turn.rival)
+        )
+        return replace(decision, pose=turned).with_turn_settled(turn.probability, rival, turn.rival_probability)
 
 
 def _templates(subjects: Sequence[Contacts], rotations: FloatArray) -> list[OrientedPoints]:
