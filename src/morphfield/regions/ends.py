@@ -11,8 +11,7 @@ from morphfield.geometry.arrays import FloatArray, dots
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.outline import Outline
 from morphfield.geometry.plane import Plane
-from morphfield.geometry.points import Points
-from morphfield.geometry.shape import Shape, extent
+from morphfield.geometry.shape import extent
 from morphfield.grooming.groomed import Groomed
 from morphfield.grooming.meshes import with_lids
 from morphfield.registration.oriented_points import OrientedPoints
@@ -50,11 +49,10 @@ class FlatEnd:
     is_shown_cut: bool = False  # by the subject's file
 
 
-def flat_ends(shape: Shape, voxel: float) -> list[FlatEnd]:
-    """Returns the shape's caps, straight sides and lids of flat openings. `voxel` is zero off a grid."""
-    if isinstance(shape, Points) or (isinstance(shape, Outline) and not shape.closed):
+def flat_ends(shape: Mesh | Outline, boundary: OrientedPoints, voxel: float) -> list[FlatEnd]:
+    """Returns the caps, straight sides and lids of a shape with this `boundary`. `voxel` is zero off a grid."""
+    if isinstance(shape, Outline) and not shape.closed:
         return []
-    boundary = boundary_of(shape)
     total_extent = extent(shape)
     smallest = max(SMALLEST_END, (FEWEST_VOXELS * voxel) ** (boundary.dim - 1) / total_extent)
     rounding = ROUNDED_PIXELS * voxel if boundary.dim == 2 else 0.0
@@ -135,10 +133,11 @@ class BoundaryWithEnds:
         voxel = subject.resolution if subject.labels else 0.0
         shape = subject.shape.bare()
         lidded = with_lids(shape) if isinstance(shape, Mesh) and subject.openings else shape
-        ends = flat_ends(lidded, voxel)
+        boundary = boundary_of(shape)
+        ends = flat_ends(lidded, boundary if lidded is shape else boundary_of(lidded), voxel)
         if signs := subject.cut_signs:
             ends = [replace(end, is_shown_cut=signs.show_a_cut(end.plane, end.rim)) for end in ends]
-        return cls(boundary_of(shape), ends, has_size)
+        return cls(boundary, ends, has_size)
 
     @property
     def is_shown_cut(self) -> bool:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
 from morphfield.geometry.arrays import FloatArray, unit
 from morphfield.geometry.plane import Plane
-from morphfield.geometry.similarity import Similarity, axis_mirrors
+from morphfield.geometry.similarity import Similarity, axis_mirrors, rotations_by
 from morphfield.regions.ends import BoundaryWithEnds
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.rigid import Placements, along_principal_axes, matched
@@ -19,8 +18,9 @@ from morphfield.registration.rigid import Placements, along_principal_axes, matc
 REACH = 0.2
 SPINS = 8
 FINALISTS = 3
-# Points and steps of each pass.
-ROUGH, FINE = (48, 5), (400, 12)
+# The points of the rough pass, and in 2D and 3D those of the fine one. An outline needs fewer.
+ROUGH_POINTS, FINE_POINTS = 48, {2: 128, 3: 400}
+ROUGH_STEPS, FINE_STEPS = 5, 12
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def _refined(
 def best_overlap(part: OrientedPoints, subject: OrientedPoints, starts: Sequence[Similarity]) -> Overlap:
     """Returns the best placement of the part on the subject, from a rough and then a fine pass over the starts."""
     placements = Placements.of(starts)
-    for count, steps in (ROUGH, FINE):
+    for count, steps in ((ROUGH_POINTS, ROUGH_STEPS), (FINE_POINTS[part.dim], FINE_STEPS)):
         before = placements
         placements = _refined(part.thinned(count), subject, placements, steps)
         # A part fits anywhere once it has shrunk or grown enough.
@@ -70,17 +70,15 @@ def starts_along(
     """
     dim = len(direction)
     depth = float(np.ptp(part.points @ direction))
-    spins = [Similarity.exp(np.array([0, 0, 0, 2 * np.pi * k / SPINS, 0, 0, 0])).rotation for k in range(SPINS)]
-    turns = [
-        spin @ mirror for spin in (spins if dim == 3 else [np.eye(2)]) for mirror in (np.eye(dim), axis_mirrors(dim)[1])
-    ]
+    spins = rotations_by(np.outer(np.arange(SPINS), [2 * np.pi / SPINS, 0, 0])) if dim == 3 else np.eye(2)[None]
+    turns = np.array([spin @ mirror for spin in spins for mirror in (np.eye(dim), axis_mirrors(dim)[1])])
+    turns, middle = turns @ _frame(direction).T, part.points.mean(axis=0)
     starts = []
-    for subject_direction, scale in product(directions, scales):
-        heights = subject.points @ subject_direction
-        centre = subject.points[heights < heights.min() + scale * depth].mean(axis=0)
-        for turn in turns:
-            rotation = _frame(subject_direction) @ turn @ _frame(direction).T
-            starts.append(Similarity(rotation, scale, centre - scale * rotation @ part.points.mean(axis=0)))
+    for subject_direction in directions:
+        heights, rotations = subject.points @ subject_direction, _frame(subject_direction) @ turns
+        for scale in scales:
+            centre = subject.points.compress(heights < heights.min() + scale * depth, axis=0).mean(axis=0)
+            starts += [Similarity(rotation, scale, centre - scale * rotation @ middle) for rotation in rotations]
     return starts
 
 
@@ -96,12 +94,12 @@ def starts_as_wholes(moving: OrientedPoints, target: OrientedPoints) -> list[Sim
 
 def mutual_cost(moving: OrientedPoints, target: OrientedPoints, stretch: FloatArray | None) -> float:
     """Returns the mean cost, both ways, of two that are meant to cover each other, once `moving` has been refined."""
-    identity = Placements.turning(np.eye(moving.dim)[None])
-    ahead = _refined(moving.thinned(FINE[0]), target, identity, 6, stretch)
+    identity, count = Placements.turning(np.eye(moving.dim)[None]), FINE_POINTS[moving.dim]
+    ahead = _refined(moving.thinned(count), target, identity, 6, stretch)
     moved = replace(
         moving, points=ahead(moving.points)[0], normals=unit(moving.normals @ np.linalg.inv(ahead.maps[0]).T)
     )
-    return float(ahead.costs[0] + _refined(target.thinned(FINE[0]), moved, identity, 0).costs[0]) / 2
+    return float(ahead.costs[0] + _refined(target.thinned(count), moved, identity, 0).costs[0]) / 2
 
 
 def overlap_on(
