@@ -25,27 +25,25 @@ from morphfield.correspondence.surfaces.sliding import (
 )
 from morphfield.correspondence.surfaces.start import (
     AUTO_POINTS,
-    first_template,
     fitted_template,
     mean_template,
     seed_among,
+    seed_template,
     warped_template,
 )
 from morphfield.geometry.arrays import FloatArray, evenly_chosen
 from morphfield.geometry.folds import has_knife_edges
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.shape import Shape
-from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
 from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
 from morphfield.registration.template import SUPPLE, Stiffness, Template
 from morphfield.registration.warp import WarpLevel
-from morphfield.work import Map, among, map_some, serial_map
+from morphfield.work import Map, map_some, serial_map
 
 SAMPLES_PER_POINT = 8
-TEMPLATE_SUBJECTS = 16
 # A stage on the images goes on while each round makes the invariants agree this much better.
 STILL_IMPROVING = 1.08
 # One subject and a mean reach a cohort's limit on reliability while they are still far apart, so theirs is higher.
@@ -219,13 +217,11 @@ class SurfaceMatcher:
     ) -> Correspondence:
         """Returns the correspondence of a posed cohort: a template is fitted to each, and its points then slide."""
         seed = seed_among(subjects)
-        template = first_template(subjects[seed])
+        template = seed_template(subjects[seed], rotations[seed])
         sample = partial(self.sampled, self.points or len(template.mesh.points))
         sampled = map_("Sampling the surfaces", sample, [subject.shape for subject in subjects])
         sampled = [subject.turned(rotation) for subject, rotation in zip(sampled, rotations, strict=True)]
-        template = Template(template.mesh.transformed(Similarity.turning(rotations[seed])))
-        chosen = evenly_chosen(len(sampled), TEMPLATE_SUBJECTS)
-        template = mean_template(template, self.levels, [sampled[k] for k in chosen], among(map_, chosen))
+        template = mean_template(template, self.levels, subjects, rotations, sampled, map_)
         if self.points or not has_knife_edges(template.mesh):
             template = Template.of(template.mesh, self.points or len(template.mesh.points))
         landmarks = guides.posed_landmarks(rotations)

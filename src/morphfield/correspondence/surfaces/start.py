@@ -1,17 +1,21 @@
 """The start for surfaces: the template is warped onto each subject, and then fitted along its surface."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from statistics import mode
 
 import numpy as np
 
-from morphfield.geometry.arrays import lengths
+from morphfield.geometry.arrays import FloatArray, evenly_chosen, lengths
 from morphfield.geometry.folds import has_knife_edges, sharp_share
 from morphfield.geometry.mesh import Mesh
 from morphfield.geometry.procrustes import generalised_procrustes
 from morphfield.geometry.remesh import simplified
-from morphfield.geometry.shape import gap_between, rough_gaps
+from morphfield.geometry.shape import gap_between, rough_gaps, thickness_of
+from morphfield.geometry.similarity import Similarity
 from morphfield.grooming.groomed import Groomed, is_porous
 from morphfield.grooming.tunnels import commonest_genus
 from morphfield.registration.nonrigid_icp import nonrigid_icp_step
@@ -19,7 +23,7 @@ from morphfield.registration.oriented_points import OrientedPoints
 from morphfield.registration.pins import NO_PINS, Pins
 from morphfield.registration.template import SUPPLE, Template
 from morphfield.registration.warp import WarpLevel
-from morphfield.work import Map
+from morphfield.work import Map, map_some
 
 AUTO_POINTS = (1024, 8192)
 POINTS_PER_TUNNEL = 100
@@ -34,6 +38,11 @@ THIN_RIMS = 0.003
 MOST_UNREACHED, NEAR, FURTHER_STEPS = 0.02, 0.03, 8
 # The share of the weight that then goes to distances from the subject.
 REACHING = 0.8
+TEMPLATE_SUBJECTS = 16
+# A template may lack a part if it misses most subjects somewhere by this share of its thickness.
+LOST_PART = 0.5
+# Another subject then replaces it if that leaves this share of the miss.
+FAR_BETTER = 0.5
 
 
 def warped_template(
@@ -94,13 +103,66 @@ def _rounded_point_count(points: float) -> int:
     return int(2 ** np.round(np.log2(np.clip(points, *AUTO_POINTS))))
 
 
+@dataclass(frozen=True)
+class SeedTrial:
+    """One subject as a template, and how it warps onto a few of the cohort."""
+
+    template: Template
+    warped: FloatArray  # (tried, vertices, 3)
+    misses: dict[int, float]  # by subject: how far its farthest place is from the warped template
+
+    @classmethod
+    def of(
+        cls, template: Template, levels: tuple[WarpLevel, ...], subjects: Sequence[OrientedPoints], map_: Map
+    ) -> SeedTrial:
+        tried = evenly_chosen(len(subjects), TEMPLATE_SUBJECTS)
+        meshes = map_some(map_, "Making the template", partial(warped_template, template, levels), subjects, tried)
+        misses = {
+            k: float(rough_gaps(mesh, subjects[k].thinned(3000).points)[0].max())
+            for k, mesh in zip(tried, meshes, strict=True)
+        }
+        return cls(template, np.array([mesh.points for mesh in meshes]), misses)
+
+    @property
+    def usual_miss(self) -> float:
+        return float(np.median(list(self.misses.values())))
+
+    @property
+    def may_lack_a_part(self) -> bool:
+        """Returns whether most subjects are missed somewhere. Knife edges always are, and a sheet has no thickness."""
+        mesh = self.template.mesh
+        return self.usual_miss > LOST_PART * thickness_of(mesh) and not has_knife_edges(mesh)
+
+    @property
+    def mean(self) -> Template:
+        """Returns a template with the same triangles, at the mean shape."""
+        return Template.at_unit_size(self.template.mesh.moved(generalised_procrustes(self.warped).mean(axis=0)))
+
+
+def seed_template(seed: Groomed, rotation: FloatArray) -> Template:
+    """Returns one subject as a template in the cohort's pose."""
+    return Template(first_template(seed).mesh.transformed(Similarity.turning(rotation)))
+
+
 def mean_template(
-    template: Template, levels: tuple[WarpLevel, ...], subjects: Sequence[OrientedPoints], map_: Map
+    first: Template,
+    levels: tuple[WarpLevel, ...],
+    subjects: Sequence[Groomed],
+    rotations: FloatArray,
+    posed: Sequence[OrientedPoints],
+    map_: Map,
 ) -> Template:
-    """Returns a template with the same triangles, at the mean shape of the posed subjects."""
-    fitted = map_("Making the template", partial(warped_template, template, levels), subjects)
-    mean = generalised_procrustes(np.array([mesh.points for mesh in fitted])).mean(axis=0)
-    return Template.at_unit_size(template.mesh.moved(mean))
+    """Returns a template at the mean shape of the posed subjects, with the triangles of the `first` template.
+
+    A subject can be typical as a whole and yet lack a branch, which no warp grows. Then one that it misses is tried.
+    """
+    trial = SeedTrial.of(first, levels, posed, map_)
+    if not trial.may_lack_a_part:
+        return trial.mean
+    missed = [k for k, miss in trial.misses.items() if miss >= trial.usual_miss]
+    seed = missed[seed_among([subjects[k] for k in missed])]
+    rival = SeedTrial.of(seed_template(subjects[seed], rotations[seed]), levels, posed, map_)
+    return (rival if rival.usual_miss < FAR_BETTER * trial.usual_miss else trial).mean
 
 
 def seed_among(subjects: Sequence[Groomed]) -> int:
