@@ -165,19 +165,31 @@ def _stepped(
 def lacking_branches(tree: FigureTree, mean: FigureTree, solid: Solid) -> tuple[int, ...]:
     """Returns the branches of a fitted tree that the solid lacks, and those that grow from them.
 
-    Inside the solid, such a branch gets less than a third as far from its parent as the mean's does.
+    Inside the solid and outside its siblings, such a branch gets less than a third as far from its parent as the mean's
+    does. Where two siblings share one branch of the solid, the one that has strayed further gives way.
     """
+    parents = {number: joint.parent for number, joint in enumerate(tree.joints, start=1)}
 
     def reach(tubes: FigureTree, number: int, filled: BoolArray | bool) -> float:
-        hubs, host = tubes.figures[number].atoms.hubs, tubes.figures[tubes.joints[number - 1].parent].coarse_boundary
+        hubs, host = tubes.figures[number].atoms.hubs, tubes.figures[parents[number]].coarse_boundary
         return float((host.distances(hubs) * (~within(host, hubs) & filled)).max())
 
-    lacking: list[int] = []
-    for number, joint in enumerate(tree.joints, start=1):
-        filled = within(solid, tree.figures[number].atoms.hubs)
-        if joint.parent in lacking or reach(tree, number, filled) < reach(mean, number, True) / 3:
-            lacking.append(number)
-    return tuple(lacking)
+    def straying(number: int) -> float:
+        return float(lengths(tree.figures[number].atoms.hubs[-1] - mean.figures[number].atoms.hubs[-1]))
+
+    lacking: set[int] = set()
+    for number in sorted(parents, key=straying, reverse=True):
+        hubs = tree.figures[number].atoms.hubs
+        filled = within(solid, hubs)
+        for other in parents.keys() - lacking - {number}:
+            if parents[other] == parents[number]:
+                filled &= ~within(tree.figures[other].coarse_boundary, hubs)
+        if reach(tree, number, filled) < reach(mean, number, True) / 3:
+            lacking.add(number)
+    for number, parent in parents.items():
+        if parent in lacking:
+            lacking.add(number)
+    return tuple(sorted(lacking))
 
 
 def _pruned(tree: FigureTree, kept: list[int]) -> FigureTree:
