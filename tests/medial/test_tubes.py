@@ -10,7 +10,9 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.centre_lines import centre_lines
 from morphfield.medial.first_tubes import first_tubes
+from morphfield.medial.moves import Posing
 from morphfield.medial.slopes import Slopes
+from morphfield.medial.tube_fitting import lacking_branches
 from morphfield.medial.tubes import Profile, tube_through, untwisted
 from morphfield.synthetic.vessels import swept, vessel
 
@@ -106,3 +108,26 @@ def test_a_study_names_the_subject_that_lacks_a_branch(tmp_path):
     assert "not found on s2," in morphfield.compare(study, table=ages, test="age", permutations=100).summary["headline"]
     with pytest.raises(morphfield.InputError, match="cannot hold this study's tube"):
         morphfield.export(study, to="m3d", output=tmp_path / "out")
+
+
+def test_a_branch_that_lies_in_its_sibling_is_lacking():
+    both, one = (vessel(np.random.default_rng(0), branches=shares).mesh for shares in ([0.35, 0.5], [0.35]))
+    mean = morphfield.fit_medial(both)
+    kept, lost = sorted((1, 2), key=lambda k: one.distances(mean.figures[k].atoms.hubs[-1:]).item())
+    strayed = replace(mean, figures=(mean.main, mean.figures[kept], mean.figures[kept]))
+    assert lacking_branches(mean, mean, both) == ()
+    assert lacking_branches(strayed, mean, one) == (lost,)
+
+
+def test_a_wider_tube_is_not_a_larger_one():
+    posing = Posing(helix(2.0))
+    assert posing.pose_of(helix(3.0)).scale == pytest.approx(1, abs=0.05)
+    assert posing.pose_of(helix(2.0).transformed(Similarity.scaling(3, 1.5))).scale == pytest.approx(1.5)
+
+
+def test_a_seed_that_lacks_a_branch_does_not_take_it_from_the_others(monkeypatch):
+    monkeypatch.setattr("morphfield.correspondence.surfaces.matcher.seed_among", lambda subjects: 0)
+    rng = np.random.default_rng(1)
+    meshes = [vessel(rng, branches=[0.3, 0.6] if k else [0.3]).mesh for k in range(4)]
+    study = morphfield.build(meshes, pose="keep", method="equal", include="all", jobs=1)
+    assert study.subjects.largest_gap.iloc[1:].max() < 1.5

@@ -10,6 +10,7 @@ import morphfield
 from morphfield.building.medial import check_slabs
 from morphfield.errors import InputError
 from morphfield.geometry.mesh import Mesh
+from morphfield.medial.atoms import RADIUS
 from morphfield.medial.cages import cage_of
 from morphfield.medial.wall_sheet import WallSheet
 from morphfield.medial.walls import could_be_ring, rough_wall
@@ -99,6 +100,8 @@ def test_a_study_of_walls_is_stored_sampled_and_tested(tmp_path):
     atoms = pd.read_csv(tmp_path / "study/atoms/w0.csv")
     np.testing.assert_allclose(atoms[["x", "y", "z"]], study.figures["w0"].atoms.hubs)
     assert 'id="walls"' in (tmp_path / "study/report.html").read_text(encoding="utf-8")
+    learned = np.mean([study.residues[id_]["atom"] for id_ in study.ids], axis=0)
+    assert (study.multiscale.fields["atom", "shape"].mean - learned)[:, RADIUS].mean() == pytest.approx(0, abs=1e-3)
     sample = study.multiscale.sample(rng).shapes["shape"]
     assert sample.tree.is_sound
     assert sample.detailed.topology.genus == 1

@@ -16,6 +16,7 @@ from morphfield.geometry.similarity import Similarity, best_rotation
 from morphfield.medial.atoms import Atoms
 from morphfield.medial.figure import Figure
 from morphfield.medial.tree import seated_on
+from morphfield.medial.tube_cage import TUBE
 
 MOVE_COORDINATES = 7
 # The coordinates of a subfigure's move.
@@ -33,7 +34,8 @@ class Posing:
     """The similarity that takes a parent figure to any like it.
 
     Its scale matches their volumes. Long subjects are thin, so a scale taken from lengths would depend on the atoms'
-    residues, and drawing the two apart would give volumes that vary far too much.
+    residues, and drawing the two apart would give volumes that vary far too much. A tube's volume follows its calibre,
+    which says little of its extent, so its scale is taken from lengths.
     """
 
     parent: Figure
@@ -49,8 +51,9 @@ class Posing:
         """Returns the similarity that takes the parent to `figure`."""
         parent_ends, ends = (posed.spoke_hubs + posed.spokes for posed in (self.parent, figure))
         pose = Similarity.between(parent_ends, ends, mirrored=figure.hand != self.parent.hand)
-        scale = (enclosed(figure.coarse_boundary) / enclosed(self.parent.coarse_boundary)) ** (1 / figure.atoms.dim)
-        pose = replace(pose, scale=scale)
+        if figure.kind != TUBE:
+            volumes = enclosed(figure.coarse_boundary) / enclosed(self.parent.coarse_boundary)
+            pose = replace(pose, scale=volumes ** (1 / figure.atoms.dim))
         solver = np.linalg.pinv(self.slopes[:-1])
         for _ in range(50):
             residues = self.parent.atoms.residue(figure.atoms.transformed(pose.inverse())).log()

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from morphfield.geometry.arrays import FloatArray, lengths
-from morphfield.medial.atoms import Atoms
+from morphfield.medial.atoms import RADIUS, Atoms
 from morphfield.medial.clearance import Clearance
 from morphfield.medial.figure import Figure
 from morphfield.medial.frames import SheetFrames, has_sheet
@@ -65,6 +65,17 @@ def _as_in_subjects(figure: Figure, rooms: FloatArray, offsets: FloatArray) -> F
     return slopes / np.maximum(spreads, NOISE_FLOOR * lengths(slopes) + 1e-12)[:, None]
 
 
+def _girths(tree: FigureTree, shape: tuple[int, ...]) -> FloatArray:
+    """Returns the derivatives (figures, atoms, coordinates) of the sum of each figure's ln r.
+
+    Larger radii seem to leave every corner more room, so the pull towards clearance must not change these.
+    """
+    slopes = np.zeros((len(tree.figures), *shape))
+    for number, span in enumerate(tree.spans):
+        slopes[number, span, RADIUS] = 1
+    return slopes
+
+
 def held_legal(field: NodeField, parent: FigureTree, residues: FloatArray, rng: np.random.Generator) -> NodeField:
     """Returns the field with holds on its tight corners and its frames, and its mean moved towards more clearance.
 
@@ -90,11 +101,14 @@ def held_legal(field: NodeField, parent: FigureTree, residues: FloatArray, rng: 
     if not len(limits):
         return field
     white, weights = limits @ root, np.full(len(limits), 0.1)
+    girths = field.field.seen(field.level.flat(_girths(parent, field.mean.shape))) @ root
     for _ in range(ROUNDS):
         weighted = white * np.sqrt(weights)[:, None]
         factor = cholesky(np.eye(len(root)) + weighted.T @ weighted, lower=True, check_finite=False)
         spreads = solve_triangular(np.float32(factor), np.float32(white.T), lower=True, check_finite=False)
+        fixed = np.linalg.qr(solve_triangular(factor, girths.T, lower=True, check_finite=False))[0]
         shift = spreads @ (pulls * weights)
+        shift -= fixed @ (shift @ fixed)
         allowed = np.where(pulls > 0, np.maximum(1 + shift @ spreads / deviations, 0.5), 1)
         used = weights
         weights = weights * np.clip((spreads**2).sum(axis=0) / allowed**2, 0.3, 3)
