@@ -12,6 +12,7 @@ from morphfield.geometry.similarity import Similarity
 from morphfield.io.medial.m3d import read_m3d
 from morphfield.io.shapes.meshes import read_mesh
 from morphfield.medial.moves import SWING
+from morphfield.medial.slab_choice import _may_have_parts, coarsest_slab
 from morphfield.models.arrangement import Arrangement
 from morphfield.models.neighbours import Neighbours
 from morphfield.synthetic.cohorts import random_pose, sphere
@@ -155,6 +156,13 @@ def test_sampled_neighbours_do_not_pass_through_each_other(five_levels, tmp_path
     assert run("sample", five_levels, "--count", 2, "-o", tmp_path).exit_code == 0
     for folder, file in ((tmp_path, "sample_001.vtk"), (five_levels, "s00.vtk")):
         assert overlap(*(read_mesh(folder / "detailed" / name / file, ".vtk") for name in ("slab", "under"))) < 0.01
+
+
+def test_a_lobe_is_looked_for_even_if_a_fine_slab_bends_far_into_it(rng):
+    lobed = morphfield.read(lobed_slab(rng))
+    for shape, expected in (lobed, True), (sphere().moved(sphere().points * [25, 16, 6]), False):
+        shape = shape.transformed(Similarity.about(*shape.centre_and_radius()))
+        assert _may_have_parts(shape, coarsest_slab(shape, None), 0.2) is expected
 
 
 def test_an_indentation_is_found(rng):

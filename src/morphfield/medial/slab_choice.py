@@ -42,6 +42,8 @@ TOLERANCE = 0.04
 MISS_TOLERANCE = 0.3
 # A single slab bends part of the way into a lobe or a pit, so a smaller miss is a reason to look for subfigures.
 SINGLE_MISS_TOLERANCE = 0.25
+# A fine slab bends further still, so from this miss on a stiff one is asked too. A lobe stands far out of that.
+SLIGHT_MISS, STIFF_MISS_TOLERANCE = 0.15, 0.9
 # A miss that finer grids bring down to this share is the figure's own length or bend, such as a tail, and no lobe.
 OWN_MISS = 1 / 3
 # A subfigure has to take this much from the error.
@@ -235,6 +237,16 @@ def refined(
     return replace(best, grid_errors=errors, note=note)
 
 
+def _may_have_parts(mean_shape: Solid, coarsest: FigureTree, miss: float) -> bool:
+    """Returns whether subfigures are worth a search, where the best single slab has this deepest `miss`."""
+    if miss <= SLIGHT_MISS or miss <= OWN_MISS * _deepest_miss(coarsest, mean_shape):
+        return False
+    if miss > SINGLE_MISS_TOLERANCE:
+        return True
+    stiff = FigureTree((figure_for(mean_shape, *PARTS_GRID, stiff=True),))
+    return _deepest_miss(stiff, mean_shape) > STIFF_MISS_TOLERANCE
+
+
 def trial_of_slabs(
     first: FigureTree,
     mean_shape: Solid,
@@ -265,8 +277,7 @@ def trial_of_slabs(
     if one is None or one.error > HOPELESS:
         return tree()
     miss = _deepest_miss(one.reference.mean, mean_shape)
-    is_whole = miss <= max(SINGLE_MISS_TOLERANCE, OWN_MISS * _deepest_miss(first, mean_shape))
-    if is_whole or (several := tree()) is None:
+    if not _may_have_parts(mean_shape, first, miss) or (several := tree()) is None:
         return one
     typical = typical_pair(mean_shape, subjects)
     fits = map_some(map_, "Trying the subfigures", partial(fit_subject, several.reference, True), subjects, typical)
