@@ -102,6 +102,7 @@ def scores(study: Any, x: int = 1, y: int = 2, colour: str | ArrayLike | None = 
     _draw_dots(panel, values[:, 0], values[:, 1], None if colour is None else colouring(rows, colour))
     across, up = (f"mode {k}, {model.variance_shares[k - 1]:.0%} (root mean square, {unit})" for k in numbers)
     panel.set(xlabel=across, ylabel=up, aspect=1, adjustable="datalim")
+    panel.locator_params(nbins=5)
     return finish(figure, [panel], ax is None, "Scores")
 
 

@@ -157,7 +157,9 @@ def _draw_subjects(panel: Panel, scores: FloatArray, division: pd.Categorical | 
     if division is None:
         panel.ax.scatter(*scores.T, color=PALETTE[0], **style)
         return
-    panel.ax.scatter(*scores[division.codes < 0].T, color=FAINT, **style)
+    if len(ungrouped := scores[division.codes < 0]):
+        panel.ax.scatter(ungrouped[:, 0], ungrouped[:, 1], style["s"], BRANCH, marker="x", linewidths=0.8, zorder=3)
+        panel.labels.append(Label("no group", ungrouped[ungrouped[:, 1].argmax()], BRANCH))
     for k, name in enumerate(division.categories):
         members, colour = scores[division.codes == k], PALETTE[k % len(PALETTE)]
         try:
