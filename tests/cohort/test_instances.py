@@ -76,6 +76,24 @@ def test_a_later_table_joins_on_the_image_which_is_the_unit(folder):
     assert result.summary["settings"]["within"] == "image"
 
 
+def test_the_image_itself_is_no_group_and_one_dish_is_a_sample_of_one(folder):
+    with pytest.raises(InputError, match="each image is a sample of one"):
+        morphfield.compare(folder / "study", test="image")
+    with pytest.raises(InputError, match=r"count as one.*add more"):
+        morphfield.compare(folder / "study", test="group", within="group")
+
+
+def test_the_finding_counts_those_who_have_no_value(folder):
+    table = pd.DataFrame({"id": [f"f{k}" for k in range(4)], "dose": [1.0, 2.5, 4.0, None]})
+    finding = morphfield.compare(folder / "study", test="dose", table=table, permutations=100).summary["finding"]
+    assert "4 subjects were left out for having no dose" in finding and "Nobody" not in finding
+
+
+def test_an_update_refuses_a_scale_that_it_would_ignore(folder):
+    with pytest.raises(InputError, match="build it again"):
+        morphfield.update(folder / "study", scale=2)
+
+
 def test_a_unit_smaller_than_the_image_is_refused(folder):
     with pytest.raises(InputError, match="several values in the image"):
         morphfield.build(folder / "labels", label="each", person="instance")

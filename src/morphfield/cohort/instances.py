@@ -56,16 +56,19 @@ def split(images: Sources, progress: Progress | None, may_be_empty: bool) -> tup
     instances = [instance for held in found for instance in held.instances]
     with_unique_ids((instance.id, f"instance {instance.name} of {instance.image}") for instance in instances)
     if not (instances or may_be_empty):
-        raise InputError(f"there is no instance in {counted(len(names), 'image')}; check the segmentation")
-    _say_what_was_read(rows, instances, len(names))
+        raise InputError(f"there is no instance in {listed(names)}; check the segmentation")
+    _say_what_was_read(rows, instances, names)
     sources = [Source(instance.id, instance) for instance in sorted(instances, key=lambda instance: instance.id)]
     return replace(images, subjects=sources, objects=()), names
 
 
-def _say_what_was_read(rows: Sequence[tuple[Source, Instances]], instances: Sequence[Instance], images: int) -> None:
-    empty = images - len({instance.image for instance in instances})
+def _say_what_was_read(
+    rows: Sequence[tuple[Source, Instances]], instances: Sequence[Instance], images: Sequence[str]
+) -> None:
+    empty = sorted(set(images) - {instance.image for instance in instances})
     count = counted(sum(bool(instance.name) for instance in instances), "instance")
-    log.info("found %s in %s%s", count, counted(images, "image"), f" ({empty} empty)" if empty else "")
+    of_empty = f" ({len(empty)} empty: {listed(empty)})" if empty else ""
+    log.info("found %s in %s%s", count, counted(len(images), "image"), of_empty)
     if 2 * (cut := sum(instance.fault == CUT_BY_THE_EDGE for instance in instances)) > len(instances):
         log.warning("an image's edge cuts %d of them, and large ones most often, so the rest may not be typical", cut)
     if others := sum(held.others for _, held in rows):

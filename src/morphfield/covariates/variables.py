@@ -129,9 +129,12 @@ class Variable:
         if self.levels:
             people = pd.Series(persons).groupby(self.codes(self.values)).nunique()
             if small := [self.levels[code] for code in people.index[people < fewest]]:
+                repeats = len(set(persons)) < len(persons)
+                why = " (the rows of one individual, image or other unit count as one)" if repeats else ""
+                remedy = "leave them out with `where` or `exclude`, or merge groups"
                 raise InputError(
                     f"in '{self.name}', {listed(small)} {'has' if len(small) == 1 else 'have'} fewer than {fewest} "
-                    "individuals, which is too few; leave them out with `where` or `exclude`, or merge groups"
+                    f"individuals{why}, which is too few; {remedy if len(self.levels) > 2 else 'add more'}"
                 )
 
 

@@ -83,7 +83,8 @@ def classify(options: ClassifyOptions) -> Classification:
             without_outliers.in_words(other_finding),
             _new_outliers_in_words(new),
         ]
-        summary.update(headline=caveat, finding=selection.decisions([hypothesis.term]).after(*words))
+        decisions = selection.decisions([hypothesis.term], [hypothesis.design])
+        summary.update(headline=caveat, finding=decisions.after(*words))
         result = result if new is None else _with_verdicts(result, new)
         if folder is not None:
             page = classification_page(

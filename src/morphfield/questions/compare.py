@@ -256,7 +256,8 @@ def _finding(
     findings = [answer.in_words(canvas, regions, k) for k in range(len(terms))]
     if sides := sides_in_words(answer.asked, answer.hypotheses):
         findings.append(sides)
-    return answer.asked.decisions(terms).after(*findings, without_outliers.in_words(other_finding))
+    decisions = answer.asked.decisions(terms, [hypothesis.design for hypothesis in answer.hypotheses])
+    return decisions.after(*findings, without_outliers.in_words(other_finding))
 
 
 def _say_references(hypotheses: Sequence[Hypothesis], wanted: str | None) -> None:

@@ -225,7 +225,7 @@ def _covariance(study: Study, options: CovaryOptions, modules: Modules | None) -
             modules=modules.table(canvas),
             module_pairs=integration.pairs,
         )
-    return result, selection.decisions(tested)
+    return result, selection.decisions(tested, [design])
 
 
 def _in_words(result: Covariance) -> str:

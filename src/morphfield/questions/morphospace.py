@@ -31,7 +31,7 @@ from morphfield.study.decisions import WITHOUT, WithoutOutliers
 from morphfield.study.levels import aligned_points
 from morphfield.study.messages import verdicts_of
 from morphfield.study.selection import Selection
-from morphfield.study.species import Species
+from morphfield.study.species import Species, check_enough_species
 from morphfield.study.study import Study
 from morphfield.wording import counted
 
@@ -219,8 +219,7 @@ def _tree_part(ordination: Ordination, options: MorphospaceOptions, components: 
     rows = selection.rows
     species = Species.of(options.tree, pd.concat([rows, selection.left_out]), rows.index)
     numbers, tips = pd.factorize(species.tips)
-    if len(tips) < 3:
-        raise InputError(f"{len(tips)} species are too few for a tree; select more")
+    check_enough_species(len(tips))
     _, first, individuals = np.unique(persons * len(tips) + numbers, return_index=True, return_inverse=True)
     means = person_means(person_means(ordination.scores, individuals), numbers[first])
     ancestry = Ancestry.of(species.tree, tips.tolist(), means)

@@ -28,6 +28,7 @@ from morphfield.samples.regression import model_at
 from morphfield.samples.wanted import rows_of, shapes_at, shapes_of_rows
 from morphfield.storage.model_file import opened, opened_model
 from morphfield.storage.results import summary_of
+from morphfield.study.canvas import Canvas
 from morphfield.study.study import Study
 from morphfield.wording import log
 
@@ -84,8 +85,8 @@ def sample(options: SampleOptions) -> FloatArray:
             shapes, summary = shapes_at(study, values, options, table, rng)
             if prediction := summary.get("prediction"):
                 log.info(
-                    f"held-out subjects lie {prediction['error']:.3g} {study.space.unit} from the shape that their "
-                    f"covariates predict, and {prediction['error_of_mean']:.3g} from the mean shape"
+                    f"held-out subjects lie {prediction['error']:.3g} {Canvas.of(study).unit} from the shape that "
+                    f"their covariates predict, and {prediction['error_of_mean']:.3g} from the mean shape"
                 )
             samples = given_samples(study, shapes, runner)
         elif table:

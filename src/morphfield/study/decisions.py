@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
@@ -106,10 +106,11 @@ class Decisions:
     warnings: list[str]
 
     @classmethod
-    def of(cls, study: Study, columns: pd.DataFrame) -> Decisions:
+    def of(cls, study: Study, columns: pd.DataFrame, lacking: Mapping[str, list[str]] | None = None) -> Decisions:
         """Returns the decisions, and logs their warnings.
 
         The tested `columns` have a row for each subject that was asked about, and for each that was left out.
+        `lacking` has, by column, the ids that the question could not use for want of a value.
         """
         words = []
         warnings = []
@@ -121,8 +122,12 @@ class Decisions:
             )
             for name, p in _columns_going_with_losses(study, left_out, columns):
                 warnings.append(f"Being left out goes with {name} (p = {p:.2g}), so the result may be biased.")
-        else:
+        elif not lacking:
             words.append("Nobody was left out." if not study.verdicts["left_out"] else "None of these was left out.")
+        words += [
+            f"{counted(len(ids), 'subject was', 'subjects were')} left out for having no {name} ({listed(ids)})."
+            for name, ids in (lacking or {}).items()
+        ]
         oddly_sized = [
             id_
             for id_, record in zip(study.ids, study.whole.records, strict=True)

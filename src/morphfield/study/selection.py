@@ -119,7 +119,12 @@ class Selection:
         names = {name for text in tested for name in Term.parse(text, rows).columns}
         study_person = study.settings.person
         named = options.within or (None if study_person in names else study_person)
-        if study.has_instances and not named and IMAGE not in names:
+        if study.has_instances and not named:
+            if IMAGE in names:
+                raise InputError(
+                    f"'{IMAGE}' is the unit of every test, so each image is a sample of one; use a column that groups "
+                    "several images, or to take the instances as independent, `within='none'`"
+                )
             named = IMAGE
         if study.has_instances and options.within:
             unit_column(rows, options.within, "`within`")
@@ -194,12 +199,12 @@ class Selection:
         """Returns the hypothesis on the species' tree, or as it is if there is no tree."""
         return hypothesis.on_tree(self.species.brownian(hypothesis.design.table.index)) if self.species else hypothesis
 
-    def decisions(self, terms: Sequence[Term]) -> Decisions:
-        """Returns what the study decided, as it bears on these tested terms."""
+    def decisions(self, terms: Sequence[Term], designs: Sequence[Design] = ()) -> Decisions:
+        """Returns what the study decided, as it bears on these tested terms, and whom their `designs` lack."""
         names = list(dict.fromkeys(name for term in terms for name in term.columns))
-        return Decisions.of(
-            self.study, pd.concat([self.rows[names], self.left_out[names]]) if len(self.left_out) else self.rows[names]
-        )
+        columns = pd.concat([self.rows[names], self.left_out[names]]) if len(self.left_out) else self.rows[names]
+        lacking = {name: ids for design in designs for name, ids in design.missing.items()}
+        return Decisions.of(self.study, columns, lacking)
 
     def positions(self, design: Design) -> IntArray:
         """Returns the positions of a design's subjects among the study's."""

@@ -15,7 +15,7 @@ from morphfield.io.newick import read_tree
 from morphfield.options.groups import PathName
 from morphfield.wording import counted, listed, log
 
-MOST_SPECIES = 5000
+FEWEST_SPECIES, MOST_SPECIES = 3, 5000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,13 @@ class Species:
         what = f"'{column}'" if column else "the ids"
         strangers = [name or "a tip with no name" for name in tree.tips.values() if _key(name) not in known]
         tips = keys[column][asked].map(nodes)
-        if lacking := list(tips.index[tips.isna()]):
+        names = columns[column][asked]
+        if unnamed := list(names.index[names.isna()]):
+            raise InputError(
+                f"the tips of {path} are matched by {what}, which is empty for {listed(unnamed, 20)}; fill it in, or "
+                "leave those subjects out with `exclude`"
+            )
+        if lacking := list(names[tips.isna()].unique()):
             spare = f", and no subject matches {listed(strangers, 20)} by {what}" if strangers else ""
             raise InputError(
                 f"{path} has no tip for {listed(lacking, 20)}{spare}; rename or add tips, or leave those subjects out "
@@ -54,11 +60,17 @@ class Species:
     def brownian(self, ids: pd.Index) -> Brownian:
         """Returns Brownian motion on the tree, with the species in the order in which these subjects bring them up."""
         tips = self.tips[ids].unique().tolist()
-        if len(tips) < 3:
-            raise InputError(f"{len(tips)} species are too few for a tree; select more")
+        check_enough_species(len(tips))
         if len(tips) > MOST_SPECIES:
             raise InputError(f"there are {len(tips):,} species and the limit is {MOST_SPECIES:,}; select fewer")
         return self.tree.among(tips)
+
+
+def check_enough_species(count: int) -> None:
+    if count < FEWEST_SPECIES:
+        raise InputError(
+            f"the subjects are of {count} species, and a tree needs {FEWEST_SPECIES}; add species, or leave out `tree`"
+        )
 
 
 def _key(name: str) -> str:

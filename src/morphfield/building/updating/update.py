@@ -65,7 +65,9 @@ def update(options: UpdateOptions) -> Study:
 
 
 def _check_something_to_do(arrivals: Arrivals, options: UpdateOptions) -> None:
-    """Refuses inputs that the study has already, unless they come with something new."""
+    """Refuses inputs that the study has already, unless they come with something new, and a scale with no inputs."""
+    if options.scale is not None and options.inputs is None:
+        raise InputError("`scale` applies only to new inputs; to change the scale of the study's own, build it again")
     given = (options.table, options.corrections, options.annotate, options.measures, options.person)
     asks = any(item is not None for item in given) or options.exclude or options.include or options.values
     repeated = [*arrivals.known, *(source for source in arrivals.moved if not source.paths)]
