@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
+
+# A command's peak memory counts that of the process that started it, so a small one starts it.
+MEASURER = """
+import os, sys
+pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, outcome, usage = os.wait4(pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(outcome))
+"""
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,13 @@ def second_run(*arguments: object) -> Usage:
 
 def run_measured(*command: object, status: int = 0) -> Usage:
     """`status` is the exit status that is expected."""
-    with tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-        _, outcome, usage = os.wait4(process.pid, 0)
-        if os.waitstatus_to_exitcode(outcome) != status:
-            log.seek(0)
-            raise SystemExit(log.read())
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Usage(usage.ru_utime + usage.ru_stime, megabytes, time.perf_counter() - started)
+    started = time.perf_counter()
+    run = subprocess.run([sys.executable, "-S", "-c", MEASURER, *map(str, command)], capture_output=True, text=True)
+    seconds = time.perf_counter() - started
+    if run.returncode != status:
+        raise SystemExit(run.stderr)
+    cpu_seconds, peak = map(float, run.stdout.split())
+    return Usage(cpu_seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), seconds)
 
 
 def run_scorer(*arguments: object) -> dict[str, float]:

@@ -78,7 +78,7 @@ def _timed(name: str, arguments: list[Any], options: dict[str, Any], work: Path)
     for key, value in options.items():
         words += [flags.get(key, f"--{key}"), *[value] * (value is not True)]
     usage = run_morphfield(name, *words)
-    # A command's peak memory counts that of the process that started it, so this one must stay small.
+    # Each call gets a fresh process, so that none profits from what an earlier one loaded.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return usage, pool.submit(_from_python, name, arguments, options, work).result()
 
