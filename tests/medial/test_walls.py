@@ -110,3 +110,10 @@ def test_a_study_of_walls_is_stored_sampled_and_tested(tmp_path):
     assert (rows.effect > 0).all()
     with pytest.raises(InputError, match="cannot hold this study's ring"):
         morphfield.export(study, to="m3d", output=tmp_path / "pablo")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_tangled_sheet_still_gets_its_top_spokes_outside(seed):
+    sheet = WallSheet(np.random.default_rng(seed).normal(size=(32, 96, 3)), False)
+    atoms = rough_wall(torus(), sheet, 4, 8).atoms
+    assert np.sum(atoms.frames[:, :, 1] * (atoms.hubs - atoms.hubs.mean(axis=0))) > 0

@@ -1,6 +1,5 @@
 """A first figure for a wall: a ring or a cup of atoms on the shape's own medial surface."""
 
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -80,7 +79,7 @@ def rough_wall(surface: Mesh, sheet: WallSheet, rows: int, columns: int) -> Figu
     along = unit(np.gradient(hubs, axis=0, edge_order=2 if rows > 2 else 1))
     n = unit(np.cross(np.roll(hubs, -1, axis=1) - np.roll(hubs, 1, axis=1), along))
     if dots(n, hubs - hubs.mean(axis=(0, 1))).sum() < 0:
-        return rough_wall(surface, replace(sheet, points=sheet.points[:, ::-1]), rows, columns)
+        hubs, along, n = hubs[:, ::-1], along[:, ::-1], -n[:, ::-1]
     b = along if sheet.is_cup else along * np.where(np.arange(rows) < rows / 2, -1, 1)[:, None, None]
     hubs, frames = hubs.reshape(-1, 3), np.stack([b, n, np.cross(b, n)], axis=3).reshape(-1, 3, 3)
     on_rim = np.isin(np.arange(len(hubs)), cage_of(rows, columns, kind).border)
