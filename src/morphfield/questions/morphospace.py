@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from morphfield.analysis.ancestors import Ancestry
 from morphfield.analysis.linear_model import person_means
@@ -137,16 +138,18 @@ def morphospace(options: MorphospaceOptions) -> Morphospace:
     Groups get canonical variates, which are judged on individuals that are held out.
     """
     folder, study = checked_output(options.output, "morphospace"), opened(options.study)
-    count, aligned = cluster_count(options.clusters), aligned_points(study)
-    ordination = Ordination.of(study, aligned, options)
-    selection, scores = ordination.selection, ordination.scores
-    parts = [_principal_part(ordination, max(LISTED_MODES, options.modes or 0))]
-    if several(options.groups):
-        parts.append(_with_and_without_outliers(ordination, aligned, options))
-    if options.clusters is not None:
-        parts.append(clusters_part(selection.rows.index, scores, ordination.persons, count, options))
-    if options.tree:
-        parts.append(_tree_part(ordination, options, list(parts[0].columns)))
+    # The matrices are small, so further threads would only spin.
+    with threadpool_limits(1):
+        count, aligned = cluster_count(options.clusters), aligned_points(study)
+        ordination = Ordination.of(study, aligned, options)
+        selection, scores = ordination.selection, ordination.scores
+        parts = [_principal_part(ordination, max(LISTED_MODES, options.modes or 0))]
+        if several(options.groups):
+            parts.append(_with_and_without_outliers(ordination, aligned, options))
+        if options.clusters is not None:
+            parts.append(clusters_part(selection.rows.index, scores, ordination.persons, count, options))
+        if options.tree:
+            parts.append(_tree_part(ordination, options, list(parts[0].columns)))
     axes = [axis for part in parts for axis in part.axes]
     settings = {
         "groups": several(options.groups),
